@@ -1,0 +1,188 @@
+//! Reading a function's code for the ways in which control can reach other code.
+
+use crate::Elf;
+use gimli::{CfaRule, RegisterRule, UnwindTableRow, X86_64};
+use iced_x86::{
+    Code, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register,
+};
+use std::ops::Range;
+
+pub(super) fn decoder(code: &[u8], address: u64) -> Decoder<'_> {
+    Decoder::with_ip(64, code, address, DecoderOptions::NONE)
+}
+
+/// Whether unwind rules describe the state just after a call.
+pub fn is_entry_state(row: &UnwindTableRow<usize>) -> bool {
+    *row.cfa() == CfaRule::RegisterAndOffset { register: X86_64::RSP, offset: 8 }
+        && row.registers().all(|(register, rule)| match rule {
+            RegisterRule::Offset(-8) => *register == X86_64::RA,
+            rule => *rule == RegisterRule::SameValue,
+        })
+}
+
+pub fn is_padding(code: &[u8]) -> bool {
+    decoder(code, 0)
+        .into_iter()
+        .all(|instruction| matches!(instruction.mnemonic(), Mnemonic::Nop | Mnemonic::Int3))
+}
+
+pub fn addresses_used(code: &[u8], address: u64) -> impl Iterator<Item = u64> {
+    let instructions = decoder(code, address).into_iter();
+    instructions
+        .filter(Instruction::is_ip_rel_memory_operand)
+        .map(|instruction| instruction.ip_rel_memory_address())
+}
+
+/// Whether control can go on to the next instruction. A call at a function's end does not return.
+pub(super) fn goes_on(instruction: &Instruction) -> bool {
+    matches!(
+        instruction.flow_control(),
+        FlowControl::Next | FlowControl::ConditionalBranch | FlowControl::XbeginXabortXend
+    ) && instruction.mnemonic() != Mnemonic::Hlt
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum BranchKind {
+    Call,
+    Jump,
+    Conditional,
+    /// `jmp [slot]`, with the slot's address as the target until that is looked up.
+    ThroughSlot,
+    /// An entry of a jump table, or an instruction that cannot be pointed elsewhere.
+    Fixed,
+    /// The address is only taken.
+    Reference,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Branch {
+    pub kind: BranchKind,
+    pub at: u64,
+    pub len: u8,
+    pub target: u64,
+}
+
+impl Branch {
+    pub fn end(&self) -> u64 {
+        self.at + u64::from(self.len)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Body {
+    pub undecodable: bool,
+    /// Control can run past its end.
+    pub falls_through: bool,
+    /// It reads flags, or the memory below the stack pointer, that it has not set. A stub changes both.
+    pub takes_hidden_input: bool,
+}
+
+/// Decodes a function, and reports the branches that leave it or land in its first `entry_len` bytes.
+pub fn scan(elf: &Elf, range: Range<u64>, entry_len: u64, mut report: impl FnMut(Branch)) -> Body {
+    let code = &elf.code_from(range.start)[..(range.end - range.start) as usize];
+    let mut body = Body { takes_hidden_input: reads_flags_first(code), ..Body::default() };
+    let (mut decoder, mut instruction) = (decoder(code, range.start), Instruction::default());
+    let (mut possible_tables, mut jumps_indirectly, mut used_red_zone) = (Vec::new(), false, false);
+    let mut report = |kind, instruction: &Instruction, target| {
+        if !(range.start + entry_len..range.end).contains(&target) {
+            report(Branch { kind, at: instruction.ip(), len: instruction.len() as u8, target });
+        }
+    };
+    while decoder.can_decode() {
+        decoder.decode_out(&mut instruction);
+        if instruction.op0_kind() == OpKind::NearBranch64 {
+            let kind = match instruction.code() {
+                Code::Call_rel32_64 => BranchKind::Call,
+                code if code.is_jmp_short_or_near() => BranchKind::Jump,
+                code if code.is_jcc_short_or_near() => BranchKind::Conditional,
+                _ => BranchKind::Fixed,
+            };
+            report(kind, &instruction, instruction.near_branch64());
+        } else {
+            let (base, displacement) =
+                (instruction.memory_base(), instruction.memory_displacement64());
+            match instruction.code() {
+                Code::INVALID => body.undecodable = true,
+                Code::Jmp_rm64 if base == Register::RIP => {
+                    report(BranchKind::ThroughSlot, &instruction, displacement)
+                }
+                Code::Jmp_rm64 => jumps_indirectly = true,
+                Code::Lea_r64_m if base == Register::RIP => {
+                    report(BranchKind::Reference, &instruction, displacement);
+                    possible_tables.push(displacement);
+                }
+                _ => {}
+            }
+            if base == Register::None && instruction.memory_index_scale() == 8 {
+                possible_tables.push(displacement);
+            } else if base == Register::RSP && (displacement as i64) < 0 && !used_red_zone {
+                used_red_zone = instruction.mnemonic() != Mnemonic::Lea
+                    && instruction.memory_index() == Register::None;
+                body.takes_hidden_input |=
+                    used_red_zone && instruction.op1_kind() == OpKind::Memory;
+            }
+        }
+        if instruction.mnemonic() != Mnemonic::Nop {
+            body.falls_through = goes_on(&instruction);
+        }
+    }
+    if jumps_indirectly {
+        possible_tables.sort_unstable();
+        possible_tables.dedup();
+        for (index, &table) in possible_tables.iter().enumerate() {
+            let room =
+                possible_tables.get(index + 1).map_or(usize::MAX, |next| (next - table) as usize);
+            let data = elf.data_from(table);
+            for target in table_targets(&data[..data.len().min(room)], table, &range) {
+                report(BranchKind::Fixed, &instruction, target);
+            }
+        }
+    }
+    body
+}
+
+/// Where a jump table would lead into `function`, if that is what `data` is: offsets, or addresses.
+fn table_targets<'a>(
+    data: &'a [u8],
+    table: u64,
+    function: &'a Range<u64>,
+) -> impl Iterator<Item = u64> + 'a {
+    // Some entries lead to the function's cold part, so only a long run of strays ends the table.
+    const LONGEST_STRAY_RUN: usize = 64;
+    let inside = move |targets: &mut dyn Iterator<Item = u64>| {
+        let mut strays = 0;
+        let entries = targets.take_while(|target| {
+            strays = if function.contains(target) { 0 } else { strays + 1 };
+            strays < LONGEST_STRAY_RUN
+        });
+        entries.filter(|target| function.contains(target)).collect::<Vec<_>>()
+    };
+    let offsets = inside(
+        &mut data
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&entry| table.wrapping_add_signed(i32::from_le_bytes(entry).into())),
+    );
+    // A table of functions can hold this one's own address, and a jump through that is a real entry.
+    let addresses = inside(&mut data.as_chunks().0.iter().map(|&entry| u64::from_le_bytes(entry)));
+    offsets.into_iter().chain(addresses.into_iter().filter(|&target| target != function.start))
+}
+
+fn reads_flags_first(code: &[u8]) -> bool {
+    const ARITHMETIC_FLAGS: u32 = 0x3f;
+    for instruction in decoder(code, 0).into_iter().take(8) {
+        // `sbb eax, eax` reads the carry too, but `pushf` is how flags are saved, not how they are passed.
+        if instruction.rflags_read() & ARITHMETIC_FLAGS != 0
+            && instruction.mnemonic() != Mnemonic::Pushfq
+        {
+            return instruction.mnemonic() != Mnemonic::Syscall;
+        }
+        if instruction.rflags_modified() & ARITHMETIC_FLAGS != 0
+            || instruction.flow_control() != FlowControl::Next
+        {
+            break;
+        }
+    }
+    false
+}

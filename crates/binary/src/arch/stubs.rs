@@ -1,0 +1,217 @@
+//! Writing stubs, and the edits that lead to them.
+
+use super::prologue::{Displaced, Prologue};
+use crate::hooks::Interest;
+use costscope_wire::plan::{self, Allocator, Call};
+use iced_x86::Code;
+
+pub const JUMP_LEN: u64 = 5;
+
+const CALL: u8 = 0xe8;
+const JUMP: u8 = 0xe9;
+const SHORT_JUMP: u8 = 0xeb;
+const NOP: u8 = 0x90;
+const TRAP: u8 = 0xcc;
+
+/// Where a branch is to lead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Destination {
+    /// An address in the module.
+    Original(u64),
+    /// The copy of the instruction that was displaced from this address.
+    Displaced(u64),
+    /// The stub of the function that starts at this address, for a call or for a tail call.
+    Entry(u64),
+    TailEntry(u64),
+}
+
+pub struct Stubs {
+    /// The module's lowest address, where displacements assume the stubs to lie.
+    low: u64,
+    code: Vec<u8>,
+    labels: rustc_hash::FxHashMap<Destination, u32>,
+    /// A 32-bit field, the end of its instruction, and where it is to lead.
+    references: Vec<(u32, u32, Destination)>,
+}
+
+impl Stubs {
+    pub fn new(low: u64) -> Self {
+        Self {
+            low,
+            code: vec![TRAP; plan::HEAD_LEN as usize],
+            labels: Default::default(),
+            references: Vec::new(),
+        }
+    }
+
+    pub fn position(&self) -> u32 {
+        self.code.len() as u32
+    }
+
+    pub fn offset_of(&self, label: Destination) -> Option<u32> {
+        self.labels.get(&label).copied()
+    }
+
+    fn label(&mut self, label: Destination) {
+        self.labels.insert(label, self.position());
+    }
+
+    fn branch(&mut self, opcode: &[u8], to: Destination) {
+        self.code.extend(opcode);
+        self.references.push((self.position(), self.position() + 4, to));
+        self.code.extend([0; 4]);
+    }
+
+    fn branch_to_head(&mut self, opcode: u8, routine: u32) {
+        self.code.push(opcode);
+        self.code.extend(routine.wrapping_sub(self.position() + 4).to_le_bytes());
+    }
+
+    /// `mov qword [rsp - 16], word`: at a function's entry nothing lives below the stack pointer.
+    fn pass(&mut self, word: u32) {
+        self.code.extend([0x48, 0xc7, 0x44, 0x24, 0xf0]);
+        self.code.extend(word.to_le_bytes());
+    }
+
+    fn count(&mut self, key: u32, routine: u32) -> u32 {
+        let start = self.position();
+        self.pass(key);
+        self.branch_to_head(CALL, routine);
+        debug_assert_eq!(self.position() - start, plan::COUNTER_LEN.into());
+        start
+    }
+
+    /// Writes the ways into a stub, and returns where they count. `key` is given for a cost centre.
+    pub fn entries(
+        &mut self,
+        prologue: &Prologue,
+        key: Option<u32>,
+        tail_called: bool,
+    ) -> [u32; 2] {
+        const DROP_RETURN_ADDRESS: [u8; 5] = [0x48, 0x8d, 0x64, 0x24, 0x08];
+        self.code.resize(self.code.len().next_multiple_of(16), TRAP);
+        let preamble: &[u8] =
+            if prologue.is_entered_by_call() { &DROP_RETURN_ADDRESS } else { &[] };
+        let tail_counter = key.filter(|_| tail_called).map(|key| {
+            self.label(Destination::TailEntry(prologue.start));
+            let counter = self.count(key, plan::ENTER_BY_TAIL_CALL);
+            self.code.extend([SHORT_JUMP, preamble.len() as u8 + plan::COUNTER_LEN]);
+            counter
+        });
+        self.label(Destination::Entry(prologue.start));
+        self.code.extend(preamble);
+        [key.map(|key| self.count(key, plan::ENTER)), tail_counter]
+            .map(|counter| counter.unwrap_or(0))
+    }
+
+    /// `abi_call` says that callers cannot know which registers the function really uses.
+    pub(crate) fn hook(&mut self, interest: Interest, prologue: &Prologue, abi_call: bool) {
+        const LOAD_ADDRESS_IN_RAX: [u8; 3] = [0x48, 0x8d, 0x05];
+        match interest {
+            Interest::Notify(hook) => {
+                self.pass(hook as u32 * plan::KEY_STEP + Call::Hook as u32);
+                self.branch_to_head(CALL, plan::CALL_RUNTIME);
+            }
+            Interest::Wrap(allocator) => {
+                self.pass(allocator as u32 | if abi_call { 0 } else { Allocator::KEEP_REGISTERS });
+                self.branch(&LOAD_ADDRESS_IN_RAX, Destination::Displaced(prologue.start));
+                self.branch_to_head(JUMP, plan::WRAP_ALLOCATOR);
+            }
+        }
+    }
+
+    /// Writes the displaced instructions and the way back. `redirect` says where the branch at an
+    /// address now leads, if not where it did.
+    pub fn displaced(
+        &mut self,
+        prologue: &Prologue,
+        redirect: impl Fn(u64) -> Option<Destination>,
+    ) {
+        for displaced in &prologue.displaced {
+            let instruction = &displaced.instruction;
+            self.label(Destination::Displaced(instruction.ip()));
+            let is_call = instruction.is_call_near() || instruction.is_call_near_indirect();
+            if is_call {
+                self.push_address(instruction.next_ip());
+            }
+            match redirect(instruction.ip())
+                .or(displaced.branch_target().map(Destination::Original))
+            {
+                Some(to) if instruction.is_jcc_short_or_near() => {
+                    // iced numbers the conditions in opcode order, from 1.
+                    self.branch(&[0x0f, 0x80 + instruction.condition_code() as u8 - 1], to);
+                }
+                Some(to) => self.branch(&[JUMP], to),
+                None => self.copy(displaced),
+            }
+        }
+        if prologue.goes_on() {
+            self.branch(&[JUMP], Destination::Original(prologue.end));
+        }
+    }
+
+    /// Pushes an address in the module, and changes no register or flag.
+    fn push_address(&mut self, address: u64) {
+        self.code.extend([0x50, 0x50]); // push rax; push rax
+        self.branch(&[0x48, 0x8d, 0x05], Destination::Original(address)); // lea rax, [address]
+        self.code.extend([0x48, 0x89, 0x44, 0x24, 0x08, 0x58]); // mov [rsp + 8], rax; pop rax
+    }
+
+    fn copy(&mut self, Displaced { instruction, bytes, relative_field }: &Displaced) {
+        let start = self.code.len();
+        self.code.extend(*bytes);
+        if instruction.code() == Code::Call_rm64 {
+            // `ff /2` is a call and `ff /4` a jump. No prefix is `ff`.
+            let opcode = bytes.iter().position(|&byte| byte == 0xff).unwrap_or(0);
+            self.code[start + opcode + 1] ^= (2 ^ 4) << 3;
+        }
+        if let Some(field) = relative_field {
+            let target = Destination::Original(instruction.ip_rel_memory_address());
+            self.references.push(((start + field) as u32, self.position(), target));
+        }
+    }
+
+    /// Fills in the references. Returns the code, and the fields that depend on where it is placed.
+    pub fn finish(mut self) -> (Vec<u8>, Vec<u32>) {
+        let mut fixups = Vec::new();
+        for &(field, end, destination) in &self.references {
+            let target = if let Destination::Original(address) = destination {
+                fixups.push(field);
+                address.wrapping_sub(self.low) as u32
+            } else {
+                self.labels[&destination]
+            };
+            self.code[field as usize..][..4]
+                .copy_from_slice(&target.wrapping_sub(end).to_le_bytes());
+        }
+        (self.code, fixups)
+    }
+}
+
+/// New bytes for the module's code. Those that lead to a stub end with a displacement of 0.
+pub mod edits {
+    use super::{CALL, JUMP, NOP, SHORT_JUMP};
+    use crate::arch::{Branch, BranchKind};
+
+    pub fn jump() -> Vec<u8> {
+        vec![JUMP, 0, 0, 0, 0]
+    }
+
+    /// A call that takes up `len` bytes.
+    pub fn call(len: usize) -> Vec<u8> {
+        [&vec![NOP; len - 5][..], &[CALL, 0, 0, 0, 0]].concat()
+    }
+
+    pub fn short_jump(distance: i8) -> Vec<u8> {
+        vec![SHORT_JUMP, distance as u8]
+    }
+
+    /// The same branch with its target left open, if it has room for a far one.
+    pub fn retargeted(branch: &Branch, old: &[u8]) -> Option<Vec<u8>> {
+        let opcode = old.len().checked_sub(4).filter(|&len| len > 0)?;
+        Some(match branch.kind {
+            BranchKind::ThroughSlot => [&vec![NOP; opcode - 1][..], &jump()].concat(),
+            _ => [&old[..opcode], &[0; 4]].concat(),
+        })
+    }
+}

@@ -1,0 +1,192 @@
+//! The facts about an ELF file that are not about one function.
+
+use object::read::elf::{Dyn, ElfFile64, FileHeader, ProgramHeader};
+use object::{
+    LittleEndian as Le, Object, ObjectSection, ObjectSegment, ObjectSymbol, ObjectSymbolTable,
+    RelocationFlags, RelocationTarget, SectionKind, elf,
+};
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("it is not an ELF file")]
+    NotElf,
+    #[error("it is not an x86-64 program")]
+    OtherProcessor,
+    #[error("its ELF structure is damaged: {0}")]
+    Damaged(#[from] object::Error),
+}
+
+/// How a program gets its libraries, which decides whether another can be preloaded.
+#[derive(Debug, PartialEq)]
+pub enum Linkage {
+    Glibc,
+    OtherLoader(String),
+    Static,
+}
+
+pub struct Elf<'a> {
+    pub(crate) file: ElfFile64<'a, Le>,
+    /// The sections of code, without the PLT, in order of address.
+    pub(crate) code: Vec<(u64, &'a [u8])>,
+    pub(crate) plt: Vec<Range<u64>>,
+}
+
+impl<'a> Elf<'a> {
+    pub fn parse(data: &'a [u8]) -> Result<Self, Error> {
+        match data {
+            [0x7f, b'E', b'L', b'F', 2, 1, ..] => {}
+            [0x7f, b'E', b'L', b'F', ..] => return Err(Error::OtherProcessor),
+            _ => return Err(Error::NotElf),
+        }
+        let file = ElfFile64::<Le>::parse(data)?;
+        if file.elf_header().e_machine(Le) != elf::EM_X86_64 {
+            return Err(Error::OtherProcessor);
+        }
+        let (mut code, mut plt) = (Vec::new(), Vec::new());
+        for section in file.sections().filter(|section| section.kind() == SectionKind::Text) {
+            if section.name().is_ok_and(|name| name.starts_with(".plt") || name == ".iplt") {
+                plt.push(section.address()..section.address().saturating_add(section.size()));
+            } else if section.address().checked_add(section.size()).is_some() {
+                code.push((section.address(), section.data()?));
+            }
+        }
+        code.sort_unstable_by_key(|&(address, _)| address);
+        Ok(Self { file, code, plt })
+    }
+
+    pub fn build_id(&self) -> &'a [u8] {
+        self.file.build_id().ok().flatten().unwrap_or_default()
+    }
+
+    /// The addresses that its segments span.
+    pub fn span(&self) -> Range<u64> {
+        let ends =
+            self.file.segments().map(|segment| segment.address().saturating_add(segment.size()));
+        self.file.segments().map(|segment| segment.address()).min().unwrap_or(0)
+            ..ends.max().unwrap_or(0)
+    }
+
+    pub(crate) fn dynamic_address(&self) -> u64 {
+        let mut headers = self.file.elf_program_headers().iter();
+        headers
+            .find(|header| header.p_type(Le) == elf::PT_DYNAMIC)
+            .map_or(0, |header| header.p_vaddr(Le))
+    }
+
+    fn dynamic_tags(&self) -> impl Iterator<Item = &'a elf::Dyn64<Le>> {
+        let data = self.file.data();
+        self.file
+            .elf_program_headers()
+            .iter()
+            .filter_map(move |header| header.dynamic(Le, data).ok()?)
+            .flatten()
+    }
+
+    /// The name that other files know this library by.
+    pub fn soname(&self) -> Option<&'a str> {
+        let table = self.file.elf_dynamic_table().ok()?;
+        let entry = table.iter().find(|entry| entry.tag == elf::DT_SONAME)?;
+        str::from_utf8(table.string(entry).ok()?).ok()
+    }
+
+    pub fn linkage(&self) -> Linkage {
+        let mut headers = self.file.elf_program_headers().iter();
+        let loader = headers.find_map(|header| header.interpreter(Le, self.file.data()).ok()?);
+        let is_glibc = |name: &str| name.contains("ld-linux") || name.contains("ld-lsb");
+        match loader.map(String::from_utf8_lossy) {
+            Some(loader) if is_glibc(&loader) => Linkage::Glibc,
+            Some(loader) => Linkage::OtherLoader(loader.into()),
+            None if self.soname().is_some_and(is_glibc) => Linkage::Glibc,
+            None => Linkage::Static,
+        }
+    }
+
+    pub fn is_go(&self) -> bool {
+        [".go.buildinfo", ".gopclntab", ".note.go.buildid"]
+            .iter()
+            .any(|name| self.file.section_by_name(name).is_some())
+    }
+
+    pub fn has_dwarf(&self) -> bool {
+        self.file.section_by_name(".debug_info").is_some_and(|section| section.size() > 0)
+    }
+
+    pub(crate) fn has_symbol_table(&self) -> bool {
+        self.file.symbol_table().is_some()
+    }
+
+    /// Whether the loader writes into the code.
+    pub(crate) fn has_text_relocations(&self) -> bool {
+        const DF_TEXTREL: u64 = 4;
+        self.dynamic_tags().any(|entry| {
+            entry.d_tag(Le) == elf::DT_TEXTREL
+                || (entry.d_tag(Le) == elf::DT_FLAGS && entry.d_val(Le) & DF_TEXTREL != 0)
+        })
+    }
+
+    /// Whether one read-only, executable segment holds all of `range`.
+    pub(crate) fn is_plain_code(&self, range: &Range<u64>) -> bool {
+        self.file.segments().any(|segment| {
+            let access = segment.permissions();
+            access.readable()
+                && access.executable()
+                && !access.writable()
+                && segment.address() <= range.start
+                && range.end - segment.address() <= segment.size()
+        })
+    }
+
+    /// The code from `address` to the end of its section.
+    pub(crate) fn code_from(&self, address: u64) -> &'a [u8] {
+        let section = self.code.partition_point(|&(start, _)| start <= address).checked_sub(1);
+        section
+            .and_then(|index| self.code[index].1.get((address - self.code[index].0) as usize..))
+            .unwrap_or_default()
+    }
+
+    /// The file's bytes from `address` to the end of its segment.
+    pub(crate) fn data_from(&self, address: u64) -> &'a [u8] {
+        let rest = |segment: object::read::elf::ElfSegment64<'a, '_, Le>| {
+            let rest =
+                segment.data().ok()?.get(address.checked_sub(segment.address())? as usize..)?;
+            (!rest.is_empty()).then_some(rest)
+        };
+        self.file.segments().find_map(rest).unwrap_or_default()
+    }
+
+    pub(crate) fn constants(&self) -> &'a [u8] {
+        self.file
+            .section_by_name(".rodata")
+            .and_then(|section| section.data().ok())
+            .unwrap_or_default()
+    }
+
+    /// The GOT entries through which these functions of other files are reached.
+    pub(crate) fn import_slots(&self, names: &[&str]) -> Vec<u64> {
+        let name = |relocation: &object::Relocation| match relocation.target() {
+            RelocationTarget::Symbol(index) => {
+                self.file.dynamic_symbol_table()?.symbol_by_index(index).ok()?.name().ok()
+            }
+            _ => None,
+        };
+        let relocations = self.file.dynamic_relocations().into_iter().flatten();
+        relocations
+            .filter(|(_, relocation)| name(relocation).is_some_and(|name| names.contains(&name)))
+            .map(|(at, _)| at)
+            .collect()
+    }
+
+    /// The GOT entries that always hold an address in this file. Rust calls through these.
+    pub(crate) fn local_got_entries(&self) -> FxHashMap<u64, u64> {
+        let Some(got) = self.file.section_by_name(".got") else { return FxHashMap::default() };
+        let relative = RelocationFlags::Elf { r_type: elf::R_X86_64_RELATIVE };
+        (self.file.dynamic_relocations().into_iter().flatten())
+            .filter(|(at, relocation)| {
+                at.wrapping_sub(got.address()) < got.size() && relocation.flags() == relative
+            })
+            .map(|(at, relocation)| (at, relocation.addend() as u64))
+            .collect()
+    }
+}

@@ -1,0 +1,200 @@
+//! The functions that the runtime takes an interest in: allocators, and a few of glibc's.
+
+use crate::{Elf, Functions};
+use costscope_wire::plan::{Allocator, Hook};
+use rustc_hash::FxHashMap;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    Loader,
+    /// With `libpthread`, which was a library of its own before glibc 2.34.
+    Libc,
+    /// Another library that comes with the C or C++ compiler.
+    LanguageRuntime,
+    Program,
+}
+
+impl Role {
+    pub fn of(elf: &Elf) -> Self {
+        const RUNTIMES: [&str; 25] = [
+            "libm",
+            "libmvec",
+            "libdl",
+            "librt",
+            "libutil",
+            "libanl",
+            "libresolv",
+            "libnss_files",
+            "libnss_dns",
+            "libnss_compat",
+            "libc_malloc_debug",
+            "libgcc_s",
+            "libstdc++",
+            "libc++",
+            "libc++abi",
+            "libunwind",
+            "libatomic",
+            "libquadmath",
+            "libasan",
+            "libtsan",
+            "liblsan",
+            "libubsan",
+            "libhwasan",
+            "linux-vdso",
+            "libthread_db",
+        ];
+        match elf.soname().and_then(|name| name.split_once(".so")).map_or("", |(stem, _)| stem) {
+            "libc" | "libpthread" => Self::Libc,
+            stem if stem.starts_with("ld-linux") => Self::Loader,
+            stem if RUNTIMES.contains(&stem) || stem.starts_with("libclang_rt.") => {
+                Self::LanguageRuntime
+            }
+            _ => Self::Program,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Interest {
+    Notify(Hook),
+    Wrap(Allocator),
+}
+
+/// An allocator in the file that the hooks do not cover in full.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum HiddenAllocator {
+    /// It has left its messages in the file, but no symbols.
+    Stripped(&'static str),
+    /// A Rust `#[global_allocator]` of no known kind. Calls that were inlined are missed.
+    RustGlobal,
+}
+
+pub struct Hooks {
+    pub(crate) by_function: FxHashMap<usize, Interest>,
+    /// Functions that only pass a request on to an allocator, or are one. Their callers get the bytes.
+    pub allocation_shims: Vec<usize>,
+    pub hidden_allocator: Option<HiddenAllocator>,
+}
+
+impl Hooks {
+    pub fn find(elf: &Elf, functions: &Functions, role: Role) -> Self {
+        let matching = |classify: &dyn Fn(&str) -> Option<Interest>| -> FxHashMap<usize, Interest> {
+            let whole =
+                functions.all.iter().enumerate().filter(|(_, function)| function.part_of.is_none());
+            whole
+                .filter_map(|(index, function)| {
+                    Some((index, function.symbols.iter().find_map(|name| classify(name))?))
+                })
+                .collect()
+        };
+        let mut by_function = matching(&|symbol| match role {
+            Role::Loader => {
+                (symbol == "_dl_debug_state").then_some(Interest::Notify(Hook::ModulesChanged))
+            }
+            Role::Libc => glibc_hook(symbol)
+                .map(Interest::Notify)
+                .or_else(|| allocator(symbol).map(Interest::Wrap)),
+            _ => allocator(symbol).map(Interest::Wrap),
+        });
+        let rust_entries = matching(&|symbol| rust_allocator(symbol, "__rust_"));
+        let rust_defaults = matching(&|symbol| rust_allocator(symbol, "__rdl_"));
+
+        // A replacement for `operator new` alone says nothing of where the memory comes from.
+        let is_c_allocator = |&index: &usize| !functions.all[index].symbol().starts_with("_Z");
+        let mut hidden_allocator = None;
+        if role == Role::Program && !by_function.keys().any(is_c_allocator) {
+            let marks = [
+                ("jemalloc", &b"<jemalloc>: Invalid conf"[..]),
+                ("mimalloc", b"mimalloc: error: "),
+                ("tcmalloc", b"tcmalloc: large alloc"),
+            ];
+            let mark = marks
+                .into_iter()
+                .find(|(_, mark)| memchr::memmem::find(elf.constants(), mark).is_some());
+            if !rust_entries.is_empty()
+                && rust_defaults.is_empty()
+                && !wraps_malloc(elf, functions, &rust_entries)
+            {
+                by_function.extend(&rust_entries);
+                hidden_allocator = Some(HiddenAllocator::RustGlobal);
+            } else if let Some((name, _)) = mark {
+                hidden_allocator = Some(HiddenAllocator::Stripped(name));
+            }
+        }
+        let all = by_function.iter().chain(&rust_entries).chain(&rust_defaults);
+        let allocation_shims = all
+            .filter(|(_, interest)| matches!(interest, Interest::Wrap(_)))
+            .map(|(&index, _)| index)
+            .collect();
+        Self { by_function, allocation_shims, hidden_allocator }
+    }
+}
+
+/// Whether Rust's allocation entry points use the C library's, as they do after link-time optimisation.
+fn wraps_malloc(elf: &Elf, functions: &Functions, entries: &FxHashMap<usize, Interest>) -> bool {
+    let slots = elf.import_slots(&["malloc", "calloc", "realloc"]);
+    entries.keys().map(|&index| &functions.all[index]).any(|function| {
+        let code = &elf.code_from(function.start)[..function.len as usize];
+        crate::arch::addresses_used(code, function.start).any(|address| slots.contains(&address))
+    })
+}
+
+fn glibc_hook(symbol: &str) -> Option<Hook> {
+    Some(match symbol {
+        "pthread_create" => Hook::ThreadCreate,
+        "__call_tls_dtors" => Hook::ThreadEnd,
+        "_exit" => Hook::ProcessEnd,
+        // `system`, `popen`, `posix_spawn` and the whole `exec` family end up in these.
+        "execve" => Hook::Execve,
+        "execveat" => Hook::Execveat,
+        "fexecve" => Hook::Fexecve,
+        _ => return None,
+    })
+}
+
+fn allocator(symbol: &str) -> Option<Allocator> {
+    if let Some(form) = symbol.strip_prefix("_Znwm").or_else(|| symbol.strip_prefix("_Znam")) {
+        // Other forms are placement `new`, or the program's own.
+        let standard = ["", "RKSt9nothrow_t", "St11align_val_t", "St11align_val_tRKSt9nothrow_t"];
+        return standard.contains(&form).then_some(Allocator::SizeFirst);
+    }
+    let mut prefixes = ["je_", "_rjem_", "tc_", "mi_", "rp", "sn_", ""].into_iter();
+    let (prefix, name) =
+        prefixes.find_map(|prefix| Some((prefix, symbol.strip_prefix(prefix)?)))?;
+    Some(match (prefix, name) {
+        (_, "malloc" | "valloc" | "pvalloc" | "mallocx") => Allocator::SizeFirst,
+        (_, "realloc" | "rallocx" | "memalign" | "aligned_alloc") => Allocator::SizeSecond,
+        (_, "calloc") => Allocator::Calloc,
+        (_, "reallocarray") => Allocator::Reallocarray,
+        (_, "posix_memalign") => Allocator::PosixMemalign,
+        ("mi_", name) => return mimalloc_extension(name),
+        _ => return None,
+    })
+}
+
+fn mimalloc_extension(name: &str) -> Option<Allocator> {
+    let (on_heap, name) = name.strip_prefix("heap_").map_or((false, name), |name| (true, name));
+    let suffixes = ["_at", "_nothrow", "_aligned", "_small"];
+    let name = suffixes.iter().fold(name, |name, suffix| name.strip_suffix(suffix).unwrap_or(name));
+    Some(match (on_heap, name) {
+        (false, "malloc" | "zalloc" | "new") => Allocator::SizeFirst,
+        (true, "malloc" | "zalloc") | (false, "realloc" | "rezalloc" | "reallocf") => {
+            Allocator::SizeSecond
+        }
+        (false, "calloc" | "mallocn" | "new_n") => Allocator::Calloc,
+        (true, "calloc" | "mallocn") | (false, "reallocn" | "recalloc") => Allocator::Reallocarray,
+        _ => return None,
+    })
+}
+
+/// Newer compilers mangle these names, but keep the old one at the end.
+fn rust_allocator(symbol: &str, prefix: &str) -> Option<Interest> {
+    let ends_with = |name| symbol.strip_suffix(name).is_some_and(|rest| rest.ends_with(prefix));
+    let allocates = ends_with("alloc") || ends_with("alloc_zeroed");
+    let allocator = if allocates {
+        Some(Allocator::SizeFirst)
+    } else {
+        ends_with("realloc").then_some(Allocator::SizeFourth)
+    };
+    allocator.map(Interest::Wrap)
+}

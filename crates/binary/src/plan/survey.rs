@@ -1,0 +1,209 @@
+//! One pass over all of a file's code, to learn how each function can be reached.
+
+use super::Reason;
+use crate::arch::{self, Body, Branch, BranchKind, JUMP_LEN};
+use crate::{Elf, Functions};
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+
+/// A branch from the function at index `from` to the one at `to`.
+#[derive(Clone, Copy)]
+pub struct Link {
+    pub from: usize,
+    pub to: usize,
+    pub branch: Branch,
+}
+
+pub struct Survey {
+    pub bodies: Vec<Body>,
+    /// All that land in a function's first bytes, but for plain calls. In order of `to`.
+    links: Vec<Link>,
+    whole_file: Option<Reason>,
+    mostly_unwindable: bool,
+}
+
+/// What a thread finds in its share of the functions.
+#[derive(Default)]
+struct Findings {
+    bodies: Vec<Body>,
+    called: Vec<u64>,
+    links: Vec<Link>,
+}
+
+impl Survey {
+    pub fn new(elf: &Elf, functions: &mut Functions) -> Self {
+        let Findings { bodies, mut called, mut links } = scan_in_parallel(elf, functions);
+        called.sort_unstable();
+        find_more_parts(functions, &called, &links);
+        links.retain(|link| link.branch.target - functions.all[link.to].start < JUMP_LEN);
+        links.sort_by_key(|link| link.to);
+        let unwindable = functions.all.iter().filter(|function| function.unwind.is_some()).count();
+        // Even a program built without unwind tables has them for its start-up code.
+        let mostly_unwindable = 2 * unwindable.saturating_sub(4) > functions.all.len();
+        Self { bodies, links, whole_file: whole_file_reason(elf, functions), mostly_unwindable }
+    }
+
+    pub fn links_to(&self, index: usize) -> &[Link] {
+        let first = self.links.partition_point(|link| link.to < index);
+        &self.links
+            [first..first + self.links[first..].iter().take_while(|link| link.to == index).count()]
+    }
+
+    /// Why no way of patching this function would be safe.
+    pub fn objection(&self, functions: &Functions, index: usize) -> Option<Reason> {
+        // Compilers' helpers that are reached in ways of their own.
+        const SPECIAL: [&str; 6] = [
+            "__x86_",
+            "__llvm_retpoline",
+            "__morestack",
+            "OUTLINED_FUNCTION_",
+            "__restore_rt",
+            "_start",
+        ];
+        let (function, body) = (&functions.all[index], self.bodies[index]);
+        let symbol = function.symbol();
+        let special = SPECIAL
+            .iter()
+            .any(|name| symbol.starts_with(name) && (*name != "_start" || symbol == "_start"));
+        let fallen_into = index.checked_sub(1).is_some_and(|before| {
+            const ALIGNMENT: u64 = 64;
+            // Compiled code can end in mid-air, where the compiler thinks that control never comes.
+            let hand_written = functions.all[before].unwind.is_none() || function.unwind.is_none();
+            let gap = function.start - functions.all[before].end();
+            self.bodies[before].falls_through
+                && gap < ALIGNMENT
+                && (hand_written || gap == 0 && !function.start.is_multiple_of(16))
+        });
+        let objections = [
+            (
+                special || function.unwind.is_some_and(|unwind| !unwind.begins_at_entry),
+                Reason::NotCalled,
+            ),
+            (function.unwind.is_none() && self.mostly_unwindable, Reason::NoUnwindInformation),
+            (body.undecodable, Reason::Undecodable),
+            (body.takes_hidden_input, Reason::HiddenInput),
+            (fallen_into, Reason::FallenInto),
+        ];
+        self.whole_file.or_else(|| {
+            objections.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
+        })
+    }
+}
+
+fn whole_file_reason(elf: &Elf, functions: &Functions) -> Option<Reason> {
+    let code = functions.all.first()?.start..functions.all.last()?.end();
+    // A FIPS build of BoringSSL or AWS-LC hashes its own code, and aborts if that has changed.
+    let checksummed = functions
+        .all
+        .iter()
+        .any(|function| function.symbol().ends_with("BORINGSSL_integrity_test"));
+    if elf.is_go() {
+        Some(Reason::Go)
+    } else if elf.span().end - elf.span().start > 1 << 30 {
+        Some(Reason::HugeFile)
+    } else {
+        (checksummed || elf.has_text_relocations() || !elf.is_plain_code(&code))
+            .then_some(Reason::SensitiveFile)
+    }
+}
+
+fn scan_in_parallel(elf: &Elf, functions: &Functions) -> Findings {
+    const LEAST_SHARE: u64 = 256 << 10;
+    let slots = elf.local_got_entries();
+    let bytes: u64 = functions.all.iter().map(|function| u64::from(function.len)).sum();
+    let threads = std::thread::available_parallelism()
+        .map_or(1, |count| count.get() as u64)
+        .min(bytes / LEAST_SHARE + 1);
+    let mut shares: Vec<Range<usize>> = Vec::new();
+    let mut done = 0;
+    for (index, function) in functions.all.iter().enumerate() {
+        if shares.len() as u64 <= done * threads / bytes {
+            shares.push(index..index);
+        }
+        shares.last_mut().into_iter().for_each(|share| share.end += 1);
+        done += u64::from(function.len);
+    }
+    std::thread::scope(|scope| {
+        let slots = &slots;
+        let workers: Vec<_> = shares
+            .into_iter()
+            .map(|share| scope.spawn(move || scan_share(elf, functions, slots, share)))
+            .collect();
+        let mut all = Findings::default();
+        for worker in workers {
+            let found = worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            all.bodies.extend(found.bodies);
+            all.called.extend(found.called);
+            all.links.extend(found.links);
+        }
+        all
+    })
+}
+
+fn scan_share(
+    elf: &Elf,
+    functions: &Functions,
+    slots: &FxHashMap<u64, u64>,
+    share: Range<usize>,
+) -> Findings {
+    let mut found = Findings::default();
+    // Most branches are calls of the same few functions, which need looking up only once.
+    let mut known_starts = rustc_hash::FxHashSet::default();
+    let code = functions.all[0].start..functions.all[functions.all.len() - 1].end();
+    for from in share {
+        let function = &functions.all[from];
+        let body = arch::scan(elf, function.start..function.end(), JUMP_LEN, |mut branch| {
+            if branch.kind == BranchKind::ThroughSlot {
+                branch.target = slots.get(&branch.target).copied().unwrap_or(0);
+            }
+            let is_call = matches!(branch.kind, BranchKind::Call | BranchKind::Reference);
+            if !code.contains(&branch.target) || is_call && known_starts.contains(&branch.target) {
+                return;
+            }
+            match functions.containing(branch.target) {
+                Some(to) if is_call && functions.all[to].start == branch.target => {
+                    drop(known_starts.insert(branch.target))
+                }
+                Some(to) => found.links.push(Link { from, to, branch }),
+                None => {}
+            }
+        });
+        found.bodies.push(body);
+    }
+    found.called.extend(known_starts);
+    found
+}
+
+/// The cold part of a function that needs no frame begins just like a function. In a stripped file
+/// it is told by its place: listed right after its function, but lying elsewhere, and never called.
+fn find_more_parts(functions: &mut Functions, called: &[u64], links: &[Link]) {
+    let jumps = links
+        .iter()
+        .filter(|link| matches!(link.branch.kind, BranchKind::Jump | BranchKind::Conditional));
+    let mut entangled = rustc_hash::FxHashSet::default();
+    for link in jumps.filter(|link| link.from != link.to) {
+        if link.branch.kind == BranchKind::Conditional
+            || link.branch.target != functions.all[link.to].start
+        {
+            entangled.extend([(link.from, link.to), (link.to, link.from)]);
+        }
+        // Where the order of the unwind table did not tell whose part it is, a jump does.
+        if functions.all[link.to].part_of == Some(link.to)
+            && functions.all[link.from].part_of.is_none()
+        {
+            functions.all[link.to].part_of = Some(link.from);
+        }
+    }
+    for index in 0..functions.all.len() {
+        let function = &functions.all[index];
+        if function.symbols.is_empty()
+            && function.part_of.is_none()
+            && let Some(owner) = functions.listed_before(index)
+            && owner + 1 != index
+            && called.binary_search(&function.start).is_err()
+            && entangled.contains(&(owner, index))
+        {
+            functions.all[index].part_of = Some(owner);
+        }
+    }
+}

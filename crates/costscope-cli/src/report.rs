@@ -1,0 +1,114 @@
+//! `costscope report`
+
+use crate::reading;
+use costscope_model::Pattern;
+use costscope_report::{self as report, Direction, Layout};
+use std::io::{self, BufWriter, IsTerminal, Write};
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Sort {
+    Entries,
+    Time,
+    Alloc,
+    Name,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+On a terminal the report fits the width and leaves out subtrees under 1%. In a pipe or file it is whole.
+
+Examples:
+  costscope report app.costscope --sort time --depth 6
+  costscope report app.costscope --focus parse -P
+  costscope report app.costscope --callers memcpy")]
+pub struct Arguments {
+    #[command(flatten)]
+    input: reading::Arguments,
+    /// Add the number of blocks allocated
+    #[arg(long, help_heading = "Layout")]
+    blocks: bool,
+    /// The order of rows [default: time, but entries within the tree]
+    #[arg(long, value_name = "BY", help_heading = "Layout")]
+    sort: Option<Sort>,
+    /// Show the tree down to this many levels below MAIN
+    #[arg(long, value_name = "N", help_heading = "Layout")]
+    depth: Option<usize>,
+    /// Prune subtrees with less than this share of both time and allocation
+    #[arg(long, value_name = "PERCENT", value_parser = percent, help_heading = "Layout")]
+    min_percent: Option<f64>,
+    /// Lay out as for a terminal this wide; 0 cuts and prunes nothing
+    #[arg(long, value_name = "COLUMNS", help_heading = "Layout")]
+    width: Option<u16>,
+    /// One row for each cost centre, with its entries and inherited costs
+    #[arg(long, group = "view", help_heading = "Other views")]
+    functions: bool,
+    /// Who calls the matching functions, and how often
+    #[arg(long, value_name = "PAT", conflicts_with = "view", help_heading = "Other views")]
+    callers: Option<Pattern>,
+    /// What the matching functions call, and how often
+    #[arg(long, value_name = "PAT", conflicts_with = "view", help_heading = "Other views")]
+    callees: Option<Pattern>,
+    /// The processes and threads, with their costs
+    #[arg(long, group = "view", help_heading = "Other views")]
+    threads: bool,
+    /// The functions that could not be patched safely, each with its reason
+    #[arg(long, group = "view", help_heading = "Other views")]
+    unpatched: bool,
+}
+
+fn percent(text: &str) -> Result<f64, &'static str> {
+    let percent =
+        text.trim_end_matches('%').parse().ok().filter(|percent| (0.0..=100.0).contains(percent));
+    percent.ok_or("give a number from 0 to 100, with a decimal point, such as 0.5")
+}
+
+impl Arguments {
+    fn layout(&self) -> Layout {
+        const USUAL_WIDTH: u16 = 80;
+        let terminal = || {
+            let size = terminal_size::terminal_size_of(io::stdout());
+            io::stdout().is_terminal().then(|| size.map_or(USUAL_WIDTH, |(width, _)| width.0))
+        };
+        Layout {
+            detail: self.input.detail(),
+            blocks: self.blocks,
+            sort: self.sort.map(|sort| match sort {
+                Sort::Entries => report::Sort::Entries,
+                Sort::Time => report::Sort::Time,
+                Sort::Alloc => report::Sort::Alloc,
+                Sort::Name => report::Sort::Name,
+            }),
+            depth: self.depth,
+            min_percent: self.min_percent,
+            width: self.width.or_else(terminal).filter(|&width| width > 0).map(usize::from),
+        }
+    }
+}
+
+pub fn report(arguments: Arguments) -> anyhow::Result<()> {
+    let profile = arguments.input.profile()?;
+    let (tree, layout) = (arguments.input.tree(&profile, false)?, arguments.layout());
+    let out = &mut BufWriter::new(io::stdout().lock());
+    let neighbours =
+        [(&arguments.callers, Direction::Callers), (&arguments.callees, Direction::Callees)];
+    let neighbours: Vec<_> = neighbours
+        .into_iter()
+        .filter_map(|(pattern, direction)| Some((pattern.as_ref()?, direction)))
+        .collect();
+    if arguments.threads {
+        report::write_threads(&profile, layout.width, out)?;
+    } else if arguments.unpatched {
+        report::write_unpatched(&profile, out)?;
+    } else if arguments.functions {
+        report::write_functions(&tree, &layout, out)?;
+    } else if neighbours.is_empty() {
+        report::write_cost_centres(&profile, &tree, &layout, out)?;
+    }
+    for (pattern, direction) in neighbours {
+        let centres = report::matching_centres(&tree, pattern)?;
+        report::write_neighbours(&tree, &centres, direction, &layout, out)?;
+    }
+    out.flush()?;
+    reading::tell_notes(&profile, &tree);
+    Ok(())
+}

@@ -1,0 +1,146 @@
+//! `costscope run`
+
+use crate::{reading, tell};
+use costscope_model::{Pattern, Tree, TreeOptions};
+use costscope_record::{self as record, Options, Recorded, Selection};
+use costscope_report::{quoted, write_summary};
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Auto {
+    /// Every function that was not inlined
+    All,
+    /// Functions in the dynamic symbol table
+    Exported,
+    /// No function: only time and allocation are recorded
+    None,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+A pattern (PAT) matches a whole function, module, source file or library name, or whole segments of a :: path. \
+* stands for any text and ? for one character.
+
+Examples:
+  costscope run -- ./app input.txt
+  costscope run --light -o server.costscope -- ./server
+  costscope run --include 'myapp::*' --exclude '*::fmt' -- target/release/myapp")]
+pub struct Arguments {
+    /// Where to write the recording [default: PROGRAM.PID.costscope]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Which functions are cost centres [default: all, or none if --include is given]
+    #[arg(long, value_name = "WHICH")]
+    auto: Option<Auto>,
+    /// Make matching functions, modules or libraries cost centres
+    #[arg(long, value_name = "PAT")]
+    include: Vec<Pattern>,
+    /// Leave matching functions, modules or libraries alone
+    #[arg(long, value_name = "PAT")]
+    exclude: Vec<Pattern>,
+    /// Stop counting the hottest functions, for long runs; their counts are marked as lower bounds
+    #[arg(long)]
+    light: bool,
+    /// CPU time between samples; 0 takes none
+    #[arg(short = 'V', long, value_name = "SECS", default_value = "0.001", value_parser = tick)]
+    tick: Duration,
+    /// How long to wait for processes that outlive the program; `inf` waits for a daemon to end
+    #[arg(long, value_name = "SECS", default_value = "3", value_parser = seconds)]
+    linger: Duration,
+    /// Another folder with separate debug files
+    #[arg(long = "debug-dir", value_name = "DIR")]
+    debug_directories: Vec<PathBuf>,
+    /// Print no summary
+    #[arg(short, long)]
+    quiet: bool,
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+fn seconds(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse::<f64>().ok().filter(|seconds| *seconds >= 0.0);
+    let seconds = seconds.ok_or("give a number of seconds, with a decimal point, such as 0.01")?;
+    Ok(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
+}
+
+fn tick(text: &str) -> Result<Duration, String> {
+    let tick = seconds(text)?;
+    if tick.is_zero() || (Duration::from_micros(10)..=Duration::from_secs(60)).contains(&tick) {
+        // GHC's reports give the interval in whole microseconds.
+        Ok(Duration::from_micros((tick.as_secs_f64() * 1e6).round() as u64))
+    } else {
+        Err("give between 0.00001 and 60 seconds, or 0 for no samples".into())
+    }
+}
+
+pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    let Arguments {
+        output,
+        auto,
+        include,
+        exclude,
+        light,
+        tick,
+        linger,
+        debug_directories,
+        quiet,
+        command,
+    } = arguments;
+    anyhow::ensure!(
+        !(light && tick.is_zero()),
+        "--light does its throttling on ticks, so it cannot go with -V 0; leave out one of them"
+    );
+    let auto = match auto.unwrap_or(if include.is_empty() { Auto::All } else { Auto::None }) {
+        Auto::All => record::Auto::All,
+        Auto::Exported => record::Auto::Exported,
+        Auto::None => record::Auto::None,
+    };
+    let options = Options {
+        command,
+        output,
+        selection: Selection { auto, include, exclude },
+        light,
+        tick,
+        linger,
+        debug_directories,
+    };
+    let recorded = record::record(&options, &tell)?;
+    if quiet {
+        recorded
+            .profile
+            .notes
+            .iter()
+            .for_each(|note| tell(&format!("note: {}", costscope_formats::printable(note))));
+    } else {
+        let _ = summarise(&recorded);
+    }
+    let status = recorded.exit.status();
+    // Freeing a large profile piece by piece would only keep the user waiting.
+    std::mem::forget(recorded);
+    Ok(status.into())
+}
+
+fn summarise(Recorded { profile, path, .. }: &Recorded) -> io::Result<()> {
+    const WIDTH_IN_LOGS: usize = 120;
+    let width = terminal_size::terminal_size_of(io::stderr())
+        .map_or(WIDTH_IN_LOGS, |(width, _)| width.0.into());
+    let tree = Tree::new(profile, &TreeOptions::default());
+    let mut out = io::BufWriter::new(io::stderr());
+    writeln!(out)?;
+    write_summary(profile, &tree, width, &mut out)?;
+    writeln!(out)?;
+    out.flush()?;
+    reading::tell_notes(profile, &tree);
+    if let Some(path) = path {
+        let path = path.to_string_lossy();
+        let file =
+            quoted(&if path.starts_with('-') { format!("./{path}") } else { path.into_owned() });
+        writeln!(out, "Recorded in {file}. For the whole tree:\n  costscope report {file}")?;
+    }
+    out.flush()
+}

@@ -1,0 +1,263 @@
+//! The report that `+RTS -p`, `-P` and `-pa` write.
+
+use crate::{marked_label, printable, with_commas};
+use costscope_model::{CostCentre, Costs, Profile, Tree};
+use std::cmp::Reverse;
+use std::io::{self, Write};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Detail {
+    #[default]
+    Percentages,
+    /// Ticks and bytes too.
+    Amounts,
+    /// Amounts, and every cost centre in the summary.
+    Everything,
+}
+
+/// The text columns of a cost centre.
+#[derive(Clone, Debug)]
+pub struct Names {
+    pub label: String,
+    pub module: String,
+    pub source: String,
+}
+
+impl Names {
+    pub fn of(centre: &CostCentre) -> Self {
+        let text = |text: &str| printable(text).into_owned();
+        Self {
+            label: text(&centre.label),
+            module: text(&centre.module),
+            source: text(&centre.position()),
+        }
+    }
+}
+
+/// The widths of the columns that are not fixed. A width of 0 leaves the column out.
+#[derive(Clone, Copy, Debug)]
+pub struct Widths {
+    pub label: usize,
+    pub module: usize,
+    pub source: usize,
+    pub id: usize,
+    pub entries: usize,
+    pub ticks: usize,
+    pub bytes: usize,
+    /// Not one of GHC's columns.
+    pub blocks: usize,
+}
+
+impl Widths {
+    /// GHC's widths for rows with these names and indents.
+    pub fn new<'a>(
+        rows: impl Iterator<Item = (&'a Names, usize)>,
+        last_id: usize,
+        detail: Detail,
+    ) -> Self {
+        let (ticks, bytes) = if detail == Detail::Percentages { (0, 0) } else { (5, 9) };
+        let id = last_id.to_string().len().max(3);
+        let headings =
+            Self { label: 11, module: 6, source: 3, id, entries: 11, ticks, bytes, blocks: 0 };
+        rows.fold(headings, |widths, (names, indent)| Self {
+            label: widths.label.max(indent + names.label.chars().count()),
+            module: widths.module.max(names.module.chars().count()),
+            source: widths.source.max(names.source.chars().count()),
+            ..widths
+        })
+    }
+
+    fn write_names(
+        &self,
+        out: &mut impl Write,
+        label: &str,
+        module: &str,
+        source: &str,
+    ) -> io::Result<()> {
+        // `{:width$}` cannot pad beyond 65,535, and C++ names do get longer than that.
+        let pad = |text: &str, width: usize| " ".repeat(width.saturating_sub(text.chars().count()));
+        write!(out, "{label}{}", pad(label, self.label))?;
+        let mut others = [(module, self.module), (source, self.source)]
+            .into_iter()
+            .filter(|&(_, width)| width > 0);
+        others.try_for_each(|(text, width)| write!(out, " {text}{}", pad(text, width)))
+    }
+
+    fn write_amounts(
+        &self,
+        out: &mut impl Write,
+        [ticks, bytes, blocks]: [&dyn std::fmt::Display; 3],
+    ) -> io::Result<()> {
+        for (gap, amount, width) in
+            [("  ", ticks, self.ticks), (" ", bytes, self.bytes), (" ", blocks, self.blocks)]
+        {
+            if width > 0 {
+                write!(out, "{gap}{amount:>width$}")?;
+            }
+        }
+        writeln!(out)
+    }
+
+    pub fn write_summary_heading(&self, out: &mut impl Write) -> io::Result<()> {
+        self.write_names(out, "COST CENTRE", "MODULE", "SRC")?;
+        write!(out, " {:>6} {:>6}", "%time", "%alloc")?;
+        self.write_amounts(out, [&"ticks", &"bytes", &"blocks"])?;
+        writeln!(out)
+    }
+
+    pub fn write_summary_row(
+        &self,
+        out: &mut impl Write,
+        names: &Names,
+        costs: Costs,
+        total: Costs,
+    ) -> io::Result<()> {
+        self.write_names(out, &names.label, &names.module, &names.source)?;
+        let (time, alloc) = costs.percent_of(total);
+        write!(out, " {time:6.1} {alloc:6.1}")?;
+        self.write_amounts(out, [&costs.ticks, &costs.bytes, &costs.blocks])
+    }
+
+    fn write_id_and_entries(
+        &self,
+        out: &mut impl Write,
+        id: &str,
+        entries: &str,
+    ) -> io::Result<()> {
+        if self.id > 0 {
+            write!(out, " {id:>0$}", self.id)?;
+        }
+        write!(out, " {entries:>0$}", self.entries)
+    }
+
+    pub fn write_tree_heading(&self, out: &mut impl Write) -> io::Result<()> {
+        self.write_names(out, "", "", "")?;
+        self.write_id_and_entries(out, "", "")?;
+        writeln!(out, "  {:>12}   {:>12}", "individual", "inherited")?;
+        self.write_names(out, "COST CENTRE", "MODULE", "SRC")?;
+        self.write_id_and_entries(out, &format!("{:<1$}", "no.", self.id), "entries")?;
+        write!(out, "  %time %alloc   %time %alloc")?;
+        self.write_amounts(out, [&"ticks", &"bytes", &"blocks"])?;
+        writeln!(out)
+    }
+
+    /// `label` includes the indent.
+    pub fn write_tree_row(
+        &self,
+        out: &mut impl Write,
+        tree: &Tree,
+        index: usize,
+        [label, module, source, entries]: [&str; 4],
+    ) -> io::Result<()> {
+        let node = &tree.nodes[index];
+        self.write_names(out, label, module, source)?;
+        self.write_id_and_entries(out, &(index + 1).to_string(), entries)?;
+        let (time, alloc) = node.individual.percent_of(tree.total);
+        let (all_time, all_alloc) = node.inherited.percent_of(tree.total);
+        write!(out, "  {time:5.1}  {alloc:5.1}   {all_time:5.1}  {all_alloc:5.1}")?;
+        self.write_amounts(
+            out,
+            [&node.individual.ticks, &node.individual.bytes, &node.individual.blocks],
+        )
+    }
+}
+
+/// `state` is `Final` in all of GHC's reports.
+pub fn write_header(
+    out: &mut impl Write,
+    profile: &Profile,
+    total: Costs,
+    state: &str,
+    command: &str,
+) -> io::Result<()> {
+    writeln!(
+        out,
+        "\t{} Time and Allocation Profiling Report  ({state})\n",
+        super::end_time(profile)
+    )?;
+    writeln!(out, "\t   {command}\n")?;
+    let (seconds, interval) = (profile.run.seconds(total.ticks), profile.run.tick_ns / 1000);
+    writeln!(
+        out,
+        "\ttotal time  = {seconds:11.2} secs   ({} ticks @ {interval} us, 1 processor)",
+        total.ticks
+    )?;
+    writeln!(
+        out,
+        "\ttotal alloc = {:>11} bytes  (excludes profiling overheads)\n",
+        with_commas(total.bytes)
+    )
+}
+
+/// The centres that the summary lists, with their individual costs, in its order.
+pub fn summary(tree: &Tree, detail: Detail) -> Vec<(usize, Costs)> {
+    let matters = |costs: &Costs| {
+        costs.ticks > tree.total.ticks / 100 || costs.bytes > tree.total.bytes / 100
+    };
+    let all = tree.by_centre().into_iter().map(|(_, costs)| costs).enumerate();
+    let mut rows: Vec<_> =
+        all.filter(|(_, costs)| detail == Detail::Everything || matters(costs)).collect();
+    rows.sort_by_key(|&(centre, costs)| Reverse((costs.ticks, centre)));
+    rows
+}
+
+/// Each node with its depth. Siblings go by entries, then by label, then newest first.
+pub fn ghc_order(tree: &Tree) -> Vec<(usize, usize)> {
+    tree.in_order(|index| {
+        let node = &tree.nodes[index];
+        (Reverse(node.entries), &tree.centres[node.centre].label, Reverse(index))
+    })
+}
+
+pub fn write(
+    profile: &Profile,
+    tree: &Tree,
+    detail: Detail,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let flag = match detail {
+        Detail::Percentages => "-p",
+        Detail::Amounts => "-P",
+        Detail::Everything => "-pa",
+    };
+    let arguments: String =
+        profile.run.command.iter().skip(1).map(|argument| format!(" {argument}")).collect();
+    let command = format!("{} +RTS {flag} -RTS{arguments}", profile.run.program_name());
+    write_header(out, profile, tree.total, "Final", &printable(&command))?;
+
+    // GHC's labels and modules have no spaces, and the tools that read this file split rows on them.
+    let word = |text: &str| printable(text).replace(' ', "_");
+    let names = tree.centres.iter().map(|centre| Names {
+        label: word(&marked_label(centre)),
+        module: word(&centre.module),
+        ..Names::of(centre)
+    });
+    let names: Vec<_> = names.collect();
+
+    let rows = summary(tree, detail);
+    let widths = Widths::new(rows.iter().map(|&(centre, _)| (&names[centre], 0)), 0, detail);
+    widths.write_summary_heading(out)?;
+    for (centre, costs) in rows {
+        widths.write_summary_row(out, &names[centre], costs, tree.total)?;
+    }
+    writeln!(out, "\n")?;
+
+    let rows = ghc_order(tree);
+    let widths = Widths::new(
+        rows.iter().map(|&(index, depth)| (&names[tree.nodes[index].centre], depth)),
+        tree.nodes.len(),
+        detail,
+    );
+    widths.write_tree_heading(out)?;
+    for (index, depth) in rows {
+        let node = &tree.nodes[index];
+        let Names { label, module, source } = &names[node.centre];
+        widths.write_tree_row(
+            out,
+            tree,
+            index,
+            [&(" ".repeat(depth) + label), module, source, &node.entries.to_string()],
+        )?;
+    }
+    Ok(())
+}

@@ -1,0 +1,31 @@
+//! A module per file format. Readers produce the model, and writers consume it.
+
+pub mod folded;
+pub mod ghc;
+pub mod recording;
+
+use std::borrow::Cow;
+
+/// A name or argument as one line of text, which cannot move a terminal's cursor or start a new row.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if text.contains(char::is_control) {
+        let escape = |letter: char| {
+            if letter.is_control() { letter.escape_default().to_string() } else { letter.into() }
+        };
+        text.chars().map(escape).collect::<String>().into()
+    } else {
+        text.into()
+    }
+}
+
+/// A number with commas between its thousands.
+pub fn with_commas(number: u64) -> String {
+    let digits = number.to_string();
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    groups.join(",")
+}
+
+/// A label for a format that has no other way to say that counts are incomplete.
+fn marked_label(centre: &costscope_model::CostCentre) -> String {
+    format!("{}{}", centre.label, if centre.throttled { "[throttled]" } else { "" })
+}

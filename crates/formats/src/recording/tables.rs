@@ -1,0 +1,222 @@
+//! The rows of version 1, spelled out apart from the model so that the model can change.
+
+use super::Damage;
+use costscope_model::{
+    Binary, BinaryId, Call, CallId, CentreId, CentreKind, CodeAddress, CostCentre, Counts, Exit,
+    LeftAlone, Process, ProcessId, Run, Source, Symbol, Thread, ThreadId, Tick, TickSite, Update,
+};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use std::io;
+
+const RUN: u32 = 1;
+const PROGRESS: u32 = 2;
+const EXIT: u32 = 3;
+const NOTES: u32 = 4;
+const BINARIES: u32 = 5;
+const CENTRES: u32 = 6;
+const THROTTLED: u32 = 7;
+const CALLS: u32 = 8;
+const PROCESSES: u32 = 9;
+const THREADS: u32 = 10;
+const RENAMED: u32 = 11;
+const COUNTS: u32 = 12;
+const TICKS: u32 = 13;
+
+type SymbolRow = (u64, String);
+type CodeRow = Option<(u32, u64)>;
+type BinaryRow = (String, String, Vec<u8>, Vec<SymbolRow>, Vec<(String, Vec<SymbolRow>)>);
+type CentreRow = (u8, String, String, Option<(String, String, u32)>, CodeRow, Vec<String>);
+type ThreadRow = (u32, u32, String, Option<(u32, u32)>);
+
+const KINDS: [CentreKind; 4] =
+    [CentreKind::BuiltIn, CentreKind::Function, CentreKind::Leaf, CentreKind::Overhead];
+
+/// A frame's payload: tables, each under its number. A reader skips those that it does not know.
+#[derive(Default)]
+struct Tables(Vec<(u32, Vec<u8>)>);
+
+impl Tables {
+    fn put<Row: Serialize>(
+        &mut self,
+        table: u32,
+        rows: impl IntoIterator<Item = Row>,
+    ) -> io::Result<()> {
+        let rows: Vec<_> = rows.into_iter().collect();
+        if !rows.is_empty() {
+            self.0.push((table, postcard::to_stdvec(&rows).map_err(io::Error::other)?));
+        }
+        Ok(())
+    }
+
+    fn encode(&self) -> io::Result<Vec<u8>> {
+        postcard::to_stdvec(&self.0).map_err(io::Error::other)
+    }
+
+    fn decode(payload: &[u8]) -> Result<Self, Damage> {
+        postcard::from_bytes(payload).map(Self).or(Err(Damage::Undecodable))
+    }
+
+    fn get<Row: DeserializeOwned, T>(
+        &self,
+        table: u32,
+        convert: impl FnMut(Row) -> T,
+    ) -> Result<Vec<T>, Damage> {
+        let Some((_, bytes)) = self.0.iter().find(|(number, _)| *number == table) else {
+            return Ok(Vec::new());
+        };
+        let rows: Vec<Row> = postcard::from_bytes(bytes).or(Err(Damage::Undecodable))?;
+        Ok(rows.into_iter().map(convert).collect())
+    }
+}
+
+pub fn encode_run(run: &Run) -> io::Result<Vec<u8>> {
+    let mut tables = Tables::default();
+    tables.put(RUN, [(&run.command, &run.options, run.start_unix_ms, run.tick_ns)])?;
+    tables.encode()
+}
+
+pub fn decode_run(payload: &[u8]) -> Result<Run, Damage> {
+    let run = |(command, options, start_unix_ms, tick_ns)| Run {
+        command,
+        options,
+        start_unix_ms,
+        tick_ns,
+    };
+    Tables::decode(payload)?.get(RUN, run)?.pop().ok_or(Damage::Undecodable)
+}
+
+fn code_row(code: Option<CodeAddress>) -> CodeRow {
+    code.map(|code| (code.binary.0, code.address))
+}
+
+fn code(row: CodeRow) -> Option<CodeAddress> {
+    row.map(|(binary, address)| CodeAddress { binary: BinaryId(binary), address })
+}
+
+fn symbol_rows(symbols: &[Symbol]) -> Vec<(u64, &str)> {
+    symbols.iter().map(|symbol| (symbol.address, &*symbol.name)).collect()
+}
+
+fn symbols(rows: Vec<SymbolRow>) -> Vec<Symbol> {
+    rows.into_iter().map(|(address, name)| Symbol { address, name }).collect()
+}
+
+pub fn encode_update(update: &Update) -> io::Result<Vec<u8>> {
+    let mut tables = Tables::default();
+    tables.put(PROGRESS, [(update.elapsed_ms, update.bucket_ms)])?;
+    let exit = update.exit.map(|exit| match exit {
+        Exit::Code(code) => (false, code),
+        Exit::Signal(signal) => (true, signal),
+    });
+    tables.put(EXIT, exit)?;
+    tables.put(NOTES, &update.notes)?;
+    let binaries = update.binaries.iter().map(|binary| {
+        let left_alone: Vec<_> = binary
+            .left_alone
+            .iter()
+            .map(|group| (&group.reason, symbol_rows(&group.functions)))
+            .collect();
+        (&binary.name, &binary.path, &binary.build_id, symbol_rows(&binary.patched), left_alone)
+    });
+    tables.put(BINARIES, binaries)?;
+    let centres = update.centres.iter().map(|centre| {
+        let kind = KINDS.iter().take_while(|&&kind| kind != centre.kind).count() as u8;
+        let source =
+            centre.source.as_ref().map(|source| (&source.directory, &source.file, source.line));
+        (kind, &centre.label, &centre.module, source, code_row(centre.code), &centre.folded)
+    });
+    tables.put(CENTRES, centres)?;
+    tables.put(THROTTLED, update.throttled.iter().map(|centre| centre.0))?;
+    tables.put(CALLS, update.calls.iter().map(|call| (call.parent.0, call.centre.0)))?;
+    tables.put(
+        PROCESSES,
+        update.processes.iter().map(|process| (process.pid, process.parent_pid, &process.command)),
+    )?;
+    let threads = update.threads.iter().map(|thread| {
+        (
+            thread.process.0,
+            thread.tid,
+            &thread.name,
+            thread.origin.map(|(thread, call)| (thread.0, call.0)),
+        )
+    });
+    tables.put(THREADS, threads)?;
+    tables.put(RENAMED, update.renamed.iter().map(|(thread, name)| (thread.0, name)))?;
+    let counts = update.counts.iter().map(|(thread, call, counts)| {
+        (thread.0, call.0, counts.entries, counts.bytes, counts.blocks)
+    });
+    tables.put(COUNTS, counts)?;
+    let ticks = update.ticks.iter().map(|Tick { site, time_ms, count }| {
+        (site.thread.0, site.call.0, code_row(site.code), time_ms, count)
+    });
+    tables.put(TICKS, ticks)?;
+    tables.encode()
+}
+
+pub fn decode_update(payload: &[u8]) -> Result<Update, Damage> {
+    let tables = Tables::decode(payload)?;
+    let (elapsed_ms, bucket_ms) = tables.get(PROGRESS, |row| row)?.pop().unwrap_or_default();
+    Ok(Update {
+        elapsed_ms,
+        bucket_ms,
+        exit: tables
+            .get(
+                EXIT,
+                |(killed, number)| if killed { Exit::Signal(number) } else { Exit::Code(number) },
+            )?
+            .pop(),
+        notes: tables.get(NOTES, |note| note)?,
+        binaries: tables.get(
+            BINARIES,
+            |(name, path, build_id, patched, left_alone): BinaryRow| {
+                let left_alone = left_alone
+                    .into_iter()
+                    .map(|(reason, rows)| LeftAlone { reason, functions: symbols(rows) });
+                Binary {
+                    name,
+                    path,
+                    build_id,
+                    patched: symbols(patched),
+                    left_alone: left_alone.collect(),
+                }
+            },
+        )?,
+        centres: tables.get(
+            CENTRES,
+            |(kind, label, module, source, address, folded): CentreRow| CostCentre {
+                source: source.map(|(directory, file, line)| Source { directory, file, line }),
+                code: code(address),
+                folded,
+                ..CostCentre::new(
+                    *KINDS.get(usize::from(kind)).unwrap_or(&CentreKind::Function),
+                    label,
+                    module,
+                )
+            },
+        )?,
+        throttled: tables.get(THROTTLED, CentreId)?,
+        calls: tables.get(CALLS, |(parent, centre)| Call {
+            parent: CallId(parent),
+            centre: CentreId(centre),
+        })?,
+        processes: tables.get(PROCESSES, |(pid, parent_pid, command)| Process {
+            pid,
+            parent_pid,
+            command,
+        })?,
+        threads: tables.get(THREADS, |(process, tid, name, origin): ThreadRow| {
+            let origin = origin.map(|(thread, call)| (ThreadId(thread), CallId(call)));
+            Thread { process: ProcessId(process), tid, name, origin }
+        })?,
+        renamed: tables.get(RENAMED, |(thread, name)| (ThreadId(thread), name))?,
+        counts: tables.get(COUNTS, |(thread, call, entries, bytes, blocks)| {
+            (ThreadId(thread), CallId(call), Counts { entries, bytes, blocks })
+        })?,
+        ticks: tables.get(TICKS, |(thread, call, address, time_ms, count)| Tick {
+            site: TickSite { thread: ThreadId(thread), call: CallId(call), code: code(address) },
+            time_ms,
+            count,
+        })?,
+    })
+}

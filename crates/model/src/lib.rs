@@ -1,0 +1,16 @@
+//! A profile as it was recorded ([`Profile`]) and as it is shown ([`Tree`]). No I/O.
+
+mod centre;
+mod ids;
+pub mod naming;
+mod pattern;
+mod profile;
+mod ticks;
+mod tree;
+
+pub use centre::{Binary, CentreKind, CodeAddress, CostCentre, LeftAlone, Source, Symbol};
+pub use ids::{BinaryId, CallId, CentreId, ProcessId, ThreadId};
+pub use pattern::Pattern;
+pub use profile::{Call, Counts, Exit, Inconsistent, Process, Profile, Run, Thread, Update};
+pub use ticks::{Tick, TickSite, Ticks};
+pub use tree::{Costs, Edge, Node, Tree, TreeOptions};

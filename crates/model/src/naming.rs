@@ -1,0 +1,140 @@
+//! From symbols to the labels and modules of cost centres.
+
+use crate::{CentreKind, CostCentre, Source};
+use std::path::Path;
+
+/// A centre for the function at `address` in `library`. An empty symbol means that it has no name.
+pub fn centre(
+    kind: CentreKind,
+    symbol: &str,
+    library: &str,
+    address: u64,
+    source: Option<Source>,
+) -> CostCentre {
+    let label = if symbol.is_empty() { format!("{library}+{address:#x}") } else { label(symbol) };
+    let file_stem = || Path::new(&source.as_ref()?.file).file_stem()?.to_str();
+    let module = is_rust(symbol)
+        .then(|| rust_module(&label))
+        .flatten()
+        .or_else(file_stem)
+        .unwrap_or(library)
+        .to_owned();
+    CostCentre { source, ..CostCentre::new(kind, label, module) }
+}
+
+/// The demangled name with its path, without hash, parameters or the suffix of a compiler's copy.
+pub fn label(symbol: &str) -> String {
+    // Rust's older mangling has dots of its own, and its demangler knows LLVM's suffixes.
+    if is_rust(symbol) {
+        let label = format!("{:#}", rustc_demangle::demangle(symbol));
+        return label
+            .split_once('.')
+            .filter(|(name, _)| !name.contains('"'))
+            .map_or(&*label, |(name, _)| name)
+            .into();
+    }
+    let symbol = symbol.split('@').next().unwrap_or(symbol);
+    let (name, suffix) =
+        symbol.split_once('.').filter(|(name, _)| !name.is_empty()).unwrap_or((symbol, ""));
+    let name = demangle_cpp(name).unwrap_or_else(|| name.to_owned());
+    // A clone stands in for the whole function. A part or an outlined region is entered as well as
+    // the function, so under the same label it would count twice.
+    const CLONES: [&str; 8] =
+        ["constprop", "isra", "llvm", "lto_priv", "__uniq", "localalias", "specialized", "argprom"];
+    let mut pieces =
+        suffix.split('.').filter(|piece| !piece.bytes().all(|byte| byte.is_ascii_digit()));
+    if pieces.all(|piece| CLONES.contains(&piece)) { name } else { format!("{name}.{suffix}") }
+}
+
+fn demangle_cpp(symbol: &str) -> Option<String> {
+    // Without the prefix, the demangler would read a C function called `f` as the type `float`.
+    symbol.strip_prefix("_Z")?;
+    const DEEPEST: u32 = 400;
+    let parsing = cpp_demangle::ParseOptions::default().recursion_limit(DEEPEST);
+    let options =
+        cpp_demangle::DemangleOptions::new().no_params().no_return_type().recursion_limit(DEEPEST);
+    cpp_demangle::Symbol::new_with_options(symbol, &parsing)
+        .ok()?
+        .demangle_with_options(&options)
+        .ok()
+}
+
+/// Rust's older mangling is also valid C++, and is told by its hash.
+fn is_rust(symbol: &str) -> bool {
+    let hashed = || {
+        symbol.rsplit_once("17h").and_then(|(_, tail)| tail.split_at_checked(16)).is_some_and(
+            |(hash, rest)| {
+                hash.bytes().all(|byte| byte.is_ascii_hexdigit()) && rest.starts_with('E')
+            },
+        )
+    };
+    (symbol.starts_with("_R") || hashed()) && rustc_demangle::try_demangle(symbol).is_ok()
+}
+
+/// The module in a Rust path: that of the type for a method, or of the trait if the type has none.
+fn rust_module<'a>(label: &'a str) -> Option<&'a str> {
+    let is_path = |letter: char| letter.is_alphanumeric() || matches!(letter, '_' | ':');
+    let leading_module = |text: &'a str| {
+        let text = text.trim_start_matches(['<', '&', '*', '[', '(']);
+        let text = ["mut ", "const ", "dyn "]
+            .iter()
+            .fold(text, |text, word| text.strip_prefix(word).unwrap_or(text));
+        let (path, rest) =
+            text.split_at(text.find(|letter| !is_path(letter)).unwrap_or(text.len()));
+        // In `a::b::<impl T>::f` the path is all module. Elsewhere it ends with a function or type.
+        let path = path.trim_end_matches(':');
+        let mut module = if rest.starts_with("<impl ") { path } else { path.rsplit_once("::")?.0 };
+        while let Some((outer, last)) = module.rsplit_once("::")
+            && last.starts_with(char::is_uppercase)
+        {
+            module = outer;
+        }
+        Some(module)
+    };
+    leading_module(label).or_else(|| leading_module(label.split_once(" as ")?.1))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn labels() {
+        for (symbol, expected) in [
+            ("f", "f"),
+            ("luaH_get.constprop.0.isra.0", "luaH_get"),
+            ("luaH_get.part.0", "luaH_get.part.0"),
+            ("main._omp_fn.1", "main._omp_fn.1"),
+            ("memcpy@@GLIBC_2.14", "memcpy"),
+            ("_ZN3geo5Shape4areaEi", "geo::Shape::area"),
+            ("_Z3addIiET_S0_S0_.isra.0", "add<int>"),
+            ("_ZN3app5parse4line17h0123456789abcdefE.llvm.123", "app::parse::line"),
+            ("_ZN3app5parse4line17h0123456789abcdefE.42", "app::parse::line"),
+            ("_RNvNtCs1234_3app5parse4line", "app::parse::line"),
+        ] {
+            assert_eq!(label(symbol), expected);
+        }
+    }
+
+    #[test]
+    fn rust_modules() {
+        for (label, module) in [
+            ("app::main", "app"),
+            ("app::parse::Lexer::next", "app::parse"),
+            ("app::parse::line::{{closure}}", "app::parse"),
+            ("alloc::vec::Vec<T,A>::push", "alloc::vec"),
+            ("<app::net::Peer as core::fmt::Debug>::fmt", "app::net"),
+            ("<&T as core::fmt::Debug>::fmt", "core::fmt"),
+            ("core::str::<impl str>::trim", "core::str"),
+            ("core::ptr::drop_in_place<app::Job>", "core::ptr"),
+        ] {
+            assert_eq!(rust_module(label), Some(module), "{label}");
+        }
+    }
+
+    #[test]
+    fn a_function_without_a_name_or_source_is_placed_by_its_library() {
+        let centre = centre(CentreKind::Function, "", "libz.so.1", 0x12a0, None);
+        assert_eq!((&*centre.label, &*centre.module), ("libz.so.1+0x12a0", "libz.so.1"));
+    }
+}

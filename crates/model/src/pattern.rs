@@ -1,0 +1,103 @@
+//! The patterns that users pick functions, modules and libraries with.
+
+use crate::CostCentre;
+use std::convert::Infallible;
+use std::fmt;
+use std::str::FromStr;
+use wildmatch::WildMatch;
+
+/// A whole name, or whole segments of a `::` path. `*` stands for any text and `?` for one character.
+#[derive(Clone, Debug)]
+pub struct Pattern {
+    text: String,
+    whole: WildMatch,
+    in_path: Vec<WildMatch>,
+}
+
+impl Pattern {
+    pub fn new(text: &str) -> Self {
+        // A segment may be followed by template arguments, or by a suffix such as `.part.0`.
+        let in_path = ["", "*::", "<"]
+            .into_iter()
+            .flat_map(|before| {
+                ["", "::*", "<*", ".*", " as *", ">::*"]
+                    .map(|after| format!("{before}{text}{after}"))
+            })
+            .map(|pattern| WildMatch::new(&pattern))
+            .collect();
+        Self { text: text.into(), whole: WildMatch::new(text), in_path }
+    }
+
+    pub fn matches_whole(&self, name: &str) -> bool {
+        self.whole.matches(name)
+    }
+
+    fn matches_path(&self, path: &str) -> bool {
+        // Most names fail this quick test, which saves trying every position.
+        self.text.split(['*', '?']).all(|literal| path.contains(literal))
+            && self.in_path.iter().any(|pattern| pattern.matches(path))
+    }
+
+    /// Matches the label, that of a function folded into it, the module or the source file.
+    pub fn matches_centre(&self, centre: &CostCentre) -> bool {
+        let file = centre.source.as_ref().map(|source| &*source.file);
+        [&centre.label, &centre.module]
+            .into_iter()
+            .chain(&centre.folded)
+            .any(|path| self.matches_path(path))
+            || file.is_some_and(|file| self.matches_file(file))
+    }
+
+    /// Matches a path, any of its tails, or a library's name without `.so` and its version.
+    pub fn matches_file(&self, path: &str) -> bool {
+        let mut tails = path.match_indices('/').map(|(at, _)| &path[at + 1..]).chain([path]);
+        let name = path.rsplit('/').next().unwrap_or(path);
+        let mut stems =
+            name.match_indices('.').map(|(at, _)| &name[..at]).filter(|_| name.contains(".so"));
+        tails.any(|tail| self.matches_whole(tail)) || stems.any(|stem| self.matches_whole(stem))
+    }
+
+    /// Whether this says anything about a name at all, unlike `*`.
+    pub fn is_specific(&self) -> bool {
+        self.text.contains(|letter| letter != '*')
+    }
+}
+
+impl FromStr for Pattern {
+    type Err = Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Infallible> {
+        Ok(Self::new(text))
+    }
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_match_by_whole_segments() {
+        let matches = |pattern, path| Pattern::new(pattern).matches_path(path);
+        assert!(matches("parse", "app::parse::line"));
+        assert!(matches("app::parse", "<app::parse::Lexer as Iterator>::next"));
+        assert!(matches("add", "math::add<int>"));
+        assert!(matches("lua?_*", "luaH_get"));
+        assert!(matches("operator[]", "Grid::operator[]"));
+        assert!(!matches("parse", "app::parser::line"));
+        assert!(!matches("hot", "hot_loop"));
+    }
+
+    #[test]
+    fn libraries_match_with_or_without_their_version() {
+        for pattern in ["libz", "libz.so", "libz.so.1", "/usr/lib/*", "lib/libz.so.1"] {
+            assert!(Pattern::new(pattern).matches_file("/usr/lib/libz.so.1"), "{pattern}");
+        }
+        assert!(!Pattern::new("libz").matches_file("/usr/lib/libzstd.so.1"));
+    }
+}

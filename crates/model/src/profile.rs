@@ -1,0 +1,245 @@
+//! Everything that a recording holds. It grows by [`Update`]s, both while recording and while reading.
+
+use crate::{
+    Binary, CallId, CentreId, CentreKind, CodeAddress, CostCentre, ProcessId, ThreadId, Tick, Ticks,
+};
+use rustc_hash::FxHashMap;
+
+/// Every id in it is valid, and refers to an earlier row when it is into the same table.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Profile {
+    pub run: Run,
+    pub elapsed_ms: u64,
+    /// Missing if the recording was cut short.
+    pub exit: Option<Exit>,
+    /// What was not seen, or only estimated.
+    pub notes: Vec<String>,
+    pub binaries: Vec<Binary>,
+    pub centres: Vec<CostCentre>,
+    pub calls: Vec<Call>,
+    pub processes: Vec<Process>,
+    pub threads: Vec<Thread>,
+    pub counts: FxHashMap<(ThreadId, CallId), Counts>,
+    pub ticks: Ticks,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Run {
+    /// The program and its arguments.
+    pub command: Vec<String>,
+    /// The profiler's options that shaped the recording.
+    pub options: Vec<String>,
+    pub start_unix_ms: i64,
+    pub tick_ns: u64,
+}
+
+impl Run {
+    pub fn program_name(&self) -> &str {
+        program_name(&self.command)
+    }
+
+    pub fn seconds(&self, ticks: u64) -> f64 {
+        ticks as f64 * self.tick_ns as f64 / 1e9
+    }
+}
+
+fn program_name(command: &[String]) -> &str {
+    command.first().and_then(|program| program.rsplit('/').next()).unwrap_or_default()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Exit {
+    Code(u8),
+    Signal(u8),
+}
+
+impl Exit {
+    /// As a shell gives it.
+    pub fn status(self) -> u8 {
+        match self {
+            Self::Code(code) => code,
+            Self::Signal(signal) => signal.saturating_add(128),
+        }
+    }
+}
+
+/// A centre pushed on the stack that `parent` stands for, within one thread.
+///
+/// The centre may be on that stack already. Such a call is an edge that the recursion rule cuts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Call {
+    pub parent: CallId,
+    pub centre: CentreId,
+}
+
+/// One process image: a process that calls `exec` has several.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Process {
+    pub pid: u32,
+    pub parent_pid: u32,
+    pub command: Vec<String>,
+}
+
+impl Process {
+    pub fn name(&self) -> &str {
+        program_name(&self.command)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Thread {
+    pub process: ProcessId,
+    pub tid: u32,
+    pub name: String,
+    /// The thread that started it, and that thread's stack at the time.
+    pub origin: Option<(ThreadId, CallId)>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Counts {
+    pub entries: u64,
+    pub bytes: u64,
+    pub blocks: u64,
+}
+
+impl std::ops::AddAssign for Counts {
+    fn add_assign(&mut self, more: Self) {
+        self.entries = self.entries.saturating_add(more.entries);
+        self.bytes = self.bytes.saturating_add(more.bytes);
+        self.blocks = self.blocks.saturating_add(more.blocks);
+    }
+}
+
+/// New rows for a profile's tables, and amounts to add to its counts.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Update {
+    pub elapsed_ms: u64,
+    pub exit: Option<Exit>,
+    pub notes: Vec<String>,
+    pub binaries: Vec<Binary>,
+    pub centres: Vec<CostCentre>,
+    pub throttled: Vec<CentreId>,
+    pub calls: Vec<Call>,
+    pub processes: Vec<Process>,
+    pub threads: Vec<Thread>,
+    pub renamed: Vec<(ThreadId, String)>,
+    pub counts: Vec<(ThreadId, CallId, Counts)>,
+    /// The least width of a time bucket from now on.
+    pub bucket_ms: u64,
+    pub ticks: Vec<Tick>,
+}
+
+#[derive(Debug, thiserror::Error, PartialEq)]
+#[error("one of its {0} refers to something that it does not hold")]
+pub struct Inconsistent(&'static str);
+
+impl Profile {
+    pub fn new(run: Run) -> Self {
+        Self {
+            run,
+            elapsed_ms: 0,
+            exit: None,
+            notes: Vec::new(),
+            binaries: Vec::new(),
+            centres: vec![CostCentre::new(CentreKind::BuiltIn, "MAIN", "MAIN")],
+            calls: vec![Call { parent: CallId::ROOT, centre: CentreId::MAIN }],
+            processes: Vec::new(),
+            threads: Vec::new(),
+            counts: FxHashMap::default(),
+            ticks: Ticks::default(),
+        }
+    }
+
+    /// Adds all of an update, or none of it.
+    pub fn apply(&mut self, update: Update) -> Result<(), Inconsistent> {
+        self.check(&update)?;
+        self.elapsed_ms = self.elapsed_ms.max(update.elapsed_ms);
+        self.exit = self.exit.or(update.exit);
+        self.notes.extend(update.notes);
+        self.binaries.extend(update.binaries);
+        self.centres.extend(update.centres);
+        self.calls.extend(update.calls);
+        self.processes.extend(update.processes);
+        self.threads.extend(update.threads);
+        for centre in update.throttled {
+            self.centres[centre.index()].throttled = true;
+        }
+        for (thread, name) in update.renamed {
+            self.threads[thread.index()].name = name;
+        }
+        for (thread, call, counts) in update.counts {
+            *self.counts.entry((thread, call)).or_default() += counts;
+        }
+        self.ticks.widen_to(update.bucket_ms);
+        update.ticks.into_iter().for_each(|tick| self.ticks.add(tick));
+        Ok(())
+    }
+
+    fn check(&self, new: &Update) -> Result<(), Inconsistent> {
+        let code = |code: Option<CodeAddress>| {
+            code.is_none_or(|code| code.binary.index() < self.binaries.len() + new.binaries.len())
+        };
+        let centre = |id: CentreId| id.index() < self.centres.len() + new.centres.len();
+        let call = |id: CallId| id.index() < self.calls.len() + new.calls.len();
+        let process = |id: ProcessId| id.index() < self.processes.len() + new.processes.len();
+        let thread = |id: ThreadId| id.index() < self.threads.len() + new.threads.len();
+        let mut new_calls = new.calls.iter().zip(self.calls.len()..);
+        let mut new_threads = new.threads.iter().zip(self.threads.len()..);
+        let verdicts = [
+            (
+                "cost centres",
+                new.centres.iter().all(|row| code(row.code))
+                    && new.throttled.iter().copied().all(centre),
+            ),
+            ("stacks", new_calls.all(|(row, own)| row.parent.index() < own && centre(row.centre))),
+            (
+                "threads",
+                new_threads.all(|(row, own)| {
+                    process(row.process)
+                        && row
+                            .origin
+                            .is_none_or(|(parent, from)| parent.index() < own && call(from))
+                }) && new.renamed.iter().all(|row| thread(row.0)),
+            ),
+            ("counts", new.counts.iter().all(|row| thread(row.0) && call(row.1))),
+            (
+                "ticks",
+                new.ticks.iter().all(|Tick { site, .. }| {
+                    thread(site.thread) && call(site.call) && code(site.code)
+                }),
+            ),
+        ];
+        verdicts
+            .into_iter()
+            .find(|(_, valid)| !valid)
+            .map_or(Ok(()), |(table, _)| Err(Inconsistent(table)))
+    }
+
+    /// In order of thread, then call.
+    pub fn sorted_counts(&self) -> Vec<(ThreadId, CallId, Counts)> {
+        let mut counts: Vec<_> =
+            self.counts.iter().map(|(&(thread, call), &counts)| (thread, call, counts)).collect();
+        counts.sort_unstable_by_key(|&(thread, call, _)| (thread, call));
+        counts
+    }
+
+    /// The one update that makes this profile from a new one.
+    pub fn as_update(&self) -> Update {
+        let centres = (0..).map(CentreId).zip(&self.centres);
+        Update {
+            elapsed_ms: self.elapsed_ms,
+            exit: self.exit,
+            notes: self.notes.clone(),
+            binaries: self.binaries.clone(),
+            centres: self.centres[1..].to_vec(),
+            throttled: centres.filter(|(_, centre)| centre.throttled).map(|(id, _)| id).collect(),
+            calls: self.calls[1..].to_vec(),
+            processes: self.processes.clone(),
+            threads: self.threads.clone(),
+            renamed: Vec::new(),
+            counts: self.sorted_counts(),
+            bucket_ms: self.ticks.bucket_ms(),
+            ticks: self.ticks.sorted(),
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! From a profile's per-thread calls to one tree.
+
+use super::{Costs, Edge, Node, Tree, TreeOptions};
+use crate::{BinaryId, CallId, CentreKind, CodeAddress, CostCentre, Profile, ThreadId, naming};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// Nodes interned by parent and centre.
+struct Nodes {
+    nodes: Vec<Node>,
+    children: FxHashMap<(u32, u32), u32>,
+}
+
+impl Nodes {
+    fn new() -> Self {
+        Self { nodes: vec![Node::default()], children: FxHashMap::default() }
+    }
+
+    /// The node that pushing `centre` on `parent` leads to: the one that `existing` finds, or a new one.
+    fn push(
+        &mut self,
+        parent: usize,
+        centre: usize,
+        existing: impl FnOnce(&[Node]) -> Option<usize>,
+    ) -> usize {
+        *self.children.entry((parent as u32, centre as u32)).or_insert_with(|| {
+            existing(&self.nodes).unwrap_or_else(|| {
+                self.nodes.push(Node { parent, centre, ..Node::default() });
+                self.nodes.len() - 1
+            }) as u32
+        }) as usize
+    }
+}
+
+/// The stacks of functions, before any are merged for display.
+struct Stacks<'a> {
+    profile: &'a Profile,
+    nodes: Nodes,
+    /// The node of a call, given the node that its thread hangs under.
+    placed: FxHashMap<(u32, CallId), u32>,
+    pushed: FxHashSet<usize>,
+}
+
+impl Stacks<'_> {
+    /// GHC's rule: a centre that is on the stack already cuts the stack back to there.
+    fn push(&mut self, parent: usize, centre: usize) -> usize {
+        let may_be_on_stack = !self.pushed.insert(centre);
+        self.nodes.push(parent, centre, |nodes| {
+            let start = may_be_on_stack.then_some(parent);
+            let mut ancestors =
+                std::iter::successors(start, |&node| (node != 0).then(|| nodes[node].parent));
+            ancestors.find(|&node| nodes[node].centre == centre)
+        })
+    }
+
+    fn place(&mut self, base: usize, mut call: CallId) -> usize {
+        let mut unplaced = Vec::new();
+        let mut node = loop {
+            match self.placed.get(&(base as u32, call)) {
+                Some(&node) => break node as usize,
+                None if call == CallId::ROOT => break base,
+                None => unplaced.push(call),
+            }
+            call = self.profile.calls[call.index()].parent;
+        };
+        for call in unplaced.into_iter().rev() {
+            node = self.push(node, self.profile.calls[call.index()].centre.index());
+            self.placed.insert((base as u32, call), node as u32);
+        }
+        node
+    }
+
+    /// The node that each thread's stacks hang under. Centres for threads' names go into `centres`.
+    fn bases(&mut self, root_at_threads: bool, centres: &mut Vec<CostCentre>) -> Vec<usize> {
+        let mut bases: Vec<usize> = Vec::new();
+        let mut named = FxHashMap::default();
+        for thread in &self.profile.threads {
+            bases.push(match thread.origin {
+                None => 0,
+                Some((parent, call)) if !root_at_threads => self.place(bases[parent.index()], call),
+                Some(_) => {
+                    let centre = *named.entry(&thread.name).or_insert_with(|| {
+                        centres.push(CostCentre::new(
+                            CentreKind::BuiltIn,
+                            format!("THREAD:{}", thread.name),
+                            "MAIN",
+                        ));
+                        centres.len() - 1
+                    });
+                    self.push(0, centre)
+                }
+            });
+        }
+        bases
+    }
+}
+
+pub fn build(profile: &Profile, options: &TreeOptions) -> Tree {
+    let mut chosen = vec![options.threads.is_none(); profile.threads.len()];
+    options.threads.iter().flatten().for_each(|thread| chosen[thread.index()] = true);
+    let is_chosen = |thread: ThreadId| chosen[thread.index()];
+
+    let mut centres = profile.centres.clone();
+    let mut stacks = Stacks {
+        profile,
+        nodes: Nodes::new(),
+        placed: FxHashMap::default(),
+        pushed: FxHashSet::default(),
+    };
+    let bases = stacks.bases(options.root_at_threads, &mut centres);
+    if options.everything {
+        centres.extend(never_run(profile));
+    }
+    let (shown, centres) = merge_centres(centres);
+
+    let mut edges: FxHashMap<(usize, usize), (u64, u64)> = FxHashMap::default();
+    for (thread, call, counts) in profile.sorted_counts().into_iter().filter(|row| is_chosen(row.0))
+    {
+        let base = bases[thread.index()];
+        let (caller, index) =
+            (stacks.place(base, profile.calls[call.index()].parent), stacks.place(base, call));
+        let caller_centre = shown[stacks.nodes.nodes[caller].centre];
+        let node = &mut stacks.nodes.nodes[index];
+        node.entries = node.entries.saturating_add(counts.entries);
+        node.individual += Costs { ticks: 0, bytes: counts.bytes, blocks: counts.blocks };
+        if counts.entries > 0 {
+            let (calls, recursive) = edges.entry((caller_centre, shown[node.centre])).or_default();
+            *calls = calls.saturating_add(counts.entries);
+            if index <= caller {
+                *recursive = recursive.saturating_add(counts.entries);
+            }
+        }
+    }
+    for tick in profile.ticks.sorted().into_iter().filter(|tick| is_chosen(tick.site.thread)) {
+        let centre = profile.calls[tick.site.call.index()].centre.index();
+        let index = match profile.centres[centre].kind {
+            CentreKind::Overhead if !options.everything => continue,
+            CentreKind::Overhead => stacks.push(0, centre),
+            _ => stacks.place(bases[tick.site.thread.index()], tick.site.call),
+        };
+        stacks.nodes.nodes[index].individual += Costs { ticks: tick.count, ..Costs::default() };
+    }
+
+    let edges = edges.into_iter().map(|((caller, callee), (calls, recursive))| Edge {
+        caller,
+        callee,
+        calls,
+        recursive,
+    });
+    let mut edges: Vec<_> = edges.collect();
+    edges.sort_unstable_by_key(|edge| (edge.caller, edge.callee));
+    Tree { centres, nodes: merge_nodes(stacks.nodes.nodes, &shown), edges, total: Costs::default() }
+}
+
+/// The named functions that were patched and never seen.
+fn never_run(profile: &Profile) -> Vec<CostCentre> {
+    let seen: FxHashSet<_> = profile.centres.iter().filter_map(|centre| centre.code).collect();
+    let binaries = (0..).map(BinaryId).zip(&profile.binaries);
+    let symbols = binaries
+        .flat_map(|(id, binary)| binary.patched.iter().map(move |symbol| (id, binary, symbol)));
+    symbols
+        .filter(|&(binary, _, symbol)| {
+            !symbol.name.is_empty()
+                && !seen.contains(&CodeAddress { binary, address: symbol.address })
+        })
+        .map(|(_, binary, symbol)| {
+            naming::centre(CentreKind::Function, &symbol.name, &binary.name, symbol.address, None)
+        })
+        .collect()
+}
+
+/// Gives the centres that look alike as one, and for each original the index of that one.
+fn merge_centres(centres: Vec<CostCentre>) -> (Vec<usize>, Vec<CostCentre>) {
+    let mut indices = FxHashMap::default();
+    let shown: Vec<usize> = centres
+        .iter()
+        .map(|centre| {
+            let next = indices.len();
+            *indices.entry((&centre.label, &centre.module, centre.position())).or_insert(next)
+        })
+        .collect();
+    let mut merged: Vec<CostCentre> = Vec::new();
+    for (centre, &index) in centres.into_iter().zip(&shown) {
+        match merged.get_mut(index) {
+            None => merged.push(centre),
+            Some(first) => {
+                first.throttled |= centre.throttled;
+                first.folded.extend(centre.folded);
+                if centre.kind == CentreKind::Function {
+                    first.kind = centre.kind;
+                }
+            }
+        }
+    }
+    (shown, merged)
+}
+
+/// Merges siblings that look alike, and drops the subtrees in which nothing happened.
+fn merge_nodes(nodes: Vec<Node>, shown: &[usize]) -> Vec<Node> {
+    let mut used: Vec<bool> =
+        nodes.iter().map(|node| node.entries > 0 || node.individual != Costs::default()).collect();
+    for (index, node) in nodes.iter().enumerate().rev() {
+        used[node.parent] |= used[index];
+    }
+    let mut merged = Nodes::new();
+    let mut new_index = vec![0; nodes.len()];
+    for (index, node) in nodes.into_iter().enumerate().filter(|&(index, _)| used[index]) {
+        if index > 0 {
+            new_index[index] = merged.push(new_index[node.parent], shown[node.centre], |_| None);
+        }
+        let into = &mut merged.nodes[new_index[index]];
+        into.entries = into.entries.saturating_add(node.entries);
+        into.individual += node.individual;
+    }
+    merged.nodes
+}

@@ -1,0 +1,167 @@
+//! The tree of cost-centre stacks that reports show: summed over threads, with GHC's recursion rule.
+
+mod build;
+#[cfg(test)]
+mod tests;
+
+use crate::{CostCentre, Profile, ThreadId};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Costs {
+    pub ticks: u64,
+    pub bytes: u64,
+    pub blocks: u64,
+}
+
+impl Costs {
+    /// The shares of the time and of the bytes.
+    pub fn percent_of(self, total: Self) -> (f64, f64) {
+        let percent =
+            |part, whole| if whole == 0 { 0.0 } else { 100.0 * part as f64 / whole as f64 };
+        (percent(self.ticks, total.ticks), percent(self.bytes, total.bytes))
+    }
+}
+
+impl std::ops::AddAssign for Costs {
+    fn add_assign(&mut self, more: Self) {
+        self.ticks = self.ticks.saturating_add(more.ticks);
+        self.bytes = self.bytes.saturating_add(more.bytes);
+        self.blocks = self.blocks.saturating_add(more.blocks);
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Node {
+    /// The root is its own parent. Every other node comes after its parent.
+    pub parent: usize,
+    pub centre: usize,
+    pub entries: u64,
+    pub individual: Costs,
+    pub inherited: Costs,
+}
+
+/// All calls from one centre to another.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Edge {
+    pub caller: usize,
+    pub callee: usize,
+    pub calls: u64,
+    /// How many of them the tree does not show, because the callee was on the stack already.
+    pub recursive: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct TreeOptions {
+    /// Whose costs to sum; by default every thread's.
+    pub threads: Option<Vec<ThreadId>>,
+    /// Hang a thread's stacks under its name, not under the stack that started it.
+    pub root_at_threads: bool,
+    /// Include the profiler's overhead, and centres that never ran, as GHC's `-pa` does.
+    pub everything: bool,
+}
+
+/// Functions with the same label, module and position, such as generic instances, are one centre here.
+#[derive(Clone, Debug)]
+pub struct Tree {
+    pub centres: Vec<CostCentre>,
+    /// Node 0 is `MAIN`.
+    pub nodes: Vec<Node>,
+    pub edges: Vec<Edge>,
+    /// What percentages are of. A focus leaves it as it was.
+    pub total: Costs,
+}
+
+impl Tree {
+    pub fn new(profile: &Profile, options: &TreeOptions) -> Self {
+        let mut tree = build::build(profile, options);
+        tree.sum_inherited();
+        tree.total = tree.nodes[0].inherited;
+        tree
+    }
+
+    fn sum_inherited(&mut self) {
+        self.nodes.iter_mut().for_each(|node| node.inherited = node.individual);
+        for index in (1..self.nodes.len()).rev() {
+            let Node { parent, inherited, .. } = self.nodes[index];
+            self.nodes[parent].inherited += inherited;
+        }
+    }
+
+    /// For each node, whether its centre or that of an ancestor is chosen.
+    fn within(&self, chosen: &[bool]) -> Vec<bool> {
+        let mut within = vec![false; self.nodes.len()];
+        for (index, node) in self.nodes.iter().enumerate() {
+            within[index] = chosen[node.centre] || within[node.parent];
+        }
+        within
+    }
+
+    /// Keeps the stacks that pass through a chosen centre, and the bare paths that lead to them.
+    pub fn focus(&mut self, chosen: &[bool]) {
+        let within = self.within(chosen);
+        let mut kept = within.clone();
+        for index in (0..self.nodes.len()).rev() {
+            kept[self.nodes[index].parent] |= kept[index];
+        }
+        kept[0] = true;
+        let mut new_index = vec![0; self.nodes.len()];
+        for (index, mut node) in std::mem::take(&mut self.nodes).into_iter().enumerate() {
+            if kept[index] {
+                new_index[index] = self.nodes.len();
+                node.parent = new_index[node.parent];
+                if !within[index] {
+                    node.individual = Costs::default();
+                }
+                self.nodes.push(node);
+            }
+        }
+        self.sum_inherited();
+    }
+
+    /// The entries and individual costs of each centre, over all its stacks.
+    pub fn by_centre(&self) -> Vec<(u64, Costs)> {
+        let mut sums = vec![(0u64, Costs::default()); self.centres.len()];
+        for node in &self.nodes {
+            let (entries, costs) = &mut sums[node.centre];
+            *entries = entries.saturating_add(node.entries);
+            *costs += node.individual;
+        }
+        sums
+    }
+
+    /// For each node, whether no ancestor has the same centre. Only these may be summed for a centre's
+    /// inherited costs, as instances of one generic function can nest.
+    pub fn outermost(&self) -> Vec<bool> {
+        let (mut outermost, mut open) =
+            (vec![false; self.nodes.len()], vec![0u32; self.centres.len()]);
+        let mut path = Vec::new();
+        for (index, depth) in self.in_order(|_| ()) {
+            path.drain(depth..).for_each(|centre: usize| open[centre] -= 1);
+            let centre = self.nodes[index].centre;
+            outermost[index] = open[centre] == 0;
+            open[centre] += 1;
+            path.push(centre);
+        }
+        outermost
+    }
+
+    /// Each node with its depth, parents first, and siblings in the order of `key`.
+    pub fn in_order<K: Ord>(&self, key: impl Fn(usize) -> K) -> Vec<(usize, usize)> {
+        let mut children: Vec<usize> = (1..self.nodes.len()).collect();
+        children.sort_by_cached_key(|&index| (self.nodes[index].parent, key(index)));
+        let mut order = Vec::with_capacity(self.nodes.len());
+        let mut pending = vec![(0, 0)];
+        while let Some((index, depth)) = pending.pop() {
+            order.push((index, depth));
+            let first = children.partition_point(|&child| self.nodes[child].parent < index);
+            let count = children[first..]
+                .iter()
+                .take_while(|&&child| self.nodes[child].parent == index)
+                .count();
+            pending.extend(
+                children[first..first + count].iter().rev().map(|&child| (child, depth + 1)),
+            );
+        }
+        order
+    }
+}

@@ -1,0 +1,173 @@
+//! The recorder's side of the shared memory, and the runtime library that goes with it.
+//!
+//! Both are memory files, which the program reaches through this process's `/proc/PID/fd`. That is
+//! private to the user, needs no disk, and leaves nothing behind. The program can scribble on the
+//! arena, so every offset read from it is checked.
+
+#![allow(unsafe_code)]
+
+use costscope_wire::{
+    Link, List, PAGE, PRELOAD_VARIABLE, Plain, SESSION_MAGIC, SESSION_VARIABLE, Session,
+};
+use memmap2::{MmapOptions, MmapRaw};
+use rustix::fs::{FallocateFlags, MemfdFlags, SealFlags};
+use rustix::process::{Resource, getrlimit};
+use rustix::time::{ClockId, clock_gettime};
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+const RUNTIME: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libcostscope_runtime.so"));
+
+/// Offsets are never reused, and only pages in use take memory.
+const LONGEST_ARENA: u64 = 1 << 43;
+
+pub struct Arena {
+    file: File,
+    _library: File,
+    /// Never unmapped: the kernel must find the recorder's lock in it when this process ends.
+    map: &'static MmapRaw,
+}
+
+fn memory_file(name: &str) -> io::Result<(File, String)> {
+    let file = File::from(rustix::fs::memfd_create(
+        name,
+        MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING,
+    )?);
+    let path =
+        format!("/proc/{}/fd/{}", std::fs::read_link("/proc/self")?.display(), file.as_raw_fd());
+    Ok((file, path))
+}
+
+fn monotonic_ns() -> u64 {
+    Duration::try_from(clock_gettime(ClockId::Monotonic)).map_or(0, |now| now.as_nanos() as u64)
+}
+
+impl Arena {
+    /// The calling thread must live for as long as the recording.
+    pub fn create(tick: Duration) -> io::Result<Self> {
+        let (mut library, library_path) = memory_file("costscope-runtime")?;
+        library.write_all(RUNTIME)?;
+        rustix::fs::fcntl_add_seals(
+            &library,
+            SealFlags::WRITE | SealFlags::SHRINK | SealFlags::GROW,
+        )?;
+
+        let limit = |resource| getrlimit(resource).current.unwrap_or(u64::MAX);
+        let len = LONGEST_ARENA.min(limit(Resource::Fsize)).min(limit(Resource::As) / 4)
+            / PAGE as u64
+            * PAGE as u64;
+        if len < 2 * size_of::<Session>() as u64 {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        let (file, arena_path) = memory_file("costscope-arena")?;
+        file.set_len(len)?;
+        rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW)?;
+        let map = Box::leak(Box::new(MmapOptions::new().map_raw(&file)?));
+        map.advise(memmap2::Advice::DontDump)?;
+
+        let library_inode = library.metadata()?.ino();
+        let arena = Self { file, _library: library, map };
+        let session = arena.session();
+        session.magic.store(SESSION_MAGIC, Relaxed);
+        session.arena_len.store(len, Relaxed);
+        session.take(size_of::<Session>());
+        session.tick_ns.store(tick.as_nanos() as u64, Relaxed);
+        session.start_ns.store(monotonic_ns(), Relaxed);
+        session.arena_path.set(arena_path.bytes());
+        session.library_path.set(library_path.bytes());
+        session.library_inode.store(library_inode, Relaxed);
+        arena.hold_lock();
+        Ok(arena)
+    }
+
+    fn hold_lock(&self) {
+        let lock = self.session().recorder_lock.as_ptr().cast::<libc::pthread_mutex_t>().cast_mut();
+        let mut attributes = std::mem::MaybeUninit::uninit();
+        // SAFETY: the field is aligned, large enough, made of atomics, and mapped for good.
+        unsafe {
+            libc::pthread_mutexattr_init(attributes.as_mut_ptr());
+            libc::pthread_mutexattr_setpshared(
+                attributes.as_mut_ptr(),
+                libc::PTHREAD_PROCESS_SHARED,
+            );
+            libc::pthread_mutexattr_setrobust(attributes.as_mut_ptr(), libc::PTHREAD_MUTEX_ROBUST);
+            libc::pthread_mutex_init(lock, attributes.as_ptr());
+            libc::pthread_mutex_lock(lock);
+        }
+    }
+
+    /// Tells the runtime that no more answers will come, as this process's death would.
+    pub fn close(&self) {
+        self.session().recorder_lock[0].store(0, Relaxed);
+    }
+
+    /// The two entries that go at the end of the program's environment.
+    pub fn variables(&self) -> [Vec<u8>; 2] {
+        let (session, preload) =
+            (self.session(), std::env::var_os("LD_PRELOAD").unwrap_or_default());
+        let library: Vec<_> = session.library_path.bytes().collect();
+        let arena: Vec<_> = session.arena_path.bytes().collect();
+        [
+            [PRELOAD_VARIABLE, preload.as_bytes(), b":", &library].concat(),
+            [SESSION_VARIABLE, &arena].concat(),
+        ]
+    }
+
+    pub fn session(&self) -> &Session {
+        // SAFETY: the mapping is longer than a `Session`, for which any bytes are valid.
+        unsafe { &*self.map.as_ptr().cast() }
+    }
+
+    /// The items of the block at `offset`, if it lies in the used part of the arena.
+    pub fn slice<T: Plain>(&self, offset: u64, len: usize) -> Option<&[T]> {
+        let end = offset.checked_add((len * size_of::<T>()) as u64)?;
+        let used = self.session().next_free.load(Relaxed).min(self.map.len() as u64);
+        (offset >= size_of::<Session>() as u64 && offset.is_multiple_of(PAGE as u64) && end <= used)
+            // SAFETY: the range is aligned and inside the mapping, and any bytes are a valid `T`.
+            .then(|| unsafe {
+                std::slice::from_raw_parts(self.map.as_ptr().add(offset as usize).cast(), len)
+            })
+    }
+
+    pub fn get<T: Plain>(&self, offset: u64) -> Option<&T> {
+        self.slice(offset, 1)?.first()
+    }
+
+    /// Empties a list, and gives each block's offset and kind, oldest first.
+    pub fn drain(&self, list: &List) -> Vec<(u64, u32)> {
+        let (mut blocks, mut offset) = (Vec::new(), list.take());
+        // Clearing each link on the way means that not even a damaged list can loop.
+        while let Some(link) = self.get::<Link>(offset) {
+            blocks.push((offset, link.kind.load(Relaxed)));
+            offset = link.next.swap(0, Relaxed);
+        }
+        blocks.reverse();
+        blocks
+    }
+
+    pub fn write<T: Plain + Copy>(&self, offset: u64, items: &[T]) -> io::Result<()> {
+        // SAFETY: the plan's types, the only ones that are `Copy`, have no padding.
+        let bytes =
+            unsafe { std::slice::from_raw_parts(items.as_ptr().cast(), size_of_val(items)) };
+        self.file.write_all_at(bytes, offset)
+    }
+
+    /// Gives a block's memory back. No process may use it any more.
+    pub fn free(&self, offset: u64, len: usize) {
+        let _ = rustix::fs::fallocate(
+            &self.file,
+            FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE,
+            offset,
+            len as u64,
+        );
+    }
+
+    pub fn elapsed_ms(&self) -> u64 {
+        monotonic_ns().saturating_sub(self.session().start_ns.load(Relaxed)) / 1_000_000
+    }
+}

@@ -1,0 +1,243 @@
+//! Every file that the program has loaded, each analysed and planned once for the whole recording.
+
+use super::arena::Arena;
+use super::names;
+use super::selection::Selector;
+use crate::Options;
+use costscope_binary::{
+    self as binary, DebugFile, Elf, Functions, HiddenAllocator, Hooks, Plan, Reason, Role, Sources,
+    StubRange,
+};
+use costscope_model::CentreKind;
+use costscope_wire::Plain;
+use costscope_wire::plan::{Array, Header, KEY_STEP};
+use std::cell::LazyCell;
+use std::fs::{File, Metadata};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+/// Tells files apart, and a file from what it was before a rebuild.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Identity([u64; 3], [i64; 2]);
+
+impl Identity {
+    pub fn of(metadata: &Metadata) -> Self {
+        Self(
+            [metadata.dev(), metadata.ino(), metadata.len()],
+            [metadata.mtime(), metadata.mtime_nsec()],
+        )
+    }
+}
+
+/// A file as the server has opened it.
+pub struct Opened {
+    /// The name that the program knows it by.
+    pub name: String,
+    pub path: PathBuf,
+    pub file: File,
+    pub identity: Identity,
+}
+
+pub struct Module {
+    pub opened: Opened,
+    pub build_id: Vec<u8>,
+    pub role: Role,
+    pub functions: Functions,
+    pub first_key: u32,
+    /// In order of index.
+    pub counted: Vec<usize>,
+    pub left_alone: Vec<(usize, Reason)>,
+    pub allocation_shims: Vec<usize>,
+    pub stub_ranges: Vec<StubRange>,
+}
+
+impl Opened {
+    pub fn is_unchanged(&self) -> bool {
+        self.file.metadata().is_ok_and(|metadata| Identity::of(&metadata) == self.identity)
+    }
+
+    pub fn sources(&self, debug_directories: &[PathBuf]) -> Option<Sources> {
+        let data = binary::map(&self.file).ok()?;
+        let elf = Elf::parse(&data).ok()?;
+        let separate =
+            (!elf.has_dwarf()).then(|| DebugFile::find(&elf, &self.path, debug_directories));
+        let holder = separate.unwrap_or(Some(DebugFile { path: self.path.clone(), data }))?;
+        Sources::open(holder, &self.path, debug_directories)
+    }
+}
+
+#[derive(Default)]
+struct Contents {
+    modules: Vec<Arc<Module>>,
+    /// All notes so far, and how many of them have been taken.
+    notes: Vec<String>,
+    notes_taken: usize,
+    /// Processes that were about to run a program with the runtime in it.
+    executing: Vec<u32>,
+}
+
+pub struct Catalogue<'a> {
+    arena: &'a Arena,
+    pub debug_directories: &'a [PathBuf],
+    pub selector: Selector<'a>,
+    contents: Mutex<Contents>,
+}
+
+impl<'a> Catalogue<'a> {
+    pub fn new(options: &'a Options, arena: &'a Arena) -> Self {
+        let selector = Selector::new(&options.selection);
+        Self {
+            arena,
+            debug_directories: &options.debug_directories,
+            selector,
+            contents: Mutex::default(),
+        }
+    }
+
+    fn contents(&self) -> MutexGuard<'_, Contents> {
+        self.contents.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Adds the modules that `known` lacks. A module's position is its file number.
+    pub fn refresh(&self, known: &mut Vec<Arc<Module>>) {
+        known.extend_from_slice(&self.contents().modules[known.len()..]);
+    }
+
+    /// Adds a note to the recording, unless it is there already.
+    pub fn note(&self, note: String) {
+        const MOST_NOTES: usize = 40;
+        let notes = &mut self.contents().notes;
+        let note = if notes.len() < MOST_NOTES {
+            note
+        } else {
+            "There were more notes than these.".into()
+        };
+        if !notes.contains(&note) {
+            notes.push(note);
+        }
+    }
+
+    pub fn take_notes(&self) -> Vec<String> {
+        let contents = &mut *self.contents();
+        contents.notes[std::mem::replace(&mut contents.notes_taken, contents.notes.len())..]
+            .to_vec()
+    }
+
+    pub fn expect_process(&self, pid: u32) {
+        self.contents().executing.push(pid);
+    }
+
+    pub fn expects_processes(&self) -> bool {
+        !self.contents().executing.is_empty()
+    }
+
+    pub fn take_expected_processes(&self) -> Vec<u32> {
+        std::mem::take(&mut self.contents().executing)
+    }
+
+    /// Plans a file, and returns the plan's offset in the arena. Only one thread may call this.
+    pub fn add(&self, opened: Opened) -> io::Result<u64> {
+        let data = binary::map(&opened.file)?;
+        let elf = Elf::parse(&data).map_err(io::Error::other)?;
+        let debug_file = DebugFile::find(&elf, &opened.path, self.debug_directories);
+        let debug = debug_file.as_ref().and_then(|file| Elf::parse(&file.data).ok());
+        let mut functions = Functions::read(&elf, debug.as_ref());
+        let role = Role::of(&elf);
+        let hooks = Hooks::find(&elf, &functions, role);
+        let wanted = {
+            let sources = LazyCell::new(|| opened.sources(self.debug_directories));
+            let centre = |index: usize| {
+                names::centre(
+                    CentreKind::Function,
+                    &functions.all[index],
+                    &opened.name,
+                    sources.as_ref(),
+                )
+            };
+            self.selector.wanted(
+                &functions,
+                role,
+                [&opened.name, &opened.path.to_string_lossy()],
+                centre,
+            )
+        };
+
+        let (file, first_key) = self.next_numbers(functions.all.len())?;
+        let mut plan = Plan::new(&elf, &mut functions, &wanted, &hooks, first_key);
+        plan.header.file = file;
+        let offset = self.store(&plan)?;
+        self.note_gaps(&opened.name, &functions, &hooks, &plan);
+        let Plan { counted, left_alone, stub_ranges, .. } = plan;
+        let (build_id, allocation_shims) = (elf.build_id().to_vec(), hooks.allocation_shims);
+        let module = Module {
+            opened,
+            build_id,
+            role,
+            functions,
+            first_key,
+            counted,
+            left_alone,
+            allocation_shims,
+            stub_ranges,
+        };
+        self.contents().modules.push(Arc::new(module));
+        Ok(offset)
+    }
+
+    /// The next file number, and the first of enough keys for its functions.
+    fn next_numbers(&self, functions: usize) -> io::Result<(u32, u32)> {
+        let modules = &self.contents().modules;
+        let first_key = modules
+            .last()
+            .map_or(KEY_STEP, |last| last.first_key + last.functions.all.len() as u32 * KEY_STEP);
+        if first_key as usize + functions * KEY_STEP as usize > i32::MAX as usize {
+            return Err(io::Error::other(
+                "the recording has reached its limit of 268 million functions",
+            ));
+        }
+        Ok((modules.len() as u32, first_key))
+    }
+
+    fn store(&self, plan: &Plan) -> io::Result<u64> {
+        fn place<T: Plain>(items: &[T], len: &mut u64) -> Array {
+            let offset = len.next_multiple_of(16);
+            *len = offset + size_of_val(items) as u64;
+            Array { offset: offset as u32, len: items.len() as u32 }
+        }
+        let mut len = size_of::<Header>() as u64;
+        let header = Header {
+            functions: place(&plan.functions, &mut len),
+            edits: place(&plan.edits, &mut len),
+            stubs: place(&plan.stubs, &mut len),
+            fixups: place(&plan.fixups, &mut len),
+            len,
+            ..plan.header
+        };
+        let offset = self.arena.session().take(len as usize).ok_or(io::ErrorKind::OutOfMemory)?;
+        let at = |array: Array| offset + u64::from(array.offset);
+        self.arena.write(offset, &[header])?;
+        self.arena.write(at(header.functions), &plan.functions)?;
+        self.arena.write(at(header.edits), &plan.edits)?;
+        self.arena.write(at(header.stubs), &plan.stubs)?;
+        self.arena.write(at(header.fixups), &plan.fixups)?;
+        Ok(offset)
+    }
+
+    fn note_gaps(&self, name: &str, functions: &Functions, hooks: &Hooks, plan: &Plan) {
+        match hooks.hidden_allocator {
+            Some(HiddenAllocator::Stripped(allocator)) => self.note(format!(
+                "Allocation in {name} is not seen: it has {allocator} linked in, and no symbols for it. Profile a build that is not stripped."
+            )),
+            Some(HiddenAllocator::RustGlobal) => self.note(format!(
+                "{name} has a global allocator of its own. Allocation is not seen wherever the compiler inlined it, so bytes are a lower bound."
+            )),
+            None => {}
+        }
+        for &(index, reason) in &plan.unhooked {
+            let symbol = functions.all[index].symbol();
+            self.note(format!("Calls of {symbol} in {name} are not seen ({reason}), so the profile may lack allocation, threads or processes."));
+        }
+    }
+}

@@ -1,0 +1,253 @@
+//! The ids of centres and stacks across all threads, and what has changed since the last checkpoint.
+
+use crate::linux::catalogue::{Catalogue, Module};
+use costscope_model::{
+    BinaryId, Call, CallId, CentreId, CodeAddress, Counts, Process, ProcessId, Thread, ThreadId,
+    Tick, TickSite, Update,
+};
+use costscope_wire::plan::KEY_STEP;
+use costscope_wire::{IN_NO_FILE, IN_RUNTIME, IN_STUBS};
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+
+/// A cost centre that has no name yet.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Centre {
+    Main,
+    /// By its index in the file.
+    Function(BinaryId, usize),
+    /// Code in a file that belongs to no known function.
+    Unnamed(BinaryId),
+    /// Code in no file, as a JIT makes.
+    Generated,
+    /// CPU time that no tick reported: a thread's last moments, or time with ticks held back.
+    Unsampled,
+    Overhead,
+}
+
+pub struct Checkpoint {
+    /// Complete but for its binaries, centres and notes.
+    pub update: Update,
+    pub centres: Vec<Centre>,
+}
+
+struct CentreRow {
+    centre: Centre,
+    is_allocation_shim: bool,
+    entries: u64,
+}
+
+pub struct Ledger<'a> {
+    catalogue: &'a Catalogue<'a>,
+    modules: Vec<Arc<Module>>,
+    centres: Vec<CentreRow>,
+    centre_ids: FxHashMap<Centre, CentreId>,
+    calls: Vec<Call>,
+    call_ids: FxHashMap<Call, CallId>,
+    processes: u32,
+    threads: u32,
+    tick_ns: u64,
+    /// Unsampled time too short for a tick, carried on so that many short threads add up.
+    unsampled_ns: u64,
+    pending: Update,
+    pending_centres: Vec<Centre>,
+    pending_counts: FxHashMap<(ThreadId, CallId), Counts>,
+}
+
+impl<'a> Ledger<'a> {
+    pub fn new(catalogue: &'a Catalogue, tick_ns: u64) -> Self {
+        Self {
+            catalogue,
+            modules: Vec::new(),
+            centres: vec![CentreRow {
+                centre: Centre::Main,
+                is_allocation_shim: false,
+                entries: 0,
+            }],
+            centre_ids: FxHashMap::default(),
+            calls: vec![Call { parent: CallId::ROOT, centre: CentreId::MAIN }],
+            call_ids: FxHashMap::default(),
+            processes: 0,
+            threads: 0,
+            tick_ns,
+            unsampled_ns: 0,
+            pending: Update::default(),
+            pending_centres: Vec::new(),
+            pending_counts: FxHashMap::default(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.processes == 0
+    }
+
+    pub fn has_entries(&self) -> bool {
+        self.centres.iter().any(|row| row.entries > 0)
+    }
+
+    pub fn add_process(&mut self, process: Process) -> ProcessId {
+        self.pending.processes.push(process);
+        self.processes += 1;
+        ProcessId(self.processes - 1)
+    }
+
+    pub fn add_thread(&mut self, thread: Thread) -> ThreadId {
+        self.pending.threads.push(thread);
+        self.threads += 1;
+        ThreadId(self.threads - 1)
+    }
+
+    pub fn rename(&mut self, thread: ThreadId, name: String) {
+        self.pending.renamed.push((thread, name));
+    }
+
+    fn module(&mut self, binary: BinaryId) -> Option<&Module> {
+        if binary.index() >= self.modules.len() {
+            self.catalogue.refresh(&mut self.modules);
+        }
+        self.modules.get(binary.index()).map(|module| &**module)
+    }
+
+    fn call(&mut self, parent: CallId, centre: Centre) -> CallId {
+        let centre = *self.centre_ids.entry(centre).or_insert_with(|| {
+            let is_allocation_shim = matches!(centre, Centre::Function(binary, index) if self.modules[binary.index()].allocation_shims.contains(&index));
+            self.centres.push(CentreRow { centre, is_allocation_shim, entries: 0 });
+            self.pending_centres.push(centre);
+            CentreId(self.centres.len() as u32 - 1)
+        });
+        let call = Call { parent, centre };
+        *self.call_ids.entry(call).or_insert_with(|| {
+            self.calls.push(call);
+            self.pending.calls.push(call);
+            CallId(self.calls.len() as u32 - 1)
+        })
+    }
+
+    /// The call of the function with this key, if there is such a function.
+    pub fn function_call(&mut self, parent: CallId, key: u32) -> Option<CallId> {
+        let find = |modules: &[Arc<Module>]| {
+            let file = modules.partition_point(|module| module.first_key <= key).checked_sub(1)?;
+            let index = ((key - modules[file].first_key) / KEY_STEP) as usize;
+            (index < modules[file].functions.all.len())
+                .then_some(Centre::Function(BinaryId(file as u32), index))
+        };
+        let centre = find(&self.modules).or_else(|| {
+            self.catalogue.refresh(&mut self.modules);
+            find(&self.modules)
+        })?;
+        Some(self.call(parent, centre))
+    }
+
+    fn centre_of(&mut self, call: CallId) -> &mut CentreRow {
+        &mut self.centres[self.calls[call.index()].centre.index()]
+    }
+
+    pub fn count(&mut self, thread: ThreadId, call: CallId, counts: Counts) {
+        let row = self.centre_of(call);
+        row.entries = row.entries.saturating_add(counts.entries);
+        let mut payer = call;
+        while self.centre_of(payer).is_allocation_shim {
+            payer = self.calls[payer.index()].parent;
+        }
+        for (call, counts) in [
+            (call, Counts { entries: counts.entries, ..Counts::default() }),
+            (payer, Counts { entries: 0, ..counts }),
+        ] {
+            if counts != Counts::default() {
+                *self.pending_counts.entry((thread, call)).or_default() += counts;
+            }
+        }
+    }
+
+    /// The centre whose code a tick was in and, if that is in a file, the address there.
+    /// No centre means a PLT, whose few cycles belong to the call.
+    fn locate(&mut self, file: u32, address: u64) -> (Option<Centre>, Option<CodeAddress>) {
+        let binary = BinaryId(file & !IN_STUBS);
+        let module =
+            if matches!(file, IN_RUNTIME | IN_NO_FILE) { None } else { self.module(binary) };
+        let Some(Module { functions, stub_ranges, .. }) = module else {
+            return (
+                Some(if file == IN_RUNTIME { Centre::Overhead } else { Centre::Generated }),
+                None,
+            );
+        };
+        let address = if file & IN_STUBS == 0 {
+            address
+        } else {
+            // The instructions that were moved into a stub are still the function's own.
+            match stub_ranges
+                .get(stub_ranges.partition_point(|stub| u64::from(stub.end) <= address))
+            {
+                Some(stub) if address >= stub.displaced.into() => {
+                    functions.all[stub.function].start
+                }
+                _ => return (Some(Centre::Overhead), None),
+            }
+        };
+        let centre = match functions.containing(address) {
+            Some(index) => Some(Centre::Function(binary, functions.whole(index))),
+            None => (!functions.is_in_plt(address)).then_some(Centre::Unnamed(binary)),
+        };
+        (centre, Some(CodeAddress { binary, address }))
+    }
+
+    /// Adds ticks that came while `call` was current. Those in other code go to a leaf under it.
+    pub fn tick(
+        &mut self,
+        thread: ThreadId,
+        call: CallId,
+        (file, address): (u32, u64),
+        time_ms: u64,
+        count: u64,
+    ) {
+        let (centre, code) = self.locate(file, address);
+        let call = match centre {
+            Some(Centre::Overhead) => self.call(CallId::ROOT, Centre::Overhead),
+            Some(centre) if centre != self.centre_of(call).centre => self.call(call, centre),
+            _ => call,
+        };
+        self.pending.ticks.push(Tick { site: TickSite { thread, call, code }, time_ms, count });
+    }
+
+    /// Accounts for the part of a thread's CPU time that its `ticks` do not cover.
+    pub fn settle_time(&mut self, thread: ThreadId, cpu_ns: u64, ticks: u64, time_ms: u64) {
+        self.unsampled_ns = self
+            .unsampled_ns
+            .saturating_add(cpu_ns.saturating_sub(ticks.saturating_mul(self.tick_ns)));
+        if let Some(count @ 1..) = self.unsampled_ns.checked_div(self.tick_ns) {
+            self.unsampled_ns %= self.tick_ns;
+            let call = self.call(CallId::ROOT, Centre::Unsampled);
+            self.pending.ticks.push(Tick {
+                site: TickSite { thread, call, code: None },
+                time_ms,
+                count,
+            });
+        }
+    }
+
+    /// The entries of each centre so far, in order of id.
+    pub fn entries(&self) -> impl Iterator<Item = u64> {
+        self.centres.iter().map(|row| row.entries)
+    }
+
+    /// Marks a function as throttled, and returns its key.
+    pub fn throttle(&mut self, centre: CentreId) -> Option<u32> {
+        let Centre::Function(binary, index) = self.centres[centre.index()].centre else {
+            return None;
+        };
+        self.pending.throttled.push(centre);
+        Some(self.modules[binary.index()].first_key + index as u32 * KEY_STEP)
+    }
+
+    pub fn take(&mut self, elapsed_ms: u64) -> Checkpoint {
+        let mut update = Update { elapsed_ms, ..std::mem::take(&mut self.pending) };
+        update.counts = self
+            .pending_counts
+            .drain()
+            .map(|((thread, call), counts)| (thread, call, counts))
+            .collect();
+        update.counts.sort_unstable_by_key(|&(thread, call, _)| (thread, call));
+        update.ticks.sort_unstable();
+        Checkpoint { update, centres: std::mem::take(&mut self.pending_centres) }
+    }
+}

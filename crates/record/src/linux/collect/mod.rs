@@ -1,0 +1,283 @@
+//! Reading what the runtime has counted, while the program runs and after it has gone.
+
+mod ledger;
+mod thread;
+mod throttle;
+
+pub use ledger::{Centre, Checkpoint};
+
+use super::arena::Arena;
+use super::catalogue::Catalogue;
+use costscope_model::{Exit, Process, ProcessId};
+use costscope_wire::{self as wire, BlockKind, PAGE, Trouble};
+use ledger::Ledger;
+use rustc_hash::{FxHashMap, FxHashSet};
+use rustix::process::{Pid, test_kill_process};
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::time::{Duration, Instant};
+use thread::Thread;
+use throttle::Throttle;
+
+/// Well within the time that a thread takes to fill its ring of ticks.
+const LONGEST_PAUSE: Duration = Duration::from_millis(50);
+/// How long the blocks of the dead are kept, for children that have yet to read or refer to them.
+const GRACE: Duration = Duration::from_millis(500);
+
+const TROUBLES: [(Trouble, &str); 6] = [
+    (
+        Trouble::OutOfMemory,
+        "The profiler could not map memory inside the program, so some counts are lower bounds. Raise `ulimit -v` or vm.max_map_count.",
+    ),
+    (Trouble::NoTimer, "Some threads got no timer, so their time is UNSAMPLED. Raise `ulimit -i`."),
+    (
+        Trouble::Fibers,
+        "The program runs code on stacks of its own (fibers or coroutines). Entries and bytes are exact, but their place in the tree is an estimate.",
+    ),
+    (
+        Trouble::PatchRefused,
+        "Some code could not be patched, so its calls are not counted. It differs from its file, or the system forbids writing to code.",
+    ),
+    (
+        Trouble::TooManyStacks,
+        "A thread reached the limit of 16 million stacks. Its later ones hang directly under its root.",
+    ),
+    (
+        Trouble::ChildOutOfReach,
+        "Some child programs are not in the profile: they were started under another user, root directory or PID namespace.",
+    ),
+];
+
+/// A process image.
+struct Image {
+    id: ProcessId,
+    /// 0 if unknown. Such an image counts as running until the end.
+    pid: u32,
+    command: Vec<String>,
+    ended: bool,
+}
+
+pub struct Collector<'a> {
+    arena: &'a Arena,
+    catalogue: &'a Catalogue<'a>,
+    ledger: Ledger<'a>,
+    /// Both by their offsets in the arena.
+    images: FxHashMap<u64, Image>,
+    threads: BTreeMap<u64, Thread<'a>>,
+    /// The offset of each process's latest image.
+    latest: FxHashMap<u32, u64>,
+    /// Processes that have been promised the runtime and have not announced themselves yet.
+    expected: FxHashSet<u32>,
+    forks_seen: u32,
+    /// The offsets of ended images and threads, oldest first.
+    dead: VecDeque<(Instant, u64)>,
+    throttle: Option<Throttle>,
+    next_checkpoint: Instant,
+}
+
+fn is_gone(pid: u32) -> bool {
+    Pid::from_raw(pid as i32 & i32::MAX)
+        .is_some_and(|pid| test_kill_process(pid) == Err(rustix::io::Errno::SRCH))
+}
+
+fn is_running(pid: u32) -> bool {
+    let status = std::fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
+    status
+        .rsplit(|&byte| byte == b')')
+        .next()
+        .is_some_and(|rest| !matches!(rest, [] | [b' ', b'Z' | b'X', ..]))
+}
+
+impl<'a> Collector<'a> {
+    pub fn new(arena: &'a Arena, catalogue: &'a Catalogue, light: bool) -> Self {
+        const FIRST_CHECKPOINT: Duration = Duration::from_millis(200);
+        Self {
+            arena,
+            catalogue,
+            ledger: Ledger::new(catalogue, arena.session().tick_ns.load(Relaxed)),
+            images: FxHashMap::default(),
+            threads: BTreeMap::new(),
+            latest: FxHashMap::default(),
+            expected: FxHashSet::default(),
+            forks_seen: 0,
+            dead: VecDeque::new(),
+            throttle: light.then(Throttle::new),
+            next_checkpoint: Instant::now() + FIRST_CHECKPOINT,
+        }
+    }
+
+    /// How long to wait before the next poll.
+    pub fn pause(&self) -> Duration {
+        self.throttle.as_ref().map_or(LONGEST_PAUSE, |throttle| throttle.pause().min(LONGEST_PAUSE))
+    }
+
+    /// Catches up with the program, and returns a checkpoint if one is due.
+    pub fn poll(&mut self) -> Option<Checkpoint> {
+        const CHECKPOINTS: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(3));
+        let started = Instant::now();
+        self.expected.extend(self.catalogue.take_expected_processes());
+        self.expected.retain(|&pid| !is_gone(pid));
+        // Whoever is gone by now has announced all of its threads.
+        let gone: Vec<_> = self
+            .latest
+            .iter()
+            .filter(|&(&pid, _)| is_gone(pid))
+            .map(|(_, &offset)| offset)
+            .collect();
+        self.take_announcements();
+        gone.into_iter().for_each(|offset| self.end_image(offset));
+
+        let is_due = started >= self.next_checkpoint;
+        let throttling = self.throttle.as_ref().is_some_and(|throttle| throttle.pause().is_zero());
+        self.read_threads(is_due || throttling, false);
+        if let Some(throttle) = self.throttle.as_mut().filter(|_| throttling) {
+            throttle.review(&mut self.ledger, self.arena.session(), started);
+        }
+        self.free_the_dead();
+        is_due.then(|| {
+            let checkpoint = self.checkpoint();
+            self.next_checkpoint =
+                Instant::now() + (50 * started.elapsed()).clamp(CHECKPOINTS.0, CHECKPOINTS.1);
+            checkpoint
+        })
+    }
+
+    fn take_announcements(&mut self) {
+        for (offset, kind) in self.arena.drain(&self.arena.session().announced) {
+            if kind == BlockKind::Process as u32 {
+                self.add_image(offset);
+            } else {
+                self.add_thread(offset);
+            }
+        }
+    }
+
+    fn add_image(&mut self, offset: u64) -> Option<()> {
+        let shared: &wire::Process = self.arena.get(offset)?;
+        let (pid, forked_from) = (shared.pid.load(Relaxed), shared.forked_from.load(Relaxed));
+        let command: Vec<String> = if forked_from == 0 {
+            let text =
+                String::from_utf8_lossy(&shared.command.bytes().collect::<Vec<_>>()).into_owned();
+            self.expected.remove(&pid);
+            text.split_terminator('\0').map(String::from).collect()
+        } else {
+            self.forks_seen = self.forks_seen.wrapping_add(1);
+            self.images.get(&forked_from).map(|parent| parent.command.clone()).unwrap_or_default()
+        };
+        let id = self.ledger.add_process(Process {
+            pid,
+            parent_pid: shared.parent_pid.load(Relaxed),
+            command: command.clone(),
+        });
+        self.images.insert(offset, Image { id, pid, command, ended: false });
+        if pid != 0 {
+            self.latest
+                .get(&pid)
+                .copied()
+                .into_iter()
+                .for_each(|replaced| self.end_image(replaced));
+            self.latest.insert(pid, offset);
+        }
+        Some(())
+    }
+
+    fn add_thread(&mut self, offset: u64) -> Option<()> {
+        let shared: &wire::Thread = self.arena.get(offset)?;
+        let image = shared.process.load(Relaxed);
+        let process = self.images.get(&image)?.id;
+        let starter = self.threads.get_mut(&shared.origin_thread.load(Relaxed));
+        let origin = starter.and_then(|starter| {
+            starter.origin_for(shared.origin_node.load(Relaxed), &mut self.ledger)
+        });
+        self.threads.insert(
+            offset,
+            Thread::new(self.arena, shared, image, process, origin, &mut self.ledger),
+        );
+        Some(())
+    }
+
+    fn end_image(&mut self, offset: u64) {
+        if let Some(image) = self.images.get_mut(&offset).filter(|image| !image.ended) {
+            image.ended = true;
+            self.latest.remove(&image.pid);
+            self.dead.push_back((Instant::now(), offset));
+        }
+    }
+
+    fn read_threads(&mut self, with_counts: bool, all_end: bool) {
+        let now_ms = self.arena.elapsed_ms();
+        for (&offset, thread) in self.threads.iter_mut().filter(|(_, thread)| !thread.ended) {
+            let ends = all_end
+                || thread.shared.retired.load(Acquire) != 0
+                || self.images.get(&thread.image).is_none_or(|image| image.ended);
+            thread.read_ticks(&mut self.ledger, now_ms);
+            if with_counts || ends {
+                thread.read_counts(&mut self.ledger);
+            }
+            if ends {
+                thread.end(&mut self.ledger, now_ms);
+                self.dead.push_back((Instant::now(), offset));
+            }
+        }
+    }
+
+    fn free_the_dead(&mut self) {
+        while let Some(&(_, offset)) =
+            self.dead.front().filter(|(since, _)| since.elapsed() > GRACE)
+        {
+            self.dead.pop_front();
+            if let Some(thread) = self.threads.remove(&offset) {
+                thread.free(offset);
+            } else if self.images.remove(&offset).is_some() {
+                self.arena.free(offset, PAGE);
+            }
+        }
+    }
+
+    /// How many processes still run, some time `after` the program itself has ended.
+    pub fn processes_left(&self, after: Duration) -> usize {
+        // A fork that failed is never announced.
+        const LONGEST_FORK: Duration = Duration::from_millis(500);
+        let forking = self.arena.session().forks_begun.load(Relaxed) > self.forks_seen
+            && after < LONGEST_FORK;
+        let pids: FxHashSet<_> = self.latest.keys().chain(&self.expected).collect();
+        let running = pids.into_iter().filter(|&&pid| is_running(pid)).count();
+        // Whatever a process did just before it went is in these lists by now.
+        let news = !self.arena.session().announced.is_empty() || self.catalogue.expects_processes();
+        running.max(usize::from(forking || news))
+    }
+
+    fn checkpoint(&mut self) -> Checkpoint {
+        for (_, note) in
+            TROUBLES.into_iter().filter(|&(trouble, _)| self.arena.session().has(trouble))
+        {
+            self.catalogue.note(note.into());
+        }
+        self.ledger.take(self.arena.elapsed_ms())
+    }
+
+    /// The last checkpoint. `left` processes are still running.
+    pub fn finish(mut self, exit: Exit, left: usize) -> Checkpoint {
+        self.take_announcements();
+        self.read_threads(true, true);
+        let note = |note: &str| self.catalogue.note(note.into());
+        if left > 0 {
+            note(
+                "Some processes were still running when the recording ended, so their counts stop there. To wait longer, use --linger SECS.",
+            );
+        }
+        if self.ledger.is_empty() {
+            note(
+                "The profile is empty: the program ended before the profiler was loaded, or its loader ignores LD_PRELOAD.",
+            );
+        } else if self.catalogue.selector.picks_exported_only() && !self.ledger.has_entries() {
+            note(
+                "No exported function ran. An executable exports its functions only if it is linked with -rdynamic.",
+            );
+        }
+        self.catalogue.selector.unused_patterns().for_each(|text| note(&text));
+        let mut checkpoint = self.checkpoint();
+        checkpoint.update.exit = Some(exit);
+        checkpoint
+    }
+}

@@ -1,0 +1,124 @@
+//! The recording's file. Nothing that goes wrong here stops the program.
+
+use crate::Error;
+use costscope_formats::recording;
+use costscope_model::{Profile, Run, Update};
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+/// Checkpoints repeat the stacks that stay busy. Once they outweigh the profile by this much, a file
+/// with one checkpoint takes their place, so that its size follows the stacks and not the hours.
+const LEAST_WASTE: u64 = 16 << 20;
+const RETRY_AFTER: Duration = Duration::from_secs(10);
+
+pub struct Output<'a> {
+    /// As the user gave it.
+    path: PathBuf,
+    file: File,
+    len: u64,
+    rewrite_at: u64,
+    /// When writing last failed, if the file is behind.
+    failed: Option<Instant>,
+    tell: &'a (dyn Fn(&str) + Sync),
+}
+
+impl<'a> Output<'a> {
+    pub fn create(
+        path: PathBuf,
+        program: &Path,
+        run: &Run,
+        tell: &'a (dyn Fn(&str) + Sync),
+    ) -> Result<Self, Error> {
+        let identity =
+            |path: &Path| path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
+        let created = if identity(&path) == identity(program) {
+            Err(io::Error::other("it is the program itself"))
+        } else {
+            File::create(&path)
+        };
+        let file = created.map_err(|source| Error::Output { path: path.clone(), source })?;
+        let mut output = Self { path, file, len: 0, rewrite_at: LEAST_WASTE, failed: None, tell };
+        output.append(recording::encode_start(run));
+        Ok(output)
+    }
+
+    fn append(&mut self, bytes: io::Result<Vec<u8>>) {
+        match bytes.and_then(|bytes| self.file.write_all(&bytes).map(|()| bytes.len())) {
+            Ok(len) => self.len += len as u64,
+            Err(error) => {
+                let _ = self.file.set_len(self.len);
+                self.failed = Some(Instant::now());
+                (self.tell)(&format!(
+                    "Cannot write {}: {error}. The program goes on, and so does recording; free some disk space to keep all of it.",
+                    self.path.display()
+                ));
+            }
+        }
+    }
+
+    /// Adds a checkpoint to both the profile and the file.
+    pub fn add(&mut self, profile: &mut Profile, mut update: Update) {
+        update.bucket_ms = profile.ticks.bucket_ms();
+        if self.failed.is_none() {
+            self.append(recording::encode_update(&update));
+        }
+        if let Err(error) = profile.apply(update) {
+            (self.tell)(&format!("A checkpoint was dropped: {error}."));
+        }
+        let is_due =
+            self.failed.map_or(self.len > self.rewrite_at, |failed| failed.elapsed() > RETRY_AFTER);
+        if is_due && profile.exit.is_none() {
+            if self.rewrite(profile).is_err() {
+                self.failed = self.failed.map(|_| Instant::now());
+            }
+            self.rewrite_at = 2 * self.len + LEAST_WASTE;
+        }
+    }
+
+    /// Replaces the file in one step, so that a reader or a crash finds either the old or the new.
+    fn rewrite(&mut self, profile: &Profile) -> io::Result<()> {
+        let (path, metadata) = (self.path.canonicalize()?, self.file.metadata()?);
+        let directory =
+            path.parent().filter(|_| metadata.is_file()).ok_or(io::ErrorKind::Unsupported)?;
+        let new = write_whole(profile, directory)?;
+        new.as_file().set_permissions(metadata.permissions())?;
+        self.file = new.persist(&path)?;
+        (self.len, self.failed) = (self.file.metadata()?.len(), None);
+        Ok(())
+    }
+
+    /// Returns where the whole recording is: elsewhere, if the chosen disk is still full.
+    pub fn finish(mut self, profile: &Profile) -> Option<PathBuf> {
+        // The program may have cleaned its folder.
+        let removed =
+            self.file.metadata().is_ok_and(|metadata| metadata.nlink() == 0) && !self.path.exists();
+        if removed && File::create(&self.path).is_err() {
+            self.failed = Some(Instant::now());
+        }
+        if self.failed.is_none() && !removed || self.rewrite(profile).is_ok() {
+            return Some(self.path);
+        }
+        let elsewhere = write_whole(profile, &std::env::temp_dir())
+            .ok()
+            .and_then(|file| file.keep().ok())
+            .map(|(_, path)| path);
+        let saved = elsewhere.as_ref().map_or(String::new(), |path| {
+            format!(" The whole recording is in {}.", path.display())
+        });
+        (self.tell)(&format!("{} is partial, since writing failed.{saved}", self.path.display()));
+        elsewhere
+    }
+}
+
+fn write_whole(profile: &Profile, directory: &Path) -> io::Result<tempfile::NamedTempFile> {
+    let mut file = tempfile::Builder::new()
+        .prefix("costscope.")
+        .suffix(".costscope")
+        .tempfile_in(directory)?;
+    file.write_all(&recording::encode_start(&profile.run)?)?;
+    file.write_all(&recording::encode_update(&profile.as_update())?)?;
+    Ok(file)
+}

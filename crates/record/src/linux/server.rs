@@ -1,0 +1,173 @@
+//! Answering the runtime. The program waits meanwhile.
+
+use super::arena::Arena;
+use super::catalogue::{Catalogue, Identity, Opened};
+use super::program;
+use costscope_wire::{BlockKind, Request};
+use rustc_hash::FxHashMap;
+use rustix::thread::futex;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Write};
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+const VDSO: &str = "linux-vdso.so.1";
+
+/// Ends the service, even if its holder panics, so that the program never waits in vain.
+pub struct StopOnDrop<'a>(pub &'a Arena);
+
+impl Drop for StopOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.close();
+        let doorbell = &self.0.session().doorbell;
+        doorbell.fetch_add(1, Release);
+        let _ = futex::wake(doorbell, futex::Flags::empty(), 1);
+    }
+}
+
+pub fn serve(arena: &Arena, catalogue: &Catalogue) {
+    let _stop = StopOnDrop(arena);
+    let session = arena.session();
+    let mut server = Server { catalogue, plans: FxHashMap::default(), vdso: None };
+    loop {
+        let rung = session.doorbell.load(Acquire);
+        if !session.recorder_is_alive() {
+            return;
+        }
+        for (offset, kind) in arena.drain(&session.requests) {
+            let Some(request) = arena.get::<Request>(offset) else { continue };
+            let (pid, path) = (
+                request.pid.load(Relaxed),
+                PathBuf::from(OsString::from_vec(request.path.bytes().collect())),
+            );
+            let answer = if kind == BlockKind::ExecRequest as u32 {
+                server.can_follow(pid, &path).into()
+            } else {
+                server.plan(pid, &path, request.address.load(Relaxed))
+            };
+            request.answer.store(answer, Relaxed);
+            request.answered.store(1, Release);
+            let _ = futex::wake(&request.answered, futex::Flags::empty(), 1);
+        }
+        let _ = futex::wait(&session.doorbell, futex::Flags::empty(), rung, None);
+    }
+}
+
+struct Server<'a> {
+    catalogue: &'a Catalogue<'a>,
+    plans: FxHashMap<Identity, u64>,
+    vdso: Option<u64>,
+}
+
+impl Server<'_> {
+    fn can_follow(&self, pid: u32, path: &Path) -> bool {
+        let verdict = program::check(path, &|path| reach(pid, path));
+        match &verdict {
+            Ok(()) => self.catalogue.expect_process(pid),
+            Err(why) => self.catalogue.note(format!(
+                "{} and its children are not in the profile: {why}.",
+                path.display()
+            )),
+        }
+        verdict.is_ok()
+    }
+
+    /// The offset of a module's plan, or 0.
+    fn plan(&mut self, pid: u32, path: &Path, address: u64) -> u64 {
+        if path == Path::new(VDSO) {
+            return *self.vdso.get_or_insert_with(|| {
+                open_vdso().and_then(|vdso| self.catalogue.add(vdso)).unwrap_or(0)
+            });
+        }
+        let failed = |error: io::Error| {
+            let name = if path.as_os_str().is_empty() { Path::new("A program") } else { path };
+            self.catalogue.note(format!(
+                "{} has no cost centres, since it could not be read: {error}.",
+                name.display()
+            ));
+            0
+        };
+        open_module(pid, path, address).map_or_else(failed, |opened| {
+            *self
+                .plans
+                .entry(opened.identity)
+                .or_insert_with(|| self.catalogue.add(opened).unwrap_or_else(failed))
+        })
+    }
+}
+
+/// A process's path as it can be opened from here, even if the process is in a container.
+fn reach(pid: u32, path: &Path) -> PathBuf {
+    let process = PathBuf::from(format!("/proc/{pid}"));
+    let inside = match path.strip_prefix("/proc/self") {
+        Ok(own) => process.join(own),
+        Err(_) => path.strip_prefix("/").map_or_else(
+            |_| process.join("cwd").join(path),
+            |rest| process.join("root").join(rest),
+        ),
+    };
+    if inside.exists() { inside } else { path.to_owned() }
+}
+
+/// The range and name of each mapping of a process.
+fn mappings(process: &str) -> io::Result<Vec<(Range<u64>, PathBuf)>> {
+    let parse = |line: &[u8]| {
+        let mut fields = line.splitn(6, |&byte| byte == b' ');
+        let (start, end) = str::from_utf8(fields.next()?).ok()?.split_once('-')?;
+        let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
+        Some((range, OsString::from_vec(fields.nth(4)?.trim_ascii_start().to_vec()).into()))
+    };
+    Ok(std::fs::read(format!("/proc/{process}/maps"))?
+        .split(|&byte| byte == b'\n')
+        .filter_map(parse)
+        .collect())
+}
+
+fn open_module(pid: u32, path: &Path, address: u64) -> io::Result<Opened> {
+    let is_executable = path.as_os_str().is_empty();
+    let reachable = if is_executable {
+        // `exe` is the loader if that was run with the program as its argument, so it comes second.
+        let mapped =
+            mappings(&pid.to_string())?.into_iter().find(|(range, _)| range.contains(&address));
+        mapped
+            .map(|(_, path)| reach(pid, &path))
+            .filter(|path| path.is_file())
+            .unwrap_or(format!("/proc/{pid}/exe").into())
+    } else {
+        reach(pid, path)
+    };
+    if !reachable.metadata()?.is_file() {
+        return Err(io::ErrorKind::InvalidInput.into());
+    }
+    let file = File::open(reachable)?;
+    let real_path = std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
+    let name = if is_executable { &real_path } else { path }
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned();
+    Ok(Opened { name, path: real_path, identity: Identity::of(&file.metadata()?), file })
+}
+
+/// The kernel maps the same vDSO into every process, so a copy of ours will do.
+fn open_vdso() -> io::Result<Opened> {
+    let (range, _) = mappings("self")?
+        .into_iter()
+        .find(|(_, name)| name == Path::new("[vdso]"))
+        .ok_or(io::ErrorKind::NotFound)?;
+    let mut image = vec![0; (range.end - range.start) as usize];
+    File::open("/proc/self/mem")?.read_exact_at(&mut image, range.start)?;
+    let mut file = File::from(rustix::fs::memfd_create(VDSO, rustix::fs::MemfdFlags::CLOEXEC)?);
+    file.write_all(&image)?;
+    Ok(Opened {
+        name: VDSO.into(),
+        path: VDSO.into(),
+        identity: Identity::of(&file.metadata()?),
+        file,
+    })
+}

@@ -1,0 +1,117 @@
+//! Waiting for the program, and passing on the signals that were meant for it.
+//!
+//! A signal sent to the whole process group, as by Ctrl-C, reaches the program by itself. One sent to
+//! the recorder alone, as by `kill`, must be passed on. The two look alike, so a *witness* process
+//! idles in the group: what it gets too was sent to the group.
+
+#![allow(unsafe_code)]
+
+use super::launch::{fork, open_descriptors};
+use costscope_model::Exit;
+use libc::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int};
+use rustix::process::{Pid, WaitOptions, waitpid};
+use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+const PASSED_ON: [c_int; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
+
+pub struct Signals {
+    witness: UnixStream,
+}
+
+fn set_of(signals: &[c_int]) -> libc::sigset_t {
+    // SAFETY: a signal set is plain data, and all zeros is the empty one.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        for &signal in signals {
+            libc::sigaddset(&mut set, signal);
+        }
+        set
+    }
+}
+
+/// Takes one of these blocked signals, and gives it with its sender.
+fn take(signals: &[c_int], patience: Duration) -> Option<(c_int, i32)> {
+    let timeout = libc::timespec {
+        tv_sec: patience.as_secs() as i64,
+        tv_nsec: patience.subsec_nanos().into(),
+    };
+    // SAFETY: the arguments are valid, and the kernel fills in or clears the sender.
+    unsafe {
+        let mut information = std::mem::zeroed();
+        let signal = libc::sigtimedwait(&set_of(signals), &mut information, &timeout);
+        (signal > 0).then(|| (signal, information.si_pid()))
+    }
+}
+
+impl Signals {
+    /// Blocks the signals, here and in threads that start later.
+    pub fn take_over() -> io::Result<Self> {
+        let set = set_of(&[&PASSED_ON[..], &[SIGCHLD]].concat());
+        // SAFETY: the set is valid.
+        unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &set, std::ptr::null_mut()) };
+        let (witness, its_end) = UnixStream::pair()?;
+        witness.set_read_timeout(Some(Duration::from_secs(1)))?;
+        // Through a short-lived parent, so that the program is the recorder's only child.
+        let parent = fork(|| drop(fork(|| act_as_witness(&its_end))))?;
+        waitpid(Pid::from_raw(parent), WaitOptions::empty())?;
+        Ok(Self { witness })
+    }
+
+    fn was_sent_to_group(&self, signal: c_int) -> bool {
+        let mut answer = [0];
+        let asked = (&self.witness)
+            .write_all(&[signal as u8])
+            .and_then(|()| (&self.witness).read_exact(&mut answer));
+        let to_group = asked.is_ok() && answer == [1];
+        if to_group {
+            // `timeout` signals its child and then the group, so a second copy may be waiting here.
+            take(&[signal], Duration::ZERO);
+        }
+        to_group
+    }
+
+    pub fn wait_for(&self, pid: i32) -> Exit {
+        let awaited = [&PASSED_ON[..], &[SIGCHLD]].concat();
+        loop {
+            match waitpid(Pid::from_raw(pid), WaitOptions::NOHANG) {
+                Ok(None) => {}
+                Ok(Some((_, status))) => match status.terminating_signal() {
+                    Some(signal) => return Exit::Signal(signal as u8),
+                    None => return Exit::Code(status.exit_status().unwrap_or(1) as u8),
+                },
+                Err(_) => return Exit::Code(1),
+            }
+            if let Some((signal, sender)) = take(&awaited, Duration::from_secs(60))
+                && signal != SIGCHLD
+                && !self.was_sent_to_group(signal)
+                && sender != pid
+            {
+                // SAFETY: the child has not been reaped, so the id is still its own.
+                unsafe { libc::kill(pid, signal) };
+            }
+        }
+    }
+
+    /// Waits a moment for a request to stop.
+    pub fn is_interrupted(&self) -> bool {
+        take(&[SIGINT, SIGTERM, SIGHUP, SIGQUIT], Duration::from_millis(1)).is_some()
+    }
+}
+
+/// Answers whether each signal that the recorder names has come here too, until the recorder is gone.
+fn act_as_witness(mut recorder: &UnixStream) {
+    const PATIENCE: Duration = Duration::from_millis(20);
+    // Under the recorder's name, `pkill costscope` would look like a signal to the group.
+    let _ = rustix::thread::set_name(c"signal-witness");
+    for fd in open_descriptors().into_iter().filter(|&fd| fd != recorder.as_raw_fd()) {
+        // SAFETY: this process uses no other descriptor, and ends without dropping their owners.
+        unsafe { libc::close(fd) };
+    }
+    let mut signal = [0];
+    while recorder.read_exact(&mut signal).is_ok() {
+        let _ = recorder.write_all(&[take(&[signal[0].into()], PATIENCE).is_some().into()]);
+    }
+}

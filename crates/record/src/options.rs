@@ -1,0 +1,46 @@
+//! What to record.
+
+use costscope_model::Pattern;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub struct Options {
+    /// The program and its arguments. Not empty.
+    pub command: Vec<OsString>,
+    pub output: Option<PathBuf>,
+    pub selection: Selection,
+    pub light: bool,
+    /// The CPU time between ticks. Zero turns sampling off.
+    pub tick: Duration,
+    /// How long to wait for processes that outlive the program.
+    pub linger: Duration,
+    /// More places to look for separate debug files.
+    pub debug_directories: Vec<PathBuf>,
+}
+
+/// Which functions become cost centres: those that `auto` or `include` picks, less those of `exclude`.
+pub struct Selection {
+    pub auto: Auto,
+    pub include: Vec<Pattern>,
+    pub exclude: Vec<Pattern>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Auto {
+    All,
+    Exported,
+    None,
+}
+
+impl Options {
+    /// The options that shape the profile, as a command line would give them.
+    pub fn as_words(&self) -> Vec<String> {
+        let Selection { auto, include, exclude } = &self.selection;
+        let mut words = vec![format!("--auto={auto:?}").to_lowercase()];
+        words.extend(include.iter().map(|pattern| format!("--include={pattern}")));
+        words.extend(exclude.iter().map(|pattern| format!("--exclude={pattern}")));
+        words.extend(self.light.then(|| "--light".into()));
+        words
+    }
+}

@@ -1,0 +1,76 @@
+//! Which part of a profile to show.
+
+use costscope_model::{Pattern, Profile, ThreadId, Tree, TreeOptions};
+
+#[derive(Debug, thiserror::Error)]
+pub enum NoMatch {
+    #[error("no thread matches that choice of thread and process; `report --threads` lists them")]
+    Thread,
+    #[error(
+        "no cost centre that ran matches `{0}`; a pattern matches whole names, so try `*{0}*`, or see `report --functions`"
+    )]
+    Centre(String),
+}
+
+#[derive(Default)]
+pub struct Choice {
+    /// Ids or names. Empty means all.
+    pub threads: Vec<Pattern>,
+    pub processes: Vec<Pattern>,
+    pub focus: Vec<Pattern>,
+    pub root_at_threads: bool,
+}
+
+impl Choice {
+    /// With `everything`, the tree has the profiler's overhead and the centres that never ran.
+    pub fn tree(&self, profile: &Profile, everything: bool) -> Result<Tree, NoMatch> {
+        let options = TreeOptions {
+            threads: self.chosen_threads(profile)?,
+            root_at_threads: self.root_at_threads,
+            everything,
+        };
+        let mut tree = Tree::new(profile, &options);
+        if !self.focus.is_empty() {
+            let mut chosen = vec![false; tree.centres.len()];
+            for pattern in &self.focus {
+                matching_centres(&tree, pattern)?
+                    .into_iter()
+                    .for_each(|centre| chosen[centre] = true);
+            }
+            tree.focus(&chosen);
+        }
+        Ok(tree)
+    }
+
+    fn chosen_threads(&self, profile: &Profile) -> Result<Option<Vec<ThreadId>>, NoMatch> {
+        if self.threads.is_empty() && self.processes.is_empty() {
+            return Ok(None);
+        }
+        let picks = |patterns: &[Pattern], id: u32, name: &str| {
+            patterns.is_empty()
+                || patterns.iter().any(|pattern| {
+                    pattern.matches_whole(name) || pattern.matches_whole(&id.to_string())
+                })
+        };
+        let chosen = (0..).map(ThreadId).zip(&profile.threads).filter(|(_, thread)| {
+            let process = &profile.processes[thread.process.index()];
+            picks(&self.threads, thread.tid, &thread.name)
+                && picks(&self.processes, process.pid, process.name())
+        });
+        let chosen: Vec<_> = chosen.map(|(id, _)| id).collect();
+        if chosen.is_empty() { Err(NoMatch::Thread) } else { Ok(Some(chosen)) }
+    }
+}
+
+/// The centres in the tree whose label the pattern matches whole or, failing any, that it matches at all.
+pub fn matching_centres(tree: &Tree, pattern: &Pattern) -> Result<Vec<usize>, NoMatch> {
+    let mut present: Vec<_> = tree.nodes.iter().map(|node| node.centre).collect();
+    present.sort_unstable();
+    present.dedup();
+    present.retain(|&centre| pattern.matches_centre(&tree.centres[centre]));
+    let is_whole = |&centre: &usize| pattern.matches_whole(&tree.centres[centre].label);
+    if present.iter().any(is_whole) {
+        present.retain(is_whole);
+    }
+    if present.is_empty() { Err(NoMatch::Centre(pattern.to_string())) } else { Ok(present) }
+}

@@ -1,0 +1,225 @@
+//! GHC's report: the summary, then the tree. For a terminal it is pruned and made to fit.
+
+use crate::fit::shorten;
+use crate::summary::quoted;
+use crate::table::INEXACT;
+use costscope_formats::ghc::prof::{self, Detail, Names, Widths};
+use costscope_formats::with_commas;
+use costscope_model::{Costs, Profile, Tree};
+use std::cmp::Reverse;
+use std::io::{self, Write};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Sort {
+    Entries,
+    Time,
+    Alloc,
+    Name,
+}
+
+impl Sort {
+    /// Sorts the largest first, or by name.
+    pub(crate) fn key(self, entries: u64, costs: Costs, label: &str) -> impl Ord {
+        let amounts = match self {
+            Self::Entries => [entries, 0, 0],
+            Self::Time => [costs.ticks, costs.bytes, entries],
+            Self::Alloc => [costs.bytes, costs.ticks, entries],
+            Self::Name => [0; 3],
+        };
+        (Reverse(amounts), label)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Layout {
+    pub detail: Detail,
+    pub blocks: bool,
+    /// By default each table has its own order.
+    pub sort: Option<Sort>,
+    pub depth: Option<usize>,
+    /// Leave out what has less than this share of the time and of the allocation.
+    /// By default that is done only to fit a `width`.
+    pub min_percent: Option<f64>,
+    pub width: Option<usize>,
+}
+
+/// A tree or table of this many rows is easy to take in, so it is not pruned.
+pub(crate) const FEW_ROWS: usize = 60;
+
+pub fn write_cost_centres(
+    profile: &Profile,
+    tree: &Tree,
+    layout: &Layout,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    const HEADER_INDENT: usize = 11;
+    let command = profile.run.command.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ");
+    let room = layout.width.map_or(usize::MAX, |width| width.saturating_sub(HEADER_INDENT + 1));
+    let cut = if command.chars().count() > room { "…" } else { "" };
+    let command = command.chars().take(room).collect::<String>() + cut;
+    prof::write_header(
+        out,
+        profile,
+        tree.total,
+        if profile.exit.is_some() { "Final" } else { "Partial" },
+        &command,
+    )?;
+    let names: Vec<_> = tree.centres.iter().map(Names::of).collect();
+    write_summary(tree, &names, layout, out)?;
+    writeln!(out, "\n")?;
+    write_tree(tree, &names, layout, out)
+}
+
+fn write_summary(
+    tree: &Tree,
+    names: &[Names],
+    layout: &Layout,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    const PERCENTAGES: usize = 14;
+    let mut rows = prof::summary(tree, layout.detail);
+    if let Some(sort) = layout.sort {
+        let sums = tree.by_centre();
+        rows.sort_by_cached_key(|&(centre, costs)| {
+            sort.key(sums[centre].0, costs, &names[centre].label)
+        });
+    }
+    let widths = Widths::new(rows.iter().map(|&(centre, _)| (&names[centre], 0)), 0, layout.detail);
+    let widths = fit(Widths { id: 0, entries: 0, ..widths }, PERCENTAGES, tree.total, layout);
+    widths.write_summary_heading(out)?;
+    for (centre, costs) in rows {
+        let Names { label, module, source } = &names[centre];
+        let names = Names {
+            label: shorten(label, widths.label),
+            module: shorten(module, widths.module),
+            source: shorten(source, widths.source),
+        };
+        widths.write_summary_row(out, &names, costs, tree.total)?;
+    }
+    Ok(())
+}
+
+fn write_tree(
+    tree: &Tree,
+    names: &[Names],
+    layout: &Layout,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    const PERCENTAGES: usize = 29;
+    let mut rows = match layout.sort {
+        None | Some(Sort::Entries) => prof::ghc_order(tree),
+        Some(sort) => tree.in_order(|index| {
+            let node = &tree.nodes[index];
+            sort.key(node.entries, node.inherited, &names[node.centre].label)
+        }),
+    };
+    let footnote = prune(tree, &mut rows, layout);
+    let entries = |index: usize| {
+        let node = &tree.nodes[index];
+        format!(
+            "{}{}",
+            if tree.centres[node.centre].throttled { INEXACT } else { "" },
+            node.entries
+        )
+    };
+    let mut widths = Widths::new(
+        rows.iter().map(|&(index, depth)| (&names[tree.nodes[index].centre], depth)),
+        tree.nodes.len(),
+        layout.detail,
+    );
+    if layout.width.is_some() {
+        widths.entries =
+            rows.iter().map(|&(index, _)| entries(index).len()).fold("entries".len(), usize::max);
+    }
+    let widths = fit(widths, PERCENTAGES, tree.total, layout);
+    widths.write_tree_heading(out)?;
+    let deepest_indent = if layout.width.is_some() { widths.label / 2 } else { usize::MAX };
+    for (index, depth) in rows {
+        let Names { label, module, source } = &names[tree.nodes[index].centre];
+        // Where there is no room to indent further, the depth is given as a number.
+        let fits = depth <= deepest_indent || depth + label.chars().count() <= widths.label;
+        let indent = if fits {
+            " ".repeat(depth)
+        } else {
+            format!("{:>deepest_indent$}", format!("[{depth}] "))
+        };
+        let label = shorten(label, widths.label.saturating_sub(indent.len()));
+        let cells = [
+            &*(indent + &label),
+            &shorten(module, widths.module),
+            &shorten(source, widths.source),
+            &entries(index),
+        ];
+        widths.write_tree_row(out, tree, index, cells)?;
+    }
+    footnote.into_iter().try_for_each(|footnote| writeln!(out, "\n{footnote}"))
+}
+
+/// Adds the column of blocks if asked, and narrows or drops columns to fit the layout's width.
+fn fit(mut widths: Widths, percentages: usize, total: Costs, layout: &Layout) -> Widths {
+    const ROOMY_LABEL: usize = 48;
+    const NARROWEST: usize = 12;
+    let digits = |number: u64| number.to_string().len();
+    if layout.blocks {
+        widths.blocks = digits(total.blocks).max("blocks".len());
+    }
+    let Some(limit) = layout.width else { return widths };
+    for (width, largest) in [(&mut widths.ticks, total.ticks), (&mut widths.bytes, total.bytes)] {
+        if *width > 0 {
+            *width = digits(largest).max("ticks".len());
+        }
+    }
+    let taken = |width: usize| if width > 0 { width + 1 } else { 0 };
+    let numbers = percentages
+        + taken(widths.entries)
+        + taken(taken(widths.ticks))
+        + taken(widths.bytes)
+        + taken(widths.blocks);
+    let mut room = limit.saturating_sub(numbers).max(NARROWEST);
+    let label = widths.label.min(ROOMY_LABEL).min(room);
+    room -= label;
+    // The other columns get what the label leaves, in order of use to the reader.
+    for (width, widest) in
+        [(&mut widths.source, 32), (&mut widths.module, 20), (&mut widths.id, NARROWEST)]
+    {
+        let granted = (*width).min(widest).min(room.saturating_sub(1));
+        *width = if granted >= NARROWEST.min(*width) { granted } else { 0 };
+        room -= taken(*width);
+    }
+    Widths { label: widths.label.min(label + room), ..widths }
+}
+
+/// Removes the rows that are too deep or too small, and says what they held.
+fn prune(tree: &Tree, rows: &mut Vec<(usize, usize)>, layout: &Layout) -> Option<String> {
+    /// With fewer ticks than this, time cannot tell what matters, so entries have a say.
+    const FEW_TICKS: u64 = 50;
+    let automatic =
+        layout.width.is_some() && rows.len() > FEW_ROWS && layout.detail != Detail::Everything;
+    let least = layout.min_percent.unwrap_or(if automatic { 1.0 } else { 0.0 });
+    let mut entries: Vec<_> = tree.nodes.iter().map(|node| node.entries as f64).collect();
+    (1..entries.len()).rev().for_each(|index| entries[tree.nodes[index].parent] += entries[index]);
+    let shown = tree.nodes[0].inherited;
+    let by_entries = layout.sort == Some(Sort::Entries) || shown.ticks < FEW_TICKS;
+
+    let (mut pruned, mut costs) = (0, Costs::default());
+    rows.retain(|&(index, depth)| {
+        let node = &tree.nodes[index];
+        let (time, alloc) = node.inherited.percent_of(shown);
+        let matters = time.max(alloc) >= least
+            || by_entries && 100.0 * entries[index] >= least * entries[0].max(1.0);
+        let keep = depth == 0 || matters && layout.depth.is_none_or(|deepest| depth <= deepest);
+        if !keep {
+            pruned += 1;
+            costs += node.individual;
+        }
+        keep
+    });
+    let (time, alloc) = costs.percent_of(tree.total);
+    let remedy = if least > 0.0 {
+        format!("\nSubtrees under {least}% are pruned; --min-percent 0 shows them.")
+    } else {
+        String::new()
+    };
+    let (pruned_text, all) = (with_commas(pruned), with_commas(tree.nodes.len() as u64));
+    (pruned > 0).then(|| format!("Pruned {pruned_text} of {all} stacks: {time:.1}% of time, {alloc:.1}% of allocation.{remedy}"))
+}

@@ -1,0 +1,65 @@
+//! Making long names fit.
+
+/// A name in at most `width` characters. Template and generic arguments go first, innermost first;
+/// then the front, since the end of a path says most.
+pub fn shorten(name: &str, width: usize) -> String {
+    let len = |text: &str| text.chars().count();
+    if len(name) <= width {
+        return name.into();
+    }
+    let mut short = String::new();
+    for depth in (0..3).rev() {
+        short = without_arguments(name, depth);
+        if len(&short) <= width {
+            return short;
+        }
+    }
+    let tail = short.chars().skip(len(&short) + 1 - width.max(1));
+    std::iter::once('…').chain(tail).collect()
+}
+
+/// Replaces what lies in more than `depth` angle brackets. Those of `<T as Trait>` do not count.
+fn without_arguments(name: &str, depth: usize) -> String {
+    let mut short = String::new();
+    // For each open bracket, whether it holds arguments.
+    let mut open: Vec<bool> = Vec::new();
+    let mut nesting = 0;
+    let mut previous = ' ';
+    for (at, letter) in name.char_indices() {
+        let in_operator = name[..at].trim_end_matches(['<', '>', '=']).ends_with("operator");
+        if letter == '>' && previous != '-' && !in_operator && open.pop() == Some(true) {
+            nesting -= 1;
+        }
+        if nesting <= depth {
+            short.push(letter);
+        }
+        if letter == '<' && !in_operator {
+            let holds_arguments = previous.is_alphanumeric() || previous == '_';
+            open.push(holds_arguments);
+            nesting += usize::from(holds_arguments);
+            if holds_arguments && nesting == depth + 1 {
+                short.push('…');
+            }
+        }
+        previous = letter;
+    }
+    short
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn arguments_go_before_the_path_does() {
+        let name = "std::vector<std::pair<int, long>, Alloc>::operator<<";
+        assert_eq!(shorten(name, 60), name);
+        assert_eq!(shorten(name, 48), "std::vector<std::pair<…>, Alloc>::operator<<");
+        assert_eq!(shorten(name, 30), "std::vector<…>::operator<<");
+        assert_eq!(shorten(name, 12), "…:operator<<");
+        assert_eq!(
+            shorten("<größe::Map<K, V> as Drop>::drop", 30),
+            "<größe::Map<…> as Drop>::drop"
+        );
+    }
+}

@@ -1,0 +1,59 @@
+//! One row for each cost centre, summed over its stacks.
+
+use crate::cost_centres::FEW_ROWS;
+use crate::table::{Table, entries, label_and_place, percentages};
+use crate::{Layout, Sort};
+use costscope_formats::ghc::prof::Detail;
+use costscope_formats::with_commas;
+use costscope_model::{Costs, Tree};
+use std::io::{self, Write};
+
+pub fn write_functions(tree: &Tree, layout: &Layout, out: &mut impl Write) -> io::Result<()> {
+    let mut inherited = vec![Costs::default(); tree.centres.len()];
+    for (node, _) in tree.nodes.iter().zip(tree.outermost()).filter(|&(_, outermost)| outermost) {
+        inherited[node.centre] += node.inherited;
+    }
+    let everything = layout.detail == Detail::Everything;
+    let mut rows: Vec<_> = tree.by_centre().into_iter().enumerate().collect();
+    rows.retain(|&(centre, (entries, _))| {
+        everything || entries > 0 || inherited[centre] != Costs::default()
+    });
+    let sort = layout.sort.unwrap_or(Sort::Time);
+    rows.sort_by_cached_key(|&(centre, (entries, costs))| {
+        sort.key(entries, costs, &tree.centres[centre].label)
+    });
+    let all = rows.len();
+    match layout.min_percent {
+        Some(least) => rows.retain(|&(centre, _)| {
+            let (time, alloc) = inherited[centre].percent_of(tree.total);
+            time.max(alloc) >= least
+        }),
+        None if layout.width.is_some() && !everything => rows.truncate(FEW_ROWS),
+        None => {}
+    }
+
+    let amounts = usize::from(layout.detail != Detail::Percentages || layout.blocks) * 3;
+    let headings =
+        ["%time", "%alloc", "inh.%time", "inh.%alloc", "entries", "ticks", "bytes", "blocks"];
+    let mut table = Table::new(&headings[..5 + amounts], &["COST CENTRE", "SRC"]);
+    for &(index, (count, costs)) in &rows {
+        let centre = &tree.centres[index];
+        let shares = percentages(costs, tree.total)
+            .into_iter()
+            .chain(percentages(inherited[index], tree.total));
+        let amounts =
+            [costs.ticks, costs.bytes, costs.blocks].map(with_commas).into_iter().take(amounts);
+        table.push(
+            shares.chain([entries(centre, count)]).chain(amounts).chain(label_and_place(centre)),
+        );
+    }
+    table.write(out, layout.width)?;
+    if rows.len() < all {
+        writeln!(
+            out,
+            "\nPruned {} of {all} cost centres; --min-percent 0 shows them.",
+            all - rows.len()
+        )?;
+    }
+    Ok(())
+}

@@ -1,0 +1,17 @@
+//! Profiles as text, for people to read.
+
+mod choice;
+mod cost_centres;
+mod fit;
+mod functions;
+mod inventory;
+mod neighbours;
+mod summary;
+mod table;
+
+pub use choice::{Choice, NoMatch, matching_centres};
+pub use cost_centres::{Layout, Sort, write_cost_centres};
+pub use functions::write_functions;
+pub use inventory::{write_threads, write_unpatched};
+pub use neighbours::{Direction, write_neighbours};
+pub use summary::{notes, quoted, write_summary};

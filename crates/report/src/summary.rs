@@ -1,0 +1,114 @@
+//! The few lines that end a recording, and the notes that go with every report.
+
+use crate::Sort;
+use crate::table::{INEXACT, Table, entries, label_and_place, percentages};
+use bytesize::ByteSize;
+use costscope_formats::{printable, with_commas};
+use costscope_model::{CostCentre, Costs, Exit, Profile, Tree};
+use std::io::{self, Write};
+
+/// A word as a shell must be given it.
+pub fn quoted(word: &str) -> String {
+    printable(&shlex::try_quote(word).unwrap_or(word.into())).into_owned()
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    let plural = if count == 1 {
+        ""
+    } else if noun.ends_with('s') {
+        "es"
+    } else {
+        "s"
+    };
+    format!("{} {noun}{plural}", with_commas(count as u64))
+}
+
+/// What was not seen, or is not exact.
+pub fn notes(profile: &Profile, tree: &Tree) -> Vec<String> {
+    let mut notes: Vec<_> = profile.notes.iter().map(|note| printable(note).into_owned()).collect();
+    let throttled = profile.centres.iter().filter(|centre| centre.throttled).count();
+    if throttled > 0 {
+        notes.push(format!(
+            "--light stopped counting {}. Their entries are not exact: they are lower bounds, marked {INEXACT} or [throttled]. \
+             Their later allocation and callees are charged to their callers.",
+            counted(throttled, "hot function")
+        ));
+    }
+    let matters =
+        |costs: Costs| costs.ticks > tree.total.ticks / 100 || costs.bytes > tree.total.bytes / 100;
+    let shared = tree
+        .centres
+        .iter()
+        .zip(tree.by_centre())
+        .filter(|(centre, (_, costs))| !centre.folded.is_empty() && matters(*costs));
+    if let Some((CostCentre { label, .. }, _)) = shared.max_by_key(|(_, (_, costs))| costs.ticks) {
+        notes.push(format!(
+            "Some functions share their code, and so their counts, with others: {} is one. `report --callers` names the others.",
+            printable(&crate::fit::shorten(label, 60))
+        ));
+    }
+    notes
+}
+
+pub fn write_summary(
+    profile: &Profile,
+    tree: &Tree,
+    width: usize,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    const BY_TIME: usize = 8;
+    const ROWS: usize = 10;
+    let ending = match profile.exit {
+        Some(Exit::Code(0)) | None => "ran for".into(),
+        Some(Exit::Code(code)) => format!("exited with status {code} after"),
+        Some(Exit::Signal(signal)) => format!("was killed by signal {signal} after"),
+    };
+    let (wall, cpu) = (profile.elapsed_ms as f64 / 1000.0, profile.run.seconds(tree.total.ticks));
+    let (processes, threads) =
+        (counted(profile.processes.len(), "process"), counted(profile.threads.len(), "thread"));
+    writeln!(
+        out,
+        "costscope: {} {ending} {wall:.2} s ({processes}, {threads})",
+        printable(profile.run.program_name())
+    )?;
+    let mut rows: Vec<_> = tree.by_centre().into_iter().enumerate().collect();
+    let calls = rows.iter().fold(0u64, |sum, (_, (entries, _))| sum.saturating_add(*entries));
+    let bound = if tree.centres.iter().any(|centre| centre.throttled) { INEXACT } else { "" };
+    let (bytes, blocks) =
+        (ByteSize(tree.total.bytes), counted(tree.total.blocks as usize, "block"));
+    writeln!(
+        out,
+        "  {cpu:.2} s of CPU time sampled, {bound}{} entries, {bytes} allocated in {blocks}",
+        with_commas(calls)
+    )?;
+    let patched: usize = profile.binaries.iter().map(|binary| binary.patched.len()).sum();
+    let left_alone: usize = profile.binaries.iter().map(|binary| binary.left_alone_count()).sum();
+    let hint = if left_alone > 0 { " (report --unpatched says why)" } else { "" };
+    writeln!(
+        out,
+        "  {} patched, {} left alone{hint}\n",
+        counted(patched, "function"),
+        with_commas(left_alone as u64)
+    )?;
+
+    // The hottest, then the greatest allocators among the rest.
+    rows.retain(|&(_, (entries, costs))| entries > 0 || costs != Costs::default());
+    let sort_by = |rows: &mut [(usize, (u64, Costs))], sort: Sort| {
+        rows.sort_by_cached_key(|&(centre, (entries, costs))| {
+            sort.key(entries, costs, &tree.centres[centre].label)
+        });
+    };
+    sort_by(&mut rows, Sort::Time);
+    sort_by(rows.get_mut(BY_TIME..).unwrap_or_default(), Sort::Alloc);
+    let mut table = Table::new(&["  %time", "%alloc", "entries"], &["COST CENTRE", "SRC"]);
+    for &(index, (count, costs)) in rows.iter().take(ROWS) {
+        let centre = &tree.centres[index];
+        table.push(
+            percentages(costs, tree.total)
+                .into_iter()
+                .chain([entries(centre, count)])
+                .chain(label_and_place(centre)),
+        );
+    }
+    table.write(out, Some(width))
+}

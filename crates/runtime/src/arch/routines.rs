@@ -1,0 +1,151 @@
+//! The machine code that stubs call, and the doors from it into Rust.
+
+#![allow(unsafe_code)]
+
+use super::{Allocation, Entry, Local, Registers, local, local_offset};
+use crate::events;
+use crate::frames::Frame;
+use crate::thread::{self, Thread};
+use core::mem::offset_of;
+use core::sync::atomic::Ordering::Relaxed;
+use costscope_wire::Node;
+use costscope_wire::plan::{self, Allocator, Call, Hook};
+
+core::arch::global_asm!(
+    include_str!("x86_64.s"),
+    TOP = const offset_of!(Local, top),
+    TABLE = const offset_of!(Local, table),
+    MASK = const offset_of!(Local, mask),
+    ALLOCATION = const offset_of!(Local, allocation),
+    FRAME = const size_of::<Frame>(),
+    SLOT = const Frame::SLOT,
+    RETURN = const Frame::RETURN_ADDRESS,
+    NODE = const Frame::NODE,
+    STACK = const Frame::STACK,
+    KEY = const offset_of!(Node, key),
+    ENTRIES = const offset_of!(Node, entries),
+    TARGET = const offset_of!(Node, target),
+    TAG = const offset_of!(Node, tag),
+    START = const offset_of!(Node, start),
+    LEN = const offset_of!(Node, len),
+    ENTER_BY_TAIL_CALL = const plan::ENTER_BY_TAIL_CALL,
+    CALL_RUNTIME = const plan::CALL_RUNTIME,
+    WRAP_ALLOCATOR = const plan::WRAP_ALLOCATOR,
+    HEAD_LEN = const plan::HEAD_LEN,
+    TAIL_CALL = const Call::EnterByTailCall as u32,
+    ALLOCATED = const Call::Allocated as u32,
+    KEEP_REGISTERS = const Allocator::KEEP_REGISTERS,
+    dispatch = sym dispatch,
+    allocated = sym allocated,
+    allocation_unwound = sym allocation_unwound,
+    begin_thread = sym begin_thread,
+    start = sym crate::glibc::start,
+);
+
+// Only the real library defines these: a test binary has them from the standard library.
+#[cfg(panic = "abort")]
+core::arch::global_asm!(include_str!("builtins.s"));
+
+/// Nothing here is meant to panic. If it does, unwinding into the program would be worse.
+#[cfg(panic = "abort")]
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    // SAFETY: raises SIGILL.
+    unsafe { core::arch::asm!("ud2", options(noreturn)) }
+}
+
+const _: () = assert!(size_of::<Local>() == 40 && size_of::<Allocation>() == 64);
+const _: () = assert!(offset_of!(Node, next) == 0 && plan::ENTER == 0);
+
+const LOCAL_USES: usize = 8;
+
+unsafe extern "C" {
+    safe static costscope_head: [u8; plan::HEAD_LEN as usize];
+    /// Where each instruction in the head that addresses the [`Local`] has its displacement.
+    safe static costscope_head_local_uses: [u16; LOCAL_USES];
+    safe static costscope_allocator_returned: u8;
+    safe static costscope_thread_start: u8;
+    safe static __ehdr_start: u8;
+    safe static _end: u8;
+}
+
+/// A frame keeps the stack pointer as the entry routine sees it, this far below the return slot.
+pub const SLOT_BIAS: usize = size_of::<usize>();
+
+/// Writes the routines that each module's stubs start with. A near copy can be called directly.
+pub fn write_head(stubs: &mut [u8]) {
+    stubs[..costscope_head.len()].copy_from_slice(&costscope_head);
+    for &at in &costscope_head_local_uses {
+        add_to_displacement(stubs, at.into(), local_offset() as i32);
+    }
+}
+
+pub fn add_to_displacement(code: &mut [u8], at: usize, amount: i32) {
+    if let Some(field) = code.get_mut(at..).and_then(|rest| rest.first_chunk_mut()) {
+        *field = i32::from_le_bytes(*field).wrapping_add(amount).to_le_bytes();
+    }
+}
+
+pub fn is_runtime_code(address: usize) -> bool {
+    (&raw const __ehdr_start as usize..&raw const _end as usize).contains(&address)
+}
+
+/// A start routine for `pthread_create` that takes a prepared [`Thread`], and leaves no frame behind.
+pub fn thread_start() -> usize {
+    &raw const costscope_thread_start as usize
+}
+
+extern "C" fn begin_thread(thread: &'static Thread) -> thread::Routine {
+    thread.begin()
+}
+
+/// `word` is what the stub passed, and `slot` is where the function's return address lies.
+extern "C" fn dispatch(word: usize, registers: &mut Registers, slot: &usize) {
+    const ENTER: u32 = Call::Enter as u32;
+    const TAIL_CALL: u32 = Call::EnterByTailCall as u32;
+    const HOOK: u32 = Call::Hook as u32;
+    let entry = Entry { slot: core::ptr::from_ref(slot) as usize, return_address: *slot };
+    let call = word as u32 % plan::KEY_STEP;
+    let key = word as u32 - call;
+    match call {
+        ENTER | TAIL_CALL => {
+            events::entered(key, entry, call == TAIL_CALL);
+        }
+        HOOK => {
+            if let Some(&hook) = Hook::ALL.get((key / plan::KEY_STEP) as usize) {
+                events::hooked(hook, entry, &mut registers.arguments);
+            }
+        }
+        // SAFETY: the wrapper calls with its record on top of the stack.
+        _ => allocated(unsafe { &*(entry.slot as *const Allocation) }),
+    }
+}
+
+extern "C" fn allocated(call: &Allocation) {
+    // Allocators call each other, as `new` does `malloc`, and only the outermost counts. A `longjmp`
+    // can leave a mark behind, so it holds only while the wrapper's return address lies below it.
+    const DEEPEST_ALLOCATOR: usize = 64 << 10;
+    let distance = call.outer.wrapping_sub(core::ptr::from_ref(call) as usize);
+    let nested = (1..DEEPEST_ALLOCATOR).contains(&distance)
+        // SAFETY: the word is a little way up the stack that is in use.
+        && unsafe { (call.outer as *const usize).sub(1).read_volatile() }
+            == &raw const costscope_allocator_returned as usize;
+    local().allocation.store(if nested { call.outer } else { 0 }, Relaxed);
+    if !nested
+        && let Some(allocator) = Allocator::ALL.get(usize::from(call.allocator as u8))
+        && let Some(bytes) = allocator.requested(call.arguments, call.result)
+    {
+        let slot = &raw const call.return_address as usize;
+        events::allocated(bytes, Entry { slot, return_address: call.return_address });
+    }
+}
+
+/// The wrapper's personality routine: `std::bad_alloc` is on its way through.
+extern "C" fn allocation_unwound(_version: i32, actions: i32) -> i32 {
+    const CLEANUP_PHASE: i32 = 2;
+    const CONTINUE_UNWIND: i32 = 8;
+    if actions & CLEANUP_PHASE != 0 {
+        local().allocation.store(0, Relaxed);
+    }
+    CONTINUE_UNWIND
+}

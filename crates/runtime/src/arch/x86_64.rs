@@ -1,0 +1,197 @@
+//! Registers, system call numbers and thread-local storage on x86-64.
+
+#![allow(unsafe_code)]
+
+use crate::frames::Frame;
+use crate::memory::AtomicRef;
+use crate::thread::Thread;
+use core::arch::asm;
+use core::sync::atomic::{AtomicU64, AtomicUsize};
+
+pub mod number {
+    pub const OPEN: usize = 2;
+    pub const CLOSE: usize = 3;
+    pub const STAT: usize = 4;
+    pub const MMAP: usize = 9;
+    pub const MPROTECT: usize = 10;
+    pub const MUNMAP: usize = 11;
+    pub const RT_SIGACTION: usize = 13;
+    pub const RT_SIGPROCMASK: usize = 14;
+    pub const ACCESS: usize = 21;
+    pub const SCHED_YIELD: usize = 24;
+    pub const MREMAP: usize = 25;
+    pub const MADVISE: usize = 28;
+    pub const GETPID: usize = 39;
+    pub const READLINK: usize = 89;
+    pub const GETRLIMIT: usize = 97;
+    pub const GETPPID: usize = 110;
+    pub const MUNLOCK: usize = 150;
+    pub const PRCTL: usize = 157;
+    pub const GETTID: usize = 186;
+    pub const FUTEX: usize = 202;
+    pub const TIMER_CREATE: usize = 222;
+    pub const TIMER_SETTIME: usize = 223;
+    pub const TIMER_DELETE: usize = 226;
+    pub const CLOCK_GETTIME: usize = 228;
+    pub const TGKILL: usize = 234;
+}
+
+/// # Safety
+/// The arguments must suit the call.
+pub unsafe fn syscall(number: usize, [a, b, c, d, e, f]: [usize; 6]) -> isize {
+    let result;
+    // SAFETY: the kernel's convention; the rest is the caller's promise.
+    unsafe {
+        asm!(
+            "syscall",
+            inlateout("rax") number => result,
+            in("rdi") a, in("rsi") b, in("rdx") c, in("r10") d, in("r8") e, in("r9") f,
+            lateout("rcx") _, lateout("r11") _,
+            options(nostack),
+        );
+    }
+    result
+}
+
+/// What the entry routine needs of a thread, at a fixed offset from the thread pointer.
+#[repr(C)]
+pub struct Local {
+    /// The newest shadow frame, which may have died since.
+    pub top: AtomicRef<Frame>,
+    /// The address of the hash table of nodes, and the mask for an offset in it.
+    pub table: AtomicUsize,
+    pub mask: AtomicUsize,
+    /// The address of the [`Allocation`] in progress, if any.
+    pub allocation: AtomicUsize,
+    pub thread: AtomicRef<Thread>,
+}
+
+pub(super) fn local_offset() -> isize {
+    let offset;
+    // SAFETY: reads a GOT entry that the loader has filled in.
+    unsafe {
+        asm!("mov {}, [rip + costscope_local@GOTTPOFF]", out(reg) offset, options(pure, nomem, nostack));
+    }
+    offset
+}
+
+/// glibc keeps a thread's descriptor, which this points to, at the top of the thread's stack.
+pub fn thread_pointer() -> usize {
+    let pointer;
+    // SAFETY: the ABI keeps the thread pointer at `fs:0`.
+    unsafe { asm!("mov {}, fs:[0]", out(reg) pointer, options(pure, nomem, nostack)) };
+    pointer
+}
+
+pub fn local() -> &'static Local {
+    // SAFETY: every thread has an initialised `Local` there for as long as it runs.
+    unsafe { &*(thread_pointer().wrapping_add_signed(local_offset()) as *const Local) }
+}
+
+/// The registers of a function that is about to run. A hook may change its arguments.
+#[repr(C)]
+pub struct Registers {
+    pub arguments: [usize; 6],
+    pub(super) rax_r10_r11: [usize; 3],
+}
+
+/// What the wrapper of an allocating function keeps on the stack, up to the caller's return address.
+#[repr(C)]
+pub struct Allocation {
+    pub arguments: [u64; 4],
+    pub result: u64,
+    /// The number of an [`Allocator`](costscope_wire::plan::Allocator).
+    pub allocator: u64,
+    pub(super) outer: usize,
+    pub return_address: usize,
+}
+
+/// A machine stack's state: the lowest return slot that can be live, and an address in the running code.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub sp: usize,
+    pub pc: usize,
+}
+
+/// The start of the kernel's `ucontext_t`.
+#[repr(C)]
+pub struct SignalContext {
+    flags_and_link: [usize; 2],
+    alternate_stack: usize,
+    alternate_flags: usize,
+    alternate_len: usize,
+    registers: [usize; 23],
+}
+
+impl SignalContext {
+    const SP: usize = 15;
+    const PC: usize = 16;
+
+    pub fn interrupted(&self) -> Place {
+        Place { sp: self.registers[Self::SP], pc: self.registers[Self::PC] }
+    }
+
+    pub fn on_alternate_stack(&self, address: usize) -> bool {
+        address.wrapping_sub(self.alternate_stack) < self.alternate_len
+    }
+
+    /// A context with nothing but a stack, for `makecontext`.
+    pub fn for_stack(stack: &mut [usize]) -> Self {
+        Self {
+            flags_and_link: [0; 2],
+            alternate_stack: stack.as_mut_ptr() as usize,
+            alternate_flags: 0,
+            alternate_len: size_of_val(stack),
+            registers: [0; 23],
+        }
+    }
+}
+
+/// A function that is being entered: where its return address lies, and what that is.
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub slot: usize,
+    pub return_address: usize,
+}
+
+impl Entry {
+    /// The state of the caller. A frame in the same slot has ended.
+    pub fn caller(self) -> Place {
+        Place { sp: self.slot + 1, pc: self.return_address }
+    }
+
+    /// What a signal interrupted, if the kernel is what called this function.
+    pub fn signal_context(self) -> Option<&'static SignalContext> {
+        (self.return_address == crate::glibc::signal_return())
+            // SAFETY: the kernel puts the context right above a handler's return address.
+            .then(|| unsafe { &*((self.slot + size_of::<usize>()) as *const SignalContext) })
+    }
+}
+
+/// Replaces code that other threads may be running, if one store can do it.
+///
+/// # Safety
+/// The eight bytes at `address` must be writable, and the code valid both before and after.
+pub unsafe fn replace_live_code(address: usize, code: &[u8]) {
+    const CACHE_LINE: usize = 64;
+    if code.len() > 8 || address % CACHE_LINE > CACHE_LINE - 8 {
+        return;
+    }
+    // SAFETY: the caller's promise. A store within one cache line is seen whole or not at all.
+    unsafe {
+        let mut word = (address as *const [u8; 8]).read();
+        word[..code.len()].copy_from_slice(code);
+        asm!("mov [{}], {}", in(reg) address, in(reg) u64::from_le_bytes(word), options(nostack));
+    }
+}
+
+/// A jump that skips the first `len` bytes of what it overwrites.
+pub const fn skip(len: u8) -> [u8; 2] {
+    [0xeb, len - 2]
+}
+
+/// Adds in one instruction, which a signal cannot split. Only one thread writes, so no lock is needed.
+pub fn add_on_this_thread(counter: &AtomicU64, amount: u64) {
+    // SAFETY: an aligned read and write of the counter.
+    unsafe { asm!("add [{}], {}", in(reg) counter.as_ptr(), in(reg) amount, options(nostack)) };
+}

@@ -1,0 +1,236 @@
+// A stub calls these routines with a word at [rsp - 8], and the function's return slot at [rsp + 8].
+// They keep every register but the flags: gcc lets a caller rely on what a known callee leaves alone.
+
+.macro uses_local
+.Llocal_use\@:
+    .pushsection .rodata.costscope_head_local_uses, "a"
+    .short .Llocal_use\@ - 4 - costscope_head
+    .popsection
+.endm
+
+.macro save_scratch
+    mov [rsp - 16], rax
+    mov [rsp - 24], rcx
+    mov [rsp - 32], rdx
+.endm
+
+.macro restore_scratch
+    mov rax, [rsp - 16]
+    mov rcx, [rsp - 24]
+    mov rdx, [rsp - 32]
+.endm
+
+// From the parent node in rcx, finds the node for the stub's key, in rdx.
+.macro find_node miss
+    mov rcx, [rcx + {TAG}]
+    xor rcx, [rsp - 8]
+    mov edx, dword ptr fs:[{MASK}]
+    uses_local
+    and edx, ecx
+    add rdx, qword ptr fs:[{TABLE}]
+    uses_local
+.Lnext_in_bucket\@:
+    mov rdx, [rdx]
+    test rdx, rdx
+    jz \miss
+    cmp rcx, [rdx + {KEY}]
+    jne .Lnext_in_bucket\@
+.endm
+
+.macro hidden name
+    .globl \name
+    .hidden \name
+\name:
+.endm
+
+.section .rodata.costscope_head_local_uses, "a"
+.balign 2
+hidden costscope_head_local_uses
+
+// The head is data here. It runs as a copy in front of each module's stubs.
+.section .data.rel.ro.costscope_head, "aw"
+.balign 64
+hidden costscope_head
+    save_scratch
+.Lenter:
+    mov rax, qword ptr fs:[{TOP}]
+    uses_local
+    add rax, {FRAME}
+.Lpop:
+    sub rax, {FRAME}
+    cmp rsp, [rax + {SLOT}]
+    jae .Lpop
+    // The top frame is surely live only if the call came from its function.
+    mov rcx, [rax + {NODE}]
+    mov edx, [rsp + 8]
+    sub edx, [rcx + {START}]
+    cmp edx, [rcx + {LEN}]
+    ja .Lenter_slowly
+    find_node .Lenter_slowly
+    add rax, {FRAME}
+    cmp qword ptr [rax + {STACK}], 0
+    je .Lenter_slowly
+    // The slot goes first and is checked last. If a signal handler has used this frame in between,
+    // the slot differs and all is done again.
+    mov [rax + {SLOT}], rsp
+    mov rcx, [rsp + 8]
+    mov [rax + {RETURN}], rcx
+    mov rcx, [rdx + {TARGET}]
+    mov [rax + {NODE}], rcx
+    mov qword ptr fs:[{TOP}], rax
+    uses_local
+    cmp rsp, [rax + {SLOT}]
+    jne .Lenter
+    inc qword ptr [rdx + {ENTRIES}]
+    restore_scratch
+    ret
+.Lenter_slowly:
+    restore_scratch
+    jmp [rip + .Lcall_runtime_address]
+
+// The caller's frame has this very slot and return address. The callee takes the frame over, so a
+// chain of tail calls needs no more room here than on the machine stack.
+.org costscope_head + {ENTER_BY_TAIL_CALL}, 0xcc
+    save_scratch
+    mov rax, qword ptr fs:[{TOP}]
+    uses_local
+    add rax, {FRAME}
+.Lpop_callees:
+    sub rax, {FRAME}
+    cmp rsp, [rax + {SLOT}]
+    ja .Lpop_callees
+    jne .Ltail_call_slowly
+    mov rdx, [rsp + 8]
+    cmp rdx, [rax + {RETURN}]
+    jne .Ltail_call_slowly
+    mov rcx, [rax + {NODE}]
+    find_node .Ltail_call_slowly
+    mov rcx, [rdx + {TARGET}]
+    mov [rax + {NODE}], rcx
+    mov qword ptr fs:[{TOP}], rax
+    uses_local
+    inc qword ptr [rdx + {ENTRIES}]
+    restore_scratch
+    ret
+.Ltail_call_slowly:
+    restore_scratch
+    or qword ptr [rsp - 8], {TAIL_CALL}
+    jmp [rip + .Lcall_runtime_address]
+
+.org costscope_head + {CALL_RUNTIME}, 0xcc
+    jmp [rip + .Lcall_runtime_address]
+.org costscope_head + {WRAP_ALLOCATOR}, 0xcc
+    jmp [rip + .Lwrap_allocator_address]
+.balign 8, 0xcc
+.Lcall_runtime_address:
+    .quad costscope_call_runtime
+.Lwrap_allocator_address:
+    .quad costscope_wrap_allocator
+.org costscope_head + {HEAD_LEN}, 0xcc
+
+// Until a thread has state of its own, the routines find a frame and a table that match nothing.
+.section .data.rel.ro.costscope_nothing, "aw"
+.balign 64
+.Lnothing:
+    .zero 64
+.Lno_frame:
+    .quad -1, 0, .Lnothing, 0
+    .zero {FRAME}
+
+.section .tdata, "awT", @progbits
+.balign 8
+hidden costscope_local
+    .quad .Lno_frame, .Lnothing, 0, 0, 0
+
+.section .init_array, "aw"
+.balign 8
+    .quad {start}
+
+.text
+
+// Calls Rust. That code uses SSE only, which leaves the upper halves of the vector registers alone.
+.balign 16
+costscope_call_runtime:
+    .cfi_startproc
+    lea rsp, [rsp - 8]
+    .cfi_adjust_cfa_offset 8
+    push rbp
+    .cfi_adjust_cfa_offset 8
+    .cfi_offset rbp, -24
+    mov rbp, rsp
+    .cfi_def_cfa_register rbp
+    .irp register, r11, r10, rax, r9, r8, rcx, rdx, rsi, rdi
+    push \register
+    .endr
+    mov rdi, [rbp + 8]
+    mov rsi, rsp
+    lea rdx, [rbp + 24]
+    sub rsp, 256
+    and rsp, -16
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+    movaps [rsp + 16 * \n], xmm\n
+    .endr
+    call {dispatch}
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+    movaps xmm\n, [rsp + 16 * \n]
+    .endr
+    lea rsp, [rbp - 72]
+    .irp register, rdi, rsi, rdx, rcx, r8, r9, rax, r10, r11
+    pop \register
+    .endr
+    pop rbp
+    .cfi_def_cfa rsp, 16
+    .cfi_restore rbp
+    lea rsp, [rsp + 8]
+    .cfi_adjust_cfa_offset -8
+    ret
+    .cfi_endproc
+
+// Jumped to in place of an allocating function, with the original in rax and its kind at [rsp - 16].
+// Builds an `Allocation` on the stack.
+.balign 16
+costscope_wrap_allocator:
+    .cfi_startproc
+    .cfi_personality 0x1b, {allocation_unwound}
+    sub rsp, 56
+    .cfi_adjust_cfa_offset 56
+    mov [rsp], rdi
+    mov [rsp + 8], rsi
+    mov [rsp + 16], rdx
+    mov [rsp + 24], rcx
+    mov rcx, [rip + costscope_local@GOTTPOFF]
+    mov rdx, fs:[rcx + {ALLOCATION}]
+    mov [rsp + 48], rdx
+    mov fs:[rcx + {ALLOCATION}], rsp
+    mov rdx, [rsp + 16]
+    mov rcx, [rsp + 24]
+    call rax
+hidden costscope_allocator_returned
+    mov [rsp + 32], rax
+    test dword ptr [rsp + 40], {KEEP_REGISTERS}
+    jnz .Lkeep_registers
+    mov rdi, rsp
+    call {allocated}
+    mov rax, [rsp + 32]
+.Lcounted:
+    .cfi_remember_state
+    add rsp, 56
+    .cfi_adjust_cfa_offset -56
+    ret
+    .cfi_restore_state
+.Lkeep_registers:
+    mov qword ptr [rsp - 16], {ALLOCATED}
+    call costscope_call_runtime
+    jmp .Lcounted
+    .cfi_endproc
+
+hidden costscope_thread_start
+    .cfi_startproc
+    push rax
+    .cfi_adjust_cfa_offset 8
+    call {begin_thread}
+    pop rcx
+    .cfi_adjust_cfa_offset -8
+    mov rdi, rdx
+    jmp rax
+    .cfi_endproc

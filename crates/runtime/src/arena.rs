@@ -1,0 +1,113 @@
+//! Blocks of the arena, and requests to the recorder.
+//!
+//! No descriptor is kept: the program may close or count them, drop privileges or `chroot`.
+//! Nor is the whole arena mapped, which would break programs that limit their address space.
+
+#![allow(unsafe_code)]
+
+use crate::sys;
+use core::ffi::CStr;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use costscope_wire::{BlockKind, PAGE, Plain, Request, SESSION_MAGIC, Session};
+
+/// A mapped part of the arena.
+#[derive(Clone, Copy)]
+pub struct Block {
+    pub offset: u64,
+    pub address: usize,
+    pub len: usize,
+}
+
+impl Block {
+    pub fn slice<T: Plain>(self, offset: usize, len: usize) -> Option<&'static [T]> {
+        let fits =
+            offset + len * size_of::<T>() <= self.len && offset.is_multiple_of(align_of::<T>());
+        // SAFETY: the range is aligned and inside the mapping, and any bytes are a valid `T`.
+        fits.then(|| unsafe {
+            core::slice::from_raw_parts((self.address + offset) as *const T, len)
+        })
+    }
+
+    pub fn head<T: Plain>(self) -> Option<&'static T> {
+        self.slice(0, 1)?.first()
+    }
+
+    /// # Safety
+    /// No reference into the block may be used afterwards.
+    pub unsafe fn unmap(self) {
+        // SAFETY: the caller's promise.
+        unsafe { sys::unmap(self.address, self.len) }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Arena {
+    pub session: &'static Session,
+}
+
+impl Arena {
+    pub fn open(path: &CStr) -> Option<Self> {
+        let len = size_of::<Session>();
+        let session: &Session =
+            Block { offset: 0, address: sys::map_file(path, len)?, len }.head()?;
+        (session.magic.load(Relaxed) == SESSION_MAGIC).then_some(Self { session })
+    }
+
+    /// Maps a range by stretching a copy of the session's mapping out to it, then dropping the front.
+    pub fn map(self, offset: u64, len: usize) -> Option<Block> {
+        let len = len.next_multiple_of(PAGE);
+        let home = core::ptr::from_ref(self.session) as usize;
+        // After `mlockall`, a copy would inherit the lock and fill every page on the way.
+        sys::unlock_pages(home, PAGE);
+        let (mut from, mut distance, mut stride) = (home, offset as usize, offset as usize);
+        loop {
+            stride = stride.min(distance);
+            let stretched = sys::map_again(from, stride + len);
+            if stretched.is_none() && stride > 256 * PAGE {
+                // Under a limit on the address space, get there in several strides.
+                stride = (stride / 2).next_multiple_of(PAGE);
+                continue;
+            }
+            // SAFETY: these are stepping stones that this loop mapped, and nothing refers to them.
+            unsafe {
+                if from != home {
+                    sys::unmap(from, len);
+                }
+                sys::unmap(stretched?, stride);
+            }
+            from = stretched? + stride;
+            distance -= stride;
+            if distance == 0 {
+                return Some(Block { offset, address: from, len });
+            }
+        }
+    }
+
+    pub fn take(self, len: usize) -> Option<Block> {
+        self.map(self.session.take(len)?, len)
+    }
+
+    /// Asks the recorder and waits. Gives nothing if the recorder is gone.
+    pub fn ask(self, kind: BlockKind, pid: u32, path: &[u8], address: usize) -> Option<u64> {
+        let session = self.session;
+        let block = self.take(size_of::<Request>())?;
+        let request: &Request = block.head()?;
+        request.link.kind.store(kind as u32, Relaxed);
+        request.pid.store(pid, Relaxed);
+        request.address.store(address as u64, Relaxed);
+        request.path.set(path.iter().copied());
+        session.requests.push(block.offset, &request.link);
+        session.doorbell.fetch_add(1, Release);
+        sys::futex_wake(&session.doorbell);
+        while request.answered.load(Acquire) == 0 && session.recorder_is_alive() {
+            sys::futex_wait(&request.answered, 0);
+        }
+        let answer = (request.answered.load(Acquire) != 0).then(|| request.answer.load(Relaxed));
+        // SAFETY: neither side reads the request again.
+        unsafe {
+            sys::advise(block.address, block.len, sys::Advice::Remove);
+            block.unmap();
+        }
+        answer
+    }
+}

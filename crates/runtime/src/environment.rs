@@ -1,0 +1,154 @@
+//! The two variables that load the runtime: hidden from the program, and put back for each `exec`.
+//!
+//! They go last. The loader obeys the last `LD_PRELOAD`, so the program's own can stay as it is.
+
+#![allow(unsafe_code)]
+
+use crate::thread::Thread;
+use crate::{process, sys};
+use core::ffi::{CStr, c_char};
+use core::fmt::Write;
+use core::sync::atomic::Ordering::Relaxed;
+use costscope_wire::{BlockKind, PRELOAD_VARIABLE, SESSION_VARIABLE};
+
+/// A null-terminated list of C strings, or null.
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+pub struct Strings(*mut *const c_char);
+
+impl Strings {
+    pub fn address(self) -> usize {
+        self.0 as usize
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = &'static CStr> + Clone {
+        // SAFETY: the list comes from the kernel or is on its way there, and ends with a null.
+        (0..).map_while(move |index| unsafe {
+            let string = *self.0.as_ref().map(|_| &*self.0.add(index))?;
+            (!string.is_null()).then(|| CStr::from_ptr(string))
+        })
+    }
+}
+
+/// Takes our variables out of a new process's environment, and returns the arena's path.
+pub fn hide(variables: Strings) -> Option<&'static CStr> {
+    let len = variables.iter().count();
+    let mut ours = variables.iter().skip(len.checked_sub(2)?);
+    ours.next()?.to_bytes().strip_prefix(PRELOAD_VARIABLE)?;
+    let path = ours.next()?.to_bytes_with_nul().strip_prefix(SESSION_VARIABLE)?;
+    // Some runtimes find the auxiliary vector by walking past the list's end, so the two words that
+    // come free must read as an entry of it.
+    const AT_IGNORE: usize = 1;
+    // SAFETY: both words are part of the list, which lies on the initial stack.
+    unsafe { variables.0.add(len - 2).cast::<[usize; 2]>().write([0, AT_IGNORE]) };
+    CStr::from_bytes_with_nul(path).ok()
+}
+
+/// Bytes written into a buffer, as far as they fit.
+struct Writer<'a> {
+    buffer: &'a mut [u8],
+    len: usize,
+}
+
+impl<'a> Writer<'a> {
+    fn new(buffer: &'a mut [u8]) -> Self {
+        Self { buffer, len: 0 }
+    }
+
+    fn push(&mut self, bytes: impl IntoIterator<Item = u8>) -> &mut Self {
+        for (place, byte) in self.buffer.iter_mut().skip(self.len).zip(bytes) {
+            *place = byte;
+            self.len += 1;
+        }
+        self
+    }
+
+    fn end(&self) -> usize {
+        self.buffer.as_ptr() as usize + self.len
+    }
+
+    fn written(&self) -> &[u8] {
+        &self.buffer[..self.len]
+    }
+}
+
+impl Write for Writer<'_> {
+    fn write_str(&mut self, text: &str) -> core::fmt::Result {
+        self.push(text.bytes());
+        Ok(())
+    }
+}
+
+/// Adds our variables to the environment that `exec` is about to get, if the new program can load us.
+///
+/// This may run in a child of `vfork`, so it maps nothing that the parent would not use again.
+pub fn before_exec(thread: &Thread, directory: Option<i32>, path: usize, variables: &mut usize) {
+    thread.sign_off();
+    let original = Strings(*variables as *mut _);
+    let extended = sys::without_signals(|| {
+        // With the variable set, `fexecve` has been through here, or another recording is starting.
+        let taken =
+            original.iter().any(|variable| variable.to_bytes().starts_with(SESSION_VARIABLE));
+        (!taken && can_follow(thread, directory, path)?).then(|| extend(thread, original))?
+    });
+    *variables = extended.unwrap_or(*variables);
+}
+
+fn can_follow(thread: &Thread, directory: Option<i32>, path: usize) -> Option<bool> {
+    const AT_FDCWD: i32 = -100;
+    const LONGEST_PATH: usize = 4200;
+    let process = process::get()?;
+    let session = process.arena.session;
+    let directory = directory.filter(|&directory| directory != AT_FDCWD);
+    if path == 0 || (directory.is_none() && !sys::exists(path)) {
+        return None;
+    }
+    // SAFETY: the program passes this to the kernel as a C string.
+    let path = unsafe { CStr::from_ptr(path as *const c_char) }.to_bytes();
+    thread.exec_environment.fill(thread.pool, 0, LONGEST_PATH, |_, buffer| {
+        // The loader would complain aloud of a library that it cannot open.
+        let mut library = Writer::new(buffer);
+        let library = CStr::from_bytes_with_nul(
+            library.push(session.library_path.bytes()).push([0]).written(),
+        )
+        .ok()?;
+        if !sys::exists(library.as_ptr() as usize)
+            || sys::inode(library) != Some(session.library_inode.load(Relaxed))
+        {
+            session.report(costscope_wire::Trouble::ChildOutOfReach);
+            return None;
+        }
+        let mut whole = Writer::new(buffer);
+        if let Some(directory) = directory.filter(|_| !path.starts_with(b"/")) {
+            write!(whole, "/proc/self/fd/{directory}{}", if path.is_empty() { "" } else { "/" })
+                .ok()?;
+        }
+        whole.push(path.iter().copied());
+        Some(
+            process.arena.ask(BlockKind::ExecRequest, sys::pid_in_proc()?, whole.written(), 0)?
+                != 0,
+        )
+    })?
+}
+
+fn extend(thread: &Thread, original: Strings) -> Option<usize> {
+    const OUR_TEXT: usize = 256;
+    let session = process::get()?.arena.session;
+    let len = original.iter().count();
+    let preloads =
+        original.iter().filter_map(|variable| variable.to_bytes().strip_prefix(PRELOAD_VARIABLE));
+    let preload = preloads.last().unwrap_or_default();
+    thread.exec_environment.fill(thread.pool, len + 3, preload.len() + OUR_TEXT, |list, text| {
+        list.iter_mut()
+            .zip(original.iter())
+            .for_each(|(place, variable)| *place = variable.as_ptr() as usize);
+        let mut text = Writer::new(text);
+        list[len] = text.end();
+        text.push(PRELOAD_VARIABLE.iter().chain(preload).copied());
+        text.push([b':']).push(session.library_path.bytes()).push([0]);
+        list[len + 1] = text.end();
+        text.push(SESSION_VARIABLE.iter().copied()).push(session.arena_path.bytes()).push([0]);
+        list[len + 2] = 0;
+        list.as_ptr() as usize
+    })
+}

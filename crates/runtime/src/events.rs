@@ -1,0 +1,72 @@
+//! What happens when patched code calls in.
+
+use crate::arch::{self, Entry, local};
+use crate::thread::{self, Counting, Routine};
+use crate::{environment, glibc, modules, process, sys, tree};
+use costscope_wire::plan::Hook;
+
+/// Counts an entry that the entry routine could not: its stack is new, or its caller is in doubt.
+pub fn entered(function: u32, entry: Entry, by_tail_call: bool) {
+    if let Some(counting) = thread::current().and_then(thread::Thread::counting) {
+        process::or_out_of_memory(push(counting, function, entry, by_tail_call));
+    }
+}
+
+fn push(counting: Counting, function: u32, entry: Entry, by_tail_call: bool) -> Option<()> {
+    let Counting { tree, stacks, pool } = counting;
+    let top = &local().top;
+    let call = if by_tail_call && let Some(frame) = top.get()?.jumping_to(entry) {
+        let call = tree.call(frame.node()?, function, pool)?;
+        frame.set_node(tree::target(call));
+        top.set(Some(frame));
+        call
+    } else {
+        let caller = stacks.caller(entry, pool)?;
+        modules::refresh_bounds(caller.node()?);
+        let call = tree.call(caller.node()?, function, pool)?;
+        let frame =
+            caller.above().or_else(|| sys::without_signals(|| caller.grow(pool))?.above())?;
+        frame.open(entry, tree::target(call), top);
+        call
+    };
+    arch::add_on_this_thread(&call.entries, 1);
+    Some(())
+}
+
+pub fn allocated(bytes: u64, entry: Entry) {
+    let Some(counting) = thread::current().and_then(thread::Thread::counting) else { return };
+    if let Some(node) = counting.node_calling(entry) {
+        arch::add_on_this_thread(&node.bytes, bytes);
+        arch::add_on_this_thread(&node.blocks, 1);
+    }
+}
+
+pub fn hooked(hook: Hook, entry: Entry, arguments: &mut [usize; 6]) {
+    let Some(thread) = thread::current() else { return };
+    match hook {
+        Hook::ModulesChanged => modules::update(),
+        Hook::ThreadCreate => {
+            let [_, attributes, function, argument, ..] = arguments;
+            let routine = Routine { function: *function, argument: *argument };
+            if let Some(child) = thread.prepare_child(routine, glibc::stack_len(*attributes), entry)
+            {
+                *function = arch::thread_start();
+                *argument = core::ptr::from_ref(child) as usize;
+            }
+        }
+        Hook::ThreadEnd | Hook::ProcessEnd => thread.sign_off(),
+        Hook::Execve => environment::before_exec(thread, None, arguments[0], &mut arguments[2]),
+        Hook::Execveat => {
+            environment::before_exec(
+                thread,
+                Some(arguments[0] as i32),
+                arguments[1],
+                &mut arguments[3],
+            );
+        }
+        Hook::Fexecve => {
+            let no_path = c"".as_ptr() as usize;
+            environment::before_exec(thread, Some(arguments[0] as i32), no_path, &mut arguments[2]);
+        }
+    }
+}

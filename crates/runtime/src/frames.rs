@@ -1,0 +1,179 @@
+//! Shadow frames: one for each call of a cost centre that may still be running.
+//!
+//! Nothing runs when a function returns. A frame is found to be dead later, from the machine stack.
+
+#![allow(unsafe_code)]
+
+use crate::arch::{Entry, Place, SLOT_BIAS};
+use crate::memory::{AtomicRef, Pool, Zeroed};
+use crate::stacks::Stack;
+use core::mem::offset_of;
+use core::ops::Range;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use costscope_wire::Node;
+
+/// An item of an array that starts with a *base* frame, which never dies, and ends with a frame
+/// that has no `stack`. The base keeps the array's length in place of a return address.
+#[repr(C)]
+pub struct Frame {
+    slot: AtomicUsize,
+    return_address: AtomicUsize,
+    node: AtomicRef<Node>,
+    stack: AtomicRef<Stack>,
+}
+
+// SAFETY: integers and null pointers.
+unsafe impl Zeroed for Frame {}
+
+const BASE_SLOT: usize = usize::MAX;
+
+/// How far down to look for a dead ancestor, which bounds the cost of a callback in deep recursion.
+const ANCESTORS_CHECKED: usize = 256;
+
+impl Frame {
+    pub const SLOT: usize = offset_of!(Self, slot);
+    pub const RETURN_ADDRESS: usize = offset_of!(Self, return_address);
+    pub const NODE: usize = offset_of!(Self, node);
+    pub const STACK: usize = offset_of!(Self, stack);
+
+    fn array(pool: &Pool, len: usize, stack: &'static Stack) -> Option<&'static [Self]> {
+        let frames: &[Self] = pool.zeroed(len)?;
+        frames[..len - 1].iter().for_each(|frame| frame.stack.set(Some(stack)));
+        frames[0].slot.store(BASE_SLOT, Relaxed);
+        frames[0].return_address.store(len, Relaxed);
+        Some(frames)
+    }
+
+    /// Makes an array and returns its base.
+    pub fn base(
+        pool: &Pool,
+        len: usize,
+        stack: &'static Stack,
+        node: &'static Node,
+    ) -> Option<&'static Self> {
+        let base = &Self::array(pool, len, stack)?[0];
+        base.set_node(node);
+        Some(base)
+    }
+
+    /// Copies the frames up to this one to a larger array, and returns this one's copy. The old
+    /// array stays usable, for an entry that a signal handler interrupted.
+    pub fn grow(&'static self, pool: &Pool) -> Option<&'static Self> {
+        let len = self.bottom().return_address.load(Relaxed);
+        let frames = Self::array(pool, 2 * len, self.stack()?)?;
+        let depth = self.downwards().count() - 1;
+        for (new, old) in frames[..=depth].iter().rev().zip(self.downwards()) {
+            new.node.set(old.node());
+            if !old.is_base() {
+                new.slot.store(old.slot.load(Relaxed), Relaxed);
+                new.return_address.store(old.return_address.load(Relaxed), Relaxed);
+            }
+        }
+        frames.get(depth)
+    }
+
+    pub fn is_base(&self) -> bool {
+        self.slot.load(Relaxed) == BASE_SLOT
+    }
+
+    /// Where the return address lies on the machine stack.
+    pub fn slot(&self) -> usize {
+        self.slot.load(Relaxed).saturating_add(SLOT_BIAS)
+    }
+
+    pub fn node(&self) -> Option<&'static Node> {
+        self.node.get()
+    }
+
+    pub fn set_node(&self, node: &'static Node) {
+        self.node.set(Some(node));
+    }
+
+    pub fn stack(&self) -> Option<&'static Stack> {
+        self.stack.get()
+    }
+
+    fn below(&'static self) -> Option<&'static Self> {
+        // SAFETY: every frame but a base has one before it in its array.
+        (!self.is_base()).then(|| unsafe { &*core::ptr::from_ref(self).sub(1) })
+    }
+
+    /// The next frame, unless the array is full.
+    pub fn above(&'static self) -> Option<&'static Self> {
+        self.stack()?;
+        // SAFETY: every frame with a stack has one after it in its array.
+        let above = unsafe { &*core::ptr::from_ref(self).add(1) };
+        above.stack().map(|_| above)
+    }
+
+    /// This frame and its ancestors, down to the base.
+    pub fn downwards(&'static self) -> impl Iterator<Item = &'static Self> {
+        core::iter::successors(Some(self), |frame| frame.below())
+    }
+
+    pub fn bottom(&'static self) -> &'static Self {
+        self.downwards().last().unwrap_or(self)
+    }
+
+    /// Fills the frame in and makes it the top, as the entry routine does and for the same reasons.
+    pub fn open(&'static self, entry: Entry, node: &'static Node, top: &AtomicRef<Self>) {
+        loop {
+            self.slot.store(entry.slot - SLOT_BIAS, Release);
+            self.return_address.store(entry.return_address, Release);
+            self.set_node(node);
+            top.set(Some(self));
+            if self.slot.load(Acquire) == entry.slot - SLOT_BIAS {
+                return;
+            }
+        }
+    }
+
+    /// The frame, from this one down, whose function has jumped to the one being entered.
+    pub fn jumping_to(&'static self, entry: Entry) -> Option<&'static Self> {
+        let frame = self.reaching(entry.slot);
+        (frame.slot() == entry.slot && frame.return_address.load(Relaxed) == entry.return_address)
+            .then_some(frame)
+    }
+
+    /// Whether `address` lies in this frame's function.
+    pub fn runs(&self, address: usize) -> bool {
+        self.node().is_some_and(|node| {
+            (address as u32).wrapping_sub(node.start.load(Relaxed)) <= node.len.load(Relaxed)
+        })
+    }
+
+    /// The newest frame whose slot is not below `sp`.
+    fn reaching(&'static self, sp: usize) -> &'static Self {
+        let mut frame = self;
+        while frame.slot() < sp
+            && let Some(below) = frame.below()
+        {
+            frame = below;
+        }
+        frame
+    }
+
+    /// The newest frame that is live at `place`. Only slots in `readable` are known to be mapped.
+    ///
+    /// A dead frame's slot often survives inside the frames of unpatched code, while its parent's
+    /// is overwritten. So a frame counts only if its ancestors do, or if its own code is running.
+    pub fn live_at(&'static self, place: Place, readable: Range<usize>) -> &'static Self {
+        let mut live = self.reaching(place.sp);
+        let mut frame = live;
+        for _ in 0..ANCESTORS_CHECKED {
+            let Some(below) = frame.below() else { break };
+            let slot = frame.slot();
+            if readable.contains(&slot)
+                // SAFETY: the caller vouches for the range, and a slot was once part of the stack.
+                && unsafe { (slot as *const usize).read_unaligned() } != frame.return_address.load(Relaxed)
+            {
+                live = below;
+            } else if frame.runs(place.pc) {
+                return frame;
+            }
+            frame = below;
+        }
+        live
+    }
+}

@@ -1,0 +1,24 @@
+//! The library that is preloaded into the program.
+//!
+//! It interposes no symbol: all that it learns comes through code patched in memory. It never
+//! allocates from the program, takes none of its locks, and makes its own system calls, so `errno`
+//! stays as it was. Any of its code may be interrupted by a signal handler that enters it again.
+
+#![no_std]
+#![cfg(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu"))]
+
+mod arch;
+mod arena;
+mod environment;
+mod events;
+mod frames;
+mod glibc;
+mod memory;
+mod modules;
+mod patch;
+mod process;
+mod stacks;
+mod sys;
+mod thread;
+mod ticks;
+mod tree;

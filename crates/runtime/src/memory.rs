@@ -1,0 +1,187 @@
+//! The runtime's own memory, taken straight from the kernel.
+
+#![allow(unsafe_code)]
+
+use crate::sys;
+use core::cell::Cell;
+use core::marker::PhantomData;
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
+use costscope_wire::PAGE;
+
+/// A type for which all zeros is a valid value.
+///
+/// # Safety
+/// It must be so.
+pub unsafe trait Zeroed {}
+// SAFETY: an integer.
+unsafe impl Zeroed for AtomicU32 {}
+// SAFETY: an integer.
+unsafe impl Zeroed for AtomicUsize {}
+// SAFETY: zero is `None`.
+unsafe impl<T> Zeroed for Cell<Option<&T>> {}
+
+/// A reference that threads and signal handlers may replace at any time.
+#[repr(transparent)]
+pub struct AtomicRef<T: 'static>(AtomicPtr<T>, PhantomData<fn() -> &'static T>);
+
+impl<T> AtomicRef<T> {
+    pub const fn none() -> Self {
+        Self(AtomicPtr::new(core::ptr::null_mut()), PhantomData)
+    }
+
+    fn pointer(value: Option<&'static T>) -> *mut T {
+        value.map_or(core::ptr::null_mut(), |value| core::ptr::from_ref(value).cast_mut())
+    }
+
+    pub fn get(&self) -> Option<&'static T> {
+        // SAFETY: only null and `&'static T` are ever stored.
+        unsafe { self.0.load(Acquire).as_ref() }
+    }
+
+    pub fn set(&self, value: Option<&'static T>) {
+        self.0.store(Self::pointer(value), Release);
+    }
+
+    pub fn take(&self) -> Option<&'static T> {
+        // SAFETY: as in `get`.
+        unsafe { self.0.swap(core::ptr::null_mut(), AcqRel).as_ref() }
+    }
+
+    /// Puts `item` at the head of the list that this heads, through the item's own `next`.
+    pub fn push(&self, item: &'static T, next: &Self) {
+        let _ = self.0.fetch_update(AcqRel, Acquire, |head| {
+            next.0.store(head, Release);
+            Some(Self::pointer(Some(item)))
+        });
+    }
+}
+
+struct Mapping {
+    address: usize,
+    len: usize,
+    next: Option<&'static Mapping>,
+}
+
+/// A bump allocator that also keeps track of other mappings, to free all of them at once.
+///
+/// It is not reentrant: use it with signals blocked. Its references are `'static` for the owner,
+/// a thread or the process, which does not outlive it.
+pub struct Pool {
+    free: Cell<usize>,
+    end: Cell<usize>,
+    mappings: Cell<Option<&'static Mapping>>,
+}
+
+impl Pool {
+    const STEP: usize = 4 * PAGE;
+    const ALIGN: usize = 32;
+
+    /// A new pool, which lies in its own first mapping.
+    pub fn create() -> Option<&'static Self> {
+        let empty = || Self { free: Cell::new(0), end: Cell::new(0), mappings: Cell::new(None) };
+        let first = empty();
+        let pool = first.place(empty())?;
+        pool.free.set(first.free.get());
+        pool.end.set(first.end.get());
+        pool.mappings.set(first.mappings.get());
+        Some(pool)
+    }
+
+    fn bytes(&self, len: usize) -> Option<usize> {
+        let len = len.next_multiple_of(Self::ALIGN);
+        if self.end.get() - self.free.get() < len {
+            let mapped = (len + Self::ALIGN).next_multiple_of(Self::STEP);
+            let address = sys::map_private(mapped)?;
+            self.free.set(address);
+            self.end.set(address + mapped);
+            self.adopt(address, mapped);
+        }
+        Some(self.free.replace(self.free.get() + len))
+    }
+
+    pub fn place<T>(&self, value: T) -> Option<&'static T> {
+        const { assert!(align_of::<T>() <= Self::ALIGN) };
+        let place = self.bytes(size_of::<T>())? as *mut T;
+        // SAFETY: the bytes are fresh, aligned and enough for a `T`.
+        unsafe {
+            place.write(value);
+            Some(&*place)
+        }
+    }
+
+    pub fn zeroed<T: Zeroed>(&self, len: usize) -> Option<&'static [T]> {
+        const { assert!(align_of::<T>() <= Self::ALIGN) };
+        let place = self.bytes(len * size_of::<T>())?;
+        // SAFETY: the bytes are fresh zeros, aligned and enough for `len` items.
+        Some(unsafe { core::slice::from_raw_parts(place as *const T, len) })
+    }
+
+    /// Zeroed items that turn into zeros again in the child of any kind of `fork`.
+    pub fn wiped_on_fork<T: Zeroed>(&self, len: usize) -> Option<&'static [T]> {
+        let bytes = (len * size_of::<T>()).next_multiple_of(PAGE);
+        let address = sys::map_private(bytes)?;
+        self.adopt(address, bytes);
+        // SAFETY: the mapping is fresh and large enough, and zeros are valid for `T`.
+        unsafe {
+            sys::advise(address, bytes, sys::Advice::WipeOnFork);
+            Some(core::slice::from_raw_parts(address as *const T, len))
+        }
+    }
+
+    /// Makes a mapping part of the pool.
+    pub fn adopt(&self, address: usize, len: usize) {
+        // `bytes` may itself adopt, so the list's head is read only afterwards.
+        if let Some(place) = self.bytes(size_of::<Mapping>()) {
+            let place = place as *mut Mapping;
+            // SAFETY: as in `place`.
+            unsafe {
+                place.write(Mapping { address, len, next: self.mappings.get() });
+                self.mappings.set(Some(&*place));
+            }
+        }
+    }
+
+    /// Unmaps everything. The pool's owner, which may lie inside it, must be gone for good.
+    pub fn release(&self) {
+        let mut next = self.mappings.take();
+        // A record lies in its own mapping or an older one, so newest first never reads freed memory.
+        while let Some(&Mapping { address, len, next: older }) = next {
+            next = older;
+            // SAFETY: the owner is gone, and with it every user of the pool's references.
+            unsafe { sys::unmap(address, len) };
+        }
+    }
+}
+
+/// Room for a list of pointers and the text that some of them point to, kept for reuse.
+#[derive(Default)]
+pub struct Scratch {
+    address: Cell<usize>,
+    len: Cell<usize>,
+}
+
+impl Scratch {
+    /// Runs `fill` on at least `words` words and `bytes` bytes, which stay until the next call.
+    pub fn fill<R>(
+        &self,
+        pool: &Pool,
+        words: usize,
+        bytes: usize,
+        fill: impl FnOnce(&mut [usize], &mut [u8]) -> R,
+    ) -> Option<R> {
+        let split = words * size_of::<usize>();
+        if self.len.get() < split + bytes {
+            self.address.set(pool.bytes(2 * (split + bytes))?);
+            self.len.set(2 * (split + bytes));
+        }
+        let address = self.address.get();
+        // SAFETY: the two ranges are disjoint parts of the scratch area, which only this thread uses.
+        Some(unsafe {
+            fill(
+                core::slice::from_raw_parts_mut(address as *mut usize, words),
+                core::slice::from_raw_parts_mut((address + split) as *mut u8, bytes),
+            )
+        })
+    }
+}

@@ -1,0 +1,138 @@
+//! The executable and libraries of this process, kept in step with the loader.
+
+use crate::glibc::{self, Loaded};
+use crate::memory::AtomicRef;
+use crate::patch::{Patched, Plan};
+use crate::process::{self, Process};
+use crate::{arch, sys, tree};
+use core::cell::Cell;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicU32};
+use costscope_wire::{BlockKind, IN_NO_FILE, Node, Trouble};
+
+/// Records are never unlinked, so readers need no lock. They change only under the code lock, and
+/// only while `loaded` is clear, when none of the module's code can be running.
+static MODULES: AtomicRef<Module> = AtomicRef::none();
+static ANY_UNLOADED: AtomicBool = AtomicBool::new(false);
+/// How many of the session's throttled functions are unpatched here.
+static THROTTLED: AtomicU32 = AtomicU32::new(0);
+
+struct Module {
+    next: AtomicRef<Module>,
+    loaded: AtomicBool,
+    /// The address of its dynamic section, which no two loaded modules share.
+    identity: Cell<usize>,
+    seen: Cell<bool>,
+    patched: Cell<Option<Patched>>,
+}
+
+fn records() -> impl Iterator<Item = &'static Module> {
+    core::iter::successors(MODULES.get(), |module| module.next.get())
+}
+
+fn loaded() -> impl Iterator<Item = &'static Module> {
+    records().filter(|module| module.loaded.load(Acquire))
+}
+
+fn patched() -> impl Iterator<Item = Patched> {
+    loaded().filter_map(|module| module.patched.get())
+}
+
+/// Patches what the loader has added, and forgets what it has removed.
+pub fn update() {
+    let Some(process) = process::get() else { return };
+    sys::without_signals(|| {
+        while process.with_code_lock(|| compare_with_loader(process)).is_none() {
+            sys::yield_now();
+        }
+    });
+}
+
+fn compare_with_loader(process: &Process) {
+    let Some(modules) = glibc::loaded_modules() else { return };
+    loaded().for_each(|module| module.seen.set(false));
+    for module in modules {
+        match loaded().find(|known| known.identity.get() == module.dynamic) {
+            Some(known) => known.seen.set(true),
+            None => drop(process::or_out_of_memory(add(process, &module))),
+        }
+    }
+    for gone in loaded().filter(|module| !module.seen.get()) {
+        gone.loaded.store(false, Release);
+        ANY_UNLOADED.store(true, Relaxed);
+        if let Some(patched) = gone.patched.take() {
+            patched.release();
+        }
+    }
+}
+
+fn add(process: &Process, module: &Loaded) -> Option<()> {
+    let record = records().find(|record| !record.loaded.load(Relaxed)).or_else(|| {
+        let record = process.pool.place(Module {
+            next: AtomicRef::none(),
+            loaded: AtomicBool::new(false),
+            identity: Cell::new(0),
+            seen: Cell::new(false),
+            patched: Cell::new(None),
+        })?;
+        MODULES.push(record, &record.next);
+        Some(record)
+    })?;
+    record.identity.set(module.dynamic);
+    record.seen.set(true);
+    record.patched.set(patch(process, module));
+    record.loaded.store(true, Release);
+    THROTTLED.store(0, Relaxed);
+    Some(())
+}
+
+fn patch(process: &Process, module: &Loaded) -> Option<Patched> {
+    if arch::is_runtime_code(module.dynamic) {
+        return None;
+    }
+    let offset =
+        process.arena.ask(BlockKind::PlanRequest, process.pid(), module.path, module.dynamic)?;
+    let plan =
+        process::or_out_of_memory(Plan::map(process.arena, (offset != 0).then_some(offset)?))?;
+    let (patched, applied) = plan.apply(module);
+    if !applied {
+        process::report(Trouble::PatchRefused);
+    }
+    Some(patched)
+}
+
+/// Tells a node where its function lies.
+pub fn set_bounds(node: &Node, function: u32) {
+    if let Some((start, len)) = patched().find_map(|module| module.bounds(function)) {
+        node.start.store(start as u32, Relaxed);
+        node.len.store(len, Relaxed);
+    }
+}
+
+/// A library may have come back at another address, and then its nodes recognise no caller.
+pub fn refresh_bounds(node: &Node) {
+    if ANY_UNLOADED.load(Relaxed) {
+        set_bounds(node, tree::origin(node).1);
+    }
+}
+
+/// An address as a [`Tick`](costscope_wire::Tick) holds it.
+pub fn locate(address: usize) -> (u32, u64) {
+    patched().find_map(|module| module.locate(address)).unwrap_or((IN_NO_FILE, address as u64))
+}
+
+/// Unpatches the functions that the recorder has found too hot since the last call.
+pub fn throttle() {
+    let Some(process) = process::get() else { return };
+    let session = process.arena.session;
+    let wanted = session.throttled_len.load(Acquire);
+    if wanted != THROTTLED.load(Relaxed) {
+        process.with_code_lock(|| {
+            let new =
+                session.throttled.get(THROTTLED.swap(wanted, Relaxed) as usize..wanted as usize);
+            for key in new.unwrap_or_default() {
+                patched().for_each(|module| module.stop_counting(key.load(Relaxed)));
+            }
+        });
+    }
+}

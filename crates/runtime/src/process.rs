@@ -1,0 +1,109 @@
+//! This process image's part in the recording.
+
+use crate::arena::{Arena, Block};
+use crate::memory::{AtomicRef, Pool};
+use crate::{sys, thread};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU32, AtomicU64};
+use costscope_wire::{self as wire, BlockKind, Trouble};
+
+static PROCESS: AtomicRef<Process> = AtomicRef::none();
+
+pub struct Process {
+    pub arena: Arena,
+    /// For the records of modules, under [`Process::with_code_lock`].
+    pub pool: &'static Pool,
+    offset: AtomicU64,
+    pid: AtomicU32,
+    /// Nonzero, until a `fork` of any kind wipes it.
+    same_process: &'static AtomicU32,
+    /// A fork wipes this too, as the thread that held it is gone.
+    code_lock: &'static AtomicU32,
+}
+
+pub fn get() -> Option<&'static Process> {
+    PROCESS.get()
+}
+
+pub fn report(trouble: Trouble) {
+    if let Some(process) = get() {
+        process.arena.session.report(trouble);
+    }
+}
+
+/// Tells the recorder that counts are incomplete if `made` is missing.
+pub fn or_out_of_memory<T>(made: Option<T>) -> Option<T> {
+    if made.is_none() {
+        report(Trouble::OutOfMemory);
+    }
+    made
+}
+
+pub fn start(arena: Arena, command: impl Iterator<Item = u8>) -> Option<&'static Process> {
+    let pool = Pool::create()?;
+    let [same_process, code_lock] = pool.wiped_on_fork(2)? else { return None };
+    let (offset, pid) = (AtomicU64::new(0), AtomicU32::new(sys::pid_in_proc().unwrap_or(0)));
+    let process = pool.place(Process { arena, pool, offset, pid, same_process, code_lock })?;
+    process.announce(command)?;
+    PROCESS.set(Some(process));
+    Some(process)
+}
+
+pub extern "C" fn forking() {
+    if let Some(process) = get() {
+        process.arena.session.forks_begun.fetch_add(1, Relaxed);
+    }
+}
+
+/// Runs in the child of a `fork`: at once or, if glibc was bypassed, at the child's first event.
+pub extern "C" fn forked() {
+    let Some(process) = get() else { return };
+    sys::without_signals(|| {
+        // Ids mean nothing to the recorder once a process is in another PID namespace. The first
+        // process of a namespace has no parent there.
+        let known = process.pid() != 0
+            && sys::parent_pid() != 0
+            && sys::pid_in_proc().is_none_or(|pid| pid == sys::pid());
+        process.pid.store(if known { sys::pid() } else { 0 }, Relaxed);
+        process.code_lock.store(0, Relaxed);
+        or_out_of_memory(process.announce(core::iter::empty()));
+        thread::forked(process);
+    });
+}
+
+impl Process {
+    fn announce(&self, command: impl Iterator<Item = u8>) -> Option<()> {
+        self.same_process.store(1, Relaxed);
+        let block: Block = self.arena.take(size_of::<wire::Process>())?;
+        let shared: &wire::Process = block.head()?;
+        shared.link.kind.store(BlockKind::Process as u32, Relaxed);
+        shared.pid.store(self.pid(), Relaxed);
+        shared.parent_pid.store(sys::parent_pid(), Relaxed);
+        shared.forked_from.store(self.offset.swap(block.offset, Relaxed), Relaxed);
+        shared.command.set(command);
+        self.arena.session.announced.push(block.offset, &shared.link);
+        Some(())
+    }
+
+    pub fn offset(&self) -> u64 {
+        self.offset.load(Relaxed)
+    }
+
+    /// The id that the recorder knows this process by, or 0.
+    pub fn pid(&self) -> u32 {
+        self.pid.load(Relaxed)
+    }
+
+    pub fn has_forked(&self) -> bool {
+        self.same_process.load(Relaxed) == 0
+    }
+
+    /// Runs `work` if no other thread is changing code or the list of modules.
+    pub fn with_code_lock<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        (self.code_lock.swap(1, Acquire) == 0).then(|| {
+            let result = work();
+            self.code_lock.store(0, Release);
+            result
+        })
+    }
+}

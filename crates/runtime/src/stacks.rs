@@ -1,0 +1,160 @@
+//! One shadow stack for each machine stack that a thread runs on: its own, fibers' and signal stacks.
+//!
+//! Nobody tells us of a switch, and another stack may be unmapped at any time. So a foreign stack is
+//! recognised by nearness, and only the page under the stack pointer is ever read.
+
+use crate::arch::{Entry, Place, local};
+use crate::frames::Frame;
+use crate::memory::{AtomicRef, Pool};
+use crate::{glibc, process, sys};
+use core::cell::Cell;
+use core::ops::Range;
+use costscope_wire::{Node, PAGE, Trouble};
+
+/// How much stack unpatched code may use between two cost centres on a foreign stack.
+const NEAR: usize = 4096;
+const MOST_FOREIGN: usize = 1 << 16;
+
+pub struct Stack {
+    /// The newest frame when the thread last left this stack.
+    saved_top: AtomicRef<Frame>,
+    /// The slot of its first frame.
+    high: Cell<usize>,
+}
+
+impl Stack {
+    fn new(pool: &Pool, frames: usize, high: usize, node: &'static Node) -> Option<&'static Self> {
+        let stack = pool.place(Self { saved_top: AtomicRef::none(), high: Cell::new(high) })?;
+        stack.saved_top.set(Some(Frame::base(pool, frames, stack, node)?));
+        Some(stack)
+    }
+
+    fn is_current(&self) -> bool {
+        local().top.get().and_then(Frame::stack).is_some_and(|stack| core::ptr::eq(stack, self))
+    }
+
+    fn top(&self) -> Option<&'static Frame> {
+        if self.is_current() { local().top.get() } else { self.saved_top.get() }
+    }
+}
+
+pub struct Stacks {
+    own: &'static Stack,
+    own_range: Range<usize>,
+    /// Sorted by `high`.
+    foreign: Cell<&'static [Cell<Option<&'static Stack>>]>,
+    foreign_len: Cell<usize>,
+}
+
+impl Stacks {
+    /// Makes the calling thread's stacks and switches to them.
+    pub fn new(pool: &Pool, own_range: Range<usize>, root: &'static Node) -> Option<Self> {
+        let own = Stack::new(pool, 64, own_range.end, root)?;
+        local().top.set(own.saved_top.get());
+        Some(Self { own, own_range, foreign: Cell::new(&[]), foreign_len: Cell::new(0) })
+    }
+
+    fn foreign(&self) -> &'static [Cell<Option<&'static Stack>>] {
+        let all = self.foreign.get();
+        all.get(..self.foreign_len.get()).unwrap_or(all)
+    }
+
+    fn foreign_index(&self, sp: usize) -> usize {
+        self.foreign()
+            .partition_point(|stack| stack.get().is_some_and(|stack| stack.high.get() < sp))
+    }
+
+    pub fn all_frames(&self) -> impl Iterator<Item = &'static Frame> {
+        let stacks = self.foreign().iter().filter_map(Cell::get).chain([self.own]);
+        stacks.filter_map(Stack::top).flat_map(Frame::downwards)
+    }
+
+    /// The newest live frame at `place`, if that is on a stack that we know.
+    fn find(&self, place: Place) -> Option<&'static Frame> {
+        let own = if self.own_range.contains(&place.sp) { self.own.top() } else { None };
+        let own = own.map(|top| top.live_at(place, self.own_range.clone()));
+        if self.foreign_len.get() == 0 || own.is_some_and(|frame| frame.runs(place.pc)) {
+            return own;
+        }
+        let foreign = || {
+            let stack = self.foreign().get(self.foreign_index(place.sp - 1))?.get()?;
+            let page = place.sp..(place.sp + 1).next_multiple_of(PAGE) - size_of::<usize>() + 1;
+            let frame = stack.top()?.live_at(place, page);
+            // A fiber's stack can be an array on the thread's own, so there nearness proves nothing.
+            let near = own.is_none() && frame.slot().min(stack.high.get()) < place.sp + NEAR;
+            (near || frame.runs(place.pc)).then_some(frame)
+        };
+        foreign().or(own)
+    }
+
+    /// Where the thread left its own stack, as far as the slots tell.
+    fn own_live(&self) -> Option<&'static Frame> {
+        Some(self.own.top()?.live_at(Place { sp: 0, pc: usize::MAX }, self.own_range.clone()))
+    }
+
+    /// The frame that is running at `place`. Changes nothing.
+    pub fn running(&self, place: Place) -> Option<&'static Frame> {
+        self.find(place).or_else(|| self.own_live())
+    }
+
+    /// The frame that is making a call. The thread switches to its stack, a new one if need be.
+    pub fn caller(&self, entry: Entry, pool: &Pool) -> Option<&'static Frame> {
+        let frame = if let Some(context) = entry.signal_context() {
+            let place = context.interrupted();
+            if context.on_alternate_stack(entry.slot) == context.on_alternate_stack(place.sp)
+                && let Some(frame) = self.find(place)
+            {
+                frame
+            } else {
+                self.begin(entry.slot, self.running(place)?.node()?, pool)?
+            }
+        } else if entry.return_address != glibc::context_return()
+            && let Some(frame) = self.find(entry.caller())
+        {
+            frame
+        } else {
+            process::report(Trouble::Fibers);
+            self.begin(entry.slot, self.own_live()?.node()?, pool)?
+        };
+        if !frame.stack()?.is_current() {
+            let top = local().top.get()?;
+            top.stack()?.saved_top.set(Some(top));
+        }
+        local().top.set(Some(frame));
+        Some(frame)
+    }
+
+    /// Starts a foreign stack afresh under `node`, and returns its base.
+    #[cold]
+    fn begin(&self, high: usize, node: &'static Node, pool: &Pool) -> Option<&'static Frame> {
+        let at = |index: usize| self.foreign().get(index).and_then(Cell::get);
+        let stack = match at(self.foreign_index(high)) {
+            Some(same) if same.high.get() == high => same,
+            _ => sys::without_signals(|| {
+                let (index, len) = (self.foreign_index(high), self.foreign_len.get());
+                if len == MOST_FOREIGN {
+                    // Taking over a neighbour keeps the order.
+                    return at(index.min(len - 1)).inspect(|stack| stack.high.set(high));
+                }
+                let stack = Stack::new(pool, 8, high, node)?;
+                self.insert(index, stack, pool).map(|()| stack)
+            })?,
+        };
+        let base = stack.top()?.bottom();
+        base.set_node(node);
+        Some(base)
+    }
+
+    fn insert(&self, index: usize, stack: &'static Stack, pool: &Pool) -> Option<()> {
+        let old = self.foreign();
+        if old.len() == self.foreign.get().len() {
+            let grown: &[Cell<_>] = pool.zeroed((2 * old.len()).max(16))?;
+            grown.iter().zip(old).for_each(|(new, old)| new.set(old.get()));
+            self.foreign.set(grown);
+        }
+        self.foreign_len.set(old.len() + 1);
+        let mut moved = Some(stack);
+        self.foreign().get(index..)?.iter().for_each(|cell| moved = cell.replace(moved));
+        Some(())
+    }
+}

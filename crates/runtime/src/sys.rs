@@ -1,0 +1,225 @@
+//! System calls, made directly: the C library's would touch `errno`, and may be patched.
+
+#![allow(unsafe_code)]
+
+use crate::arch::{number, syscall};
+use core::ffi::CStr;
+use core::sync::atomic::AtomicU32;
+
+pub const READ: usize = 1;
+pub const WRITE: usize = 2;
+pub const EXECUTE: usize = 4;
+
+const MAP_SHARED: usize = 0x01;
+const MAP_PRIVATE_ANONYMOUS: usize = 0x22;
+const MAP_POPULATE: usize = 0x8000;
+const MAP_FIXED_NOREPLACE: usize = 0x10_0000;
+const NO_FILE: usize = usize::MAX;
+
+fn checked(result: isize) -> Option<usize> {
+    usize::try_from(result).ok()
+}
+
+/// A call whose arguments are plain numbers, or references that this module has just taken.
+fn call<const N: usize>(number: usize, arguments: [usize; N]) -> isize {
+    let mut all = [0; 6];
+    all[..N].copy_from_slice(&arguments);
+    // SAFETY: each caller passes pointers to live data of the size that the call expects, and those
+    // that can take memory away are themselves `unsafe`.
+    unsafe { syscall(number, all) }
+}
+
+fn input<T: ?Sized>(value: &T) -> usize {
+    core::ptr::from_ref(value).cast::<u8>() as usize
+}
+
+fn output<T: ?Sized>(value: &mut T) -> usize {
+    core::ptr::from_mut(value).cast::<u8>() as usize
+}
+
+pub fn map_private(len: usize) -> Option<usize> {
+    checked(call(number::MMAP, [0, len, READ | WRITE, MAP_PRIVATE_ANONYMOUS, NO_FILE, 0]))
+}
+
+/// Maps at `address` if that is free. The result can lie elsewhere: at will for 0, or on old kernels.
+pub fn map_private_at(address: usize, len: usize) -> Option<usize> {
+    let fixed = if address == 0 { 0 } else { MAP_FIXED_NOREPLACE };
+    let flags = MAP_PRIVATE_ANONYMOUS | MAP_POPULATE | fixed;
+    checked(call(number::MMAP, [address, len, READ | WRITE, flags, NO_FILE, 0]))
+}
+
+/// Maps the start of a file, and leaves no descriptor open.
+pub fn map_file(path: &CStr, len: usize) -> Option<usize> {
+    const O_RDWR_CLOEXEC: usize = 0x8_0002;
+    let fd = checked(call(number::OPEN, [input(path), O_RDWR_CLOEXEC]))?;
+    let address = call(number::MMAP, [0, len, READ | WRITE, MAP_SHARED, fd, 0]);
+    call(number::CLOSE, [fd]);
+    checked(address)
+}
+
+/// Maps `len` bytes of the file that is shared at `address`, from the same offset.
+pub fn map_again(address: usize, len: usize) -> Option<usize> {
+    const MREMAP_MAYMOVE: usize = 1;
+    checked(call(number::MREMAP, [address, 0, len, MREMAP_MAYMOVE]))
+}
+
+/// # Safety
+/// Nothing may use the range afterwards.
+pub unsafe fn unmap(address: usize, len: usize) {
+    call(number::MUNMAP, [address, len]);
+}
+
+/// # Safety
+/// Nothing may need an access that this takes away.
+pub unsafe fn protect(address: usize, len: usize, access: usize) -> bool {
+    call(number::MPROTECT, [address, len, access]) == 0
+}
+
+pub fn unlock_pages(address: usize, len: usize) {
+    call(number::MUNLOCK, [address, len]);
+}
+
+pub enum Advice {
+    /// Gives the pages of a shared mapping back.
+    Remove = 9,
+    WipeOnFork = 18,
+    PopulateForWriting = 23,
+}
+
+/// # Safety
+/// The range's users must cope with zeros if the advice can clear it.
+pub unsafe fn advise(address: usize, len: usize, advice: Advice) {
+    call(number::MADVISE, [address, len, advice as usize]);
+}
+
+pub fn pid() -> u32 {
+    call(number::GETPID, []) as u32
+}
+
+pub fn parent_pid() -> u32 {
+    call(number::GETPPID, []) as u32
+}
+
+pub fn tid() -> u32 {
+    call(number::GETTID, []) as u32
+}
+
+/// This process's id in the namespace that `/proc` belongs to.
+pub fn pid_in_proc() -> Option<u32> {
+    let mut digits = [0u8; 16];
+    let len = call(number::READLINK, [input(c"/proc/self"), output(&mut digits), digits.len()]);
+    core::str::from_utf8(digits.get(..checked(len)?)?).ok()?.parse().ok()
+}
+
+pub fn thread_is_gone(tid: u32) -> bool {
+    const ESRCH: isize = 3;
+    call(number::TGKILL, [pid() as usize, tid as usize, 0]) == -ESRCH
+}
+
+pub fn thread_name() -> [u8; 16] {
+    const PR_GET_NAME: usize = 16;
+    let mut name = [0; 16];
+    call(number::PRCTL, [PR_GET_NAME, output(&mut name)]);
+    name
+}
+
+pub fn stack_limit() -> usize {
+    const RLIMIT_STACK: usize = 3;
+    let mut limits = [0usize; 2];
+    call(number::GETRLIMIT, [RLIMIT_STACK, output(&mut limits)]);
+    limits[0]
+}
+
+pub fn inode(path: &CStr) -> Option<u64> {
+    let mut stat = [0u64; 18];
+    checked(call(number::STAT, [input(path), output(&mut stat)])).map(|_| stat[1])
+}
+
+/// Whether the path exists for the real user. The kernel checks the pointer, which may be wild.
+pub fn exists(path: usize) -> bool {
+    call(number::ACCESS, [path, 0]) == 0
+}
+
+#[derive(Clone, Copy)]
+pub enum Clock {
+    Monotonic = 1,
+    ThreadCpu = 3,
+}
+
+const SECOND: u64 = 1_000_000_000;
+
+pub fn now_ns(clock: Clock) -> u64 {
+    let mut time = [0u64; 2];
+    call(number::CLOCK_GETTIME, [clock as usize, output(&mut time)]);
+    time[0] * SECOND + time[1]
+}
+
+/// Sends `signal` to this thread each time that it has used `interval_ns` of CPU time.
+pub fn start_cpu_timer(signal: u32, interval_ns: u64) -> Option<u32> {
+    const SIGEV_THREAD_ID: u32 = 4;
+    let mut event = [0u32; 16];
+    event[2..5].copy_from_slice(&[signal, SIGEV_THREAD_ID, tid()]);
+    let mut timer = 0u32;
+    checked(call(
+        number::TIMER_CREATE,
+        [Clock::ThreadCpu as usize, input(&event), output(&mut timer)],
+    ))?;
+    let interval = [interval_ns / SECOND, interval_ns % SECOND];
+    checked(call(number::TIMER_SETTIME, [timer as usize, 0, input(&[interval, interval]), 0]))?;
+    Some(timer)
+}
+
+pub fn delete_timer(timer: u32) {
+    call(number::TIMER_DELETE, [timer as usize]);
+}
+
+/// Waits a short while for `word` to stop being `value`.
+pub fn futex_wait(word: &AtomicU32, value: u32) {
+    call(number::FUTEX, [input(word), 0, value as usize, input(&[0, SECOND / 10])]);
+}
+
+pub fn futex_wake(word: &AtomicU32) {
+    call(number::FUTEX, [input(word), 1, 1]);
+}
+
+pub fn yield_now() {
+    call(number::SCHED_YIELD, []);
+}
+
+/// The kernel's `struct sigaction`.
+#[repr(C)]
+#[derive(Default)]
+pub struct SignalAction {
+    pub handler: usize,
+    pub flags: u64,
+    pub restorer: usize,
+    pub mask: u64,
+}
+
+pub fn signal_action(signal: u32) -> SignalAction {
+    let mut action = SignalAction::default();
+    call(number::RT_SIGACTION, [signal as usize, 0, output(&mut action), 8]);
+    action
+}
+
+/// # Safety
+/// The handler and restorer must be fit for the flags.
+pub unsafe fn set_signal_action(signal: u32, action: &SignalAction) {
+    call(number::RT_SIGACTION, [signal as usize, input(action), 0, 8]);
+}
+
+const SIG_UNBLOCK: usize = 1;
+const SIG_SETMASK: usize = 2;
+
+pub fn unblock_signal(signal: u32) {
+    call(number::RT_SIGPROCMASK, [SIG_UNBLOCK, input(&(1u64 << (signal - 1))), 0, 8]);
+}
+
+/// Runs rare work that a signal handler must not see half done.
+pub fn without_signals<T>(work: impl FnOnce() -> T) -> T {
+    let mut previous = 0u64;
+    call(number::RT_SIGPROCMASK, [SIG_SETMASK, input(&u64::MAX), output(&mut previous), 8]);
+    let result = work();
+    call(number::RT_SIGPROCMASK, [SIG_SETMASK, input(&previous), 0, 8]);
+    result
+}

@@ -1,0 +1,249 @@
+//! A thread's state, from its creation to some time after its end.
+//!
+//! Nothing is torn down by the thread itself, so its thread-local destructors are counted like any
+//! other code. Threads that create threads clear away those that have gone.
+
+use crate::arch::{self, Entry, Place, local};
+use crate::arena::Arena;
+use crate::memory::{AtomicRef, Pool, Scratch};
+use crate::process::{self, Process};
+use crate::stacks::Stacks;
+use crate::tree::{self, Tree};
+use crate::{sys, ticks};
+use core::cell::Cell;
+use core::ops::Range;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::{Relaxed, Release};
+use costscope_wire::{BlockKind, Node, PAGE, ROOT, Trouble};
+
+static THREADS: AtomicRef<Thread> = AtomicRef::none();
+/// Threads to create before the next look for dead ones. It keeps the cost per thread constant.
+static UNTIL_REAPING: AtomicUsize = AtomicUsize::new(0);
+
+/// The program's own start routine for a thread.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Routine {
+    pub function: usize,
+    pub argument: usize,
+}
+
+/// Which thread started this one, and from which of its nodes.
+#[derive(Clone, Copy, Default)]
+struct Origin {
+    thread: u64,
+    node: u32,
+}
+
+/// Only its own thread uses this while that lives.
+pub struct Thread {
+    pub pool: &'static Pool,
+    pub exec_environment: Scratch,
+    counting: Cell<Option<Counting>>,
+    routine: Routine,
+    stack_len: usize,
+    origin: Origin,
+    timer: Cell<Option<u32>>,
+    timer_start_ns: Cell<u64>,
+    next: AtomicRef<Thread>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Counting {
+    pub tree: &'static Tree,
+    pub stacks: &'static Stacks,
+    pub pool: &'static Pool,
+}
+
+impl Counting {
+    pub fn node_at(self, place: Place) -> Option<&'static Node> {
+        self.stacks.running(place)?.node()
+    }
+
+    /// The node that has called a hooked function, or jumped to it.
+    pub fn node_calling(self, entry: Entry) -> Option<&'static Node> {
+        local().top.get()?.jumping_to(entry).or_else(|| self.stacks.running(entry.caller()))?.node()
+    }
+}
+
+/// The calling thread's state, which is made or renewed if this is a thread or a fork that we missed.
+pub fn current() -> Option<&'static Thread> {
+    let process = process::get()?;
+    match local().thread.get() {
+        Some(thread) if !process.has_forked() => Some(thread),
+        _ => adopt(process),
+    }
+}
+
+#[cold]
+fn adopt(process: &'static Process) -> Option<&'static Thread> {
+    if process.has_forked() {
+        process::forked();
+    }
+    // glibc keeps the descriptor at the top of the stack, so at least this much stack lies below it.
+    const SMALLEST_STACK: usize = 16 << 10;
+    sys::without_signals(|| {
+        if local().thread.get().is_none() {
+            Thread::new(Routine::default(), SMALLEST_STACK, Origin::default())?.begin();
+        }
+        local().thread.get()
+    })
+}
+
+pub fn begin_main(own_stack: Range<usize>) {
+    if let Some(thread) = Thread::new(Routine::default(), 0, Origin::default()) {
+        thread.start(own_stack);
+    }
+}
+
+impl Thread {
+    fn new(routine: Routine, stack_len: usize, origin: Origin) -> Option<&'static Self> {
+        let thread = Pool::create().and_then(|pool| {
+            pool.place(Self {
+                pool,
+                exec_environment: Scratch::default(),
+                counting: Cell::new(None),
+                routine,
+                stack_len,
+                origin,
+                timer: Cell::new(None),
+                timer_start_ns: Cell::new(0),
+                next: AtomicRef::none(),
+            })
+        });
+        process::or_out_of_memory(thread)
+    }
+
+    pub fn counting(&self) -> Option<Counting> {
+        self.counting.get()
+    }
+
+    /// Prepares the state of a thread that this one is about to create.
+    pub fn prepare_child(
+        &self,
+        routine: Routine,
+        stack_len: usize,
+        entry: Entry,
+    ) -> Option<&'static Self> {
+        if UNTIL_REAPING.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err() {
+            sys::without_signals(reap);
+        }
+        let counting = self.counting()?;
+        let origin = Origin {
+            thread: counting.tree.offset,
+            node: tree::index(counting.node_calling(entry)?),
+        };
+        Self::new(routine, stack_len, origin)
+    }
+
+    /// Runs first on a new thread.
+    pub fn begin(&'static self) -> Routine {
+        let top = arch::thread_pointer();
+        sys::without_signals(|| self.start((top + PAGE).saturating_sub(self.stack_len)..top));
+        self.routine
+    }
+
+    fn start(&'static self, own_stack: Range<usize>) {
+        local().thread.set(Some(self));
+        let counting = process::get().and_then(|process| {
+            let tree = self.new_tree(process.arena)?;
+            let stacks = self.pool.place(Stacks::new(self.pool, own_stack, tree.node(ROOT)?)?)?;
+            self.announce(process, tree, self.origin);
+            Some(Counting { tree, stacks, pool: self.pool })
+        });
+        self.counting.set(process::or_out_of_memory(counting));
+    }
+
+    fn new_tree(&self, arena: Arena) -> Option<&'static Tree> {
+        self.pool.place(Tree::new(arena, self.pool)?)
+    }
+
+    fn announce(&'static self, process: &Process, tree: &Tree, origin: Origin) {
+        let (session, shared) = (process.arena.session, tree.shared);
+        shared.link.kind.store(BlockKind::Thread as u32, Relaxed);
+        shared.process.store(process.offset(), Relaxed);
+        shared.origin_thread.store(origin.thread, Relaxed);
+        shared.origin_node.store(origin.node, Relaxed);
+        shared.tid.store(sys::tid(), Relaxed);
+        note_name(tree);
+        session.announced.push(tree.offset, &shared.link);
+        THREADS.push(self, &self.next);
+
+        self.timer_start_ns.set(sys::now_ns(sys::Clock::ThreadCpu));
+        self.timer.set(ticks::start(session.tick_ns.load(Relaxed)));
+        if self.timer.get().is_none() {
+            session.report(Trouble::NoTimer);
+        }
+    }
+
+    /// Notes what ticks may have missed, as the thread or its process image is about to end.
+    pub fn sign_off(&self) {
+        // A child of `vfork` has its parent's state, but not its clock.
+        if let Some(Counting { tree, .. }) = self.counting()
+            && tree.shared.tid.load(Relaxed) == sys::tid()
+        {
+            let used = sys::now_ns(sys::Clock::ThreadCpu).saturating_sub(self.timer_start_ns.get());
+            tree.shared.cpu_ns.store(used, Relaxed);
+            note_name(tree);
+        }
+    }
+
+    /// Gives the thread a tree of its own in which its open frames go on.
+    fn move_to_child(&'static self, process: &Process) -> Option<()> {
+        let old = self.counting.take()?;
+        let tree = self.new_tree(process.arena)?;
+        let copies: &[Cell<Option<&Node>>] = self.pool.zeroed(old.tree.len() as usize)?;
+        let copy_of = |node: &Node| copies.get(tree::index(node) as usize).and_then(Cell::get);
+        let root = tree.node(ROOT)?;
+        for frame in old.stacks.all_frames() {
+            let node = frame.node()?;
+            // Copy the path from the top down: always the oldest ancestor that has no copy yet.
+            while let Some(missing) =
+                core::iter::successors(Some(node), |node| old.tree.parent(node))
+                    .take_while(|node| tree::index(node) > ROOT && copy_of(node).is_none())
+                    .last()
+            {
+                let parent = old.tree.parent(missing).and_then(copy_of).unwrap_or(root);
+                let copy = tree::target(tree.call(parent, tree::origin(missing).1, self.pool)?);
+                copies.get(tree::index(missing) as usize)?.set(Some(copy));
+            }
+            frame.set_node(copy_of(node).unwrap_or(root));
+        }
+        self.announce(process, tree, Origin { thread: old.tree.offset, node: 0 });
+        self.counting.set(Some(Counting { tree, ..old }));
+        Some(())
+    }
+}
+
+pub fn note_name(tree: &Tree) {
+    tree.shared.name.set(sys::thread_name().into_iter().take_while(|&byte| byte != 0));
+}
+
+/// In the child of a `fork`, only the calling thread is left.
+pub fn forked(process: &Process) {
+    THREADS.set(None);
+    if let Some(thread) = local().thread.get() {
+        process::or_out_of_memory(thread.move_to_child(process));
+    }
+}
+
+fn reap() {
+    let (mut next, mut alive) = (THREADS.take(), 0);
+    while let Some(thread) = next {
+        next = thread.next.get();
+        match thread.counting() {
+            Some(Counting { tree, .. }) if sys::thread_is_gone(tree.shared.tid.load(Relaxed)) => {
+                if let Some(timer) = thread.timer.get() {
+                    sys::delete_timer(timer);
+                }
+                tree.shared.retired.store(1, Release);
+                thread.pool.release();
+            }
+            _ => {
+                THREADS.push(thread, &thread.next);
+                alive += 1;
+            }
+        }
+    }
+    UNTIL_REAPING.store(alive, Relaxed);
+}

@@ -1,0 +1,91 @@
+//! Samples of CPU time.
+//!
+//! Ticks arrive on signal 33, a real-time signal that glibc keeps for `setuid`. glibc lets no program
+//! block, catch or wait for it, and leaves it out of every mask that it shows.
+
+#![allow(unsafe_code)]
+
+use crate::arch::{self, SignalContext, local};
+use crate::thread::{self, Thread};
+use crate::{glibc, modules, process, sys, tree};
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use costscope_wire::{IN_RUNTIME, TICK_RING};
+
+const SIGNAL: u32 = 33;
+
+static GLIBC_HANDLER: AtomicUsize = AtomicUsize::new(0);
+
+/// The start of `siginfo_t`, as a timer fills it in.
+#[repr(C)]
+struct SignalInfo {
+    signal_and_errno: [i32; 2],
+    code: i32,
+    padding_and_timer: [i32; 2],
+    overruns: u32,
+}
+
+type Handler = extern "C" fn(i32, &SignalInfo, &SignalContext);
+
+/// Starts the calling thread's timer.
+pub fn start(interval_ns: u64) -> Option<u32> {
+    const SA_SIGINFO_RESTORER_ONSTACK_RESTART: u64 = 0x1c00_0004;
+    const SIG_IGN: usize = 1;
+    let handler = on_signal as Handler as usize;
+    // glibc installs its own handler when the first thread is created, so look each time.
+    let installed = sys::signal_action(SIGNAL).handler;
+    if installed != handler {
+        if installed > SIG_IGN {
+            GLIBC_HANDLER.store(installed, Release);
+        }
+        let flags = SA_SIGINFO_RESTORER_ONSTACK_RESTART;
+        let action =
+            sys::SignalAction { handler, flags, restorer: glibc::signal_return(), mask: u64::MAX };
+        // SAFETY: the handler takes three arguments, and the restorer is glibc's.
+        unsafe { sys::set_signal_action(SIGNAL, &action) };
+    }
+    sys::start_cpu_timer(SIGNAL, interval_ns)
+}
+
+/// A parent that bypassed glibc may have left the signal blocked.
+pub fn unblock() {
+    sys::unblock_signal(SIGNAL);
+}
+
+extern "C" fn on_signal(signal: i32, info: &SignalInfo, context: &SignalContext) {
+    const SI_TIMER: i32 = -2;
+    if info.code == SI_TIMER {
+        record(info.overruns.saturating_add(1), context);
+        modules::throttle();
+    } else if let handler @ 1.. = GLIBC_HANDLER.load(Acquire) {
+        // SAFETY: glibc installed this as a handler with three arguments.
+        let handler = unsafe { core::mem::transmute::<usize, Handler>(handler) };
+        handler(signal, info, context);
+    }
+}
+
+fn record(weight: u32, context: &SignalContext) -> Option<()> {
+    let counting = local().thread.get().and_then(Thread::counting)?;
+    let shared = counting.tree.shared;
+    let written = shared.ticks_written.load(Relaxed);
+    if written.wrapping_sub(shared.ticks_read.load(Acquire)) as usize >= TICK_RING {
+        // The recorder is stopped or gone. It finds the gap from the thread's CPU time.
+        return None;
+    }
+    let place = context.interrupted();
+    let (file, address) =
+        if arch::is_runtime_code(place.pc) { (IN_RUNTIME, 0) } else { modules::locate(place.pc) };
+    let start_ns = process::get()?.arena.session.start_ns.load(Relaxed);
+    let tick = &shared.ticks[written as usize % TICK_RING];
+    tick.address.store(address, Relaxed);
+    tick.file.store(file, Relaxed);
+    tick.node.store(tree::index(counting.node_at(place)?), Relaxed);
+    tick.weight.store(weight, Relaxed);
+    tick.time_ms.store(
+        (sys::now_ns(sys::Clock::Monotonic).saturating_sub(start_ns) / 1_000_000) as u32,
+        Relaxed,
+    );
+    shared.ticks_written.store(written.wrapping_add(1), Release);
+    thread::note_name(counting.tree);
+    Some(())
+}

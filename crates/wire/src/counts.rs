@@ -1,0 +1,128 @@
+//! What the runtime counts, per process and thread.
+
+use crate::{Link, PAGE, Text};
+use core::sync::atomic::{AtomicU32, AtomicU64};
+
+/// One process image: made by each `fork` and each `exec`.
+#[repr(C)]
+pub struct Process {
+    pub link: Link,
+    /// As the recorder sees it, or 0 in a PID namespace where that is unknown.
+    pub pid: AtomicU32,
+    pub parent_pid: AtomicU32,
+    /// The offset of the process that this one is a fork of, or 0 after `exec`.
+    pub forked_from: AtomicU64,
+    /// The arguments, each followed by a NUL.
+    pub command: Text<4000>,
+}
+
+/// One thread. Its first chunk of nodes follows at [`THREAD_LEN`].
+#[repr(C)]
+pub struct Thread {
+    pub link: Link,
+    /// The offset of its [`Process`].
+    pub process: AtomicU64,
+    /// The offset of the thread that started it or, with `origin_node` 0, that it is a fork of.
+    pub origin_thread: AtomicU64,
+    pub origin_node: AtomicU32,
+    pub tid: AtomicU32,
+    pub name: Text<16>,
+    /// Set once the thread is gone and the runtime has unmapped its blocks.
+    pub retired: AtomicU32,
+    /// CPU time from the start of sampling to the thread's end.
+    pub cpu_ns: AtomicU64,
+    /// Nodes below this index have been handed out, though the last ones may not be filled in yet.
+    pub node_count: AtomicU32,
+    pub chunks: [AtomicU64; CHUNKS],
+    pub ticks_written: AtomicU32,
+    pub ticks_read: AtomicU32,
+    pub ticks: [Tick; TICK_RING],
+}
+
+pub const THREAD_LEN: usize = 4 * PAGE;
+pub const TICK_RING: usize = 512;
+
+#[repr(C)]
+pub struct Tick {
+    /// The module's address before loading, or an offset in its stubs, or the plain address.
+    pub address: AtomicU64,
+    /// The plan's file number, possibly with [`IN_STUBS`]; or [`IN_RUNTIME`] or [`IN_NO_FILE`].
+    pub file: AtomicU32,
+    pub node: AtomicU32,
+    /// How many intervals passed: CPU timers fire only on the kernel's own tick.
+    pub weight: AtomicU32,
+    pub time_ms: AtomicU32,
+}
+
+pub const IN_STUBS: u32 = 1 << 31;
+pub const IN_RUNTIME: u32 = u32::MAX;
+pub const IN_NO_FILE: u32 = u32::MAX - 1;
+
+/// The calls of one function from one stack. The entry routine reads this by field offset.
+#[repr(C, align(64))]
+pub struct Node {
+    /// The address of the next node in the same hash bucket.
+    pub next: AtomicU64,
+    /// `tag(parent) ^ function key`, or 0 while the node is being filled in.
+    pub key: AtomicU64,
+    pub entries: AtomicU64,
+    /// The address of the node that becomes current: this one or, for recursion, an ancestor.
+    pub target: AtomicU64,
+    /// [`tag`] of this node's own index.
+    pub tag: AtomicU64,
+    /// The low half of the function's address. Half is enough to recognise a return address.
+    pub start: AtomicU32,
+    pub len: AtomicU32,
+    pub bytes: AtomicU64,
+    pub blocks: AtomicU64,
+}
+
+const _: () = assert!(size_of::<Node>() == 64);
+const _: () = assert!(size_of::<Thread>() <= THREAD_LEN && size_of::<Process>() <= PAGE);
+
+/// The index of a thread's root node. Index 0 is unused, so that no real key is 0.
+pub const ROOT: u32 = 1;
+
+/// A node's index above a hash of it, so that `tag ^ function key` is both unique and well spread.
+pub const fn tag(index: u32) -> u64 {
+    (index as u64) << 32 | (index as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32
+}
+
+/// The parent's index and the function key in a [`Node::key`].
+pub const fn split_key(key: u64) -> (u32, u32) {
+    let parent = (key >> 32) as u32;
+    (parent, (key ^ tag(parent)) as u32)
+}
+
+/// Nodes live in chunks that double in size.
+pub const CHUNKS: usize = 17;
+const FIRST_CHUNK_NODES: usize = 256;
+
+pub const fn chunk_nodes(chunk: usize) -> usize {
+    FIRST_CHUNK_NODES << chunk
+}
+
+/// The chunk that holds a node, and the node's place in it.
+pub const fn locate_node(index: u32) -> (usize, usize) {
+    let shifted = index as usize + FIRST_CHUNK_NODES;
+    let chunk = (shifted.ilog2() - FIRST_CHUNK_NODES.ilog2()) as usize;
+    (chunk, shifted - chunk_nodes(chunk))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nodes_fill_each_chunk_in_turn() {
+        assert_eq!(
+            [0, 255, 256, 767, 768].map(locate_node),
+            [(0, 0), (0, 255), (1, 0), (1, 511), (2, 0)]
+        );
+    }
+
+    #[test]
+    fn a_key_gives_back_its_parent_and_function() {
+        assert_eq!(split_key(tag(77_000) ^ 4096), (77_000, 4096));
+    }
+}

@@ -1,0 +1,19 @@
+//! The memory that the runtime, inside the program, shares with the recorder, outside it.
+//!
+//! A recording has one *arena*: a sparse memory file that starts with a [`Session`]. Either side
+//! takes page-aligned blocks from it, and refers to them by offset. Offsets are never reused.
+//! Both sides are built together, so nothing here is versioned.
+
+#![no_std]
+
+mod counts;
+mod plain;
+pub mod plan;
+mod session;
+
+pub use counts::*;
+pub use plain::{Plain, Text};
+pub use session::*;
+
+/// The unit in which blocks are taken from the arena.
+pub const PAGE: usize = 4096;

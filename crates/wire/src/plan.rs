@@ -1,0 +1,152 @@
+//! How to patch one module. The recorder writes a plan once per file; any process may apply it.
+//!
+//! A [`Header`] is followed by its arrays. Places in the module are offsets from [`Header::low`].
+
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Header {
+    /// The span of the module's segments, before loading.
+    pub low: u64,
+    pub high: u64,
+    /// The address of its dynamic section, to check that the loaded module is this file.
+    pub dynamic: u64,
+    /// The whole plan's length in bytes.
+    pub len: u64,
+    pub file: u32,
+    /// The key of `functions[0]`. Each next function's is [`KEY_STEP`] more.
+    pub first_key: u32,
+    /// The span that holds every edit.
+    pub text_start: u32,
+    pub text_end: u32,
+    pub functions: Array,
+    pub edits: Array,
+    /// The stubs. The first [`HEAD_LEN`] bytes are left for the runtime's routines.
+    pub stubs: Array,
+    /// Where the stubs have a 32-bit displacement that was computed as if they lay at `low`.
+    pub fixups: Array,
+}
+
+/// `len` items at `offset` bytes from the start of the plan.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Array {
+    pub offset: u32,
+    pub len: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Default, Debug)]
+pub struct Function {
+    pub start: u32,
+    pub len: u32,
+    /// Where the stubs count an ordinary entry and an entry by tail call, or 0.
+    pub counters: [u32; 2],
+    /// The edit that leads to the stub, if undoing it while the program runs is safe; else [`NONE`].
+    pub undoable_edit: u32,
+}
+
+/// Bytes to replace in the module's code.
+#[repr(C)]
+#[derive(Clone, Copy, Default, Debug)]
+pub struct Edit {
+    pub at: u32,
+    /// Unless [`NONE`], the last four new bytes are a displacement to this offset in the stubs.
+    pub stub: u32,
+    pub len: u32,
+    pub old: [u8; MAX_EDIT],
+    pub new: [u8; MAX_EDIT],
+}
+
+/// Four bytes of other instructions, then one of the greatest length, rounded up.
+pub const MAX_EDIT: usize = 20;
+pub const NONE: u32 = u32::MAX;
+
+/// Keys are spaced by the size of a hash bucket. That also leaves three bits for a [`Call`].
+pub const KEY_STEP: u32 = 8;
+
+/// Why a stub calls the runtime: the low bits of the word that it passes.
+#[derive(Clone, Copy)]
+pub enum Call {
+    Enter,
+    EnterByTailCall,
+    Hook,
+    Allocated,
+}
+
+/// The offsets of the runtime's routines in the stubs' head.
+pub const ENTER: u32 = 0;
+pub const ENTER_BY_TAIL_CALL: u32 = 192;
+pub const CALL_RUNTIME: u32 = 384;
+pub const WRAP_ALLOCATOR: u32 = 400;
+pub const HEAD_LEN: u32 = 448;
+
+/// The length of the instructions that count an entry.
+pub const COUNTER_LEN: u8 = 14;
+
+/// A function of the C library or the loader that the runtime must hear of before it runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hook {
+    ModulesChanged,
+    ThreadCreate,
+    ThreadEnd,
+    ProcessEnd,
+    Execve,
+    Execveat,
+    Fexecve,
+}
+
+impl Hook {
+    pub const ALL: [Self; 7] = [
+        Self::ModulesChanged,
+        Self::ThreadCreate,
+        Self::ThreadEnd,
+        Self::ProcessEnd,
+        Self::Execve,
+        Self::Execveat,
+        Self::Fexecve,
+    ];
+}
+
+/// Where an allocating function takes the size, and how it tells of failure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Allocator {
+    /// `f(size, ...)`, as `malloc`
+    SizeFirst,
+    /// `f(_, size, ...)`, as `realloc` and `memalign`
+    SizeSecond,
+    /// `f(_, _, _, size)`, as `__rust_realloc`
+    SizeFourth,
+    /// `calloc(count, size)`
+    Calloc,
+    /// `reallocarray(_, count, size)`
+    Reallocarray,
+    /// `posix_memalign(_, _, size)`, which returns 0 on success
+    PosixMemalign,
+}
+
+impl Allocator {
+    pub const ALL: [Self; 6] = [
+        Self::SizeFirst,
+        Self::SizeSecond,
+        Self::SizeFourth,
+        Self::Calloc,
+        Self::Reallocarray,
+        Self::PosixMemalign,
+    ];
+
+    /// Added to an allocator's number if its callers may rely on registers that the ABI does not keep.
+    pub const KEEP_REGISTERS: u32 = 0x100;
+
+    /// The bytes that a call asked for, if it gave a block.
+    pub fn requested(self, [first, second, third, fourth]: [u64; 4], result: u64) -> Option<u64> {
+        match self {
+            Self::PosixMemalign => (result as u32 == 0).then_some(third),
+            _ if result == 0 => None,
+            Self::SizeFirst => Some(first),
+            Self::SizeSecond => Some(second),
+            Self::SizeFourth => Some(fourth),
+            Self::Calloc => first.checked_mul(second),
+            Self::Reallocarray => second.checked_mul(third),
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! The head of the arena, and the questions that the runtime puts to the recorder.
+
+use crate::{PAGE, Text};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU32, AtomicU64};
+
+/// The start of the environment entry that holds the arena's path.
+pub const SESSION_VARIABLE: &[u8] = b"COSTSCOPE_SESSION=";
+/// The start of the environment entry that loads the runtime.
+pub const PRELOAD_VARIABLE: &[u8] = b"LD_PRELOAD=";
+
+/// Tells an arena from any other file.
+pub const SESSION_MAGIC: u64 = u64::from_le_bytes(*b"cscope\0\x01");
+
+/// The block at offset 0.
+#[repr(C)]
+pub struct Session {
+    pub magic: AtomicU64,
+    /// A robust `pthread_mutex_t` that the recorder holds. The kernel marks it if the recorder dies.
+    pub recorder_lock: [AtomicU32; 16],
+    pub arena_len: AtomicU64,
+    pub next_free: AtomicU64,
+    /// New [`Process`](crate::Process) and [`Thread`](crate::Thread) blocks.
+    pub announced: List,
+    /// Unanswered [`Request`]s.
+    pub requests: List,
+    /// A futex that changes with each request.
+    pub doorbell: AtomicU32,
+    /// A set of [`Trouble`] bits.
+    pub troubles: AtomicU32,
+    /// Counted by the parent, so that the recorder knows to wait for a child that has yet to speak.
+    pub forks_begun: AtomicU32,
+    pub tick_ns: AtomicU64,
+    /// `CLOCK_MONOTONIC` when the recording began.
+    pub start_ns: AtomicU64,
+    pub arena_path: Text<64>,
+    pub library_path: Text<64>,
+    pub library_inode: AtomicU64,
+    /// The keys of functions that `--light` wants unpatched. The list only grows.
+    pub throttled_len: AtomicU32,
+    pub throttled: [AtomicU32; 8000],
+}
+
+impl Session {
+    /// Takes `len` zeroed bytes from the arena and returns their offset.
+    pub fn take(&self, len: usize) -> Option<u64> {
+        let len = len.next_multiple_of(PAGE) as u64;
+        let offset = self.next_free.fetch_add(len, Relaxed);
+        (offset.checked_add(len)? <= self.arena_len.load(Relaxed)).then_some(offset)
+    }
+
+    pub fn recorder_is_alive(&self) -> bool {
+        const OWNER_ID: u32 = 0x3fff_ffff;
+        self.recorder_lock[0].load(Relaxed) & OWNER_ID != 0
+    }
+
+    pub fn report(&self, trouble: Trouble) {
+        self.troubles.fetch_or(trouble as u32, Relaxed);
+    }
+
+    pub fn has(&self, trouble: Trouble) -> bool {
+        self.troubles.load(Relaxed) & trouble as u32 != 0
+    }
+}
+
+/// Something that the runtime met and the user should hear of.
+#[derive(Clone, Copy)]
+pub enum Trouble {
+    OutOfMemory = 1,
+    NoTimer = 2,
+    Fibers = 4,
+    PatchRefused = 8,
+    TooManyStacks = 16,
+    ChildOutOfReach = 32,
+}
+
+/// A lock-free list of blocks, newest first. A process killed while pushing leaves it intact.
+#[repr(C)]
+pub struct List(AtomicU64);
+
+impl List {
+    pub fn push(&self, offset: u64, link: &Link) {
+        let _ = self.0.fetch_update(Release, Relaxed, |head| {
+            link.next.store(head, Relaxed);
+            Some(offset)
+        });
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.load(Relaxed) == 0
+    }
+
+    /// Empties the list and returns the offset of its newest block, or 0.
+    pub fn take(&self) -> u64 {
+        self.0.swap(0, Acquire)
+    }
+}
+
+/// The first field of every block that can be on a [`List`].
+#[repr(C)]
+pub struct Link {
+    pub next: AtomicU64,
+    /// A [`BlockKind`].
+    pub kind: AtomicU32,
+}
+
+#[derive(Clone, Copy)]
+pub enum BlockKind {
+    Process = 1,
+    Thread,
+    /// Asks for the plan of a module. The answer is the plan's offset, or 0.
+    PlanRequest,
+    /// Asks whether a program about to be executed can take the runtime. The answer is 1 or 0.
+    ExecRequest,
+}
+
+#[repr(C)]
+pub struct Request {
+    pub link: Link,
+    /// A futex that becomes 1 when `answer` is ready.
+    pub answered: AtomicU32,
+    /// The asker's process id, as the recorder sees it.
+    pub pid: AtomicU32,
+    pub answer: AtomicU64,
+    /// An address inside the module, for when the loader has no path for it.
+    pub address: AtomicU64,
+    pub path: Text<4000>,
+}
+
+const _: () = assert!(size_of::<Request>() <= PAGE);
