@@ -126,16 +126,15 @@ impl<'a> Elf<'a> {
         })
     }
 
-    /// Whether one read-only, executable segment holds all of `range`.
-    pub(crate) fn is_plain_code(&self, range: &Range<u64>) -> bool {
-        self.file.segments().any(|segment| {
+    /// The segments that are readable and executable, and not writable.
+    pub(crate) fn plain_code(&self) -> Vec<Range<u64>> {
+        let segments = self.file.segments().filter(|segment| {
             let access = segment.permissions();
-            access.readable()
-                && access.executable()
-                && !access.writable()
-                && segment.address() <= range.start
-                && range.end - segment.address() <= segment.size()
-        })
+            access.readable() && access.executable() && !access.writable()
+        });
+        segments
+            .map(|segment| segment.address()..segment.address().saturating_add(segment.size()))
+            .collect()
     }
 
     /// The code from `address` to the end of its section.

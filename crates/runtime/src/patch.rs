@@ -93,18 +93,21 @@ fn map_near(module: Range<usize>, len: usize) -> Option<usize> {
     })
 }
 
-/// Runs `change` while the pages of `code` are writable. They stay executable, as they may be in use.
-fn while_writable(code: Range<usize>, change: impl FnOnce(usize, usize)) -> bool {
-    let start = code.start / PAGE * PAGE;
-    let len = code.end.next_multiple_of(PAGE) - start;
-    // SAFETY: the pages hold code, which needs no more than they get back.
-    unsafe {
-        sys::protect(start, len, READ | WRITE | EXECUTE) && {
-            change(start, len);
-            sys::protect(start, len, READ | EXECUTE);
-            true
-        }
+/// Runs `change` if all of these ranges of code can be made writable. They stay executable meanwhile,
+/// as they may be in use.
+fn while_writable(code: impl Iterator<Item = Range<usize>> + Clone, change: impl FnOnce()) -> bool {
+    let protect = |code: Range<usize>, access| {
+        // SAFETY: the pages hold code, which needs no more than to be read and executed.
+        unsafe { sys::protect(code.start / PAGE * PAGE, code.start % PAGE + code.len(), access) }
+    };
+    let writable = code.clone().all(|code| protect(code, READ | WRITE | EXECUTE));
+    if writable {
+        change();
     }
+    for code in code {
+        protect(code, READ | EXECUTE);
+    }
+    writable
 }
 
 impl Patched {
@@ -125,13 +128,19 @@ impl Patched {
             return None;
         }
         let stubs = map_near(self.base..self.base + plan.module_len(), plan.stubs_len())?;
-        let text =
-            self.base + plan.header.text_start as usize..self.base + plan.header.text_end as usize;
+        let spans = plan.array::<[u32; 2]>(plan.header.spans).iter();
+        let spans = spans.map(|&[start, end]| self.base + start as usize..self.base + end as usize);
         let installed = self.write_stubs(stubs)
-            && while_writable(text, |start, len| {
-                if plan.edits().len() > len / PAGE {
+            && while_writable(spans.clone(), || {
+                for span in spans.filter(|span| plan.edits().len() > span.len() / PAGE) {
                     // SAFETY: changes no contents. One call is much cheaper than a fault per page.
-                    unsafe { sys::advise(start, len, sys::Advice::PopulateForWriting) };
+                    unsafe {
+                        sys::advise(
+                            span.start / PAGE * PAGE,
+                            span.len(),
+                            sys::Advice::PopulateForWriting,
+                        )
+                    };
                 }
                 plan.edits().iter().for_each(|edit| self.write_edit(edit, stubs));
             });
@@ -199,7 +208,7 @@ impl Patched {
         let replace = |address: usize, code: &[u8]| {
             // SAFETY: old and new code each start with an instruction boundary, and the old code is
             // one instruction over all that is replaced, so no thread is in the middle of it.
-            while_writable(address..address + code.len(), |_, _| unsafe {
+            while_writable(core::iter::once(address..address + code.len()), || unsafe {
                 arch::replace_live_code(address, code)
             });
         };

@@ -20,6 +20,10 @@ use costscope_wire::{
 const MOST_NODES: u32 = 1 << 24;
 const FIRST_BUCKETS: usize = 1024;
 
+/// The bits of a function's key that go into the hash. With few of them, a node's children lie near
+/// those of the nodes that were made with it, and which are used with it. A full hash misses the cache.
+pub const WINDOW: u32 = 0x1f8;
+
 pub struct Tree {
     arena: Arena,
     pub offset: u64,
@@ -84,7 +88,9 @@ impl Tree {
     }
 
     fn bucket(table: &[AtomicUsize], key: u64) -> &AtomicUsize {
-        &table[(key as usize / size_of::<usize>()) & (table.len() - 1)]
+        let (parent, function) = wire::split_key(key);
+        let offset = wire::tag(parent) as u32 ^ (function & WINDOW);
+        &table[(offset as usize / size_of::<usize>()) & (table.len() - 1)]
     }
 
     /// The node that counts calls of `function` from `parent`.

@@ -83,9 +83,9 @@ const _: () = assert!(size_of::<Thread>() <= THREAD_LEN && size_of::<Process>() 
 /// The index of a thread's root node. Index 0 is unused, so that no real key is 0.
 pub const ROOT: u32 = 1;
 
-/// A node's index above a hash of it, so that `tag ^ function key` is both unique and well spread.
+/// A node's index, above the offset of the hash buckets for its children: two for each node.
 pub const fn tag(index: u32) -> u64 {
-    (index as u64) << 32 | (index as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32
+    (index as u64) << 32 | index.wrapping_mul(16) as u64
 }
 
 /// The parent's index and the function key in a [`Node::key`].

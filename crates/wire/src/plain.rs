@@ -12,12 +12,21 @@ pub unsafe trait Plain: Sync {}
 
 macro_rules! plain {
     ($($name:ty),*) => {$(
-        // SAFETY: each listed type is `repr(C)` and holds only integers and atomic integers.
+        // SAFETY: each listed type holds only integers and atomic integers.
         unsafe impl Plain for $name {}
     )*};
 }
 
-plain!(u8, u32, crate::Session, crate::Request, crate::Link, crate::Process, crate::Thread);
+plain!(
+    u8,
+    u32,
+    [u32; 2],
+    crate::Session,
+    crate::Request,
+    crate::Link,
+    crate::Process,
+    crate::Thread
+);
 plain!(crate::Node, crate::plan::Header, crate::plan::Function, crate::plan::Edit);
 
 /// Up to `N` bytes of text.

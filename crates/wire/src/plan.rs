@@ -15,11 +15,10 @@ pub struct Header {
     pub file: u32,
     /// The key of `functions[0]`. Each next function's is [`KEY_STEP`] more.
     pub first_key: u32,
-    /// The span that holds every edit.
-    pub text_start: u32,
-    pub text_end: u32,
     pub functions: Array,
     pub edits: Array,
+    /// The start and end of the edits in each segment that has any.
+    pub spans: Array,
     /// The stubs. The first [`HEAD_LEN`] bytes are left for the runtime's routines.
     pub stubs: Array,
     /// Where the stubs have a 32-bit displacement that was computed as if they lay at `low`.
@@ -75,10 +74,10 @@ pub enum Call {
 
 /// The offsets of the runtime's routines in the stubs' head.
 pub const ENTER: u32 = 0;
-pub const ENTER_BY_TAIL_CALL: u32 = 192;
-pub const CALL_RUNTIME: u32 = 384;
-pub const WRAP_ALLOCATOR: u32 = 400;
-pub const HEAD_LEN: u32 = 448;
+pub const ENTER_BY_TAIL_CALL: u32 = 256;
+pub const CALL_RUNTIME: u32 = 448;
+pub const WRAP_ALLOCATOR: u32 = 464;
+pub const HEAD_LEN: u32 = 512;
 
 /// The length of the instructions that count an entry.
 pub const COUNTER_LEN: u8 = 14;

@@ -73,14 +73,15 @@ pub struct Body {
     pub undecodable: bool,
     /// Control can run past its end.
     pub falls_through: bool,
-    /// It reads flags, or the memory below the stack pointer, that it has not set. A stub changes both.
-    pub takes_hidden_input: bool,
+    /// It seems to read flags, or memory below the stack pointer, that it has not set. A stub changes both.
+    pub reads_flags_first: bool,
+    pub reads_red_zone_first: bool,
 }
 
 /// Decodes a function, and reports the branches that leave it or land in its first `entry_len` bytes.
 pub fn scan(elf: &Elf, range: Range<u64>, entry_len: u64, mut report: impl FnMut(Branch)) -> Body {
     let code = &elf.code_from(range.start)[..(range.end - range.start) as usize];
-    let mut body = Body { takes_hidden_input: reads_flags_first(code), ..Body::default() };
+    let mut body = Body { reads_flags_first: reads_flags_first(code), ..Body::default() };
     let (mut decoder, mut instruction) = (decoder(code, range.start), Instruction::default());
     let (mut possible_tables, mut jumps_indirectly, mut used_red_zone) = (Vec::new(), false, false);
     let mut report = |kind, instruction: &Instruction, target| {
@@ -118,7 +119,7 @@ pub fn scan(elf: &Elf, range: Range<u64>, entry_len: u64, mut report: impl FnMut
             } else if base == Register::RSP && (displacement as i64) < 0 && !used_red_zone {
                 used_red_zone = instruction.mnemonic() != Mnemonic::Lea
                     && instruction.memory_index() == Register::None;
-                body.takes_hidden_input |=
+                body.reads_red_zone_first =
                     used_red_zone && instruction.op1_kind() == OpKind::Memory;
             }
         }

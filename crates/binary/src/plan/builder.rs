@@ -219,9 +219,14 @@ impl<'a> Builder<'a> {
                 self.edit_branch(&redirect, &stubs);
             }
         }
-        let header = &mut self.plan.header;
-        header.text_start = self.plan.edits.iter().map(|edit| edit.at).min().unwrap_or(0);
-        header.text_end = self.plan.edits.iter().map(|edit| edit.at + edit.len).max().unwrap_or(0);
+        for segment in self.elf.plain_code() {
+            let edits =
+                self.plan.edits.iter().filter(|edit| segment.contains(&(low + u64::from(edit.at))));
+            let span = edits
+                .map(|edit| [edit.at, edit.at + edit.len])
+                .reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]);
+            self.plan.spans.extend(span);
+        }
         (self.plan.stubs, self.plan.fixups) = stubs.finish();
         self.plan
     }

@@ -49,6 +49,7 @@ pub struct Plan {
     pub header: plan::Header,
     pub functions: Vec<plan::Function>,
     pub edits: Vec<Edit>,
+    pub spans: Vec<[u32; 2]>,
     pub stubs: Vec<u8>,
     pub fixups: Vec<u32>,
     /// In order of offset.

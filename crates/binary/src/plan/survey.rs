@@ -81,7 +81,11 @@ impl Survey {
             ),
             (function.unwind.is_none() && self.mostly_unwindable, Reason::NoUnwindInformation),
             (body.undecodable, Reason::Undecodable),
-            (body.takes_hidden_input, Reason::HiddenInput),
+            // Nothing that is called can find input below the stack pointer, but a nameless part can.
+            (
+                body.reads_flags_first || body.reads_red_zone_first && symbol.is_empty(),
+                Reason::HiddenInput,
+            ),
             (fallen_into, Reason::FallenInto),
         ];
         self.whole_file.or_else(|| {
@@ -91,7 +95,11 @@ impl Survey {
 }
 
 fn whole_file_reason(elf: &Elf, functions: &Functions) -> Option<Reason> {
-    let code = functions.all.first()?.start..functions.all.last()?.end();
+    let segments = elf.plain_code();
+    let is_plain = functions
+        .all
+        .iter()
+        .all(|function| segments.iter().any(|code| code.contains(&function.start)));
     // A FIPS build of BoringSSL or AWS-LC hashes its own code, and aborts if that has changed.
     let checksummed = functions
         .all
@@ -102,8 +110,7 @@ fn whole_file_reason(elf: &Elf, functions: &Functions) -> Option<Reason> {
     } else if elf.span().end - elf.span().start > 1 << 30 {
         Some(Reason::HugeFile)
     } else {
-        (checksummed || elf.has_text_relocations() || !elf.is_plain_code(&code))
-            .then_some(Reason::SensitiveFile)
+        (checksummed || elf.has_text_relocations() || !is_plain).then_some(Reason::SensitiveFile)
     }
 }
 
@@ -162,7 +169,7 @@ fn scan_share(
             }
             match functions.containing(branch.target) {
                 Some(to) if is_call && functions.all[to].start == branch.target => {
-                    drop(known_starts.insert(branch.target))
+                    known_starts.insert(branch.target);
                 }
                 Some(to) => found.links.push(Link { from, to, branch }),
                 None => {}

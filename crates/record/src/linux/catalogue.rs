@@ -210,6 +210,7 @@ impl<'a> Catalogue<'a> {
         let header = Header {
             functions: place(&plan.functions, &mut len),
             edits: place(&plan.edits, &mut len),
+            spans: place(&plan.spans, &mut len),
             stubs: place(&plan.stubs, &mut len),
             fixups: place(&plan.fixups, &mut len),
             len,
@@ -220,6 +221,7 @@ impl<'a> Catalogue<'a> {
         self.arena.write(offset, &[header])?;
         self.arena.write(at(header.functions), &plan.functions)?;
         self.arena.write(at(header.edits), &plan.edits)?;
+        self.arena.write(at(header.spans), &plan.spans)?;
         self.arena.write(at(header.stubs), &plan.stubs)?;
         self.arena.write(at(header.fixups), &plan.fixups)?;
         Ok(offset)

@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use std::ffi::{CStr, CString, OsString, c_char, c_int};
+use std::ffi::{CStr, CString, OsStr, OsString, c_char, c_int};
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -185,10 +185,20 @@ fn execute(program: &CStr, arguments: &[CString], ours: &[CString]) -> io::Error
     let ended = |strings: &[CString]| {
         strings.iter().map(|string| string.as_ptr()).chain([std::ptr::null()]).collect::<Vec<_>>()
     };
+    // A shell sets `_` to the path of the command that it runs.
+    let underscore = [b"_=", program.to_bytes_with_nul()].concat();
+    let names_us = |variable: &CStr| {
+        let path =
+            variable.to_bytes().strip_prefix(b"_=").map(|path| Path::new(OsStr::from_bytes(path)));
+        path.is_some_and(|path| path.canonicalize().ok() == std::env::current_exe().ok())
+    };
     // SAFETY: `environ` ends with a null, as do the lists that are passed.
     unsafe {
         let inherited =
             (0..).map(|index| *environ.add(index)).take_while(|variable| !variable.is_null());
+        let inherited = inherited.map(|variable| {
+            if names_us(CStr::from_ptr(variable)) { underscore.as_ptr().cast() } else { variable }
+        });
         let variables: Vec<_> = inherited.chain(ended(ours)).collect();
         libc::execvpe(program.as_ptr(), ended(arguments).as_ptr(), variables.as_ptr());
     }

@@ -25,6 +25,7 @@ core::arch::global_asm!(
     KEY = const offset_of!(Node, key),
     ENTRIES = const offset_of!(Node, entries),
     TARGET = const offset_of!(Node, target),
+    WINDOW = const crate::tree::WINDOW,
     TAG = const offset_of!(Node, tag),
     START = const offset_of!(Node, start),
     LEN = const offset_of!(Node, len),

@@ -23,10 +23,12 @@
 // From the parent node in rcx, finds the node for the stub's key, in rdx.
 .macro find_node miss
     mov rcx, [rcx + {TAG}]
+    mov edx, [rsp - 8]
+    and edx, {WINDOW}
+    xor edx, ecx
     xor rcx, [rsp - 8]
-    mov edx, dword ptr fs:[{MASK}]
+    and edx, dword ptr fs:[{MASK}]
     uses_local
-    and edx, ecx
     add rdx, qword ptr fs:[{TABLE}]
     uses_local
 .Lnext_in_bucket\@:
