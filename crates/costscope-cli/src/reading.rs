@@ -11,6 +11,7 @@ use std::io::{BufReader, ErrorKind};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Arguments {
     /// A recording made by `costscope run`
     pub file: PathBuf,
