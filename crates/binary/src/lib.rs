@@ -14,5 +14,5 @@ pub use elf::{Elf, Error, Linkage};
 pub use functions::{Function, Functions};
 pub use hooks::{HiddenAllocator, Hooks, Role};
 pub use mapping::map;
-pub use plan::{Plan, Reason, StubRange};
+pub use plan::{Plan, Reason, StubRange, Style};
 pub use sources::{Position, Sources};

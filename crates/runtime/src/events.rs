@@ -3,6 +3,7 @@
 use crate::arch::{self, Entry, local};
 use crate::thread::{self, Counting, Routine};
 use crate::{environment, glibc, modules, process, sys, tree};
+use costscope_wire::Node;
 use costscope_wire::plan::Hook;
 
 /// Counts an entry that the entry routine could not: its stack is new, or its caller is in doubt.
@@ -23,7 +24,13 @@ fn push(counting: Counting, function: u32, entry: Entry, by_tail_call: bool) -> 
     } else {
         let caller = stacks.caller(entry, pool)?;
         modules::refresh_bounds(caller.node()?);
-        let call = tree.call(caller.node()?, function, pool)?;
+        // A leaf has no frame, but a signal handler that interrupts one belongs under it.
+        let leaf =
+            entry.signal_context().and_then(|context| modules::leaf_at(context.interrupted().pc));
+        let parent = leaf.map_or(caller.node(), |leaf| {
+            tree.call(caller.node()?, leaf, pool).map(tree::target)
+        })?;
+        let call = tree.call(parent, function, pool)?;
         let frame =
             caller.above().or_else(|| sys::without_signals(|| caller.grow(pool))?.above())?;
         frame.open(entry, tree::target(call), top);
@@ -33,12 +40,27 @@ fn push(counting: Counting, function: u32, entry: Entry, by_tail_call: bool) -> 
     Some(())
 }
 
+#[inline]
 pub fn allocated(bytes: u64, entry: Entry) {
-    let Some(counting) = thread::current().and_then(thread::Thread::counting) else { return };
-    if let Some(node) = counting.node_calling(entry) {
-        arch::add_on_this_thread(&node.bytes, bytes);
-        arch::add_on_this_thread(&node.blocks, 1);
+    let is_settled = process::get().is_some_and(|process| !process.has_forked());
+    match local().top.get().filter(|_| is_settled).and_then(|top| top.surely_calling(entry)?.node())
+    {
+        Some(node) => charge(node, bytes),
+        None => allocated_in_doubt(bytes, entry),
     }
+}
+
+#[inline(never)]
+fn allocated_in_doubt(bytes: u64, entry: Entry) {
+    let counting = thread::current().and_then(thread::Thread::counting);
+    if let Some(node) = counting.and_then(|counting| counting.node_calling(entry)) {
+        charge(node, bytes);
+    }
+}
+
+fn charge(node: &Node, bytes: u64) {
+    arch::add_on_this_thread(&node.bytes, bytes);
+    arch::add_on_this_thread(&node.blocks, 1);
 }
 
 pub fn hooked(hook: Hook, entry: Entry, arguments: &mut [usize; 6]) {

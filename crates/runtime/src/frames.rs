@@ -136,6 +136,21 @@ impl Frame {
             .then_some(frame)
     }
 
+    /// The frame that has called or jumped to the function being entered, if that takes no search.
+    #[inline]
+    pub fn surely_calling(&'static self, entry: Entry) -> Option<&'static Self> {
+        if self.is_base() {
+            return self.stack().map(|_| self);
+        }
+        let frame = self.reaching(entry.slot);
+        let is_sure = if frame.slot() == entry.slot {
+            frame.return_address.load(Relaxed) == entry.return_address
+        } else {
+            frame.runs(entry.return_address)
+        };
+        is_sure.then_some(frame)
+    }
+
     /// Whether `address` lies in this frame's function.
     pub fn runs(&self, address: usize) -> bool {
         self.node().is_some_and(|node| {
@@ -144,30 +159,34 @@ impl Frame {
     }
 
     /// The newest frame whose slot is not below `sp`.
-    fn reaching(&'static self, sp: usize) -> &'static Self {
+    pub fn reaching(&'static self, sp: usize) -> &'static Self {
         let mut frame = self;
-        while frame.slot() < sp
-            && let Some(below) = frame.below()
-        {
-            frame = below;
+        while frame.slot.load(Relaxed) < sp.saturating_sub(SLOT_BIAS) {
+            // SAFETY: no slot is above a base's, and every other frame has one before it.
+            frame = unsafe { &*core::ptr::from_ref(frame).sub(1) };
         }
         frame
     }
 
-    /// The newest frame that is live at `place`. Only slots in `readable` are known to be mapped.
+    /// Whether the slot still holds the return address. Only those in `readable` are known to be
+    /// mapped, and others get the benefit of the doubt.
+    pub fn is_intact(&self, readable: &Range<usize>) -> bool {
+        let slot = self.slot();
+        !readable.contains(&slot)
+            // SAFETY: the caller vouches for the range, and a slot was once part of the stack.
+            || unsafe { (slot as *const usize).read_unaligned() } == self.return_address.load(Relaxed)
+    }
+
+    /// The newest frame that is live at `place`.
     ///
     /// A dead frame's slot often survives inside the frames of unpatched code, while its parent's
     /// is overwritten. So a frame counts only if its ancestors do, or if its own code is running.
-    pub fn live_at(&'static self, place: Place, readable: Range<usize>) -> &'static Self {
+    pub fn live_at(&'static self, place: Place, readable: &Range<usize>) -> &'static Self {
         let mut live = self.reaching(place.sp);
         let mut frame = live;
         for _ in 0..ANCESTORS_CHECKED {
             let Some(below) = frame.below() else { break };
-            let slot = frame.slot();
-            if readable.contains(&slot)
-                // SAFETY: the caller vouches for the range, and a slot was once part of the stack.
-                && unsafe { (slot as *const usize).read_unaligned() } != frame.return_address.load(Relaxed)
-            {
+            if !frame.is_intact(readable) {
                 live = below;
             } else if frame.runs(place.pc) {
                 return frame;

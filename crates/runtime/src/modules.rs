@@ -4,7 +4,7 @@ use crate::glibc::{self, Loaded};
 use crate::memory::AtomicRef;
 use crate::patch::{Patched, Plan};
 use crate::process::{self, Process};
-use crate::{arch, sys, tree};
+use crate::{arch, sys};
 use core::cell::Cell;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU32};
@@ -112,8 +112,12 @@ pub fn set_bounds(node: &Node, function: u32) {
 /// A library may have come back at another address, and then its nodes recognise no caller.
 pub fn refresh_bounds(node: &Node) {
     if ANY_UNLOADED.load(Relaxed) {
-        set_bounds(node, tree::origin(node).1);
+        set_bounds(node, node.function.load(Relaxed));
     }
+}
+
+pub fn leaf_at(address: usize) -> Option<u32> {
+    patched().find_map(|module| module.leaf_at(address))
 }
 
 /// An address as a [`Tick`](costscope_wire::Tick) holds it.

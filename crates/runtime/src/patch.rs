@@ -157,6 +157,15 @@ impl Patched {
         let code = unsafe { core::slice::from_raw_parts_mut(address as *mut u8, planned.len()) };
         code.copy_from_slice(planned);
         arch::write_head(code);
+        let header = &self.plan.header;
+        let functions: &[Function] =
+            if header.inline != 0 { self.plan.array(header.functions) } else { &[] };
+        for (function, key) in functions.iter().zip((header.first_key..).step_by(KEY_STEP as usize))
+        {
+            if function.counters[0] != 0 {
+                arch::write_inline(code, function, key);
+            }
+        }
         for &at in self.plan.array::<u32>(self.plan.header.fixups) {
             arch::add_to_displacement(code, at as usize, self.base.wrapping_sub(address) as i32);
         }
@@ -188,6 +197,18 @@ impl Patched {
     /// The address and length of a function, if it is one of this module's.
     pub fn bounds(&self, key: u32) -> Option<(usize, u32)> {
         self.function(key).map(|function| (self.base + function.start as usize, function.len))
+    }
+
+    /// The key of the counted leaf function that `address` lies in.
+    pub fn leaf_at(&self, address: usize) -> Option<u32> {
+        let offset =
+            u32::try_from(address.wrapping_sub(self.base)).ok().filter(|_| self.stubs != 0)?;
+        let functions: &[Function] = self.plan.array(self.plan.header.functions);
+        let index =
+            functions.partition_point(|function| function.start <= offset).checked_sub(1)?;
+        let function = functions.get(index)?;
+        (function.is_leaf != 0 && offset - function.start < function.len)
+            .then_some(self.plan.header.first_key + index as u32 * KEY_STEP)
     }
 
     pub fn locate(&self, address: usize) -> Option<(u32, u64)> {

@@ -44,6 +44,8 @@ pub struct Stacks {
     /// Sorted by `high`.
     foreign: Cell<&'static [Cell<Option<&'static Stack>>]>,
     foreign_len: Cell<usize>,
+    /// Fingerprints of recent situations on the own stack in which the top frame was found live.
+    vouched: [Cell<usize>; 64],
 }
 
 impl Stacks {
@@ -51,7 +53,13 @@ impl Stacks {
     pub fn new(pool: &Pool, own_range: Range<usize>, root: &'static Node) -> Option<Self> {
         let own = Stack::new(pool, 64, own_range.end, root)?;
         local().top.set(own.saved_top.get());
-        Some(Self { own, own_range, foreign: Cell::new(&[]), foreign_len: Cell::new(0) })
+        Some(Self {
+            own,
+            own_range,
+            foreign: Cell::new(&[]),
+            foreign_len: Cell::new(0),
+            vouched: [const { Cell::new(0) }; 64],
+        })
     }
 
     fn foreign(&self) -> &'static [Cell<Option<&'static Stack>>] {
@@ -69,17 +77,41 @@ impl Stacks {
         stacks.filter_map(Stack::top).flat_map(Frame::downwards)
     }
 
+    /// Callbacks and allocations from unpatched code come again and again from the same depth and
+    /// address under the same frame. Its ancestors need checking only the first time.
+    fn live_on_own(&self, top: &'static Frame, place: Place) -> &'static Frame {
+        let top = top.reaching(place.sp);
+        let parts = [
+            top.slot(),
+            top.node().map_or(0, |node| core::ptr::from_ref(node) as usize),
+            place.sp,
+            place.pc,
+        ];
+        let fingerprint = parts
+            .into_iter()
+            .fold(0, |hash: usize, part| (hash ^ part).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+        let vouched = &self.vouched[fingerprint >> (usize::BITS - self.vouched.len().ilog2())];
+        if vouched.get() == fingerprint && top.is_intact(&self.own_range) {
+            return top;
+        }
+        let live = top.live_at(place, &self.own_range);
+        if core::ptr::eq(live, top) {
+            vouched.set(fingerprint);
+        }
+        live
+    }
+
     /// The newest live frame at `place`, if that is on a stack that we know.
     fn find(&self, place: Place) -> Option<&'static Frame> {
         let own = if self.own_range.contains(&place.sp) { self.own.top() } else { None };
-        let own = own.map(|top| top.live_at(place, self.own_range.clone()));
+        let own = own.map(|top| self.live_on_own(top, place));
         if self.foreign_len.get() == 0 || own.is_some_and(|frame| frame.runs(place.pc)) {
             return own;
         }
         let foreign = || {
             let stack = self.foreign().get(self.foreign_index(place.sp - 1))?.get()?;
             let page = place.sp..(place.sp + 1).next_multiple_of(PAGE) - size_of::<usize>() + 1;
-            let frame = stack.top()?.live_at(place, page);
+            let frame = stack.top()?.live_at(place, &page);
             // A fiber's stack can be an array on the thread's own, so there nearness proves nothing.
             let near = own.is_none() && frame.slot().min(stack.high.get()) < place.sp + NEAR;
             (near || frame.runs(place.pc)).then_some(frame)
@@ -89,7 +121,7 @@ impl Stacks {
 
     /// Where the thread left its own stack, as far as the slots tell.
     fn own_live(&self) -> Option<&'static Frame> {
-        Some(self.own.top()?.live_at(Place { sp: 0, pc: usize::MAX }, self.own_range.clone()))
+        Some(self.own.top()?.live_at(Place { sp: 0, pc: usize::MAX }, &self.own_range))
     }
 
     /// The frame that is running at `place`. Changes nothing.

@@ -131,7 +131,7 @@ impl Thread {
         let counting = self.counting()?;
         let origin = Origin {
             thread: counting.tree.offset,
-            node: tree::index(counting.node_calling(entry)?),
+            node: counting.tree.index(counting.node_calling(entry)?),
         };
         Self::new(routine, stack_len, origin)
     }
@@ -193,19 +193,20 @@ impl Thread {
         let old = self.counting.take()?;
         let tree = self.new_tree(process.arena)?;
         let copies: &[Cell<Option<&Node>>] = self.pool.zeroed(old.tree.len() as usize)?;
-        let copy_of = |node: &Node| copies.get(tree::index(node) as usize).and_then(Cell::get);
+        let copy_of = |node: &Node| copies.get(old.tree.index(node) as usize).and_then(Cell::get);
         let root = tree.node(ROOT)?;
         for frame in old.stacks.all_frames() {
             let node = frame.node()?;
             // Copy the path from the top down: always the oldest ancestor that has no copy yet.
             while let Some(missing) =
                 core::iter::successors(Some(node), |node| old.tree.parent(node))
-                    .take_while(|node| tree::index(node) > ROOT && copy_of(node).is_none())
+                    .take_while(|node| old.tree.index(node) > ROOT && copy_of(node).is_none())
                     .last()
             {
                 let parent = old.tree.parent(missing).and_then(copy_of).unwrap_or(root);
-                let copy = tree::target(tree.call(parent, tree::origin(missing).1, self.pool)?);
-                copies.get(tree::index(missing) as usize)?.set(Some(copy));
+                let copy =
+                    tree::target(tree.call(parent, missing.function.load(Relaxed), self.pool)?);
+                copies.get(old.tree.index(missing) as usize)?.set(Some(copy));
             }
             frame.set_node(copy_of(node).unwrap_or(root));
         }

@@ -7,7 +7,7 @@
 
 use crate::arch::{self, SignalContext, local};
 use crate::thread::{self, Thread};
-use crate::{glibc, modules, process, sys, tree};
+use crate::{glibc, modules, process, sys};
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use costscope_wire::{IN_RUNTIME, TICK_RING};
@@ -79,7 +79,7 @@ fn record(weight: u32, context: &SignalContext) -> Option<()> {
     let tick = &shared.ticks[written as usize % TICK_RING];
     tick.address.store(address, Relaxed);
     tick.file.store(file, Relaxed);
-    tick.node.store(tree::index(counting.node_at(place)?), Relaxed);
+    tick.node.store(counting.tree.index(counting.node_at(place)?), Relaxed);
     tick.weight.store(weight, Relaxed);
     tick.time_ms.store(
         (sys::now_ns(sys::Clock::Monotonic).saturating_sub(start_ns) / 1_000_000) as u32,

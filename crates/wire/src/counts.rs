@@ -63,13 +63,15 @@ pub const IN_NO_FILE: u32 = u32::MAX - 1;
 pub struct Node {
     /// The address of the next node in the same hash bucket.
     pub next: AtomicU64,
-    /// `tag(parent) ^ function key`, or 0 while the node is being filled in.
-    pub key: AtomicU64,
+    /// The function's key.
+    pub function: AtomicU32,
+    /// The parent's index, or 0 while the node is being filled in.
+    pub parent: AtomicU32,
     pub entries: AtomicU64,
     /// The address of the node that becomes current: this one or, for recursion, an ancestor.
     pub target: AtomicU64,
-    /// [`tag`] of this node's own index.
-    pub tag: AtomicU64,
+    /// The address of the hash buckets for its children.
+    pub buckets: AtomicU64,
     /// The low half of the function's address. Half is enough to recognise a return address.
     pub start: AtomicU32,
     pub len: AtomicU32,
@@ -80,19 +82,8 @@ pub struct Node {
 const _: () = assert!(size_of::<Node>() == 64);
 const _: () = assert!(size_of::<Thread>() <= THREAD_LEN && size_of::<Process>() <= PAGE);
 
-/// The index of a thread's root node. Index 0 is unused, so that no real key is 0.
+/// The index of a thread's root node. Index 0 is unused.
 pub const ROOT: u32 = 1;
-
-/// A node's index, above the offset of the hash buckets for its children: two for each node.
-pub const fn tag(index: u32) -> u64 {
-    (index as u64) << 32 | index.wrapping_mul(16) as u64
-}
-
-/// The parent's index and the function key in a [`Node::key`].
-pub const fn split_key(key: u64) -> (u32, u32) {
-    let parent = (key >> 32) as u32;
-    (parent, (key ^ tag(parent)) as u32)
-}
 
 /// Nodes live in chunks that double in size.
 pub const CHUNKS: usize = 17;
@@ -119,10 +110,5 @@ mod tests {
             [0, 255, 256, 767, 768].map(locate_node),
             [(0, 0), (0, 255), (1, 0), (1, 511), (2, 0)]
         );
-    }
-
-    #[test]
-    fn a_key_gives_back_its_parent_and_function() {
-        assert_eq!(split_key(tag(77_000) ^ 4096), (77_000, 4096));
     }
 }

@@ -15,6 +15,8 @@ pub struct Header {
     pub file: u32,
     /// The key of `functions[0]`. Each next function's is [`KEY_STEP`] more.
     pub first_key: u32,
+    /// Nonzero if ordinary entries are counted by inline copies.
+    pub inline: u64,
     pub functions: Array,
     pub edits: Array,
     /// The start and end of the edits in each segment that has any.
@@ -40,6 +42,8 @@ pub struct Function {
     pub len: u32,
     /// Where the stubs count an ordinary entry and an entry by tail call, or 0.
     pub counters: [u32; 2],
+    /// Nonzero if it calls nothing, and so needs no shadow frame.
+    pub is_leaf: u32,
     /// The edit that leads to the stub, if undoing it while the program runs is safe; else [`NONE`].
     pub undoable_edit: u32,
 }
@@ -74,13 +78,20 @@ pub enum Call {
 
 /// The offsets of the runtime's routines in the stubs' head.
 pub const ENTER: u32 = 0;
-pub const ENTER_BY_TAIL_CALL: u32 = 256;
-pub const CALL_RUNTIME: u32 = 448;
-pub const WRAP_ALLOCATOR: u32 = 464;
+pub const ENTER_LEAF: u32 = 192;
+pub const ENTER_BY_TAIL_CALL: u32 = 320;
+pub const CALL_RUNTIME: u32 = 480;
+pub const WRAP_ALLOCATOR: u32 = 488;
 pub const HEAD_LEN: u32 = 512;
 
-/// The length of the instructions that count an entry.
+/// The length of the instructions that count an entry by calling [`ENTER`].
 pub const COUNTER_LEN: u8 = 14;
+
+/// Room for the runtime's own copy of the usual path, in place of that call. The copy is entered
+/// after [`INLINE_COLD_LEN`] bytes, which hold its way out to the call.
+pub const INLINE_COLD_LEN: u32 = 32;
+pub const INLINE_LEN: u32 = INLINE_COLD_LEN + 141;
+pub const INLINE_LEAF_LEN: u32 = INLINE_COLD_LEN + 101;
 
 /// A function of the C library or the loader that the runtime must hear of before it runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -137,7 +148,7 @@ impl Allocator {
     pub const KEEP_REGISTERS: u32 = 0x100;
 
     /// The bytes that a call asked for, if it gave a block.
-    pub fn requested(self, [first, second, third, fourth]: [u64; 4], result: u64) -> Option<u64> {
+    pub fn requested(self, &[first, second, third, fourth]: &[u64; 4], result: u64) -> Option<u64> {
         match self {
             Self::PosixMemalign => (result as u32 == 0).then_some(third),
             _ if result == 0 => None,

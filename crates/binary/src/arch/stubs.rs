@@ -23,11 +23,15 @@ pub enum Destination {
     /// The stub of the function that starts at this address, for a call or for a tail call.
     Entry(u64),
     TailEntry(u64),
+    /// The rest of that stub, once the entry is counted.
+    Counted(u64),
 }
 
 pub struct Stubs {
     /// The module's lowest address, where displacements assume the stubs to lie.
     low: u64,
+    /// Whether to leave room for the runtime to count inline.
+    inline: bool,
     code: Vec<u8>,
     labels: rustc_hash::FxHashMap<Destination, u32>,
     /// A 32-bit field, the end of its instruction, and where it is to lead.
@@ -35,9 +39,10 @@ pub struct Stubs {
 }
 
 impl Stubs {
-    pub fn new(low: u64) -> Self {
+    pub fn new(low: u64, inline: bool) -> Self {
         Self {
             low,
+            inline,
             code: vec![TRAP; plan::HEAD_LEN as usize],
             labels: Default::default(),
             references: Vec::new(),
@@ -87,21 +92,49 @@ impl Stubs {
         prologue: &Prologue,
         key: Option<u32>,
         tail_called: bool,
+        is_leaf: bool,
     ) -> [u32; 2] {
         const DROP_RETURN_ADDRESS: [u8; 5] = [0x48, 0x8d, 0x64, 0x24, 0x08];
-        self.code.resize(self.code.len().next_multiple_of(16), TRAP);
-        let preamble: &[u8] =
-            if prologue.is_entered_by_call() { &DROP_RETURN_ADDRESS } else { &[] };
+        self.align();
         let tail_counter = key.filter(|_| tail_called).map(|key| {
             self.label(Destination::TailEntry(prologue.start));
             let counter = self.count(key, plan::ENTER_BY_TAIL_CALL);
-            self.code.extend([SHORT_JUMP, preamble.len() as u8 + plan::COUNTER_LEN]);
+            self.branch(&[JUMP], Destination::Counted(prologue.start));
+            self.align();
             counter
         });
-        self.label(Destination::Entry(prologue.start));
-        self.code.extend(preamble);
-        [key.map(|key| self.count(key, plan::ENTER)), tail_counter]
-            .map(|counter| counter.unwrap_or(0))
+        let inline = self.inline && key.is_some();
+        if prologue.is_entered_by_call() {
+            self.label(Destination::Entry(prologue.start));
+            self.code.extend(DROP_RETURN_ADDRESS);
+            if inline {
+                self.code.extend([SHORT_JUMP, plan::INLINE_COLD_LEN as u8]);
+            }
+        }
+        let (routine, len) = if is_leaf {
+            (plan::ENTER_LEAF, plan::INLINE_LEAF_LEN)
+        } else {
+            (plan::ENTER, plan::INLINE_LEN)
+        };
+        let counter = if inline {
+            self.code.resize(self.code.len() + plan::INLINE_COLD_LEN as usize, TRAP);
+            let entry = self.position();
+            self.code.resize((entry + len - plan::INLINE_COLD_LEN) as usize, TRAP);
+            Some(entry)
+        } else {
+            key.map(|key| self.count(key, routine))
+        };
+        self.labels
+            .entry(Destination::Entry(prologue.start))
+            .or_insert(counter.unwrap_or(self.code.len() as u32));
+        if tail_counter.is_some() {
+            self.label(Destination::Counted(prologue.start));
+        }
+        [counter, tail_counter].map(|counter| counter.unwrap_or(0))
+    }
+
+    fn align(&mut self) {
+        self.code.resize(self.code.len().next_multiple_of(16), TRAP);
     }
 
     /// `abi_call` says that callers cannot know which registers the function really uses.

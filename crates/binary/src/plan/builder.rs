@@ -2,11 +2,14 @@
 
 use super::padding::Padding;
 use super::survey::{Link, Survey};
-use super::{Plan, Reason, StubRange};
+use super::{Plan, Reason, StubRange, Style};
 use crate::arch::{Branch, BranchKind, Destination, JUMP_LEN, Prologue, Stubs, Width, edits};
 use crate::{Elf, Functions, Hooks};
 use costscope_wire::plan::{self, Edit, KEY_STEP, MAX_EDIT, NONE};
 use rustc_hash::FxHashMap;
+
+/// Beyond this, inline counting costs more in instruction cache than it saves in calls.
+const MOST_INLINED: usize = 4000;
 
 /// How one function's start leads to its stub.
 struct Site<'a> {
@@ -41,6 +44,7 @@ pub fn build<'a>(
     survey: &'a Survey,
     wanted: &[bool],
     hooks: &Hooks,
+    style: Style,
 ) -> Plan {
     let padding = Padding::new(elf, functions, survey);
     let sites = functions.all.iter().map(|_| None).collect();
@@ -62,6 +66,8 @@ pub fn build<'a>(
     }
     builder.plan.counted = (0..counted.len()).filter(|&index| counted[index]).collect();
     let tail_called = builder.redirect_tail_calls(&counted);
+    builder.plan.header.inline =
+        (style == Style::Fastest && builder.plan.counted.len() <= MOST_INLINED).into();
     builder.write(&counted, &tail_called, hooks)
 }
 
@@ -176,20 +182,26 @@ impl<'a> Builder<'a> {
 
     fn write(mut self, counted: &[bool], tail_called: &[bool], hooks: &Hooks) -> Plan {
         let low = self.plan.header.low;
-        let mut stubs = Stubs::new(low);
+        let mut stubs = Stubs::new(low, self.plan.header.inline != 0);
         let sites = std::mem::take(&mut self.sites);
         for (index, (function, site)) in self.functions.all.iter().zip(&sites).enumerate() {
             let mut planned = plan::Function {
                 start: (function.start - low) as u32,
                 len: function.len,
                 counters: [0; 2],
+                is_leaf: 0,
                 undoable_edit: NONE,
             };
             if let Some(site) = site {
                 let key =
                     counted[index].then(|| self.plan.header.first_key + index as u32 * KEY_STEP);
-                planned.counters = stubs.entries(&site.prologue, key, tail_called[index]);
-                let interest = hooks.by_function.get(&index);
+                let (interest, body) = (hooks.by_function.get(&index), self.survey.bodies[index]);
+                let is_leaf = counted[index]
+                    && interest.is_none()
+                    && !body.reaches_out
+                    && !body.falls_through;
+                planned.is_leaf = is_leaf.into();
+                planned.counters = stubs.entries(&site.prologue, key, tail_called[index], is_leaf);
                 if let Some(&interest) = interest {
                     stubs.hook(
                         interest,
@@ -219,13 +231,11 @@ impl<'a> Builder<'a> {
                 self.edit_branch(&redirect, &stubs);
             }
         }
+        let changes = self.plan.edits.iter().map(|edit| [edit.at, edit.at + edit.len]);
         for segment in self.elf.plain_code() {
-            let edits =
-                self.plan.edits.iter().filter(|edit| segment.contains(&(low + u64::from(edit.at))));
-            let span = edits
-                .map(|edit| [edit.at, edit.at + edit.len])
-                .reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]);
-            self.plan.spans.extend(span);
+            let inside =
+                changes.clone().filter(|change| segment.contains(&(low + u64::from(change[0]))));
+            self.plan.spans.extend(inside.reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]));
         }
         (self.plan.stubs, self.plan.fixups) = stubs.finish();
         self.plan

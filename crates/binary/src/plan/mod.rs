@@ -34,6 +34,13 @@ pub enum Reason {
     HugeFile,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Style {
+    Fastest,
+    /// For `--light`, where the hot functions end up unpatched.
+    Undoable,
+}
+
 /// Where a function's stub lies among the stubs.
 #[derive(Clone, Copy, Debug)]
 pub struct StubRange {
@@ -70,6 +77,7 @@ impl Plan {
         wanted: &[bool],
         hooks: &Hooks,
         first_key: u32,
+        style: Style,
     ) -> Self {
         let span = elf.span();
         let header = plan::Header {
@@ -83,7 +91,18 @@ impl Plan {
         if hooks.by_function.is_empty() && !wanted.contains(&true) {
             return plan;
         }
-        let survey = survey::Survey::new(elf, functions);
-        builder::build(plan, elf, functions, &survey, wanted, hooks)
+        // Reading all of the C library for a dozen hooks would double the start-up of a small program.
+        // Compiled allocators are entered by calls, so their own parts and neighbours are enough.
+        let is_hooked = |index: usize| hooks.by_function.contains_key(&index);
+        let counts = wanted.contains(&true);
+        let relevant = (0..wanted.len()).map(|index| {
+            counts
+                || is_hooked(functions.whole(index))
+                || is_hooked(index + 1)
+                || is_hooked(index.wrapping_sub(1))
+        });
+        let relevant: Vec<_> = relevant.collect();
+        let survey = survey::Survey::new(elf, functions, &relevant);
+        builder::build(plan, elf, functions, &survey, wanted, hooks, style)
     }
 }

@@ -27,12 +27,14 @@ impl Padding {
                     .min(LONGEST);
                 // Code without a symbol may follow, so failing the whole gap, try up to the next alignment.
                 let is_free = |&len: &u64| {
-                    arch::is_padding(
-                        &elf.code_from(function.start)[function.len as usize..][..len as usize],
-                    )
+                    !body.falls_through
+                        && !body.undecodable
+                        && arch::is_padding(
+                            &elf.code_from(function.start)[function.len as usize..][..len as usize],
+                        )
                 };
                 let free = [len, len.min(end.next_multiple_of(16) - end)].into_iter().find(is_free);
-                end..end + free.filter(|_| !body.falls_through && !body.undecodable).unwrap_or(0)
+                end..end + free.unwrap_or(0)
             },
         );
         Self { gaps: gaps.collect() }

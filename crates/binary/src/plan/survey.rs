@@ -3,7 +3,7 @@
 use super::Reason;
 use crate::arch::{self, Body, Branch, BranchKind, JUMP_LEN};
 use crate::{Elf, Functions};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 
 /// A branch from the function at index `from` to the one at `to`.
@@ -31,8 +31,9 @@ struct Findings {
 }
 
 impl Survey {
-    pub fn new(elf: &Elf, functions: &mut Functions) -> Self {
-        let Findings { bodies, mut called, mut links } = scan_in_parallel(elf, functions);
+    /// Functions that are not `relevant` are taken to be opaque, and to branch to none of the others.
+    pub fn new(elf: &Elf, functions: &mut Functions, relevant: &[bool]) -> Self {
+        let Findings { bodies, mut called, mut links } = scan_in_parallel(elf, functions, relevant);
         called.sort_unstable();
         find_more_parts(functions, &called, &links);
         links.retain(|link| link.branch.target - functions.all[link.to].start < JUMP_LEN);
@@ -114,27 +115,34 @@ fn whole_file_reason(elf: &Elf, functions: &Functions) -> Option<Reason> {
     }
 }
 
-fn scan_in_parallel(elf: &Elf, functions: &Functions) -> Findings {
-    const LEAST_SHARE: u64 = 256 << 10;
+fn scan_in_parallel(elf: &Elf, functions: &Functions, relevant: &[bool]) -> Findings {
+    const LEAST_SHARE: u64 = 64 << 10;
     let slots = elf.local_got_entries();
-    let bytes: u64 = functions.all.iter().map(|function| u64::from(function.len)).sum();
+    let len = |index: usize| if relevant[index] { u64::from(functions.all[index].len) } else { 0 };
+    let bytes: u64 = (0..relevant.len()).map(len).sum();
+    if bytes < LEAST_SHARE {
+        return scan_share(elf, functions, relevant, &slots, 0..relevant.len());
+    }
     let threads = std::thread::available_parallelism()
         .map_or(1, |count| count.get() as u64)
-        .min(bytes / LEAST_SHARE + 1);
+        .min(bytes / LEAST_SHARE);
     let mut shares: Vec<Range<usize>> = Vec::new();
     let mut done = 0;
-    for (index, function) in functions.all.iter().enumerate() {
-        if shares.len() as u64 <= done * threads / bytes {
-            shares.push(index..index);
+    for index in 0..relevant.len() {
+        match shares.last_mut() {
+            Some(share) if done < bytes / threads => share.end += 1,
+            _ => {
+                shares.push(index..index + 1);
+                done = 0;
+            }
         }
-        shares.last_mut().into_iter().for_each(|share| share.end += 1);
-        done += u64::from(function.len);
+        done += len(index);
     }
     std::thread::scope(|scope| {
         let slots = &slots;
         let workers: Vec<_> = shares
             .into_iter()
-            .map(|share| scope.spawn(move || scan_share(elf, functions, slots, share)))
+            .map(|share| scope.spawn(move || scan_share(elf, functions, relevant, slots, share)))
             .collect();
         let mut all = Findings::default();
         for worker in workers {
@@ -150,14 +158,19 @@ fn scan_in_parallel(elf: &Elf, functions: &Functions) -> Findings {
 fn scan_share(
     elf: &Elf,
     functions: &Functions,
+    relevant: &[bool],
     slots: &FxHashMap<u64, u64>,
     share: Range<usize>,
 ) -> Findings {
     let mut found = Findings::default();
     // Most branches are calls of the same few functions, which need looking up only once.
-    let mut known_starts = rustc_hash::FxHashSet::default();
+    let mut known_starts = FxHashSet::default();
     let code = functions.all[0].start..functions.all[functions.all.len() - 1].end();
     for from in share {
+        if !relevant[from] {
+            found.bodies.push(Body { undecodable: true, ..Body::default() });
+            continue;
+        }
         let function = &functions.all[from];
         let body = arch::scan(elf, function.start..function.end(), JUMP_LEN, |mut branch| {
             if branch.kind == BranchKind::ThroughSlot {
@@ -167,12 +180,11 @@ fn scan_share(
             if !code.contains(&branch.target) || is_call && known_starts.contains(&branch.target) {
                 return;
             }
-            match functions.containing(branch.target) {
-                Some(to) if is_call && functions.all[to].start == branch.target => {
-                    known_starts.insert(branch.target);
-                }
-                Some(to) => found.links.push(Link { from, to, branch }),
-                None => {}
+            let Some(to) = functions.containing(branch.target) else { return };
+            if is_call && functions.all[to].start == branch.target {
+                known_starts.insert(branch.target);
+            } else {
+                found.links.push(Link { from, to, branch });
             }
         });
         found.bodies.push(body);
@@ -187,7 +199,7 @@ fn find_more_parts(functions: &mut Functions, called: &[u64], links: &[Link]) {
     let jumps = links
         .iter()
         .filter(|link| matches!(link.branch.kind, BranchKind::Jump | BranchKind::Conditional));
-    let mut entangled = rustc_hash::FxHashSet::default();
+    let mut entangled = FxHashSet::default();
     for link in jumps.filter(|link| link.from != link.to) {
         if link.branch.kind == BranchKind::Conditional
             || link.branch.target != functions.all[link.to].start

@@ -6,7 +6,7 @@ use super::selection::Selector;
 use crate::Options;
 use costscope_binary::{
     self as binary, DebugFile, Elf, Functions, HiddenAllocator, Hooks, Plan, Reason, Role, Sources,
-    StubRange,
+    StubRange, Style,
 };
 use costscope_model::CentreKind;
 use costscope_wire::Plain;
@@ -81,6 +81,7 @@ struct Contents {
 pub struct Catalogue<'a> {
     arena: &'a Arena,
     pub debug_directories: &'a [PathBuf],
+    style: Style,
     pub selector: Selector<'a>,
     contents: Mutex<Contents>,
 }
@@ -88,9 +89,11 @@ pub struct Catalogue<'a> {
 impl<'a> Catalogue<'a> {
     pub fn new(options: &'a Options, arena: &'a Arena) -> Self {
         let selector = Selector::new(&options.selection);
+        let style = if options.light { Style::Undoable } else { Style::Fastest };
         Self {
             arena,
             debug_directories: &options.debug_directories,
+            style,
             selector,
             contents: Mutex::default(),
         }
@@ -165,7 +168,7 @@ impl<'a> Catalogue<'a> {
         };
 
         let (file, first_key) = self.next_numbers(functions.all.len())?;
-        let mut plan = Plan::new(&elf, &mut functions, &wanted, &hooks, first_key);
+        let mut plan = Plan::new(&elf, &mut functions, &wanted, &hooks, first_key, self.style);
         plan.header.file = file;
         let offset = self.store(&plan)?;
         self.note_gaps(&opened.name, &functions, &hooks, &plan);

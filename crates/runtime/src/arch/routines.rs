@@ -14,19 +14,25 @@ use costscope_wire::plan::{self, Allocator, Call, Hook};
 core::arch::global_asm!(
     include_str!("x86_64.s"),
     TOP = const offset_of!(Local, top),
-    TABLE = const offset_of!(Local, table),
-    MASK = const offset_of!(Local, mask),
     ALLOCATION = const offset_of!(Local, allocation),
     FRAME = const size_of::<Frame>(),
     SLOT = const Frame::SLOT,
     RETURN = const Frame::RETURN_ADDRESS,
     NODE = const Frame::NODE,
     STACK = const Frame::STACK,
-    KEY = const offset_of!(Node, key),
+    FUNCTION = const offset_of!(Node, function),
     ENTRIES = const offset_of!(Node, entries),
     TARGET = const offset_of!(Node, target),
     WINDOW = const crate::tree::WINDOW,
-    TAG = const offset_of!(Node, tag),
+    BUCKETS = const offset_of!(Node, buckets),
+    LOCAL_HOLE = const LOCAL_HOLE,
+    KEY_HOLE = const KEY_HOLE,
+    WINDOW_HOLE = const WINDOW_HOLE,
+    ENTER_HOLE = const ENTER_HOLE,
+    INLINE_COLD_LEN = const plan::INLINE_COLD_LEN,
+    INLINE_LEAF_LEN = const plan::INLINE_LEAF_LEN,
+    ENTER_LEAF = const plan::ENTER_LEAF,
+    INLINE_LEN = const plan::INLINE_LEN,
     START = const offset_of!(Node, start),
     LEN = const offset_of!(Node, len),
     ENTER_BY_TAIL_CALL = const plan::ENTER_BY_TAIL_CALL,
@@ -55,15 +61,24 @@ fn panic(_: &core::panic::PanicInfo) -> ! {
     unsafe { core::arch::asm!("ud2", options(noreturn)) }
 }
 
-const _: () = assert!(size_of::<Local>() == 40 && size_of::<Allocation>() == 64);
+const _: () = assert!(size_of::<Local>() == 24 && size_of::<Allocation>() == 64);
 const _: () = assert!(offset_of!(Node, next) == 0 && plan::ENTER == 0);
 
-const LOCAL_USES: usize = 8;
+/// What a 32-bit field in a routine is to get: the offset of [`Local::top`], a function's
+/// key, that key's part in the hash, or the distance to the entry routine.
+const LOCAL_HOLE: u16 = 0;
+const KEY_HOLE: u16 = 1;
+const WINDOW_HOLE: u16 = 2;
+const ENTER_HOLE: u16 = 3;
 
 unsafe extern "C" {
     safe static costscope_head: [u8; plan::HEAD_LEN as usize];
-    /// Where each instruction in the head that addresses the [`Local`] has its displacement.
-    safe static costscope_head_local_uses: [u16; LOCAL_USES];
+    safe static costscope_inline: [u8; plan::INLINE_LEN as usize];
+    safe static costscope_inline_leaf: [u8; plan::INLINE_LEAF_LEN as usize];
+    /// Each hole's offset and kind.
+    safe static costscope_head_holes: [[u16; 2]; 6];
+    safe static costscope_inline_leaf_holes: [[u16; 2]; 6];
+    safe static costscope_inline_holes: [[u16; 2]; 6];
     safe static costscope_allocator_returned: u8;
     safe static costscope_thread_start: u8;
     safe static __ehdr_start: u8;
@@ -75,9 +90,31 @@ pub const SLOT_BIAS: usize = size_of::<usize>();
 
 /// Writes the routines that each module's stubs start with. A near copy can be called directly.
 pub fn write_head(stubs: &mut [u8]) {
-    stubs[..costscope_head.len()].copy_from_slice(&costscope_head);
-    for &at in &costscope_head_local_uses {
-        add_to_displacement(stubs, at.into(), local_offset() as i32);
+    instantiate(stubs, 0, &costscope_head, &costscope_head_holes, 0);
+}
+
+/// Writes the counting for the function with `key` into the room that the plan has left for it.
+pub fn write_inline(stubs: &mut [u8], function: &plan::Function, key: u32) {
+    let at = (function.counters[0] - plan::INLINE_COLD_LEN) as usize;
+    if function.is_leaf != 0 {
+        instantiate(stubs, at, &costscope_inline_leaf, &costscope_inline_leaf_holes, key);
+    } else {
+        instantiate(stubs, at, &costscope_inline, &costscope_inline_holes, key);
+    }
+}
+
+fn instantiate(stubs: &mut [u8], at: usize, routine: &[u8], holes: &[[u16; 2]], key: u32) {
+    let code = &mut stubs[at..][..routine.len()];
+    code.copy_from_slice(routine);
+    for &[hole, kind] in holes {
+        let hole = usize::from(hole);
+        let value = match kind {
+            KEY_HOLE => key,
+            WINDOW_HOLE => key & crate::tree::WINDOW,
+            ENTER_HOLE => plan::ENTER.wrapping_sub((at + hole + 4) as u32),
+            _ => (local_offset() as u32).wrapping_add(offset_of!(Local, top) as u32),
+        };
+        code[hole..][..4].copy_from_slice(&value.to_le_bytes());
     }
 }
 
@@ -123,22 +160,26 @@ extern "C" fn dispatch(word: usize, registers: &mut Registers, slot: &usize) {
 }
 
 extern "C" fn allocated(call: &Allocation) {
-    // Allocators call each other, as `new` does `malloc`, and only the outermost counts. A `longjmp`
-    // can leave a mark behind, so it holds only while the wrapper's return address lies below it.
-    const DEEPEST_ALLOCATOR: usize = 64 << 10;
-    let distance = call.outer.wrapping_sub(core::ptr::from_ref(call) as usize);
-    let nested = (1..DEEPEST_ALLOCATOR).contains(&distance)
-        // SAFETY: the word is a little way up the stack that is in use.
-        && unsafe { (call.outer as *const usize).sub(1).read_volatile() }
-            == &raw const costscope_allocator_returned as usize;
+    let nested = call.outer != 0 && is_nested(call);
     local().allocation.store(if nested { call.outer } else { 0 }, Relaxed);
     if !nested
         && let Some(allocator) = Allocator::ALL.get(usize::from(call.allocator as u8))
-        && let Some(bytes) = allocator.requested(call.arguments, call.result)
+        && let Some(bytes) = allocator.requested(&call.arguments, call.result)
     {
         let slot = &raw const call.return_address as usize;
         events::allocated(bytes, Entry { slot, return_address: call.return_address });
     }
+}
+
+/// Allocators call each other, as `new` does `malloc`, and only the outermost counts. A `longjmp` can
+/// leave a mark behind, so it holds only while the wrapper's return address lies below it.
+fn is_nested(call: &Allocation) -> bool {
+    const DEEPEST_ALLOCATOR: usize = 64 << 10;
+    let distance = call.outer.wrapping_sub(core::ptr::from_ref(call) as usize);
+    (1..DEEPEST_ALLOCATOR).contains(&distance)
+        // SAFETY: the word is a little way up the stack that is in use.
+        && unsafe { (call.outer as *const usize).sub(1).read_volatile() }
+            == &raw const costscope_allocator_returned as usize
 }
 
 /// The wrapper's personality routine: `std::bad_alloc` is on its way through.

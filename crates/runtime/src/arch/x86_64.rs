@@ -58,9 +58,6 @@ pub unsafe fn syscall(number: usize, [a, b, c, d, e, f]: [usize; 6]) -> isize {
 pub struct Local {
     /// The newest shadow frame, which may have died since.
     pub top: AtomicRef<Frame>,
-    /// The address of the hash table of nodes, and the mask for an offset in it.
-    pub table: AtomicUsize,
-    pub mask: AtomicUsize,
     /// The address of the [`Allocation`] in progress, if any.
     pub allocation: AtomicUsize,
     pub thread: AtomicRef<Thread>,

@@ -1,10 +1,11 @@
 // A stub calls these routines with a word at [rsp - 8], and the function's return slot at [rsp + 8].
 // They keep every register but the flags: gcc lets a caller rely on what a known callee leaves alone.
 
-.macro uses_local
-.Llocal_use\@:
-    .pushsection .rodata.costscope_head_local_uses, "a"
-    .short .Llocal_use\@ - 4 - costscope_head
+// Notes that the last instruction ends with a 32-bit field of a `Hole` kind, to be filled in.
+.macro hole routine, kind
+.Lhole\@:
+    .pushsection .rodata.\routine\()_holes, "a"
+    .short .Lhole\@ - 4 - \routine, \kind
     .popsection
 .endm
 
@@ -20,23 +21,67 @@
     mov rdx, [rsp - 32]
 .endm
 
-// From the parent node in rcx, finds the node for the stub's key, in rdx.
-.macro find_node miss
-    mov rcx, [rcx + {TAG}]
-    mov edx, [rsp - 8]
-    and edx, {WINDOW}
-    xor edx, ecx
-    xor rcx, [rsp - 8]
-    and edx, dword ptr fs:[{MASK}]
-    uses_local
-    add rdx, qword ptr fs:[{TABLE}]
-    uses_local
+// From a node's bucket in rdx, finds the child for `key`, in rdx.
+.macro find_child routine, key, miss
 .Lnext_in_bucket\@:
     mov rdx, [rdx]
     test rdx, rdx
     jz \miss
-    cmp rcx, [rdx + {KEY}]
+    cmp dword ptr [rdx + {FUNCTION}], \key
+.ifnc \key, ecx
+    hole \routine, {KEY_HOLE}
+.endif
     jne .Lnext_in_bucket\@
+.endm
+
+// From the parent node in rcx, finds the child for the word that the stub passed, in rdx.
+.macro find_passed_child miss
+    mov edx, [rsp - 8]
+    and edx, {WINDOW}
+    xor rdx, [rcx + {BUCKETS}]
+    mov ecx, [rsp - 8]
+    find_child costscope_head, ecx, \miss
+.endm
+
+// Finds the caller's frame, in rax, and its node, in rcx.
+.macro find_caller routine, doubt
+    mov rax, qword ptr fs:[{TOP}]
+    hole \routine, {LOCAL_HOLE}
+    add rax, {FRAME}
+.Lpop\@:
+    sub rax, {FRAME}
+    cmp rsp, [rax + {SLOT}]
+    jae .Lpop\@
+    // The top frame is surely live only if the call came from its function.
+    mov rcx, [rax + {NODE}]
+    mov edx, [rsp + 8]
+    sub edx, [rcx + {START}]
+    cmp edx, [rcx + {LEN}]
+    ja \doubt
+.endm
+
+// Pushes a frame for the node in rdx above the one in rax, and counts the entry. The slot is written
+// first and checked last: if a signal handler has used the frame in between, it differs.
+.macro open_frame routine, again
+    add rax, {FRAME}
+    cmp qword ptr [rax + {STACK}], 0
+    je \again
+    mov [rax + {SLOT}], rsp
+    mov rcx, [rsp + 8]
+    mov [rax + {RETURN}], rcx
+    mov rcx, [rdx + {TARGET}]
+    mov [rax + {NODE}], rcx
+    mov qword ptr fs:[{TOP}], rax
+    hole \routine, {LOCAL_HOLE}
+    cmp rsp, [rax + {SLOT}]
+    jne \again
+    inc qword ptr [rdx + {ENTRIES}]
+.endm
+
+.macro restore_inline_scratch
+    mov rcx, [rsp - 8]
+    mov rdx, [rsp - 16]
+    pop rax
 .endm
 
 .macro hidden name
@@ -45,57 +90,76 @@
 \name:
 .endm
 
-.section .rodata.costscope_head_local_uses, "a"
+// A leaf has no callees to find its frame, so it gets none. The dead frames are still dropped.
+.macro count_leaf routine, unused
+    mov qword ptr fs:[{TOP}], rax
+    hole \routine, {LOCAL_HOLE}
+    inc qword ptr [rdx + {ENTRIES}]
+.endm
+
+// Data here, and copied into stubs. Saving the call and return is worth the room in a small module.
+.macro inline_routine routine, count, len
+.section .rodata.\routine, "a"
+hidden \routine
+.Lnot_\routine:
+    restore_inline_scratch
+    mov qword ptr [rsp - 16], 0x7fffffff
+    hole \routine, {KEY_HOLE}
+    .byte 0xe8, 0, 0, 0, 0
+    hole \routine, {ENTER_HOLE}
+    jmp .Lafter_\routine
+.org \routine + {INLINE_COLD_LEN}, 0xcc
+    push rax
+    mov [rsp - 8], rcx
+    mov [rsp - 16], rdx
+    find_caller \routine, .Lnot_\routine
+    mov rdx, [rcx + {BUCKETS}]
+    xor rdx, 0x7fffffff
+    hole \routine, {WINDOW_HOLE}
+    find_child \routine, 0x7fffffff, .Lnot_\routine
+    \count \routine, .Lnot_\routine
+    restore_inline_scratch
+.org \routine + \len, 0x90
+.Lafter_\routine:
+.endm
+
+.irp routine, costscope_head, costscope_inline, costscope_inline_leaf
+.section .rodata.\routine\()_holes, "a"
 .balign 2
-hidden costscope_head_local_uses
+hidden \routine\()_holes
+.endr
+
+inline_routine costscope_inline, open_frame, {INLINE_LEN}
+inline_routine costscope_inline_leaf, count_leaf, {INLINE_LEAF_LEN}
 
 // The head is data here. It runs as a copy in front of each module's stubs.
 .section .data.rel.ro.costscope_head, "aw"
 .balign 64
 hidden costscope_head
     save_scratch
-.Lenter:
-    mov rax, qword ptr fs:[{TOP}]
-    uses_local
-    add rax, {FRAME}
-.Lpop:
-    sub rax, {FRAME}
-    cmp rsp, [rax + {SLOT}]
-    jae .Lpop
-    // The top frame is surely live only if the call came from its function.
-    mov rcx, [rax + {NODE}]
-    mov edx, [rsp + 8]
-    sub edx, [rcx + {START}]
-    cmp edx, [rcx + {LEN}]
-    ja .Lenter_slowly
-    find_node .Lenter_slowly
-    add rax, {FRAME}
-    cmp qword ptr [rax + {STACK}], 0
-    je .Lenter_slowly
-    // The slot goes first and is checked last. If a signal handler has used this frame in between,
-    // the slot differs and all is done again.
-    mov [rax + {SLOT}], rsp
-    mov rcx, [rsp + 8]
-    mov [rax + {RETURN}], rcx
-    mov rcx, [rdx + {TARGET}]
-    mov [rax + {NODE}], rcx
-    mov qword ptr fs:[{TOP}], rax
-    uses_local
-    cmp rsp, [rax + {SLOT}]
-    jne .Lenter
-    inc qword ptr [rdx + {ENTRIES}]
+    find_caller costscope_head, .Lenter_slowly
+    find_passed_child .Lenter_slowly
+    open_frame costscope_head, .Lenter_slowly
     restore_scratch
     ret
 .Lenter_slowly:
     restore_scratch
     jmp [rip + .Lcall_runtime_address]
 
+.org costscope_head + {ENTER_LEAF}, 0xcc
+    save_scratch
+    find_caller costscope_head, .Lenter_slowly
+    find_passed_child .Lenter_slowly
+    count_leaf costscope_head
+    restore_scratch
+    ret
+
 // The caller's frame has this very slot and return address. The callee takes the frame over, so a
 // chain of tail calls needs no more room here than on the machine stack.
 .org costscope_head + {ENTER_BY_TAIL_CALL}, 0xcc
     save_scratch
     mov rax, qword ptr fs:[{TOP}]
-    uses_local
+    hole costscope_head, {LOCAL_HOLE}
     add rax, {FRAME}
 .Lpop_callees:
     sub rax, {FRAME}
@@ -106,11 +170,11 @@ hidden costscope_head
     cmp rdx, [rax + {RETURN}]
     jne .Ltail_call_slowly
     mov rcx, [rax + {NODE}]
-    find_node .Ltail_call_slowly
+    find_passed_child .Ltail_call_slowly
     mov rcx, [rdx + {TARGET}]
     mov [rax + {NODE}], rcx
     mov qword ptr fs:[{TOP}], rax
-    uses_local
+    hole costscope_head, {LOCAL_HOLE}
     inc qword ptr [rdx + {ENTRIES}]
     restore_scratch
     ret
@@ -130,19 +194,23 @@ hidden costscope_head
     .quad costscope_wrap_allocator
 .org costscope_head + {HEAD_LEN}, 0xcc
 
-// Until a thread has state of its own, the routines find a frame and a table that match nothing.
+// Until a thread has state of its own, the routines find a frame whose node matches nothing.
 .section .data.rel.ro.costscope_nothing, "aw"
-.balign 64
-.Lnothing:
+.balign {WINDOW} + 8
+.Lno_buckets:
+    .zero {WINDOW} + 8
+.Lno_node:
+    .zero {BUCKETS}
+    .quad .Lno_buckets
     .zero 64
 .Lno_frame:
-    .quad -1, 0, .Lnothing, 0
+    .quad -1, 0, .Lno_node, 0
     .zero {FRAME}
 
 .section .tdata, "awT", @progbits
 .balign 8
 hidden costscope_local
-    .quad .Lno_frame, .Lnothing, 0, 0, 0
+    .quad .Lno_frame, 0, 0
 
 .section .init_array, "aw"
 .balign 8

@@ -101,7 +101,8 @@ impl<'a> Thread<'a> {
             if let Some(call) = self.seen.get(index as usize)?.call {
                 break call;
             }
-            let (parent, function) = wire::split_key(self.node(index)?.key.load(Acquire));
+            let node = self.node(index)?;
+            let (parent, function) = (node.parent.load(Acquire), node.function.load(Relaxed));
             unknown.push((index, function));
             index = (ROOT..index).contains(&parent).then_some(parent)?;
         };

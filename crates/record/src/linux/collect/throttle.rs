@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::{Duration, Instant};
 
 /// A function is throttled once it has had this many entries, and comes at this many a second.
-const LEAST_ENTRIES: u64 = 50_000;
-const LEAST_RATE: f64 = 100_000.0;
+const LEAST_ENTRIES: u64 = 20_000;
+const LEAST_RATE: f64 = 30_000.0;
 
 const QUICKEST: Duration = Duration::from_millis(2);
 const SLOWEST: Duration = Duration::from_millis(200);
