@@ -1,0 +1,108 @@
+#include "common.h"
+#include <execinfo.h>
+#include <setjmp.h>
+
+static jmp_buf landing;
+FN void jumper(void) { longjmp(landing, 1); }
+FN void middle(void) { jumper(), leaf(); }
+FN void long_jumps(void) {
+    for (volatile int round = 0; round < 1000; round++) {
+        if (!setjmp(landing)) middle();
+        after();
+    }
+}
+FN void allocating_lander(void) {
+    if (!setjmp(landing)) middle();
+    kept = malloc(100);
+    sink++;
+}
+FN void allocation_after_jump(void) { TIMES(10) allocating_lander(); }
+
+FN void print_backtrace(void) {
+    void *frames[32];
+    int depth = backtrace(frames, 32);
+    // Loading moves whole pages, so the low bits are the same in every run.
+    TIMES(depth) printf("%lx\n", (long)frames[turn] & 0xfff);
+}
+FN void above_backtrace(void) { print_backtrace(); }
+FN void *backtrace_thread(void *unused) { return above_backtrace(), unused; }
+FN void backtraces(void) { above_backtrace(), after(); }
+FN void thread_backtrace(void) { pthread_join(start_thread(backtrace_thread, NULL), NULL); }
+
+FN void cleanup(void *unused) { leaf(); }
+FN void quitter(void) { pthread_exit((void *)7); }
+FN void sleeper(void) { for (;;) pause(); }
+FN void *guarded(void *work) {
+    pthread_cleanup_push(cleanup, NULL);
+    ((void (*)(void))work)();
+    pthread_cleanup_pop(0);
+    return NULL;
+}
+FN void thread_exit(void) {
+    void *result;
+    TIMES(3) CHECK(!pthread_join(start_thread(guarded, quitter), &result) && result == (void *)7);
+}
+FN void cancellation(void) {
+    TIMES(3) {
+        void *result;
+        pthread_t thread = start_thread(guarded, sleeper);
+        pthread_cancel(thread);
+        CHECK(!pthread_join(thread, &result) && result == PTHREAD_CANCELED);
+    }
+}
+
+FN void descend(int depth) {
+    if (depth) descend(depth - 1);
+    else leaf();
+    sink++;
+}
+FN void deep_recursion(void) { descend(100000), after(); }
+
+void ping(int), pong(int), pang(int);
+FN void ping(int steps) { if (steps) pong(steps - 1); kept = malloc(1); }
+FN void pong(int steps) { pang(steps - 1), kept = malloc(10); }
+FN void pang(int steps) { ping(steps - 1), leaf(); }
+FN void cycle(void) { ping(3000); }
+
+FN void inner(void) { sink++; }
+FN void outer(int frame_size) {
+    kept = __builtin_alloca(frame_size);
+    inner();
+    sink++;
+}
+FN int compare(const void *left, const void *right) { return *(int *)left - *(int *)right; }
+FN void formatter(int frame_size) {
+    char *text;
+    outer(frame_size);
+    CHECK(asprintf(&text, "%d", 12345) == 5);
+}
+FN void sorter(int frame_size) {
+    int pair[] = {2, 1};
+    outer(frame_size);
+    qsort(pair, 2, sizeof *pair, compare);
+    CHECK(pair[0] == 1);
+}
+FN void stale_allocation(void) { TIMES(128) formatter(16 + 16 * turn); }
+FN void stale_callback(void) { TIMES(128) sorter(16 + 16 * turn); }
+FN void stale_ticks(void) {
+    char text[64];
+    FOR_CPU_SECONDS(0.2) {
+        outer(16 + 16 * (sink % 128));
+        TIMES(2000) snprintf(text, sizeof text, "%f", turn / 7.0);
+    }
+}
+
+int main(int argc, char **argv) {
+    SCENARIO(long_jumps);
+    SCENARIO(allocation_after_jump);
+    SCENARIO(backtraces);
+    SCENARIO(thread_backtrace);
+    SCENARIO(thread_exit);
+    SCENARIO(cancellation);
+    SCENARIO(deep_recursion);
+    SCENARIO(cycle);
+    SCENARIO(stale_allocation);
+    SCENARIO(stale_callback);
+    SCENARIO(stale_ticks);
+    return 2;
+}

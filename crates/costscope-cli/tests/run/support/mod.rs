@@ -1,0 +1,155 @@
+//! Builds the programs in `tests/programs`, and runs them with and without the profiler.
+
+mod job;
+mod recording;
+
+pub use job::{Finished, Job};
+pub use recording::Recording;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+pub const COSTSCOPE: &str = env!("CARGO_BIN_EXE_costscope");
+pub const RECORDING: &str = "out.costscope";
+
+pub fn source_path(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/programs").join(name)
+}
+
+/// Profiles one scenario of a program, and checks that it behaves as it does when run plain.
+#[track_caller]
+pub fn scenario(source: &str, name: &str) -> Recording {
+    let sandbox = Sandbox::new();
+    let recording = sandbox.profile(&[], &[&sandbox.build(source, &[]), name]);
+    assert_eq!(recording.run.status, 0, "{:?}", recording.run);
+    recording
+}
+
+#[track_caller]
+pub fn assert_contains(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "`{part}` is missing from:\n{text}");
+    }
+}
+
+/// A temporary folder that commands run in.
+pub struct Sandbox(tempfile::TempDir);
+
+impl Sandbox {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn command(&self, words: &[&str]) -> Command {
+        let mut command = Command::new(words[0]);
+        // A recording that cannot be written where it was asked for goes to TMPDIR.
+        command.args(&words[1..]).current_dir(&self.0).env("TMPDIR", self.0.path());
+        command
+    }
+
+    #[track_caller]
+    pub fn run(&self, words: &[&str]) -> Finished {
+        Job::start(self.command(words)).finish()
+    }
+
+    /// Runs a command that must succeed, and gives its standard output.
+    #[track_caller]
+    pub fn output_of(&self, words: &[&str]) -> String {
+        let finished = self.run(words);
+        assert_eq!(finished.status, 0, "{words:?} failed:\n{}", finished.stderr);
+        finished.stdout
+    }
+
+    /// Gives the command that runs the program. `CC`, `CXX` and `RUSTC` choose the compilers.
+    #[track_caller]
+    pub fn build(&self, source: &str, flags: &[&str]) -> String {
+        self.build_as(source.split('.').next().unwrap(), source, flags)
+    }
+
+    #[track_caller]
+    pub fn build_as(&self, output: &str, source: &str, flags: &[&str]) -> String {
+        let (variable, usual) = match source.rsplit('.').next() {
+            Some("rs") => ("RUSTC", "rustc"),
+            Some("cpp") => ("CXX", "c++"),
+            _ => ("CC", "cc"),
+        };
+        self.build_with(&std::env::var(variable).unwrap_or(usual.into()), output, source, flags)
+    }
+
+    #[track_caller]
+    pub fn build_with(&self, compiler: &str, output: &str, source: &str, flags: &[&str]) -> String {
+        // Without built-ins and sibling calls, each call in the source is a call in the program.
+        let native = ["-O2", "-g", "-pthread", "-fno-builtin", "-fno-optimize-sibling-calls"];
+        let language: &[&str] = match source.rsplit('.').next() {
+            Some("rs") => &["-O", "-g", "--edition=2021"],
+            Some("cpp") => &[&native[..], &["-std=c++17"]].concat(),
+            _ => &[&native[..], &["-ldl"]].concat(),
+        };
+        let path = source_path(source);
+        let start = [compiler, path.to_str().unwrap(), "-o", output];
+        self.output_of(&[&start, language, flags].concat());
+        format!("./{output}")
+    }
+
+    #[track_caller]
+    pub fn costscope(&self, arguments: &[&str]) -> Finished {
+        self.run(&[&[COSTSCOPE], arguments].concat())
+    }
+
+    #[track_caller]
+    pub fn report(&self, options: &[&str]) -> String {
+        self.output_of(&[&[COSTSCOPE, "report", RECORDING], options].concat())
+    }
+
+    #[track_caller]
+    pub fn export(&self, format: &str, options: &[&str]) -> String {
+        self.output_of(&[&[COSTSCOPE, "export", RECORDING, "--to", format], options].concat())
+    }
+
+    pub fn start_recording(&self, options: &[&str], command: &[&str]) -> Job {
+        Job::start(self.command(&recorder(options, command)))
+    }
+
+    #[track_caller]
+    pub fn finish_recording(&self, job: Job) -> Recording {
+        let run = job.finish();
+        Recording::read(&self.path(RECORDING), run)
+    }
+
+    /// Records a program whose output may differ from run to run.
+    #[track_caller]
+    pub fn record(&self, options: &[&str], command: &[&str]) -> Recording {
+        self.finish_recording(self.start_recording(options, command))
+    }
+
+    /// Records a program, and checks that its output and status are those of a plain run.
+    #[track_caller]
+    pub fn profile(&self, options: &[&str], command: &[&str]) -> Recording {
+        self.profile_through(&[], options, command)
+    }
+
+    /// As `profile`, with both runs started by a `launcher` that sets up what they inherit.
+    #[track_caller]
+    pub fn profile_through(
+        &self,
+        launcher: &[&str],
+        options: &[&str],
+        command: &[&str],
+    ) -> Recording {
+        let plain = self.run(&[launcher, command].concat());
+        let run = self.run(&[launcher, &recorder(options, command)].concat());
+        assert_eq!(run.status, plain.status, "{command:?} ended differently:\n{}", run.stderr);
+        assert_eq!(run.stdout, plain.stdout, "{command:?} printed differently:\n{}", run.stderr);
+        let recording = Recording::read(&self.path(RECORDING), run);
+        assert_eq!(recording.profile.exit.map(|exit| exit.status().into()), Some(plain.status));
+        recording
+    }
+}
+
+fn recorder<'a>(options: &[&'a str], command: &[&'a str]) -> Vec<&'a str> {
+    [&[COSTSCOPE, "run", "-o", RECORDING], options, &["--"], command].concat()
+}
