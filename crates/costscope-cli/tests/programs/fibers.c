@@ -11,7 +11,7 @@ FN void fiber(int self) { TIMES(100) step(self); }
 FN void spinning_fiber(int self) { spin(); }
 FN void resume(int which) { swapcontext(&scheduler, &fibers[which]); }
 
-INLINE void prepare(int which, void (*work)(int), void *stack) {
+FN void prepare(int which, void (*work)(int), void *stack) {
     getcontext(&fibers[which]);
     fibers[which].uc_stack = (stack_t){.ss_sp = stack, .ss_size = STACK};
     fibers[which].uc_link = &scheduler;

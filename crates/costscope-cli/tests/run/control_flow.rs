@@ -72,7 +72,12 @@ fn a_rust_panic_aborts() {
 fn pthread_exit_runs_cleanup_handlers() {
     scenario("control_flow.c", "thread_exit").assert_entries(
         "thread_exit",
-        &[("guarded", 3), ("guarded;quitter", 3), ("guarded;cleanup", 3), ("guarded;cleanup;leaf", 3)],
+        &[
+            ("guarded", 3),
+            ("guarded;quitter", 3),
+            ("guarded;cleanup", 3),
+            ("guarded;cleanup;leaf", 3),
+        ],
     );
 }
 
@@ -80,7 +85,12 @@ fn pthread_exit_runs_cleanup_handlers() {
 fn cancellation_runs_cleanup_handlers() {
     scenario("control_flow.c", "cancellation").assert_entries(
         "cancellation",
-        &[("guarded", 3), ("guarded;sleeper", 3), ("guarded;cleanup", 3), ("guarded;cleanup;leaf", 3)],
+        &[
+            ("guarded", 3),
+            ("guarded;sleeper", 3),
+            ("guarded;cleanup", 3),
+            ("guarded;cleanup;leaf", 3),
+        ],
     );
 }
 
@@ -103,8 +113,10 @@ fn backtrace_sees_the_same_frames_in_a_thread() {
 #[test]
 fn deep_recursion_is_one_stack() {
     let recording = scenario("control_flow.c", "deep_recursion");
-    recording
-        .assert_entries("deep_recursion", &[("descend", 100_001), ("descend;leaf", 1), ("after", 1)]);
+    recording.assert_entries(
+        "deep_recursion",
+        &[("descend", 100_001), ("descend;leaf", 1), ("after", 1)],
+    );
     assert_eq!(recording.edge("descend", "descend"), Some((100_000, 100_000)));
 }
 
@@ -113,7 +125,12 @@ fn a_cycle_is_cut_as_ghc_cuts_it_and_the_cut_edge_is_counted() {
     let recording = scenario("control_flow.c", "cycle");
     recording.assert_entries(
         "cycle",
-        &[("ping", 1001), ("ping;pong", 1000), ("ping;pong;pang", 1000), ("ping;pong;pang;leaf", 1000)],
+        &[
+            ("ping", 1001),
+            ("ping;pong", 1000),
+            ("ping;pong;pang", 1000),
+            ("ping;pong;pang;leaf", 1000),
+        ],
     );
     recording.assert_allocation("cycle", &[("ping", 1001, 1001), ("ping;pong", 10_000, 1000)]);
     assert_eq!(recording.edge("pang", "ping"), Some((1000, 1000)));
@@ -133,7 +150,12 @@ fn a_stale_frame_is_not_charged_for_allocation_in_libc() {
 fn a_stale_frame_does_not_adopt_a_callback() {
     scenario("control_flow.c", "stale_callback").assert_entries(
         "stale_callback",
-        &[("sorter", 128), ("sorter;outer", 128), ("sorter;outer;inner", 128), ("sorter;compare", 128)],
+        &[
+            ("sorter", 128),
+            ("sorter;outer", 128),
+            ("sorter;outer;inner", 128),
+            ("sorter;compare", 128),
+        ],
     );
 }
 
@@ -155,7 +177,12 @@ fn tail_calls(name: &str) -> Recording {
 fn a_direct_tail_call_hangs_under_its_caller() {
     tail_calls("direct").assert_entries(
         "direct",
-        &[("first_hop", 5), ("first_hop;second_hop", 5), ("first_hop;second_hop;leaf", 5), ("leaf", 5)],
+        &[
+            ("first_hop", 5),
+            ("first_hop;second_hop", 5),
+            ("first_hop;second_hop;leaf", 5),
+            ("leaf", 5),
+        ],
     );
 }
 

@@ -4,10 +4,19 @@
 
 #![cfg(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu"))]
 
+mod allocation;
+mod command_line;
 mod control_flow;
+mod endings;
 mod fibers;
+mod inheritance;
+mod libraries;
 mod machine_state;
+mod names;
 mod processes;
+mod reports;
+mod sampling;
+mod selection;
 mod signals;
 mod support;
 mod threads;

@@ -95,7 +95,10 @@ fn recording_goes_on_after_a_failed_exec() {
 
 #[test]
 fn exec_is_followed_after_descriptors_directory_and_environment_are_dropped() {
-    assert_eq!(scenario("processes.c", "closes_then_execs").entries("new_image;child_work;leaf"), 7);
+    assert_eq!(
+        scenario("processes.c", "closes_then_execs").entries("new_image;child_work;leaf"),
+        7
+    );
 }
 
 #[test]
@@ -124,7 +127,8 @@ fn a_daemon_is_waited_for() {
     let sandbox = Sandbox::new();
     let program = sandbox.build("processes.c", &[]);
     let recording = sandbox.profile(&["--linger", "inf"], &[&program, "daemonised"]);
-    recording.assert_entries("daemonised", &[("spin", 1), ("child_work", 1), ("child_work;leaf", 7)]);
+    recording
+        .assert_entries("daemonised", &[("spin", 1), ("child_work", 1), ("child_work;leaf", 7)]);
     recording.assert_spun("spin");
 }
 

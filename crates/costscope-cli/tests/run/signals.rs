@@ -36,7 +36,12 @@ fn a_storm_on_an_alternate_stack_that_is_a_local_array_loses_no_entry() {
 fn a_handler_hangs_under_what_it_interrupted() {
     scenario("signals.c", "raised").assert_entries(
         "raised",
-        &[("raiser", 100), ("raiser;handler", 100), ("raiser;handler;in_handler", 100), ("after", 100)],
+        &[
+            ("raiser", 100),
+            ("raiser;handler", 100),
+            ("raiser;handler;in_handler", 100),
+            ("after", 100),
+        ],
     );
 }
 

@@ -29,7 +29,8 @@ fn a_thread_started_by_a_thread_hangs_under_both() {
 fn a_report_can_root_stacks_at_threads_or_pick_one() {
     let sandbox = Sandbox::new();
     let recording = sandbox.profile(&[], &[&sandbox.build("threads.c", &[]), "starters"]);
-    let folded = |options: &[&str]| sandbox.export("folded", &[&["--by=entries"], options].concat());
+    let folded =
+        |options: &[&str]| sandbox.export("folded", &[&["--by=entries"], options].concat());
     assert_contains(
         &folded(&["--root-at-threads"]),
         &["MAIN;THREAD:red;worker;leaf 2000\n", "MAIN;THREAD:blue;worker;leaf 1000\n"],

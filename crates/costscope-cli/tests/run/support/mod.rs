@@ -1,6 +1,7 @@
 //! Builds the programs in `tests/programs`, and runs them with and without the profiler.
 
 mod job;
+mod known;
 mod recording;
 
 pub use job::{Finished, Job};
@@ -85,7 +86,7 @@ impl Sandbox {
         // Without built-ins and sibling calls, each call in the source is a call in the program.
         let native = ["-O2", "-g", "-pthread", "-fno-builtin", "-fno-optimize-sibling-calls"];
         let language: &[&str] = match source.rsplit('.').next() {
-            Some("rs") => &["-O", "-g", "--edition=2021"],
+            Some("rs") => &["-Copt-level=2", "-g", "--edition=2021"],
             Some("cpp") => &[&native[..], &["-std=c++17"]].concat(),
             _ => &[&native[..], &["-ldl"]].concat(),
         };
