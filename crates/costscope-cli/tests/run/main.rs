@@ -1,0 +1,22 @@
+//! The `costscope` command from end to end, on the small programs in `tests/programs`.
+//!
+//! Needs only Rust and a C and C++ compiler. `CC=clang CXX=clang++` tries another compiler.
+
+#![cfg(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu"))]
+
+mod allocation;
+mod command_line;
+mod control_flow;
+mod endings;
+mod fibers;
+mod inheritance;
+mod libraries;
+mod machine_state;
+mod names;
+mod processes;
+mod reports;
+mod sampling;
+mod selection;
+mod signals;
+mod support;
+mod threads;
