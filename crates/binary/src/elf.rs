@@ -68,6 +68,10 @@ impl<'a> Elf<'a> {
             ..ends.max().unwrap_or(0)
     }
 
+    pub(crate) fn entry_point(&self) -> u64 {
+        self.file.entry()
+    }
+
     pub(crate) fn dynamic_address(&self) -> u64 {
         let mut headers = self.file.elf_program_headers().iter();
         headers
@@ -162,8 +166,8 @@ impl<'a> Elf<'a> {
             .unwrap_or_default()
     }
 
-    /// The GOT entries through which these functions of other files are reached.
-    pub(crate) fn import_slots(&self, names: &[&str]) -> Vec<u64> {
+    /// The GOT entries through which the wanted functions of other files are reached.
+    pub(crate) fn import_slots(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<u64> {
         let name = |relocation: &object::Relocation| match relocation.target() {
             RelocationTarget::Symbol(index) => {
                 self.file.dynamic_symbol_table()?.symbol_by_index(index).ok()?.name().ok()
@@ -172,7 +176,7 @@ impl<'a> Elf<'a> {
         };
         let relocations = self.file.dynamic_relocations().into_iter().flatten();
         relocations
-            .filter(|(_, relocation)| name(relocation).is_some_and(|name| names.contains(&name)))
+            .filter(|(_, relocation)| name(relocation).is_some_and(&is_wanted))
             .map(|(at, _)| at)
             .collect()
     }

@@ -127,7 +127,7 @@ impl Functions {
             let function = &self.all[index];
             let mid_frame = function.unwind.is_some_and(|unwind| !unwind.begins_at_entry);
             let is_part = match function.symbol() {
-                "" => mid_frame && function.start != elf.file.entry(),
+                "" => mid_frame && function.start != elf.entry_point(),
                 symbol => symbol.contains(".cold") && mid_frame || symbol.ends_with(".cold"),
             };
             if is_part {

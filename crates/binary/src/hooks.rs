@@ -104,16 +104,16 @@ impl Hooks {
         let mut hidden_allocator = None;
         if role == Role::Program && !by_function.keys().any(is_c_allocator) {
             let marks = [
-                ("jemalloc", &b"<jemalloc>: Invalid conf"[..]),
+                ("jemalloc", &b"<jemalloc>: Malformed conf"[..]),
                 ("mimalloc", b"mimalloc: error: "),
                 ("tcmalloc", b"tcmalloc: large alloc"),
             ];
             let mark = marks
                 .into_iter()
                 .find(|(_, mark)| memchr::memmem::find(elf.constants(), mark).is_some());
-            if !rust_entries.is_empty()
+            if mark.is_none()
                 && rust_defaults.is_empty()
-                && !wraps_malloc(elf, functions, &rust_entries)
+                && bypasses_malloc(elf, functions, &rust_entries)
             {
                 by_function.extend(&rust_entries);
                 hidden_allocator = Some(HiddenAllocator::RustGlobal);
@@ -130,10 +130,25 @@ impl Hooks {
     }
 }
 
-/// Whether Rust's allocation entry points use the C library's, as they do after link-time optimisation.
-fn wraps_malloc(elf: &Elf, functions: &Functions, entries: &FxHashMap<usize, Interest>) -> bool {
-    let slots = elf.import_slots(&["malloc", "calloc", "realloc"]);
-    entries.keys().map(|&index| &functions.all[index]).any(|function| {
+/// Whether this is Rust code that gets its memory elsewhere than from the C library. The entry points
+/// may be inlined away, so the code that grows a `Vec` stands witness too.
+fn bypasses_malloc(elf: &Elf, functions: &Functions, entries: &FxHashMap<usize, Interest>) -> bool {
+    let grows_vec = |symbol: &str| symbol.contains("finish_grow") && symbol.contains("raw_vec");
+    let witnesses =
+        functions.all.iter().enumerate().filter(|(index, function)| {
+            entries.contains_key(index) || grows_vec(function.symbol())
+        });
+    let witnesses: Vec<_> = witnesses.map(|(_, function)| function).collect();
+    if witnesses.is_empty() {
+        return false;
+    }
+    // A Rust `dylib` imports the entry points from the standard library or the executable.
+    let slots = elf.import_slots(|name| {
+        matches!(name, "malloc" | "calloc" | "realloc")
+            || rust_allocator(name, "__rust_").is_some()
+            || rust_allocator(name, "__rdl_").is_some()
+    });
+    !witnesses.iter().any(|function| {
         let code = &elf.code_from(function.start)[..function.len as usize];
         crate::arch::addresses_used(code, function.start).any(|address| slots.contains(&address))
     })
@@ -143,6 +158,7 @@ fn glibc_hook(symbol: &str) -> Option<Hook> {
     Some(match symbol {
         "pthread_create" => Hook::ThreadCreate,
         "__call_tls_dtors" => Hook::ThreadEnd,
+        "makecontext" => Hook::MakeContext,
         "_exit" => Hook::ProcessEnd,
         // `system`, `popen`, `posix_spawn` and the whole `exec` family end up in these.
         "execve" => Hook::Execve,

@@ -49,6 +49,9 @@ fn main() -> ExitCode {
         {
             return ExitCode::SUCCESS;
         }
+        if let Some(usage) = error.downcast_ref::<clap::Error>() {
+            usage.exit();
+        }
         tell(&error.to_string());
         ExitCode::FAILURE
     })

@@ -91,10 +91,10 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         quiet,
         command,
     } = arguments;
-    anyhow::ensure!(
-        !(light && tick.is_zero()),
-        "--light does its throttling on ticks, so it cannot go with -V 0; leave out one of them"
-    );
+    if light && tick.is_zero() {
+        let message = "--light does its throttling on ticks, so it cannot go with -V 0; leave out one of them\n";
+        return Err(clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, message).into());
+    }
     let auto = match auto.unwrap_or(if include.is_empty() { Auto::All } else { Auto::None }) {
         Auto::All => record::Auto::All,
         Auto::Exported => record::Auto::Exported,

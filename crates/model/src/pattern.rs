@@ -48,13 +48,17 @@ impl Pattern {
             || file.is_some_and(|file| self.matches_file(file))
     }
 
-    /// Matches a path, any of its tails, or a library's name without `.so` and its version.
+    /// Matches a file's name, or a library's without `.so` and its version. Only a pattern with a `/`
+    /// is tried on the folders too.
     pub fn matches_file(&self, path: &str) -> bool {
-        let mut tails = path.match_indices('/').map(|(at, _)| &path[at + 1..]).chain([path]);
+        if self.text.contains('/') {
+            let mut tails = path.match_indices('/').map(|(at, _)| &path[at + 1..]).chain([path]);
+            return tails.any(|tail| self.matches_whole(tail));
+        }
         let name = path.rsplit('/').next().unwrap_or(path);
-        let mut stems =
+        let stems =
             name.match_indices('.').map(|(at, _)| &name[..at]).filter(|_| name.contains(".so"));
-        tails.any(|tail| self.matches_whole(tail)) || stems.any(|stem| self.matches_whole(stem))
+        stems.chain([name]).any(|name| self.matches_whole(name))
     }
 
     /// Whether this says anything about a name at all, unlike `*`.

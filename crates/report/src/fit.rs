@@ -7,6 +7,12 @@ pub fn shorten(name: &str, width: usize) -> String {
     if len(name) <= width {
         return name.into();
     }
+    // A file's path loses whole folders.
+    let mut tails =
+        name.match_indices('/').map(|(at, _)| &name[at..]).filter(|_| !name.contains("operator"));
+    if let Some(tail) = tails.find(|tail| len(tail) < width) {
+        return format!("…{tail}");
+    }
     let mut short = String::new();
     for depth in (0..3).rev() {
         short = without_arguments(name, depth);
@@ -56,6 +62,10 @@ mod tests {
         assert_eq!(shorten(name, 60), name);
         assert_eq!(shorten(name, 48), "std::vector<std::pair<…>, Alloc>::operator<<");
         assert_eq!(shorten(name, 30), "std::vector<…>::operator<<");
+        assert_eq!(
+            shorten("/usr/include/c++/12/bits/stl_vector.h:123", 24),
+            "…/bits/stl_vector.h:123"
+        );
         assert_eq!(shorten(name, 12), "…:operator<<");
         assert_eq!(
             shorten("<größe::Map<K, V> as Drop>::drop", 30),

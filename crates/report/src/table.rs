@@ -9,6 +9,8 @@ use std::io::{self, Write};
 /// What marks a count that `--light` made a lower bound.
 pub const INEXACT: &str = ">=";
 
+const GAP: &str = "  ";
+
 pub struct Table {
     /// The headings come first.
     rows: Vec<Vec<String>>,
@@ -28,32 +30,13 @@ impl Table {
         self.rows.push(cells.into_iter().map(|cell| printable(&cell).into_owned()).collect());
     }
 
-    /// With a `limit`, the widest text columns are narrowed until the table fits.
     pub fn write(&self, out: &mut impl Write, limit: Option<usize>) -> io::Result<()> {
-        const GAP: &str = "  ";
-        const NARROWEST: usize = 8;
         // One huge name should not pad every other row.
         const WIDEST_PADDING: usize = 80;
-        let widest = |column: usize| {
-            self.rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
-        };
-        let mut widths: Vec<_> = (0..self.rows[0].len()).map(widest).collect();
-        if let Some(limit) = limit {
-            widths.iter_mut().for_each(|width| *width = limit.min(*width));
-            while widths.iter().map(|width| width + GAP.len()).sum::<usize>() > limit + GAP.len() {
-                // The first text column, the label, gets twice the share of any other.
-                let weight = |column| if column == self.numbers { 1 } else { 2 };
-                let narrowable =
-                    (self.numbers..widths.len()).filter(|&column| widths[column] > NARROWEST);
-                let Some(column) = narrowable.max_by_key(|&column| widths[column] * weight(column))
-                else {
-                    break;
-                };
-                widths[column] -= 1;
-            }
-        }
+        let widths = self.widths(limit);
         for row in &self.rows {
-            let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| {
+            let shown = row.iter().zip(&widths).enumerate().filter(|&(_, (_, &width))| width > 0);
+            let cells = shown.map(|(column, (cell, &width))| {
                 if column < self.numbers {
                     format!("{cell:>width$}")
                 } else {
@@ -63,6 +46,44 @@ impl Table {
             writeln!(out, "{}", cells.collect::<Vec<_>>().join(GAP).trim_end())?;
         }
         Ok(())
+    }
+
+    /// The first text column is the label. To fit a `limit`, text is narrowed, then the other text
+    /// columns are dropped, and then the numbers from the left.
+    fn widths(&self, limit: Option<usize>) -> Vec<usize> {
+        const NARROWEST: usize = 16;
+        let widest = |column: usize| {
+            self.rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+        };
+        let mut widths: Vec<_> = (0..self.rows[0].len()).map(widest).collect();
+        let Some(limit) = limit else { return widths };
+        let label = self.numbers;
+        let taken = |widths: &[usize]| {
+            widths.iter().filter(|&&width| width > 0).map(|width| width + GAP.len()).sum::<usize>()
+                - GAP.len()
+        };
+        for column in (label + 1..widths.len()).rev().chain(0..label) {
+            let narrowest: Vec<_> = widths
+                .iter()
+                .enumerate()
+                .map(|(column, &width)| if column < label { width } else { width.min(NARROWEST) })
+                .collect();
+            if taken(&narrowest) > limit {
+                widths[column] = 0;
+            }
+        }
+        widths.iter_mut().for_each(|width| *width = limit.min(*width));
+        while taken(&widths) > limit {
+            // The label gets twice the share of any other column.
+            let narrowable = (label..widths.len()).filter(|&column| widths[column] > NARROWEST);
+            let Some(column) =
+                narrowable.max_by_key(|&column| widths[column] << usize::from(column != label))
+            else {
+                break;
+            };
+            widths[column] -= 1;
+        }
+        widths
     }
 }
 

@@ -33,7 +33,7 @@ fn push(counting: Counting, function: u32, entry: Entry, by_tail_call: bool) -> 
         let call = tree.call(parent, function, pool)?;
         let frame =
             caller.above().or_else(|| sys::without_signals(|| caller.grow(pool))?.above())?;
-        frame.open(entry, tree::target(call), top);
+        frame.open(entry, tree::target(call), frame.stack()?.top_in_use());
         call
     };
     arch::add_on_this_thread(&call.entries, 1);
@@ -76,6 +76,7 @@ pub fn hooked(hook: Hook, entry: Entry, arguments: &mut [usize; 6]) {
                 *argument = core::ptr::from_ref(child) as usize;
             }
         }
+        Hook::MakeContext => glibc::learn_context_return(),
         Hook::ThreadEnd | Hook::ProcessEnd => thread.sign_off(),
         Hook::Execve => environment::before_exec(thread, None, arguments[0], &mut arguments[2]),
         Hook::Execveat => {

@@ -40,11 +40,13 @@ unsafe extern "C" {
     ) -> i32;
     fn makecontext(context: *mut SignalContext, function: extern "C" fn(), arguments: i32, ...);
     fn pthread_attr_getstacksize(attributes: usize, len: &mut usize) -> i32;
-    fn sigaction(signal: i32, action: &[usize; 19], previous: usize) -> i32;
+    /// Unlike `sigaction`, no sanitizer replaces this with code that is not ready yet.
+    fn __sigaction(signal: i32, action: &[usize; 19], previous: usize) -> i32;
 }
 
 static SIGNAL_RETURN: AtomicUsize = AtomicUsize::new(0);
-static CONTEXT_RETURN: AtomicUsize = AtomicUsize::new(0);
+static CONTEXT_RETURN: AtomicUsize = AtomicUsize::new(NOT_LEARNT);
+const NOT_LEARNT: usize = 1;
 
 /// The return address that a signal handler gets.
 pub fn signal_return() -> usize {
@@ -56,25 +58,36 @@ pub fn context_return() -> usize {
     CONTEXT_RETURN.load(Relaxed)
 }
 
-/// Neither address has a symbol, so let glibc use them and look.
-fn learn_return_addresses() {
+/// The address has no symbol, so let glibc use it and look.
+fn learn_signal_return() {
     const SIGURG: u32 = 23;
-    #[repr(C)]
-    struct WholeContext(SignalContext, [usize; 100]);
-    extern "C" fn never_run() {}
-
     let original = sys::signal_action(SIGURG);
     let mut action = [0; 19];
     action[0] = original.handler;
-    let mut stack = [0usize; 8];
-    let mut context = WholeContext(SignalContext::for_stack(&mut stack), [0; 100]);
-    // SAFETY: the signal's action is put back, and the context is of full size and never run.
+    // SAFETY: the signal keeps its handler, and gets its whole action back.
     unsafe {
-        sigaction(SIGURG as i32, &action, 0);
+        __sigaction(SIGURG as i32, &action, 0);
         SIGNAL_RETURN.store(sys::signal_action(SIGURG).restorer, Relaxed);
         sys::set_signal_action(SIGURG, &original);
-        makecontext((&raw mut context).cast(), never_run, 0);
-        CONTEXT_RETURN.store((context.0.interrupted().sp as *const usize).read_volatile(), Relaxed);
+    }
+}
+
+/// Likewise, once the program first calls `makecontext`. Our own call comes back here.
+pub fn learn_context_return() {
+    #[repr(C)]
+    struct WholeContext(SignalContext, [usize; 100]);
+    extern "C" fn never_run() {}
+    const LEARNING: usize = 2;
+
+    if CONTEXT_RETURN.compare_exchange(NOT_LEARNT, LEARNING, Relaxed, Relaxed).is_ok() {
+        let mut stack = [0usize; 8];
+        let mut context = WholeContext(SignalContext::for_stack(&mut stack), [0; 100]);
+        // SAFETY: the context is of full size and never run, and its stack pointer leads into `stack`.
+        unsafe {
+            makecontext((&raw mut context).cast(), never_run, 0);
+            CONTEXT_RETURN
+                .store((context.0.interrupted().sp as *const usize).read_volatile(), Relaxed);
+        }
     }
 }
 
@@ -133,7 +146,7 @@ pub extern "C" fn start(_count: i32, arguments: Strings, variables: Strings) {
     if !arena.session.recorder_is_alive() || process::start(arena, command).is_none() {
         return;
     }
-    learn_return_addresses();
+    learn_signal_return();
     // SAFETY: the handlers live as long as the process.
     unsafe { __register_atfork(process::forking, 0, process::forked, 0) };
     modules::update();

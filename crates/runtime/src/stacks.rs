@@ -3,7 +3,7 @@
 //! Nobody tells us of a switch, and another stack may be unmapped at any time. So a foreign stack is
 //! recognised by nearness, and only the page under the stack pointer is ever read.
 
-use crate::arch::{Entry, Place, local};
+use crate::arch::{self, Entry, Place, local};
 use crate::frames::Frame;
 use crate::memory::{AtomicRef, Pool};
 use crate::{glibc, process, sys};
@@ -20,17 +20,29 @@ pub struct Stack {
     saved_top: AtomicRef<Frame>,
     /// The slot of its first frame.
     high: Cell<usize>,
+    /// Known only of a signal stack.
+    low: Cell<Option<usize>>,
 }
 
 impl Stack {
     fn new(pool: &Pool, frames: usize, high: usize, node: &'static Node) -> Option<&'static Self> {
-        let stack = pool.place(Self { saved_top: AtomicRef::none(), high: Cell::new(high) })?;
+        let stack = pool.place(Self {
+            saved_top: AtomicRef::none(),
+            high: Cell::new(high),
+            low: Cell::new(None),
+        })?;
         stack.saved_top.set(Some(Frame::base(pool, frames, stack, node)?));
         Some(stack)
     }
 
     fn is_current(&self) -> bool {
         local().top.get().and_then(Frame::stack).is_some_and(|stack| core::ptr::eq(stack, self))
+    }
+
+    /// Where its top is kept while it is in use. A handler returns unseen, and what it interrupted may
+    /// be in the same function, so the entry routine must never see a signal stack's frames.
+    pub fn top_in_use(&self) -> &AtomicRef<Frame> {
+        if self.low.get().is_some() { &self.saved_top } else { &local().top }
     }
 
     fn top(&self) -> Option<&'static Frame> {
@@ -110,6 +122,9 @@ impl Stacks {
         }
         let foreign = || {
             let stack = self.foreign().get(self.foreign_index(place.sp - 1))?.get()?;
+            if stack.low.get().is_some_and(|low| place.sp < low) {
+                return None;
+            }
             let page = place.sp..(place.sp + 1).next_multiple_of(PAGE) - size_of::<usize>() + 1;
             let frame = stack.top()?.live_at(place, &page);
             // A fiber's stack can be an array on the thread's own, so there nearness proves nothing.
@@ -138,7 +153,8 @@ impl Stacks {
             {
                 frame
             } else {
-                self.begin(entry.slot, self.running(place)?.node()?, pool)?
+                let low = context.on_alternate_stack(entry.slot).then(|| context.alternate_stack());
+                self.begin(low, entry.slot, self.running(place)?.node()?, pool)?
             }
         } else if entry.return_address != glibc::context_return()
             && let Some(frame) = self.find(entry.caller())
@@ -146,19 +162,26 @@ impl Stacks {
             frame
         } else {
             process::report(Trouble::Fibers);
-            self.begin(entry.slot, self.own_live()?.node()?, pool)?
+            self.begin(None, entry.slot, self.own_live()?.node()?, pool)?
         };
-        if !frame.stack()?.is_current() {
-            let top = local().top.get()?;
-            top.stack()?.saved_top.set(Some(top));
+        let (stack, left) = (frame.stack()?, local().top.get()?);
+        if !stack.is_current() {
+            left.stack().inspect(|left_stack| left_stack.saved_top.set(Some(left)));
+            local().top.set(Some(arch::no_frame()));
         }
-        local().top.set(Some(frame));
+        stack.top_in_use().set(Some(frame));
         Some(frame)
     }
 
     /// Starts a foreign stack afresh under `node`, and returns its base.
     #[cold]
-    fn begin(&self, high: usize, node: &'static Node, pool: &Pool) -> Option<&'static Frame> {
+    fn begin(
+        &self,
+        low: Option<usize>,
+        high: usize,
+        node: &'static Node,
+        pool: &Pool,
+    ) -> Option<&'static Frame> {
         let at = |index: usize| self.foreign().get(index).and_then(Cell::get);
         let stack = match at(self.foreign_index(high)) {
             Some(same) if same.high.get() == high => same,
@@ -172,6 +195,7 @@ impl Stacks {
                 self.insert(index, stack, pool).map(|()| stack)
             })?,
         };
+        stack.low.set(low);
         let base = stack.top()?.bottom();
         base.set_node(node);
         Some(base)

@@ -103,10 +103,11 @@ pub enum Hook {
     Execve,
     Execveat,
     Fexecve,
+    MakeContext,
 }
 
 impl Hook {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::ModulesChanged,
         Self::ThreadCreate,
         Self::ThreadEnd,
@@ -114,6 +115,7 @@ impl Hook {
         Self::Execve,
         Self::Execveat,
         Self::Fexecve,
+        Self::MakeContext,
     ];
 }
 

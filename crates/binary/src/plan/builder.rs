@@ -53,7 +53,10 @@ pub fn build<'a>(
     let mut counted = vec![false; wanted.len()];
     for (index, function) in functions.all.iter().enumerate() {
         let hooked = hooks.by_function.contains_key(&index);
-        if function.part_of.is_some() || !(wanted[index] || hooked) {
+        // The program's entry point is no function: nothing calls it.
+        let is_entry_point = function.start == elf.entry_point()
+            && !function.unwind.is_some_and(|unwind| unwind.begins_at_entry);
+        if function.part_of.is_some() || is_entry_point || !(wanted[index] || hooked) {
             continue;
         }
         match builder.choose_site(index) {

@@ -53,19 +53,11 @@ impl Survey {
     /// Why no way of patching this function would be safe.
     pub fn objection(&self, functions: &Functions, index: usize) -> Option<Reason> {
         // Compilers' helpers that are reached in ways of their own.
-        const SPECIAL: [&str; 6] = [
-            "__x86_",
-            "__llvm_retpoline",
-            "__morestack",
-            "OUTLINED_FUNCTION_",
-            "__restore_rt",
-            "_start",
-        ];
+        const SPECIAL: [&str; 5] =
+            ["__x86_", "__llvm_retpoline", "__morestack", "OUTLINED_FUNCTION_", "__restore_rt"];
         let (function, body) = (&functions.all[index], self.bodies[index]);
         let symbol = function.symbol();
-        let special = SPECIAL
-            .iter()
-            .any(|name| symbol.starts_with(name) && (*name != "_start" || symbol == "_start"));
+        let special = SPECIAL.iter().any(|name| symbol.starts_with(name));
         let fallen_into = index.checked_sub(1).is_some_and(|before| {
             const ALIGNMENT: u64 = 64;
             // Compiled code can end in mid-air, where the compiler thinks that control never comes.

@@ -236,7 +236,7 @@ impl<'a> Catalogue<'a> {
                 "Allocation in {name} is not seen: it has {allocator} linked in, and no symbols for it. Profile a build that is not stripped."
             )),
             Some(HiddenAllocator::RustGlobal) => self.note(format!(
-                "{name} has a global allocator of its own. Allocation is not seen wherever the compiler inlined it, so bytes are a lower bound."
+                "{name} has a #[global_allocator] of its own. Allocation is not seen wherever the compiler inlined it, so bytes are a lower bound."
             )),
             None => {}
         }

@@ -47,9 +47,16 @@ pub fn record(options: &Options, tell: &(dyn Fn(&str) + Sync)) -> Result<Recorde
         tick_ns: options.tick.as_nanos() as u64,
     };
     let default_path = || PathBuf::from(format!("{}.{}.costscope", run.program_name(), child.pid));
-    let output =
-        Output::create(options.output.clone().unwrap_or_else(default_path), &program, &run, tell)?;
-    let pid = child.start().map_err(|error| program::refused(&program, &error))?;
+    let mut output =
+        Output::open(options.output.clone().unwrap_or_else(default_path), &program, tell)?;
+    let pid = match child.start() {
+        Ok(pid) => pid,
+        Err(error) => {
+            output.abandon();
+            return Err(program::refused(&program, &error));
+        }
+    };
+    output.begin(&run);
     inherited.let_go();
 
     let catalogue = Catalogue::new(options, &arena);

@@ -18,6 +18,7 @@ pub struct Output<'a> {
     /// As the user gave it.
     path: PathBuf,
     file: File,
+    is_new: bool,
     len: u64,
     rewrite_at: u64,
     /// When writing last failed, if the file is behind.
@@ -26,23 +27,35 @@ pub struct Output<'a> {
 }
 
 impl<'a> Output<'a> {
-    pub fn create(
+    /// Checks that the file can be written. One that exists stays as it is until [`Self::begin`].
+    pub fn open(
         path: PathBuf,
         program: &Path,
-        run: &Run,
         tell: &'a (dyn Fn(&str) + Sync),
     ) -> Result<Self, Error> {
         let identity =
             |path: &Path| path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
-        let created = if identity(&path) == identity(program) {
+        let is_new = identity(&path).is_none();
+        let opened = if identity(&path) == identity(program) {
             Err(io::Error::other("it is the program itself"))
         } else {
-            File::create(&path)
+            File::options().write(true).create(true).truncate(false).open(&path)
         };
-        let file = created.map_err(|source| Error::Output { path: path.clone(), source })?;
-        let mut output = Self { path, file, len: 0, rewrite_at: LEAST_WASTE, failed: None, tell };
-        output.append(recording::encode_start(run));
-        Ok(output)
+        let file = opened.map_err(|source| Error::Output { path: path.clone(), source })?;
+        Ok(Self { path, file, is_new, len: 0, rewrite_at: LEAST_WASTE, failed: None, tell })
+    }
+
+    pub fn begin(&mut self, run: &Run) {
+        // A device or pipe cannot be emptied, and need not be.
+        let _ = self.file.set_len(0);
+        self.append(recording::encode_start(run));
+    }
+
+    /// Leaves things as they were, for a program that did not start.
+    pub fn abandon(self) {
+        if self.is_new {
+            let _ = std::fs::remove_file(self.path);
+        }
     }
 
     fn append(&mut self, bytes: io::Result<Vec<u8>>) {

@@ -71,6 +71,7 @@ const KEY_HOLE: u16 = 1;
 const WINDOW_HOLE: u16 = 2;
 const ENTER_HOLE: u16 = 3;
 
+#[allow(improper_ctypes, reason = "the assembly knows a frame by its offsets")]
 unsafe extern "C" {
     safe static costscope_head: [u8; plan::HEAD_LEN as usize];
     safe static costscope_inline: [u8; plan::INLINE_LEN as usize];
@@ -79,6 +80,7 @@ unsafe extern "C" {
     safe static costscope_head_holes: [[u16; 2]; 6];
     safe static costscope_inline_leaf_holes: [[u16; 2]; 6];
     safe static costscope_inline_holes: [[u16; 2]; 6];
+    safe static costscope_no_frame: Frame;
     safe static costscope_allocator_returned: u8;
     safe static costscope_thread_start: u8;
     safe static __ehdr_start: u8;
@@ -122,6 +124,11 @@ pub fn add_to_displacement(code: &mut [u8], at: usize, amount: i32) {
     if let Some(field) = code.get_mut(at..).and_then(|rest| rest.first_chunk_mut()) {
         *field = i32::from_le_bytes(*field).wrapping_add(amount).to_le_bytes();
     }
+}
+
+/// A top frame that sends every entry and allocation down the slow path.
+pub fn no_frame() -> &'static Frame {
+    &costscope_no_frame
 }
 
 pub fn is_runtime_code(address: usize) -> bool {

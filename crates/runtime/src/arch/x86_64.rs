@@ -128,6 +128,11 @@ impl SignalContext {
         Place { sp: self.registers[Self::SP], pc: self.registers[Self::PC] }
     }
 
+    /// The lowest address of the thread's signal stack.
+    pub fn alternate_stack(&self) -> usize {
+        self.alternate_stack
+    }
+
     pub fn on_alternate_stack(&self, address: usize) -> bool {
         address.wrapping_sub(self.alternate_stack) < self.alternate_len
     }

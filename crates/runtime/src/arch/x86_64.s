@@ -203,14 +203,14 @@ hidden costscope_head
     .zero {BUCKETS}
     .quad .Lno_buckets
     .zero 64
-.Lno_frame:
+hidden costscope_no_frame
     .quad -1, 0, .Lno_node, 0
     .zero {FRAME}
 
 .section .tdata, "awT", @progbits
 .balign 8
 hidden costscope_local
-    .quad .Lno_frame, 0, 0
+    .quad costscope_no_frame, 0, 0
 
 .section .init_array, "aw"
 .balign 8

@@ -1,0 +1,147 @@
+//! Prints what costscope and its peers cost, as ratios to the plain run. See docs/performance.md.
+
+use anyhow::{Context, ensure};
+use costscope_workloads::{self as workloads, Words};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+use wait4::Wait4;
+
+/// Each round runs the plain program and the profiled one back to back, so that both meet the same noise.
+const ROUNDS: usize = 15;
+/// For commands that take many seconds.
+const SLOW_ROUNDS: usize = 1;
+
+#[derive(Clone, Copy)]
+struct Cost {
+    seconds: f64,
+    /// Of the largest process.
+    peak_mib: f64,
+}
+
+/// Runs in a folder of its own, since some peers leave gigabytes behind.
+fn measure(tool: &[&str], program: &[String]) -> anyhow::Result<Cost> {
+    let directory = tempfile::tempdir()?;
+    let words: Vec<_> = tool.iter().copied().chain(program.iter().map(String::as_str)).collect();
+    let mut command = Command::new(words[0]);
+    command.args(&words[1..]).current_dir(&directory).stdout(Stdio::null()).stderr(Stdio::null());
+    let start = Instant::now();
+    let used = command
+        .spawn()
+        .with_context(|| format!("cannot run {}; install it, or pass --no-peers", words[0]))?
+        .wait4()?;
+    ensure!(used.status.success(), "{words:?} failed");
+    Ok(Cost {
+        seconds: start.elapsed().as_secs_f64(),
+        peak_mib: used.rusage.maxrss as f64 / f64::from(1 << 20),
+    })
+}
+
+/// The least, the median and the greatest of `compare(plain, profiled)`.
+fn rounds(
+    count: usize,
+    tool: &[&str],
+    program: &[String],
+    compare: fn(f64, f64) -> f64,
+) -> anyhow::Result<[f64; 3]> {
+    let round = |_| Ok(compare(measure(&[], program)?.seconds, measure(tool, program)?.seconds));
+    let mut results = (0..count).map(round).collect::<anyhow::Result<Vec<_>>>()?;
+    results.sort_by(f64::total_cmp);
+    Ok([results[0], results[count / 2], results[count - 1]])
+}
+
+fn ratio(count: usize, tool: &[&str], program: &[String]) -> anyhow::Result<String> {
+    let [least, median, greatest] =
+        rounds(count, tool, program, |plain, profiled| profiled / plain)?;
+    Ok(if count == 1 {
+        format!("{median:.1}")
+    } else {
+        format!("{median:.2} ({least:.2} to {greatest:.2})")
+    })
+}
+
+fn print_ratios(
+    costscope: &str,
+    programs: &[(&str, Words)],
+    with_peers: bool,
+) -> anyhow::Result<()> {
+    let ours: [(&str, &[&str]); 2] = [
+        ("costscope run", &[costscope, "run"]),
+        ("costscope run --light", &[costscope, "run", "--light"]),
+    ];
+    let peers: [(&str, &[&str]); 3] = [
+        ("uftrace -P .", &["uftrace", "record", "-P", "."]),
+        ("callgrind", &["valgrind", "--tool=callgrind"]),
+        ("heaptrack", &["heaptrack"]),
+    ];
+    let print_row = |name: &str, cell: &dyn Fn(&[String]) -> anyhow::Result<String>| {
+        let cells = programs
+            .iter()
+            .map(|(_, program)| cell(program))
+            .collect::<anyhow::Result<Vec<_>>>()?;
+        println!("| {name} | {} |", cells.join(" | "));
+        anyhow::Ok(())
+    };
+    let names: Vec<_> = programs.iter().map(|&(name, _)| name).collect();
+    println!(
+        "| Wall time over the plain run | {} |\n|---{}|",
+        names.join(" | "),
+        "|---".repeat(names.len())
+    );
+    print_row("plain, in seconds", &|program| {
+        Ok(format!("{:.2}", rounds(3, &[], program, f64::min)?[1]))
+    })?;
+    for (name, tool) in ours {
+        print_row(name, &|program| ratio(ROUNDS, tool, program))?;
+    }
+    peers
+        .into_iter()
+        .filter(|_| with_peers)
+        .try_for_each(|(name, tool)| print_row(name, &|program| ratio(SLOW_ROUNDS, tool, program)))
+}
+
+fn print_memory(costscope: &str, lua: &[String], directory: &Path) -> anyhow::Result<()> {
+    for repeats in [1, 10] {
+        let script = directory.join("repeat.lua");
+        std::fs::write(
+            &script,
+            format!("for _ = 1, {repeats} do dofile([==[{}]==]) collectgarbage() end", lua[1]),
+        )?;
+        let program = [lua[0].clone(), script.to_string_lossy().into_owned()];
+        let (plain, profiled) =
+            (measure(&[], &program)?.peak_mib, measure(&[costscope, "run"], &program)?.peak_mib);
+        println!(
+            "Peak memory with the Lua script run {repeats} time(s): {plain:.1} MiB plain, {profiled:.1} MiB profiled"
+        );
+    }
+    Ok(())
+}
+
+fn main() -> anyhow::Result<()> {
+    ensure!(!cfg!(debug_assertions), "run the benchmark with --release");
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    ensure!(arguments.is_empty() || arguments == ["--no-peers"], "usage: bench [--no-peers]");
+    let directory = tempfile::tempdir()?;
+    let built =
+        |name| anyhow::Ok(workloads::workspace_program(name)?.to_string_lossy().into_owned());
+    let (costscope, lua) = (built("costscope")?, workloads::lua(directory.path())?);
+    let programs = [
+        ("Lua", lua.clone()),
+        ("Rust", vec![built("access-log")?]),
+        ("C++", workloads::cpp(directory.path())?),
+    ];
+    print_ratios(&costscope, &programs, arguments.is_empty())?;
+
+    let run = [&*costscope, "run"];
+    let [least, median, greatest] =
+        rounds(ROUNDS, &run, &[workloads::cargo()?, "--version".into()], |plain, profiled| {
+            profiled - plain
+        })?;
+    println!(
+        "\nAdded to `cargo --version`, from start to summary: {median:.2} s ({least:.2} to {greatest:.2})"
+    );
+    let compile =
+        ["c++", "-O2", "-std=c++17", "-c", &workloads::source("ledger.cpp")].map(String::from);
+    println!("Compiling the C++ workload, over the plain run: {}", ratio(3, &run, &compile)?);
+    print_memory(&costscope, &lua, directory.path())
+}

@@ -1,0 +1,83 @@
+//! Builds the programs that the benchmark and the comparison with callgrind run.
+
+use anyhow::{Context, anyhow, ensure};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// A program and its arguments.
+pub type Words = Vec<String>;
+
+fn text(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
+}
+
+pub fn source(name: &str) -> String {
+    text(&Path::new(env!("CARGO_MANIFEST_DIR")).join("programs").join(name))
+}
+
+/// Runs a command to its end, and returns its output.
+pub fn output_of(command: &mut Command) -> anyhow::Result<String> {
+    let output =
+        command.output().with_context(|| format!("cannot run {command:?}; is it installed?"))?;
+    ensure!(
+        output.status.success(),
+        "{command:?} failed:\n{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// Lua 5.4, running a script that makes 44 million calls and 50,000 `longjmp`s.
+pub fn lua(directory: &Path) -> anyhow::Result<Words> {
+    let mut build = lua_src::Build::new();
+    build.out_dir(directory).target("x86_64-unknown-linux-gnu").opt_level("2").debug(false);
+    let library =
+        build.try_build(lua_src::Lua54).map_err(|error| anyhow!("cannot build Lua: {error}"))?;
+    let program = directory.join("lua");
+    let mut compile = Command::new("cc");
+    compile
+        .args(["-O2", &source("lua_main.c"), "-I"])
+        .arg(library.include_dir())
+        .arg("-L")
+        .arg(library.lib_dir());
+    output_of(
+        compile
+            .args(library.libs().iter().map(|name| format!("-l{name}")))
+            .args(["-lm", "-ldl", "-o"])
+            .arg(&program),
+    )?;
+    Ok(vec![text(&program), source("work.lua")])
+}
+
+pub fn cpp(directory: &Path) -> anyhow::Result<Words> {
+    let program = directory.join("ledger");
+    output_of(
+        Command::new("c++").args(["-O2", "-std=c++17", &source("ledger.cpp"), "-o"]).arg(&program),
+    )?;
+    Ok(vec![text(&program)])
+}
+
+/// The real Cargo, not rustup's proxy for it. It has some 40,000 functions.
+pub fn cargo() -> anyhow::Result<String> {
+    let toolchain = output_of(Command::new("rustc").args(["--print", "sysroot"]))?;
+    Ok(text(&Path::new(toolchain.trim()).join("bin/cargo")))
+}
+
+/// Builds one of this workspace's programs, in the profile that the running one was built in.
+pub fn workspace_program(name: &str) -> anyhow::Result<PathBuf> {
+    let mut build = Command::new(env!("CARGO"));
+    build.current_dir(env!("CARGO_MANIFEST_DIR")).args([
+        "build",
+        "--workspace",
+        "--message-format=json",
+        "--bin",
+        name,
+    ]);
+    let messages = output_of(build.args((!cfg!(debug_assertions)).then_some("--release")))?;
+    let executable = |line| {
+        serde_json::from_str::<serde_json::Value>(line).ok()?["executable"]
+            .as_str()
+            .map(PathBuf::from)
+    };
+    messages.lines().rev().find_map(executable).with_context(|| format!("Cargo built no {name}"))
+}
