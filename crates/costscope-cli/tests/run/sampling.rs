@@ -74,8 +74,8 @@ fn light_marks_a_hot_function_and_keeps_a_cold_one_exact() {
     assert_eq!(recording.allocated("cold"), (500, 50));
     assert_contains(&recording.run.stderr, &["not exact"]);
     let report = sandbox.report(&[]);
-    assert_contains(&report, &[&format!("≥{}", recording.entries("leaf"))]);
-    assert_eq!(report.matches('≥').count(), 1, "{report}");
+    assert_contains(&report, &[&format!(">={}", recording.entries("leaf"))]);
+    assert_eq!(report.matches(">=").count(), 1, "{report}");
     for format in ["folded", "ghc-json", "ghc-prof"] {
         assert_contains(&sandbox.export(format, &["--by=entries"]), &["leaf[throttled]"]);
     }

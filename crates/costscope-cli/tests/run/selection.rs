@@ -68,3 +68,8 @@ fn a_pattern_that_matches_nothing_is_noted() {
     recording.assert_app_counts();
     assert_contains(&recording.run.stderr, &["'pars' matched nothing", "*pars*"]);
 }
+
+#[test]
+fn a_wildcard_does_not_match_directories() {
+    app(&["--exclude", "*rogram*"]).assert_app_counts();
+}

@@ -1,0 +1,104 @@
+//! Allocators other than glibc's.
+
+use crate::support::{Sandbox, assert_contains};
+
+const SHARED_JEMALLOC: &[&str] = &["-Wl,--no-as-needed", "-ljemalloc"];
+const STATIC_JEMALLOC: &[&str] = &["-l:libjemalloc_pic.a", "-lm", "-lstdc++"];
+const SHARED_MIMALLOC: &[&str] = &["-Wl,--no-as-needed", "-lmimalloc"];
+const STATIC_MIMALLOC: &[&str] = &["-l:libmimalloc.a"];
+
+#[track_caller]
+fn assert_exact_with(flags: &[&str]) {
+    let sandbox = Sandbox::new();
+    let program = sandbox.build("allocation.c", flags);
+    sandbox.profile(&[], &[&program, "standard_entry_points"]).assert_standard_entry_points();
+    let program = sandbox.build("new_and_delete.cpp", flags);
+    sandbox.profile(&[], &[&program, "every_form"]).assert_every_form_of_new();
+    let recording = sandbox.profile(&[], &[&sandbox.build("threads.c", flags), "starters"]);
+    assert_eq!(recording.allocated("worker"), (300, 3));
+}
+
+/// `malloc` stays in the dynamic symbol table, unless a version script hides it.
+#[track_caller]
+fn assert_stripped_is_exact_or_noted(flags: &[&str], name: &str) {
+    let sandbox = Sandbox::new();
+    let command = ["./allocation", "standard_entry_points"];
+    let allocated = |flags: &[&str]| {
+        sandbox.build("allocation.c", flags);
+        sandbox.profile(&[], &command).allocated("MAIN")
+    };
+    assert_eq!(allocated(&[flags, &["-s"]].concat()), allocated(flags));
+
+    std::fs::write(sandbox.path("hide"), "{ local: *; };").unwrap();
+    sandbox.build("allocation.c", &[flags, &["-s", "-Wl,--version-script=hide"]].concat());
+    assert_contains(&sandbox.profile(&[], &command).run.stderr, &[name, "not seen"]);
+}
+
+#[test]
+#[ignore = "needs libjemalloc-dev"]
+fn shared_jemalloc() {
+    assert_exact_with(SHARED_JEMALLOC);
+}
+
+#[test]
+#[ignore = "needs libjemalloc-dev"]
+fn static_jemalloc() {
+    assert_exact_with(STATIC_JEMALLOC);
+}
+
+#[test]
+#[ignore = "needs libjemalloc-dev"]
+fn stripped_jemalloc() {
+    assert_stripped_is_exact_or_noted(STATIC_JEMALLOC, "jemalloc");
+}
+
+#[test]
+#[ignore = "needs libmimalloc-dev"]
+fn shared_mimalloc() {
+    assert_exact_with(SHARED_MIMALLOC);
+}
+
+#[test]
+#[ignore = "needs libmimalloc-dev"]
+fn static_mimalloc() {
+    assert_exact_with(STATIC_MIMALLOC);
+}
+
+#[test]
+#[ignore = "needs libmimalloc-dev"]
+fn stripped_mimalloc() {
+    assert_stripped_is_exact_or_noted(STATIC_MIMALLOC, "mimalloc");
+}
+
+#[test]
+#[ignore = "needs libjemalloc-dev"]
+fn an_allocator_that_the_user_preloads() {
+    let sandbox = Sandbox::new();
+    let command = [&*sandbox.build("allocation.c", &[]), "standard_entry_points"];
+    let recording = sandbox.profile_through(&["env", "LD_PRELOAD=libjemalloc.so"], &[], &command);
+    assert!(recording.profile.binaries.iter().any(|binary| binary.name.contains("jemalloc")));
+    recording.assert_standard_entry_points();
+}
+
+#[track_caller]
+fn assert_exact_under_address_sanitizer(compiler: &str) {
+    let sandbox = Sandbox::new();
+    let program = sandbox.build_with(compiler, "checked", "allocation.c", &["-fsanitize=address"]);
+    // The leak check needs ptrace, which containers often forbid.
+    let launcher = ["env", "ASAN_OPTIONS=detect_leaks=0"];
+    let recording = sandbox.profile_through(&launcher, &[], &[&program, "standard_entry_points"]);
+    assert_eq!(recording.entries("standard_entry_points;use_malloc"), 10);
+    recording.assert_standard_entry_points();
+}
+
+#[test]
+#[ignore = "needs gcc's libasan"]
+fn shared_address_sanitizer() {
+    assert_exact_under_address_sanitizer("gcc");
+}
+
+#[test]
+#[ignore = "needs clang and libclang-rt-dev"]
+fn static_address_sanitizer() {
+    assert_exact_under_address_sanitizer("clang");
+}

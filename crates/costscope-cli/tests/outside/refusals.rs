@@ -1,0 +1,58 @@
+//! What cannot be profiled or written, where setting it up takes a tool or root.
+
+use crate::support::{COSTSCOPE, Recording, Sandbox, assert_contains, source_path};
+
+#[track_caller]
+fn assert_refused(sandbox: &Sandbox, program: &str, message: &[&str]) {
+    let run = sandbox.costscope(&["run", program]);
+    assert_eq!((run.status, &*run.stdout), (1, ""), "{}", run.stderr);
+    assert_contains(&run.stderr, message);
+}
+
+fn build_go(sandbox: &Sandbox, flags: &[&str]) {
+    let cache = format!("GOCACHE={}", sandbox.path("cache").display());
+    let source = source_path("hello.go");
+    let start = ["env", &cache, "go", "build", "-o", "hello"];
+    sandbox.output_of(&[&start, flags, &[source.to_str().unwrap()]].concat());
+}
+
+#[test]
+#[ignore = "needs go"]
+fn a_go_program_is_refused_and_left_alone_as_a_child() {
+    let sandbox = Sandbox::new();
+    for flags in
+        [&[][..], &["-ldflags=-s -w"], &["-buildmode=pie"], &["-ldflags=-linkmode=external"]]
+    {
+        build_go(&sandbox, flags);
+        assert_refused(&sandbox, "./hello", &["Go program", "pprof"]);
+        let recording = sandbox.profile(&[], &["sh", "-c", "./hello 2>&1; echo $?"]);
+        assert_eq!(recording.run.stdout, "hello\n0\n");
+        assert_contains(&recording.run.stderr, &["Go program"]);
+    }
+}
+
+#[test]
+#[ignore = "needs root, and a temporary folder that honours setuid"]
+fn a_setuid_program_is_refused_and_the_remedy_works() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.build_app(&[]);
+    sandbox.output_of(&["sh", "-c", "chown 65534 app && chmod u+s app && cp app copy"]);
+    assert_refused(&sandbox, &program, &["setuid", "copy"]);
+    sandbox.profile(&[], &["./copy"]).assert_app_counts();
+}
+
+#[test]
+#[ignore = "needs unshare, and the right to mount a tmpfs in a namespace"]
+fn on_a_really_full_disk_the_program_goes_on() {
+    let sandbox = Sandbox::new();
+    sandbox.build_app(&[]);
+    // The disk fills while the program runs, and the recording needs more than its first page.
+    let script = r#"mkdir small && mount -t tmpfs -o size=64k tmpfs small &&
+        "$0" run --auto=all --include=libc -o small/out -- sh -c 'cat /dev/zero >small/filler 2>&-; ./app'"#;
+    let run =
+        sandbox.run(&["unshare", "--map-root-user", "--mount", "sh", "-c", script, COSTSCOPE]);
+    assert_eq!((run.status, &*run.stdout), (0, "done\n"), "{}", run.stderr);
+    assert_contains(&run.stderr, &["small/out", "No space left"]);
+    let elsewhere = run.stderr.trim_end().rsplit_once("costscope report ").unwrap().1.to_owned();
+    assert_eq!(Recording::read(elsewhere.as_ref(), run).entries("main;parse;token"), 120);
+}
