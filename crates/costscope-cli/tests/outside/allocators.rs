@@ -1,11 +1,10 @@
 //! Allocators other than glibc's.
 
-use crate::support::{Sandbox, assert_contains};
+use crate::support::{Sandbox, assert_contains, source_path};
 
 const SHARED_JEMALLOC: &[&str] = &["-Wl,--no-as-needed", "-ljemalloc"];
 const STATIC_JEMALLOC: &[&str] = &["-l:libjemalloc_pic.a", "-lm", "-lstdc++"];
 const SHARED_MIMALLOC: &[&str] = &["-Wl,--no-as-needed", "-lmimalloc"];
-const STATIC_MIMALLOC: &[&str] = &["-l:libmimalloc.a"];
 
 #[track_caller]
 fn assert_exact_with(flags: &[&str]) {
@@ -16,22 +15,6 @@ fn assert_exact_with(flags: &[&str]) {
     sandbox.profile(&[], &[&program, "every_form"]).assert_every_form_of_new();
     let recording = sandbox.profile(&[], &[&sandbox.build("threads.c", flags), "starters"]);
     assert_eq!(recording.allocated("worker"), (300, 3));
-}
-
-/// `malloc` stays in the dynamic symbol table, unless a version script hides it.
-#[track_caller]
-fn assert_stripped_is_exact_or_noted(flags: &[&str], name: &str) {
-    let sandbox = Sandbox::new();
-    let command = ["./allocation", "standard_entry_points"];
-    let allocated = |flags: &[&str]| {
-        sandbox.build("allocation.c", flags);
-        sandbox.profile(&[], &command).allocated("MAIN")
-    };
-    assert_eq!(allocated(&[flags, &["-s"]].concat()), allocated(flags));
-
-    std::fs::write(sandbox.path("hide"), "{ local: *; };").unwrap();
-    sandbox.build("allocation.c", &[flags, &["-s", "-Wl,--version-script=hide"]].concat());
-    assert_contains(&sandbox.profile(&[], &command).run.stderr, &[name, "not seen"]);
 }
 
 #[test]
@@ -46,10 +29,22 @@ fn static_jemalloc() {
     assert_exact_with(STATIC_JEMALLOC);
 }
 
+/// `malloc` stays in the dynamic symbol table, unless a version script hides it.
 #[test]
 #[ignore = "needs libjemalloc-dev"]
-fn stripped_jemalloc() {
-    assert_stripped_is_exact_or_noted(STATIC_JEMALLOC, "jemalloc");
+fn stripped_jemalloc_is_exact_or_noted() {
+    let sandbox = Sandbox::new();
+    let command = ["./allocation", "standard_entry_points"];
+    let allocated = |flags: &[&str]| {
+        sandbox.build("allocation.c", flags);
+        sandbox.profile(&[], &command).allocated("MAIN")
+    };
+    assert_eq!(allocated(&[STATIC_JEMALLOC, &["-s"]].concat()), allocated(STATIC_JEMALLOC));
+
+    std::fs::write(sandbox.path("hide"), "{ local: *; };").unwrap();
+    sandbox
+        .build("allocation.c", &[STATIC_JEMALLOC, &["-s", "-Wl,--version-script=hide"]].concat());
+    assert_contains(&sandbox.profile(&[], &command).run.stderr, &["jemalloc", "not seen"]);
 }
 
 #[test]
@@ -58,16 +53,21 @@ fn shared_mimalloc() {
     assert_exact_with(SHARED_MIMALLOC);
 }
 
+/// Debian has no static mimalloc, and this is how most programs get one anyway.
 #[test]
-#[ignore = "needs libmimalloc-dev"]
-fn static_mimalloc() {
-    assert_exact_with(STATIC_MIMALLOC);
-}
-
-#[test]
-#[ignore = "needs libmimalloc-dev"]
-fn stripped_mimalloc() {
-    assert_stripped_is_exact_or_noted(STATIC_MIMALLOC, "mimalloc");
+#[ignore = "needs the mimalloc crate from crates.io"]
+fn static_and_stripped_mimalloc_in_rust() {
+    let sandbox = Sandbox::new();
+    sandbox.output_of(&[env!("CARGO"), "init", "--vcs=none", "--name=boxes"]);
+    sandbox.output_of(&[env!("CARGO"), "add", "mimalloc@0.1"]);
+    let source = std::fs::read_to_string(source_path("boxes.rs")).unwrap()
+        + "#[global_allocator] static MIMALLOC: mimalloc::MiMalloc = mimalloc::MiMalloc;";
+    std::fs::write(sandbox.path("src/main.rs"), source).unwrap();
+    sandbox.output_of(&[env!("CARGO"), "build", "--release", "--target-dir=built"]);
+    let program = "built/release/boxes";
+    sandbox.profile(&[], &[program]).assert_boxes();
+    sandbox.output_of(&["strip", program]);
+    assert_contains(&sandbox.profile(&[], &[program]).run.stderr, &["mimalloc", "not seen"]);
 }
 
 #[test]

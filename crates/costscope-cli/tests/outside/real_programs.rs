@@ -1,6 +1,6 @@
 //! Real programs give the same output, and a profile with something in it.
 
-use crate::support::{Recording, Sandbox, source_path};
+use crate::support::{COSTSCOPE, RECORDING, Recording, Sandbox, source_path};
 
 #[track_caller]
 fn profile(sandbox: &Sandbox, command: &[&str]) -> Recording {
@@ -102,4 +102,14 @@ fn shell_pipeline() {
     let recording = profile(&Sandbox::new(), &["bash", "-c", script]);
     assert_ran(&recording, &["seq", "awk", "sort", "uniq", "xz", "cksum", "yes"]);
     assert!(recording.entries("lzma_code") > 0);
+}
+
+#[test]
+#[ignore = "needs script, from util-linux"]
+fn a_report_fits_a_real_terminal() {
+    let sandbox = Sandbox::new();
+    sandbox.profile(&[], &[&sandbox.build("sprawl.cpp", &[])]);
+    let line = format!("stty cols 90 rows 24; '{COSTSCOPE}' report {RECORDING}");
+    let shown = sandbox.output_of(&["script", "--quiet", "--command", &line, "/dev/null"]);
+    assert_eq!(shown.replace('\r', ""), sandbox.report(&["--width", "90"]));
 }

@@ -14,7 +14,7 @@ fn assert_app_is_exact(compiler: &str, flags: &[&str]) {
 #[test]
 #[ignore = "needs clang"]
 fn clang() {
-    for flags in [&[][..], &["-O0"], &["-Oz"], &["-gz"], &["-fcf-protection"]] {
+    for flags in [&[][..], &["-O0"], &["-Os"], &["-gz"], &["-fcf-protection"]] {
         assert_app_is_exact("clang", flags);
     }
 }

@@ -92,6 +92,37 @@ FN void stale_ticks(void) {
     }
 }
 
+FN __attribute__((cold)) void rare(void) { kept = malloc(9); }
+// gcc moves the unlikely branch to a `.cold` part, far from the rest.
+FN void mostly_common(int turn) {
+    if (turn % 10 == 0) rare(), kept = malloc(100), rare();
+    leaf();
+}
+FN void cold_parts(void) { TIMES(100) mostly_common(turn); }
+
+FN void interpret(const char *code) {
+    static void *const operations[] = {&&stop, &&count, &&choose};
+count:
+    leaf();
+    goto *operations[*code++];
+choose:
+    switch (*code++) {
+    case 0: sink += 5; break;
+    case 1: after(); break;
+    case 2: sink *= 3; break;
+    case 3: sink ^= 9; break;
+    case 4: sink -= 7; break;
+    case 5: sink /= 2; break;
+    }
+    goto *operations[*code++];
+stop:;
+}
+FN void jump_tables(void) { TIMES(10) interpret("\1\2\1\2\4\1"); }
+
+static void (*resolve(void))(void) { return leaf; }
+void resolved(void) __attribute__((ifunc("resolve")));
+FN void indirect_function(void) { TIMES(10) resolved(); }
+
 int main(int argc, char **argv) {
     SCENARIO(long_jumps);
     SCENARIO(allocation_after_jump);
@@ -104,5 +135,8 @@ int main(int argc, char **argv) {
     SCENARIO(stale_allocation);
     SCENARIO(stale_callback);
     SCENARIO(stale_ticks);
+    SCENARIO(cold_parts);
+    SCENARIO(jump_tables);
+    SCENARIO(indirect_function);
     return 2;
 }

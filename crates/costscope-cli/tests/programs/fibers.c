@@ -45,11 +45,39 @@ FN void unmapped_stacks(void) {
 }
 FN void busy_fiber(void) { prepare(0, spinning_fiber, map(STACK)), resume(0); }
 
+FN void *resumer(void *unused) { return resume(0), after(), unused; }
+FN void migrating(void) {
+    prepare(0, fiber, map(STACK));
+    TIMES(101) pthread_join(start_thread(resumer, NULL), NULL);
+}
+
+// Switches stacks as Boost.Context and most coroutine libraries do, unknown to glibc.
+void switch_stack(void **save, void *load);
+__asm__(".pushsection .text\n.globl switch_stack\n.type switch_stack,@function\nswitch_stack:\n"
+        "push %rbx; push %rbp; push %r12; push %r13; push %r14; push %r15\n"
+        "mov %rsp,(%rdi); mov %rsi,%rsp\n"
+        "pop %r15; pop %r14; pop %r13; pop %r12; pop %rbp; pop %rbx; ret\n"
+        ".size switch_stack,.-switch_stack\n.popsection");
+static void *main_stack, *side_stack;
+FN void side_step(void) {
+    volatile char large_frame[8192];
+    large_frame[sink % 8192] = 0;
+    leaf(), switch_stack(&side_stack, main_stack), kept = malloc(10), after();
+}
+FN void side(void) { for (;;) side_step(); }
+FN void own_switch(void) {
+    void **top = (void **)(map(STACK) + STACK) - 2;
+    *top = side, side_stack = top - 6;
+    TIMES(100) switch_stack(&main_stack, side_stack), after();
+}
+
 int main(int argc, char **argv) {
     SCENARIO(mapped_stacks);
     SCENARIO(local_stacks);
     SCENARIO(in_a_thread);
     SCENARIO(unmapped_stacks);
     SCENARIO(busy_fiber);
+    SCENARIO(migrating);
+    SCENARIO(own_switch);
     return 2;
 }

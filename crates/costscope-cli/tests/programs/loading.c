@@ -1,5 +1,7 @@
 #include "common.h"
 #include <dlfcn.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
 
 FN void *use(const char *name, int times) {
     void *library = dlopen(name, RTLD_NOW);
@@ -33,6 +35,24 @@ FN void missing(void) {
     puts(dlerror()), after();
 }
 
+FN void own_namespace(void) {
+    void *library = dlmopen(LM_ID_NEWLM, "./libfirst.so", RTLD_NOW);
+    CHECK(library);
+    ((void (*)(void))dlsym(library, "library_work"))();
+}
+FN void from_memory(void) {
+    char path[64];
+    int copy = memfd_create("plugin", 0);
+    CHECK(sendfile(copy, open("libfirst.so", O_RDONLY), NULL, 1 << 20) > 0);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", copy);
+    use(path, 3);
+}
+FN void in_forked_child(void) {
+    pid_t child = fork();
+    if (!child) use("./libfirst.so", 3), _exit(0);
+    reap(child), use("./libother.so", 5);
+}
+
 int main(int argc, char **argv) {
     SCENARIO(by_runpath);
     SCENARIO(same_address);
@@ -40,5 +60,8 @@ int main(int argc, char **argv) {
     SCENARIO(overwritten);
     SCENARIO(in_threads);
     SCENARIO(missing);
+    SCENARIO(own_namespace);
+    SCENARIO(from_memory);
+    SCENARIO(in_forked_child);
     return 2;
 }

@@ -1,5 +1,6 @@
 #include "common.h"
 #include <spawn.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 static char *self;
@@ -107,6 +108,33 @@ FN void straggler(void) {
     CHECK(read(ready[0], &byte, 1) == 0);
 }
 
+FN int cloned_work(void *unused) { return child_work(), 0; }
+FN void cloned(void) {
+    static _Alignas(16) char stack[1 << 16];
+    reap(clone(cloned_work, stack + sizeof stack, SIGCHLD, NULL));
+    after();
+}
+FN void *execer(void *unused) { return leaf(), execv(self, AGAIN("new_image")), unused; }
+FN void exec_in_thread(void) { pthread_join(start_thread(execer, NULL), NULL); }
+FN void many_children(void) {
+    TIMES(1000) {
+        pid_t child = fork();
+        if (!child) leaf(), _exit(0);
+        reap(child);
+    }
+}
+// Only root can change user; for others this is a plain exec.
+FN void drops_privileges(void) {
+    int program = open(self, O_RDONLY);
+    if (getuid() == 0) CHECK(setgid(65534) == 0 && setuid(65534) == 0);
+    forked(), fflush(stdout), dup2(1, 2);
+    fexecve(program, AGAIN("lists_variables"), no_variables);
+}
+FN void no_spare_descriptors(void) {
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, 0});
+    forked(), spin();
+}
+
 int main(int argc, char **argv) {
     self = argv[0];
     SCENARIO(new_image);
@@ -125,5 +153,10 @@ int main(int argc, char **argv) {
     SCENARIO(static_child);
     SCENARIO(daemonised);
     SCENARIO(straggler);
+    SCENARIO(cloned);
+    SCENARIO(exec_in_thread);
+    SCENARIO(many_children);
+    SCENARIO(drops_privileges);
+    SCENARIO(no_spare_descriptors);
     return 2;
 }

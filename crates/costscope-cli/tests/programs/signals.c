@@ -2,6 +2,8 @@
 #include <poll.h>
 #include <setjmp.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/signalfd.h>
 #include <sys/time.h>
 
 static volatile long handled;
@@ -108,6 +110,50 @@ FN void blocking_calls(void) {
     pthread_join(thread, NULL);
 }
 
+FN void *waiter(void *all) {
+    int signal;
+    spin();
+    CHECK(sigwait(all, &signal) == 0 && signal == SIGTERM);
+    return NULL;
+}
+FN void dedicated_thread(void) {
+    sigset_t all;
+    struct signalfd_siginfo information;
+    sigfillset(&all), sigprocmask(SIG_BLOCK, &all, NULL);
+    int fd = signalfd(-1, &all, SFD_NONBLOCK);
+    FOR_CPU_SECONDS(0.05) CHECK(read(fd, &information, sizeof information) == -1);
+    pthread_t thread = start_thread(waiter, &all);
+    kill(getpid(), SIGTERM), pthread_join(thread, NULL);
+}
+FN void busy_handler(int signal) { spin(); }
+FN void handler_that_blocks_all(void) {
+    struct sigaction action = {.sa_handler = busy_handler};
+    sigfillset(&action.sa_mask), sigaction(SIGUSR1, &action, NULL), raise(SIGUSR1);
+}
+FN void own_timer_on_sigrtmax(void) {
+    timer_t timer;
+    sigset_t last, none;
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGRTMAX};
+    sigemptyset(&none), sigemptyset(&last), sigaddset(&last, SIGRTMAX);
+    sigprocmask(SIG_BLOCK, &last, NULL), handle(SIGRTMAX, handler, 0);
+    CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
+    timer_settime(timer, 0, &(struct itimerspec){.it_value = {0, 1}}, NULL);
+    spin();
+    CHECK(handled == 0);
+    sigsuspend(&none);
+    CHECK(handled == 1);
+}
+
+static char *guarded_page;
+FN void repair(int signal) { mprotect(guarded_page, 4096, PROT_READ | PROT_WRITE), leaf(); }
+// Its first instruction faults, at the place that the patch has moved it to.
+FN void store(char *place) { *place = 1, sink++; }
+FN void handled_faults(void) {
+    guarded_page = mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    handle(SIGSEGV, repair, 0);
+    TIMES(10) store(guarded_page), mprotect(guarded_page, 4096, PROT_NONE), after();
+}
+
 int main(int argc, char **argv) {
     SCENARIO(storm);
     SCENARIO(storm_on_spare_stack);
@@ -121,5 +167,9 @@ int main(int argc, char **argv) {
     SCENARIO(blocked_signals);
     SCENARIO(fatal_sigrtmax);
     SCENARIO(blocking_calls);
+    SCENARIO(dedicated_thread);
+    SCENARIO(handler_that_blocks_all);
+    SCENARIO(own_timer_on_sigrtmax);
+    SCENARIO(handled_faults);
     return 2;
 }

@@ -1,5 +1,6 @@
 #include "common.h"
 #include <semaphore.h>
+#include <sys/mman.h>
 #include <threads.h>
 
 FN void *worker(void *name) {
@@ -103,6 +104,30 @@ FN void timer_thread(void) {
     sem_wait(&running);
 }
 
+FN void own_stacks(void) {
+    enum { SIZE = 256 * 1024 };
+    TIMES(3) {
+        pthread_t thread;
+        pthread_attr_t attributes;
+        char *stack = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        pthread_attr_init(&attributes), pthread_attr_setstack(&attributes, stack, SIZE);
+        CHECK(pthread_create(&thread, &attributes, worker, NULL) == 0);
+        pthread_join(thread, NULL), munmap(stack, SIZE);
+    }
+}
+FN void failed_start(void) {
+    pthread_t thread;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes), pthread_attr_setstacksize(&attributes, (size_t)1 << 60);
+    CHECK(pthread_create(&thread, &attributes, worker, NULL) != 0);
+    start_blue();
+}
+FN void *brief(void *unused) {
+    FOR_CPU_SECONDS(0.002) TIMES(10000) sink++;
+    return unused;
+}
+FN void brief_threads(void) { TIMES(100) pthread_join(start_thread(brief, NULL), NULL); }
+
 int main(int argc, char **argv) {
     SCENARIO(starters);
     SCENARIO(nested);
@@ -116,5 +141,8 @@ int main(int argc, char **argv) {
     SCENARIO(c11);
     SCENARIO(smallest_stack);
     SCENARIO(timer_thread);
+    SCENARIO(own_stacks);
+    SCENARIO(failed_start);
+    SCENARIO(brief_threads);
     return 2;
 }

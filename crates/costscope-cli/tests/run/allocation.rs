@@ -52,28 +52,21 @@ fn boxes(flags: &[&str]) -> Recording {
     sandbox.profile(&[], &[&sandbox.build("boxes.rs", flags)])
 }
 
-#[track_caller]
-fn assert_boxes_are_exact(recording: &Recording) {
-    let found =
-        ["boxed", "zeroed", "grown"].map(|name| recording.allocated(&format!("boxes::{name}")));
-    assert_eq!(found, [(480, 10), (1000, 10), (10_100, 20)], "{}", recording.run.stderr);
-}
-
 #[test]
 fn rust_allocation_goes_to_the_function_that_asked() {
     let recording = boxes(&[]);
-    assert_boxes_are_exact(&recording);
+    recording.assert_boxes();
     recording.assert_allocation("boxes::boxed", &[]);
 }
 
 #[test]
 fn a_rust_allocator_that_wraps_the_systems_counts_each_block_once() {
-    assert_boxes_are_exact(&boxes(&["--cfg=wrapper"]));
+    boxes(&["--cfg=wrapper"]).assert_boxes();
 }
 
 #[test]
 fn a_rust_allocator_is_counted_where_calls_to_it_are_not_inlined() {
-    assert_boxes_are_exact(&boxes(&["--cfg=bump", "-Copt-level=0"]));
+    boxes(&["--cfg=bump", "-Copt-level=0"]).assert_boxes();
 }
 
 #[test]
@@ -81,4 +74,14 @@ fn a_rust_allocator_that_may_be_inlined_is_noted() {
     let recording = boxes(&["--cfg=bump"]);
     assert_eq!(recording.entries("boxes::main;boxes::boxed"), 10);
     assert_contains(&recording.run.stderr, &["global allocator of its own", "lower bound"]);
+}
+
+#[test]
+fn a_new_handler_runs_and_is_counted() {
+    let recording = scenario("exceptions.cpp", "new_handler");
+    recording.assert_entries("new_handler", &[("make_room", 1), ("modest", 1)]);
+    assert_eq!(
+        [recording.allocated("make_room"), recording.allocated("modest")],
+        [(6, 1), (40, 1)]
+    );
 }

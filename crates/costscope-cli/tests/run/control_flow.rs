@@ -211,3 +211,36 @@ fn millions_of_mutual_tail_calls_are_all_counted() {
         &[("even", 2_000_001), ("even;odd", 2_000_000), ("after", 1)],
     );
 }
+
+#[test]
+fn a_cold_part_belongs_to_its_function() {
+    let recording = scenario("control_flow.c", "cold_parts");
+    recording.assert_entries(
+        "cold_parts",
+        &[("mostly_common", 100), ("mostly_common;rare", 20), ("mostly_common;leaf", 100)],
+    );
+    recording.assert_allocation(
+        "cold_parts",
+        &[("mostly_common", 1000, 10), ("mostly_common;rare", 180, 20)],
+    );
+}
+
+#[test]
+fn jump_tables_and_computed_gotos_are_not_entries() {
+    scenario("control_flow.c", "jump_tables").assert_entries(
+        "jump_tables",
+        &[("interpret", 10), ("interpret;leaf", 30), ("interpret;after", 10)],
+    );
+}
+
+#[test]
+fn an_ifunc_counts_as_the_function_that_it_resolves_to() {
+    scenario("control_flow.c", "indirect_function")
+        .assert_entries("indirect_function", &[("leaf", 10)]);
+}
+
+#[test]
+fn an_exception_may_pass_through_libc() {
+    scenario("exceptions.cpp", "through_libc")
+        .assert_entries("through_libc", &[("failing_comparison", 10), ("after", 10)]);
+}

@@ -41,3 +41,19 @@ fn the_stack_of_a_suspended_fiber_may_be_unmapped() {
 fn a_fiber_is_sampled() {
     scenario("fibers.c", "busy_fiber").assert_spun("spinning_fiber");
 }
+
+#[test]
+fn a_fiber_may_move_between_threads() {
+    let recording = scenario("fibers.c", "migrating");
+    assert_eq!(["step", "step;leaf", "step;yield"].map(|tail| recording.entries(tail)), [100; 3]);
+    assert_eq!(recording.entries("migrating;resumer;after"), 101);
+}
+
+#[test]
+fn stacks_may_be_switched_without_glibc() {
+    let recording = scenario("fibers.c", "own_switch");
+    assert_eq!(recording.entries("side;side_step;leaf"), 100);
+    assert_eq!(recording.entries("side;side_step;after"), 99);
+    assert_eq!(recording.allocated("side_step"), (990, 99));
+    assert_eq!(recording.entries("main;own_switch;after"), 100);
+}

@@ -92,3 +92,10 @@ fn arguments_arrive_untouched() {
     let recording = Sandbox::new().profile(&[], &command);
     assert_eq!(recording.profile.run.command, command);
 }
+
+#[test]
+fn a_limit_on_file_size_does_not_stop_the_recording() {
+    let sandbox = Sandbox::new();
+    let launcher = ["sh", "-c", "ulimit -f 200000; exec \"$@\"", "sh"];
+    sandbox.profile_through(&launcher, &[], &[&sandbox.build_app(&[])]).assert_app_counts();
+}

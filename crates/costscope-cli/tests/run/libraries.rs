@@ -62,3 +62,21 @@ fn threads_may_load_and_unload_at_once() {
 fn dlerror_is_unchanged() {
     scenario("loading.c", "missing").assert_entries("missing", &[("after", 1)]);
 }
+
+#[test]
+fn a_library_in_another_namespace_is_counted_with_its_own_libc() {
+    let recording = loading("own_namespace");
+    assert_eq!(recording.entries("own_namespace;library_work;first_helper"), 2);
+    assert_eq!(recording.allocated("first_helper"), (48, 2));
+}
+
+#[test]
+fn a_library_with_no_file_is_counted() {
+    loading("from_memory").assert_entries("library_work", &[("first_helper", 6)]);
+}
+
+#[test]
+fn parent_and_child_may_load_different_libraries_at_one_address() {
+    loading("in_forked_child")
+        .assert_entries("library_work", &[("first_helper", 6), ("other_helper", 10)]);
+}

@@ -141,3 +141,27 @@ fn rust_labels_have_paths_and_no_hash() {
         assert_eq!(instances.map(|(_, node)| node.entries).sum::<u64>(), 20, "{flags:?}");
     }
 }
+
+#[test]
+fn a_program_may_have_an_awkward_name() {
+    let sandbox = Sandbox::new();
+    let name = "./é a:b;c\n(deleted)";
+    std::fs::rename(sandbox.path(&sandbox.build_app(&[])), sandbox.path(name)).unwrap();
+    sandbox.profile(&[], &[name]).assert_app_counts_and_positions();
+    assert_contains(&sandbox.report(&["--threads"]), &["é a:b;c\\n(deleted)"]);
+}
+
+#[test]
+fn a_program_may_be_started_through_the_loader() {
+    let sandbox = Sandbox::new();
+    let command = ["/lib64/ld-linux-x86-64.so.2", &sandbox.build_app(&[])];
+    sandbox.profile(&[], &command).assert_app_counts_and_positions();
+}
+
+#[test]
+fn a_program_that_is_deleted_as_soon_as_it_ends_keeps_its_positions() {
+    let sandbox = Sandbox::new();
+    sandbox.build_app(&[]);
+    let recording = sandbox.record(&[], &["sh", "-c", "./app; rm app libwork.so"]);
+    recording.assert_position("parse", "app.c", "void parse(");
+}

@@ -1,6 +1,6 @@
 //! Following the whole process tree.
 
-use crate::support::{RECORDING, Recording, Sandbox, assert_contains, scenario};
+use crate::support::{COSTSCOPE, RECORDING, Recording, Sandbox, assert_contains, scenario};
 
 #[test]
 fn a_forked_child_keeps_its_stack_and_does_not_repeat_its_parents_counts() {
@@ -144,4 +144,49 @@ fn a_process_that_outlives_the_recording_goes_on_and_is_noted() {
     assert_eq!(recording.run.stdout, "straggler done\nstraggler ends\n");
     recording.assert_entries("straggler", &[("child_work", 1), ("child_work;leaf", 7)]);
     assert_contains(&recording.run.stderr, &["--linger"]);
+}
+
+#[test]
+fn a_child_made_by_clone_is_followed() {
+    let recording = scenario("processes.c", "cloned");
+    assert_eq!(recording.entries("cloned_work;child_work;leaf"), 7);
+    assert_eq!(recording.entries("main;cloned;after"), 1);
+}
+
+#[test]
+fn any_thread_may_exec() {
+    let recording = scenario("processes.c", "exec_in_thread");
+    assert_eq!(recording.entries("exec_in_thread;execer;leaf"), 1);
+    assert_eq!(recording.entries("new_image;child_work;leaf"), 7);
+}
+
+#[test]
+fn a_thousand_children_are_all_kept() {
+    let recording = scenario("processes.c", "many_children");
+    recording.assert_entries("many_children", &[("leaf", 1000)]);
+    assert_eq!(recording.profile.processes.len(), 1001);
+}
+
+#[test]
+fn after_privileges_are_dropped_forks_are_followed_and_an_exec_is_followed_or_noted() {
+    let recording = scenario("processes.c", "drops_privileges");
+    assert_eq!(recording.entries("forked;child_work;leaf"), 21);
+    let followed = recording.entries("lists_variables;child_work;leaf") == 7;
+    assert!(followed || !recording.profile.notes.is_empty());
+}
+
+#[test]
+fn recording_needs_none_of_the_programs_descriptors() {
+    let recording = scenario("processes.c", "no_spare_descriptors");
+    assert_eq!(recording.entries("forked;child_work;leaf"), 21);
+    recording.assert_spun("spin");
+}
+
+#[test]
+fn the_profiler_may_run_under_itself() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.build_app(&[]);
+    let run = sandbox.record(&[], &[COSTSCOPE, "run", "-o", "inner", &program]).run;
+    assert_eq!((run.status, &*run.stdout), (0, "done\n"), "{}", run.stderr);
+    Recording::read(&sandbox.path("inner"), run).assert_app_counts();
 }

@@ -1,6 +1,6 @@
 //! Ticks. The programs burn a fixed amount of CPU time, so a busy machine changes nothing.
 
-use crate::support::{Sandbox, assert_contains, scenario};
+use crate::support::{Recording, Sandbox, assert_contains, scenario};
 use costscope_model::CentreKind;
 
 #[test]
@@ -42,14 +42,29 @@ fn ticks_keep_their_addresses() {
     assert!(in_spin.map(|tick| tick.count).sum::<u64>() >= 100);
 }
 
-#[test]
-fn memcpy_is_a_named_leaf_with_no_entries() {
-    let recording = scenario("busy.c", "copies");
+#[track_caller]
+fn assert_memcpy_is_a_named_leaf(recording: &Recording) {
     recording.assert_spun("copies");
     let leaves = recording.below("copies");
     let (label, node) = leaves.iter().max_by_key(|(_, node)| node.individual.ticks).unwrap();
     assert!(label.contains("memcpy") || label.contains("memmove"), "{label}");
     assert_eq!((node.entries, recording.centre(label).kind), (0, CentreKind::Leaf));
+}
+
+#[test]
+fn memcpy_is_a_named_leaf_with_no_entries() {
+    assert_memcpy_is_a_named_leaf(&scenario("busy.c", "copies"));
+}
+
+/// The code that `memcpy` resolves to has no dynamic symbol, and most machines have no others.
+#[test]
+fn memcpy_is_named_without_libcs_debug_file() {
+    let sandbox = Sandbox::new();
+    let libc = sandbox.output_of(&["cc", "-print-file-name=libc.so.6"]);
+    let unlink = ["objcopy", "-R", ".note.gnu.build-id", "-R", ".gnu_debuglink"];
+    sandbox.output_of(&[&unlink[..], &[libc.trim(), "libc.so.6"]].concat());
+    let command = ["env", "LD_LIBRARY_PATH=.", &sandbox.build("busy.c", &[]), "copies"];
+    assert_memcpy_is_a_named_leaf(&sandbox.profile(&[], &command));
 }
 
 #[test]

@@ -98,3 +98,27 @@ fn an_unhandled_sigrtmax_still_kills() {
 fn ticks_do_not_interrupt_blocking_calls() {
     scenario("signals.c", "blocking_calls").assert_spun("spinner");
 }
+
+#[test]
+fn sigwait_and_signalfd_never_get_a_tick() {
+    scenario("signals.c", "dedicated_thread").assert_spun("waiter");
+}
+
+#[test]
+fn a_handler_that_blocks_every_signal_is_sampled() {
+    scenario("signals.c", "handler_that_blocks_all").assert_spun("busy_handler");
+}
+
+#[test]
+fn the_programs_own_timer_may_use_sigrtmax() {
+    let recording = scenario("signals.c", "own_timer_on_sigrtmax");
+    assert_eq!(recording.entries("handler;in_handler"), 1);
+    recording.assert_spun("spin");
+}
+
+#[test]
+fn a_displaced_instruction_may_fault_and_be_resumed() {
+    let recording = scenario("signals.c", "handled_faults");
+    let tails = ["handled_faults;store", "repair;leaf", "handled_faults;after"];
+    assert_eq!(tails.map(|tail| recording.entries(tail)), [10; 3]);
+}

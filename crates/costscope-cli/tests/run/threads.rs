@@ -114,3 +114,29 @@ fn a_thread_may_have_the_smallest_stack() {
 fn threads_that_glibc_starts_are_followed() {
     assert_eq!(scenario("threads.c", "timer_thread").entries("notified;leaf"), 1);
 }
+
+#[test]
+fn cpp_thread_local_destructors_are_counted() {
+    let recording = scenario("exceptions.cpp", "thread_locals");
+    assert_eq!(recording.entries("thread_locals;Farewell::~Farewell;modest"), 5);
+    assert_eq!(recording.allocated("modest"), (200, 5));
+}
+
+#[test]
+fn the_program_may_supply_and_unmap_a_threads_stack() {
+    scenario("threads.c", "own_stacks")
+        .assert_entries("own_stacks", &[("worker", 3), ("worker;leaf", 3000)]);
+}
+
+#[test]
+fn a_thread_that_fails_to_start_leaves_no_trace() {
+    let recording = scenario("threads.c", "failed_start");
+    assert_eq!(recording.entries("failed_start;start_blue;worker"), 1);
+    assert_eq!(recording.profile.threads.len(), 2);
+}
+
+#[test]
+fn the_time_of_threads_that_end_before_the_kernels_next_tick_is_not_lost() {
+    let seconds = scenario("threads.c", "brief_threads").seconds("MAIN");
+    assert!((0.15..0.5).contains(&seconds), "{seconds} s");
+}

@@ -64,6 +64,14 @@ impl Recording {
         assert_eq!(found, expected, "{}", self.run.stderr);
     }
 
+    /// For `programs/boxes.rs`.
+    #[track_caller]
+    pub fn assert_boxes(&self) {
+        let found =
+            ["boxed", "zeroed", "grown"].map(|name| self.allocated(&format!("boxes::{name}")));
+        assert_eq!(found, [(480, 10), (1000, 10), (10_100, 20)], "{}", self.run.stderr);
+    }
+
     /// For the scenario `every_form` of `programs/new_and_delete.cpp`.
     #[track_caller]
     pub fn assert_every_form_of_new(&self) {

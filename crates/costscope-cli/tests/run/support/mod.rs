@@ -65,7 +65,8 @@ impl Sandbox {
         finished.stdout
     }
 
-    /// Gives the command that runs the program. `CC`, `CXX` and `RUSTC` choose the compilers.
+    /// Gives the command that runs the program. `TEST_CC`, `TEST_CXX` and `TEST_RUSTC` choose
+    /// the compilers.
     #[track_caller]
     pub fn build(&self, source: &str, flags: &[&str]) -> String {
         self.build_as(source.split('.').next().unwrap(), source, flags)
@@ -74,9 +75,9 @@ impl Sandbox {
     #[track_caller]
     pub fn build_as(&self, output: &str, source: &str, flags: &[&str]) -> String {
         let (variable, usual) = match source.rsplit('.').next() {
-            Some("rs") => ("RUSTC", "rustc"),
-            Some("cpp") => ("CXX", "c++"),
-            _ => ("CC", "cc"),
+            Some("rs") => ("TEST_RUSTC", "rustc"),
+            Some("cpp") => ("TEST_CXX", "c++"),
+            _ => ("TEST_CC", "cc"),
         };
         self.build_with(&std::env::var(variable).unwrap_or(usual.into()), output, source, flags)
     }
