@@ -33,9 +33,23 @@ pub struct Prologue<'a> {
 impl<'a> Prologue<'a> {
     /// `code` is the whole function.
     pub fn decode(code: &'a [u8], start: u64, width: Width) -> Result<Self, Reason> {
+        Self::decode_at_least(code, start, width, width as usize)
+    }
+
+    /// All of `code`, which is a run from the middle of a function.
+    pub fn decode_run(code: &'a [u8], start: u64) -> Result<Self, Reason> {
+        Self::decode_at_least(code, start, Width::Near, code.len())
+    }
+
+    fn decode_at_least(
+        code: &'a [u8],
+        start: u64,
+        width: Width,
+        len: usize,
+    ) -> Result<Self, Reason> {
         let mut decoder = decoder(code, start);
         let mut displaced = Vec::new();
-        while decoder.position() < width as usize && decoder.can_decode() {
+        while decoder.position() < len && decoder.can_decode() {
             let offset = decoder.position();
             let instruction = decoder.decode();
             let code_kind = instruction.code();

@@ -1,12 +1,15 @@
 //! Choosing a patch for each function, and writing its stub and edits.
 
-use super::padding::Padding;
+use super::padding::{Padding, short_reach};
 use super::survey::{Link, Survey};
 use super::{Plan, Reason, StubRange, Style};
-use crate::arch::{Branch, BranchKind, Destination, JUMP_LEN, Prologue, Stubs, Width, edits};
+use crate::arch::{
+    Branch, BranchKind, Destination, JUMP_LEN, Prologue, Stubs, Width, edits, movable_runs,
+};
 use crate::{Elf, Functions, Hooks};
 use costscope_wire::plan::{self, Edit, KEY_STEP, MAX_EDIT, NONE};
 use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
 
 /// Beyond this, inline counting costs more in instruction cache than it saves in calls.
 const MOST_INLINED: usize = 4000;
@@ -34,6 +37,8 @@ struct Builder<'a> {
     sites: Vec<Option<Site<'a>>>,
     /// By the address of the branch.
     redirects: FxHashMap<u64, Redirect>,
+    /// The runs that were moved to make room, by address, each with its function.
+    donors: BTreeMap<u64, (usize, Prologue<'a>)>,
     plan: Plan,
 }
 
@@ -48,8 +53,16 @@ pub fn build<'a>(
 ) -> Plan {
     let padding = Padding::new(elf, functions, survey);
     let sites = functions.all.iter().map(|_| None).collect();
-    let mut builder =
-        Builder { elf, functions, survey, padding, sites, redirects: FxHashMap::default(), plan };
+    let mut builder = Builder {
+        elf,
+        functions,
+        survey,
+        padding,
+        sites,
+        redirects: FxHashMap::default(),
+        donors: BTreeMap::new(),
+        plan,
+    };
     let mut counted = vec![false; wanted.len()];
     for (index, function) in functions.all.iter().enumerate() {
         let hooked = hooks.by_function.contains_key(&index);
@@ -110,8 +123,8 @@ impl<'a> Builder<'a> {
                 return Err(Reason::BranchIntoEntry);
             }
             let needs_island = u64::from(link.branch.len) < JUMP_LEN && !prologue.holds(at);
-            let island = needs_island
-                .then(|| self.padding.island(link.branch.end()).ok_or(Reason::BranchIntoEntry));
+            let island =
+                needs_island.then(|| self.island(link.branch.end()).ok_or(Reason::BranchIntoEntry));
             redirects.push(Redirect {
                 link,
                 to: Destination::Displaced(target),
@@ -124,11 +137,36 @@ impl<'a> Builder<'a> {
             return Err(Reason::TooShort);
         }
         let island = (width == Width::Short)
-            .then(|| self.padding.island(prologue.jump_end()).ok_or(Reason::TooShort))
+            .then(|| self.island(prologue.jump_end()).ok_or(Reason::TooShort))
             .transpose()?;
         self.redirects
             .extend(redirects.into_iter().map(|redirect| (redirect.link.branch.at, redirect)));
         Ok(Site { prologue, island })
+    }
+
+    /// Room for a jump that a short branch ending at `from` can reach: padding, or else moved code.
+    fn island(&mut self, from: u64) -> Option<u64> {
+        self.padding.island(from).or_else(|| {
+            let (reach, all) = (short_reach(from), &self.functions.all);
+            let near = all.partition_point(|function| function.end() < *reach.start())
+                ..all.partition_point(|function| function.start < *reach.end());
+            let mut runs = near
+                .filter(|&index| self.survey.can_donate(self.functions, index))
+                .flat_map(|index| {
+                    let code = &self.elf.code_from(all[index].start)[..all[index].len as usize];
+                    movable_runs(code, all[index].start).into_iter().map(move |run| (index, run))
+                });
+            let (index, run) = runs.find(|(_, run)| {
+                reach.contains(&(run.start + JUMP_LEN)) && !self.donors.contains_key(&run.start)
+            })?;
+            let moved = Prologue::decode_run(
+                &self.elf.code_from(run.start)[..(run.end - run.start) as usize],
+                run.start,
+            )
+            .ok()?;
+            self.donors.insert(run.start, (index, moved));
+            Some(run.start + JUMP_LEN)
+        })
     }
 
     fn is_displaced(&self, link: &Link) -> bool {
@@ -229,6 +267,12 @@ impl<'a> Builder<'a> {
             self.plan.functions.push(planned);
         }
         self.sites = sites;
+        for (function, moved) in std::mem::take(&mut self.donors).into_values() {
+            let displaced = stubs.position();
+            stubs.displaced(&moved, |_| None);
+            self.plan.stub_ranges.push(StubRange { function, displaced, end: stubs.position() });
+            self.edit(moved.start, &edits::jump(), Some(displaced));
+        }
         for redirect in std::mem::take(&mut self.redirects).into_values() {
             if !self.is_displaced(&redirect.link) {
                 self.edit_branch(&redirect, &stubs);

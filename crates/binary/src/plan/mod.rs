@@ -10,7 +10,7 @@ use costscope_wire::plan::{self, Edit};
 /// Why a function is left alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
 pub enum Reason {
-    #[error("too short for a jump, with no padding nearby")]
+    #[error("too short for a jump, with no room for one nearby")]
     TooShort,
     #[error("a branch leads into its first bytes")]
     BranchIntoEntry,

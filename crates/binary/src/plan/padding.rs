@@ -3,7 +3,12 @@
 use super::survey::Survey;
 use crate::arch::{self, JUMP_LEN};
 use crate::{Elf, Functions};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
+
+/// Where a short branch that ends at `from` can lead.
+pub fn short_reach(from: u64) -> RangeInclusive<u64> {
+    from.saturating_sub(128)..=from + 127
+}
 
 pub struct Padding {
     /// What is still free after each function.
@@ -52,7 +57,7 @@ impl Padding {
 
     /// Takes room for a jump that a short branch ending at `from` can reach.
     pub fn island(&mut self, from: u64) -> Option<u64> {
-        let reach = from.saturating_sub(128)..=from + 127;
+        let reach = short_reach(from);
         let first = self.gaps.partition_point(|gap| gap.end < *reach.start());
         let near = self.gaps[first..].iter_mut().take_while(|gap| gap.start <= *reach.end());
         // From a gap's end, since a tiny function before it may need the start.

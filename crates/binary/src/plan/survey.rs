@@ -18,6 +18,8 @@ pub struct Survey {
     pub bodies: Vec<Body>,
     /// All that land in a function's first bytes, but for plain calls. In order of `to`.
     links: Vec<Link>,
+    /// The functions whose middle other code branches to.
+    entered_midway: FxHashSet<usize>,
     whole_file: Option<Reason>,
     mostly_unwindable: bool,
 }
@@ -36,18 +38,35 @@ impl Survey {
         let Findings { bodies, mut called, mut links } = scan_in_parallel(elf, functions, relevant);
         called.sort_unstable();
         find_more_parts(functions, &called, &links);
+        let midway = links.iter().filter(|link| {
+            link.from != link.to && link.branch.target != functions.all[link.to].start
+        });
+        let entered_midway = midway.map(|link| link.to).collect();
         links.retain(|link| link.branch.target - functions.all[link.to].start < JUMP_LEN);
         links.sort_by_key(|link| link.to);
         let unwindable = functions.all.iter().filter(|function| function.unwind.is_some()).count();
         // Even a program built without unwind tables has them for its start-up code.
         let mostly_unwindable = 2 * unwindable.saturating_sub(4) > functions.all.len();
-        Self { bodies, links, whole_file: whole_file_reason(elf, functions), mostly_unwindable }
+        Self {
+            bodies,
+            links,
+            entered_midway,
+            whole_file: whole_file_reason(elf, functions),
+            mostly_unwindable,
+        }
     }
 
     pub fn links_to(&self, index: usize) -> &[Link] {
         let first = self.links.partition_point(|link| link.to < index);
         &self.links
             [first..first + self.links[first..].iter().take_while(|link| link.to == index).count()]
+    }
+
+    /// Whether instructions may be moved out of this function's middle.
+    pub fn can_donate(&self, functions: &Functions, index: usize) -> bool {
+        functions.all[index].part_of.is_none()
+            && !self.entered_midway.contains(&index)
+            && self.objection(functions, index).is_none()
     }
 
     /// Why no way of patching this function would be safe.
