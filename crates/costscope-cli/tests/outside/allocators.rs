@@ -102,3 +102,13 @@ fn shared_address_sanitizer() {
 fn static_address_sanitizer() {
     assert_exact_under_address_sanitizer("clang");
 }
+
+#[test]
+#[ignore = "needs gcc's libasan"]
+fn sanitizer_reports_still_name_the_allocating_function() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.build_with("gcc", "checked", "allocation.c", &["-fsanitize=address"]);
+    let report = sandbox.profile(&["--quiet"], &[&program, "frees_twice"]).run.stderr;
+    let (_, allocated_by) = report.split_once("previously allocated by").expect(&report);
+    assert_contains(allocated_by, &[" in succeeds "]);
+}

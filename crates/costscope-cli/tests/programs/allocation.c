@@ -53,10 +53,13 @@ FN void heap_layout(void) {
     }
 }
 
+FN void frees_twice(void) { succeeds(), free(kept), free(kept); }
+
 int main(int argc, char **argv) {
     SCENARIO(standard_entry_points);
     SCENARIO(other_entry_points);
     SCENARIO(failures);
     SCENARIO(heap_layout);
+    SCENARIO(frees_twice);
     return 2;
 }

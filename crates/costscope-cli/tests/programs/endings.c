@@ -24,6 +24,12 @@ FN void handles_interrupts(void) {
     for (say("ready");;) pause();
 }
 
+FN void notified(int signal) { sink = 1; }
+FN void signals_own_group(void) {
+    signal(SIGRTMIN, notified), kill(0, SIGRTMIN);
+    spin();
+}
+
 int main(int argc, char **argv) {
     // The tests may have been started in the background, which ignores it.
     signal(SIGINT, SIG_DFL);
@@ -35,5 +41,6 @@ int main(int argc, char **argv) {
     SCENARIO(exit_handler);
     SCENARIO(waits);
     SCENARIO(handles_interrupts);
+    SCENARIO(signals_own_group);
     return 2;
 }

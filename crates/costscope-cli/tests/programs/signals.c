@@ -30,7 +30,7 @@ INLINE void weather_storm(int flags) {
     long calls = 0;
     handle(SIGALRM, handler, flags);
     set_timer(ITIMER_REAL, 100);
-    for (; handled < 3000; calls++) work();
+    for (; handled < 8000; calls++) work();
     set_timer(ITIMER_REAL, 0);
     printf("%ld %ld\n", calls, handled);
 }

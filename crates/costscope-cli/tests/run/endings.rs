@@ -130,3 +130,8 @@ fn on_a_full_disk_the_program_goes_on_and_the_profile_is_saved_elsewhere() {
     let elsewhere = run.stderr.trim_end().rsplit_once("costscope report ").unwrap().1.to_owned();
     assert_work_is_counted(&Recording::read(elsewhere.as_ref(), run));
 }
+
+#[test]
+fn real_time_signals_reach_the_program_and_spare_the_recorder() {
+    assert_eq!(scenario("endings.c", "signals_own_group").entries("notified"), 1);
+}
