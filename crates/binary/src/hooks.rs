@@ -1,8 +1,9 @@
 //! The functions that the runtime takes an interest in: allocators, and a few of glibc's.
 
-use crate::{Elf, Functions};
+use crate::{Elf, Function, Functions, arch};
 use costscope_wire::plan::{Allocator, Hook};
 use rustc_hash::FxHashMap;
+use std::cell::LazyCell;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
@@ -130,28 +131,27 @@ impl Hooks {
     }
 }
 
-/// Whether this is Rust code that gets its memory elsewhere than from the C library. The entry points
-/// may be inlined away, so the code that grows a `Vec` stands witness too.
+/// Whether this is Rust code that gets its memory elsewhere than from the C library.
 fn bypasses_malloc(elf: &Elf, functions: &Functions, entries: &FxHashMap<usize, Interest>) -> bool {
-    let grows_vec = |symbol: &str| symbol.contains("finish_grow") && symbol.contains("raw_vec");
-    let witnesses =
-        functions.all.iter().enumerate().filter(|(index, function)| {
-            entries.contains_key(index) || grows_vec(function.symbol())
-        });
-    let witnesses: Vec<_> = witnesses.map(|(_, function)| function).collect();
-    if witnesses.is_empty() {
-        return false;
-    }
     // A Rust `dylib` imports the entry points from the standard library or the executable.
-    let slots = elf.import_slots(|name| {
+    let is_allocator = |name: &str| {
         matches!(name, "malloc" | "calloc" | "realloc")
-            || rust_allocator(name, "__rust_").is_some()
-            || rust_allocator(name, "__rdl_").is_some()
-    });
-    !witnesses.iter().any(|function| {
+            || ["__rust_", "__rdl_"].iter().any(|prefix| rust_allocator(name, prefix).is_some())
+    };
+    let slots = LazyCell::new(|| elf.import_slots(is_allocator));
+    let imports_allocator = |function: &Function| {
         let code = &elf.code_from(function.start)[..function.len as usize];
-        crate::arch::addresses_used(code, function.start).any(|address| slots.contains(&address))
-    })
+        arch::addresses_used(code, function.start).any(|address| slots.contains(&address))
+    };
+    if entries.is_empty() {
+        // The entry points have been inlined away, also into the code that grows a `Vec`.
+        let grows_vec = |function: &&Function| {
+            function.symbol().contains("finish_grow") && function.symbol().contains("raw_vec")
+        };
+        !functions.all.iter().filter(grows_vec).all(imports_allocator)
+    } else {
+        !entries.keys().any(|&index| imports_allocator(&functions.all[index]))
+    }
 }
 
 fn glibc_hook(symbol: &str) -> Option<Hook> {

@@ -1,5 +1,6 @@
 //! The callers or callees of a function, including the edges that the recursion rule cuts.
 
+use crate::fit::shorten;
 use crate::table::{Table, entries, label_and_place, percentages};
 use crate::{Layout, Sort};
 use costscope_formats::{printable, with_commas};
@@ -69,13 +70,14 @@ fn write_one(
 ) -> io::Result<()> {
     let centre = &tree.centres[subject];
     let [label, place] = label_and_place(centre);
-    writeln!(
-        out,
-        "{} of {label} ({place})",
-        if direction == Direction::Callers { "Callers" } else { "Callees" }
-    )?;
+    const WORDS: usize = "Callers of  ()".len();
+    let room = layout.width.map_or(usize::MAX, |width| width.saturating_sub(WORDS));
+    let label = shorten(&label, room - room / 3);
+    let place = shorten(&place, room.saturating_sub(label.chars().count()));
+    let heading = if direction == Direction::Callers { "Callers" } else { "Callees" };
+    writeln!(out, "{heading} of {label} ({place})")?;
     for other in &centre.folded {
-        writeln!(out, "  and of {}, which has the same code", printable(other))?;
+        writeln!(out, "  same code: {}", shorten(&printable(other), room))?;
     }
     let mut rows: Vec<_> = neighbours.iter().collect();
     let sort = layout.sort.unwrap_or(Sort::Time);

@@ -15,14 +15,12 @@ pub fn entered(function: u32, entry: Entry, by_tail_call: bool) {
 
 fn push(counting: Counting, function: u32, entry: Entry, by_tail_call: bool) -> Option<()> {
     let Counting { tree, stacks, pool } = counting;
-    let top = &local().top;
-    let call = if by_tail_call && let Some(frame) = top.get()?.jumping_to(entry) {
-        let call = tree.call(frame.node()?, function, pool)?;
-        frame.set_node(tree::target(call));
-        top.set(Some(frame));
+    let caller = stacks.caller(entry, by_tail_call, pool)?;
+    let call = if caller.slot() == entry.slot {
+        let call = tree.call(caller.node()?, function, pool)?;
+        caller.set_node(tree::target(call));
         call
     } else {
-        let caller = stacks.caller(entry, pool)?;
         modules::refresh_bounds(caller.node()?);
         // A leaf has no frame, but a signal handler that interrupts one belongs under it.
         let leaf =

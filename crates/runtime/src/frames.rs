@@ -4,7 +4,7 @@
 
 #![allow(unsafe_code)]
 
-use crate::arch::{Entry, Place, SLOT_BIAS};
+use crate::arch::{Entry, Place, SLOT_BIAS, no_frame};
 use crate::memory::{AtomicRef, Pool, Zeroed};
 use crate::stacks::Stack;
 use core::mem::offset_of;
@@ -14,7 +14,8 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use costscope_wire::Node;
 
 /// An item of an array that starts with a *base* frame, which never dies, and ends with a frame
-/// that has no `stack`. The base keeps the array's length in place of a return address.
+/// that has no `stack`. The base keeps the array's length in place of a return address, and a
+/// node that matches no call: one that pops a whole stack must have come from another.
 #[repr(C)]
 pub struct Frame {
     slot: AtomicUsize,
@@ -42,6 +43,7 @@ impl Frame {
         frames[..len - 1].iter().for_each(|frame| frame.stack.set(Some(stack)));
         frames[0].slot.store(BASE_SLOT, Relaxed);
         frames[0].return_address.store(len, Relaxed);
+        frames[0].node.set(no_frame().node.get());
         Some(frames)
     }
 
@@ -64,10 +66,10 @@ impl Frame {
         let frames = Self::array(pool, 2 * len, self.stack()?)?;
         let depth = self.downwards().count() - 1;
         for (new, old) in frames[..=depth].iter().rev().zip(self.downwards()) {
-            new.node.set(old.node());
             if !old.is_base() {
                 new.slot.store(old.slot.load(Relaxed), Relaxed);
                 new.return_address.store(old.return_address.load(Relaxed), Relaxed);
+                new.node.set(old.node.get());
             }
         }
         frames.get(depth)
@@ -82,12 +84,17 @@ impl Frame {
         self.slot.load(Relaxed).saturating_add(SLOT_BIAS)
     }
 
+    /// For a base, that is the node which its stack hangs under.
+    fn node_cell(&self) -> Option<&AtomicRef<Node>> {
+        if self.is_base() { self.stack().map(|stack| &stack.under) } else { Some(&self.node) }
+    }
+
     pub fn node(&self) -> Option<&'static Node> {
-        self.node.get()
+        self.node_cell()?.get()
     }
 
     pub fn set_node(&self, node: &'static Node) {
-        self.node.set(Some(node));
+        self.node_cell().inspect(|cell| cell.set(Some(node)));
     }
 
     pub fn stack(&self) -> Option<&'static Stack> {
@@ -121,7 +128,7 @@ impl Frame {
         loop {
             self.slot.store(entry.slot - SLOT_BIAS, Release);
             self.return_address.store(entry.return_address, Release);
-            self.set_node(node);
+            self.node.set(Some(node));
             top.set(Some(self));
             if self.slot.load(Acquire) == entry.slot - SLOT_BIAS {
                 return;
@@ -153,7 +160,7 @@ impl Frame {
 
     /// Whether `address` lies in this frame's function.
     pub fn runs(&self, address: usize) -> bool {
-        self.node().is_some_and(|node| {
+        self.node.get().is_some_and(|node| {
             (address as u32).wrapping_sub(node.start.load(Relaxed)) <= node.len.load(Relaxed)
         })
     }

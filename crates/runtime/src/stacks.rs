@@ -16,6 +16,7 @@ const NEAR: usize = 4096;
 const MOST_FOREIGN: usize = 1 << 16;
 
 pub struct Stack {
+    pub under: AtomicRef<Node>,
     /// The newest frame when the thread last left this stack.
     saved_top: AtomicRef<Frame>,
     /// The slot of its first frame.
@@ -27,6 +28,7 @@ pub struct Stack {
 impl Stack {
     fn new(pool: &Pool, frames: usize, high: usize, node: &'static Node) -> Option<&'static Self> {
         let stack = pool.place(Self {
+            under: AtomicRef::none(),
             saved_top: AtomicRef::none(),
             high: Cell::new(high),
             low: Cell::new(None),
@@ -144,9 +146,12 @@ impl Stacks {
         self.find(place).or_else(|| self.own_live())
     }
 
-    /// The frame that is making a call. The thread switches to its stack, a new one if need be.
-    pub fn caller(&self, entry: Entry, pool: &Pool) -> Option<&'static Frame> {
-        let frame = if let Some(context) = entry.signal_context() {
+    /// The frame that is making a call or, in the same slot, a tail call. The thread switches to its stack, a new one if need be.
+    pub fn caller(&self, entry: Entry, by_tail_call: bool, pool: &Pool) -> Option<&'static Frame> {
+        let jumping = || self.find(Place { sp: entry.slot, pc: usize::MAX })?.jumping_to(entry);
+        let frame = if by_tail_call && let Some(frame) = jumping() {
+            frame
+        } else if let Some(context) = entry.signal_context() {
             let place = context.interrupted();
             if context.on_alternate_stack(entry.slot) == context.on_alternate_stack(place.sp)
                 && let Some(frame) = self.find(place)

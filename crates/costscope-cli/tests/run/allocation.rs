@@ -73,7 +73,7 @@ fn a_rust_allocator_is_counted_where_calls_to_it_are_not_inlined() {
 fn a_rust_allocator_that_may_be_inlined_is_noted() {
     let recording = boxes(&["--cfg=bump"]);
     assert_eq!(recording.entries("boxes::main;boxes::boxed"), 10);
-    assert_contains(&recording.run.stderr, &["global allocator of its own", "lower bound"]);
+    assert_contains(&recording.run.stderr, &["#[global_allocator] of its own", "lower bound"]);
 }
 
 #[test]

@@ -8,14 +8,22 @@
 
 use super::launch::{fork, open_descriptors};
 use costscope_model::Exit;
-use libc::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int};
+use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, c_int};
 use rustix::process::{Pid, WaitOptions, waitpid};
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-const PASSED_ON: [c_int; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
+/// `SIGCHLD`, and all that would end the recorder and that a process might send.
+fn awaited() -> Vec<c_int> {
+    use libc::{SIGABRT, SIGALRM, SIGIO, SIGPROF, SIGPWR, SIGUSR1, SIGUSR2, SIGVTALRM};
+    let named = [
+        SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGABRT, SIGALRM, SIGIO, SIGPROF, SIGPWR,
+        SIGUSR1, SIGUSR2, SIGVTALRM,
+    ];
+    named.into_iter().chain(libc::SIGRTMIN()..=libc::SIGRTMAX()).collect()
+}
 
 pub struct Signals {
     witness: UnixStream,
@@ -49,7 +57,7 @@ fn take(signals: &[c_int], patience: Duration) -> Option<(c_int, i32)> {
 impl Signals {
     /// Blocks the signals, here and in threads that start later.
     pub fn take_over() -> io::Result<Self> {
-        let set = set_of(&[&PASSED_ON[..], &[SIGCHLD]].concat());
+        let set = set_of(&awaited());
         // SAFETY: the set is valid.
         unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &set, std::ptr::null_mut()) };
         let (witness, its_end) = UnixStream::pair()?;
@@ -66,7 +74,7 @@ impl Signals {
             .write_all(&[signal as u8])
             .and_then(|()| (&self.witness).read_exact(&mut answer));
         let to_group = asked.is_ok() && answer == [1];
-        if to_group {
+        if to_group && signal < libc::SIGRTMIN() {
             // `timeout` signals its child and then the group, so a second copy may be waiting here.
             take(&[signal], Duration::ZERO);
         }
@@ -74,7 +82,7 @@ impl Signals {
     }
 
     pub fn wait_for(&self, pid: i32) -> Exit {
-        let awaited = [&PASSED_ON[..], &[SIGCHLD]].concat();
+        let awaited = awaited();
         loop {
             match waitpid(Pid::from_raw(pid), WaitOptions::NOHANG) {
                 Ok(None) => {}

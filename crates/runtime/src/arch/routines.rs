@@ -61,7 +61,7 @@ fn panic(_: &core::panic::PanicInfo) -> ! {
     unsafe { core::arch::asm!("ud2", options(noreturn)) }
 }
 
-const _: () = assert!(size_of::<Local>() == 24 && size_of::<Allocation>() == 64);
+const _: () = assert!(size_of::<Local>() == 24 && size_of::<Allocation>() == 80);
 const _: () = assert!(offset_of!(Node, next) == 0 && plan::ENTER == 0);
 
 /// What a 32-bit field in a routine is to get: the offset of [`Local::top`], a function's
@@ -167,26 +167,35 @@ extern "C" fn dispatch(word: usize, registers: &mut Registers, slot: &usize) {
 }
 
 extern "C" fn allocated(call: &Allocation) {
-    let nested = call.outer != 0 && is_nested(call);
-    local().allocation.store(if nested { call.outer } else { 0 }, Relaxed);
-    if !nested
-        && let Some(allocator) = Allocator::ALL.get(usize::from(call.allocator as u8))
-        && let Some(bytes) = allocator.requested(&call.arguments, call.result)
+    let outer = outer_allocation(call);
+    local().allocation.store(outer.map_or(0, |_| call.outer), Relaxed);
+    let Some(allocator) = Allocator::ALL.get(usize::from(call.allocator as u8)) else { return };
+    let bytes = allocator.requested(&call.arguments, call.result);
+    // Allocators call each other, as `new` does `malloc`, and only the outermost counts. But after a
+    // failure `new` runs the program's handler, and all calls but its own retry are the program's.
+    if let Some(outer) = outer
+        && [0, call.return_address].contains(&outer.failed_at.load(Relaxed))
     {
+        if bytes.is_none() {
+            outer.failed_at.store(call.return_address, Relaxed);
+        }
+    } else if let Some(bytes) = bytes {
         let slot = &raw const call.return_address as usize;
         events::allocated(bytes, Entry { slot, return_address: call.return_address });
     }
 }
 
-/// Allocators call each other, as `new` does `malloc`, and only the outermost counts. A `longjmp` can
-/// leave a mark behind, so it holds only while the wrapper's return address lies below it.
-fn is_nested(call: &Allocation) -> bool {
+/// A `longjmp` can leave a mark behind, so it holds only while the wrapper's return address lies below it.
+fn outer_allocation(call: &Allocation) -> Option<&Allocation> {
     const DEEPEST_ALLOCATOR: usize = 64 << 10;
     let distance = call.outer.wrapping_sub(core::ptr::from_ref(call) as usize);
-    (1..DEEPEST_ALLOCATOR).contains(&distance)
-        // SAFETY: the word is a little way up the stack that is in use.
-        && unsafe { (call.outer as *const usize).sub(1).read_volatile() }
-            == &raw const costscope_allocator_returned as usize
+    // SAFETY: the address is a little way up the stack that is in use, where a wrapper has been.
+    unsafe {
+        let is_running = (1..DEEPEST_ALLOCATOR).contains(&distance)
+            && (call.outer as *const usize).sub(1).read_volatile()
+                == &raw const costscope_allocator_returned as usize;
+        is_running.then(|| &*(call.outer as *const Allocation))
+    }
 }
 
 /// The wrapper's personality routine: `std::bad_alloc` is on its way through.

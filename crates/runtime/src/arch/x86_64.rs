@@ -97,9 +97,13 @@ pub struct Registers {
 pub struct Allocation {
     pub arguments: [u64; 4],
     pub result: u64,
+    /// The address of the allocation that was in progress, if any.
+    pub(super) outer: usize,
+    /// The return address of an inner allocation that has failed, or 0.
+    pub(super) failed_at: AtomicUsize,
     /// The number of an [`Allocator`](costscope_wire::plan::Allocator).
     pub allocator: u64,
-    pub(super) outer: usize,
+    frame_pointer: usize,
     pub return_address: usize,
 }
 

@@ -257,35 +257,40 @@ costscope_call_runtime:
     .cfi_endproc
 
 // Jumped to in place of an allocating function, with the original in rax and its kind at [rsp - 16].
-// Builds an `Allocation` on the stack.
+// Builds an `Allocation` on the stack. Sanitizers find the allocator's caller by the frame pointer.
 .balign 16
 costscope_wrap_allocator:
     .cfi_startproc
     .cfi_personality 0x1b, {allocation_unwound}
-    sub rsp, 56
-    .cfi_adjust_cfa_offset 56
+    push rbp
+    .cfi_adjust_cfa_offset 8
+    .cfi_offset rbp, -16
+    mov rbp, rsp
+    .cfi_def_cfa_register rbp
+    sub rsp, 64
     mov [rsp], rdi
     mov [rsp + 8], rsi
     mov [rsp + 16], rdx
     mov [rsp + 24], rcx
     mov rcx, [rip + costscope_local@GOTTPOFF]
     mov rdx, fs:[rcx + {ALLOCATION}]
-    mov [rsp + 48], rdx
+    mov [rsp + 40], rdx
+    mov qword ptr [rsp + 48], 0
     mov fs:[rcx + {ALLOCATION}], rsp
     mov rdx, [rsp + 16]
     mov rcx, [rsp + 24]
     call rax
 hidden costscope_allocator_returned
     mov [rsp + 32], rax
-    test dword ptr [rsp + 40], {KEEP_REGISTERS}
+    test dword ptr [rsp + 56], {KEEP_REGISTERS}
     jnz .Lkeep_registers
     mov rdi, rsp
     call {allocated}
     mov rax, [rsp + 32]
 .Lcounted:
     .cfi_remember_state
-    add rsp, 56
-    .cfi_adjust_cfa_offset -56
+    leave
+    .cfi_def_cfa rsp, 8
     ret
     .cfi_restore_state
 .Lkeep_registers:
