@@ -181,15 +181,19 @@ impl<'a> Elf<'a> {
             .collect()
     }
 
-    /// The GOT entries that always hold an address in this file. Rust calls through these.
-    pub(crate) fn local_got_entries(&self) -> FxHashMap<u64, u64> {
-        let Some(got) = self.file.section_by_name(".got") else { return FxHashMap::default() };
+    /// Each word that the loader sets to an address in this file, with that address.
+    pub(crate) fn local_pointers(&self) -> impl Iterator<Item = (u64, u64)> {
         let relative = RelocationFlags::Elf { r_type: elf::R_X86_64_RELATIVE };
         (self.file.dynamic_relocations().into_iter().flatten())
-            .filter(|(at, relocation)| {
-                at.wrapping_sub(got.address()) < got.size() && relocation.flags() == relative
-            })
+            .filter(move |(_, relocation)| relocation.flags() == relative)
             .map(|(at, relocation)| (at, relocation.addend() as u64))
+    }
+
+    /// Those of them that are in the GOT, and so never change. Rust calls through these.
+    pub(crate) fn local_got_entries(&self) -> FxHashMap<u64, u64> {
+        let Some(got) = self.file.section_by_name(".got") else { return FxHashMap::default() };
+        self.local_pointers()
+            .filter(|(at, _)| at.wrapping_sub(got.address()) < got.size())
             .collect()
     }
 }

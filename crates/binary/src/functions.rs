@@ -3,6 +3,8 @@
 use crate::{Elf, arch};
 use gimli::{BaseAddresses, CieOrFde, EhFrame, LittleEndian, UnwindContext, UnwindSection};
 use object::{Object, ObjectSection, ObjectSymbol, SymbolFlags, SymbolKind, elf};
+use rustc_hash::FxHashMap;
+use std::cell::LazyCell;
 use std::ops::Range;
 
 /// A range of code: a function, or a part that the compiler moved out of one.
@@ -123,16 +125,31 @@ impl Functions {
     }
 
     fn join_cold_parts(&mut self, elf: &Elf) {
-        for index in 0..self.all.len() {
-            let function = &self.all[index];
-            let mid_frame = function.unwind.is_some_and(|unwind| !unwind.begins_at_entry);
-            let is_part = match function.symbol() {
-                "" => mid_frame && function.start != elf.entry_point(),
-                symbol => symbol.contains(".cold") && mid_frame || symbol.ends_with(".cold"),
+        let by_symbol = LazyCell::new(|| {
+            self.all
+                .iter()
+                .enumerate()
+                .map(|(index, function)| (function.symbol(), index))
+                .collect::<FxHashMap<_, _>>()
+        });
+        let owner = |index: usize| {
+            let (function, listed_before) = (&self.all[index], self.listed_before(index));
+            let owner = if function.symbols.is_empty() {
+                let mid_frame = function.unwind.is_some_and(|unwind| !unwind.begins_at_entry);
+                (mid_frame && function.start != elf.entry_point()).then_some(listed_before)?
+            } else {
+                // Static functions can share a name, so the table's order comes first.
+                let name = name_of_whole(function.symbol())?;
+                listed_before
+                    .filter(|&owner| self.all[owner].symbol() == name)
+                    .or_else(|| by_symbol.get(name).copied())
             };
-            if is_part {
-                self.all[index].part_of = Some(self.listed_before(index).unwrap_or(index));
-            }
+            Some(owner.unwrap_or(index))
+        };
+        let owners: Vec<_> = (0..self.all.len()).map(owner).collect();
+        for (index, &owner) in owners.iter().enumerate() {
+            // A function's second part is listed after its first.
+            self.all[index].part_of = owner.map(|owner| owners[owner].unwrap_or(owner));
         }
     }
 
@@ -158,6 +175,13 @@ impl Functions {
             self.all[resolver].symbols = vec![format!("{}.resolver", symbol.name).into()];
         }
     }
+}
+
+/// The function that a symbol such as `f.cold`, `f.cold.1` or `f.warm` names a part of.
+fn name_of_whole(symbol: &str) -> Option<&str> {
+    let unnumbered =
+        symbol.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
+    [".cold", ".warm", ".__part", ".eh"].iter().find_map(|suffix| unnumbered.strip_suffix(suffix))
 }
 
 fn symbols<'a>(elf: &Elf<'a>, debug: Option<&Elf<'a>>) -> Vec<Symbol<'a>> {

@@ -88,6 +88,12 @@ impl Hooks {
                 })
                 .collect()
         };
+        const ORDINARY_NAMES: [&str; 7] =
+            ["valloc", "pvalloc", "calloc", "realloc", "memalign", "aligned_alloc", "reallocarray"];
+        let has_malloc = functions
+            .all
+            .iter()
+            .any(|function| function.symbols.iter().any(|symbol| &**symbol == "malloc"));
         let mut by_function = matching(&|symbol| match role {
             Role::Loader => {
                 (symbol == "_dl_debug_state").then_some(Interest::Notify(Hook::ModulesChanged))
@@ -95,6 +101,8 @@ impl Hooks {
             Role::Libc => glibc_hook(symbol)
                 .map(Interest::Notify)
                 .or_else(|| allocator(symbol).map(Interest::Wrap)),
+            // Without a `malloc` beside it, a `valloc` is the program's own idea.
+            _ if !has_malloc && ORDINARY_NAMES.contains(&symbol) => None,
             _ => allocator(symbol).map(Interest::Wrap),
         });
         let rust_entries = matching(&|symbol| rust_allocator(symbol, "__rust_"));
@@ -159,6 +167,7 @@ fn glibc_hook(symbol: &str) -> Option<Hook> {
         "pthread_create" => Hook::ThreadCreate,
         "__call_tls_dtors" => Hook::ThreadEnd,
         "makecontext" => Hook::MakeContext,
+        "clone" => Hook::Clone,
         "_exit" => Hook::ProcessEnd,
         // `system`, `popen`, `posix_spawn` and the whole `exec` family end up in these.
         "execve" => Hook::Execve,

@@ -3,8 +3,8 @@
 use crate::arch::{self, Entry, local};
 use crate::thread::{self, Counting, Routine};
 use crate::{environment, glibc, modules, process, sys, tree};
-use costscope_wire::Node;
 use costscope_wire::plan::Hook;
+use costscope_wire::{Node, Trouble};
 
 /// Counts an entry that the entry routine could not: its stack is new, or its caller is in doubt.
 pub fn entered(function: u32, entry: Entry, by_tail_call: bool) {
@@ -75,6 +75,13 @@ pub fn hooked(hook: Hook, entry: Entry, arguments: &mut [usize; 6]) {
             }
         }
         Hook::MakeContext => glibc::learn_context_return(),
+        Hook::Clone => {
+            const CLONE_VM: usize = 0x100;
+            const CLONE_VFORK_SETTLS: usize = 0x8_4000;
+            if arguments[2] & (CLONE_VM | CLONE_VFORK_SETTLS) == CLONE_VM {
+                process::report(Trouble::SharedThreadStorage);
+            }
+        }
         Hook::ThreadEnd | Hook::ProcessEnd => thread.sign_off(),
         Hook::Execve => environment::before_exec(thread, None, arguments[0], &mut arguments[2]),
         Hook::Execveat => {

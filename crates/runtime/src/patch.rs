@@ -60,6 +60,9 @@ impl Plan {
             base: module.bias.wrapping_add(self.header.low as usize),
             stubs: 0,
         };
+        if self.header.needs_signal_stack != 0 {
+            crate::ticks::use_signal_stacks();
+        }
         if self.edits().is_empty() {
             return (unpatched, true);
         }

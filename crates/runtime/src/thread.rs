@@ -144,6 +144,10 @@ impl Thread {
     }
 
     fn start(&'static self, own_stack: Range<usize>) {
+        // A signal handler may have run before this, and made the thread a state of its own.
+        if let Some(timer) = local().thread.get().and_then(|adopted| adopted.timer.take()) {
+            sys::delete_timer(timer);
+        }
         local().thread.set(Some(self));
         let counting = process::get().and_then(|process| {
             let tree = self.new_tree(process.arena)?;
@@ -197,10 +201,11 @@ impl Thread {
         let root = tree.node(ROOT)?;
         for frame in old.stacks.all_frames() {
             let node = frame.node()?;
+            // If this fork was missed and the parent has long gone, its nodes are zeros, as is a root.
             // Copy the path from the top down: always the oldest ancestor that has no copy yet.
             while let Some(missing) =
                 core::iter::successors(Some(node), |node| old.tree.parent(node))
-                    .take_while(|node| old.tree.index(node) > ROOT && copy_of(node).is_none())
+                    .take_while(|node| node.parent.load(Relaxed) != 0 && copy_of(node).is_none())
                     .last()
             {
                 let parent = old.tree.parent(missing).and_then(copy_of).unwrap_or(root);

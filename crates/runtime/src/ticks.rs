@@ -8,12 +8,15 @@
 use crate::arch::{self, SignalContext, local};
 use crate::thread::{self, Thread};
 use crate::{glibc, modules, process, sys};
-use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU64, AtomicUsize};
 use costscope_wire::{IN_RUNTIME, TICK_RING};
 
 const SIGNAL: u32 = 33;
 
+const SA_SIGINFO_RESTORER_RESTART: u64 = 0x1400_0004;
+
+static FLAGS: AtomicU64 = AtomicU64::new(SA_SIGINFO_RESTORER_RESTART);
 static GLIBC_HANDLER: AtomicUsize = AtomicUsize::new(0);
 
 /// The start of `siginfo_t`, as a timer fills it in.
@@ -29,22 +32,32 @@ type Handler = extern "C" fn(i32, &SignalInfo, &SignalContext);
 
 /// Starts the calling thread's timer.
 pub fn start(interval_ns: u64) -> Option<u32> {
-    const SA_SIGINFO_RESTORER_ONSTACK_RESTART: u64 = 0x1c00_0004;
-    const SIG_IGN: usize = 1;
-    let handler = on_signal as Handler as usize;
     // glibc installs its own handler when the first thread is created, so look each time.
-    let installed = sys::signal_action(SIGNAL).handler;
-    if installed != handler {
-        if installed > SIG_IGN {
-            GLIBC_HANDLER.store(installed, Release);
-        }
-        let flags = SA_SIGINFO_RESTORER_ONSTACK_RESTART;
+    install_handler();
+    sys::start_cpu_timer(SIGNAL, interval_ns)
+}
+
+/// Moves ticks to the program's signal stacks. Unless its code needs that, they are best avoided:
+/// one that the program never uses may be too small, or long freed.
+pub fn use_signal_stacks() {
+    const SA_ONSTACK: u64 = 0x800_0000;
+    FLAGS.fetch_or(SA_ONSTACK, Relaxed);
+    install_handler();
+}
+
+fn install_handler() {
+    const SIG_IGN: usize = 1;
+    let (handler, flags) = (on_signal as Handler as usize, FLAGS.load(Relaxed));
+    let installed = sys::signal_action(SIGNAL);
+    if installed.handler != handler && installed.handler > SIG_IGN {
+        GLIBC_HANDLER.store(installed.handler, Release);
+    }
+    if (installed.handler, installed.flags) != (handler, flags) {
         let action =
             sys::SignalAction { handler, flags, restorer: glibc::signal_return(), mask: u64::MAX };
         // SAFETY: the handler takes three arguments, and the restorer is glibc's.
         unsafe { sys::set_signal_action(SIGNAL, &action) };
     }
-    sys::start_cpu_timer(SIGNAL, interval_ns)
 }
 
 /// A parent that bypassed glibc may have left the signal blocked.

@@ -16,7 +16,9 @@ pub struct Header {
     /// The key of `functions[0]`. Each next function's is [`KEY_STEP`] more.
     pub first_key: u32,
     /// Nonzero if ordinary entries are counted by inline copies.
-    pub inline: u64,
+    pub inline: u32,
+    /// Nonzero if its code runs on stacks too small for a signal, as Go's does.
+    pub needs_signal_stack: u32,
     pub functions: Array,
     pub edits: Array,
     /// The start and end of the edits in each segment that has any.
@@ -104,10 +106,11 @@ pub enum Hook {
     Execveat,
     Fexecve,
     MakeContext,
+    Clone,
 }
 
 impl Hook {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::ModulesChanged,
         Self::ThreadCreate,
         Self::ThreadEnd,
@@ -116,6 +119,7 @@ impl Hook {
         Self::Execveat,
         Self::Fexecve,
         Self::MakeContext,
+        Self::Clone,
     ];
 }
 

@@ -72,6 +72,7 @@ pub enum Trouble {
     PatchRefused = 8,
     TooManyStacks = 16,
     ChildOutOfReach = 32,
+    SharedThreadStorage = 64,
 }
 
 /// A lock-free list of blocks, newest first. A process killed while pushing leaves it intact.

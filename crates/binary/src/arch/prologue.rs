@@ -27,7 +27,10 @@ pub struct Prologue<'a> {
     pub start: u64,
     /// The end of the displaced instructions. For a tiny function that is less than the jump needs.
     pub end: u64,
-    pub(super) displaced: Vec<Displaced<'a>>,
+    /// They are decoded again when needed, which is quicker than keeping them for a large file.
+    code: &'a [u8],
+    ends_with_call: bool,
+    pub(super) goes_on: bool,
 }
 
 impl<'a> Prologue<'a> {
@@ -48,10 +51,9 @@ impl<'a> Prologue<'a> {
         len: usize,
     ) -> Result<Self, Reason> {
         let mut decoder = decoder(code, start);
-        let mut displaced = Vec::new();
+        let mut instruction = Instruction::default();
         while decoder.position() < len && decoder.can_decode() {
-            let offset = decoder.position();
-            let instruction = decoder.decode();
+            decoder.decode_out(&mut instruction);
             let code_kind = instruction.code();
             let movable = match instruction.flow_control() {
                 _ if instruction.is_invalid() => false,
@@ -69,16 +71,27 @@ impl<'a> Prologue<'a> {
             if !movable {
                 return Err(Reason::Unmovable);
             }
-            let offsets = decoder.get_constant_offsets(&instruction);
-            let relative_field =
-                instruction.is_ip_rel_memory_operand().then(|| offsets.displacement_offset());
-            displaced.push(Displaced {
+        }
+        let ends_with_call = instruction.is_call_near() || instruction.is_call_near_indirect();
+        let is_trap = instruction.code() == Code::Syscall
+            || instruction.flow_control() == FlowControl::Interrupt;
+        let (code, goes_on) = (&code[..decoder.position()], goes_on(&instruction) || is_trap);
+        Ok(Self { width, start, end: decoder.ip(), code, ends_with_call, goes_on })
+    }
+
+    pub(super) fn displaced(&self) -> impl Iterator<Item = Displaced<'a>> {
+        let (code, mut decoder) = (self.code, decoder(self.code, self.start));
+        std::iter::from_fn(move || {
+            let offset = decoder.position();
+            let instruction = decoder.can_decode().then(|| decoder.decode())?;
+            let field = || decoder.get_constant_offsets(&instruction).displacement_offset();
+            let relative_field = instruction.is_ip_rel_memory_operand().then(field);
+            Some(Displaced {
                 instruction,
                 bytes: &code[offset..decoder.position()],
                 relative_field,
-            });
-        }
-        Ok(Self { width, start, end: decoder.ip(), displaced })
+            })
+        })
     }
 
     /// The end of the bytes that the jump overwrites.
@@ -91,23 +104,13 @@ impl<'a> Prologue<'a> {
     }
 
     pub fn has_instruction_at(&self, address: u64) -> bool {
-        self.displaced.iter().any(|displaced| displaced.instruction.ip() == address)
+        self.displaced().any(|displaced| displaced.instruction.ip() == address)
     }
 
     /// Whether the stub is reached by a `call` that ends where the displaced call did. The processor
     /// then predicts the callee's return, which it would not after a mere push.
     pub fn is_entered_by_call(&self) -> bool {
-        let last = self.displaced.last().map(|last| &last.instruction);
-        self.width == Width::Near
-            && last.is_some_and(|last| last.is_call_near() || last.is_call_near_indirect())
-    }
-
-    pub(super) fn goes_on(&self) -> bool {
-        self.displaced.last().is_some_and(|last| {
-            goes_on(&last.instruction)
-                || last.instruction.code() == Code::Syscall
-                || last.instruction.flow_control() == FlowControl::Interrupt
-        })
+        self.width == Width::Near && self.ends_with_call
     }
 }
 

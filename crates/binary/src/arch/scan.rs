@@ -73,6 +73,7 @@ pub struct Body {
     pub undecodable: bool,
     /// It has a call, or a jump that may leave it.
     pub reaches_out: bool,
+    pub jumps_indirectly: bool,
     /// Control can run past its end.
     pub falls_through: bool,
     /// It seems to read flags, or memory below the stack pointer, that it has not set. A stub changes both.
@@ -85,7 +86,7 @@ pub fn scan(elf: &Elf, range: Range<u64>, entry_len: u64, mut report: impl FnMut
     let code = &elf.code_from(range.start)[..(range.end - range.start) as usize];
     let mut body = Body { reads_flags_first: reads_flags_first(code), ..Body::default() };
     let (mut decoder, mut instruction) = (decoder(code, range.start), Instruction::default());
-    let (mut possible_tables, mut jumps_indirectly, mut used_red_zone) = (Vec::new(), false, false);
+    let (mut possible_tables, mut used_red_zone) = (Vec::new(), false);
     let mut report = |kind, instruction: &Instruction, target| {
         if !(range.start + entry_len..range.end).contains(&target) {
             report(Branch { kind, at: instruction.ip(), len: instruction.len() as u8, target });
@@ -112,7 +113,7 @@ pub fn scan(elf: &Elf, range: Range<u64>, entry_len: u64, mut report: impl FnMut
                 Code::Jmp_rm64 if base == Register::RIP => {
                     report(BranchKind::ThroughSlot, &instruction, displacement)
                 }
-                Code::Jmp_rm64 => jumps_indirectly = true,
+                Code::Jmp_rm64 => body.jumps_indirectly = true,
                 Code::Lea_r64_m if base == Register::RIP => {
                     report(BranchKind::Reference, &instruction, displacement);
                     possible_tables.push(displacement);
@@ -132,7 +133,7 @@ pub fn scan(elf: &Elf, range: Range<u64>, entry_len: u64, mut report: impl FnMut
             body.falls_through = goes_on(&instruction);
         }
     }
-    if jumps_indirectly {
+    if body.jumps_indirectly {
         possible_tables.sort_unstable();
         possible_tables.dedup();
         for (index, &table) in possible_tables.iter().enumerate() {
@@ -170,9 +171,10 @@ fn table_targets<'a>(
             .iter()
             .map(|&entry| table.wrapping_add_signed(i32::from_le_bytes(entry).into())),
     );
-    // A table of functions can hold this one's own address, and a jump through that is a real entry.
     let addresses = inside(&mut data.as_chunks().0.iter().map(|&entry| u64::from_le_bytes(entry)));
-    offsets.into_iter().chain(addresses.into_iter().filter(|&target| target != function.start))
+    // A table that has only the start is one of functions, and a jump through that is a real entry.
+    let is_of_functions = addresses.iter().all(|&target| target == function.start);
+    offsets.into_iter().chain(addresses.into_iter().filter(move |_| !is_of_functions))
 }
 
 fn reads_flags_first(code: &[u8]) -> bool {

@@ -20,11 +20,16 @@ pub enum Destination {
     Original(u64),
     /// The copy of the instruction that was displaced from this address.
     Displaced(u64),
-    /// The stub of the function that starts at this address, for a call or for a tail call.
-    Entry(u64),
+    /// The entry for tail calls in the stub of the function that starts at this address.
     TailEntry(u64),
     /// The rest of that stub, once the entry is counted.
     Counted(u64),
+}
+
+pub struct Entries {
+    /// Where the function's start is to lead.
+    pub usual: u32,
+    pub counters: [u32; 2],
 }
 
 pub struct Stubs {
@@ -33,18 +38,21 @@ pub struct Stubs {
     /// Whether to leave room for the runtime to count inline.
     inline: bool,
     code: Vec<u8>,
+    /// Only the places that something leads to.
     labels: rustc_hash::FxHashMap<Destination, u32>,
     /// A 32-bit field, the end of its instruction, and where it is to lead.
     references: Vec<(u32, u32, Destination)>,
 }
 
 impl Stubs {
-    pub fn new(low: u64, inline: bool) -> Self {
+    /// `redirects` are the places in the stubs that the module's branches are to lead to.
+    pub fn new(low: u64, inline: bool, redirects: impl Iterator<Item = Destination>) -> Self {
+        let labels = redirects.map(|destination| (destination, 0)).collect();
         Self {
             low,
             inline,
             code: vec![TRAP; plan::HEAD_LEN as usize],
-            labels: Default::default(),
+            labels,
             references: Vec::new(),
         }
     }
@@ -58,10 +66,15 @@ impl Stubs {
     }
 
     fn label(&mut self, label: Destination) {
-        self.labels.insert(label, self.position());
+        if let Some(offset) = self.labels.get_mut(&label) {
+            *offset = self.code.len() as u32;
+        }
     }
 
     fn branch(&mut self, opcode: &[u8], to: Destination) {
+        if !matches!(to, Destination::Original(_)) {
+            self.labels.entry(to).or_default();
+        }
         self.code.extend(opcode);
         self.references.push((self.position(), self.position() + 4, to));
         self.code.extend([0; 4]);
@@ -86,14 +99,14 @@ impl Stubs {
         start
     }
 
-    /// Writes the ways into a stub, and returns where they count. `key` is given for a cost centre.
+    /// Writes the ways into a stub. `key` is given for a cost centre.
     pub fn entries(
         &mut self,
         prologue: &Prologue,
         key: Option<u32>,
         tail_called: bool,
         is_leaf: bool,
-    ) -> [u32; 2] {
+    ) -> Entries {
         const DROP_RETURN_ADDRESS: [u8; 5] = [0x48, 0x8d, 0x64, 0x24, 0x08];
         self.align();
         let tail_counter = key.filter(|_| tail_called).map(|key| {
@@ -104,8 +117,8 @@ impl Stubs {
             counter
         });
         let inline = self.inline && key.is_some();
+        let start = self.position();
         if prologue.is_entered_by_call() {
-            self.label(Destination::Entry(prologue.start));
             self.code.extend(DROP_RETURN_ADDRESS);
             if inline {
                 self.code.extend([SHORT_JUMP, plan::INLINE_COLD_LEN as u8]);
@@ -124,13 +137,9 @@ impl Stubs {
         } else {
             key.map(|key| self.count(key, routine))
         };
-        self.labels
-            .entry(Destination::Entry(prologue.start))
-            .or_insert(counter.unwrap_or(self.code.len() as u32));
-        if tail_counter.is_some() {
-            self.label(Destination::Counted(prologue.start));
-        }
-        [counter, tail_counter].map(|counter| counter.unwrap_or(0))
+        self.label(Destination::Counted(prologue.start));
+        let usual = counter.filter(|_| !prologue.is_entered_by_call()).unwrap_or(start);
+        Entries { usual, counters: [counter, tail_counter].map(|counter| counter.unwrap_or(0)) }
     }
 
     fn align(&mut self) {
@@ -160,7 +169,7 @@ impl Stubs {
         prologue: &Prologue,
         redirect: impl Fn(u64) -> Option<Destination>,
     ) {
-        for displaced in &prologue.displaced {
+        for displaced in prologue.displaced() {
             let instruction = &displaced.instruction;
             self.label(Destination::Displaced(instruction.ip()));
             let is_call = instruction.is_call_near() || instruction.is_call_near_indirect();
@@ -175,10 +184,10 @@ impl Stubs {
                     self.branch(&[0x0f, 0x80 + instruction.condition_code() as u8 - 1], to);
                 }
                 Some(to) => self.branch(&[JUMP], to),
-                None => self.copy(displaced),
+                None => self.copy(&displaced),
             }
         }
-        if prologue.goes_on() {
+        if prologue.goes_on {
             self.branch(&[JUMP], Destination::Original(prologue.end));
         }
     }

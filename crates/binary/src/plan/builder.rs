@@ -84,7 +84,7 @@ pub fn build<'a>(
     let tail_called = builder.redirect_tail_calls(&counted);
     builder.plan.header.inline =
         (style == Style::Fastest && builder.plan.counted.len() <= MOST_INLINED).into();
-    builder.write(&counted, &tail_called, hooks)
+    builder.write(&counted, &tail_called, hooks, style)
 }
 
 impl<'a> Builder<'a> {
@@ -221,9 +221,20 @@ impl<'a> Builder<'a> {
             && self.padding.extend(*from, end, branch.at + JUMP_LEN)
     }
 
-    fn write(mut self, counted: &[bool], tail_called: &[bool], hooks: &Hooks) -> Plan {
+    fn write(
+        mut self,
+        counted: &[bool],
+        tail_called: &[bool],
+        hooks: &Hooks,
+        style: Style,
+    ) -> Plan {
         let low = self.plan.header.low;
-        let mut stubs = Stubs::new(low, self.plan.header.inline != 0);
+        let mut stubs = Stubs::new(
+            low,
+            self.plan.header.inline != 0,
+            self.redirects.values().map(|redirect| redirect.to),
+        );
+        self.plan.edits.reserve(self.plan.counted.len() + self.redirects.len());
         let sites = std::mem::take(&mut self.sites);
         for (index, (function, site)) in self.functions.all.iter().zip(&sites).enumerate() {
             let mut planned = plan::Function {
@@ -242,7 +253,8 @@ impl<'a> Builder<'a> {
                     && !body.reaches_out
                     && !body.falls_through;
                 planned.is_leaf = is_leaf.into();
-                planned.counters = stubs.entries(&site.prologue, key, tail_called[index], is_leaf);
+                let entries = stubs.entries(&site.prologue, key, tail_called[index], is_leaf);
+                planned.counters = entries.counters;
                 if let Some(&interest) = interest {
                     stubs.hook(
                         interest,
@@ -259,8 +271,11 @@ impl<'a> Builder<'a> {
                     displaced,
                     end: stubs.position(),
                 });
-                self.edit_site(site, &stubs);
-                if interest.is_none() && self.is_undoable(&site.prologue) {
+                self.edit_site(site, Some(entries.usual));
+                if style == Style::Undoable
+                    && interest.is_none()
+                    && self.is_undoable(&site.prologue)
+                {
                     planned.undoable_edit = self.plan.edits.len() as u32 - 1;
                 }
             }
@@ -297,8 +312,7 @@ impl<'a> Builder<'a> {
     }
 
     /// The edit of the function's own first bytes comes last.
-    fn edit_site(&mut self, Site { prologue, island }: &Site, stubs: &Stubs) {
-        let entry = stubs.offset_of(Destination::Entry(prologue.start));
+    fn edit_site(&mut self, Site { prologue, island }: &Site, entry: Option<u32>) {
         if let &Some(island) = island {
             self.edit(island, &edits::jump(), entry);
             self.edit(

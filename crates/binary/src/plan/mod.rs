@@ -85,6 +85,7 @@ impl Plan {
             high: span.end,
             dynamic: elf.dynamic_address(),
             first_key,
+            needs_signal_stack: elf.is_go().into(),
             ..Default::default()
         };
         let plan = Self { header, ..Self::default() };

@@ -37,7 +37,8 @@ impl Survey {
     pub fn new(elf: &Elf, functions: &mut Functions, relevant: &[bool]) -> Self {
         let Findings { bodies, mut called, mut links } = scan_in_parallel(elf, functions, relevant);
         called.sort_unstable();
-        find_more_parts(functions, &called, &links);
+        find_more_parts(functions, &bodies, &called, &links);
+        links.extend(labels_in_data(elf, functions, &bodies));
         let midway = links.iter().filter(|link| {
             link.from != link.to && link.branch.target != functions.all[link.to].start
         });
@@ -204,9 +205,28 @@ fn scan_share(
     found
 }
 
+/// The targets of computed `goto`s, whose tables may hold only zeros until they are relocated.
+fn labels_in_data(elf: &Elf, functions: &Functions, bodies: &[Body]) -> Vec<Link> {
+    let label = |(at, target)| {
+        let to = functions
+            .containing(target)
+            .filter(|&to| functions.all[to].start != target && bodies[to].jumps_indirectly)?;
+        Some(Link { from: to, to, branch: Branch { kind: BranchKind::Fixed, at, len: 0, target } })
+    };
+    elf.local_pointers().filter_map(label).collect()
+}
+
 /// The cold part of a function that needs no frame begins just like a function. In a stripped file
 /// it is told by its place: listed right after its function, but lying elsewhere, and never called.
-fn find_more_parts(functions: &mut Functions, called: &[u64], links: &[Link]) {
+fn find_more_parts(functions: &mut Functions, bodies: &[Body], called: &[u64], links: &[Link]) {
+    // LLVM also gives the name of a part to functions that it has outlined.
+    for function in functions.all.iter_mut().filter(|function| function.part_of.is_some()) {
+        if function.unwind.is_some_and(|unwind| unwind.begins_at_entry)
+            && called.binary_search(&function.start).is_ok()
+        {
+            function.part_of = None;
+        }
+    }
     let jumps = links
         .iter()
         .filter(|link| matches!(link.branch.kind, BranchKind::Jump | BranchKind::Conditional));
@@ -231,7 +251,7 @@ fn find_more_parts(functions: &mut Functions, called: &[u64], links: &[Link]) {
             && let Some(owner) = functions.listed_before(index)
             && owner + 1 != index
             && called.binary_search(&function.start).is_err()
-            && entangled.contains(&(owner, index))
+            && (bodies[owner].jumps_indirectly || entangled.contains(&(owner, index)))
         {
             functions.all[index].part_of = Some(owner);
         }

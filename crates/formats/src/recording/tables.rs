@@ -7,6 +7,7 @@ use costscope_model::{
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_bytes::ByteBuf;
 use std::io;
 
 const RUN: u32 = 1;
@@ -34,7 +35,7 @@ const KINDS: [CentreKind; 4] =
 
 /// A frame's payload: tables, each under its number. A reader skips those that it does not know.
 #[derive(Default)]
-struct Tables(Vec<(u32, Vec<u8>)>);
+struct Tables(Vec<(u32, ByteBuf)>);
 
 impl Tables {
     fn put<Row: Serialize>(
@@ -44,7 +45,7 @@ impl Tables {
     ) -> io::Result<()> {
         let rows: Vec<_> = rows.into_iter().collect();
         if !rows.is_empty() {
-            self.0.push((table, postcard::to_stdvec(&rows).map_err(io::Error::other)?));
+            self.0.push((table, postcard::to_stdvec(&rows).map_err(io::Error::other)?.into()));
         }
         Ok(())
     }

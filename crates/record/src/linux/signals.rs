@@ -84,8 +84,11 @@ impl Signals {
     pub fn wait_for(&self, pid: i32) -> Exit {
         let awaited = awaited();
         loop {
-            match waitpid(Pid::from_raw(pid), WaitOptions::NOHANG) {
+            match waitpid(Pid::from_raw(pid), WaitOptions::NOHANG | WaitOptions::UNTRACED) {
                 Ok(None) => {}
+                Ok(Some((_, status))) if status.stopped() => {
+                    stop_with(pid, status.stopping_signal())
+                }
                 Ok(Some((_, status))) => match status.terminating_signal() {
                     Some(signal) => return Exit::Signal(signal as u8),
                     None => return Exit::Code(status.exit_status().unwrap_or(1) as u8),
@@ -106,6 +109,17 @@ impl Signals {
     /// Waits a moment for a request to stop.
     pub fn is_interrupted(&self) -> bool {
         take(&[SIGINT, SIGTERM, SIGHUP, SIGQUIT], Duration::from_millis(1)).is_some()
+    }
+}
+
+/// A program that suspends itself on Ctrl-Z expects its shell to notice, and the shell watches us.
+fn stop_with(pid: i32, signal: Option<c_int>) {
+    if let Some(signal @ (libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU)) = signal {
+        // SAFETY: these stop this process until it is continued, and then continue its own child.
+        unsafe {
+            libc::raise(signal);
+            libc::kill(pid, libc::SIGCONT);
+        }
     }
 }
 

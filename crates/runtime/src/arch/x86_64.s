@@ -170,6 +170,9 @@ hidden costscope_head
     cmp rdx, [rax + {RETURN}]
     jne .Ltail_call_slowly
     mov rcx, [rax + {NODE}]
+    // After a fork that we missed, the node may be one of a dead parent's, and all zeros.
+    cmp dword ptr [rcx + {LEN}], 0
+    je .Ltail_call_slowly
     find_passed_child .Ltail_call_slowly
     mov rcx, [rdx + {TARGET}]
     mov [rax + {NODE}], rcx

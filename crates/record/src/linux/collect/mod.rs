@@ -24,7 +24,11 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 /// How long the blocks of the dead are kept, for children that have yet to read or refer to them.
 const GRACE: Duration = Duration::from_millis(500);
 
-const TROUBLES: [(Trouble, &str); 6] = [
+const TROUBLES: [(Trouble, &str); 7] = [
+    (
+        Trouble::SharedThreadStorage,
+        "The program starts tasks with `clone` that share a thread's storage. Where they run at the same time, counts are estimates.",
+    ),
     (
         Trouble::OutOfMemory,
         "The profiler could not map memory inside the program, so some counts are lower bounds. Raise `ulimit -v` or vm.max_map_count.",
@@ -75,9 +79,12 @@ pub struct Collector<'a> {
     next_checkpoint: Instant,
 }
 
+/// A wrong yes would free memory that is in use. `/proc` can hide a process, and `kill` cannot see
+/// one if `/proc` is that of another PID namespace, so both must agree.
 fn is_gone(pid: u32) -> bool {
     Pid::from_raw(pid as i32 & i32::MAX)
         .is_some_and(|pid| test_kill_process(pid) == Err(rustix::io::Errno::SRCH))
+        && !std::path::Path::new(&format!("/proc/{pid}")).exists()
 }
 
 fn is_running(pid: u32) -> bool {
