@@ -58,22 +58,20 @@ struct Symbol<'a> {
 impl Functions {
     /// `debug` is the file's separate debug file, if it has one.
     pub fn read(elf: &Elf, debug: Option<&Elf>) -> Self {
-        let mut symbols = symbols(elf, debug);
-        symbols.sort_unstable_by_key(|symbol| {
-            let underscores = symbol.name.bytes().take_while(|&byte| byte == b'_').count();
-            (
-                symbol.start,
-                !symbol.exported,
-                underscores,
-                !symbol.global,
-                symbol.name.len(),
-                symbol.name,
-            )
+        let (mut all, mut symbols) = std::thread::scope(|scope| {
+            let ranges = scope.spawn(|| unwind_ranges(elf));
+            let mut symbols = symbols(elf, debug);
+            symbols.sort_unstable_by_key(|symbol| symbol.start);
+            (ranges.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), symbols)
         });
-        let mut all = unwind_ranges(elf);
-        for aliases in symbols.chunk_by(|a, b| a.start == b.start) {
-            let mut names: Vec<Box<str>> = Vec::new();
-            for symbol in aliases {
+        all.reserve(symbols.len());
+        for aliases in symbols.chunk_by_mut(|a, b| a.start == b.start) {
+            aliases.sort_unstable_by_key(|symbol| {
+                let underscores = symbol.name.bytes().take_while(|&byte| byte == b'_').count();
+                (!symbol.exported, underscores, !symbol.global, symbol.name.len(), symbol.name)
+            });
+            let mut names: Vec<Box<str>> = Vec::with_capacity(1);
+            for symbol in &*aliases {
                 // The two symbol tables repeat each other. Folded functions can have thousands of names.
                 if !names.iter().take(16).any(|name| **name == *symbol.name) {
                     names.push(symbol.name.into());
@@ -225,6 +223,7 @@ fn unwind_ranges(elf: &Elf) -> Vec<Function> {
 
 /// Joins the symbol and the unwind range at each address, and cuts each short at the next.
 fn disjoint(mut all: Vec<Function>, elf: &Elf) -> Vec<Function> {
+    // The stable sort is quick on the two sorted runs that this mostly is.
     all.sort_by_key(|function| function.start);
     all.dedup_by(|later, first| {
         let same = later.start == first.start;

@@ -1,7 +1,7 @@
 //! `costscope run`
 
 use crate::{reading, tell};
-use costscope_model::{Pattern, Tree, TreeOptions};
+use costscope_model::{Pattern, Tree};
 use costscope_record::{self as record, Options, Recorded, Selection};
 use costscope_report::{quoted, write_summary};
 use std::ffi::OsString;
@@ -129,7 +129,7 @@ fn summarise(Recorded { profile, path, .. }: &Recorded) -> io::Result<()> {
     const WIDTH_IN_LOGS: usize = 120;
     let width = terminal_size::terminal_size_of(io::stderr())
         .map_or(WIDTH_IN_LOGS, |(width, _)| width.0.into());
-    let tree = Tree::new(profile, &TreeOptions::default());
+    let tree = Tree::flat(profile);
     let mut out = io::BufWriter::new(io::stderr());
     writeln!(out)?;
     write_summary(profile, &tree, width, &mut out)?;

@@ -37,7 +37,7 @@ impl Stack {
         Some(stack)
     }
 
-    fn is_current(&self) -> bool {
+    pub fn is_current(&self) -> bool {
         local().top.get().and_then(Frame::stack).is_some_and(|stack| core::ptr::eq(stack, self))
     }
 
@@ -95,15 +95,10 @@ impl Stacks {
     /// address under the same frame. Its ancestors need checking only the first time.
     fn live_on_own(&self, top: &'static Frame, place: Place) -> &'static Frame {
         let top = top.reaching(place.sp);
-        let parts = [
-            top.slot(),
-            top.node().map_or(0, |node| core::ptr::from_ref(node) as usize),
-            place.sp,
-            place.pc,
-        ];
-        let fingerprint = parts
-            .into_iter()
-            .fold(0, |hash: usize, part| (hash ^ part).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+        let node = top.node().map_or(0, |node| core::ptr::from_ref(node) as usize);
+        let mixed =
+            top.slot() ^ node.rotate_left(16) ^ place.sp.rotate_left(32) ^ place.pc.rotate_left(48);
+        let fingerprint = mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let vouched = &self.vouched[fingerprint >> (usize::BITS - self.vouched.len().ilog2())];
         if vouched.get() == fingerprint && top.is_intact(&self.own_range) {
             return top;

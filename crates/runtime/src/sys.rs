@@ -82,6 +82,7 @@ pub fn unlock_pages(address: usize, len: usize) {
 pub enum Advice {
     /// Gives the pages of a shared mapping back.
     Remove = 9,
+    HugePages = 14,
     WipeOnFork = 18,
     PopulateForWriting = 23,
 }

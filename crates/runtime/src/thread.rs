@@ -62,7 +62,13 @@ impl Counting {
 
     /// The node that has called a hooked function, or jumped to it.
     pub fn node_calling(self, entry: Entry) -> Option<&'static Node> {
-        local().top.get()?.jumping_to(entry).or_else(|| self.stacks.running(entry.caller()))?.node()
+        let top = &local().top;
+        let frame = top.get()?.jumping_to(entry).or_else(|| self.stacks.running(entry.caller()))?;
+        // Dropping the dead frames now saves finding them dead again.
+        if frame.stack()?.is_current() {
+            top.set(Some(frame));
+        }
+        frame.node()
     }
 }
 

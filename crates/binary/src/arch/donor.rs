@@ -1,10 +1,12 @@
 //! Making room for a jump in code that has no padding, as gcc's at `-O1` and `-Os`.
 //!
-//! Ten bytes of plain instructions move to a stub. Five get the jump to it, and five come free.
+//! A run of plain instructions moves to a stub, and five of its bytes get the jump there. Either the
+//! run ends with the short branch that needs room, or it is long enough for five more to come free.
 
-use super::scan::{decoder, goes_on};
-use super::{JUMP_LEN, Prologue, Width};
+use super::scan::decoder;
+use super::{Prologue, Width};
 use iced_x86::{Code, FlowControl, Instruction, Mnemonic, OpKind, Register};
+use rustc_hash::FxHashSet;
 use std::ops::Range;
 
 /// Whether it simply runs on, and cannot fault where no unwind table would describe it.
@@ -39,38 +41,39 @@ fn is_plain(instruction: &Instruction) -> bool {
     ) && (!touches_memory || is_own_memory)
 }
 
-/// The runs of a function that could be moved. Nothing outside it may branch into its middle.
-pub fn movable_runs(code: &[u8], start: u64) -> Vec<Range<u64>> {
+/// The runs of at least `len` bytes that could be moved out of a function, shortest for each end.
+/// `branch` is the address of one that may end a run. Nothing outside may branch into the function's middle.
+pub fn movable_runs(code: &[u8], start: u64, len: u64, branch: Option<u64>) -> Vec<Range<u64>> {
     let instructions: Vec<_> = decoder(code, start).into_iter().collect();
     let Ok(prologue) = Prologue::decode(code, start, Width::Near) else { return Vec::new() };
     if instructions.iter().any(|instruction| instruction.code() == Code::Jmp_rm64) {
         return Vec::new();
     }
-    let targets = instructions.iter().map(|instruction| {
+    let target = |instruction: &Instruction| {
         if instruction.is_ip_rel_memory_operand() {
             instruction.ip_rel_memory_address()
         } else {
             instruction.near_branch_target()
         }
-    });
-    let mut targets: Vec<_> = targets.collect();
-    targets.sort_unstable();
-    // Landing pads are reached by no branch that we can see, and lie beyond the first return or jump.
-    let is_call = |instruction: &Instruction| {
-        matches!(instruction.flow_control(), FlowControl::Call | FlowControl::IndirectCall)
     };
-    let main_path =
-        instructions.iter().take_while(|instruction| goes_on(instruction) || is_call(instruction));
-    let (mut runs, mut run_start) = (Vec::new(), prologue.end);
+    let targets: FxHashSet<_> = instructions.iter().map(target).collect();
+    // Landing pads are reached by no branch that we can see, and lie beyond the first return.
+    let main_path = instructions
+        .iter()
+        .take_while(|instruction| instruction.flow_control() != FlowControl::Return);
+    let (mut runs, mut starts) = (Vec::new(), Vec::new());
     for instruction in main_path.filter(|instruction| instruction.ip() >= prologue.end) {
-        if targets.binary_search(&instruction.ip()).is_ok() {
-            run_start = instruction.ip();
+        if targets.contains(&instruction.ip()) {
+            starts.clear();
         }
-        if is_plain(instruction) && instruction.next_ip() - run_start < 2 * JUMP_LEN {
-            continue;
+        starts.push(instruction.ip());
+        if is_plain(instruction) || branch == Some(instruction.ip()) {
+            let end = instruction.next_ip();
+            runs.extend(starts.iter().rfind(|&&start| end - start >= len).map(|&start| start..end));
         }
-        runs.extend(is_plain(instruction).then_some(run_start..instruction.next_ip()));
-        run_start = instruction.next_ip();
+        if !is_plain(instruction) {
+            starts.clear();
+        }
     }
     runs
 }

@@ -111,7 +111,16 @@ pub fn scan(elf: &Elf, range: Range<u64>, entry_len: u64, mut report: impl FnMut
             match instruction.code() {
                 Code::INVALID => body.undecodable = true,
                 Code::Jmp_rm64 if base == Register::RIP => {
-                    report(BranchKind::ThroughSlot, &instruction, displacement)
+                    report(BranchKind::ThroughSlot, &instruction, displacement);
+                    let held = elf
+                        .data_from(displacement)
+                        .first_chunk()
+                        .map(|&word| u64::from_le_bytes(word));
+                    if let Some(label) =
+                        held.filter(|label| (range.start + 1..range.end).contains(label))
+                    {
+                        report(BranchKind::Fixed, &instruction, label);
+                    }
                 }
                 Code::Jmp_rm64 => body.jumps_indirectly = true,
                 Code::Lea_r64_m if base == Register::RIP => {

@@ -10,6 +10,7 @@ use crate::{Elf, Functions, Hooks};
 use costscope_wire::plan::{self, Edit, KEY_STEP, MAX_EDIT, NONE};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 /// Beyond this, inline counting costs more in instruction cache than it saves in calls.
 const MOST_INLINED: usize = 4000;
@@ -123,13 +124,12 @@ impl<'a> Builder<'a> {
                 return Err(Reason::BranchIntoEntry);
             }
             let needs_island = u64::from(link.branch.len) < JUMP_LEN && !prologue.holds(at);
-            let island =
-                needs_island.then(|| self.island(link.branch.end()).ok_or(Reason::BranchIntoEntry));
-            redirects.push(Redirect {
-                link,
-                to: Destination::Displaced(target),
-                island: island.transpose()?,
-            });
+            let island = if needs_island && !self.is_displaced(&link) {
+                self.extend_reach(link).ok_or(Reason::BranchIntoEntry)?
+            } else {
+                None
+            };
+            redirects.push(Redirect { link, to: Destination::Displaced(target), island });
         }
         if prologue.jump_end() > function.end()
             && !self.padding.extend(index, function.end(), prologue.jump_end())
@@ -148,29 +148,64 @@ impl<'a> Builder<'a> {
     fn island(&mut self, from: u64) -> Option<u64> {
         self.padding.island(from).or_else(|| {
             let (reach, all) = (short_reach(from), &self.functions.all);
-            let near = all.partition_point(|function| function.end() < *reach.start())
-                ..all.partition_point(|function| function.start < *reach.end());
-            let mut runs = near
-                .filter(|&index| self.survey.can_donate(self.functions, index))
-                .flat_map(|index| {
-                    let code = &self.elf.code_from(all[index].start)[..all[index].len as usize];
-                    movable_runs(code, all[index].start).into_iter().map(move |run| (index, run))
-                });
-            let (index, run) = runs.find(|(_, run)| {
-                reach.contains(&(run.start + JUMP_LEN)) && !self.donors.contains_key(&run.start)
-            })?;
-            let moved = Prologue::decode_run(
-                &self.elf.code_from(run.start)[..(run.end - run.start) as usize],
-                run.start,
-            )
-            .ok()?;
-            self.donors.insert(run.start, (index, moved));
-            Some(run.start + JUMP_LEN)
+            let first = all.partition_point(|function| function.end() < *reach.start());
+            let mut near = first..all.partition_point(|function| function.start < *reach.end());
+            let fits = |run: &Range<u64>| reach.contains(&(run.start + JUMP_LEN));
+            near.find_map(|index| self.move_run(index, 2 * JUMP_LEN, None, fits))
+                .map(|start| start + JUMP_LEN)
         })
     }
 
-    fn is_displaced(&self, link: &Link) -> bool {
-        self.sites[link.from].as_ref().is_some_and(|site| site.prologue.holds(link.branch.at))
+    /// Lets a short branch reach the stubs. Gives the island that it is to go through, if any.
+    fn extend_reach(&mut self, Link { from, branch, .. }: Link) -> Option<Option<u64>> {
+        let island = self.padding.island(branch.end());
+        if island.is_some()
+            || self
+                .move_run(from, JUMP_LEN, Some(branch.at), |run| run.end == branch.end())
+                .is_some()
+        {
+            return Some(island);
+        }
+        self.island(branch.end()).map(Some)
+    }
+
+    /// Moves a run that `fits` out of a function, and returns its start.
+    fn move_run(
+        &mut self,
+        index: usize,
+        len: u64,
+        branch: Option<u64>,
+        fits: impl Fn(&Range<u64>) -> bool,
+    ) -> Option<u64> {
+        let function = Some(&self.functions.all[index])
+            .filter(|_| self.survey.can_donate(self.functions, index))?;
+        let code = &self.elf.code_from(function.start)[..function.len as usize];
+        let is_free = |run: &Range<u64>| {
+            self.donors
+                .range(..run.end)
+                .next_back()
+                .is_none_or(|(_, (_, moved))| moved.end <= run.start)
+        };
+        let run = movable_runs(code, function.start, len, branch)
+            .into_iter()
+            .find(|run| fits(run) && is_free(run))?;
+        let moved = Prologue::decode_run(
+            &self.elf.code_from(run.start)[..(run.end - run.start) as usize],
+            run.start,
+        )
+        .ok()?;
+        self.donors.insert(run.start, (index, moved));
+        Some(run.start)
+    }
+
+    /// Whether the branch now lies in a stub.
+    fn is_displaced(&self, &Link { from, branch, .. }: &Link) -> bool {
+        let donor = self.donors.range(..=branch.at).next_back().map(|(_, (_, moved))| moved);
+        self.sites[from]
+            .iter()
+            .map(|site| &site.prologue)
+            .chain(donor)
+            .any(|moved| moved.holds(branch.at))
     }
 
     /// Sends jumps from one cost centre to another through an entry of their own, so that the callee
@@ -198,10 +233,8 @@ impl<'a> Builder<'a> {
                     && !self.is_displaced(&link)
                     && !self.widen(&link)
                 {
-                    island = self.padding.island(branch.end());
-                    if island.is_none() {
-                        continue;
-                    }
+                    let Some(found) = self.extend_reach(link) else { continue };
+                    island = found;
                 }
                 tail_called[index] = true;
                 self.redirects.insert(
@@ -282,12 +315,14 @@ impl<'a> Builder<'a> {
             self.plan.functions.push(planned);
         }
         self.sites = sites;
-        for (function, moved) in std::mem::take(&mut self.donors).into_values() {
+        let donors = std::mem::take(&mut self.donors);
+        for &(function, ref moved) in donors.values() {
             let displaced = stubs.position();
-            stubs.displaced(&moved, |_| None);
+            stubs.displaced(moved, |at| self.redirects.get(&at).map(|redirect| redirect.to));
             self.plan.stub_ranges.push(StubRange { function, displaced, end: stubs.position() });
             self.edit(moved.start, &edits::jump(), Some(displaced));
         }
+        self.donors = donors;
         for redirect in std::mem::take(&mut self.redirects).into_values() {
             if !self.is_displaced(&redirect.link) {
                 self.edit_branch(&redirect, &stubs);

@@ -38,7 +38,7 @@ impl Survey {
         let Findings { bodies, mut called, mut links } = scan_in_parallel(elf, functions, relevant);
         called.sort_unstable();
         find_more_parts(functions, &bodies, &called, &links);
-        links.extend(labels_in_data(elf, functions, &bodies));
+        links.extend(labels_in_data(elf, functions));
         let midway = links.iter().filter(|link| {
             link.from != link.to && link.branch.target != functions.all[link.to].start
         });
@@ -206,11 +206,9 @@ fn scan_share(
 }
 
 /// The targets of computed `goto`s, whose tables may hold only zeros until they are relocated.
-fn labels_in_data(elf: &Elf, functions: &Functions, bodies: &[Body]) -> Vec<Link> {
+fn labels_in_data(elf: &Elf, functions: &Functions) -> Vec<Link> {
     let label = |(at, target)| {
-        let to = functions
-            .containing(target)
-            .filter(|&to| functions.all[to].start != target && bodies[to].jumps_indirectly)?;
+        let to = functions.containing(target).filter(|&to| functions.all[to].start != target)?;
         Some(Link { from: to, to, branch: Branch { kind: BranchKind::Fixed, at, len: 0, target } })
     };
     elf.local_pointers().filter_map(label).collect()

@@ -14,6 +14,7 @@ mod libraries;
 mod machine_state;
 mod names;
 mod processes;
+mod rare_shapes;
 mod reports;
 mod sampling;
 mod selection;

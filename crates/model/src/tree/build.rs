@@ -4,6 +4,13 @@ use super::{Costs, Edge, Node, Tree, TreeOptions};
 use crate::{BinaryId, CallId, CentreKind, CodeAddress, CostCentre, Profile, ThreadId, naming};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+impl Node {
+    fn add(&mut self, entries: u64, costs: Costs) {
+        self.entries = self.entries.saturating_add(entries);
+        self.individual += costs;
+    }
+}
+
 /// Nodes interned by parent and centre.
 struct Nodes {
     nodes: Vec<Node>,
@@ -120,8 +127,7 @@ pub fn build(profile: &Profile, options: &TreeOptions) -> Tree {
             (stacks.place(base, profile.calls[call.index()].parent), stacks.place(base, call));
         let caller_centre = shown[stacks.nodes.nodes[caller].centre];
         let node = &mut stacks.nodes.nodes[index];
-        node.entries = node.entries.saturating_add(counts.entries);
-        node.individual += Costs { ticks: 0, bytes: counts.bytes, blocks: counts.blocks };
+        node.add(counts.entries, Costs { ticks: 0, bytes: counts.bytes, blocks: counts.blocks });
         if counts.entries > 0 {
             let (calls, recursive) = edges.entry((caller_centre, shown[node.centre])).or_default();
             *calls = calls.saturating_add(counts.entries);
@@ -149,6 +155,24 @@ pub fn build(profile: &Profile, options: &TreeOptions) -> Tree {
     let mut edges: Vec<_> = edges.collect();
     edges.sort_unstable_by_key(|edge| (edge.caller, edge.callee));
     Tree { centres, nodes: merge_nodes(stacks.nodes.nodes, &shown), edges, total: Costs::default() }
+}
+
+pub fn flat(profile: &Profile) -> Tree {
+    let mut nodes: Vec<_> =
+        (0..profile.centres.len()).map(|centre| Node { centre, ..Node::default() }).collect();
+    let centre_of = |call: CallId| profile.calls[call.index()].centre.index();
+    for (&(_, call), counts) in &profile.counts {
+        nodes[centre_of(call)]
+            .add(counts.entries, Costs { ticks: 0, bytes: counts.bytes, blocks: counts.blocks });
+    }
+    for tick in profile.ticks.sorted() {
+        let centre = centre_of(tick.site.call);
+        if profile.centres[centre].kind != CentreKind::Overhead {
+            nodes[centre].add(0, Costs { ticks: tick.count, ..Costs::default() });
+        }
+    }
+    let (shown, centres) = merge_centres(profile.centres.clone());
+    Tree { centres, nodes: merge_nodes(nodes, &shown), edges: Vec::new(), total: Costs::default() }
 }
 
 /// The named functions that were patched and never seen.
@@ -207,9 +231,7 @@ fn merge_nodes(nodes: Vec<Node>, shown: &[usize]) -> Vec<Node> {
         if index > 0 {
             new_index[index] = merged.push(new_index[node.parent], shown[node.centre], |_| None);
         }
-        let into = &mut merged.nodes[new_index[index]];
-        into.entries = into.entries.saturating_add(node.entries);
-        into.individual += node.individual;
+        merged.nodes[new_index[index]].add(node.entries, node.individual);
     }
     merged.nodes
 }

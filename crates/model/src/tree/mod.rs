@@ -73,7 +73,15 @@ pub struct Tree {
 
 impl Tree {
     pub fn new(profile: &Profile, options: &TreeOptions) -> Self {
-        let mut tree = build::build(profile, options);
+        Self::summed(build::build(profile, options))
+    }
+
+    /// Every centre directly under `MAIN`. It has the same sums by centre, and is far quicker to make.
+    pub fn flat(profile: &Profile) -> Self {
+        Self::summed(build::flat(profile))
+    }
+
+    fn summed(mut tree: Self) -> Self {
         tree.sum_inherited();
         tree.total = tree.nodes[0].inherited;
         tree

@@ -74,6 +74,9 @@ impl Inherited {
             // SAFETY: no handler is installed.
             unsafe { libc::signal(signal, disposition) };
         }
+        // By default a thread's heap grows a page at a time, with a system call for each.
+        // SAFETY: only tunes the allocator.
+        unsafe { libc::mallopt(libc::M_TOP_PAD, 16 << 20) };
         let limits = LIMITS.map(|resource| {
             let limit = getrlimit(resource);
             let _ = setrlimit(resource, Rlimit { current: limit.maximum, ..limit });
