@@ -64,7 +64,12 @@ pub fn write_cost_centres(
         if profile.exit.is_some() { "Final" } else { "Partial" },
         &command,
     )?;
-    let names: Vec<_> = tree.centres.iter().map(Names::of).collect();
+    let mut names: Vec<_> = tree.centres.iter().map(Names::of).collect();
+    if layout.width.is_some() {
+        let unlocated =
+            names.iter_mut().zip(&tree.centres).filter(|(_, centre)| centre.source.is_none());
+        unlocated.for_each(|(names, _)| names.source = "-".into());
+    }
     write_summary(tree, &names, layout, out)?;
     writeln!(out, "\n")?;
     write_tree(tree, &names, layout, out)
@@ -85,7 +90,7 @@ fn write_summary(
         });
     }
     let widths = Widths::new(rows.iter().map(|&(centre, _)| (&names[centre], 0)), 0, layout.detail);
-    let widths = fit(Widths { id: 0, entries: 0, ..widths }, PERCENTAGES, tree.total, layout);
+    let widths = fit(Widths { id: 0, entries: 0, ..widths }, PERCENTAGES, tree, layout);
     widths.write_summary_heading(out)?;
     for (centre, costs) in rows {
         let Names { label, module, source } = &names[centre];
@@ -131,7 +136,7 @@ fn write_tree(
         widths.entries =
             rows.iter().map(|&(index, _)| entries(index).len()).fold("entries".len(), usize::max);
     }
-    let widths = fit(widths, PERCENTAGES, tree.total, layout);
+    let widths = fit(widths, PERCENTAGES, tree, layout);
     widths.write_tree_heading(out)?;
     let deepest_indent = if layout.width.is_some() { widths.label / 2 } else { usize::MAX };
     for (index, depth) in rows {
@@ -156,9 +161,10 @@ fn write_tree(
 }
 
 /// Adds the column of blocks if asked, and narrows or drops columns to fit the layout's width.
-fn fit(mut widths: Widths, percentages: usize, total: Costs, layout: &Layout) -> Widths {
+fn fit(mut widths: Widths, percentages: usize, tree: &Tree, layout: &Layout) -> Widths {
     const ROOMY_LABEL: usize = 48;
     const NARROWEST: usize = 12;
+    let total = tree.total;
     let digits = |number: u64| number.to_string().len();
     if layout.blocks {
         widths.blocks = digits(total.blocks).max("blocks".len());
@@ -179,9 +185,13 @@ fn fit(mut widths: Widths, percentages: usize, total: Costs, layout: &Layout) ->
     let label = widths.label.min(ROOMY_LABEL).min(room);
     room -= label;
     // The other columns get what the label leaves, in order of use to the reader.
-    for (width, widest) in
-        [(&mut widths.source, 32), (&mut widths.module, 20), (&mut widths.id, NARROWEST)]
-    {
+    let located = tree.centres.iter().filter(|centre| centre.source.is_some()).count();
+    let mut others =
+        [(&mut widths.source, 32), (&mut widths.module, 24), (&mut widths.id, NARROWEST)];
+    if 2 * located < tree.centres.len() {
+        others.swap(0, 1);
+    }
+    for (width, widest) in others {
         let granted = (*width).min(widest).min(room.saturating_sub(1));
         *width = if granted >= NARROWEST.min(*width) { granted } else { 0 };
         room -= taken(*width);

@@ -135,3 +135,38 @@ fn write_whole(profile: &Profile, directory: &Path) -> io::Result<tempfile::Name
     file.write_all(&recording::encode_update(&profile.as_update())?)?;
     Ok(file)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use costscope_model::{CallId, Counts, Exit, Process, ProcessId, Thread, ThreadId};
+
+    #[test]
+    fn a_file_that_has_grown_is_replaced_by_a_smaller_one_with_the_same_profile() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("long.costscope");
+        let mut output =
+            Output::open(path.clone(), Path::new("/"), &|message| panic!("{message}")).unwrap();
+        let mut profile = Profile::new(Run::default());
+        output.begin(&profile.run);
+        let processes = vec![Process { pid: 1, parent_pid: 0, command: vec![] }];
+        let threads =
+            vec![Thread { process: ProcessId(0), tid: 1, name: "main".into(), origin: None }];
+        output.add(&mut profile, Update { processes, threads, ..Update::default() });
+
+        let counts = vec![(ThreadId(0), CallId::ROOT, Counts { entries: 1, bytes: 8, blocks: 1 })];
+        let checkpoint = Update { counts, ..Update::default() };
+        (0..100).for_each(|_| output.add(&mut profile, checkpoint.clone()));
+        let grown = output.len;
+        output.rewrite_at = grown;
+        output.add(&mut profile, checkpoint.clone());
+        output.add(&mut profile, Update { exit: Some(Exit::Code(0)), ..checkpoint });
+        assert_eq!(output.finish(&profile), Some(path.clone()));
+
+        assert!(path.metadata().unwrap().len() < grown / 10);
+        let read = recording::read(File::open(path).unwrap()).unwrap();
+        assert_eq!(read.counts[&(ThreadId(0), CallId::ROOT)].bytes, 102 * 8);
+        assert_eq!(read, profile);
+        assert_eq!(directory.path().read_dir().unwrap().count(), 1);
+    }
+}
