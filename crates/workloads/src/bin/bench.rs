@@ -8,19 +8,18 @@ use std::time::Instant;
 use wait4::Wait4;
 
 /// Each round runs the plain program and the profiled one back to back, so that both meet the same noise.
-const ROUNDS: usize = 15;
-/// For commands that take many seconds.
-const SLOW_ROUNDS: usize = 1;
+const ROUNDS: usize = 21;
 
 #[derive(Clone, Copy)]
 struct Cost {
     seconds: f64,
     /// Of the largest process.
     peak_mib: f64,
+    succeeded: bool,
 }
 
 /// Runs in a folder of its own, since some peers leave gigabytes behind.
-fn measure(tool: &[&str], program: &[String]) -> anyhow::Result<Cost> {
+fn try_measure(tool: &[&str], program: &[String]) -> anyhow::Result<Cost> {
     let directory = tempfile::tempdir()?;
     let words: Vec<_> = tool.iter().copied().chain(program.iter().map(String::as_str)).collect();
     let mut command = Command::new(words[0]);
@@ -30,11 +29,27 @@ fn measure(tool: &[&str], program: &[String]) -> anyhow::Result<Cost> {
         .spawn()
         .with_context(|| format!("cannot run {}; install it, or pass --no-peers", words[0]))?
         .wait4()?;
-    ensure!(used.status.success(), "{words:?} failed");
     Ok(Cost {
+        succeeded: used.status.success(),
         seconds: start.elapsed().as_secs_f64(),
         peak_mib: used.rusage.maxrss as f64 / f64::from(1 << 20),
     })
+}
+
+fn measure(tool: &[&str], program: &[String]) -> anyhow::Result<Cost> {
+    let cost = try_measure(tool, program)?;
+    ensure!(cost.succeeded, "{tool:?} {program:?} failed");
+    Ok(cost)
+}
+
+/// Peers take many seconds, so they run once. One that fails has cost at least its time so far.
+fn peer_ratio(tool: &[&str], program: &[String]) -> anyhow::Result<String> {
+    let (plain, cost) = (plain_seconds(program)?, try_measure(tool, program)?);
+    Ok(format!("{:.1}{}", cost.seconds / plain, if cost.succeeded { "" } else { ", then failed" }))
+}
+
+fn plain_seconds(program: &[String]) -> anyhow::Result<f64> {
+    Ok(rounds(3, &[], program, |first, second| (first + second) / 2.0)?[1])
 }
 
 /// The least, the median and the greatest of `compare(plain, profiled)`.
@@ -53,11 +68,7 @@ fn rounds(
 fn ratio(count: usize, tool: &[&str], program: &[String]) -> anyhow::Result<String> {
     let [least, median, greatest] =
         rounds(count, tool, program, |plain, profiled| profiled / plain)?;
-    Ok(if count == 1 {
-        format!("{median:.1}")
-    } else {
-        format!("{median:.2} ({least:.2} to {greatest:.2})")
-    })
+    Ok(format!("{median:.2} ({least:.2} to {greatest:.2})"))
 }
 
 fn print_ratios(
@@ -88,16 +99,14 @@ fn print_ratios(
         names.join(" | "),
         "|---".repeat(names.len())
     );
-    print_row("plain, in seconds", &|program| {
-        Ok(format!("{:.2}", rounds(3, &[], program, f64::min)?[1]))
-    })?;
+    print_row("plain, in seconds", &|program| Ok(format!("{:.2}", plain_seconds(program)?)))?;
     for (name, tool) in ours {
         print_row(name, &|program| ratio(ROUNDS, tool, program))?;
     }
     peers
         .into_iter()
         .filter(|_| with_peers)
-        .try_for_each(|(name, tool)| print_row(name, &|program| ratio(SLOW_ROUNDS, tool, program)))
+        .try_for_each(|(name, tool)| print_row(name, &|program| peer_ratio(tool, program)))
 }
 
 fn print_memory(costscope: &str, lua: &[String], directory: &Path) -> anyhow::Result<()> {

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::{Duration, Instant};
 
 /// A function is throttled once it has had this many entries, and comes at this many a second.
-const LEAST_ENTRIES: u64 = 20_000;
+const LEAST_ENTRIES: u64 = 10_000;
 const LEAST_RATE: f64 = 30_000.0;
 
 const QUICKEST: Duration = Duration::from_millis(2);
@@ -55,6 +55,6 @@ impl Throttle {
         session.throttled_len.store(self.throttled as u32, Release);
         // Look often while the program is changing, but never for more than a tenth of the time.
         self.next = Instant::now()
-            + (self.last_find.elapsed() / 10).clamp(QUICKEST, SLOWEST).max(10 * started.elapsed());
+            + (self.last_find.elapsed() / 40).clamp(QUICKEST, SLOWEST).max(10 * started.elapsed());
     }
 }
