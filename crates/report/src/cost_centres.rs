@@ -208,13 +208,15 @@ fn prune(tree: &Tree, rows: &mut Vec<(usize, usize)>, layout: &Layout) -> Option
     let least = layout.min_percent.unwrap_or(if automatic { 1.0 } else { 0.0 });
     let mut entries: Vec<_> = tree.nodes.iter().map(|node| node.entries as f64).collect();
     (1..entries.len()).rev().for_each(|index| entries[tree.nodes[index].parent] += entries[index]);
-    let shown = tree.nodes[0].inherited;
-    let by_entries = layout.sort == Some(Sort::Entries) || shown.ticks < FEW_TICKS;
+    // A share that the user gives is one of those printed. Our own is of what a focus has left.
+    let whole = if layout.min_percent.is_some() { tree.total } else { tree.nodes[0].inherited };
+    let by_entries = layout.sort == Some(Sort::Entries)
+        || layout.min_percent.is_none() && whole.ticks < FEW_TICKS;
 
     let (mut pruned, mut costs) = (0, Costs::default());
     rows.retain(|&(index, depth)| {
         let node = &tree.nodes[index];
-        let (time, alloc) = node.inherited.percent_of(shown);
+        let (time, alloc) = node.inherited.percent_of(whole);
         let matters = time.max(alloc) >= least
             || by_entries && 100.0 * entries[index] >= least * entries[0].max(1.0);
         let keep = depth == 0 || matters && layout.depth.is_none_or(|deepest| depth <= deepest);

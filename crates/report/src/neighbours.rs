@@ -55,6 +55,11 @@ pub fn write_neighbours(
             found.entry(other).or_default().inherited += node.inherited;
         }
     }
+    let (sums, mut subjects) = (tree.by_centre(), subjects.to_vec());
+    let sort = layout.sort.unwrap_or(Sort::Time);
+    subjects.sort_by_cached_key(|&centre| {
+        sort.key(sums[centre].0, sums[centre].1, &tree.centres[centre].label)
+    });
     subjects.iter().try_for_each(|subject| {
         write_one(tree, *subject, &neighbours[subject], direction, layout, out)
     })

@@ -7,7 +7,19 @@ use std::path::Path;
 use std::process::Command;
 
 fn run(tool: &[&str], program: &[String], directory: &Path) -> String {
-    output_of(Command::new(tool[0]).args(&tool[1..]).args(program).current_dir(directory)).unwrap()
+    let preload = directory.join("fixed_random.so");
+    let mut compile = Command::new("cc");
+    output_of(
+        compile
+            .args(["-shared", "-fPIC", &workloads::source("fixed_random.c"), "-o"])
+            .arg(&preload),
+    )
+    .unwrap();
+    let mut command = Command::new(tool[0]);
+    output_of(
+        command.args(&tool[1..]).args(program).current_dir(directory).env("LD_PRELOAD", preload),
+    )
+    .unwrap()
 }
 
 /// The name and number of calls of each function that callgrind saw called in `executable`, by address.
@@ -35,7 +47,7 @@ fn callgrind_calls(output: &str, executable: &Path) -> BTreeMap<u64, (String, u6
     calls
 }
 
-/// Up to 1% may differ: two runs of a program that seeds its hashing are never quite the same.
+/// Up to 1% may differ: addresses and the environment are not the same under the two tools.
 fn assert_entries_agree(program: &[String], least_functions: usize) {
     let directory = tempfile::tempdir().unwrap();
     let directory = directory.path();
