@@ -31,7 +31,7 @@ const TROUBLES: [(Trouble, &str); 7] = [
     ),
     (
         Trouble::OutOfMemory,
-        "The profiler could not map memory inside the program, so some counts are lower bounds. Raise `ulimit -v` or vm.max_map_count.",
+        "The profiler could not map memory inside the program, so some counts are lower bounds. Raise `ulimit -v`, `ulimit -f` or vm.max_map_count.",
     ),
     (Trouble::NoTimer, "Some threads got no timer, so their time is UNSAMPLED. Raise `ulimit -i`."),
     (
