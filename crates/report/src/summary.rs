@@ -34,13 +34,9 @@ pub fn notes(profile: &Profile, tree: &Tree) -> Vec<String> {
             counted(throttled, "hot function")
         ));
     }
-    let matters =
-        |costs: Costs| costs.ticks > tree.total.ticks / 100 || costs.bytes > tree.total.bytes / 100;
-    let shared = tree
-        .centres
-        .iter()
-        .zip(tree.by_centre())
-        .filter(|(centre, (_, costs))| !centre.folded.is_empty() && matters(*costs));
+    let shared = tree.centres.iter().zip(tree.by_centre()).filter(|(centre, (_, costs))| {
+        !centre.folded.is_empty() && costs.stands_out_in(tree.total)
+    });
     if let Some((CostCentre { label, .. }, _)) = shared.max_by_key(|(_, (_, costs))| costs.ticks) {
         notes.push(format!(
             "Some functions share their code, and so their counts, with others: {} is one. `report --callers` names the others.",

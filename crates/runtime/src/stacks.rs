@@ -141,7 +141,8 @@ impl Stacks {
         self.find(place).or_else(|| self.own_live())
     }
 
-    /// The frame that is making a call or, in the same slot, a tail call. The thread switches to its stack, a new one if need be.
+    /// The frame that is making a call or, in the same slot, a tail call. The thread switches to its
+    /// stack, a new one if need be.
     pub fn caller(&self, entry: Entry, by_tail_call: bool, pool: &Pool) -> Option<&'static Frame> {
         let jumping = || self.find(Place { sp: entry.slot, pc: usize::MAX })?.jumping_to(entry);
         let frame = if by_tail_call && let Some(frame) = jumping() {

@@ -191,12 +191,10 @@ pub fn write_header(
 
 /// The centres that the summary lists, with their individual costs, in its order.
 pub fn summary(tree: &Tree, detail: Detail) -> Vec<(usize, Costs)> {
-    let matters = |costs: &Costs| {
-        costs.ticks > tree.total.ticks / 100 || costs.bytes > tree.total.bytes / 100
-    };
     let all = tree.by_centre().into_iter().map(|(_, costs)| costs).enumerate();
-    let mut rows: Vec<_> =
-        all.filter(|(_, costs)| detail == Detail::Everything || matters(costs)).collect();
+    let mut rows: Vec<_> = all
+        .filter(|(_, costs)| detail == Detail::Everything || costs.stands_out_in(tree.total))
+        .collect();
     rows.sort_by_key(|&(centre, costs)| Reverse((costs.ticks, centre)));
     rows
 }

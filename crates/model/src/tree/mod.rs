@@ -14,6 +14,11 @@ pub struct Costs {
 }
 
 impl Costs {
+    /// GHC's test for its summary: more than a hundredth of the time or of the bytes.
+    pub fn stands_out_in(self, total: Self) -> bool {
+        self.ticks > total.ticks / 100 || self.bytes > total.bytes / 100
+    }
+
     /// The shares of the time and of the bytes.
     pub fn percent_of(self, total: Self) -> (f64, f64) {
         let percent =

@@ -1,0 +1,152 @@
+//! Writing the stubs and edits for the patches that have been chosen.
+
+use super::{Builder, Redirect, Site};
+use crate::Hooks;
+use crate::arch::{Destination, Prologue, Stubs, edits};
+use crate::plan::survey::Link;
+use crate::plan::{Plan, StubRange, Style};
+use costscope_wire::plan::{self, Edit, KEY_STEP, MAX_EDIT, NONE};
+
+impl Builder<'_> {
+    pub(super) fn write(
+        mut self,
+        counted: &[bool],
+        tail_called: &[bool],
+        hooks: &Hooks,
+        style: Style,
+    ) -> Plan {
+        let low = self.plan.header.low;
+        let mut stubs = Stubs::new(
+            low,
+            self.plan.header.inline != 0,
+            self.redirects.values().map(|redirect| redirect.to),
+        );
+        self.plan.edits.reserve(self.plan.counted.len() + self.redirects.len());
+        let sites = std::mem::take(&mut self.sites);
+        for (index, (function, site)) in self.functions.all.iter().zip(&sites).enumerate() {
+            let mut planned = plan::Function {
+                start: (function.start - low) as u32,
+                len: function.len,
+                counters: [0; 2],
+                is_leaf: 0,
+                undoable_edit: NONE,
+            };
+            if let Some(site) = site {
+                let key =
+                    counted[index].then(|| self.plan.header.first_key + index as u32 * KEY_STEP);
+                let (interest, body) = (hooks.by_function.get(&index), self.survey.bodies[index]);
+                let is_leaf = counted[index]
+                    && interest.is_none()
+                    && !body.reaches_out
+                    && !body.falls_through;
+                planned.is_leaf = is_leaf.into();
+                let entries = stubs.entries(&site.prologue, key, tail_called[index], is_leaf);
+                planned.counters = entries.counters;
+                if let Some(&interest) = interest {
+                    stubs.hook(
+                        interest,
+                        &site.prologue,
+                        function.exported && self.elf.soname().is_some(),
+                    );
+                }
+                let displaced = stubs.position();
+                stubs.displaced(&site.prologue, |at| {
+                    self.redirects.get(&at).map(|redirect| redirect.to)
+                });
+                self.plan.stub_ranges.push(StubRange {
+                    function: index,
+                    displaced,
+                    end: stubs.position(),
+                });
+                self.edit_site(site, entries.usual);
+                if style == Style::Undoable
+                    && interest.is_none()
+                    && self.is_undoable(&site.prologue)
+                {
+                    planned.undoable_edit = self.plan.edits.len() as u32 - 1;
+                }
+            }
+            self.plan.functions.push(planned);
+        }
+        self.sites = sites;
+        let donors = std::mem::take(&mut self.donors);
+        for &(function, ref moved) in donors.values() {
+            let displaced = stubs.position();
+            stubs.displaced(moved, |at| self.redirects.get(&at).map(|redirect| redirect.to));
+            self.plan.stub_ranges.push(StubRange { function, displaced, end: stubs.position() });
+            self.edit(moved.start, &edits::jump(), Some(displaced));
+        }
+        self.donors = donors;
+        for redirect in std::mem::take(&mut self.redirects).into_values() {
+            if !self.is_displaced(&redirect.link) {
+                self.edit_branch(&redirect, &stubs);
+            }
+        }
+        for segment in self.elf.plain_code() {
+            let edits =
+                self.plan.edits.iter().filter(|edit| segment.contains(&(low + u64::from(edit.at))));
+            let inside = edits.map(|edit| [edit.at, edit.at + edit.len]);
+            self.plan.spans.extend(inside.reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]));
+        }
+        (self.plan.stubs, self.plan.fixups) = stubs.finish();
+        self.plan
+    }
+
+    /// A thread can be among the no-ops before a call, but never inside a single jump. And a restored
+    /// branch must not lead into the jump that starts another function.
+    fn is_undoable(&self, prologue: &Prologue) -> bool {
+        let mut redirects = (prologue.start..prologue.end).filter_map(|at| self.redirects.get(&at));
+        !prologue.is_entered_by_call()
+            && redirects.all(|redirect| !matches!(redirect.to, Destination::Displaced(to) if !prologue.holds(to)))
+    }
+
+    /// The edit of the function's own first bytes comes last.
+    fn edit_site(&mut self, Site { prologue, island }: &Site, entry: u32) {
+        let entry = Some(entry);
+        if let &Some(island) = island {
+            self.edit(island, &edits::jump(), entry);
+            self.edit(
+                prologue.start,
+                &edits::short_jump(island.wrapping_sub(prologue.jump_end()) as i8),
+                None,
+            );
+        } else if prologue.is_entered_by_call() {
+            self.edit(
+                prologue.start,
+                &edits::call((prologue.end - prologue.start) as usize),
+                entry,
+            );
+        } else {
+            self.edit(prologue.start, &edits::jump(), entry);
+        }
+    }
+
+    fn edit_branch(
+        &mut self,
+        Redirect { link: Link { branch, .. }, to, island }: &Redirect,
+        stubs: &Stubs,
+    ) {
+        let stub = stubs.offset_of(*to);
+        if let &Some(island) = island {
+            self.edit(island, &edits::jump(), stub);
+            self.edit(branch.end() - 1, &[island.wrapping_sub(branch.end()) as u8], None);
+        } else {
+            let old = &self.elf.code_from(branch.at)[..branch.len.into()];
+            self.edit(branch.at, &edits::retargeted(branch, old).unwrap_or_else(edits::jump), stub);
+        }
+    }
+
+    fn edit(&mut self, address: u64, new: &[u8], stub: Option<u32>) {
+        let at = (address - self.plan.header.low) as u32;
+        let mut edit = Edit {
+            at,
+            stub: stub.unwrap_or(NONE),
+            len: new.len() as u32,
+            old: [0; MAX_EDIT],
+            new: [0; MAX_EDIT],
+        };
+        edit.old[..new.len()].copy_from_slice(&self.elf.code_from(address)[..new.len()]);
+        edit.new[..new.len()].copy_from_slice(new);
+        self.plan.edits.push(edit);
+    }
+}
