@@ -14,7 +14,7 @@ macro_rules! ids {
     )*};
 }
 
-ids!(BinaryId, CentreId, CallId, ProcessId, ThreadId);
+ids!(BinaryId, CentreId, CallId, ProcessId, ThreadId, TypeId, RetainerId, SetId, PathId);
 
 impl CentreId {
     pub const MAIN: Self = Self(0);

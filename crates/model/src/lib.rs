@@ -1,6 +1,7 @@
 //! A profile as it was recorded ([`Profile`]) and as it is shown ([`Tree`]). No I/O.
 
 mod centre;
+mod heap;
 mod ids;
 pub mod naming;
 mod pattern;
@@ -9,7 +10,8 @@ mod ticks;
 mod tree;
 
 pub use centre::{Binary, CentreKind, CodeAddress, CostCentre, LeftAlone, Source, Symbol};
-pub use ids::{BinaryId, CallId, CentreId, ProcessId, ThreadId};
+pub use heap::*;
+pub use ids::*;
 pub use pattern::Pattern;
 pub use profile::{Call, Counts, Exit, Inconsistent, Process, Profile, Run, Thread, Update};
 pub use ticks::{Tick, TickSite, Ticks};

@@ -46,6 +46,32 @@ pub fn label(symbol: &str) -> String {
     if pieces.all(|piece| CLONES.contains(&piece)) { name } else { format!("{name}.{suffix}") }
 }
 
+/// Whether this function is part of a standard container, which allocates on behalf of its caller.
+pub fn is_container_code(label: &str) -> bool {
+    const LIBRARIES: [&str; 6] =
+        ["alloc::", "core::", "std::", "hashbrown::", "__gnu_cxx::", "__rust"];
+    // The program's own closures get inlined into these.
+    const CALLERS: [&str; 10] = [
+        "std::thread",
+        "std::sys::backtrace",
+        "std::rt",
+        "std::panic",
+        "std::sync",
+        "std::_Function_handler",
+        "std::__future_base",
+        "core::ops::function",
+        "core::future",
+        "core::pin",
+    ];
+    let path = label.trim_start_matches(['<', '&']);
+    // `<T as alloc::string::ToString>::to_string` has no path of its own.
+    let path =
+        path.split_once(" as ").filter(|(own, _)| !own.contains("::")).map_or(path, |it| it.1);
+    let starts_with_any =
+        |prefixes: &[&str]| prefixes.iter().any(|prefix| path.starts_with(prefix));
+    starts_with_any(&LIBRARIES) && !starts_with_any(&CALLERS)
+}
+
 fn demangle_cpp(symbol: &str) -> Option<String> {
     // Without the prefix, the demangler would read a C function called `f` as the type `float`.
     symbol.strip_prefix("_Z")?;

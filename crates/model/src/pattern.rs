@@ -32,10 +32,16 @@ impl Pattern {
         self.whole.matches(name)
     }
 
-    fn matches_path(&self, path: &str) -> bool {
+    pub fn matches_path(&self, path: &str) -> bool {
         // Most names fail this quick test, which saves trying every position.
         self.text.split(['*', '?']).all(|literal| path.contains(literal))
             && self.in_path.iter().any(|pattern| pattern.matches(path))
+    }
+
+    /// Matches a type as a path, or any of the types among its arguments.
+    pub fn matches_type(&self, name: &str) -> bool {
+        let mut parts = name.split(|letter| "<>,()[]&*; ".contains(letter));
+        self.matches_path(name) || parts.any(|part| !part.is_empty() && self.matches_path(part))
     }
 
     /// Matches the label, that of a function folded into it, the module or the source file.

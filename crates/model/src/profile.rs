@@ -1,7 +1,8 @@
 //! Everything that a recording holds. It grows by [`Update`]s, both while recording and while reading.
 
 use crate::{
-    Binary, CallId, CentreId, CentreKind, CodeAddress, CostCentre, ProcessId, ThreadId, Tick, Ticks,
+    Binary, CallId, CentreId, CentreKind, CodeAddress, CostCentre, Heap, HeapUpdate, ProcessId,
+    ThreadId, Tick, Ticks,
 };
 use rustc_hash::FxHashMap;
 
@@ -21,6 +22,7 @@ pub struct Profile {
     pub threads: Vec<Thread>,
     pub counts: FxHashMap<(ThreadId, CallId), Counts>,
     pub ticks: Ticks,
+    pub heap: Heap,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -127,6 +129,7 @@ pub struct Update {
     /// The least width of a time bucket from now on.
     pub bucket_ms: u64,
     pub ticks: Vec<Tick>,
+    pub heap: HeapUpdate,
 }
 
 #[derive(Debug, thiserror::Error, PartialEq)]
@@ -147,6 +150,7 @@ impl Profile {
             threads: Vec::new(),
             counts: FxHashMap::default(),
             ticks: Ticks::default(),
+            heap: Heap::default(),
         }
     }
 
@@ -172,6 +176,7 @@ impl Profile {
         }
         self.ticks.widen_to(update.bucket_ms);
         update.ticks.into_iter().for_each(|tick| self.ticks.add(tick));
+        self.heap.apply(update.heap);
         Ok(())
     }
 
@@ -208,6 +213,7 @@ impl Profile {
                     thread(site.thread) && call(site.call) && code(site.code)
                 }),
             ),
+            ("censuses", self.heap.accepts(&new.heap, call, process)),
         ];
         verdicts
             .into_iter()
@@ -240,6 +246,7 @@ impl Profile {
             counts: self.sorted_counts(),
             bucket_ms: self.ticks.bucket_ms(),
             ticks: self.ticks.sorted(),
+            heap: self.heap.as_update(),
         }
     }
 }

@@ -219,5 +219,6 @@ pub fn decode_update(payload: &[u8]) -> Result<Update, Damage> {
             time_ms,
             count,
         })?,
+        heap: Default::default(),
     })
 }

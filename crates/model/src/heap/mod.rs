@@ -1,0 +1,213 @@
+//! Censuses of the live heap, and the names that they share.
+
+mod holders;
+mod thinning;
+
+pub use holders::{Path, Retainer, RetainerKind, RetainerSet};
+
+use crate::{CallId, PathId, ProcessId, SetId, TypeId};
+use std::collections::BTreeMap;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Heap {
+    pub names: HeapNames,
+    /// In the order that they were finished, which for one process is that of time.
+    pub censuses: Vec<Census>,
+    pub peaks: BTreeMap<ProcessId, Peak>,
+    /// Unless 0, of a process's timed censuses only the largest in each such span is kept.
+    pub spacing_ms: u64,
+}
+
+/// Rows are only ever added, so an id means the same in every census.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct HeapNames {
+    pub types: Vec<String>,
+    pub retainers: Vec<Retainer>,
+    /// Every set that has held bytes.
+    pub sets: Vec<RetainerSet>,
+    pub paths: Vec<Path>,
+}
+
+/// The heap's part of an [`Update`](crate::Update).
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct HeapUpdate {
+    pub names: HeapNames,
+    pub censuses: Vec<Census>,
+    /// These replace earlier ones.
+    pub peaks: Vec<(ProcessId, Peak)>,
+    /// The least spacing from now on.
+    pub spacing_ms: u64,
+}
+
+/// The most that one process had live at any moment, between censuses too.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Peak {
+    pub bytes: u64,
+    /// How far off that can be, since threads pool their sums only now and then. 0 for one thread.
+    pub tolerance: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Live {
+    pub bytes: u64,
+    pub blocks: u64,
+}
+
+impl std::ops::AddAssign for Live {
+    fn add_assign(&mut self, more: Self) {
+        self.bytes = self.bytes.saturating_add(more.bytes);
+        self.blocks = self.blocks.saturating_add(more.blocks);
+    }
+}
+
+impl std::iter::Sum for Live {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        let mut sum = Self::default();
+        parts.for_each(|part| sum += part);
+        sum
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Occasion {
+    Timer,
+    Request,
+    /// As the process called `exit`, before any destructor ran, or once it was killed.
+    Exit,
+}
+
+/// The live blocks of one process at one moment.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Census {
+    /// Counts the recording's censuses from 0. Thinning leaves gaps.
+    pub number: u64,
+    pub process: ProcessId,
+    /// Wall time since the recording began.
+    pub time_ms: u64,
+    pub occasion: Occasion,
+    /// Missing if the process had gone.
+    pub resident: Option<Resident>,
+    /// Each live block is in exactly one.
+    pub rows: Vec<Row>,
+    /// Present if, and only if, the rows have their `holding`.
+    pub walk: Option<Walk>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Resident {
+    pub bytes: u64,
+    /// The part that is the profiler's table of live blocks.
+    pub table_bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Row {
+    /// The allocating stack, which goes on into the stack that started the thread.
+    pub call: CallId,
+    pub holding: Option<Holding>,
+    pub live: Live,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Holding {
+    pub block_type: TypeId,
+    pub set: SetId,
+    /// A shortest path to the blocks. Missing if nothing reaches them.
+    pub path: Option<PathId>,
+    /// Whether the blocks lie further on than `path`, at a place too small to be recorded.
+    pub beyond: bool,
+}
+
+/// What a walk of the heap adds to a census.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Walk {
+    /// The reached bytes whose path has a step that scanning found. Those of the rest are all typed.
+    pub guessed_bytes: u64,
+    /// The threads whose registers could not be read. If any, nothing is called unreachable.
+    pub threads_not_stopped: u32,
+    /// For each recorded path, what its blocks dominate, themselves included. For a root, what it does.
+    pub retained: Vec<(PathId, Live)>,
+    /// How long the program stood still.
+    pub pause_us: u64,
+    pub walk_us: u64,
+}
+
+impl Census {
+    pub fn total(&self) -> Live {
+        self.rows.iter().map(|row| row.live).sum()
+    }
+
+    /// The retainer sets that hold its bytes, in order of id.
+    pub fn sets(&self) -> Vec<SetId> {
+        let mut sets: Vec<_> = self.rows.iter().filter_map(|row| Some(row.holding?.set)).collect();
+        sets.sort_unstable();
+        sets.dedup();
+        sets
+    }
+}
+
+impl HeapNames {
+    pub fn append(&mut self, more: Self) {
+        self.types.extend(more.types);
+        self.retainers.extend(more.retainers);
+        self.sets.extend(more.sets);
+        self.paths.extend(more.paths);
+    }
+}
+
+impl Heap {
+    pub(crate) fn apply(&mut self, update: HeapUpdate) {
+        self.names.append(update.names);
+        self.peaks.extend(update.peaks);
+        self.spacing_ms = self.spacing_ms.max(update.spacing_ms);
+        if !update.censuses.is_empty() {
+            self.censuses.extend(update.censuses);
+            self.thin();
+        }
+    }
+
+    /// Whether all that the update refers to will be there.
+    pub(crate) fn accepts(
+        &self,
+        update: &HeapUpdate,
+        has_call: impl Fn(CallId) -> bool,
+        has_process: impl Fn(ProcessId) -> bool,
+    ) -> bool {
+        let (old, new) = (&self.names, &update.names);
+        let has_type = |id: TypeId| id.index() < old.types.len() + new.types.len();
+        let has_path = |id: PathId| id.index() < old.paths.len() + new.paths.len();
+        let retainers = old.retainers.len() + new.retainers.len();
+        let is_whole = |holding: Holding| {
+            has_type(holding.block_type)
+                && holding.set.index() < old.sets.len() + new.sets.len()
+                && holding.path.is_none_or(has_path)
+        };
+        let accepts_census = |Census { process, rows, walk, .. }: &Census| {
+            has_process(*process)
+                && walk.iter().flat_map(|walk| &walk.retained).all(|&(path, _)| has_path(path))
+                && rows.iter().all(|row| {
+                    has_call(row.call)
+                        && row.holding.is_some() == walk.is_some()
+                        && row.holding.is_none_or(is_whole)
+                })
+        };
+        new.sets.iter().flat_map(RetainerSet::members).all(|member| member.index() < retainers)
+            && new.paths.iter().zip(old.paths.len()..).all(|(path, own)| match *path {
+                Path::Root(retainer) => retainer.index() < retainers,
+                Path::Step { parent, block_type, .. } => {
+                    parent.index() < own && has_type(block_type)
+                }
+            })
+            && update.censuses.iter().all(accepts_census)
+            && update.peaks.iter().all(|&(process, _)| has_process(process))
+    }
+
+    pub(crate) fn as_update(&self) -> HeapUpdate {
+        HeapUpdate {
+            names: self.names.clone(),
+            censuses: self.censuses.clone(),
+            peaks: self.peaks.iter().map(|(&process, &peak)| (process, peak)).collect(),
+            spacing_ms: self.spacing_ms,
+        }
+    }
+}
