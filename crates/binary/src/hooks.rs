@@ -1,6 +1,7 @@
 //! The functions that the runtime takes an interest in: allocators, and a few of glibc's.
 
 use crate::{Elf, Function, Functions, arch};
+use costscope_wire::HeapMode;
 use costscope_wire::plan::{Allocator, Hook};
 use rustc_hash::FxHashMap;
 use std::cell::LazyCell;
@@ -58,7 +59,12 @@ impl Role {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Interest {
     Notify(Hook),
-    Wrap(Allocator),
+    /// With whether its blocks go into the table of live ones.
+    Wrap(Allocator, bool),
+}
+
+fn wrap(allocator: Allocator) -> Interest {
+    Interest::Wrap(allocator, false)
 }
 
 /// An allocator in the file that the hooks do not cover in full.
@@ -75,10 +81,12 @@ pub struct Hooks {
     /// Functions that only pass a request on to an allocator, or are one. Their callers get the bytes.
     pub allocation_shims: Vec<usize>,
     pub hidden_allocator: Option<HiddenAllocator>,
+    /// Whether the file has an allocator, and not just an `operator new` that may call another.
+    pub has_allocator: bool,
 }
 
 impl Hooks {
-    pub fn find(elf: &Elf, functions: &Functions, role: Role) -> Self {
+    pub fn find(elf: &Elf, functions: &Functions, role: Role, heap: HeapMode) -> Self {
         let matching = |classify: &dyn Fn(&str) -> Option<Interest>| -> FxHashMap<usize, Interest> {
             let whole =
                 functions.all.iter().enumerate().filter(|(_, function)| function.part_of.is_none());
@@ -100,10 +108,11 @@ impl Hooks {
             }
             Role::Libc => glibc_hook(symbol)
                 .map(Interest::Notify)
-                .or_else(|| allocator(symbol).map(Interest::Wrap)),
+                .or_else(|| heap_hook(symbol, heap))
+                .or_else(|| allocator(symbol).map(wrap)),
             // Without a `malloc` beside it, a `valloc` is the program's own idea.
             _ if !has_malloc && ORDINARY_NAMES.contains(&symbol) => None,
-            _ => allocator(symbol).map(Interest::Wrap),
+            _ => allocator(symbol).map(wrap),
         });
         let rust_entries = matching(&|symbol| rust_allocator(symbol, "__rust_"));
         let rust_defaults = matching(&|symbol| rust_allocator(symbol, "__rdl_"));
@@ -111,7 +120,8 @@ impl Hooks {
         // A replacement for `operator new` alone says nothing of where the memory comes from.
         let is_c_allocator = |&index: &usize| !functions.all[index].symbol().starts_with("_Z");
         let mut hidden_allocator = None;
-        if role == Role::Program && !by_function.keys().any(is_c_allocator) {
+        let has_allocator = role != Role::Loader && by_function.keys().any(is_c_allocator);
+        if role == Role::Program && !has_allocator {
             let marks = [
                 ("jemalloc", &b"<jemalloc>: Malformed conf"[..]),
                 ("mimalloc", b"mimalloc: error: "),
@@ -130,12 +140,25 @@ impl Hooks {
                 hidden_allocator = Some(HiddenAllocator::Stripped(name));
             }
         }
+        let has_rust_allocator = hidden_allocator == Some(HiddenAllocator::RustGlobal);
+        if heap != HeapMode::Off && (has_allocator || has_rust_allocator) {
+            for interest in by_function.values_mut() {
+                if let Interest::Wrap(allocator, tracks) = interest {
+                    *tracks = !matches!(allocator, Allocator::Map | Allocator::Remap);
+                }
+            }
+            by_function.extend(matching(&|symbol| {
+                let frees =
+                    if has_allocator { frees(symbol) } else { symbol.ends_with("__rust_dealloc") };
+                frees.then_some(Interest::Notify(Hook::Free))
+            }));
+        }
         let all = by_function.iter().chain(&rust_entries).chain(&rust_defaults);
         let allocation_shims = all
-            .filter(|(_, interest)| matches!(interest, Interest::Wrap(_)))
+            .filter(|(_, interest)| matches!(interest, Interest::Wrap(..)))
             .map(|(&index, _)| index)
             .collect();
-        Self { by_function, allocation_shims, hidden_allocator }
+        Self { by_function, allocation_shims, hidden_allocator, has_allocator }
     }
 }
 
@@ -177,18 +200,49 @@ fn glibc_hook(symbol: &str) -> Option<Hook> {
     })
 }
 
+fn heap_hook(symbol: &str, heap: HeapMode) -> Option<Interest> {
+    let (interest, needed_from) = match symbol {
+        "exit" => (Interest::Notify(Hook::Exit), HeapMode::Census),
+        "mmap" => (wrap(Allocator::Map), HeapMode::Retainers),
+        "mremap" => (wrap(Allocator::Remap), HeapMode::Retainers),
+        "munmap" => (Interest::Notify(Hook::Unmap), HeapMode::Retainers),
+        "epoll_wait" | "epoll_pwait" => (Interest::Notify(Hook::EpollWait), HeapMode::Retainers),
+        _ => return None,
+    };
+    (heap >= needed_from).then_some(interest)
+}
+
+/// The prefix that an allocator gives its own names, and the rest of a symbol.
+fn split_prefix(symbol: &str) -> (&str, &str) {
+    let mut prefixes = ["je_", "_rjem_", "tc_", "mi_", "rp", "sn_"].into_iter();
+    prefixes.find_map(|prefix| Some((prefix, symbol.strip_prefix(prefix)?))).unwrap_or(("", symbol))
+}
+
+/// Whether the function frees the block that is its first argument.
+fn frees(symbol: &str) -> bool {
+    if let Some(form) = symbol.strip_prefix("_ZdlPv").or_else(|| symbol.strip_prefix("_ZdaPv")) {
+        let parameters = ["m", "St11align_val_t", "RKSt9nothrow_t"].iter();
+        return parameters.fold(form, |form, it| form.strip_prefix(it).unwrap_or(form)).is_empty();
+    }
+    match split_prefix(symbol) {
+        (_, "free" | "cfree" | "free_sized" | "free_aligned_sized" | "dallocx" | "sdallocx") => {
+            true
+        }
+        ("mi_", name) => matches!(name, "free_size" | "free_aligned" | "free_size_aligned"),
+        _ => false,
+    }
+}
+
 fn allocator(symbol: &str) -> Option<Allocator> {
     if let Some(form) = symbol.strip_prefix("_Znwm").or_else(|| symbol.strip_prefix("_Znam")) {
         // Other forms are placement `new`, or the program's own.
         let standard = ["", "RKSt9nothrow_t", "St11align_val_t", "St11align_val_tRKSt9nothrow_t"];
         return standard.contains(&form).then_some(Allocator::SizeFirst);
     }
-    let mut prefixes = ["je_", "_rjem_", "tc_", "mi_", "rp", "sn_", ""].into_iter();
-    let (prefix, name) =
-        prefixes.find_map(|prefix| Some((prefix, symbol.strip_prefix(prefix)?)))?;
-    Some(match (prefix, name) {
+    Some(match split_prefix(symbol) {
         (_, "malloc" | "valloc" | "pvalloc" | "mallocx") => Allocator::SizeFirst,
-        (_, "realloc" | "rallocx" | "memalign" | "aligned_alloc") => Allocator::SizeSecond,
+        (_, "memalign" | "aligned_alloc") => Allocator::SizeSecond,
+        (_, "realloc" | "rallocx") => Allocator::Realloc,
         (_, "calloc") => Allocator::Calloc,
         (_, "reallocarray") => Allocator::Reallocarray,
         (_, "posix_memalign") => Allocator::PosixMemalign,
@@ -203,11 +257,11 @@ fn mimalloc_extension(name: &str) -> Option<Allocator> {
     let name = suffixes.iter().fold(name, |name, suffix| name.strip_suffix(suffix).unwrap_or(name));
     Some(match (on_heap, name) {
         (false, "malloc" | "zalloc" | "new") => Allocator::SizeFirst,
-        (true, "malloc" | "zalloc") | (false, "realloc" | "rezalloc" | "reallocf") => {
-            Allocator::SizeSecond
-        }
+        (true, "malloc" | "zalloc") => Allocator::SizeSecond,
+        (false, "realloc" | "rezalloc" | "reallocf") => Allocator::Realloc,
         (false, "calloc" | "mallocn" | "new_n") => Allocator::Calloc,
-        (true, "calloc" | "mallocn") | (false, "reallocn" | "recalloc") => Allocator::Reallocarray,
+        (true, "calloc" | "mallocn") => Allocator::CallocOnHeap,
+        (false, "reallocn" | "recalloc") => Allocator::Reallocarray,
         _ => return None,
     })
 }
@@ -219,7 +273,7 @@ fn rust_allocator(symbol: &str, prefix: &str) -> Option<Interest> {
     let allocator = if allocates {
         Some(Allocator::SizeFirst)
     } else {
-        ends_with("realloc").then_some(Allocator::SizeFourth)
+        ends_with("realloc").then_some(Allocator::RustRealloc)
     };
-    allocator.map(Interest::Wrap)
+    allocator.map(wrap)
 }

@@ -1,16 +1,11 @@
 //! Where DWARF says that a function is defined.
 
-use crate::{DebugFile, Elf};
-use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
-use gimli::{AttributeValue, Dwarf, DwarfPackage, EndianSlice, LittleEndian, UnitOffset, UnitRef};
-use memmap2::Mmap;
-use object::{Object, ObjectSection};
-use std::borrow::Cow;
+use crate::DebugFile;
+use crate::dwarf::{self, Bytes, SplitUnits};
+use addr2line::{Context, LookupContinuation, LookupResult};
+use gimli::{AttributeValue, UnitOffset, UnitRef};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-
-/// Debug sections are read for as long as the recording lasts, so they are never freed.
-type Bytes = EndianSlice<'static, LittleEndian>;
 
 #[derive(Debug, PartialEq)]
 pub struct Position {
@@ -24,60 +19,14 @@ pub struct Position {
 
 pub struct Sources {
     context: Context<Bytes>,
-    package: Option<DwarfPackage<Bytes>>,
-    /// Where else to look for `.dwo` files.
-    directories: Vec<PathBuf>,
-}
-
-fn keep(data: Mmap) -> Option<Elf<'static>> {
-    Elf::parse(Box::leak(Box::new(data))).ok()
-}
-
-fn section(elf: &Elf<'static>, name: Option<&str>) -> gimli::Result<Bytes> {
-    let data = match name.and_then(|name| elf.file.section_by_name(name)?.uncompressed_data().ok())
-    {
-        Some(Cow::Borrowed(data)) => data,
-        Some(Cow::Owned(data)) => data.leak(),
-        None => &[],
-    };
-    Ok(EndianSlice::new(data, LittleEndian))
-}
-
-/// Location lists are large, and say nothing about functions.
-fn load(
-    elf: &Elf<'static>,
-    name: impl Fn(gimli::SectionId) -> Option<&'static str>,
-) -> Option<Dwarf<Bytes>> {
-    use gimli::SectionId::{DebugLoc, DebugLocLists};
-    Dwarf::load(|id| section(elf, name(id).filter(|_| !matches!(id, DebugLoc | DebugLocLists))))
-        .ok()
+    split: SplitUnits,
 }
 
 impl Sources {
     /// Reads the DWARF in `holder`, which is the file at `path` or its separate debug file.
     pub fn open(holder: DebugFile, path: &Path, directories: &[PathBuf]) -> Option<Self> {
-        let elf = keep(holder.data).filter(Elf::has_dwarf)?;
-        let mut dwarf = load(&elf, |id| Some(id.name()))?;
-        if let Some(supplement) =
-            DebugFile::supplement(&elf, &holder.path, directories).and_then(|file| keep(file.data))
-        {
-            dwarf.set_sup(load(&supplement, |id| Some(id.name()))?);
-        }
-        let directories: Vec<_> =
-            directories.iter().cloned().chain(path.parent().map(Path::to_owned)).collect();
-        let mut package_name = path.file_name()?.to_owned();
-        package_name.push(".dwp");
-        let packages = directories.iter().map(|directory| directory.join(&package_name)).collect();
-        let package = DebugFile::first_of(packages, |_, _| true)
-            .and_then(|file| keep(file.data))
-            .and_then(|elf| {
-                DwarfPackage::load(
-                    |id| section(&elf, id.dwo_name()),
-                    EndianSlice::new(&[], LittleEndian),
-                )
-                .ok()
-            });
-        Some(Self { context: Context::from_dwarf(dwarf).ok()?, package, directories })
+        let (dwarf, split) = dwarf::open(holder, path, directories, false)?;
+        Some(Self { context: Context::from_dwarf(dwarf).ok()?, split })
     }
 
     fn finish<L: LookupContinuation<Buf = Bytes>>(&self, mut lookup: LookupResult<L>) -> L::Output {
@@ -85,33 +34,11 @@ impl Sources {
             match lookup {
                 LookupResult::Output(output) => return output,
                 LookupResult::Load { load, continuation } => {
-                    lookup = continuation.resume(self.split_unit(&load).map(Arc::new));
+                    let unit = self.split.find(load.dwo_id, &load.parent, load.path, load.comp_dir);
+                    lookup = continuation.resume(unit.map(Arc::new));
                 }
             }
         }
-    }
-
-    fn split_unit(&self, wanted: &SplitDwarfLoad<Bytes>) -> Option<Dwarf<Bytes>> {
-        if let Some(unit) = self
-            .package
-            .as_ref()
-            .and_then(|package| package.find_cu(wanted.dwo_id, &wanted.parent).ok()?)
-        {
-            return Some(unit);
-        }
-        let name = PathBuf::from(&*wanted.path?.to_string_lossy());
-        let built =
-            Path::new(&*wanted.comp_dir.map(|path| path.to_string_lossy()).unwrap_or_default())
-                .join(&name);
-        let moved =
-            self.directories.iter().filter_map(|directory| Some(directory.join(name.file_name()?)));
-        [built].into_iter().chain(moved).find_map(|path| {
-            let elf = keep(DebugFile::first_of(vec![path], |_, _| true)?.data)?;
-            let mut dwarf = load(&elf, |id| id.dwo_name())?;
-            let unit = dwarf.unit(dwarf.units().next().ok()??).ok()?;
-            dwarf.make_dwo(&wanted.parent);
-            (unit.dwo_id == Some(wanted.dwo_id)).then_some(dwarf)
-        })
     }
 
     /// The definition of the function that starts at `address`.

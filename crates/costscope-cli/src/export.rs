@@ -1,9 +1,9 @@
 //! `costscope export`
 
-use crate::reading;
+use crate::{heap, reading, usage_error};
 use anyhow::{anyhow, ensure};
 use costscope_formats::{folded, ghc};
-use costscope_model::{Node, Profile, Tree};
+use costscope_model::{Bands, Breakdown, Node, Profile};
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -16,16 +16,43 @@ enum Format {
     GhcJson,
     /// One line for each stack, for flame graph tools
     Folded,
+    /// GHC's heap profile, for hp2ps
+    Hp,
+    /// The heap as a stacked chart
+    Svg,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Weight {
-    /// Ticks
+enum By {
+    /// Folded stacks by ticks
     Time,
-    /// Bytes
+    /// Folded stacks by bytes allocated
     Alloc,
+    /// Folded stacks by blocks allocated
     Blocks,
+    /// Folded stacks by entries
     Entries,
+    /// The heap by allocating stack
+    #[value(alias = "cost-center", alias = "stack")]
+    CostCentre,
+    /// The heap by allocating module
+    Module,
+    /// The heap by type
+    Type,
+    /// The heap by retainer set
+    Retainer,
+}
+
+impl By {
+    fn breakdown(self) -> Option<Breakdown> {
+        match self {
+            Self::CostCentre => Some(Breakdown::CostCentre),
+            Self::Module => Some(Breakdown::Module),
+            Self::Type => Some(Breakdown::Type),
+            Self::Retainer => Some(Breakdown::Retainer),
+            Self::Time | Self::Alloc | Self::Blocks | Self::Entries => None,
+        }
+    }
 }
 
 #[derive(clap::Args)]
@@ -36,53 +63,104 @@ pub struct Arguments {
     /// Where to write it [default: standard output]
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
-    /// What the numbers in folded stacks are
-    #[arg(long, value_name = "WHAT", default_value = "time")]
-    by: Weight,
+    /// What folded stacks count [default: time], or what the heap's bands are [default: retainer if the recording has that, else cost-centre]
+    #[arg(long, value_name = "WHAT")]
+    by: Option<By>,
+    /// Cut the labels of a .hp file to this many bytes, as GHC's -L does [default: no limit]
+    #[arg(short = 'L', long = "label-length", value_name = "N", value_parser = clap::value_parser!(u32).range(5..))]
+    label_length: Option<u32>,
+    /// Draw this many bands, the last of which sums the rest
+    #[arg(long, value_name = "N", default_value = "16", value_parser = clap::value_parser!(u32).range(1..))]
+    bands: u32,
     #[command(flatten)]
     input: reading::Arguments,
+    #[command(flatten)]
+    filters: heap::Filters,
 }
 
 pub fn export(arguments: Arguments) -> anyhow::Result<()> {
-    let profile = arguments.input.profile()?;
-    let tree = arguments.input.tree(&profile, arguments.to == Format::GhcJson)?;
-    match arguments.output.as_deref().filter(|&path| path != Path::new("-")) {
-        None => write(&arguments, &profile, &tree, io::stdout().lock())?,
-        Some(path) => {
-            let is_input = path.canonicalize().is_ok_and(|path| {
-                arguments.input.file.canonicalize().is_ok_and(|input| input == path)
-            });
-            ensure!(
-                !is_input,
-                "{} is the recording itself; choose another name with -o",
-                path.display()
-            );
-            File::create(path).and_then(|file| write(&arguments, &profile, &tree, file)).map_err(
-                |error| {
-                    anyhow!(
-                        "cannot write {}: {error}; choose another place with -o",
-                        path.display()
-                    )
-                },
-            )?;
-        }
+    let is_heap = matches!(arguments.to, Format::Hp | Format::Svg);
+    let breakdown = arguments.by.and_then(By::breakdown);
+    if is_heap && arguments.by.is_some() && breakdown.is_none() {
+        return Err(usage_error(
+            "the heap can be broken down --by cost-centre, module, type or retainer",
+        ));
+    } else if is_heap && !arguments.input.thread.is_empty() {
+        return Err(usage_error(
+            "the heap belongs to a process, not a thread; choose with --process or --focus",
+        ));
+    } else if !is_heap && (breakdown.is_some() || arguments.filters.are_given()) {
+        return Err(usage_error("breakdowns and filters of the heap go with --to hp or --to svg"));
     }
-    reading::tell_notes(&profile, &tree);
+    let profile = reading::read(&arguments.input.file)?;
+    if is_heap {
+        export_heap(&arguments, &profile, breakdown)
+    } else {
+        export_stacks(&arguments, &profile)
+    }
+}
+
+fn export_heap(
+    arguments: &Arguments,
+    profile: &Profile,
+    by: Option<Breakdown>,
+) -> anyhow::Result<()> {
+    let filter =
+        arguments.filters.for_profile(profile, &arguments.input.focus, &arguments.input.process)?;
+    let by = by.unwrap_or_else(|| heap::usual_breakdown(profile));
+    heap::check(profile, &filter, by.needs_walk())?;
+    let bands = Bands::new(profile, by, &filter);
+    write_output(arguments, |out| match arguments.to {
+        Format::Hp => {
+            ghc::hp::write(profile, &bands, arguments.label_length.map(|it| it as usize), out)
+        }
+        _ => costscope_report::write_svg(
+            profile,
+            &bands,
+            arguments.bands as usize,
+            !filter.picks_rows(),
+            out,
+        ),
+    })?;
+    heap::tell_notes(profile, &filter);
     Ok(())
 }
 
-fn write(arguments: &Arguments, profile: &Profile, tree: &Tree, out: impl Write) -> io::Result<()> {
-    let out = &mut BufWriter::new(out);
+fn export_stacks(arguments: &Arguments, profile: &Profile) -> anyhow::Result<()> {
+    let tree = arguments.input.tree(profile, arguments.to == Format::GhcJson)?;
     let weight = |node: &Node| match arguments.by {
-        Weight::Time => node.individual.ticks,
-        Weight::Alloc => node.individual.bytes,
-        Weight::Blocks => node.individual.blocks,
-        Weight::Entries => node.entries,
+        Some(By::Alloc) => node.individual.bytes,
+        Some(By::Blocks) => node.individual.blocks,
+        Some(By::Entries) => node.entries,
+        _ => node.individual.ticks,
     };
-    match arguments.to {
-        Format::GhcProf => ghc::prof::write(profile, tree, arguments.input.detail(), out),
-        Format::GhcJson => ghc::json::write(profile, tree, out),
-        Format::Folded => folded::write(tree, weight, out),
-    }?;
-    out.flush()
+    write_output(arguments, |out| match arguments.to {
+        Format::GhcProf => ghc::prof::write(profile, &tree, arguments.input.detail(), out),
+        Format::GhcJson => ghc::json::write(profile, &tree, out),
+        _ => folded::write(&tree, weight, out),
+    })?;
+    reading::tell_notes(profile, &tree);
+    Ok(())
+}
+
+type Output = BufWriter<Box<dyn Write>>;
+
+fn write_output(
+    arguments: &Arguments,
+    write: impl FnOnce(&mut Output) -> io::Result<()>,
+) -> anyhow::Result<()> {
+    let write_to = |target: Box<dyn Write>| {
+        let out = &mut BufWriter::new(target);
+        write(out).and_then(|()| out.flush())
+    };
+    let Some(path) = arguments.output.as_deref().filter(|&path| path != Path::new("-")) else {
+        return Ok(write_to(Box::new(io::stdout().lock()))?);
+    };
+    let is_input = path
+        .canonicalize()
+        .is_ok_and(|path| arguments.input.file.canonicalize().is_ok_and(|input| input == path));
+    ensure!(!is_input, "{} is the recording itself; choose another name with -o", path.display());
+    File::create(path).and_then(|file| write_to(Box::new(file))).map_err(|error| {
+        anyhow!("cannot write {}: {error}; choose another place with -o", path.display())
+    })
 }

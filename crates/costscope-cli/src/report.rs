@@ -1,9 +1,9 @@
 //! `costscope report`
 
 use crate::reading;
-use costscope_model::Pattern;
+use costscope_model::{HeapFilter, Pattern};
 use costscope_report::{self as report, Direction, Layout};
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, BufWriter, Write};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Sort {
@@ -64,11 +64,6 @@ fn percent(text: &str) -> Result<f64, &'static str> {
 
 impl Arguments {
     fn layout(&self) -> Layout {
-        const USUAL_WIDTH: u16 = 80;
-        let terminal = || {
-            let size = terminal_size::terminal_size_of(io::stdout());
-            io::stdout().is_terminal().then(|| size.map_or(USUAL_WIDTH, |(width, _)| width.0))
-        };
         Layout {
             detail: self.input.detail(),
             blocks: self.blocks,
@@ -80,13 +75,13 @@ impl Arguments {
             }),
             depth: self.depth,
             min_percent: self.min_percent,
-            width: self.width.or_else(terminal).filter(|&width| width > 0).map(usize::from),
+            width: reading::width(self.width),
         }
     }
 }
 
 pub fn report(arguments: Arguments) -> anyhow::Result<()> {
-    let profile = arguments.input.profile()?;
+    let profile = reading::read(&arguments.input.file)?;
     let (tree, layout) = (arguments.input.tree(&profile, false)?, arguments.layout());
     let out = &mut BufWriter::new(io::stdout().lock());
     let neighbours =
@@ -103,6 +98,13 @@ pub fn report(arguments: Arguments) -> anyhow::Result<()> {
         report::write_functions(&tree, &layout, out)?;
     } else if neighbours.is_empty() {
         report::write_cost_centres(&profile, &tree, &layout, out)?;
+        let processes = report::matching_processes(&profile, &arguments.input.process)?;
+        report::write_heap_appendix(
+            &profile,
+            &HeapFilter { processes, ..HeapFilter::default() },
+            layout.width,
+            out,
+        )?;
     }
     for (pattern, direction) in neighbours {
         let centres = report::matching_centres(&tree, pattern)?;

@@ -1,9 +1,9 @@
 //! `costscope run`
 
-use crate::{reading, tell};
-use costscope_model::{Pattern, Tree};
-use costscope_record::{self as record, Options, Recorded, Selection};
-use costscope_report::{quoted, write_summary};
+use crate::{reading, tell, usage_error};
+use costscope_model::{HeapFilter, Pattern, Tree};
+use costscope_record::{self as record, Heap, Options, Recorded, Retainers, Selection};
+use costscope_report::{Sizes, quoted, write_heap_overview, write_summary};
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -27,6 +27,7 @@ A pattern (PAT) matches a whole function, module, source file or library name, o
 
 Examples:
   costscope run -- ./app input.txt
+  costscope run --retainers -i 1 -- ./app
   costscope run --light -o server.costscope -- ./server
   costscope run --include 'myapp::*' --exclude '*::fmt' -- target/release/myapp")]
 pub struct Arguments {
@@ -48,6 +49,21 @@ pub struct Arguments {
     /// CPU time between samples; 0 takes none
     #[arg(short = 'V', long, value_name = "SECS", default_value = "0.001", value_parser = tick)]
     tick: Duration,
+    /// Take censuses of the live heap, by stack and module
+    #[arg(long, help_heading = "Heap")]
+    heap: bool,
+    /// As --heap, and find each block's type and who holds it
+    #[arg(long, help_heading = "Heap")]
+    retainers: bool,
+    /// Wall time between censuses; `off` keeps only the one at exit [default: 0.1]
+    #[arg(short, long, value_name = "SECS|off", value_parser = interval, help_heading = "Heap")]
+    interval: Option<Duration>,
+    /// A retainer set with more members than this is MANY [default: 8]
+    #[arg(short = 'R', long = "max-set", value_name = "N", value_parser = clap::value_parser!(u8).range(1..), help_heading = "Heap")]
+    most_members: Option<u8>,
+    /// Make matching types retainers too, to look inside one big band; implies --retainers
+    #[arg(long, value_name = "PAT", help_heading = "Heap")]
+    retainer: Vec<Pattern>,
     /// How long to wait for processes that outlive the program; `inf` waits for a daemon to end
     #[arg(long, value_name = "SECS", default_value = "3", value_parser = seconds)]
     linger: Duration,
@@ -78,7 +94,40 @@ fn tick(text: &str) -> Result<Duration, String> {
     }
 }
 
+fn interval(text: &str) -> Result<Duration, String> {
+    let interval = if text == "off" {
+        Duration::MAX
+    } else {
+        seconds(text).map_err(|error| error + ", or `off`")?
+    };
+    let is_sane = interval >= Duration::from_millis(1);
+    is_sane
+        .then_some(interval)
+        .ok_or("give at least 0.001 seconds, or `off` for a census only at exit".into())
+}
+
+impl Arguments {
+    fn heap(&self) -> anyhow::Result<Option<Heap>> {
+        const USUAL_INTERVAL: Duration = Duration::from_millis(100);
+        const USUAL_MEMBERS: u8 = 8;
+        let retainers = (self.retainers || !self.retainer.is_empty()).then(|| Retainers {
+            most_members: self.most_members.unwrap_or(USUAL_MEMBERS).into(),
+            chosen: self.retainer.clone(),
+        });
+        let is_wanted = self.heap || retainers.is_some();
+        if self.most_members.is_some() && retainers.is_none() {
+            return Err(usage_error("-R limits retainer sets; add --retainers"));
+        } else if self.interval.is_some() && !is_wanted {
+            return Err(usage_error("-i is the time between censuses; add --heap or --retainers"));
+        }
+        let interval =
+            Some(self.interval.unwrap_or(USUAL_INTERVAL)).filter(|&it| it != Duration::MAX);
+        Ok(is_wanted.then_some(Heap { interval, retainers }))
+    }
+}
+
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    let heap = arguments.heap()?;
     let Arguments {
         output,
         auto,
@@ -90,10 +139,12 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         debug_directories,
         quiet,
         command,
+        ..
     } = arguments;
     if light && tick.is_zero() {
-        let message = "--light does its throttling on ticks, so it cannot go with -V 0; leave out one of them\n";
-        return Err(clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, message).into());
+        return Err(usage_error(
+            "--light does its throttling on ticks, so it cannot go with -V 0; leave out one of them",
+        ));
     }
     let auto = match auto.unwrap_or(if include.is_empty() { Auto::All } else { Auto::None }) {
         Auto::All => record::Auto::All,
@@ -108,6 +159,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         tick,
         linger,
         debug_directories,
+        heap,
     };
     let recorded = record::record(&options, &tell)?;
     if quiet {
@@ -133,6 +185,11 @@ fn summarise(Recorded { profile, path, .. }: &Recorded) -> io::Result<()> {
     let mut out = io::BufWriter::new(io::stderr());
     writeln!(out)?;
     write_summary(profile, &tree, width, &mut out)?;
+    let censuses = &profile.heap.censuses;
+    if !censuses.is_empty() {
+        writeln!(out, "\nLive heap:")?;
+        write_heap_overview(profile, &HeapFilter::default(), Sizes::Rounded, &mut out)?;
+    }
     writeln!(out)?;
     out.flush()?;
     reading::tell_notes(profile, &tree);
@@ -140,7 +197,12 @@ fn summarise(Recorded { profile, path, .. }: &Recorded) -> io::Result<()> {
         let path = path.to_string_lossy();
         let file =
             quoted(&if path.starts_with('-') { format!("./{path}") } else { path.into_owned() });
-        writeln!(out, "Recorded in {file}. For the whole tree:\n  costscope report {file}")?;
+        let (purpose, command) = match censuses.iter().any(|census| census.walk.is_some()) {
+            true => ("To see who holds the memory", "why"),
+            false if !censuses.is_empty() => ("For the heap over time", "heap"),
+            false => ("For the whole tree", "report"),
+        };
+        writeln!(out, "Recorded in {file}. {purpose}:\n  costscope {command} {file}")?;
     }
     out.flush()
 }

@@ -46,6 +46,25 @@ pub fn label(symbol: &str) -> String {
     if pieces.all(|piece| CLONES.contains(&piece)) { name } else { format!("{name}.{suffix}") }
 }
 
+/// Splits at each `separator` that lies outside all brackets.
+pub fn split_outside<'a>(text: &'a str, separator: &str) -> Vec<&'a str> {
+    let (mut parts, mut start, mut depth) = (Vec::new(), 0, 0usize);
+    for (at, letter) in text.char_indices() {
+        match letter {
+            '<' | '(' | '[' | '{' => depth += 1,
+            '>' if text[..at].ends_with('-') => {}
+            '>' | ')' | ']' | '}' => depth = depth.saturating_sub(1),
+            _ if depth == 0 && at >= start && text[at..].starts_with(separator) => {
+                parts.push(&text[start..at]);
+                start = at + separator.len();
+            }
+            _ => {}
+        }
+    }
+    parts.push(&text[start..]);
+    parts
+}
+
 /// Whether this function is part of a standard container, which allocates on behalf of its caller.
 pub fn is_container_code(label: &str) -> bool {
     const LIBRARIES: [&str; 6] =

@@ -4,7 +4,7 @@
 mod linux;
 mod options;
 
-pub use options::{Auto, Options, Selection};
+pub use options::{Auto, Heap, Options, Retainers, Selection};
 
 use costscope_model::{Exit, Profile};
 use std::io;
@@ -42,5 +42,41 @@ pub fn record(options: &Options, tell: &(dyn Fn(&str) + Sync)) -> Result<Recorde
     {
         let _ = (options, tell);
         Err(Error::Unsupported)
+    }
+}
+
+/// A recording that is being made.
+pub enum Recording {
+    File(PathBuf),
+    /// The recorder, or any process under it.
+    Process(u32),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RequestError {
+    #[error(
+        "it is not being recorded; give the file or a process id of a running `costscope run --heap`, as the same user"
+    )]
+    NotRecording,
+    #[error(
+        "the recording was started without --heap or --retainers; start it again with one of them"
+    )]
+    NoHeap,
+    #[error("another version of costscope is recording it; ask with that one")]
+    OtherVersion,
+    #[error("the recording ended first; it has the census at exit")]
+    Ended,
+    #[error("the recorder cannot be reached: {0}; ask as the user who started it")]
+    Unreachable(#[from] io::Error),
+}
+
+/// Asks a running recording for a census of each of its processes, and waits until that is in the file.
+pub fn request_census(recording: &Recording) -> Result<(), RequestError> {
+    #[cfg(can_record)]
+    return linux::request::census(recording);
+    #[cfg(not(can_record))]
+    {
+        let _ = recording;
+        Err(RequestError::NotRecording)
     }
 }

@@ -17,6 +17,20 @@ pub struct Options {
     pub linger: Duration,
     /// More places to look for separate debug files.
     pub debug_directories: Vec<PathBuf>,
+    pub heap: Option<Heap>,
+}
+
+pub struct Heap {
+    /// The wall time between censuses. Without it there are only those at exit and on request.
+    pub interval: Option<Duration>,
+    pub retainers: Option<Retainers>,
+}
+
+pub struct Retainers {
+    /// A larger set is `MANY`.
+    pub most_members: usize,
+    /// Further types that are to be retainers.
+    pub chosen: Vec<Pattern>,
 }
 
 /// Which functions become cost centres: those that `auto` or `include` picks, less those of `exclude`.
@@ -41,6 +55,24 @@ impl Options {
         words.extend(include.iter().map(|pattern| format!("--include={pattern}")));
         words.extend(exclude.iter().map(|pattern| format!("--exclude={pattern}")));
         words.extend(self.light.then(|| "--light".into()));
+        if let Some(Heap { interval, retainers }) = &self.heap {
+            words.push(if retainers.is_some() { "--retainers" } else { "--heap" }.into());
+            words.push(interval.map_or("-ioff".into(), |it| format!("-i{}", it.as_secs_f64())));
+            for Retainers { most_members, chosen } in retainers.iter() {
+                words.push(format!("-R{most_members}"));
+                words.extend(chosen.iter().map(|pattern| format!("--retainer={pattern}")));
+            }
+        }
         words
+    }
+
+    #[cfg(can_record)]
+    pub(crate) fn heap_mode(&self) -> costscope_wire::HeapMode {
+        use costscope_wire::HeapMode;
+        match &self.heap {
+            None => HeapMode::Off,
+            Some(Heap { retainers: None, .. }) => HeapMode::Census,
+            Some(_) => HeapMode::Retainers,
+        }
     }
 }

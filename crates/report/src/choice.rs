@@ -1,11 +1,13 @@
 //! Which part of a profile to show.
 
-use costscope_model::{Pattern, Profile, ThreadId, Tree, TreeOptions};
+use costscope_model::{Pattern, ProcessId, Profile, ThreadId, Tree, TreeOptions};
 
 #[derive(Debug, thiserror::Error)]
 pub enum NoMatch {
     #[error("no thread matches that choice of thread and process; `report --threads` lists them")]
     Thread,
+    #[error("no process matches that choice; `report --threads` lists them")]
+    Process,
     #[error(
         "no cost centre that ran matches `{0}`; a pattern matches whole names, so try `*{0}*`, or see `report --functions`"
     )]
@@ -46,12 +48,6 @@ impl Choice {
         if self.threads.is_empty() && self.processes.is_empty() {
             return Ok(None);
         }
-        let picks = |patterns: &[Pattern], id: u32, name: &str| {
-            patterns.is_empty()
-                || patterns.iter().any(|pattern| {
-                    pattern.matches_whole(name) || pattern.matches_whole(&id.to_string())
-                })
-        };
         let chosen = (0..).map(ThreadId).zip(&profile.threads).filter(|(_, thread)| {
             let process = &profile.processes[thread.process.index()];
             picks(&self.threads, thread.tid, &thread.name)
@@ -59,6 +55,27 @@ impl Choice {
         });
         let chosen: Vec<_> = chosen.map(|(id, _)| id).collect();
         if chosen.is_empty() { Err(NoMatch::Thread) } else { Ok(Some(chosen)) }
+    }
+}
+
+fn picks(patterns: &[Pattern], id: u32, name: &str) -> bool {
+    patterns.is_empty()
+        || patterns.iter().any(|it| it.matches_whole(name) || it.matches_whole(&id.to_string()))
+}
+
+/// By id or name. No patterns mean no choice.
+pub fn matching_processes(
+    profile: &Profile,
+    patterns: &[Pattern],
+) -> Result<Option<Vec<ProcessId>>, NoMatch> {
+    let chosen = (0..)
+        .map(ProcessId)
+        .zip(&profile.processes)
+        .filter(|(_, it)| picks(patterns, it.pid, it.name()));
+    match chosen.map(|(id, _)| id).collect::<Vec<_>>() {
+        _ if patterns.is_empty() => Ok(None),
+        chosen if chosen.is_empty() => Err(NoMatch::Process),
+        chosen => Ok(Some(chosen)),
     }
 }
 

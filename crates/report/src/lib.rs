@@ -1,17 +1,19 @@
-//! Profiles as text, for people to read.
+//! Profiles as text and charts, for people to read.
 
 mod choice;
 mod cost_centres;
 mod fit;
 mod functions;
+mod heap;
 mod inventory;
 mod neighbours;
 mod summary;
 mod table;
 
-pub use choice::{Choice, NoMatch, matching_centres};
+pub use choice::{Choice, NoMatch, matching_centres, matching_processes};
 pub use cost_centres::{Layout, Sort, write_cost_centres};
 pub use functions::write_functions;
+pub use heap::*;
 pub use inventory::{write_threads, write_unpatched};
 pub use neighbours::{Direction, write_neighbours};
 pub use summary::{notes, quoted, write_summary};

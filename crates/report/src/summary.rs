@@ -12,7 +12,7 @@ pub fn quoted(word: &str) -> String {
     printable(&shlex::try_quote(word).unwrap_or(word.into())).into_owned()
 }
 
-fn counted(count: usize, noun: &str) -> String {
+pub(crate) fn counted(count: usize, noun: &str) -> String {
     let plural = if count == 1 {
         ""
     } else if noun.ends_with('s') {

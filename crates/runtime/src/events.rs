@@ -1,10 +1,10 @@
 //! What happens when patched code calls in.
 
-use crate::arch::{self, Entry, local};
+use crate::arch::{self, Entry};
 use crate::thread::{self, Counting, Routine};
-use crate::{environment, glibc, modules, process, sys, tree};
+use crate::{environment, glibc, heap, modules, process, sys, tree};
+use costscope_wire::Trouble;
 use costscope_wire::plan::Hook;
-use costscope_wire::{Node, Trouble};
 
 /// Counts an entry that the entry routine could not: its stack is new, or its caller is in doubt.
 pub fn entered(function: u32, entry: Entry, by_tail_call: bool) {
@@ -38,29 +38,6 @@ fn push(counting: Counting, function: u32, entry: Entry, by_tail_call: bool) -> 
     Some(())
 }
 
-#[inline]
-pub fn allocated(bytes: u64, entry: Entry) {
-    let is_settled = process::get().is_some_and(|process| !process.has_forked());
-    match local().top.get().filter(|_| is_settled).and_then(|top| top.surely_calling(entry)?.node())
-    {
-        Some(node) => charge(node, bytes),
-        None => allocated_in_doubt(bytes, entry),
-    }
-}
-
-#[inline(never)]
-fn allocated_in_doubt(bytes: u64, entry: Entry) {
-    let counting = thread::current().and_then(thread::Thread::counting);
-    if let Some(node) = counting.and_then(|counting| counting.node_calling(entry)) {
-        charge(node, bytes);
-    }
-}
-
-fn charge(node: &Node, bytes: u64) {
-    arch::add_on_this_thread(&node.bytes, bytes);
-    arch::add_on_this_thread(&node.blocks, 1);
-}
-
 pub fn hooked(hook: Hook, entry: Entry, arguments: &mut [usize; 6]) {
     let Some(thread) = thread::current() else { return };
     match hook {
@@ -82,7 +59,17 @@ pub fn hooked(hook: Hook, entry: Entry, arguments: &mut [usize; 6]) {
                 process::report(Trouble::SharedThreadStorage);
             }
         }
-        Hook::ThreadEnd | Hook::ProcessEnd => thread.sign_off(),
+        Hook::ThreadEnd => thread.sign_off(),
+        Hook::Exit => heap::ending(thread),
+        Hook::ProcessEnd => {
+            heap::ending(thread);
+            thread.sign_off();
+        }
+        Hook::Free => drop(heap::retire(arguments[0] as u64)),
+        Hook::Unmap => {
+            heap::mappings::remove(heap::mappings::pages(arguments[0] as u64, arguments[1] as u64));
+        }
+        Hook::EpollWait => heap::note_wait(arguments[3] as i32, entry),
         Hook::Execve => environment::before_exec(thread, None, arguments[0], &mut arguments[2]),
         Hook::Execveat => {
             environment::before_exec(

@@ -106,6 +106,7 @@ pub fn stack_len(attributes: usize) -> usize {
 
 /// A module that the loader has mapped.
 pub struct Loaded {
+    pub link_map: usize,
     pub bias: usize,
     pub dynamic: usize,
     pub path: &'static [u8],
@@ -130,6 +131,7 @@ pub fn loaded_modules() -> Option<impl Iterator<Item = Loaded>> {
             let maps = namespaces
                 .flat_map(|namespace| core::iter::successors((*namespace).first, |map| map.next));
             maps.map(|map| Loaded {
+                link_map: core::ptr::from_ref(map) as usize,
                 bias: map.bias,
                 dynamic: map.dynamic as usize,
                 path: CStr::from_ptr(map.name).to_bytes(),

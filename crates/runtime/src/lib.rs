@@ -7,12 +7,15 @@
 #![no_std]
 #![cfg(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu"))]
 
+mod allocation;
 mod arch;
 mod arena;
 mod environment;
 mod events;
 mod frames;
 mod glibc;
+mod heap;
+mod keeper;
 mod memory;
 mod modules;
 mod patch;

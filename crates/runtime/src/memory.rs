@@ -6,7 +6,7 @@ use crate::sys;
 use core::cell::Cell;
 use core::marker::PhantomData;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
+use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
 use costscope_wire::PAGE;
 
 /// A type for which all zeros is a valid value.
@@ -18,6 +18,14 @@ pub unsafe trait Zeroed {}
 unsafe impl Zeroed for AtomicU32 {}
 // SAFETY: an integer.
 unsafe impl Zeroed for AtomicUsize {}
+// SAFETY: an integer.
+unsafe impl Zeroed for AtomicU64 {}
+// SAFETY: integers.
+unsafe impl Zeroed for costscope_wire::table::LeafRef {}
+// SAFETY: integers.
+unsafe impl Zeroed for costscope_wire::Mapping {}
+// SAFETY: each item is.
+unsafe impl<T: Zeroed, const N: usize> Zeroed for [T; N] {}
 // SAFETY: zero is `None`.
 unsafe impl<T> Zeroed for Cell<Option<&T>> {}
 
@@ -54,6 +62,29 @@ impl<T> AtomicRef<T> {
             next.0.store(head, Release);
             Some(Self::pointer(Some(item)))
         });
+    }
+}
+
+/// Tables that are mapped at their first use and kept for good. A word holds 0 or the address of
+/// one, is always used with the same type, and is written by nothing else.
+pub mod on_demand {
+    use super::{AcqRel, Acquire, AtomicU64, Zeroed, sys};
+
+    #[inline]
+    pub fn get<T: Zeroed>(word: &AtomicU64) -> Option<&'static T> {
+        // SAFETY: only `get_or_map` writes the word, with the address of a `T`.
+        unsafe { (word.load(Acquire) as *const T).as_ref() }
+    }
+
+    pub fn get_or_map<T: Zeroed>(word: &AtomicU64) -> Option<&'static T> {
+        if word.load(Acquire) == 0 {
+            let address = sys::map_private(size_of::<T>())?;
+            if word.compare_exchange(0, address as u64, AcqRel, Acquire).is_err() {
+                // SAFETY: no one else has seen it.
+                unsafe { sys::unmap(address, size_of::<T>()) };
+            }
+        }
+        get(word)
     }
 }
 

@@ -4,11 +4,11 @@ use crate::glibc::{self, Loaded};
 use crate::memory::AtomicRef;
 use crate::patch::{Patched, Plan};
 use crate::process::{self, Process};
-use crate::{arch, sys};
+use crate::{arch, heap, sys};
 use core::cell::Cell;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicU32};
-use costscope_wire::{BlockKind, IN_NO_FILE, Node, Trouble};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use costscope_wire::{BlockKind, IN_NO_FILE, IN_RUNTIME, LoadedModule, Node, Trouble};
 
 /// Records are never unlinked, so readers need no lock. They change only under the code lock, and
 /// only while `loaded` is clear, when none of the module's code can be running.
@@ -24,6 +24,8 @@ struct Module {
     identity: Cell<usize>,
     seen: Cell<bool>,
     patched: Cell<Option<Patched>>,
+    /// What a snapshot shows of it.
+    shown: LoadedModule,
 }
 
 fn records() -> impl Iterator<Item = &'static Module> {
@@ -59,6 +61,7 @@ fn compare_with_loader(process: &Process) {
     }
     for gone in loaded().filter(|module| !module.seen.get()) {
         gone.loaded.store(false, Release);
+        gone.shown.link_map.store(0, Relaxed);
         ANY_UNLOADED.store(true, Relaxed);
         if let Some(patched) = gone.patched.take() {
             patched.release();
@@ -74,13 +77,24 @@ fn add(process: &Process, module: &Loaded) -> Option<()> {
             identity: Cell::new(0),
             seen: Cell::new(false),
             patched: Cell::new(None),
+            shown: LoadedModule {
+                next: AtomicU64::new(heap::PRIVATE.modules.load(Relaxed)),
+                link_map: AtomicU64::new(0),
+                bias: AtomicU64::new(0),
+                file: AtomicU64::new(0),
+            },
         })?;
+        heap::PRIVATE.modules.store(core::ptr::from_ref(&record.shown) as u64, Release);
         MODULES.push(record, &record.next);
         Some(record)
     })?;
     record.identity.set(module.dynamic);
     record.seen.set(true);
     record.patched.set(patch(process, module));
+    let unplanned = if arch::is_runtime_code(module.dynamic) { IN_RUNTIME } else { IN_NO_FILE };
+    record.shown.file.store(record.patched.get().map_or(unplanned, Patched::file).into(), Relaxed);
+    record.shown.bias.store(module.bias as u64, Relaxed);
+    record.shown.link_map.store(module.link_map as u64, Release);
     record.loaded.store(true, Release);
     THROTTLED.store(0, Relaxed);
     Some(())

@@ -191,6 +191,10 @@ impl Patched {
         }
     }
 
+    pub fn file(self) -> u32 {
+        self.plan.header.file
+    }
+
     fn function(&self, key: u32) -> Option<&'static Function> {
         let index = key.checked_sub(self.plan.header.first_key)? / KEY_STEP;
         (index < self.plan.header.functions.len)

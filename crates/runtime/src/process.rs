@@ -2,10 +2,10 @@
 
 use crate::arena::{Arena, Block};
 use crate::memory::{AtomicRef, Pool};
-use crate::{sys, thread};
+use crate::{heap, sys, thread};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
-use costscope_wire::{self as wire, BlockKind, Trouble};
+use costscope_wire::{self as wire, BlockKind, HeapMode, Trouble};
 
 static PROCESS: AtomicRef<Process> = AtomicRef::none();
 
@@ -44,8 +44,8 @@ pub fn start(arena: Arena, command: impl Iterator<Item = u8>) -> Option<&'static
     let [same_process, code_lock] = pool.wiped_on_fork(2)? else { return None };
     let (offset, pid) = (AtomicU64::new(0), AtomicU32::new(sys::pid_in_proc().unwrap_or(0)));
     let process = pool.place(Process { arena, pool, offset, pid, same_process, code_lock })?;
-    process.announce(command)?;
     PROCESS.set(Some(process));
+    process.announce(command)?;
     Some(process)
 }
 
@@ -66,6 +66,7 @@ pub extern "C" fn forked() {
             && sys::pid_in_proc().is_none_or(|pid| pid == sys::pid());
         process.pid.store(if known { sys::pid() } else { 0 }, Relaxed);
         process.code_lock.store(0, Relaxed);
+        heap::stop();
         or_out_of_memory(process.announce(core::iter::empty()));
         thread::forked(process);
     });
@@ -82,6 +83,9 @@ impl Process {
         shared.forked_from.store(self.offset.swap(block.offset, Relaxed), Relaxed);
         shared.command.set(command);
         self.arena.session.announced.push(block.offset, &shared.link);
+        if self.arena.session.wants(HeapMode::Census) {
+            shared.heap.store(or_out_of_memory(heap::begin(self)).unwrap_or(0), Release);
+        }
         Some(())
     }
 

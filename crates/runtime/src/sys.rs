@@ -124,11 +124,80 @@ pub fn thread_name() -> [u8; 16] {
     name
 }
 
+pub fn set_name(name: &CStr) {
+    const PR_SET_NAME: usize = 15;
+    call(number::PRCTL, [PR_SET_NAME, input(name)]);
+}
+
+/// Under Yama's usual policy, only ancestors may trace a process or read its memory.
+pub fn allow_tracer(pid: u32) {
+    const PR_SET_PTRACER: usize = 0x5961_6d61;
+    call(number::PRCTL, [PR_SET_PTRACER, pid as usize]);
+}
+
+/// Makes all other system calls of this task and its children fail, for good.
+pub fn allow_only<const N: usize>(allowed: &[usize; N]) {
+    const PR_SET_SECCOMP_FILTER: [usize; 2] = [22, 2];
+    const PR_SET_NO_NEW_PRIVS: usize = 38;
+    let load = |offset: u64| 0x20 | offset << 32;
+    let skip_if =
+        |value: u64, equal: u64, other: u64| 0x15 | equal << 16 | other << 24 | value << 32;
+    let (deny, allow) = (0x06 | 0x5_0001 << 32, 0x06 | 0x7fff_0000 << 32);
+    let mut filter = [deny; 16];
+    let count = N as u64;
+    filter[..3].copy_from_slice(&[
+        load(4),
+        skip_if(number::AUDIT_ARCH.into(), 0, count + 1),
+        load(0),
+    ]);
+    for (index, &number) in allowed.iter().enumerate() {
+        filter[3 + index] = skip_if(number as u64, count - index as u64, 0);
+    }
+    filter[N + 4] = allow;
+    call(number::PRCTL, [PR_SET_NO_NEW_PRIVS, 1]);
+    let [option, mode] = PR_SET_SECCOMP_FILTER;
+    call(number::PRCTL, [option, mode, input(&[N + 5, input(&filter)])]);
+}
+
+pub fn leave_descriptors_folder_and_session() {
+    const RLIMIT_NOFILE: usize = 7;
+    // Linux has had `close_range` since 5.9.
+    if call(number::CLOSE_RANGE, [0, u32::MAX as usize]) < 0 {
+        for fd in 0..limit(RLIMIT_NOFILE).min(1 << 20) {
+            call(number::CLOSE, [fd]);
+        }
+    }
+    call(number::CHDIR, [input(c"/")]);
+    call(number::SETSID, []);
+}
+
+/// Gives the child's id, 0 in the child, or a negated `errno`.
+pub fn fork() -> isize {
+    const SIGCHLD: usize = 17;
+    call(number::CLONE, [SIGCHLD])
+}
+
+/// Waits for a child that sends no signal when it ends.
+pub fn reap(pid: u32) {
+    const ALL_KINDS: usize = 0x4000_0000;
+    call(number::WAIT4, [pid as usize, 0, ALL_KINDS]);
+}
+
+pub fn exit() -> ! {
+    loop {
+        call(number::EXIT, [0]);
+    }
+}
+
+fn limit(resource: usize) -> usize {
+    let mut limits = [0usize; 2];
+    call(number::GETRLIMIT, [resource, output(&mut limits)]);
+    limits[0]
+}
+
 pub fn stack_limit() -> usize {
     const RLIMIT_STACK: usize = 3;
-    let mut limits = [0usize; 2];
-    call(number::GETRLIMIT, [RLIMIT_STACK, output(&mut limits)]);
-    limits[0]
+    limit(RLIMIT_STACK)
 }
 
 pub fn inode(path: &CStr) -> Option<u64> {

@@ -9,7 +9,7 @@ use crate::memory::{AtomicRef, Pool, Scratch};
 use crate::process::{self, Process};
 use crate::stacks::Stacks;
 use crate::tree::{self, Tree};
-use crate::{sys, ticks};
+use crate::{heap, sys, ticks};
 use core::cell::Cell;
 use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
@@ -175,6 +175,8 @@ impl Thread {
         shared.origin_thread.store(origin.thread, Relaxed);
         shared.origin_node.store(origin.node, Relaxed);
         shared.tid.store(sys::tid(), Relaxed);
+        shared.tally.thread_pointer.store(arch::thread_pointer() as u64, Relaxed);
+        local().tally.set(Some(&shared.tally));
         note_name(tree);
         session.announced.push(tree.offset, &shared.link);
         THREADS.push(self, &self.next);
@@ -186,12 +188,15 @@ impl Thread {
         }
     }
 
+    /// A child of `vfork` has its parent's state, but not its clock or its end.
+    pub fn is_the_caller(&self) -> bool {
+        self.counting().is_some_and(|counting| counting.tree.shared.tid.load(Relaxed) == sys::tid())
+    }
+
     /// Notes what ticks may have missed, as the thread or its process image is about to end.
     pub fn sign_off(&self) {
-        // A child of `vfork` has its parent's state, but not its clock.
-        if let Some(Counting { tree, .. }) = self.counting()
-            && tree.shared.tid.load(Relaxed) == sys::tid()
-        {
+        if let Some(Counting { tree, .. }) = self.counting().filter(|_| self.is_the_caller()) {
+            heap::pool(&tree.shared.tally);
             let used = sys::now_ns(sys::Clock::ThreadCpu).saturating_sub(self.timer_start_ns.get());
             tree.shared.cpu_ns.store(used, Relaxed);
             note_name(tree);
@@ -248,6 +253,7 @@ fn reap() {
                 if let Some(timer) = thread.timer.get() {
                     sys::delete_timer(timer);
                 }
+                heap::pool(&tree.shared.tally);
                 tree.shared.retired.store(1, Release);
                 thread.pool.release();
             }

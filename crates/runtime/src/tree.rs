@@ -7,7 +7,7 @@
 
 use crate::arena::{Arena, Block};
 use crate::memory::Pool;
-use crate::{modules, process, sys};
+use crate::{heap, modules, process, sys};
 use core::cell::Cell;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -25,6 +25,21 @@ const BUCKETS_PER_NODE: usize = 2;
 /// made together, and are used together, share cache lines and pages.
 pub const WINDOW: u32 = 0x3f8;
 const _: () = assert!((WINDOW as usize) < PAGE);
+
+/// While the heap is tracked, each window of buckets is followed by one with its nodes' sites.
+const WINDOW_BUCKETS: usize = WINDOW as usize / size_of::<usize>() + 1;
+
+fn windows_per_node() -> usize {
+    1 + usize::from(heap::is_tracked())
+}
+
+/// Where the number of a node's site is kept.
+#[inline]
+pub fn site_of(node: &Node) -> Option<&'static AtomicUsize> {
+    let buckets = node.buckets.load(Relaxed) as *const AtomicUsize;
+    // SAFETY: a tracked heap means that the second window is there.
+    (heap::is_tracked() && !buckets.is_null()).then(|| unsafe { &*buckets.add(WINDOW_BUCKETS) })
+}
 
 #[derive(Clone, Copy, Default)]
 struct Chunk {
@@ -78,7 +93,8 @@ impl Tree {
     }
 
     fn set_chunk(&self, chunk: usize, block: Block, at: usize, pool: &Pool) -> Option<()> {
-        let buckets = pool.wiped_on_fork(BUCKETS_PER_NODE * chunk_nodes(chunk))?;
+        let buckets =
+            pool.wiped_on_fork(windows_per_node() * BUCKETS_PER_NODE * chunk_nodes(chunk))?;
         self.chunks[chunk].set(Chunk { nodes: block.slice(at, chunk_nodes(chunk))?, buckets });
         self.shared.chunks[chunk].store(block.offset + at as u64, Release);
         Some(())
@@ -155,7 +171,10 @@ impl Tree {
         }
         let Chunk { nodes, buckets } = self.chunks.get(chunk)?.get();
         let node = nodes.get(place)?;
-        node.buckets.store(address(buckets.get(BUCKETS_PER_NODE * place)?) as u64, Relaxed);
+        let bucket = BUCKETS_PER_NODE * place;
+        let window = bucket / WINDOW_BUCKETS * windows_per_node();
+        let bucket = buckets.get(window * WINDOW_BUCKETS + bucket % WINDOW_BUCKETS)?;
+        node.buckets.store(address(bucket) as u64, Relaxed);
         Some(node)
     }
 }

@@ -1,6 +1,6 @@
 //! What the runtime counts, per process and thread.
 
-use crate::{Link, PAGE, Text};
+use crate::{Link, PAGE, Tally, Text};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
 /// One process image: made by each `fork` and each `exec`.
@@ -12,6 +12,8 @@ pub struct Process {
     pub parent_pid: AtomicU32,
     /// The offset of the process that this one is a fork of, or 0 after `exec`.
     pub forked_from: AtomicU64,
+    /// The offset of its [`Heap`](crate::Heap), once that is set up.
+    pub heap: AtomicU64,
     /// The arguments, each followed by a NUL.
     pub command: Text<4000>,
 }
@@ -37,6 +39,7 @@ pub struct Thread {
     pub ticks_written: AtomicU32,
     pub ticks_read: AtomicU32,
     pub ticks: [Tick; TICK_RING],
+    pub tally: Tally,
 }
 
 pub const THREAD_LEN: usize = 4 * PAGE;

@@ -7,11 +7,13 @@
 #![no_std]
 
 mod counts;
+mod heap;
 mod plain;
 pub mod plan;
 mod session;
 
 pub use counts::*;
+pub use heap::*;
 pub use plain::{Plain, Text};
 pub use session::*;
 

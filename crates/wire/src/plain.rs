@@ -27,6 +27,7 @@ plain!(
     crate::Process,
     crate::Thread
 );
+plain!(crate::Heap, crate::Site);
 plain!(crate::Node, crate::plan::Header, crate::plan::Function, crate::plan::Edit);
 
 /// Up to `N` bytes of text.

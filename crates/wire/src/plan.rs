@@ -76,6 +76,7 @@ pub enum Call {
     EnterByTailCall,
     Hook,
     Allocated,
+    Resizing,
 }
 
 /// The offsets of the runtime's routines in the stubs' head.
@@ -84,7 +85,8 @@ pub const ENTER_LEAF: u32 = 192;
 pub const ENTER_BY_TAIL_CALL: u32 = 320;
 pub const CALL_RUNTIME: u32 = 480;
 pub const WRAP_ALLOCATOR: u32 = 488;
-pub const HEAD_LEN: u32 = 512;
+pub const BEFORE_FREE: u32 = 496;
+pub const HEAD_LEN: u32 = 576;
 
 /// The length of the instructions that count an entry by calling [`ENTER`].
 pub const COUNTER_LEN: u8 = 14;
@@ -95,7 +97,7 @@ pub const INLINE_COLD_LEN: u32 = 32;
 pub const INLINE_LEN: u32 = INLINE_COLD_LEN + 141;
 pub const INLINE_LEAF_LEN: u32 = INLINE_COLD_LEN + 101;
 
-/// A function of the C library or the loader that the runtime must hear of before it runs.
+/// A function of the C library, the loader or an allocator that the runtime must hear of before it runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hook {
     ModulesChanged,
@@ -107,10 +109,14 @@ pub enum Hook {
     Fexecve,
     MakeContext,
     Clone,
+    Free,
+    Exit,
+    Unmap,
+    EpollWait,
 }
 
 impl Hook {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 13] = [
         Self::ModulesChanged,
         Self::ThreadCreate,
         Self::ThreadEnd,
@@ -120,6 +126,10 @@ impl Hook {
         Self::Fexecve,
         Self::MakeContext,
         Self::Clone,
+        Self::Free,
+        Self::Exit,
+        Self::Unmap,
+        Self::EpollWait,
     ];
 }
 
@@ -128,41 +138,64 @@ impl Hook {
 pub enum Allocator {
     /// `f(size, ...)`, as `malloc`
     SizeFirst,
-    /// `f(_, size, ...)`, as `realloc` and `memalign`
+    /// `f(_, size, ...)`, as `memalign`
     SizeSecond,
-    /// `f(_, _, _, size)`, as `__rust_realloc`
-    SizeFourth,
     /// `calloc(count, size)`
     Calloc,
-    /// `reallocarray(_, count, size)`
-    Reallocarray,
-    /// `posix_memalign(_, _, size)`, which returns 0 on success
+    /// `f(_, count, size)`, as `mi_heap_calloc`
+    CallocOnHeap,
+    /// `posix_memalign(&block, _, size)`, which returns 0 on success
     PosixMemalign,
+    /// `realloc(block, size, ...)`
+    Realloc,
+    /// `reallocarray(block, count, size)`
+    Reallocarray,
+    /// `__rust_realloc(block, _, _, size)`
+    RustRealloc,
+    /// `mmap` and `mremap`, which give no block and are not counted
+    Map,
+    Remap,
 }
 
 impl Allocator {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 10] = [
         Self::SizeFirst,
         Self::SizeSecond,
-        Self::SizeFourth,
         Self::Calloc,
-        Self::Reallocarray,
+        Self::CallocOnHeap,
         Self::PosixMemalign,
+        Self::Realloc,
+        Self::Reallocarray,
+        Self::RustRealloc,
+        Self::Map,
+        Self::Remap,
     ];
 
     /// Added to an allocator's number if its callers may rely on registers that the ABI does not keep.
     pub const KEEP_REGISTERS: u32 = 0x100;
+    /// Added if its blocks go into the table of live ones.
+    pub const TRACKS: u32 = 0x200;
+    /// Added if, besides, its first argument is a block that it may free.
+    pub const RESIZES: u32 = 0x400;
 
-    /// The bytes that a call asked for, if it gave a block.
-    pub fn requested(self, &[first, second, third, fourth]: &[u64; 4], result: u64) -> Option<u64> {
+    pub fn resizes(self) -> bool {
+        matches!(self, Self::Realloc | Self::Reallocarray | Self::RustRealloc)
+    }
+
+    /// The bytes that a call asks for.
+    pub fn size(self, &[first, second, third, fourth]: &[u64; 4]) -> Option<u64> {
         match self {
-            Self::PosixMemalign => (result as u32 == 0).then_some(third),
-            _ if result == 0 => None,
             Self::SizeFirst => Some(first),
-            Self::SizeSecond => Some(second),
-            Self::SizeFourth => Some(fourth),
+            Self::SizeSecond | Self::Realloc => Some(second),
+            Self::PosixMemalign => Some(third),
+            Self::RustRealloc => Some(fourth),
             Self::Calloc => first.checked_mul(second),
-            Self::Reallocarray => second.checked_mul(third),
+            Self::Reallocarray | Self::CallocOnHeap => second.checked_mul(third),
+            Self::Map | Self::Remap => None,
         }
+    }
+
+    pub fn has_succeeded(self, result: u64) -> bool {
+        if self == Self::PosixMemalign { result as u32 == 0 } else { result != 0 }
     }
 }

@@ -1,6 +1,6 @@
 //! The head of the arena, and the questions that the runtime puts to the recorder.
 
-use crate::{PAGE, Text};
+use crate::{HeapMode, PAGE, Text};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -9,8 +9,9 @@ pub const SESSION_VARIABLE: &[u8] = b"COSTSCOPE_SESSION=";
 /// The start of the environment entry that loads the runtime.
 pub const PRELOAD_VARIABLE: &[u8] = b"LD_PRELOAD=";
 
-/// Tells an arena from any other file.
-pub const SESSION_MAGIC: u64 = u64::from_le_bytes(*b"cscope\0\x01");
+/// Tells an arena from any other file. Another build may come to ask for a census, so this changes
+/// whenever the fields up to [`Session::censuses_answered`] do.
+pub const SESSION_MAGIC: u64 = u64::from_le_bytes(*b"cscope\0\x02");
 
 /// The block at offset 0.
 #[repr(C)]
@@ -18,6 +19,12 @@ pub struct Session {
     pub magic: AtomicU64,
     /// A robust `pthread_mutex_t` that the recorder holds. The kernel marks it if the recorder dies.
     pub recorder_lock: [AtomicU32; 16],
+    pub recorder_pid: AtomicU32,
+    /// A [`HeapMode`].
+    pub heap_mode: AtomicU32,
+    /// Counts the requests for a census, and those whose census is in the file.
+    pub censuses_asked: AtomicU32,
+    pub censuses_answered: AtomicU32,
     pub arena_len: AtomicU64,
     pub next_free: AtomicU64,
     /// New [`Process`](crate::Process) and [`Thread`](crate::Thread) blocks.
@@ -54,6 +61,10 @@ impl Session {
         self.recorder_lock[0].load(Relaxed) & OWNER_ID != 0
     }
 
+    pub fn wants(&self, mode: HeapMode) -> bool {
+        self.heap_mode.load(Relaxed) >= mode as u32
+    }
+
     pub fn report(&self, trouble: Trouble) {
         self.troubles.fetch_or(trouble as u32, Relaxed);
     }
@@ -73,6 +84,8 @@ pub enum Trouble {
     TooManyStacks = 16,
     ChildOutOfReach = 32,
     SharedThreadStorage = 64,
+    TooManySites = 128,
+    TooManyMappings = 256,
 }
 
 /// A lock-free list of blocks, newest first. A process killed while pushing leaves it intact.
@@ -113,6 +126,8 @@ pub enum BlockKind {
     PlanRequest,
     /// Asks whether a program about to be executed can take the runtime. The answer is 1 or 0.
     ExecRequest,
+    /// Asks for the census at exit. The `address` is the offset of the [`Process`](crate::Process).
+    EndRequest,
 }
 
 #[repr(C)]

@@ -1,11 +1,13 @@
 //! All that depends on the processor: x86-64.
 
 mod donor;
+mod frames;
 mod prologue;
 mod scan;
 mod stubs;
 
 pub use donor::movable_runs;
+pub use frames::*;
 pub use prologue::{Prologue, Width};
 pub use scan::{Body, Branch, BranchKind, addresses_used, is_entry_state, is_padding, scan};
 pub use stubs::{Destination, JUMP_LEN, Stubs, edits};

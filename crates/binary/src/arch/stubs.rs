@@ -2,7 +2,7 @@
 
 use super::prologue::{Displaced, Prologue};
 use crate::hooks::Interest;
-use costscope_wire::plan::{self, Allocator, Call};
+use costscope_wire::plan::{self, Allocator, Call, Hook};
 use iced_x86::Code;
 
 pub const JUMP_LEN: u64 = 5;
@@ -150,12 +150,22 @@ impl Stubs {
     pub(crate) fn hook(&mut self, interest: Interest, prologue: &Prologue, abi_call: bool) {
         const LOAD_ADDRESS_IN_RAX: [u8; 3] = [0x48, 0x8d, 0x05];
         match interest {
+            Interest::Notify(Hook::Free) if abi_call => {
+                self.branch(&LOAD_ADDRESS_IN_RAX, Destination::Displaced(prologue.start));
+                self.branch_to_head(JUMP, plan::BEFORE_FREE);
+            }
             Interest::Notify(hook) => {
                 self.pass(hook as u32 * plan::KEY_STEP + Call::Hook as u32);
                 self.branch_to_head(CALL, plan::CALL_RUNTIME);
             }
-            Interest::Wrap(allocator) => {
-                self.pass(allocator as u32 | if abi_call { 0 } else { Allocator::KEEP_REGISTERS });
+            Interest::Wrap(allocator, tracks) => {
+                let flags = [
+                    (!abi_call, Allocator::KEEP_REGISTERS),
+                    (tracks, Allocator::TRACKS),
+                    (tracks && allocator.resizes(), Allocator::RESIZES),
+                ];
+                let flags: u32 = flags.iter().filter(|flag| flag.0).map(|flag| flag.1).sum();
+                self.pass(allocator as u32 | flags);
                 self.branch(&LOAD_ADDRESS_IN_RAX, Destination::Displaced(prologue.start));
                 self.branch_to_head(JUMP, plan::WRAP_ALLOCATOR);
             }

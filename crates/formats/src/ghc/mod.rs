@@ -1,13 +1,18 @@
-//! GHC's time and allocation reports.
+//! GHC's time and allocation reports, and its heap profile.
 
+pub mod hp;
 pub mod json;
 pub mod prof;
 
 use costscope_model::Profile;
 
-/// When the recording ended, as `Fri Dec  4 11:22 2026`.
 fn end_time(profile: &Profile) -> String {
-    let end = profile.run.start_unix_ms.saturating_add_unsigned(profile.elapsed_ms);
-    let end = jiff::Timestamp::from_millisecond(end).unwrap_or_default();
-    end.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%a %b %e %H:%M %Y").to_string()
+    time_after(profile, profile.elapsed_ms)
+}
+
+/// A time in the recording, as `Fri Dec  4 11:22 2026`.
+fn time_after(profile: &Profile, elapsed_ms: u64) -> String {
+    let time = profile.run.start_unix_ms.saturating_add_unsigned(elapsed_ms);
+    let time = jiff::Timestamp::from_millisecond(time).unwrap_or_default();
+    time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%a %b %e %H:%M %Y").to_string()
 }

@@ -1,7 +1,7 @@
 //! The report that `+RTS -p`, `-P` and `-pa` write.
 
 use crate::{marked_label, printable, with_commas};
-use costscope_model::{CostCentre, Costs, Profile, Tree};
+use costscope_model::{CostCentre, Costs, Profile, SetId, Tree};
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
@@ -256,6 +256,22 @@ pub fn write(
             index,
             [&(" ".repeat(depth) + label), module, source, &node.entries.to_string()],
         )?;
+    }
+    write_retainer_sets(profile, out)
+}
+
+/// The members of every set that has held bytes, as `+RTS -hr` ends its report.
+pub fn write_retainer_sets(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
+    let names = &profile.heap.names;
+    if !names.sets.is_empty() {
+        writeln!(out, "\nRetainer sets created during profiling:")?;
+    }
+    for (set, id) in names.sets.iter().zip((0..).map(SetId)) {
+        let members =
+            set.members().iter().map(|member| names.retainers[member.index()].to_string());
+        let members = members.chain(set.special_name().map(String::from));
+        let members: Vec<_> = members.map(|member| format!("<{}>", printable(&member))).collect();
+        writeln!(out, "SET {} = {{{}}}", id.number(), members.join(", "))?;
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Our own recording: a header, then frames that each hold one checkpoint. See docs/recording-format.md.
 
+mod heap_tables;
 mod tables;
 
 use costscope_model::{Inconsistent, Profile, Run, Update};

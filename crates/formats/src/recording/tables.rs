@@ -1,6 +1,6 @@
 //! The rows of version 1, spelled out apart from the model so that the model can change.
 
-use super::Damage;
+use super::{Damage, heap_tables};
 use costscope_model::{
     Binary, BinaryId, Call, CallId, CentreId, CentreKind, CodeAddress, CostCentre, Counts, Exit,
     LeftAlone, Process, ProcessId, Run, Source, Symbol, Thread, ThreadId, Tick, TickSite, Update,
@@ -35,10 +35,10 @@ const KINDS: [CentreKind; 4] =
 
 /// A frame's payload: tables, each under its number. A reader skips those that it does not know.
 #[derive(Default)]
-struct Tables(Vec<(u32, ByteBuf)>);
+pub(super) struct Tables(Vec<(u32, ByteBuf)>);
 
 impl Tables {
-    fn put<Row: Serialize>(
+    pub fn put<Row: Serialize>(
         &mut self,
         table: u32,
         rows: impl IntoIterator<Item = Row>,
@@ -58,7 +58,7 @@ impl Tables {
         postcard::from_bytes(payload).map(Self).or(Err(Damage::Undecodable))
     }
 
-    fn get<Row: DeserializeOwned, T>(
+    pub fn get<Row: DeserializeOwned, T>(
         &self,
         table: u32,
         convert: impl FnMut(Row) -> T,
@@ -152,6 +152,7 @@ pub fn encode_update(update: &Update) -> io::Result<Vec<u8>> {
         (site.thread.0, site.call.0, code_row(site.code), time_ms, count)
     });
     tables.put(TICKS, ticks)?;
+    heap_tables::encode(&mut tables, &update.heap)?;
     tables.encode()
 }
 
@@ -219,6 +220,6 @@ pub fn decode_update(payload: &[u8]) -> Result<Update, Damage> {
             time_ms,
             count,
         })?,
-        heap: Default::default(),
+        heap: heap_tables::decode(&tables)?,
     })
 }

@@ -1,6 +1,8 @@
 //! Who holds a block, and by which path.
 
-use crate::{PathId, RetainerId, TypeId};
+use super::HeapNames;
+use crate::{PathId, Pattern, RetainerId, SetId, TypeId};
+use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum RetainerKind {
@@ -30,6 +32,48 @@ impl Retainer {
     pub fn new(kind: RetainerKind, name: impl Into<String>) -> Self {
         Self { kind, name: name.into(), detail: String::new() }
     }
+
+    pub fn matches(&self, pattern: &Pattern) -> bool {
+        pattern.matches_type(&self.name)
+            || !self.detail.is_empty() && pattern.matches_path(&self.detail)
+            || pattern.matches_whole(&self.to_string())
+    }
+
+    /// For formats in which a label is one word.
+    pub fn compact(&self) -> String {
+        let Self { kind, name, detail } = self;
+        match kind {
+            RetainerKind::Static | RetainerKind::ThreadLocal | RetainerKind::Chosen => name.clone(),
+            RetainerKind::Mutable => format!("{name}@{detail}"),
+            _ if detail.is_empty() => format!("{kind}:{name}"),
+            _ => format!("{kind}:{name}.{detail}"),
+        }
+    }
+}
+
+impl fmt::Display for RetainerKind {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(match self {
+            Self::Stack => "stack",
+            Self::Static => "static",
+            Self::ThreadLocal => "thread-local",
+            Self::Thunk => "thunk",
+            Self::Mutable => "mutable",
+            Self::Chosen => "type",
+            Self::Mapping => "mapping",
+        })
+    }
+}
+
+impl fmt::Display for Retainer {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Self { kind, name, detail } = self;
+        match kind {
+            _ if detail.is_empty() => write!(out, "{kind} {name}"),
+            RetainerKind::Mutable => write!(out, "{kind} {name} from {detail}"),
+            _ => write!(out, "{kind} {name} ({detail})"),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -45,6 +89,15 @@ pub enum RetainerSet {
 }
 
 impl RetainerSet {
+    pub fn special_name(&self) -> Option<&'static str> {
+        match self {
+            Self::Members(_) => None,
+            Self::Many => Some("MANY"),
+            Self::Unreachable => Some("UNREACHABLE"),
+            Self::Unknown => Some("UNKNOWN"),
+        }
+    }
+
     pub fn members(&self) -> &[RetainerId] {
         match self {
             Self::Members(members) => members,
@@ -68,4 +121,54 @@ pub enum Path {
         /// Whether scanning found the pointer, which may then be a stale word or a number.
         guessed: bool,
     },
+}
+
+impl SetId {
+    /// As reports give it.
+    pub fn number(self) -> u32 {
+        self.0.saturating_add(1)
+    }
+}
+
+impl HeapNames {
+    fn joined(&self, set: SetId, separator: &str, label: impl Fn(&Retainer) -> String) -> String {
+        let set = &self.sets[set.index()];
+        let mut members: Vec<_> =
+            set.members().iter().map(|member| label(&self.retainers[member.index()])).collect();
+        members.sort();
+        set.special_name().map_or_else(|| members.join(separator), String::from)
+    }
+
+    pub fn set_label(&self, set: SetId) -> String {
+        self.joined(set, ", ", Retainer::to_string)
+    }
+
+    pub fn compact_set_label(&self, set: SetId) -> String {
+        self.joined(set, ",", Retainer::compact)
+    }
+
+    /// The path's own last step first, and its root last.
+    pub fn steps(&self, path: PathId) -> impl Iterator<Item = (PathId, &Path)> {
+        let with_step = |id: PathId| (id, &self.paths[id.index()]);
+        std::iter::successors(Some(with_step(path)), move |(_, step)| match step {
+            Path::Root(_) => None,
+            &&Path::Step { parent, .. } => Some(with_step(parent)),
+        })
+    }
+
+    /// As in `static CACHE .entries[*] .body`. A guess is a question mark.
+    pub fn path_label(&self, path: PathId) -> String {
+        let mut label = String::new();
+        for (_, step) in self.steps(path).collect::<Vec<_>>().into_iter().rev() {
+            match step {
+                Path::Root(retainer) => label = self.retainers[retainer.index()].to_string(),
+                Path::Step { field, guessed, .. } => {
+                    label += if field.starts_with(['.', '{']) { " " } else { "" };
+                    label += field;
+                    label += if *guessed { " ?" } else { "" };
+                }
+            }
+        }
+        label
+    }
 }

@@ -1,9 +1,15 @@
 //! Censuses of the live heap, and the names that they share.
 
+mod bands;
+mod filter;
 mod holders;
+mod stacks;
 mod thinning;
 
+pub use bands::{Band, Bands, Breakdown, Sample};
+pub use filter::{HeapFilter, Sieve};
 pub use holders::{Path, Retainer, RetainerKind, RetainerSet};
+pub use stacks::Stacks;
 
 use crate::{CallId, PathId, ProcessId, SetId, TypeId};
 use std::collections::BTreeMap;

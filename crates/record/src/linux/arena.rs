@@ -7,7 +7,7 @@
 #![allow(unsafe_code)]
 
 use costscope_wire::{
-    Link, List, PAGE, PRELOAD_VARIABLE, Plain, SESSION_MAGIC, SESSION_VARIABLE, Session,
+    HeapMode, Link, List, PAGE, PRELOAD_VARIABLE, Plain, SESSION_MAGIC, SESSION_VARIABLE, Session,
 };
 use memmap2::{MmapOptions, MmapRaw};
 use rustix::fs::{FallocateFlags, MemfdFlags, SealFlags};
@@ -21,7 +21,8 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-const RUNTIME: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libcostscope_runtime.so"));
+pub const ARENA_NAME: &str = "costscope-arena";
+pub const RUNTIME: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libcostscope_runtime.so"));
 
 /// Offsets are never reused, and only pages in use take memory.
 const LONGEST_ARENA: u64 = 1 << 43;
@@ -43,13 +44,13 @@ fn memory_file(name: &str) -> io::Result<(File, String)> {
     Ok((file, path))
 }
 
-fn monotonic_ns() -> u64 {
+pub fn monotonic_ns() -> u64 {
     Duration::try_from(clock_gettime(ClockId::Monotonic)).map_or(0, |now| now.as_nanos() as u64)
 }
 
 impl Arena {
     /// The calling thread must live for as long as the recording.
-    pub fn create(tick: Duration) -> io::Result<Self> {
+    pub fn create(tick: Duration, heap: HeapMode) -> io::Result<Self> {
         let (mut library, library_path) = memory_file("costscope-runtime")?;
         library.write_all(RUNTIME)?;
         rustix::fs::fcntl_add_seals(
@@ -64,7 +65,7 @@ impl Arena {
         if len < 2 * size_of::<Session>() as u64 {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
-        let (file, arena_path) = memory_file("costscope-arena")?;
+        let (file, arena_path) = memory_file(ARENA_NAME)?;
         file.set_len(len)?;
         rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW)?;
         let map = Box::leak(Box::new(MmapOptions::new().map_raw(&file)?));
@@ -74,6 +75,8 @@ impl Arena {
         let arena = Self { file, _library: library, map };
         let session = arena.session();
         session.magic.store(SESSION_MAGIC, Relaxed);
+        session.recorder_pid.store(std::process::id(), Relaxed);
+        session.heap_mode.store(heap as u32, Relaxed);
         session.arena_len.store(len, Relaxed);
         session.take(size_of::<Session>());
         session.tick_ns.store(tick.as_nanos() as u64, Relaxed);

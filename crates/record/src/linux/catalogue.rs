@@ -5,12 +5,12 @@ use super::names;
 use super::selection::Selector;
 use crate::Options;
 use costscope_binary::{
-    self as binary, DebugFile, Elf, Functions, HiddenAllocator, Hooks, Plan, Reason, Role, Sources,
-    StubRange, Style,
+    self as binary, DebugFile, DebugInfo, Elf, Functions, HiddenAllocator, Hooks, Image, Plan,
+    Reason, Role, Sources, StubRange, Style,
 };
 use costscope_model::CentreKind;
-use costscope_wire::Plain;
 use costscope_wire::plan::{Array, Header, KEY_STEP};
+use costscope_wire::{HeapMode, Plain};
 use std::cell::LazyCell;
 use std::fs::{File, Metadata};
 use std::io;
@@ -50,6 +50,7 @@ pub struct Module {
     pub counted: Vec<usize>,
     pub left_alone: Vec<(usize, Reason)>,
     pub allocation_shims: Vec<usize>,
+    pub has_allocator: bool,
     pub stub_ranges: Vec<StubRange>,
 }
 
@@ -58,13 +59,29 @@ impl Opened {
         self.file.metadata().is_ok_and(|metadata| Identity::of(&metadata) == self.identity)
     }
 
-    pub fn sources(&self, debug_directories: &[PathBuf]) -> Option<Sources> {
+    /// The file that has its DWARF: itself, or a separate one.
+    fn dwarf_holder(&self, debug_directories: &[PathBuf]) -> Option<DebugFile> {
         let data = binary::map(&self.file).ok()?;
         let elf = Elf::parse(&data).ok()?;
         let separate =
             (!elf.has_dwarf()).then(|| DebugFile::find(&elf, &self.path, debug_directories));
-        let holder = separate.unwrap_or(Some(DebugFile { path: self.path.clone(), data }))?;
-        Sources::open(holder, &self.path, debug_directories)
+        separate.unwrap_or(Some(DebugFile { path: self.path.clone(), data }))
+    }
+
+    pub fn sources(&self, debug_directories: &[PathBuf]) -> Option<Sources> {
+        Sources::open(self.dwarf_holder(debug_directories)?, &self.path, debug_directories)
+    }
+
+    pub fn image(&self, debug_directories: &[PathBuf]) -> Option<Image> {
+        let data = binary::map(&self.file).ok().filter(|_| self.is_unchanged())?;
+        let separate = DebugFile::find(&Elf::parse(&data).ok()?, &self.path, debug_directories);
+        let mut image = Image::open(self.name.clone(), data, separate)?;
+        // The C library's DWARF takes long to read, and its few blocks are named well by symbols.
+        if image.role == Role::Program {
+            let holder = self.dwarf_holder(debug_directories);
+            image.debug = holder.and_then(|it| DebugInfo::open(it, &self.path, debug_directories));
+        }
+        Some(image)
     }
 }
 
@@ -82,6 +99,7 @@ pub struct Catalogue<'a> {
     arena: &'a Arena,
     pub debug_directories: &'a [PathBuf],
     style: Style,
+    heap: HeapMode,
     pub selector: Selector<'a>,
     contents: Mutex<Contents>,
 }
@@ -94,6 +112,7 @@ impl<'a> Catalogue<'a> {
             arena,
             debug_directories: &options.debug_directories,
             style,
+            heap: options.heap_mode(),
             selector,
             contents: Mutex::default(),
         }
@@ -148,7 +167,7 @@ impl<'a> Catalogue<'a> {
         let debug = debug_file.as_ref().and_then(|file| Elf::parse(&file.data).ok());
         let mut functions = Functions::read(&elf, debug.as_ref());
         let role = Role::of(&elf);
-        let hooks = Hooks::find(&elf, &functions, role);
+        let hooks = Hooks::find(&elf, &functions, role, self.heap);
         let wanted = {
             let sources = LazyCell::new(|| opened.sources(self.debug_directories));
             let centre = |index: usize| {
@@ -183,6 +202,7 @@ impl<'a> Catalogue<'a> {
             counted,
             left_alone,
             allocation_shims,
+            has_allocator: hooks.has_allocator,
             stub_ranges,
         };
         self.contents().modules.push(Arc::new(module));
@@ -236,7 +256,7 @@ impl<'a> Catalogue<'a> {
                 "Allocation in {name} is not seen: it has {allocator} linked in, and no symbols for it. Profile a build that is not stripped."
             )),
             Some(HiddenAllocator::RustGlobal) => self.note(format!(
-                "{name} has a #[global_allocator] of its own. Allocation is not seen wherever the compiler inlined it, so bytes are a lower bound."
+                "{name} has a #[global_allocator] of its own. Allocation is not seen wherever the compiler inlined it, so bytes are a lower bound, and live bytes an estimate."
             )),
             None => {}
         }

@@ -52,7 +52,7 @@ impl<'a> Names<'a> {
         Self { catalogue, modules: Vec::new(), sources: FxHashMap::default() }
     }
 
-    pub fn complete(&mut self, Checkpoint { mut update, centres }: Checkpoint) -> Update {
+    pub fn complete(&mut self, Checkpoint { mut update, centres, .. }: Checkpoint) -> Update {
         let known = self.modules.len();
         self.catalogue.refresh(&mut self.modules);
         update.binaries = self.modules[known..].iter().map(|module| binary(module)).collect();

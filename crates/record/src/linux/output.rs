@@ -111,6 +111,10 @@ impl<'a> Output<'a> {
         if removed && File::create(&self.path).is_err() {
             self.failed = Some(Instant::now());
         }
+        // The file still has the censuses that the profile has dropped.
+        if self.failed.is_none() && !removed && profile.heap.spacing_ms > 0 {
+            let _ = self.rewrite(profile);
+        }
         if self.failed.is_none() && !removed || self.rewrite(profile).is_ok() {
             return Some(self.path);
         }

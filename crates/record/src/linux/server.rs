@@ -2,6 +2,7 @@
 
 use super::arena::Arena;
 use super::catalogue::{Catalogue, Identity, Opened};
+use super::proc::{Mapping, mappings};
 use super::program;
 use costscope_wire::{BlockKind, Request};
 use rustc_hash::FxHashMap;
@@ -9,7 +10,6 @@ use rustix::thread::futex;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Write};
-use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::FileExt;
@@ -30,7 +30,14 @@ impl Drop for StopOnDrop<'_> {
     }
 }
 
-pub fn serve(arena: &Arena, catalogue: &Catalogue) {
+pub fn answer(request: &Request, answer: u64) {
+    request.answer.store(answer, Relaxed);
+    request.answered.store(1, Release);
+    let _ = futex::wake(&request.answered, futex::Flags::empty(), 1);
+}
+
+/// `ending` gets the offset of each request for a census at exit, and sees to its answer.
+pub fn serve(arena: &Arena, catalogue: &Catalogue, ending: impl Fn(u64)) {
     let _stop = StopOnDrop(arena);
     let session = arena.session();
     let mut server = Server { catalogue, plans: FxHashMap::default(), vdso: None };
@@ -45,14 +52,13 @@ pub fn serve(arena: &Arena, catalogue: &Catalogue) {
                 request.pid.load(Relaxed),
                 PathBuf::from(OsString::from_vec(request.path.bytes().collect())),
             );
-            let answer = if kind == BlockKind::ExecRequest as u32 {
-                server.can_follow(pid, &path).into()
+            if kind == BlockKind::EndRequest as u32 {
+                ending(offset);
+            } else if kind == BlockKind::ExecRequest as u32 {
+                answer(request, server.can_follow(pid, &path).into());
             } else {
-                server.plan(pid, &path, request.address.load(Relaxed))
-            };
-            request.answer.store(answer, Relaxed);
-            request.answered.store(1, Release);
-            let _ = futex::wake(&request.answered, futex::Flags::empty(), 1);
+                answer(request, server.plan(pid, &path, request.address.load(Relaxed)));
+            }
         }
         let _ = futex::wait(&session.doorbell, futex::Flags::empty(), rung, None);
     }
@@ -114,28 +120,13 @@ fn reach(pid: u32, path: &Path) -> PathBuf {
     if inside.exists() { inside } else { path.to_owned() }
 }
 
-/// The range and name of each mapping of a process.
-fn mappings(process: &str) -> io::Result<Vec<(Range<u64>, PathBuf)>> {
-    let parse = |line: &[u8]| {
-        let mut fields = line.splitn(6, |&byte| byte == b' ');
-        let (start, end) = str::from_utf8(fields.next()?).ok()?.split_once('-')?;
-        let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
-        Some((range, OsString::from_vec(fields.nth(4)?.trim_ascii_start().to_vec()).into()))
-    };
-    Ok(std::fs::read(format!("/proc/{process}/maps"))?
-        .split(|&byte| byte == b'\n')
-        .filter_map(parse)
-        .collect())
-}
-
 fn open_module(pid: u32, path: &Path, address: u64) -> io::Result<Opened> {
     let is_executable = path.as_os_str().is_empty();
     let reachable = if is_executable {
         // `exe` is the loader if that was run with the program as its argument, so it comes second.
-        let mapped =
-            mappings(&pid.to_string())?.into_iter().find(|(range, _)| range.contains(&address));
+        let mapped = mappings(pid)?.into_iter().find(|mapping| mapping.range.contains(&address));
         mapped
-            .map(|(_, path)| reach(pid, &path))
+            .map(|mapping| reach(pid, &mapping.name))
             .filter(|path| path.is_file())
             .unwrap_or(format!("/proc/{pid}/exe").into())
     } else {
@@ -156,9 +147,9 @@ fn open_module(pid: u32, path: &Path, address: u64) -> io::Result<Opened> {
 
 /// The kernel maps the same vDSO into every process, so a copy of ours will do.
 fn open_vdso() -> io::Result<Opened> {
-    let (range, _) = mappings("self")?
+    let Mapping { range, .. } = mappings("self")?
         .into_iter()
-        .find(|(_, name)| name == Path::new("[vdso]"))
+        .find(|mapping| mapping.name == Path::new("[vdso]"))
         .ok_or(io::ErrorKind::NotFound)?;
     let mut image = vec![0; (range.end - range.start) as usize];
     File::open("/proc/self/mem")?.read_exact_at(&mut image, range.start)?;

@@ -7,6 +7,7 @@
 #![allow(unsafe_code)]
 
 use super::launch::{fork, open_descriptors};
+use super::retainers::TRACING;
 use costscope_model::Exit;
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, c_int};
 use rustix::process::{Pid, WaitOptions, waitpid};
@@ -84,7 +85,10 @@ impl Signals {
     pub fn wait_for(&self, pid: i32) -> Exit {
         let awaited = awaited();
         loop {
-            match waitpid(Pid::from_raw(pid), WaitOptions::NOHANG | WaitOptions::UNTRACED) {
+            let untraced = TRACING.lock();
+            let change = waitpid(Pid::from_raw(pid), WaitOptions::NOHANG | WaitOptions::UNTRACED);
+            drop(untraced);
+            match change {
                 Ok(None) => {}
                 Ok(Some((_, status))) if status.stopped() => {
                     stop_with(pid, status.stopping_signal())

@@ -3,9 +3,9 @@
 #![allow(unsafe_code)]
 
 use super::{Allocation, Entry, Local, Registers, local, local_offset};
-use crate::events;
 use crate::frames::Frame;
 use crate::thread::{self, Thread};
+use crate::{allocation, events, heap};
 use core::mem::offset_of;
 use core::sync::atomic::Ordering::Relaxed;
 use costscope_wire::Node;
@@ -42,6 +42,10 @@ core::arch::global_asm!(
     TAIL_CALL = const Call::EnterByTailCall as u32,
     ALLOCATED = const Call::Allocated as u32,
     KEEP_REGISTERS = const Allocator::KEEP_REGISTERS,
+    RESIZING = const Call::Resizing as u32,
+    RESIZES = const Allocator::RESIZES,
+    BEFORE_FREE = const plan::BEFORE_FREE,
+    freeing = sym freeing,
     dispatch = sym dispatch,
     allocated = sym allocated,
     allocation_unwound = sym allocation_unwound,
@@ -61,7 +65,8 @@ fn panic(_: &core::panic::PanicInfo) -> ! {
     unsafe { core::arch::asm!("ud2", options(noreturn)) }
 }
 
-const _: () = assert!(size_of::<Local>() == 24 && size_of::<Allocation>() == 80);
+const _: () = assert!(size_of::<Local>() == 32 && size_of::<Allocation>() == 112);
+const _: () = assert!(offset_of!(Allocation, retired) == 56);
 const _: () = assert!(offset_of!(Node, next) == 0 && plan::ENTER == 0);
 
 /// What a 32-bit field in a routine is to get: the offset of [`Local::top`], a function's
@@ -145,11 +150,13 @@ extern "C" fn begin_thread(thread: &'static Thread) -> thread::Routine {
 }
 
 /// `word` is what the stub passed, and `slot` is where the function's return address lies.
-extern "C" fn dispatch(word: usize, registers: &mut Registers, slot: &usize) {
+extern "C" fn dispatch(word: usize, registers: &mut Registers, slot: *mut usize) {
     const ENTER: u32 = Call::Enter as u32;
     const TAIL_CALL: u32 = Call::EnterByTailCall as u32;
     const HOOK: u32 = Call::Hook as u32;
-    let entry = Entry { slot: core::ptr::from_ref(slot) as usize, return_address: *slot };
+    const RESIZING: u32 = Call::Resizing as u32;
+    // SAFETY: the slot is on the stack.
+    let entry = Entry { slot: slot as usize, return_address: unsafe { *slot } };
     let call = word as u32 % plan::KEY_STEP;
     let key = word as u32 - call;
     match call {
@@ -162,39 +169,54 @@ extern "C" fn dispatch(word: usize, registers: &mut Registers, slot: &usize) {
             }
         }
         // SAFETY: the wrapper calls with its record on top of the stack.
-        _ => allocated(unsafe { &*(entry.slot as *const Allocation) }),
+        RESIZING => allocation::resizing(unsafe { &mut *slot.cast() }),
+        // SAFETY: likewise.
+        _ => allocated(unsafe { &*slot.cast() }),
     }
 }
 
 extern "C" fn allocated(call: &Allocation) {
-    let outer = outer_allocation(call);
-    local().allocation.store(outer.map_or(0, |_| call.outer), Relaxed);
-    let Some(allocator) = Allocator::ALL.get(usize::from(call.allocator as u8)) else { return };
-    let bytes = allocator.requested(&call.arguments, call.result);
-    // Allocators call each other, as `new` does `malloc`, and only the outermost counts. But after a
-    // failure `new` runs the program's handler, and all calls but its own retry are the program's.
-    if let Some(outer) = outer
-        && [0, call.return_address].contains(&outer.failed_at.load(Relaxed))
-    {
-        if bytes.is_none() {
-            outer.failed_at.store(call.return_address, Relaxed);
-        }
-    } else if let Some(bytes) = bytes {
-        let slot = &raw const call.return_address as usize;
-        events::allocated(bytes, Entry { slot, return_address: call.return_address });
+    local().allocation.store(call.outer().map_or(0, |_| call.outer), Relaxed);
+    if let Some(&allocator) = Allocator::ALL.get(usize::from(call.allocator as u8)) {
+        allocation::finished(call, allocator);
     }
 }
 
-/// A `longjmp` can leave a mark behind, so it holds only while the wrapper's return address lies below it.
-fn outer_allocation(call: &Allocation) -> Option<&Allocation> {
-    const DEEPEST_ALLOCATOR: usize = 64 << 10;
-    let distance = call.outer.wrapping_sub(core::ptr::from_ref(call) as usize);
-    // SAFETY: the address is a little way up the stack that is in use, where a wrapper has been.
-    unsafe {
-        let is_running = (1..DEEPEST_ALLOCATOR).contains(&distance)
-            && (call.outer as *const usize).sub(1).read_volatile()
-                == &raw const costscope_allocator_returned as usize;
-        is_running.then(|| &*(call.outer as *const Allocation))
+extern "C" fn freeing(address: u64) {
+    heap::retire(address);
+}
+
+impl Allocation {
+    pub fn has(&self, flag: u32) -> bool {
+        self.allocator as u32 & flag != 0
+    }
+
+    pub fn entry(&self) -> Entry {
+        Entry { slot: &raw const self.return_address as usize, return_address: self.return_address }
+    }
+
+    /// The address of the block that a successful call gave.
+    pub fn block(&self, allocator: Allocator) -> u64 {
+        match allocator {
+            // SAFETY: the call has just written there.
+            Allocator::PosixMemalign => unsafe {
+                (self.arguments[0] as *const u64).read_unaligned()
+            },
+            _ => self.result,
+        }
+    }
+
+    /// A `longjmp` can leave a mark behind, so it holds only while the wrapper's return address lies below it.
+    pub fn outer(&self) -> Option<&Self> {
+        const DEEPEST_ALLOCATOR: usize = 64 << 10;
+        let distance = self.outer.wrapping_sub(core::ptr::from_ref(self) as usize);
+        // SAFETY: the address is a little way up the stack that is in use, where a wrapper has been.
+        unsafe {
+            let is_running = (1..DEEPEST_ALLOCATOR).contains(&distance)
+                && (self.outer as *const usize).sub(1).read_volatile()
+                    == &raw const costscope_allocator_returned as usize;
+            is_running.then(|| &*(self.outer as *const Self))
+        }
     }
 }
 

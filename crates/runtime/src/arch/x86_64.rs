@@ -22,9 +22,14 @@ pub mod number {
     pub const MREMAP: usize = 25;
     pub const MADVISE: usize = 28;
     pub const GETPID: usize = 39;
+    pub const CLONE: usize = 56;
+    pub const EXIT: usize = 60;
+    pub const WAIT4: usize = 61;
+    pub const CHDIR: usize = 80;
     pub const READLINK: usize = 89;
     pub const GETRLIMIT: usize = 97;
     pub const GETPPID: usize = 110;
+    pub const SETSID: usize = 112;
     pub const MUNLOCK: usize = 150;
     pub const PRCTL: usize = 157;
     pub const GETTID: usize = 186;
@@ -34,6 +39,9 @@ pub mod number {
     pub const TIMER_DELETE: usize = 226;
     pub const CLOCK_GETTIME: usize = 228;
     pub const TGKILL: usize = 234;
+    pub const CLOSE_RANGE: usize = 436;
+    /// How a seccomp filter is told that a call has these numbers.
+    pub const AUDIT_ARCH: u32 = 0xc000_003e;
 }
 
 /// # Safety
@@ -53,6 +61,29 @@ pub unsafe fn syscall(number: usize, [a, b, c, d, e, f]: [usize; 6]) -> isize {
     result
 }
 
+/// Starts a task that calls `run(stack_top)` on that stack, and returns its id or a negated `errno`.
+///
+/// # Safety
+/// The stack must be unused and aligned, and `run` fit for a task with these `clone` flags.
+pub unsafe fn spawn(flags: usize, stack_top: usize, run: extern "C" fn(usize) -> !) -> isize {
+    let result;
+    // SAFETY: the caller's promise. The new task never leaves this block.
+    unsafe {
+        asm!(
+            "syscall",
+            "test rax, rax",
+            "jnz 2f",
+            "mov rdi, rsp",
+            "call r9",
+            "2:",
+            inlateout("rax") number::CLONE => result,
+            in("rdi") flags, in("rsi") stack_top, in("r9") run,
+            lateout("rcx") _, lateout("r11") _,
+        );
+    }
+    result
+}
+
 /// What the entry routine needs of a thread, at a fixed offset from the thread pointer.
 #[repr(C)]
 pub struct Local {
@@ -61,6 +92,7 @@ pub struct Local {
     /// The address of the [`Allocation`] in progress, if any.
     pub allocation: AtomicUsize,
     pub thread: AtomicRef<Thread>,
+    pub tally: AtomicRef<costscope_wire::Tally>,
 }
 
 pub(super) fn local_offset() -> isize {
@@ -100,8 +132,11 @@ pub struct Allocation {
     /// The address of the allocation that was in progress, if any.
     pub(super) outer: usize,
     /// The return address of an inner allocation that has failed, or 0.
-    pub(super) failed_at: AtomicUsize,
-    /// The number of an [`Allocator`](costscope_wire::plan::Allocator).
+    pub failed_at: AtomicUsize,
+    /// The block that is being resized.
+    pub retired: crate::heap::Block,
+    padding: usize,
+    /// The number of an [`Allocator`](costscope_wire::plan::Allocator), with its flags.
     pub allocator: u64,
     frame_pointer: usize,
     pub return_address: usize,

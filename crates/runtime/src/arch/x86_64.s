@@ -190,7 +190,11 @@ hidden costscope_head
     jmp [rip + .Lcall_runtime_address]
 .org costscope_head + {WRAP_ALLOCATOR}, 0xcc
     jmp [rip + .Lwrap_allocator_address]
+.org costscope_head + {BEFORE_FREE}, 0xcc
+    jmp [rip + .Lbefore_free_address]
 .balign 8, 0xcc
+.Lbefore_free_address:
+    .quad costscope_before_free
 .Lcall_runtime_address:
     .quad costscope_call_runtime
 .Lwrap_allocator_address:
@@ -213,7 +217,7 @@ hidden costscope_no_frame
 .section .tdata, "awT", @progbits
 .balign 8
 hidden costscope_local
-    .quad costscope_no_frame, 0, 0
+    .quad costscope_no_frame, 0, 0, 0
 
 .section .init_array, "aw"
 .balign 8
@@ -270,7 +274,7 @@ costscope_wrap_allocator:
     .cfi_offset rbp, -16
     mov rbp, rsp
     .cfi_def_cfa_register rbp
-    sub rsp, 64
+    sub rsp, 96
     mov [rsp], rdi
     mov [rsp + 8], rsi
     mov [rsp + 16], rdx
@@ -279,13 +283,21 @@ costscope_wrap_allocator:
     mov rdx, fs:[rcx + {ALLOCATION}]
     mov [rsp + 40], rdx
     mov qword ptr [rsp + 48], 0
+    mov qword ptr [rsp + 56], 0
     mov fs:[rcx + {ALLOCATION}], rsp
+    test dword ptr [rbp - 8], {RESIZES}
+    jz .Lallocate
+    test rdi, rdi
+    jz .Lallocate
+    mov qword ptr [rsp - 16], {RESIZING}
+    call costscope_call_runtime
+.Lallocate:
     mov rdx, [rsp + 16]
     mov rcx, [rsp + 24]
     call rax
 hidden costscope_allocator_returned
     mov [rsp + 32], rax
-    test dword ptr [rsp + 56], {KEEP_REGISTERS}
+    test dword ptr [rbp - 8], {KEEP_REGISTERS}
     jnz .Lkeep_registers
     mov rdi, rsp
     call {allocated}
@@ -300,6 +312,22 @@ hidden costscope_allocator_returned
     mov qword ptr [rsp - 16], {ALLOCATED}
     call costscope_call_runtime
     jmp .Lcounted
+    .cfi_endproc
+
+// Jumped to in place of a freeing function whose callers go by the ABI, with the original in rax.
+.balign 16
+costscope_before_free:
+    .cfi_startproc
+    .irp register, rax, rdi, rsi, rdx, rcx
+    push \register
+    .cfi_adjust_cfa_offset 8
+    .endr
+    call {freeing}
+    .irp register, rcx, rdx, rsi, rdi, rax
+    pop \register
+    .cfi_adjust_cfa_offset -8
+    .endr
+    jmp rax
     .cfi_endproc
 
 hidden costscope_thread_start

@@ -2,8 +2,8 @@
 
 use crate::linux::catalogue::{Catalogue, Module};
 use costscope_model::{
-    BinaryId, Call, CallId, CentreId, CodeAddress, Counts, Process, ProcessId, Thread, ThreadId,
-    Tick, TickSite, Update,
+    BinaryId, Call, CallId, CentreId, CodeAddress, Counts, HeapUpdate, Process, ProcessId, Thread,
+    ThreadId, Tick, TickSite, Update,
 };
 use costscope_wire::plan::KEY_STEP;
 use costscope_wire::{IN_NO_FILE, IN_RUNTIME, IN_STUBS};
@@ -29,6 +29,8 @@ pub struct Checkpoint {
     /// Complete but for its binaries, centres and notes.
     pub update: Update,
     pub centres: Vec<Centre>,
+    /// How many requests for a census this answers, with the checkpoints before it.
+    pub requests_done: u32,
 }
 
 struct CentreRow {
@@ -44,6 +46,8 @@ pub struct Ledger<'a> {
     centre_ids: FxHashMap<Centre, CentreId>,
     calls: Vec<Call>,
     call_ids: FxHashMap<Call, CallId>,
+    /// By the stack that a thread hangs under, and a stack within the thread.
+    joined: FxHashMap<(CallId, CallId), CallId>,
     processes: u32,
     threads: u32,
     tick_ns: u64,
@@ -67,6 +71,7 @@ impl<'a> Ledger<'a> {
             centre_ids: FxHashMap::default(),
             calls: vec![Call { parent: CallId::ROOT, centre: CentreId::MAIN }],
             call_ids: FxHashMap::default(),
+            joined: FxHashMap::default(),
             processes: 0,
             threads: 0,
             tick_ns,
@@ -142,13 +147,54 @@ impl<'a> Ledger<'a> {
         &mut self.centres[self.calls[call.index()].centre.index()]
     }
 
+    /// The stack that is charged for what `call` allocates.
+    pub fn payer(&mut self, mut call: CallId) -> CallId {
+        while self.centre_of(call).is_allocation_shim {
+            call = self.calls[call.index()].parent;
+        }
+        call
+    }
+
+    /// A thread's stack, pushed on the one that started the thread, with the recursion rule.
+    pub fn join(&mut self, base: CallId, mut call: CallId) -> CallId {
+        if base == CallId::ROOT {
+            return call;
+        }
+        let mut unjoined = Vec::new();
+        let mut whole = loop {
+            match self.joined.get(&(base, call)) {
+                Some(&whole) => break whole,
+                None if call == CallId::ROOT => break base,
+                None => unjoined.push(call),
+            }
+            call = self.calls[call.index()].parent;
+        };
+        for call in unjoined.into_iter().rev() {
+            let centre = self.calls[call.index()].centre;
+            let stack =
+                std::iter::successors(Some(whole), |it| Some(self.calls[it.index()].parent));
+            let mut stack = stack.take_while(|&outer| outer != CallId::ROOT);
+            let cut = stack.find(|outer| self.calls[outer.index()].centre == centre);
+            whole = cut.unwrap_or_else(|| self.call(whole, self.centres[centre.index()].centre));
+            self.joined.insert((base, call), whole);
+        }
+        whole
+    }
+
+    /// The parent and centre of each call from `first` on.
+    pub fn calls_from(&self, first: usize) -> Vec<(CallId, Centre)> {
+        let calls = self.calls[first..].iter();
+        calls.map(|call| (call.parent, self.centres[call.centre.index()].centre)).collect()
+    }
+
+    pub fn heap(&mut self) -> &mut HeapUpdate {
+        &mut self.pending.heap
+    }
+
     pub fn count(&mut self, thread: ThreadId, call: CallId, counts: Counts) {
         let row = self.centre_of(call);
         row.entries = row.entries.saturating_add(counts.entries);
-        let mut payer = call;
-        while self.centre_of(payer).is_allocation_shim {
-            payer = self.calls[payer.index()].parent;
-        }
+        let payer = self.payer(call);
         for (call, counts) in [
             (call, Counts { entries: counts.entries, ..Counts::default() }),
             (payer, Counts { entries: 0, ..counts }),
@@ -248,6 +294,6 @@ impl<'a> Ledger<'a> {
             .collect();
         update.counts.sort_unstable_by_key(|&(thread, call, _)| (thread, call));
         update.ticks.sort_unstable();
-        Checkpoint { update, centres: std::mem::take(&mut self.pending_centres) }
+        Checkpoint { update, centres: std::mem::take(&mut self.pending_centres), requests_done: 0 }
     }
 }

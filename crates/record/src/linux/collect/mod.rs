@@ -1,18 +1,23 @@
 //! Reading what the runtime has counted, while the program runs and after it has gone.
 
+mod census;
 mod ledger;
+mod sites;
 mod thread;
 mod throttle;
 
+pub use census::Schedule;
 pub use ledger::{Centre, Checkpoint};
 
 use super::arena::Arena;
 use super::catalogue::Catalogue;
-use costscope_model::{Exit, Process, ProcessId};
+use super::proc::is_running;
+use costscope_model::{Exit, Occasion, Peak, Process, ProcessId};
 use costscope_wire::{self as wire, BlockKind, PAGE, Trouble};
 use ledger::Ledger;
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::process::{Pid, test_kill_process};
+use sites::Sites;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::{Duration, Instant};
@@ -24,7 +29,15 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 /// How long the blocks of the dead are kept, for children that have yet to read or refer to them.
 const GRACE: Duration = Duration::from_millis(500);
 
-const TROUBLES: [(Trouble, &str); 7] = [
+const TROUBLES: [(Trouble, &str); 9] = [
+    (
+        Trouble::TooManySites,
+        "A process reached the limit of 8 million allocating stacks. The live blocks of later ones are charged to MAIN.",
+    ),
+    (
+        Trouble::TooManyMappings,
+        "A process has more than 65,536 mappings of its own. What only the later ones hold may be called UNREACHABLE.",
+    ),
     (
         Trouble::SharedThreadStorage,
         "The program starts tasks with `clone` that share a thread's storage. Where they run at the same time, counts are estimates.",
@@ -53,12 +66,19 @@ const TROUBLES: [(Trouble, &str); 7] = [
 ];
 
 /// A process image.
-struct Image {
+struct Image<'a> {
     id: ProcessId,
     /// 0 if unknown. Such an image counts as running until the end.
     pid: u32,
     command: Vec<String>,
     ended: bool,
+    sites: Sites<'a>,
+    /// How many of its threads have not ended.
+    threads: usize,
+    /// As last recorded.
+    peak: Peak,
+    has_exit_census: bool,
+    was_walked: bool,
 }
 
 pub struct Collector<'a> {
@@ -66,7 +86,7 @@ pub struct Collector<'a> {
     catalogue: &'a Catalogue<'a>,
     ledger: Ledger<'a>,
     /// Both by their offsets in the arena.
-    images: FxHashMap<u64, Image>,
+    images: FxHashMap<u64, Image<'a>>,
     threads: BTreeMap<u64, Thread<'a>>,
     /// The offset of each process's latest image.
     latest: FxHashMap<u32, u64>,
@@ -76,6 +96,8 @@ pub struct Collector<'a> {
     /// The offsets of ended images and threads, oldest first.
     dead: VecDeque<(Instant, u64)>,
     throttle: Option<Throttle>,
+    /// Missing without `--heap`.
+    schedule: Option<Schedule>,
     next_checkpoint: Instant,
 }
 
@@ -87,16 +109,13 @@ fn is_gone(pid: u32) -> bool {
         && !std::path::Path::new(&format!("/proc/{pid}")).exists()
 }
 
-fn is_running(pid: u32) -> bool {
-    let status = std::fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
-    status
-        .rsplit(|&byte| byte == b')')
-        .next()
-        .is_some_and(|rest| !matches!(rest, [] | [b' ', b'Z' | b'X', ..]))
-}
-
 impl<'a> Collector<'a> {
-    pub fn new(arena: &'a Arena, catalogue: &'a Catalogue, light: bool) -> Self {
+    pub fn new(
+        arena: &'a Arena,
+        catalogue: &'a Catalogue,
+        light: bool,
+        schedule: Option<Schedule>,
+    ) -> Self {
         const FIRST_CHECKPOINT: Duration = Duration::from_millis(200);
         Self {
             arena,
@@ -109,13 +128,18 @@ impl<'a> Collector<'a> {
             forks_seen: 0,
             dead: VecDeque::new(),
             throttle: light.then(Throttle::new),
+            schedule,
             next_checkpoint: Instant::now() + FIRST_CHECKPOINT,
         }
     }
 
     /// How long to wait before the next poll.
     pub fn pause(&self) -> Duration {
-        self.throttle.as_ref().map_or(LONGEST_PAUSE, |throttle| throttle.pause().min(LONGEST_PAUSE))
+        let pauses = [
+            self.throttle.as_ref().map(Throttle::pause),
+            self.schedule.as_ref().and_then(Schedule::pause),
+        ];
+        pauses.into_iter().flatten().fold(LONGEST_PAUSE, Duration::min)
     }
 
     /// Catches up with the program, and returns a checkpoint if one is due.
@@ -132,9 +156,13 @@ impl<'a> Collector<'a> {
             .map(|(_, &offset)| offset)
             .collect();
         self.take_announcements();
-        gone.into_iter().for_each(|offset| self.end_image(offset));
+        for offset in gone {
+            self.census_of(offset, Occasion::Exit);
+            self.end_image(offset);
+        }
+        let is_awaited = self.take_censuses().unwrap_or(false);
 
-        let is_due = started >= self.next_checkpoint;
+        let (started, is_due) = (Instant::now(), is_awaited || started >= self.next_checkpoint);
         let throttling = self.throttle.as_ref().is_some_and(|throttle| throttle.pause().is_zero());
         self.read_threads(is_due || throttling, false);
         if let Some(throttle) = self.throttle.as_mut().filter(|_| throttling) {
@@ -176,7 +204,22 @@ impl<'a> Collector<'a> {
             parent_pid: shared.parent_pid.load(Relaxed),
             command: command.clone(),
         });
-        self.images.insert(offset, Image { id, pid, command, ended: false });
+        self.read_sites(forked_from);
+        let sites =
+            Sites::new(self.arena, shared, self.images.get(&forked_from).map(|it| &it.sites));
+        let (peak, has_exit_census, was_walked) = Default::default();
+        let image = Image {
+            id,
+            pid,
+            command,
+            ended: false,
+            sites,
+            threads: 0,
+            peak,
+            has_exit_census,
+            was_walked,
+        };
+        self.images.insert(offset, image);
         if pid != 0 {
             self.latest
                 .get(&pid)
@@ -191,19 +234,25 @@ impl<'a> Collector<'a> {
     fn add_thread(&mut self, offset: u64) -> Option<()> {
         let shared: &wire::Thread = self.arena.get(offset)?;
         let image = shared.process.load(Relaxed);
-        let process = self.images.get(&image)?.id;
-        let starter = self.threads.get_mut(&shared.origin_thread.load(Relaxed));
-        let origin = starter.and_then(|starter| {
-            starter.origin_for(shared.origin_node.load(Relaxed), &mut self.ledger)
-        });
-        self.threads.insert(
-            offset,
-            Thread::new(self.arena, shared, image, process, origin, &mut self.ledger),
-        );
+        let Image { id: process, sites, threads, .. } = self.images.get_mut(&image)?;
+        *threads += 1;
+        sites.note_threads(*threads);
+        let (starter, node) =
+            (shared.origin_thread.load(Relaxed), shared.origin_node.load(Relaxed));
+        let mut starter = self.threads.get_mut(&starter);
+        let origin = starter.as_mut().and_then(|it| it.origin_for(node, &mut self.ledger));
+        let mut thread = Thread::new(self.arena, shared, image, *process, origin, &mut self.ledger);
+        if let Some(starter) = starter.filter(|_| self.schedule.is_some()) {
+            let started_from = origin.filter(|_| node != 0).map(|(_, call)| call);
+            thread.base =
+                started_from.map_or(starter.base, |call| self.ledger.join(starter.base, call));
+        }
+        self.threads.insert(offset, thread);
         Some(())
     }
 
     fn end_image(&mut self, offset: u64) {
+        self.note_peak(offset);
         if let Some(image) = self.images.get_mut(&offset).filter(|image| !image.ended) {
             image.ended = true;
             self.latest.remove(&image.pid);
@@ -222,6 +271,11 @@ impl<'a> Collector<'a> {
                 thread.read_counts(&mut self.ledger);
             }
             if ends {
+                if let Some(image) = self.images.get_mut(&thread.image) {
+                    thread.read_sites(&mut image.sites, &mut self.ledger);
+                    image.sites.adopt(std::mem::take(&mut thread.sites));
+                    image.threads -= 1;
+                }
                 thread.end(&mut self.ledger, now_ms);
                 self.dead.push_back((Instant::now(), offset));
             }
@@ -235,7 +289,8 @@ impl<'a> Collector<'a> {
             self.dead.pop_front();
             if let Some(thread) = self.threads.remove(&offset) {
                 thread.free(offset);
-            } else if self.images.remove(&offset).is_some() {
+            } else if let Some(image) = self.images.remove(&offset) {
+                image.sites.free();
                 self.arena.free(offset, PAGE);
             }
         }
@@ -260,11 +315,12 @@ impl<'a> Collector<'a> {
         {
             self.catalogue.note(note.into());
         }
-        self.ledger.take(self.arena.elapsed_ms())
+        let requests_done = self.schedule.as_ref().map_or(0, |schedule| schedule.requests_done);
+        Checkpoint { requests_done, ..self.ledger.take(self.arena.elapsed_ms()) }
     }
 
-    /// The last checkpoint. `left` processes are still running.
-    pub fn finish(mut self, exit: Exit, left: usize) -> Checkpoint {
+    /// The last checkpoint, of a run that `ended` with `left` processes still running.
+    pub fn finish(mut self, exit: Exit, left: usize, ended: Instant) -> Checkpoint {
         self.take_announcements();
         self.read_threads(true, true);
         let note = |note: &str| self.catalogue.note(note.into());
@@ -284,7 +340,9 @@ impl<'a> Collector<'a> {
         }
         self.catalogue.selector.unused_patterns().for_each(|text| note(&text));
         let mut checkpoint = self.checkpoint();
-        checkpoint.update.exit = Some(exit);
+        let update = &mut checkpoint.update;
+        update.elapsed_ms = update.elapsed_ms.saturating_sub(ended.elapsed().as_millis() as u64);
+        update.exit = Some(exit);
         checkpoint
     }
 }

@@ -1,6 +1,7 @@
 //! Reading one thread's nodes and ticks.
 
 use super::ledger::Ledger;
+use super::sites::Sites;
 use crate::linux::arena::Arena;
 use costscope_model::{self as model, CallId, Counts, ProcessId, ThreadId};
 use costscope_wire::{
@@ -28,6 +29,10 @@ pub struct Thread<'a> {
     /// By node index.
     seen: Vec<Seen>,
     ticks: u64,
+    /// The whole stack that started it, under `--heap`.
+    pub base: CallId,
+    /// Its sites so far, oldest first.
+    pub sites: Vec<u32>,
 }
 
 fn name(shared: &wire::Thread) -> String {
@@ -63,6 +68,8 @@ impl<'a> Thread<'a> {
             chunks: Vec::new(),
             seen,
             ticks: 0,
+            base: CallId::ROOT,
+            sites: Vec::new(),
         }
     }
 
@@ -135,6 +142,25 @@ impl<'a> Thread<'a> {
             ledger.rename(self.id, name.clone());
             self.name = name;
         }
+    }
+
+    pub fn read_sites(&mut self, sites: &mut Sites, ledger: &mut Ledger) {
+        let (known, mut id) =
+            (self.sites.last().copied(), self.shared.tally.last_site.load(Acquire));
+        self.catch_up();
+        // A signal handler can give a node a second site. Any more mean a damaged list.
+        let first = self.sites.len();
+        while id != known.unwrap_or(0)
+            && let Some(site) =
+                sites.site(id).filter(|_| id != 0 && self.sites.len() < 2 * self.seen.len())
+        {
+            let call = self.call(site.node.load(Relaxed), ledger).unwrap_or(CallId::ROOT);
+            let call = ledger.payer(call);
+            sites.name(id, ledger.join(self.base, call));
+            self.sites.push(id);
+            id = site.next.load(Relaxed);
+        }
+        self.sites[first..].reverse();
     }
 
     pub fn read_ticks(&mut self, ledger: &mut Ledger, now_ms: u64) {

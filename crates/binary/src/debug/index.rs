@@ -1,0 +1,100 @@
+//! The one pass over all entries, which finds scopes, definitions, functions and statics.
+
+use super::{DebugInfo, Die, Entry, Location, Scope, Static};
+use gimli::{DwTag, constants as dw};
+use std::hash::BuildHasher;
+
+fn extend_hash(scope: u64, name: &[u8]) -> u64 {
+    // Anonymous namespaces are no part of a name.
+    if name.is_empty() { scope } else { rustc_hash::FxBuildHasher.hash_one((scope, name)) }
+}
+
+pub(super) fn hash_of(segments: &[impl AsRef<str>]) -> u64 {
+    segments.iter().fold(0, |hash, name| extend_hash(hash, name.as_ref().as_bytes()))
+}
+
+pub(super) fn is_record(tag: DwTag) -> bool {
+    matches!(tag, dw::DW_TAG_structure_type | dw::DW_TAG_class_type | dw::DW_TAG_union_type)
+}
+
+/// A scope that the pass is inside.
+struct Open {
+    index: u32,
+    depth: isize,
+    hash: u64,
+    /// Most functions declare nothing that needs their name, and are dropped again.
+    is_needed: bool,
+}
+
+impl DebugInfo {
+    pub(super) fn index(&mut self, number: u32) -> gimli::Result<()> {
+        let mut scopes: Vec<Scope> = Vec::new();
+        let result = self.index_into(number, &mut scopes);
+        scopes.shrink_to_fit();
+        self.units[number as usize].scopes = scopes;
+        result
+    }
+
+    fn index_into(&mut self, number: u32, scopes: &mut Vec<Scope>) -> gimli::Result<()> {
+        let super::Unit { dwarf, unit, .. } = &self.units[number as usize];
+        let unit = unit.unit_ref(dwarf);
+        let (mut entries, mut entry) = (unit.entries_raw(None)?, Entry::null());
+        let mut open: Vec<Open> = Vec::new();
+        while !entries.is_empty() {
+            let (offset, depth) = (entries.next_offset().0 as u32, entries.next_depth());
+            while let Some(closed) = open.pop_if(|scope| scope.depth >= depth) {
+                scopes[closed.index as usize].span.end = offset;
+                if !closed.is_needed && closed.index as usize + 1 == scopes.len() {
+                    scopes.pop();
+                }
+            }
+            let mut whole = entries.clone();
+            let Some(abbreviation) = entries.read_abbreviation()? else { continue };
+            let tag = abbreviation.tag();
+            let is_scope =
+                is_record(tag) || matches!(tag, dw::DW_TAG_namespace | dw::DW_TAG_subprogram);
+            if !is_scope && tag != dw::DW_TAG_variable {
+                entries.skip_attributes(abbreviation.attributes())?;
+                continue;
+            }
+            whole.read_entry(&mut entry)?;
+            entries = whole;
+
+            let die = Die { unit: number, offset };
+            if tag == dw::DW_TAG_variable {
+                let location = entry.attr(dw::DW_AT_location).and_then(|it| it.exprloc_value());
+                let location = location.map(|expression| Location { expression, die });
+                if let Some(location) = location.filter(|it| it.is_static(unit.encoding())) {
+                    self.statics.push(Static { die, location });
+                    open.last_mut().into_iter().for_each(|scope| scope.is_needed = true);
+                }
+                continue;
+            }
+            let name = entry.attr_value(dw::DW_AT_name).and_then(|it| unit.attr_string(it).ok());
+            let name = name.map_or(&[][..], |name| name.slice());
+            let outer = open.last().map_or(0, |scope| scope.hash);
+            let hash = extend_hash(outer, name);
+            if tag == dw::DW_TAG_subprogram {
+                if name.starts_with(b"{") {
+                    self.closures.entry(outer).or_insert(die);
+                }
+                let mut ranges = unit.die_ranges(&entry).ok();
+                let ranges = std::iter::from_fn(|| ranges.as_mut()?.next().ok()?);
+                // The linker leaves the functions that it drops at address 0.
+                let kept = ranges.filter(|range| range.begin != 0);
+                self.functions.extend(kept.map(|range| (range.begin..range.end, die)));
+            } else if is_record(tag) && !name.is_empty() && entry.has_attr(dw::DW_AT_byte_size) {
+                self.definitions.entry(hash).or_insert(die);
+            }
+            if tag != dw::DW_TAG_subprogram {
+                open.last_mut().into_iter().for_each(|scope| scope.is_needed = true);
+            }
+            if entry.has_children() {
+                let (index, parent) = (scopes.len() as u32, open.last().map(|scope| scope.index));
+                scopes.push(Scope { span: offset..u32::MAX, parent });
+                open.push(Open { index, depth, hash, is_needed: tag != dw::DW_TAG_subprogram });
+            }
+        }
+        Ok(())
+    }
+}

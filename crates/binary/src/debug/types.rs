@@ -1,0 +1,260 @@
+//! Types, with their aliases and qualifiers seen through.
+
+use super::index::{hash_of, is_record};
+use super::{DebugInfo, Die, Entry, LONGEST_CHAIN};
+use gimli::{AttributeValue, DwAt, constants as dw};
+
+#[derive(Clone, Debug, Default)]
+pub struct Type {
+    /// With its path. An anonymous type goes by its alias.
+    pub name: String,
+    /// The aliases that led to it, such as `uintptr_t`, and `_Atomic` if that qualifier did.
+    pub aliases: Vec<String>,
+    /// The minor version of the Rust compiler that described it, if one did.
+    pub rust: Option<u32>,
+    pub size: u64,
+    /// 0 if it is not stated.
+    pub align: u64,
+    pub form: Form,
+}
+
+#[derive(Clone, Debug, Default)]
+pub enum Form {
+    /// A number, a function or anything else that points at no data.
+    Plain,
+    /// `to` is missing for `void`.
+    Pointer {
+        to: Option<Die>,
+        is_reference: bool,
+    },
+    /// `len` is missing for a flexible array.
+    Array {
+        element: Die,
+        len: Option<u64>,
+    },
+    Record(Record),
+    /// A record that is only declared here, with the segments of its name.
+    Declared(Vec<String>),
+    #[default]
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Record {
+    pub fields: Vec<Field>,
+    pub variants: Option<Variants>,
+    /// Its template or generic arguments that are types, each with the parameter's name.
+    pub arguments: Vec<(String, Die)>,
+    pub is_union: bool,
+    pub is_polymorphic: bool,
+    /// Its place is not fixed, so it is not among the fields.
+    pub has_virtual_base: bool,
+    /// For a closure, lambda or future: the symbol of its body, or of the function that defines it.
+    pub closure_of: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Field {
+    /// Empty for a base class.
+    pub name: String,
+    pub offset: u64,
+    pub of_type: Die,
+    pub is_mutable: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Variants {
+    pub discriminant: Option<Field>,
+    /// A case without a value takes all others.
+    pub cases: Vec<(Option<u64>, Field)>,
+}
+
+fn number(entry: &Entry, name: DwAt) -> Option<u64> {
+    match entry.attr_value(name)? {
+        // The discriminant of a 128-bit enum.
+        AttributeValue::Block(bytes) => {
+            bytes.slice().first_chunk().copied().map(u64::from_le_bytes)
+        }
+        AttributeValue::Sdata(value) => Some(value as u64),
+        value => value.udata_value(),
+    }
+}
+
+impl DebugInfo {
+    /// The entry behind any aliases and qualifiers. Gives nothing for `void`.
+    fn underlying(&self, mut die: Die, aliases: &mut Vec<String>) -> Option<(Die, Entry)> {
+        for _ in 0..LONGEST_CHAIN {
+            let entry = self.entry(die)?;
+            let mut next = dw::DW_AT_type;
+            match entry.tag() {
+                dw::DW_TAG_typedef => aliases.push(self.qualified_name(die)),
+                dw::DW_TAG_atomic_type => aliases.push("_Atomic".into()),
+                dw::DW_TAG_const_type | dw::DW_TAG_volatile_type | dw::DW_TAG_restrict_type => {}
+                _ if entry.has_attr(dw::DW_AT_signature) => next = dw::DW_AT_signature,
+                _ => return Some((die, entry)),
+            }
+            die = self.reference(die, &entry, next)?;
+        }
+        None
+    }
+
+    fn type_name(&self, die: Option<Die>, depth: usize) -> String {
+        let mut aliases = Vec::new();
+        let found = die.filter(|_| depth < LONGEST_CHAIN);
+        let Some((die, entry)) = found.and_then(|die| self.underlying(die, &mut aliases)) else {
+            return "void".into();
+        };
+        let inner = || self.type_name(self.reference(die, &entry, dw::DW_AT_type), depth + 1);
+        match entry.tag() {
+            _ if self.name(die).is_some() => self.qualified_name(die),
+            dw::DW_TAG_pointer_type => format!("{}*", inner()),
+            dw::DW_TAG_reference_type | dw::DW_TAG_rvalue_reference_type => format!("{}&", inner()),
+            dw::DW_TAG_array_type => format!("{}[]", inner()),
+            _ => aliases.pop().unwrap_or_else(|| {
+                let scope = self.qualified_name(die);
+                format!("{scope}{}{{unnamed}}", if scope.is_empty() { "" } else { "::" })
+            }),
+        }
+    }
+
+    /// Gives nothing for `void`, or for a type that cannot be read.
+    pub fn read_type(&self, named: Die) -> Option<Type> {
+        let mut aliases = Vec::new();
+        let (die, entry) = self.underlying(named, &mut aliases)?;
+        let inner = self.reference(die, &entry, dw::DW_AT_type);
+        let mut size = number(&entry, dw::DW_AT_byte_size);
+        let form = match entry.tag() {
+            tag @ (dw::DW_TAG_pointer_type
+            | dw::DW_TAG_reference_type
+            | dw::DW_TAG_rvalue_reference_type) => {
+                size = size.or(Some(8));
+                let to = inner.filter(|&to| self.underlying(to, &mut Vec::new()).is_some());
+                Form::Pointer { to, is_reference: tag != dw::DW_TAG_pointer_type }
+            }
+            dw::DW_TAG_array_type => Form::Array { element: inner?, len: self.array_len(die) },
+            tag if is_record(tag) && size.is_none() => {
+                Form::Declared(self.segments(die).into_iter().map(String::from).collect())
+            }
+            tag if is_record(tag) => Form::Record(self.record(die, &entry)),
+            _ => Form::Plain,
+        };
+        Some(Type {
+            name: self.type_name(Some(named), 0),
+            aliases,
+            rust: self.units[die.unit as usize].rust,
+            size: size.unwrap_or(0),
+            align: number(&entry, dw::DW_AT_alignment).unwrap_or(0),
+            form,
+        })
+    }
+
+    /// The product of all dimensions.
+    fn array_len(&self, die: Die) -> Option<u64> {
+        self.children(die).iter().try_fold(1u64, |len, (_, dimension)| {
+            let count = number(dimension, dw::DW_AT_count)
+                .or_else(|| Some(number(dimension, dw::DW_AT_upper_bound)?.wrapping_add(1)))?;
+            len.checked_mul(count)
+        })
+    }
+
+    fn field(&self, die: Die, entry: &Entry) -> Option<Field> {
+        let is_elsewhere = [dw::DW_AT_declaration, dw::DW_AT_external, dw::DW_AT_bit_size];
+        if is_elsewhere.into_iter().any(|name| entry.has_attr(name)) {
+            return None;
+        }
+        let offset = match entry.attr_value(dw::DW_AT_data_member_location) {
+            None => 0,
+            // DWARF 2 has only this form.
+            Some(AttributeValue::Exprloc(mut expression)) => {
+                match gimli::Operation::parse(&mut expression.0, self.unit(die).encoding()) {
+                    Ok(gimli::Operation::PlusConstant { value }) => value,
+                    _ => return None,
+                }
+            }
+            Some(offset) => offset.udata_value()?,
+        };
+        Some(Field {
+            name: self.text(die, entry, dw::DW_AT_name).unwrap_or_default().into_owned(),
+            offset,
+            of_type: self.reference(die, entry, dw::DW_AT_type)?,
+            is_mutable: entry.has_attr(dw::DW_AT_mutable),
+        })
+    }
+
+    /// The template or generic arguments of a record or function.
+    pub fn arguments(&self, die: Die) -> Vec<(String, Die)> {
+        let all = self.origins(die).flat_map(|(die, _)| self.children(die));
+        all.filter_map(|(die, entry)| self.argument(die, &entry)).collect()
+    }
+
+    fn argument(&self, die: Die, entry: &Entry) -> Option<(String, Die)> {
+        (entry.tag() == dw::DW_TAG_template_type_parameter).then(|| {
+            let name = self.text(die, entry, dw::DW_AT_name).unwrap_or_default();
+            Some((name.into_owned(), self.reference(die, entry, dw::DW_AT_type)?))
+        })?
+    }
+
+    fn record(&self, die: Die, entry: &Entry) -> Record {
+        let mut record = Record {
+            is_union: entry.tag() == dw::DW_TAG_union_type,
+            is_polymorphic: entry.has_attr(dw::DW_AT_containing_type),
+            closure_of: self.closure_of(die),
+            ..Record::default()
+        };
+        for (die, entry) in self.children(die) {
+            match entry.tag() {
+                dw::DW_TAG_inheritance if entry.has_attr(dw::DW_AT_virtuality) => {
+                    record.has_virtual_base = true;
+                }
+                dw::DW_TAG_member | dw::DW_TAG_inheritance => {
+                    record.fields.extend(self.field(die, &entry));
+                }
+                dw::DW_TAG_variant_part => record.variants = Some(self.variants(die, &entry)),
+                _ => record.arguments.extend(self.argument(die, &entry)),
+            }
+        }
+        record
+    }
+
+    fn variants(&self, die: Die, entry: &Entry) -> Variants {
+        let discriminant = self.reference(die, entry, dw::DW_AT_discr);
+        let cases = self.children(die).into_iter();
+        let cases = cases.filter(|(_, entry)| entry.tag() == dw::DW_TAG_variant);
+        let case = |(die, entry): (Die, Entry)| {
+            let (member, member_entry) = self.children(die).into_iter().next()?;
+            Some((number(&entry, dw::DW_AT_discr_value), self.field(member, &member_entry)?))
+        };
+        Variants {
+            discriminant: discriminant.and_then(|die| self.field(die, &self.entry(die)?)),
+            cases: cases.filter_map(case).collect(),
+        }
+    }
+
+    fn closure_of(&self, die: Die) -> Option<String> {
+        let name = self.name(die).unwrap_or_default();
+        if name.starts_with('{') && name.contains("_env#") {
+            // The scope's own name has `{impl#0}` where the body's symbol has the type.
+            let scope = self.parent(die)?;
+            let body = self.closures.get(&hash_of(&self.segments(scope)));
+            return Some(
+                body.map_or_else(|| self.qualified_name(scope), |&body| self.symbol(body)),
+            );
+        }
+        let scope = self.parent(die).filter(|_| name.is_empty() || name.starts_with("<lambda"))?;
+        (self.entry(scope)?.tag() == dw::DW_TAG_subprogram).then(|| self.symbol(scope))
+    }
+
+    /// The type that a static is the vtable of, in Rust.
+    pub fn implementor(&self, variable: &super::Static) -> Option<Die> {
+        self.name(variable.die).filter(|name| name.ends_with("::{vtable}"))?;
+        let table = self.type_of(variable.die)?;
+        self.reference(table, &self.entry(table)?, dw::DW_AT_containing_type)
+    }
+
+    /// What a pointer type points to.
+    pub(super) fn pointee(&self, die: Die) -> Option<Option<Die>> {
+        let (die, entry) = self.underlying(die, &mut Vec::new())?;
+        (entry.tag() == dw::DW_TAG_pointer_type)
+            .then(|| self.reference(die, &entry, dw::DW_AT_type))
+    }
+}

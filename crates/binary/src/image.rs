@@ -1,0 +1,110 @@
+//! A file as a walk of the heap needs it: where its data lies, and what that is called.
+
+use crate::dwarf::keep;
+use crate::{DebugFile, DebugInfo, Elf, Role, Unwinder};
+use memmap2::Mmap;
+use object::read::elf::ProgramHeader;
+use object::{LittleEndian as Le, Object, ObjectSymbol, SymbolKind, elf};
+use std::cell::OnceCell;
+use std::ops::Range;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Symbol {
+    pub start: u64,
+    pub len: u64,
+    pub name: &'static str,
+}
+
+/// Addresses are the file's own.
+pub struct Image {
+    pub name: String,
+    pub role: Role,
+    pub span: Range<u64>,
+    /// The data that the program can change.
+    pub writable: Vec<Range<u64>>,
+    pub thread_storage_len: u64,
+    /// Functions and data, in order of address.
+    pub symbols: Vec<Symbol>,
+    /// In order of offset.
+    pub thread_symbols: Vec<Symbol>,
+    pub debug: Option<DebugInfo>,
+    elf: Elf<'static>,
+    unwinder: OnceCell<Unwinder>,
+}
+
+impl Image {
+    /// `separate` is the file's debug file, if it has one.
+    pub fn open(name: String, data: Mmap, separate: Option<DebugFile>) -> Option<Self> {
+        Some(Self::new(name, keep(data)?, separate.and_then(|file| keep(file.data))))
+    }
+
+    pub fn new(name: String, elf: Elf<'static>, separate: Option<Elf<'static>>) -> Self {
+        let (mut symbols, mut thread_symbols) = (Vec::new(), Vec::new());
+        let more = separate.iter().flat_map(|separate| separate.file.symbols());
+        for symbol in elf.file.symbols().chain(elf.file.dynamic_symbols()).chain(more) {
+            let (Ok(name), len @ 1..) = (symbol.name(), symbol.size()) else { continue };
+            let found = Symbol { start: symbol.address(), len, name };
+            match symbol.kind() {
+                _ if symbol.is_undefined() => {}
+                SymbolKind::Tls => thread_symbols.push(found),
+                SymbolKind::Text | SymbolKind::Data => symbols.push(found),
+                _ => {}
+            }
+        }
+        for symbols in [&mut symbols, &mut thread_symbols] {
+            symbols.sort_unstable();
+            symbols.dedup();
+        }
+        let segments = |kind| {
+            let headers = elf.file.elf_program_headers().iter();
+            headers.filter(move |header| header.p_type(Le) == kind).map(|header| {
+                let start = header.p_vaddr(Le);
+                (start..start.saturating_add(header.p_memsz(Le)), header.p_flags(Le))
+            })
+        };
+        let fixed = segments(elf::PT_GNU_RELRO).next().map_or(0..0, |(range, _)| range);
+        let writable = segments(elf::PT_LOAD).filter(|(_, flags)| flags.contains(elf::PF_W));
+        let writable = writable.map(|(range, _)| {
+            if fixed.contains(&range.start) { fixed.end.min(range.end)..range.end } else { range }
+        });
+        Self {
+            name,
+            role: Role::of(&elf),
+            span: elf.span(),
+            writable: writable.collect(),
+            thread_storage_len: segments(elf::PT_TLS).map(|(it, _)| it.end - it.start).sum(),
+            symbols,
+            thread_symbols,
+            debug: None,
+            elf,
+            unwinder: OnceCell::new(),
+        }
+    }
+
+    pub fn unwinder(&self) -> &Unwinder {
+        self.unwinder.get_or_init(|| Unwinder::new(&self.elf))
+    }
+
+    /// The names of the function or object that holds an address.
+    pub fn symbols_at(&self, address: u64) -> &[Symbol] {
+        let before = &self.symbols[..self.symbols.partition_point(|it| it.start <= address)];
+        match before.last().filter(|last| address - last.start < last.len) {
+            Some(last) => &before[before.partition_point(|it| it.start < last.start)..],
+            None => &[],
+        }
+    }
+
+    /// The bytes that the file has for a named object.
+    pub fn constant(&self, name: &str) -> Option<&'static [u8]> {
+        let symbol = self.symbols.iter().find(|symbol| symbol.name == name)?;
+        self.elf.data_from(symbol.start).get(..symbol.len as usize)
+    }
+
+    /// Whether a call may end just before this address.
+    pub fn follows_call(&self, address: u64) -> bool {
+        self.elf
+            .code_from(address.wrapping_sub(7))
+            .first_chunk()
+            .is_some_and(crate::arch::ends_with_call)
+    }
+}

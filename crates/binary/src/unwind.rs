@@ -1,0 +1,95 @@
+//! From a frame's registers to its caller's, by `.eh_frame`.
+
+use crate::arch::{CALLEE_SAVED, REGISTERS, STACK_POINTER};
+use crate::dwarf::Bytes;
+use crate::{Elf, Machine, Place, debug};
+use gimli::{
+    BaseAddresses, CfaRule, CieOrFde, EhFrame, EhFrameOffset, LittleEndian, RegisterRule,
+    UnwindContext, UnwindExpression, UnwindSection,
+};
+use object::{Object, ObjectSection};
+
+/// By DWARF's numbers. The last is the program counter.
+pub type Registers = [Option<u64>; REGISTERS];
+
+pub struct Unwound {
+    /// The canonical frame address: the stack pointer before the call.
+    pub frame_address: u64,
+    pub caller: Registers,
+    /// Where the frame keeps each of its caller's registers, if it does.
+    pub saved_at: Registers,
+    /// Whether the caller was interrupted by a signal, and so is not just after a call.
+    pub is_signal: bool,
+}
+
+pub struct Unwinder {
+    table: EhFrame<Bytes>,
+    bases: BaseAddresses,
+    /// The start of each range of code, and its entry's offset, in order.
+    entries: Vec<(u64, usize)>,
+}
+
+impl Unwinder {
+    pub(crate) fn new(elf: &Elf<'static>) -> Self {
+        let section = elf.file.section_by_name(".eh_frame");
+        let data = section.as_ref().and_then(|section| section.data().ok()).unwrap_or_default();
+        let table = EhFrame::new(data, LittleEndian);
+        let bases = BaseAddresses::default().set_eh_frame(section.map_or(0, |it| it.address()));
+        let (mut all, mut entries) = (table.entries(&bases), Vec::new());
+        while let Ok(Some(entry)) = all.next() {
+            if let CieOrFde::Fde(entry) = entry
+                && let Ok(entry) = entry.parse(EhFrame::cie_from_offset)
+            {
+                entries.push((entry.initial_address(), entry.offset()));
+            }
+        }
+        entries.sort_unstable();
+        Self { table, bases, entries }
+    }
+
+    /// Unwinds the frame that is at `address`, which is the file's own.
+    pub fn step(&self, address: u64, machine: &Machine) -> Option<Unwound> {
+        let index = self.entries.partition_point(|&(start, _)| start <= address).checked_sub(1)?;
+        let offset = EhFrameOffset(self.entries[index].1);
+        let entry =
+            self.table.fde_from_offset(&self.bases, offset, EhFrame::cie_from_offset).ok()?;
+        let mut context = UnwindContext::new();
+        let row =
+            entry.unwind_info_for_address(&self.table, &self.bases, &mut context, address).ok()?;
+
+        let own = |register: gimli::Register| *machine.registers.get(usize::from(register.0))?;
+        let compute = |expression: &UnwindExpression<usize>, first| {
+            let (expression, encoding) =
+                (expression.get(&self.table).ok()?, entry.cie().encoding());
+            match debug::evaluate(expression, encoding, machine, first, |_| None)?.first()?.place {
+                Place::Memory(value) => Some(value),
+                _ => None,
+            }
+        };
+        let frame_address = match row.cfa() {
+            CfaRule::RegisterAndOffset { register, offset } => {
+                own(*register)?.wrapping_add_signed(*offset)
+            }
+            CfaRule::Expression(expression) => compute(expression, None)?,
+        };
+        let (mut caller, mut saved_at) = ([None; REGISTERS], [None; REGISTERS]);
+        CALLEE_SAVED.into_iter().for_each(|number| caller[number] = machine.registers[number]);
+        caller[STACK_POINTER] = Some(frame_address);
+        for (register, rule) in row.registers().filter(|it| usize::from(it.0.0) < REGISTERS) {
+            let number = usize::from(register.0);
+            saved_at[number] = match rule {
+                RegisterRule::Offset(offset) => Some(frame_address.wrapping_add_signed(*offset)),
+                RegisterRule::Expression(expression) => compute(expression, Some(frame_address)),
+                _ => None,
+            };
+            caller[number] = match rule {
+                RegisterRule::SameValue => own(*register),
+                RegisterRule::Register(other) => own(*other),
+                RegisterRule::ValOffset(offset) => Some(frame_address.wrapping_add_signed(*offset)),
+                RegisterRule::ValExpression(expression) => compute(expression, Some(frame_address)),
+                _ => saved_at[number].and_then(machine.read),
+            };
+        }
+        Some(Unwound { frame_address, caller, saved_at, is_signal: entry.is_signal_trampoline() })
+    }
+}

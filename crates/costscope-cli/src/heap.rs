@@ -1,0 +1,235 @@
+//! `costscope heap`, `why` and `census`
+
+use crate::{reading, tell};
+use anyhow::anyhow;
+use costscope_model::{Bands, Breakdown, HeapFilter, Pattern, Profile};
+use costscope_record::{Recording, request_census};
+use costscope_report::{self as report, CensusChoice, HeapLayout, NoHeap, Question, Sizes};
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum By {
+    /// The stack that allocated the blocks
+    #[value(alias = "cost-center", alias = "stack")]
+    CostCentre,
+    /// The module of the function that did
+    Module,
+    /// The blocks' type; needs --retainers
+    Type,
+    /// Who holds the blocks; needs --retainers
+    Retainer,
+}
+
+/// Several of one option mean "or", and different options mean "and".
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Filters {
+    /// Only the blocks that a matching retainer holds, or UNREACHABLE or MANY
+    #[arg(
+        long,
+        visible_alias = "retained-by",
+        value_name = "PAT",
+        help_heading = "Choosing blocks"
+    )]
+    retainer: Vec<Pattern>,
+    /// Only the blocks of a matching type
+    #[arg(long = "type", value_name = "PAT", help_heading = "Choosing blocks")]
+    types: Vec<Pattern>,
+    /// Only the blocks that a matching function allocated itself
+    #[arg(long, alias = "cost-center", value_name = "PAT", help_heading = "Choosing blocks")]
+    cost_centre: Vec<Pattern>,
+    /// Only the blocks that a matching module allocated itself
+    #[arg(long, value_name = "PAT", help_heading = "Choosing blocks")]
+    module: Vec<Pattern>,
+    /// Let stacks go on into standard containers, instead of ending with the function that used one
+    #[arg(long, help_heading = "Choosing blocks")]
+    containers: bool,
+}
+
+impl Filters {
+    pub fn are_given(&self) -> bool {
+        self.containers
+            || [&self.retainer, &self.types, &self.cost_centre, &self.module]
+                .iter()
+                .any(|it| !it.is_empty())
+    }
+
+    pub fn for_profile(
+        &self,
+        profile: &Profile,
+        focus: &[Pattern],
+        processes: &[Pattern],
+    ) -> anyhow::Result<HeapFilter> {
+        Ok(HeapFilter {
+            processes: report::matching_processes(profile, processes)?,
+            centres: self.cost_centre.clone(),
+            stacks: focus.to_vec(),
+            modules: self.module.clone(),
+            types: self.types.clone(),
+            retainers: self.retainer.clone(),
+            with_containers: self.containers,
+        })
+    }
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+struct Input {
+    /// A recording made by `costscope run --heap` or `--retainers`
+    file: PathBuf,
+    #[command(flatten)]
+    filters: Filters,
+    /// Only the blocks whose allocating stack passes through a matching function or module
+    #[arg(long, value_name = "PAT", help_heading = "Choosing blocks")]
+    focus: Vec<Pattern>,
+    /// Only this process
+    #[arg(long, visible_alias = "pid", value_name = "PID|NAME", help_heading = "Choosing blocks")]
+    process: Vec<Pattern>,
+    /// Leave nothing out, however small
+    #[arg(long, short, help_heading = "Layout")]
+    all: bool,
+    /// Give sizes to the byte
+    #[arg(long, help_heading = "Layout")]
+    bytes: bool,
+    /// Lay out as for a terminal this wide; 0 cuts nothing
+    #[arg(long, value_name = "COLUMNS", help_heading = "Layout")]
+    width: Option<u16>,
+}
+
+impl Input {
+    fn read(&self) -> anyhow::Result<(Profile, HeapFilter)> {
+        let profile = reading::read(&self.file)?;
+        let filter = self.filters.for_profile(&profile, &self.focus, &self.process)?;
+        Ok((profile, filter))
+    }
+
+    fn sizes(&self) -> Sizes {
+        if self.bytes { Sizes::Exact } else { Sizes::Rounded }
+    }
+}
+
+/// The breakdown that says most, of those that the recording has.
+pub fn usual_breakdown(profile: &Profile) -> Breakdown {
+    let is_walked = profile.heap.censuses.iter().any(|census| census.walk.is_some());
+    if is_walked { Breakdown::Retainer } else { Breakdown::CostCentre }
+}
+
+/// The recording's notes often say why it lacks something.
+pub fn check(profile: &Profile, filter: &HeapFilter, needs_walk: bool) -> Result<(), NoHeap> {
+    report::check_heap(profile, filter, needs_walk).inspect_err(|_| tell_notes(profile, filter))
+}
+
+pub fn tell_notes(profile: &Profile, filter: &HeapFilter) {
+    let notes = profile.notes.iter().map(|note| costscope_formats::printable(note).into_owned());
+    notes
+        .chain(report::heap_notes(profile, filter))
+        .for_each(|note| tell(&format!("note: {note}")));
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Several of one filter mean \"or\", and different filters mean \"and\". On a terminal the table has 20 bands. In a pipe or file it is whole.
+
+Examples:
+  costscope heap app.costscope --by retainer
+  costscope heap app.costscope --by type --retainer CACHE
+  costscope heap app.costscope --by cost-centre --retainer UNREACHABLE")]
+pub struct HeapArguments {
+    #[command(flatten)]
+    input: Input,
+    /// What the bands are [default: retainer if the recording has that, else cost-centre]
+    #[arg(long, value_name = "WHAT")]
+    by: Option<By>,
+    /// List this many bands, the last of which sums the rest
+    #[arg(long, value_name = "N", conflicts_with = "all", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Layout")]
+    bands: Option<u32>,
+    /// List the censuses instead, each with its total and its number of retainer sets
+    #[arg(long, conflicts_with = "by")]
+    censuses: bool,
+}
+
+pub fn heap(HeapArguments { input, by, bands, censuses }: HeapArguments) -> anyhow::Result<()> {
+    const BANDS_ON_TERMINAL: usize = 20;
+    let (profile, filter) = input.read()?;
+    let by = by.map_or(usual_breakdown(&profile), |by| match by {
+        By::CostCentre => Breakdown::CostCentre,
+        By::Module => Breakdown::Module,
+        By::Type => Breakdown::Type,
+        By::Retainer => Breakdown::Retainer,
+    });
+    check(&profile, &filter, by.needs_walk() && !censuses)?;
+    let (out, width) = (&mut BufWriter::new(io::stdout().lock()), reading::width(input.width));
+    if censuses {
+        report::write_censuses(&profile, &filter, input.sizes(), width, out)?;
+    } else {
+        let most_bands = bands
+            .map(|most| most as usize)
+            .or(width.filter(|_| !input.all).map(|_| BANDS_ON_TERMINAL));
+        let layout = HeapLayout { sizes: input.sizes(), width, most_bands };
+        report::write_bands(&profile, &Bands::new(&profile, by, &filter), &filter, &layout, out)?;
+    }
+    out.flush()?;
+    tell_notes(&profile, &filter);
+    Ok(())
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+A root retains what would be freed without it. In a path, [*] is any item, [key] any key, {f} the state of async fn f, \
+and ? a pointer that scanning found.
+
+Examples:
+  costscope why app.costscope
+  costscope why app.costscope CACHE
+  costscope why app.costscope --since first --census last")]
+pub struct WhyArguments {
+    #[command(flatten)]
+    input: Input,
+    /// A holder, field, type or allocating function [default: the largest holders]
+    pattern: Option<Pattern>,
+    /// Which census: largest, first, last, its number, or a time such as 2.5s [default: largest]
+    #[arg(long, visible_alias = "at", value_name = "WHICH")]
+    census: Option<CensusChoice>,
+    /// Show what has grown since this census
+    #[arg(long, value_name = "WHICH")]
+    since: Option<CensusChoice>,
+}
+
+pub fn why(WhyArguments { input, pattern, census, since }: WhyArguments) -> anyhow::Result<()> {
+    const ROOTS: usize = 12;
+    const PATHS: usize = 6;
+    let (profile, filter) = input.read()?;
+    check(&profile, &filter, true)?;
+    let (most_roots, most_paths) =
+        if input.all { (usize::MAX, usize::MAX) } else { (ROOTS, PATHS) };
+    let (sizes, width) = (input.sizes(), reading::width(input.width));
+    let question = Question { pattern, census, since, most_roots, most_paths, sizes, width };
+    let out = &mut BufWriter::new(io::stdout().lock());
+    match report::write_why(&profile, &filter, &question, out) {
+        Err(NoHeap::Io(error)) => return Err(error.into()),
+        answered => answered?,
+    }
+    out.flush()?;
+    tell_notes(&profile, &filter);
+    Ok(())
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+It returns once the census is in the file, which `heap` and `why` can read while the program runs on.
+
+Example:
+  costscope census server.costscope && costscope why server.costscope --census last")]
+pub struct CensusArguments {
+    /// The file that is being recorded, or the id of the recorder or of any process under it
+    #[arg(value_name = "FILE|PID")]
+    recording: PathBuf,
+}
+
+pub fn census(CensusArguments { recording: name }: CensusArguments) -> anyhow::Result<()> {
+    let pid = name.to_str().and_then(|text| text.parse().ok()).filter(|_| !name.exists());
+    let recording = pid.map_or_else(|| Recording::File(name.clone()), Recording::Process);
+    request_census(&recording)
+        .map_err(|error| anyhow!("cannot take a census of {}: {error}", name.display()))
+}

@@ -1,0 +1,61 @@
+//! Allocating stacks as heap reports show them.
+
+use crate::{CallId, CostCentre, Profile, naming};
+use rustc_hash::FxHashMap;
+
+/// Stacks that look alike, such as those of generic instances, have one number.
+pub struct Stacks<'a> {
+    profile: &'a Profile,
+    /// Each number's parent and centre. Number 0 is `MAIN`.
+    shown: Vec<(u32, &'a CostCentre)>,
+    children: FxHashMap<(u32, &'a str), u32>,
+    numbers: FxHashMap<CallId, u32>,
+    with_containers: bool,
+}
+
+impl<'a> Stacks<'a> {
+    /// Unless `with_containers`, a stack ends with the function that called a standard container.
+    pub fn new(profile: &'a Profile, with_containers: bool) -> Self {
+        let (shown, numbers) =
+            (vec![(0, &profile.centres[0])], [(CallId::ROOT, 0)].into_iter().collect());
+        Self { profile, shown, children: FxHashMap::default(), numbers, with_containers }
+    }
+
+    pub fn number(&mut self, mut call: CallId) -> u32 {
+        let mut unnumbered = Vec::new();
+        let mut number = loop {
+            match self.numbers.get(&call) {
+                Some(&number) => break number,
+                None => unnumbered.push(call),
+            }
+            call = self.profile.calls[call.index()].parent;
+        };
+        for call in unnumbered.into_iter().rev() {
+            let centre = &self.profile.centres[self.profile.calls[call.index()].centre.index()];
+            number = *self.children.entry((number, &centre.label)).or_insert_with(|| {
+                self.shown.push((number, centre));
+                self.shown.len() as u32 - 1
+            });
+            self.numbers.insert(call, number);
+        }
+        while !self.with_containers && naming::is_container_code(&self.top(number).label) {
+            number = self.shown[number as usize].0;
+        }
+        number
+    }
+
+    pub fn top(&self, number: u32) -> &'a CostCentre {
+        self.shown[number as usize].1
+    }
+
+    /// Innermost first. `MAIN` is left out, unless it is all there is.
+    pub fn centres(&self, number: u32) -> impl Iterator<Item = &'a CostCentre> {
+        let outer = |&number: &u32| Some(self.shown[number as usize].0).filter(|&outer| outer != 0);
+        std::iter::successors(Some(number), outer).map(|number| self.top(number))
+    }
+
+    /// As GHC writes it: `inner/outer`.
+    pub fn label(&self, number: u32) -> String {
+        self.centres(number).map(|centre| &*centre.label).collect::<Vec<_>>().join("/")
+    }
+}

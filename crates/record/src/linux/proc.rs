@@ -1,0 +1,69 @@
+//! What `/proc` says of a process.
+
+use std::ffi::OsString;
+use std::io;
+use std::ops::Range;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+
+pub struct Mapping {
+    pub range: Range<u64>,
+    pub is_writable: bool,
+    pub name: PathBuf,
+}
+
+/// In order of address.
+pub fn mappings(process: impl std::fmt::Display) -> io::Result<Vec<Mapping>> {
+    let parse = |line: &[u8]| {
+        let mut fields = line.splitn(6, |&byte| byte == b' ');
+        let (start, end) = str::from_utf8(fields.next()?).ok()?.split_once('-')?;
+        Some(Mapping {
+            range: u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?,
+            is_writable: fields.next()?.starts_with(b"rw"),
+            name: OsString::from_vec(fields.nth(3)?.trim_ascii_start().to_vec()).into(),
+        })
+    };
+    let text = std::fs::read(format!("/proc/{process}/maps"))?;
+    Ok(text.split(|&byte| byte == b'\n').filter_map(parse).collect())
+}
+
+pub struct Status {
+    pub name: String,
+    /// As `ps` shows it.
+    pub state: char,
+    pub parent: u32,
+}
+
+/// `task` is a process's id, or `PID/task/TID`.
+pub fn status(task: impl std::fmt::Display) -> Option<Status> {
+    let text =
+        String::from_utf8_lossy(&std::fs::read(format!("/proc/{task}/stat")).ok()?).into_owned();
+    let (name, rest) = text.split_once('(')?.1.rsplit_once(") ")?;
+    let mut fields = rest.split(' ');
+    Some(Status {
+        name: name.into(),
+        state: fields.next()?.chars().next()?,
+        parent: fields.next()?.parse().ok()?,
+    })
+}
+
+/// The entries of a folder whose names are numbers.
+pub fn numbers_in(folder: &str) -> Vec<u32> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+/// Whether any of its threads has yet to end. The first may end before the others.
+pub fn is_running(pid: u32) -> bool {
+    let is_alive = |task: String| status(task).is_some_and(|it| !matches!(it.state, 'Z' | 'X'));
+    is_alive(pid.to_string())
+        || numbers_in(&format!("/proc/{pid}/task"))
+            .iter()
+            .any(|tid| is_alive(format!("{pid}/task/{tid}")))
+}
+
+pub fn resident_bytes(pid: u32) -> Option<u64> {
+    let text = std::fs::read_to_string(format!("/proc/{pid}/statm")).ok()?;
+    let pages = text.split(' ').nth(1)?.parse::<u64>().ok().filter(|&pages| pages > 0)?;
+    Some(pages * costscope_wire::PAGE as u64)
+}

@@ -1,0 +1,102 @@
+//! Which blocked system calls can be interrupted and go on, with no sign of it.
+//!
+//! The others would start their timeout afresh, or return with part of their work done.
+
+use super::memory::ProcessMemory;
+use crate::linux::arena::monotonic_ns;
+use costscope_retain::Memory;
+use costscope_wire::Tally;
+use rustix::net::sockopt::{Timeout, socket_timeout};
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
+use rustix::termios::{LocalModes, SpecialCodeIndex, tcgetattr};
+use std::sync::atomic::Ordering::Relaxed;
+
+#[derive(Clone, Copy)]
+pub struct Blocked {
+    /// -1 if it waits for something else, such as a page.
+    pub number: i64,
+    pub arguments: [u64; 6],
+    pub sp: u64,
+    pub pc: u64,
+}
+
+impl Blocked {
+    /// `task` is `PID/task/TID`. Gives nothing for a thread that is running.
+    pub fn read(task: &str) -> Option<Self> {
+        let text = std::fs::read_to_string(format!("/proc/{task}/syscall")).ok()?;
+        let mut words = text.split_whitespace();
+        let number = words.next()?.parse().ok()?;
+        let values = words.map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok());
+        let values: Vec<u64> = values.collect::<Option<_>>()?;
+        let (arguments, &[sp, pc]) = values.split_last_chunk()?;
+        Some(Self { number, arguments: arguments.try_into().unwrap_or_default(), sp, pc })
+    }
+
+    fn is_timed_epoll(&self) -> bool {
+        matches!(self.number, libc::SYS_epoll_wait | libc::SYS_epoll_pwait)
+            && self.arguments[3] as i32 > 0
+    }
+}
+
+/// What is left of an `epoll_wait`'s timeout, if the runtime saw the call begin.
+pub fn remaining_ms(call: &Blocked, tally: Option<&Tally>, memory: &ProcessMemory) -> Option<u64> {
+    /// The stack that glibc's wrapper may use.
+    const WRAPPER_FRAMES: u64 = 512;
+    let tally = tally.filter(|_| call.is_timed_epoll())?;
+    let slot = tally.wait_slot.load(Relaxed);
+    let is_that_call = slot.wrapping_sub(call.sp) < WRAPPER_FRAMES
+        && memory.word(slot)? == tally.wait_return.load(Relaxed);
+    let left_ms =
+        tally.wait_end_ns.load(Relaxed).saturating_sub(monotonic_ns()).div_ceil(1_000_000);
+    is_that_call.then_some(left_ms.min(call.arguments[3] as u32 as u64))
+}
+
+pub fn can_go_on(call: &Blocked, pid: u32, tally: Option<&Tally>, memory: &ProcessMemory) -> bool {
+    use libc::*;
+    let [first, _, third, fourth, ..] = call.arguments;
+    let waits_for_all = |flags: u64| flags as i32 & MSG_WAITALL != 0;
+    #[allow(non_upper_case_globals, reason = "these are libc's names")]
+    match call.number {
+        SYS_futex | SYS_futex_waitv | SYS_nanosleep | SYS_clock_nanosleep | SYS_restart_syscall => {
+            true
+        }
+        SYS_poll | SYS_ppoll | SYS_select | SYS_pselect6 | SYS_pause | SYS_rt_sigsuspend => true,
+        SYS_wait4 | SYS_waitid | SYS_flock | SYS_fcntl | SYS_msgrcv | SYS_mq_timedreceive
+        | SYS_semop => true,
+        SYS_epoll_wait | SYS_epoll_pwait => {
+            !call.is_timed_epoll() || remaining_ms(call, tally, memory).is_some()
+        }
+        SYS_epoll_pwait2 | SYS_semtimedop => fourth == 0,
+        SYS_rt_sigtimedwait => third == 0,
+        SYS_read | SYS_readv | SYS_accept | SYS_accept4 => reads_patiently(pid, first),
+        SYS_recvfrom => !waits_for_all(fourth) && reads_patiently(pid, first),
+        SYS_recvmsg => !waits_for_all(third) && reads_patiently(pid, first),
+        _ => false,
+    }
+}
+
+/// Whether a read of this descriptor has no timeout, and returns with its first byte.
+fn reads_patiently(pid: u32, fd: u64) -> bool {
+    use std::os::unix::fs::FileTypeExt;
+    let path = format!("/proc/{pid}/fd/{}", fd as i32);
+    let Ok(kind) = std::fs::metadata(&path).map(|metadata| metadata.file_type()) else {
+        return false;
+    };
+    let copy = || {
+        let process = pidfd_open(Pid::from_raw(pid as i32)?, PidfdFlags::empty()).ok()?;
+        pidfd_getfd(process, fd as i32, PidfdGetfdFlags::empty()).ok()
+    };
+    if kind.is_socket() {
+        copy().is_some_and(|socket| socket_timeout(socket, Timeout::Recv) == Ok(None))
+    } else if kind.is_char_device() {
+        copy().and_then(|device| tcgetattr(device).ok()).is_some_and(|modes| {
+            let [least, time] =
+                [SpecialCodeIndex::VMIN, SpecialCodeIndex::VTIME].map(|it| modes.special_codes[it]);
+            modes.local_modes.contains(LocalModes::ICANON) || least <= 1 && time == 0
+        })
+    } else {
+        kind.is_fifo()
+            || std::fs::read_link(path)
+                .is_ok_and(|it| it.to_string_lossy().starts_with("anon_inode:"))
+    }
+}

@@ -1,0 +1,137 @@
+//! Taking a snapshot: the threads stand still while the keeper forks.
+
+use super::memory::ProcessMemory;
+use super::stop::{self, ThreadState};
+use crate::linux::catalogue::Catalogue;
+use crate::linux::proc;
+use costscope_retain::Memory;
+use costscope_wire::{self as wire, Keeper};
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+use rustix::thread::futex;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::time::{Duration, Instant};
+
+/// A process image.
+pub struct Subject<'a> {
+    /// Missing once it has died. Its keeper still has its memory.
+    pub pid: Option<u32>,
+    pub heap_offset: u64,
+    pub heap: &'a wire::Heap,
+    /// Those that the runtime knows of, oldest first.
+    pub threads: Vec<&'a wire::Thread>,
+    pub tick: Duration,
+}
+
+/// The process is killed when this is dropped.
+pub struct Snapshot {
+    pub pid: u32,
+    handle: OwnedFd,
+    pub private: u64,
+    pub threads: Vec<ThreadState>,
+    pub pause: Duration,
+}
+
+pub enum Failure {
+    NoKeeper,
+    Fork(io::Error),
+    Unreadable(io::Error),
+    /// The process has become another program.
+    Replaced,
+}
+
+impl Failure {
+    pub fn note(&self, catalogue: &Catalogue) {
+        let why = match self {
+            Self::NoKeeper => "the helper that takes snapshots could not start or was killed. It cannot work in another PID namespace; otherwise raise `ulimit -u`".into(),
+            Self::Fork(error) => format!("a snapshot could not be forked: {error}. Raise `ulimit -u`, or set vm.overcommit_memory to 1"),
+            Self::Unreadable(error) => format!("the program's memory cannot be read: {error}. It must be dumpable, and kernel.yama.ptrace_scope at most 1; or run as root"),
+            Self::Replaced => return,
+        };
+        catalogue.note(format!("Some censuses have no retainers, since {why}."));
+    }
+}
+
+/// Waits for a futex to reach a number, for as long as the task that is to set it lives.
+fn wait_for(word: &AtomicU32, number: u32, task: u32) -> Option<()> {
+    const PATIENCE: Duration = Duration::from_secs(60);
+    let (started, pause) = (Instant::now(), futex::Timespec { tv_sec: 0, tv_nsec: 20_000_000 });
+    loop {
+        match word.load(Acquire) {
+            seen if seen == number => return Some(()),
+            seen if futex::wait(word, futex::Flags::empty(), seen, Some(&pause)).is_ok() => {}
+            _ if started.elapsed() > PATIENCE || !proc::is_running(task) => return None,
+            _ => {}
+        }
+    }
+}
+
+/// Returns the snapshot's id, and its number.
+fn fork(keeper: &Keeper, task: u32) -> Result<(u32, u32), Failure> {
+    let number = keeper.wanted.fetch_add(1, Release).wrapping_add(1);
+    let _ = futex::wake(&keeper.wanted, futex::Flags::empty(), 1);
+    wait_for(&keeper.made, number, task).ok_or(Failure::NoKeeper)?;
+    match keeper.snapshot.load(Relaxed) {
+        // The program can write to this word too, and the process will be killed.
+        pid @ 1.. if proc::status(pid).is_some_and(|status| status.parent == task) => {
+            Ok((pid as u32, number))
+        }
+        error => Err(Failure::Fork(io::Error::from_raw_os_error(error.unsigned_abs() as i32))),
+    }
+}
+
+impl Snapshot {
+    pub fn take(subject: &Subject) -> Result<Self, Failure> {
+        let (keeper, private) = (&subject.heap.keeper, subject.heap.private.load(Relaxed));
+        let task = keeper.pid.load(Acquire);
+        if proc::status(task).is_none_or(|status| status.name != "heap-keeper") {
+            return Err(Failure::NoKeeper);
+        }
+        let (threads, forked, pause) = match subject.pid {
+            Some(pid) => {
+                // Once the first thread has ended, the memory can be reached only through another.
+                let mut tasks = proc::numbers_in(&format!("/proc/{pid}/task")).into_iter();
+                let alive = tasks.find(|tid| proc::resident_bytes(*tid).is_some()).unwrap_or(pid);
+                let never = AtomicBool::new(false);
+                let memory =
+                    ProcessMemory::open(alive, &never).map_err(|error| match error.kind() {
+                        io::ErrorKind::PermissionDenied if proc::is_running(pid) => {
+                            Failure::Unreadable(error)
+                        }
+                        _ => Failure::Replaced,
+                    })?;
+                if memory.word(private) != Some(subject.heap_offset) {
+                    return Err(Failure::Replaced);
+                }
+                stop::while_stopped(pid, subject, &memory, || fork(keeper, task))
+            }
+            None => (
+                subject.threads.iter().enumerate().map(ThreadState::of_dead).collect(),
+                fork(keeper, task),
+                Duration::ZERO,
+            ),
+        };
+        let (pid, number) = forked?;
+        let handle = Pid::from_raw(pid as i32).ok_or(rustix::io::Errno::SRCH);
+        let handle = handle.and_then(|pid| pidfd_open(pid, PidfdFlags::empty()));
+        let snapshot = Self {
+            pid,
+            handle: handle.map_err(|error| Failure::Unreadable(error.into()))?,
+            private,
+            threads,
+            pause,
+        };
+        wait_for(&keeper.readable, number, pid).ok_or(Failure::NoKeeper)?;
+        // If memory runs out, the snapshot should go before the program does.
+        let _ = std::fs::write(format!("/proc/{pid}/oom_score_adj"), "1000");
+        Ok(snapshot)
+    }
+}
+
+impl Drop for Snapshot {
+    fn drop(&mut self) {
+        let _ = pidfd_send_signal(&self.handle, Signal::KILL);
+    }
+}

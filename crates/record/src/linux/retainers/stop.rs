@@ -1,0 +1,233 @@
+//! Holding a process's threads still, without their noticing.
+//!
+//! A running thread stops at its next tick, which never comes in the middle of a system call. A blocked
+//! one is interrupted if its call can go on as if nothing had happened, and is otherwise left alone.
+
+use super::blocked::{self, Blocked};
+use super::memory::ProcessMemory;
+use super::snapshot::Subject;
+use super::trace::{self, Stop};
+use crate::linux::proc;
+use costscope_binary::{PROGRAM_COUNTER, Registers, STACK_POINTER};
+use costscope_wire::{self as wire, Tally};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+/// Held while threads are traced. `waitpid` anywhere in this process would take their stops.
+pub static TRACING: Mutex<()> = Mutex::new(());
+
+/// How long to wait for a tick, for `realloc` to finish, and for an interrupt to take effect.
+const FOR_TICK: Duration = Duration::from_millis(25);
+const FOR_REALLOC: Duration = Duration::from_millis(60);
+const FOR_INTERRUPT: Duration = Duration::from_millis(250);
+
+#[derive(Default)]
+pub struct ThreadState {
+    pub name: String,
+    pub is_first: bool,
+    pub thread_pointer: u64,
+    pub registers: Registers,
+    pub vector_words: Vec<u64>,
+    pub is_waiting: bool,
+    /// Whether all that it holds can be found.
+    pub is_complete: bool,
+}
+
+impl ThreadState {
+    pub fn of_dead((index, thread): (usize, &&wire::Thread)) -> Self {
+        Self {
+            name: String::from_utf8_lossy(&thread.name.bytes().collect::<Vec<_>>()).into_owned(),
+            is_first: index == 0,
+            thread_pointer: thread.tally.thread_pointer.load(Relaxed),
+            ..Self::default()
+        }
+    }
+}
+
+enum Progress {
+    Awaited,
+    Stopped(Box<Stop>),
+    /// Left alone, and in this call if any.
+    Left(Option<Blocked>),
+    Gone,
+}
+
+struct Task<'a> {
+    tid: u32,
+    name: String,
+    tally: Option<&'a Tally>,
+    is_seized: bool,
+    interrupted: Option<Instant>,
+    progress: Progress,
+}
+
+struct Stopper<'a> {
+    pid: u32,
+    memory: &'a ProcessMemory<'a>,
+    started: Instant,
+    tick_patience: Duration,
+}
+
+/// Returns the threads, oldest first, what `work` gave, and how long any thread stood still.
+pub fn while_stopped<T: Send>(
+    pid: u32,
+    subject: &Subject,
+    memory: &ProcessMemory,
+    work: impl FnOnce() -> T + Send,
+) -> (Vec<ThreadState>, T, Duration) {
+    let _tracing = TRACING.lock().unwrap_or_else(PoisonError::into_inner);
+    let tick_patience = if (Duration::from_nanos(1)..FOR_TICK / 2).contains(&subject.tick) {
+        FOR_TICK
+    } else {
+        Duration::ZERO
+    };
+    // Only a stopped thread can be detached. The others are let go when their tracer ends.
+    let (tracer, outcome) = std::thread::scope(|scope| {
+        let stopper = Stopper { pid, memory, started: Instant::now(), tick_patience };
+        let tracer = scope.spawn(move || (rustix::thread::gettid(), stopper.run(subject, work)));
+        tracer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    });
+    while std::path::Path::new(&format!("/proc/self/task/{}", tracer.as_raw_nonzero())).exists() {
+        std::thread::yield_now();
+    }
+    outcome
+}
+
+impl Stopper<'_> {
+    fn run<T>(
+        &self,
+        subject: &Subject,
+        work: impl FnOnce() -> T,
+    ) -> (Vec<ThreadState>, T, Duration) {
+        const POLL: Duration = Duration::from_micros(100);
+        let known = subject.threads.iter().enumerate();
+        let known: FxHashMap<_, _> =
+            known.map(|(age, it)| (it.tid.load(Relaxed), (age, &it.tally))).collect();
+        let (mut tasks, mut first_stop) = (BTreeMap::new(), None);
+        let mut was_settled = false;
+        loop {
+            // A thread that has only just stopped may have started another.
+            let count = tasks.len();
+            for tid in proc::numbers_in(&format!("/proc/{}/task", self.pid)) {
+                let (age, tally) = known.get(&tid).copied().unzip();
+                let (name, progress) = (String::new(), Progress::Awaited);
+                let task = Task { tid, name, tally, is_seized: false, interrupted: None, progress };
+                tasks.entry((age.unwrap_or(usize::MAX), tid)).or_insert(task);
+            }
+            if was_settled && (tasks.len() == count || self.started.elapsed() > FOR_INTERRUPT) {
+                break;
+            }
+            tasks.values_mut().for_each(|task| self.advance(task));
+            if tasks.values().any(|task| matches!(task.progress, Progress::Stopped(_))) {
+                first_stop.get_or_insert_with(Instant::now);
+            }
+            was_settled = !tasks.values().any(|task| matches!(task.progress, Progress::Awaited));
+            if !was_settled {
+                std::thread::sleep(POLL);
+            }
+        }
+        let threads = tasks.values().filter_map(|task| self.state(task)).collect();
+        let outcome = work();
+        for task in tasks.into_values() {
+            if let Progress::Stopped(stop) = task.progress {
+                self.resume(*stop, task.tally, Stop::detach);
+            }
+        }
+        (threads, outcome, first_stop.map_or(Duration::ZERO, |since| since.elapsed()))
+    }
+
+    fn resume(&self, mut stop: Stop, tally: Option<&Tally>, how: fn(Stop)) {
+        if let Some(call) = stop.interrupted_call() {
+            stop.restart(blocked::remaining_ms(&call, tally, self.memory));
+        }
+        how(stop);
+    }
+
+    fn advance(&self, task: &mut Task) {
+        if matches!(task.progress, Progress::Stopped(_) | Progress::Gone) {
+            return;
+        }
+        if let Some(stop) = task.is_seized.then(|| Stop::poll(task.tid)).flatten() {
+            task.interrupted = None;
+            task.progress = if is_resizing(task) && self.started.elapsed() < FOR_REALLOC {
+                self.resume(stop, task.tally, Stop::go_on);
+                Progress::Awaited
+            } else {
+                Progress::Stopped(stop.into())
+            };
+            return;
+        }
+        let path = format!("{}/task/{}", self.pid, task.tid);
+        let Some(status) = proc::status(&path).filter(|status| !matches!(status.state, 'Z' | 'X'))
+        else {
+            task.progress = Progress::Gone;
+            return;
+        };
+        task.name = status.name;
+        let call = (status.state != 'R').then(|| Blocked::read(&path)).flatten();
+        let is_asleep = status.state == 'S' && call.is_some();
+        task.progress = match (task.interrupted, call) {
+            // The kernel's own workers, such as io_uring's, have no stack in the process.
+            (_, Some(call)) if call.sp == 0 => Progress::Gone,
+            (Some(since), call) if since.elapsed() > FOR_INTERRUPT => Progress::Left(call),
+            (Some(_), _) => Progress::Awaited,
+            (None, Some(call))
+                if is_asleep && !blocked::can_go_on(&call, self.pid, task.tally, self.memory) =>
+            {
+                Progress::Left(Some(call))
+            }
+            (None, call) if !task.is_seized && trace::seize(task.tid).is_err() => {
+                if proc::status(&path).is_some_and(|it| it.state != 'Z') {
+                    Progress::Left(call)
+                } else {
+                    Progress::Gone
+                }
+            }
+            (None, _) => {
+                task.is_seized = true;
+                // A thread that has come through `realloc` needs a tick more than the others do.
+                let patience = if is_resizing(task) { FOR_REALLOC } else { self.tick_patience };
+                if is_asleep || self.started.elapsed() >= patience {
+                    trace::interrupt(task.tid);
+                    task.interrupted = Some(Instant::now());
+                }
+                Progress::Awaited
+            }
+        };
+    }
+
+    fn state(&self, task: &Task) -> Option<ThreadState> {
+        let mut state = ThreadState {
+            name: task.name.clone(),
+            is_first: task.tid == self.pid,
+            thread_pointer: task.tally.map_or(0, |tally| tally.thread_pointer.load(Relaxed)),
+            ..ThreadState::default()
+        };
+        match &task.progress {
+            Progress::Stopped(stop) => {
+                (state.registers, state.thread_pointer) = (stop.registers(), stop.thread_pointer());
+                (state.vector_words, state.is_waiting) = (stop.vector_words(), stop.is_in_call());
+                state.is_complete = !is_resizing(task);
+            }
+            Progress::Left(Some(call)) => {
+                (state.registers[STACK_POINTER], state.registers[PROGRAM_COUNTER]) =
+                    (Some(call.sp), Some(call.pc));
+                trace::ARGUMENTS
+                    .into_iter()
+                    .zip(call.arguments)
+                    .for_each(|(number, value)| state.registers[number] = Some(value));
+            }
+            Progress::Left(None) | Progress::Awaited => {}
+            Progress::Gone => return None,
+        }
+        Some(state)
+    }
+}
+
+/// A block is out of the table meanwhile, and what it holds would seem to have leaked.
+fn is_resizing(task: &Task) -> bool {
+    task.tally.is_some_and(|tally| tally.resizing.load(Acquire) != 0)
+}

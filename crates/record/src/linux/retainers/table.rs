@@ -1,0 +1,124 @@
+//! The runtime's private tables, as a snapshot has them. The program may have scribbled on any.
+
+use super::memory::ProcessMemory;
+use costscope_model::CallId;
+use costscope_retain::{Blocks, Memory};
+use costscope_wire::table::{self, FAN_OUT, LEAF_SLOTS, PAGE_SLOTS, STEP};
+use costscope_wire::{LoadedModule, MOST_MAPPINGS, Mapping, PAGE, Private};
+use std::collections::BTreeMap;
+use std::mem::offset_of;
+use std::ops::Range;
+
+fn field(memory: &ProcessMemory, address: u64, offset: usize) -> u64 {
+    memory.word(address.wrapping_add(offset as u64)).unwrap_or(0)
+}
+
+pub struct Loaded {
+    pub file: u32,
+    pub bias: u64,
+    pub link_map: u64,
+}
+
+/// The executable comes first.
+pub fn modules(memory: &ProcessMemory, private: u64) -> Vec<Loaded> {
+    const MOST_MODULES: usize = 1 << 14;
+    let first = field(memory, private, offset_of!(Private, modules));
+    let next = |&record: &u64| Some(field(memory, record, offset_of!(LoadedModule, next)));
+    let records = std::iter::successors(Some(first), next).take_while(|&record| record != 0);
+    let modules = records.take(MOST_MODULES).map(|record| Loaded {
+        file: field(memory, record, offset_of!(LoadedModule, file)) as u32,
+        bias: field(memory, record, offset_of!(LoadedModule, bias)),
+        link_map: field(memory, record, offset_of!(LoadedModule, link_map)),
+    });
+    let mut modules: Vec<_> = modules.filter(|module| module.link_map != 0).collect();
+    modules.reverse();
+    modules
+}
+
+/// Each range that the program has mapped, with the return address of the call.
+pub fn mappings(memory: &ProcessMemory, private: u64) -> Vec<(Range<u64>, u64)> {
+    const WORDS: usize = size_of::<Mapping>() / 8;
+    let used = field(memory, private, offset_of!(Private, mappings_used)).min(MOST_MAPPINGS as u64);
+    let words =
+        memory.words(field(memory, private, offset_of!(Private, mappings)), WORDS * used as usize);
+    let all = words.as_chunks::<WORDS>().0.iter().map(|&[start, end, caller]| (start..end, caller));
+    all.filter(|(range, _)| range.start != 0 && !range.is_empty()).collect()
+}
+
+/// Each leaf's address and touched pages, by its number.
+fn leaves(memory: &ProcessMemory, private: u64) -> BTreeMap<usize, [u64; 2]> {
+    let directory = memory.words(field(memory, private, offset_of!(Private, directory)), FAN_OUT);
+    let mut leaves = BTreeMap::new();
+    for (index, branch) in directory.into_iter().enumerate().filter(|&(_, branch)| branch != 0) {
+        let branch = memory.words(branch, 2 * FAN_OUT);
+        let numbered = (index * FAN_OUT..).zip(branch.as_chunks().0.iter().copied());
+        leaves.extend(numbered.filter(|(_, [address, touched])| *address != 0 && *touched != 0));
+    }
+    leaves
+}
+
+/// `expected` is about how many there are.
+pub fn blocks(memory: &ProcessMemory, private: u64, sites: &[CallId], expected: u64) -> Blocks {
+    const MOST_RESERVED: u64 = 1 << 27;
+    let leaves = leaves(memory, private);
+    let far_slot = |address: u64| {
+        let (leaf, slot) = table::locate(address)?;
+        let mut bytes = [0; 4];
+        memory.read(leaves.get(&leaf)?[0].wrapping_add(4 * slot as u64), &mut bytes);
+        Some(u32::from_le_bytes(bytes))
+    };
+    let mut blocks = Blocks::with_capacity(expected.min(MOST_RESERVED) as usize * 9 / 8);
+    let mut planes = [vec![0u8; 4 * LEAF_SLOTS], vec![0u8; 4 * LEAF_SLOTS]];
+    let mut regions: Vec<usize> = leaves.keys().map(|leaf| leaf / 2).collect();
+    regions.dedup();
+    for region in regions {
+        let pair =
+            [0, 1].map(|plane| leaves.get(&(2 * region + plane)).copied().unwrap_or_default());
+        for (bytes, [address, touched]) in planes.iter_mut().zip(pair) {
+            read_pages(memory, address, touched, bytes);
+        }
+        for page in 0..LEAF_SLOTS / PAGE_SLOTS {
+            let used = [0, 1].into_iter().filter(|&plane| pair[plane][1] & 1 << page != 0);
+            let (used, mut found): (Vec<usize>, _) = (used.collect(), Vec::new());
+            for &plane in &used {
+                let (slots, first) = (
+                    &planes[plane].as_chunks().0[page * PAGE_SLOTS..][..PAGE_SLOTS],
+                    page * PAGE_SLOTS,
+                );
+                for (index, &slot) in slots.iter().enumerate() {
+                    let address = table::address_of(2 * region + plane, first + index);
+                    let next = |steps: usize| match slots.get(index + steps) {
+                        Some(&near) => u32::from_le_bytes(near),
+                        None => far_slot(address + steps as u64 * STEP).unwrap_or(0),
+                    };
+                    let Some((site, size)) =
+                        table::decode(u32::from_le_bytes(slot), || [next(1), next(2)])
+                    else {
+                        continue;
+                    };
+                    let call = sites.get(site as usize).copied().unwrap_or(CallId::ROOT);
+                    if used.len() == 1 {
+                        blocks.push(address, size, call);
+                    } else {
+                        found.push((address, size, call));
+                    }
+                }
+            }
+            found.sort();
+            found.into_iter().for_each(|(address, size, call)| blocks.push(address, size, call));
+        }
+    }
+    blocks
+}
+
+/// Reads each run of touched pages to its place in `bytes`.
+fn read_pages(memory: &ProcessMemory, address: u64, mut touched: u64, bytes: &mut [u8]) {
+    while touched != 0 {
+        let first = touched.trailing_zeros();
+        let count = (touched >> first).trailing_ones();
+        let run = &mut bytes[first as usize * PAGE..][..count as usize * PAGE];
+        let read = memory.read(address.wrapping_add(u64::from(first) * PAGE as u64), run);
+        run[read..].fill(0);
+        touched &= u64::MAX.checked_shl(first + count).unwrap_or(0);
+    }
+}

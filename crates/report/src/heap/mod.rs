@@ -1,0 +1,91 @@
+//! Reports on the live heap.
+
+mod chart;
+mod overview;
+mod svg;
+mod table;
+mod why;
+
+pub use overview::{heap_notes, write_censuses, write_heap_appendix, write_heap_overview};
+pub use svg::write_svg;
+pub use table::{HeapLayout, write_bands};
+pub use why::{CensusChoice, Question, write_why};
+
+use bytesize::ByteSize;
+use costscope_formats::with_commas;
+use costscope_model::{HeapFilter, Live, Profile};
+
+#[derive(Debug, thiserror::Error)]
+pub enum NoHeap {
+    #[error("this recording has no census of the heap; record with `costscope run {0} -- PROGRAM`")]
+    NoCensus(&'static str),
+    #[error(
+        "types and holders need a walk of the heap, and this recording has none; record with `costscope run --retainers -- PROGRAM`"
+    )]
+    NoWalk,
+    #[error(
+        "this recording has no {0} yet, or could take none; see its notes, and `costscope census` if it is still running"
+    )]
+    NoneTaken(&'static str),
+    #[error("there is no retainer census {0}; `heap --censuses` lists them")]
+    NoSuchCensus(String),
+    #[error(
+        "no holder, field, type or allocating function in that census matches `{0}`; a pattern matches whole names, so try `*{0}*`"
+    )]
+    NoMatch(String),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+/// Says why, if the recording cannot answer.
+pub fn check_heap(profile: &Profile, filter: &HeapFilter, needs_walk: bool) -> Result<(), NoHeap> {
+    let needs_walk = needs_walk || filter.needs_walk();
+    let was_given = |option: &str| profile.run.options.iter().any(|given| given == option);
+    match (was_given("--heap"), was_given("--retainers")) {
+        _ if !profile.censuses(filter, needs_walk).is_empty() => Ok(()),
+        (false, false) => Err(NoHeap::NoCensus(if needs_walk { "--retainers" } else { "--heap" })),
+        (true, false) if needs_walk => Err(NoHeap::NoWalk),
+        _ => Err(NoHeap::NoneTaken(if needs_walk { "retainer census" } else { "census" })),
+    }
+}
+
+/// How to write numbers of bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Sizes {
+    #[default]
+    Rounded,
+    Exact,
+}
+
+impl Sizes {
+    fn of(self, bytes: u64) -> String {
+        match self {
+            Self::Rounded => ByteSize(bytes).to_string(),
+            Self::Exact => format!("{} B", with_commas(bytes)),
+        }
+    }
+
+    fn change(self, from: u64, to: u64) -> String {
+        let sign = ["-", "", "+"][(to.cmp(&from) as i8 + 1) as usize];
+        format!("{sign}{}", self.of(from.abs_diff(to)))
+    }
+
+    fn with_blocks(self, live: Live) -> String {
+        format!(
+            "{} in {}",
+            self.of(live.bytes),
+            crate::summary::counted(live.blocks as usize, "block")
+        )
+    }
+}
+
+fn seconds(time_ms: u64) -> String {
+    format!("{:.2} s", time_ms as f64 / 1000.0)
+}
+
+/// A band's name after its id, if it has one.
+fn band_title(band: &costscope_model::Band) -> String {
+    band.id
+        .filter(|&id| id != 0)
+        .map_or_else(|| band.label.clone(), |id| format!("({id}) {}", band.label))
+}

@@ -1,0 +1,207 @@
+//! The totals, and how far they can be trusted.
+
+use super::{Sizes, seconds};
+use crate::cost_centres::FEW_ROWS;
+use crate::summary::counted;
+use crate::table::Table;
+use costscope_formats::ghc::prof::write_retainer_sets;
+use costscope_formats::with_commas;
+use costscope_model::{Bands, Breakdown, Census, HeapFilter, Live, Occasion, Profile, Resident};
+use std::io::{self, Write};
+
+/// The shares of a walked census that were reached by types, by guesses, and not at all.
+pub(super) fn shares(census: &Census) -> Option<String> {
+    let reached = census.rows.iter().filter(|row| row.holding.is_some_and(|it| it.path.is_some()));
+    let (reached, total) = (reached.map(|row| row.live).sum::<Live>().bytes, census.total().bytes);
+    let guessed = census.walk.as_ref()?.guessed_bytes.min(reached);
+    let percent = |part: u64| format!("{:.1}%", 100.0 * part as f64 / total.max(1) as f64);
+    let rest = if total > reached {
+        format!(", {} not reached", percent(total - reached))
+    } else {
+        String::new()
+    };
+    Some(format!("{} typed, {} guessed{rest}", percent(reached - guessed), percent(guessed)))
+}
+
+pub(super) fn largest_walked<'a>(profile: &'a Profile, filter: &HeapFilter) -> Option<&'a Census> {
+    profile.censuses(filter, true).into_iter().max_by_key(|census| census.total().bytes)
+}
+
+/// What every report on these censuses should add.
+pub fn heap_notes(profile: &Profile, filter: &HeapFilter) -> Vec<String> {
+    let mut notes = Vec::new();
+    let walked = profile.censuses(filter, true);
+    let walks = walked.iter().filter_map(|census| census.walk.as_ref());
+    let incomplete = walks.filter(|walk| walk.threads_not_stopped > 0).count();
+    if incomplete > 0 {
+        notes.push(format!(
+            "In {incomplete} of {} the roots are incomplete, so what no known root reaches is UNKNOWN, not a leak. \
+             A thread could not be stopped: ptrace was refused, the program was killed, or the thread was in a call that a stop would disturb.",
+            counted(walked.len(), "retainer census")
+        ));
+    }
+    let is_much_guessed = |census: &Census| {
+        census
+            .walk
+            .as_ref()
+            .is_some_and(|walk| walk.guessed_bytes > (census.total().bytes / 4).max(256 << 10))
+    };
+    if largest_walked(profile, filter).is_some_and(is_much_guessed) {
+        notes.push(
+            "Much of the heap was found by scanning words, so those holders are guesses. For types and field names, build with debug info \
+             (-g, or `debug = true` in Cargo's profile), or give its folder with --debug-dir. Less optimisation keeps more locals."
+                .into(),
+        );
+    }
+    if profile.heap.spacing_ms > 0 {
+        notes.push(format!(
+            "To keep the recording small, only the largest timed census in each {} ms was kept.",
+            with_commas(profile.heap.spacing_ms)
+        ));
+    }
+    notes
+}
+
+fn resident(resident: Option<Resident>, tracked: u64, sizes: Sizes) -> String {
+    resident.map_or(String::new(), |Resident { bytes, table_bytes }| {
+        let other = bytes.saturating_sub(tracked).saturating_sub(table_bytes);
+        format!(
+            "; RSS {} ({} our table, {} not tracked)",
+            sizes.of(bytes),
+            sizes.of(table_bytes),
+            sizes.of(other)
+        )
+    })
+}
+
+/// The figures for the whole heap of the chosen processes.
+pub fn write_heap_overview(
+    profile: &Profile,
+    filter: &HeapFilter,
+    sizes: Sizes,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let filter = &HeapFilter { processes: filter.processes.clone(), ..HeapFilter::default() };
+    let whole = Bands::new(profile, Breakdown::Module, filter);
+    let Some(largest) = whole.largest() else { return Ok(()) };
+    let peaks: Vec<_> =
+        profile.heap.peaks.iter().filter(|&(&process, _)| filter.has_process(process)).collect();
+    if let Some((process, peak)) = peaks.iter().max_by_key(|(_, peak)| peak.bytes) {
+        let tolerance = if peak.tolerance > 0 {
+            format!(" ± {}", sizes.of(peak.tolerance))
+        } else {
+            String::new()
+        };
+        let process = &profile.processes[process.index()];
+        let name = costscope_formats::printable(process.name());
+        let whose = if peaks.len() > 1 {
+            format!(" of one process ({name}, {})", process.pid)
+        } else {
+            String::new()
+        };
+        writeln!(
+            out,
+            "  peak     {}{tolerance}{whose}, between censuses too",
+            sizes.of(peak.bytes)
+        )?;
+    }
+    let (total, at) = (largest.total(), seconds(largest.time_ms));
+    writeln!(
+        out,
+        "  largest  {} at {at}{}",
+        sizes.with_blocks(total),
+        resident(largest.resident, total.bytes, sizes)
+    )?;
+    let last: Live = whole.bands.iter().map(|band| band.last).sum();
+    let rest = match whole.samples.last() {
+        _ if peaks.len() > 1 => ", summed over each process's last census".into(),
+        Some(sample) => format!(
+            " at {}{}",
+            seconds(sample.time_ms),
+            resident(sample.resident, last.bytes, sizes)
+        ),
+        None => String::new(),
+    };
+    writeln!(out, "  final    {}{rest}", sizes.with_blocks(last))?;
+    if let Some((census, shares)) =
+        largest_walked(profile, filter).and_then(|it| Some((it, shares(it)?)))
+    {
+        writeln!(
+            out,
+            "  walk     {shares}; {} at {}",
+            counted(census.sets().len(), "retainer set"),
+            seconds(census.time_ms)
+        )?;
+    }
+    Ok(())
+}
+
+/// What `report` adds for a recording with censuses. A terminal gets no long lists.
+pub fn write_heap_appendix(
+    profile: &Profile,
+    filter: &HeapFilter,
+    width: Option<usize>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    if profile.censuses(filter, false).is_empty() {
+        return Ok(());
+    }
+    writeln!(out, "\nLive heap (`costscope heap` has more):")?;
+    write_heap_overview(profile, filter, Sizes::Rounded, out)?;
+    if width.is_none() && !profile.censuses(filter, true).is_empty() {
+        writeln!(out)?;
+        write_censuses(profile, filter, Sizes::Exact, None, out)?;
+    }
+    match profile.heap.names.sets.len() {
+        sets if width.is_some() && sets > FEW_ROWS => {
+            writeln!(out, "\nWith --width 0, this lists the members of all {sets} retainer sets.")
+        }
+        _ => write_retainer_sets(profile, out),
+    }
+}
+
+pub fn write_censuses(
+    profile: &Profile,
+    filter: &HeapFilter,
+    sizes: Sizes,
+    width: Option<usize>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let numbers = ["census", "time", "pid", "live", "blocks", "RSS", "sets", "pause", "walk"];
+    let mut table = Table::new(&numbers, &["TAKEN"]);
+    let milliseconds = |microseconds: u64| format!("{:.1} ms", microseconds as f64 / 1000.0);
+    for census in profile.censuses(filter, false) {
+        let (total, walk) = (census.total(), census.walk.as_ref());
+        let occasion = match census.occasion {
+            Occasion::Timer => "on the timer",
+            Occasion::Request => "on request",
+            Occasion::Exit => "at exit",
+        };
+        let caveat = if walk.is_some_and(|walk| walk.threads_not_stopped > 0) {
+            ", roots incomplete"
+        } else {
+            ""
+        };
+        let optional = [
+            census.resident.map(|resident| sizes.of(resident.bytes)),
+            walk.map(|_| census.sets().len().to_string()),
+            walk.map(|walk| milliseconds(walk.pause_us)),
+            walk.map(|walk| milliseconds(walk.walk_us)),
+        ];
+        let pid = profile.processes[census.process.index()].pid;
+        let cells = [
+            census.number.to_string(),
+            seconds(census.time_ms),
+            pid.to_string(),
+            sizes.of(total.bytes),
+            with_commas(total.blocks),
+        ];
+        table.push(
+            cells
+                .into_iter()
+                .chain(optional.map(|it| it.unwrap_or("-".into())))
+                .chain([format!("{occasion}{caveat}")]),
+        );
+    }
+    table.write(out, width)
+}

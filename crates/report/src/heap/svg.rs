@@ -1,0 +1,188 @@
+//! The stacked chart as SVG.
+
+use super::table::{fitted, other};
+use super::{Sizes, band_title, seconds};
+use costscope_formats::printable;
+use costscope_model::{Bands, Breakdown, Profile};
+use std::io::{self, Write};
+
+/// Paul Tol's "muted" scheme, which colour-blind people can tell apart. Grey is for the rest.
+const COLOURS: [&str; 9] = [
+    "#332288", "#88ccee", "#44aa99", "#ddcc77", "#cc6677", "#117733", "#aa4499", "#999933",
+    "#882255",
+];
+const OTHER_COLOUR: &str = "#bbbbbb";
+
+const WIDTH: f64 = 1000.0;
+const LEFT: f64 = 90.0;
+const RIGHT: f64 = 970.0;
+const TOP: f64 = 50.0;
+const BOTTOM: f64 = 430.0;
+const LEGEND_TOP: f64 = 480.0;
+const LEGEND_ROW: f64 = 20.0;
+const LEGEND_LETTERS: usize = 110;
+
+fn escaped(text: &str) -> String {
+    // XML has no way to write these two.
+    html_escape::encode_quoted_attribute(&printable(text))
+        .replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+}
+
+/// A step of 1, 2 or 5 times a power of ten units, of which about five make up `span`.
+fn step(span: f64, unit: f64) -> f64 {
+    let power = 10f64.powf((span / unit / 5.0).log10().floor());
+    let steps = [1.0, 2.0, 5.0, 10.0].map(|factor| factor * power * unit);
+    steps.into_iter().find(|step| span / step <= 7.0).unwrap_or(span).max(1.0)
+}
+
+struct Scale {
+    end_ms: f64,
+    top_bytes: f64,
+}
+
+impl Scale {
+    fn x(&self, time_ms: f64) -> f64 {
+        LEFT + (RIGHT - LEFT) * time_ms / self.end_ms
+    }
+
+    fn y(&self, bytes: f64) -> f64 {
+        BOTTOM - (BOTTOM - TOP) * bytes / self.top_bytes
+    }
+
+    fn points(&self, points: impl Iterator<Item = (u64, u64)>) -> String {
+        points
+            .map(|(time_ms, bytes)| {
+                format!("{:.1},{:.1} ", self.x(time_ms as f64), self.y(bytes as f64))
+            })
+            .collect()
+    }
+
+    fn write_axes(&self, out: &mut impl Write) -> io::Result<()> {
+        let unit = 1024f64.powf((self.top_bytes / 4.0).log(1024.0).floor().max(0.0));
+        let ticks = |span: f64, unit| {
+            (0..)
+                .map(move |count| f64::from(count) * step(span, unit))
+                .take_while(move |&at| at <= span)
+        };
+        for bytes in ticks(self.top_bytes, unit) {
+            let (y, label) = (self.y(bytes), Sizes::Rounded.of(bytes as u64));
+            writeln!(
+                out,
+                r##"<path d="M{LEFT},{y:.1}H{RIGHT}" stroke="#0002"/><text x="{}" y="{y:.1}" dy="4" text-anchor="end">{label}</text>"##,
+                LEFT - 8.0
+            )?;
+        }
+        for time_ms in ticks(self.end_ms, 1.0) {
+            let (x, label) = (self.x(time_ms), time_ms / 1000.0);
+            writeln!(
+                out,
+                r##"<path d="M{x:.1},{BOTTOM}v5" stroke="#000"/><text x="{x:.1}" y="{}" text-anchor="middle">{label} s</text>"##,
+                BOTTOM + 20.0
+            )?;
+        }
+        writeln!(out, r##"<path d="M{LEFT},{TOP}V{BOTTOM}H{RIGHT}" fill="none" stroke="#000"/>"##)
+    }
+}
+
+/// Draws at most `most_bands`, the last of which sums the rest. RSS is drawn if `with_resident`.
+pub fn write_svg(
+    profile: &Profile,
+    bands: &Bands,
+    most_bands: usize,
+    with_resident: bool,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let ranked = bands.ranked();
+    let (listed, rest) = ranked.split_at(if ranked.len() > most_bands {
+        most_bands.saturating_sub(1)
+    } else {
+        ranked.len()
+    });
+    let other = (!rest.is_empty()).then(|| other(bands, rest));
+    let residents = bands
+        .samples
+        .iter()
+        .filter(|_| with_resident)
+        .filter_map(|it| Some((it.time_ms, it.resident?.bytes)));
+    let mut residents: Vec<_> = residents.collect();
+    let top = bands.largest().map_or(0, |sample| sample.total().bytes);
+    // Far above the heap, the line would flatten it.
+    if residents.iter().any(|&(_, bytes)| bytes / 4 > top) {
+        residents.clear();
+    }
+    let top = residents.iter().map(|&(_, bytes)| bytes).fold(top, u64::max);
+    let end_ms = bands.samples.last().map_or(0, |sample| sample.time_ms).max(1);
+    let scale = Scale { end_ms: end_ms as f64, top_bytes: 1.04 * top.max(1) as f64 };
+
+    let rows = listed.len() + usize::from(other.is_some()) + usize::from(!residents.is_empty());
+    let height = LEGEND_TOP + LEGEND_ROW * rows as f64;
+    let by = match bands.by {
+        Breakdown::CostCentre => "cost centre",
+        Breakdown::Module => "module",
+        Breakdown::Type => "type",
+        Breakdown::Retainer => "retainer",
+    };
+    let title = escaped(&format!("{}: the live heap by {by}", profile.run.program_name()));
+    writeln!(
+        out,
+        r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" width="{WIDTH}" height="{height}" font-family="sans-serif" font-size="13">"#
+    )?;
+    writeln!(out, r##"<title>{title}</title><rect width="100%" height="100%" fill="#fff"/>"##)?;
+    writeln!(out, r#"<text x="{LEFT}" y="28" font-size="17">{title}</text>"#)?;
+
+    let mut floor: Vec<(u64, u64)> = [0]
+        .into_iter()
+        .chain(bands.samples.iter().map(|it| it.time_ms))
+        .map(|time| (time, 0))
+        .collect();
+    for (rank, band) in listed.iter().map(|&band| &bands.bands[band]).chain(&other).enumerate() {
+        let mut roof = floor.clone();
+        for ((_, bytes), sample) in roof[1..].iter_mut().zip(&bands.samples) {
+            *bytes = listed
+                .get(rank)
+                .map_or(sample.total().bytes, |&band| bytes.saturating_add(sample.bytes_of(band)));
+        }
+        let colour = if rank < listed.len() { COLOURS[rank % COLOURS.len()] } else { OTHER_COLOUR };
+        let paint = format!(
+            r#"fill="{colour}" fill-opacity="{}""#,
+            if rank / COLOURS.len() % 2 == 0 { "1" } else { "0.55" }
+        );
+        let peak = Sizes::Rounded.of(band.peak.bytes);
+        let (tip, label) =
+            (escaped(&band_title(band)), escaped(&fitted(band, bands.by, LEGEND_LETTERS)));
+        let outline = scale.points(roof.iter().chain(floor.iter().rev()).copied());
+        let y = LEGEND_TOP + LEGEND_ROW * rank as f64;
+        writeln!(
+            out,
+            r#"<g><title>{tip}: at most {peak}</title><polygon points="{outline}" {paint}/>"#
+        )?;
+        writeln!(
+            out,
+            r#"<rect x="{LEFT}" y="{}" width="13" height="13" {paint}/><text x="{}" y="{y}" text-anchor="end">{peak}</text><text x="{}" y="{y}">{label}</text></g>"#,
+            y - 11.0,
+            LEFT - 8.0,
+            LEFT + 20.0
+        )?;
+        floor = roof;
+    }
+    if !residents.is_empty() {
+        let (line, y) =
+            (r##"fill="none" stroke="#000" stroke-dasharray="5 3""##, height - LEGEND_ROW);
+        writeln!(out, r#"<polyline points="{}" {line}/>"#, scale.points(residents.into_iter()))?;
+        writeln!(
+            out,
+            r#"<path d="M{LEFT},{}h13" {line}/><text x="{}" y="{y}">RSS</text>"#,
+            y - 4.0,
+            LEFT + 20.0
+        )?;
+    }
+    for sample in bands.samples.iter().filter(|sample| sample.is_walked) {
+        let (x, at) = (scale.x(sample.time_ms as f64), seconds(sample.time_ms));
+        writeln!(
+            out,
+            r##"<path d="M{x:.1},{TOP}v-5" stroke="#888"><title>retainer census at {at}</title></path>"##
+        )?;
+    }
+    scale.write_axes(out)?;
+    writeln!(out, "</svg>")
+}

@@ -1,0 +1,131 @@
+//! `heap`: each band's peak, final size and growth.
+
+use super::chart::{self, FILLS, OTHER_FILL};
+use super::{Sizes, band_title, seconds, write_heap_overview};
+use crate::fit::shorten;
+use crate::summary::counted;
+use crate::table::Table;
+use costscope_formats::{printable, with_commas};
+use costscope_model::{Band, Bands, Breakdown, HeapFilter, Live, Profile};
+use std::io::{self, Write};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct HeapLayout {
+    pub sizes: Sizes,
+    pub width: Option<usize>,
+    /// The rest are summed as `OTHER`.
+    pub most_bands: Option<usize>,
+}
+
+/// What these bands come to together.
+pub(super) fn other(bands: &Bands, rest: &[usize]) -> Band {
+    let mut is_other = vec![false; bands.bands.len()];
+    rest.iter().for_each(|&band| is_other[band] = true);
+    let sums = bands
+        .samples
+        .iter()
+        .map(|it| it.bands.iter().filter(|(band, _)| is_other[*band]).map(|it| it.1).sum::<Live>());
+    Band {
+        label: format!("OTHER ({})", counted(rest.len(), "band")),
+        peak: sums.max_by_key(|live| live.bytes).unwrap_or_default(),
+        first: rest.iter().map(|&band| bands.bands[band].first).sum(),
+        last: rest.iter().map(|&band| bands.bands[band].last).sum(),
+        ..Band::default()
+    }
+}
+
+/// A stack loses its outer end, where another name would lose its front.
+pub(super) fn fitted(band: &Band, by: Breakdown, room: usize) -> String {
+    let title = band_title(band);
+    if title.chars().count() <= room {
+        return title;
+    }
+    let separator = match by {
+        Breakdown::CostCentre => "/",
+        Breakdown::Retainer => ", ",
+        Breakdown::Module | Breakdown::Type => return shorten(&title, room),
+    };
+    let id = title.strip_suffix(&band.label).unwrap_or_default();
+    let room = room.saturating_sub(id.len());
+    let parts = costscope_model::naming::split_outside(&band.label, separator);
+    let mut shown =
+        shorten(parts[0], room.saturating_sub(if parts.len() > 1 { 3 } else { 0 }).max(1));
+    for part in parts[1..].iter().map(|part| shorten(part, room / 2)) {
+        if shown.chars().count() + part.chars().count() + 2 * separator.len() >= room {
+            return format!("{id}{shown}{separator}…");
+        }
+        shown = format!("{shown}{separator}{part}");
+    }
+    format!("{id}{shown}")
+}
+
+pub fn write_bands(
+    profile: &Profile,
+    bands: &Bands,
+    filter: &HeapFilter,
+    layout: &HeapLayout,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    /// What the columns before the label take.
+    const NUMBERS_WIDTH: usize = 50;
+    let (by, heading) = match bands.by {
+        Breakdown::CostCentre => ("cost centre", "ALLOCATING STACK"),
+        Breakdown::Module => ("module", "MODULE"),
+        Breakdown::Type => ("type", "TYPE"),
+        Breakdown::Retainer => ("retainer", "RETAINER SET"),
+    };
+    let (program, censuses) =
+        (printable(profile.run.program_name()), counted(bands.samples.len(), "census"));
+    writeln!(
+        out,
+        "{program}: the live heap by {by}, {censuses} in {}",
+        seconds(profile.elapsed_ms)
+    )?;
+    write_heap_overview(profile, filter, layout.sizes, out)?;
+    if filter.picks_rows() {
+        let largest = bands.largest().map(|sample| sample.total()).unwrap_or_default();
+        writeln!(out, "  chosen   at most {}", layout.sizes.with_blocks(largest))?;
+    }
+    writeln!(out)?;
+    if bands.bands.is_empty() {
+        let hint = if filter.picks_rows() {
+            " that match. A pattern matches whole names, so try it between stars"
+        } else {
+            ""
+        };
+        return writeln!(out, "There are no live blocks{hint}.");
+    }
+
+    let ranked = bands.ranked();
+    let count = layout
+        .most_bands
+        .filter(|&most| ranked.len() > most)
+        .map_or(ranked.len(), |most| most.saturating_sub(1));
+    let (listed, rest) = ranked.split_at(count);
+    chart::write(bands, &listed[..count.min(FILLS.len())], layout.width, out)?;
+    let other = (!rest.is_empty()).then(|| other(bands, rest));
+    let mut table = Table::new(&["peak", "blocks", "final", "growth", ""], &[heading]);
+    for (rank, band) in listed.iter().map(|&band| &bands.bands[band]).chain(&other).enumerate() {
+        let fill = FILLS.get(rank).filter(|_| rank < count).unwrap_or(&OTHER_FILL);
+        let has_chart = bands.samples.len() > 1;
+        table.push([
+            layout.sizes.of(band.peak.bytes),
+            with_commas(band.peak.blocks),
+            layout.sizes.of(band.last.bytes),
+            if has_chart {
+                layout.sizes.change(band.first.bytes, band.last.bytes)
+            } else {
+                "-".into()
+            },
+            if has_chart { fill.to_string() } else { String::new() },
+            fitted(
+                band,
+                bands.by,
+                layout
+                    .width
+                    .map_or(usize::MAX, |width| width.saturating_sub(NUMBERS_WIDTH).max(24)),
+            ),
+        ]);
+    }
+    table.write(out, layout.width)
+}

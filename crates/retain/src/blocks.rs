@@ -1,0 +1,208 @@
+//! The live blocks in order of address, and the search from an address to its block.
+
+use crate::layout::{KindId, Rank};
+use costscope_model::CallId;
+use rustc_hash::FxHashMap;
+
+/// The span of address space that shares an entry in the index.
+const REGION: u64 = 1 << 20;
+/// The span that one word of start marks covers.
+const GROUP: u64 = 64 * 8;
+const GROUPS: usize = (REGION / GROUP) as usize;
+/// Up to this many blocks, a region is searched and needs no marks.
+const FEW: usize = 64;
+const HUGE: u32 = u32::MAX;
+
+/// One cache miss gives all that a pointer's target is asked.
+#[derive(Clone, Copy)]
+pub(crate) struct Block {
+    start_low: u32,
+    start_high: u16,
+    /// The best of the edges that lead to it, and of those that have told its kind.
+    pub reached: Rank,
+    pub claimed: Rank,
+    size: u32,
+    pub kind: KindId,
+}
+
+const _: () = assert!(size_of::<Block>() == 16);
+
+impl Block {
+    pub fn start(&self) -> u64 {
+        u64::from(self.start_high) << 32 | u64::from(self.start_low)
+    }
+}
+
+/// A bit for each block that starts in a group, and the number of blocks before the group.
+#[derive(Clone, Copy)]
+#[repr(C, packed(4))]
+struct Group {
+    starts: u64,
+    before: u32,
+}
+
+struct Region {
+    number: u64,
+    first: u32,
+    groups: Box<[Group]>,
+}
+
+#[derive(Default)]
+pub struct Blocks {
+    pub(crate) all: Vec<Block>,
+    pub(crate) calls: Vec<CallId>,
+    huge: FxHashMap<u32, u64>,
+    regions: Vec<Region>,
+    region_numbers: FxHashMap<u64, u32>,
+    span: std::ops::Range<u64>,
+    latest_region: usize,
+}
+
+impl Blocks {
+    /// Roots take numbers after the blocks'.
+    pub const MOST: usize = 1 << 31;
+
+    pub fn with_capacity(blocks: usize) -> Self {
+        let (all, calls) = (Vec::with_capacity(blocks), Vec::with_capacity(blocks));
+        Self { all, calls, ..Self::default() }
+    }
+
+    /// Blocks come in order of address, at multiples of 8 below 2^48. Others are left out.
+    #[inline]
+    pub fn push(&mut self, start: u64, size: u64, call: CallId) {
+        let is_in_order = self.all.last().is_none_or(|last| last.start() < start);
+        if !is_in_order || start >> 48 != 0 || !start.is_multiple_of(8) || self.len() == Self::MOST
+        {
+            return;
+        }
+        let size = size.min(1 << 48);
+        if size >= HUGE.into() {
+            self.huge.insert(self.len() as u32, size);
+        }
+        self.span.end = self.span.end.max(start + size.max(1));
+        self.calls.push(call);
+        self.all.push(Block {
+            start_low: start as u32,
+            start_high: (start >> 32) as u16,
+            reached: Rank::None,
+            claimed: Rank::None,
+            size: size.min(HUGE.into()) as u32,
+            kind: KindId::UNKNOWN,
+        });
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.all.len()
+    }
+
+    /// Call this once all blocks are in.
+    pub(crate) fn index(&mut self) {
+        self.span.start = self.all.first().map_or(0, Block::start);
+        let mut first = 0;
+        for blocks in self.all.chunk_by(|a, b| a.start() / REGION == b.start() / REGION) {
+            let mut groups =
+                vec![Group { starts: 0, before: 0 }; if blocks.len() > FEW { GROUPS } else { 0 }];
+            for start in blocks.iter().map(Block::start).filter(|_| blocks.len() > FEW) {
+                groups[(start % REGION / GROUP) as usize].starts |= 1 << (start % GROUP / 8);
+            }
+            let mut before = first;
+            for group in &mut groups {
+                group.before = before;
+                before += { group.starts }.count_ones();
+            }
+            let number = blocks[0].start() / REGION;
+            self.region_numbers.insert(number, self.regions.len() as u32);
+            self.regions.push(Region { number, first, groups: groups.into() });
+            first += blocks.len() as u32;
+        }
+    }
+
+    pub(crate) fn drop_index(&mut self) {
+        (self.regions, self.region_numbers) = Default::default();
+    }
+
+    #[inline]
+    pub(crate) fn size(&self, block: u32) -> u64 {
+        match self.all[block as usize].size {
+            HUGE => self.huge[&block],
+            size => size.into(),
+        }
+    }
+
+    /// Keeps only the size of each of `nodes` from `first` on, by its position there.
+    pub(crate) fn into_sizes(
+        self,
+        mut nodes: Vec<u32>,
+        first: usize,
+    ) -> impl Fn(usize) -> Option<u64> {
+        let mut huge = FxHashMap::default();
+        for (position, node) in nodes.iter_mut().enumerate().skip(first) {
+            let block = std::mem::replace(node, self.all[*node as usize].size);
+            if *node == HUGE {
+                huge.insert(position, self.huge[&block]);
+            }
+        }
+        move |position| match nodes[position] {
+            _ if position < first => None,
+            HUGE => Some(huge[&position]),
+            size => Some(size.into()),
+        }
+    }
+
+    /// How many blocks start at or before an address.
+    #[inline]
+    fn count_up_to(&mut self, address: u64) -> u32 {
+        let number = address / REGION;
+        if self.regions[self.latest_region].number != number {
+            let Some(&region) = self.region_numbers.get(&number) else {
+                let next = self.regions.partition_point(|region| region.number < number);
+                return self.regions.get(next).map_or(self.len() as u32, |region| region.first);
+            };
+            self.latest_region = region as usize;
+        }
+        let Region { first, groups, .. } = &self.regions[self.latest_region];
+        match groups.get((address % REGION / GROUP) as usize) {
+            Some(&Group { starts, before }) => {
+                before + (starts << (63 - address % GROUP / 8)).count_ones()
+            }
+            None => {
+                let few = &self.all[*first as usize..self.len().min(*first as usize + FEW)];
+                first + few.partition_point(|block| block.start() <= address) as u32
+            }
+        }
+    }
+
+    /// The block that holds an address, and how far into it that is.
+    #[inline]
+    pub(crate) fn find(&mut self, address: u64) -> Option<(u32, u64)> {
+        if !self.span.contains(&address) {
+            return None;
+        }
+        let block = self.count_up_to(address).checked_sub(1)?;
+        let offset = address - self.all[block as usize].start();
+        (offset < self.size(block).max(1)).then_some((block, offset))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_address_finds_the_block_that_a_plain_search_does() {
+        let dense = (0..3000).map(|index| (REGION - 4096 + 40 * index, index % 41));
+        let sparse = [(3 * REGION + 8, 0), (3 * REGION + 64, 5 << 30), (1 << 40, 24)];
+        let all: Vec<(u64, u64)> = dense.chain(sparse).collect();
+        let mut blocks = Blocks::default();
+        all.iter().for_each(|&(start, size)| blocks.push(start, size, CallId::ROOT));
+        blocks.index();
+        let edges = all.iter().flat_map(|&(start, size)| [start, start + size]);
+        for address in
+            edges.flat_map(|edge| [edge - 1, edge, edge + 1]).chain([0, 1 << 32, u64::MAX])
+        {
+            let holds = |&(start, size): &(u64, u64)| address.wrapping_sub(start) < size.max(1);
+            let expected = all.iter().position(holds).map(|at| (at as u32, address - all[at].0));
+            assert_eq!(blocks.find(address), expected, "{address:#x}");
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! Names as a programmer would write them.
+
+use costscope_model::naming::{self, split_outside};
+
+/// Whether a name has no arguments before its last segment, unlike `std::list<int>::iterator`.
+pub fn arguments_end(name: &str) -> bool {
+    split_outside(name, "::").iter().rev().skip(1).all(|segment| !segment.contains('<'))
+}
+
+/// What lies between a name's outermost angle brackets.
+pub fn arguments(name: &str) -> Vec<&str> {
+    let inside = name.split_once('<').and_then(|(_, rest)| rest.strip_suffix('>'));
+    inside.map_or(Vec::new(), |all| split_outside(all, ",").into_iter().map(str::trim).collect())
+}
+
+/// The last segment of a path, without its arguments.
+pub fn last_segment(name: &str) -> &str {
+    split_outside(name, "::").pop().and_then(|last| last.split('<').next()).unwrap_or(name)
+}
+
+/// A type without the standard library's paths and default arguments.
+pub fn short_type(name: &str) -> String {
+    const DEFAULTS: [&str; 10] = [
+        "alloc::alloc::Global",
+        "std::hash::random::RandomState",
+        "std::collections::hash::map::RandomState",
+        "std::allocator<",
+        "std::char_traits<",
+        "std::default_delete<",
+        "std::equal_to<",
+        "std::hash<",
+        "std::less<",
+        "(__gnu_cxx::_Lock_policy)",
+    ];
+    let (mut short, mut rest) = (String::new(), name);
+    while let Some(letter) = rest.chars().next() {
+        let path_len = rest.find(|it: char| !(it.is_alphanumeric() || "_:".contains(it)));
+        let path = &rest[..path_len.unwrap_or(rest.len())];
+        if let Some(argument) = rest.strip_prefix(", ")
+            && DEFAULTS.iter().any(|default| argument.starts_with(default))
+        {
+            rest = &argument[argument_len(argument)..];
+        } else if path.is_empty() {
+            short.push(letter);
+            rest = &rest[letter.len_utf8()..];
+        } else {
+            short.push_str(short_path(path));
+            rest = &rest[path.len()..];
+        }
+    }
+    let short = short.replace("__cxx11::", "").replace(" >", ">");
+    short.replace("std::basic_string<char>", "std::string")
+}
+
+fn argument_len(text: &str) -> usize {
+    let mut depth = 0;
+    let ends = |letter| {
+        depth += i32::from(matches!(letter, '<' | '(')) - i32::from(matches!(letter, '>' | ')'));
+        depth < 0 || depth == 0 && letter == ','
+    };
+    text.find(ends).unwrap_or(text.len())
+}
+
+/// Rust's standard types are known by their last name. C++'s are in lower case, and keep their `std`.
+fn short_path(path: &str) -> &str {
+    let is_standard = ["std::", "core::", "alloc::"].iter().any(|it| path.starts_with(it));
+    let last = path.rsplit("::").next().unwrap_or(path);
+    if is_standard && last.starts_with(char::is_uppercase) { last } else { path }
+}
+
+/// The function that a closure's symbol says it is written in, or any other symbol's own label.
+pub fn definer(symbol: &str) -> String {
+    let label = naming::label(symbol);
+    let mut segments = split_outside(&label, "::");
+    let lambda = segments.iter().position(|it| it.starts_with("{lambda") || it.starts_with("$_"));
+    segments.truncate(lambda.unwrap_or(usize::MAX).max(1));
+    while segments.len() > 1 && segments.last().is_some_and(|last| last.starts_with('{')) {
+        segments.pop();
+    }
+    segments.join("::")
+}
+
+/// A static's name, without what `thread_local!` and `lazy_static!` wrap around it.
+pub fn variable(symbol: &str) -> String {
+    let label = naming::label(symbol);
+    if let Some((own, rest)) = label.strip_prefix('<').and_then(|rest| rest.split_once(" as "))
+        && rest.ends_with("::__stability::LAZY")
+    {
+        return own.into();
+    }
+    let mut segments = split_outside(&label, "::");
+    if segments.pop_if(|last| ["__RUST_STD_INTERNAL_VAL", "VAL", "__KEY"].contains(last)).is_some()
+    {
+        while segments.pop_if(|last| last.starts_with('{') || *last == "__getit").is_some() {}
+    }
+    // gcc numbers the statics inside C functions.
+    let name = if segments.is_empty() { label.clone() } else { segments.join("::") };
+    name.replace("[abi:cxx11]", "")
+}
+
+/// Whether this belongs to a library whose insides say nothing to its users.
+pub fn is_plumbing(name: &str) -> bool {
+    const LIBRARIES: [&str; 14] = [
+        "std",
+        "core",
+        "alloc",
+        "__gnu_cxx",
+        "hashbrown",
+        "tokio",
+        "futures_util",
+        "futures_task",
+        "tracing",
+        "lock_api",
+        "once_cell",
+        "lazy_static",
+        "smallvec",
+        "crossbeam_utils",
+    ];
+    name.trim_start_matches('<')
+        .split_once("::")
+        .is_some_and(|(first, _)| LIBRARIES.contains(&first))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn types_lose_standard_paths_and_defaults() {
+        for (name, short) in [
+            (
+                "std::collections::hash::map::HashMap<u64, alloc::vec::Vec<app::Größe, alloc::alloc::Global>, std::hash::random::RandomState, alloc::alloc::Global>",
+                "HashMap<u64, Vec<app::Größe>>",
+            ),
+            (
+                "std::map<int, std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> >, std::less<int>, std::allocator<std::pair<int const, long> > >",
+                "std::map<int, std::string>",
+            ),
+            (
+                "alloc::boxed::Box<dyn core::ops::function::Fn() -> u8, alloc::alloc::Global>",
+                "Box<dyn Fn() -> u8>",
+            ),
+        ] {
+            assert_eq!(short_type(name), short);
+        }
+    }
+
+    #[test]
+    fn wrappers_come_off_statics_and_closures() {
+        assert_eq!(
+            variable("app::SEEN::{constant#0}::{closure#0}::__RUST_STD_INTERNAL_VAL"),
+            "app::SEEN"
+        );
+        assert_eq!(
+            variable("<app::MAP as core::ops::deref::Deref>::deref::__stability::LAZY"),
+            "app::MAP"
+        );
+        assert_eq!(variable("_Z5namesB5cxx11"), "names");
+        assert_eq!(definer("app::Pool<T>::run::{{closure}}::{{closure}}"), "app::Pool<T>::run");
+    }
+}

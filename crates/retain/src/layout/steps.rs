@@ -1,0 +1,151 @@
+//! The language that types are compiled into.
+
+use super::KindId;
+use costscope_model::Retainer;
+
+/// How strong a claim an edge makes, strongest first. Only a block's best edges hold it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rank {
+    Owner,
+    /// An owner that may be left over: in a union, a future's state or a block of doubtful type.
+    MaybeOwner,
+    /// An owner on a stack. DWARF still has a variable that has been moved from.
+    LocalOwner,
+    /// A raw pointer, which may or may not own.
+    Pointer,
+    /// A reference or a view, or a weak pointer to a dead value.
+    Borrow,
+    /// A word that looks like a pointer.
+    Guess,
+    /// One on a stack, where most stale words are.
+    StackGuess,
+    None,
+}
+
+impl Rank {
+    pub fn is_guess(self) -> bool {
+        self >= Self::Guess
+    }
+}
+
+#[derive(Default)]
+pub struct Shape {
+    /// Where the first value lies in the block.
+    pub header: u64,
+    /// The size of one value.
+    pub size: u64,
+    pub steps: Vec<Step>,
+    /// Whether every word of the block is to be scanned as well.
+    pub is_scanned: bool,
+    pub is_table: bool,
+    /// Whether the block's first word may tell a more exact type.
+    pub is_polymorphic: bool,
+    /// A mutable one has yet to get its allocator.
+    pub role: Option<Retainer>,
+}
+
+/// `at` is an offset in the value.
+pub enum Step {
+    Follow {
+        at: u64,
+        pointer: Pointer,
+    },
+    Scan {
+        at: u64,
+        len: u64,
+        label: u32,
+    },
+    /// `used` is a field that says how many of the `count` items are in use.
+    Repeat {
+        at: u64,
+        stride: u64,
+        count: u64,
+        used: Option<Used>,
+        steps: Vec<Step>,
+    },
+    Choose {
+        tag: Number,
+        cases: Vec<(u64, Vec<Step>)>,
+        otherwise: Vec<Step>,
+    },
+}
+
+/// An unsigned field.
+#[derive(Clone, Copy)]
+pub struct Number {
+    pub at: u64,
+    pub len: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Used {
+    pub field: Number,
+    pub plus: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Pointer {
+    pub label: u32,
+    pub rank: Rank,
+    pub kind: KindId,
+    pub reach: Reach,
+    /// Where the block counts its owners, if it can have several.
+    pub owners: Option<Number>,
+}
+
+/// How much of its block a pointer accounts for. Other fields are given by offset from the pointer.
+#[derive(Clone, Copy)]
+pub enum Reach {
+    /// Nothing.
+    Opaque,
+    /// Bytes, however many.
+    Whole,
+    /// One value, which fills the block.
+    One,
+    /// A container's link to its next node, or to itself.
+    Link,
+    /// One of two kinds, told apart by size.
+    Either {
+        larger: KindId,
+    },
+    /// As in C: a value, an array, a prefix, a base class or a part.
+    Loose,
+    Slice {
+        len: u64,
+        has_spare: bool,
+    },
+    Range {
+        end: u64,
+    },
+    Ring {
+        head: u64,
+        len: u64,
+    },
+    /// The control bytes of a hash table.
+    Table,
+    /// A trait object. The kind's type is the dynamically sized one.
+    Dynamic {
+        vtable: u64,
+    },
+    /// A task of tokio's. Its header has the address of a table, and that the one of `poll`.
+    Task {
+        vtable: u64,
+        poll: u64,
+    },
+    /// A `shared_ptr`'s control block. The kind is for when the value lies in it.
+    Control {
+        value: u64,
+    },
+    /// A block that lives on only for its weak pointers.
+    Weak,
+    /// The storage of a `std::function` or `std::any`.
+    Erased {
+        manager: u64,
+    },
+    /// A deque's map. Each end has the offsets of its item and of its place in the map.
+    Deque {
+        map: KindId,
+        start: [u64; 2],
+        finish: [u64; 2],
+    },
+}

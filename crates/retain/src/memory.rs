@@ -1,0 +1,165 @@
+//! Reading a snapshot a word at a time, through a cache of bounded size.
+
+use std::ops::Range;
+
+pub trait Memory {
+    /// Fills the start of `bytes`, and returns how many could be read.
+    fn read(&self, address: u64, bytes: &mut [u8]) -> usize;
+
+    /// The parts of a large range that the program may have written to.
+    fn touched(&self, range: Range<u64>) -> Vec<Range<u64>> {
+        vec![range]
+    }
+
+    fn word(&self, address: u64) -> Option<u64> {
+        let mut bytes = [0; 8];
+        (self.read(address, &mut bytes) == bytes.len()).then(|| u64::from_le_bytes(bytes))
+    }
+}
+
+/// A miss costs a system call, which takes as long as copying several lines.
+const LINE: usize = 512;
+/// What is fetched at once where misses come close together.
+const RUN_LINES: usize = 128;
+const FIRST_LINES: usize = (2 << 20) / LINE;
+const PAGE: u64 = 4096;
+
+/// No process has this address.
+const LENT: u64 = 1 << 62;
+
+pub struct Cache<'a> {
+    pub memory: &'a dyn Memory,
+    /// A line's place is given by the low bits of its number.
+    lines: Vec<u8>,
+    numbers: Vec<u64>,
+    most_lines: usize,
+    /// Lone misses since it last grew.
+    misses: usize,
+    /// Recent runs that were missed, and how often.
+    recent: [(u64, u8); 256],
+    lent: Vec<u8>,
+}
+
+impl<'a> Cache<'a> {
+    /// It grows towards `budget` bytes if reads are scattered.
+    pub fn new(memory: &'a dyn Memory, budget: usize) -> Self {
+        let most_lines = 1 << (budget / LINE).max(FIRST_LINES).ilog2();
+        let (lines, numbers, lent) = (Vec::new(), Vec::new(), Vec::new());
+        let recent = [(0, 0); 256];
+        let mut cache = Self { memory, lines, numbers, most_lines, misses: 0, recent, lent };
+        cache.resize(FIRST_LINES);
+        cache
+    }
+
+    fn resize(&mut self, lines: usize) {
+        self.lines = Vec::new();
+        (self.lines, self.numbers) = (vec![0; lines * LINE], vec![u64::MAX; lines]);
+        self.misses = 0;
+    }
+
+    /// Gives an address to a value that the program keeps in registers, until the next is lent.
+    pub fn lend(&mut self, bytes: Vec<u8>) -> u64 {
+        self.lent = bytes;
+        LENT
+    }
+
+    /// What cannot be read is 0.
+    #[inline]
+    pub fn word(&mut self, address: u64) -> u64 {
+        let (number, at) = (address / LINE as u64, address as usize % LINE);
+        let place = number as usize & (self.numbers.len() - 1);
+        if self.numbers[place] == number
+            && at <= LINE - 8
+            && let Some(bytes) = self.lines[place * LINE + at..].first_chunk()
+        {
+            return u64::from_le_bytes(*bytes);
+        }
+        self.missed_word(address)
+    }
+
+    /// An unsigned number of up to eight bytes, or the low ones of a larger.
+    #[inline]
+    pub fn number(&mut self, address: u64, len: u64) -> u64 {
+        self.word(address) & mask(len)
+    }
+
+    #[inline(never)]
+    fn missed_word(&mut self, address: u64) -> u64 {
+        if address as usize % LINE <= LINE - 8 && address < LENT {
+            let at = self.fetch(address / LINE as u64) * LINE + address as usize % LINE;
+            return self.lines[at..].first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes));
+        }
+        u64::from_le_bytes(std::array::from_fn(|index| match address.wrapping_add(index as u64) {
+            address @ LENT.. => self.lent.get((address - LENT) as usize).copied().unwrap_or(0),
+            address => (self.word(address & !7) >> (8 * (address & 7))) as u8,
+        }))
+    }
+
+    /// Reads a line in, and returns its place.
+    fn fetch(&mut self, number: u64) -> usize {
+        let run = number / RUN_LINES as u64;
+        let (recent, misses) = &mut self.recent[run as usize % 256];
+        (*recent, *misses) = (run, if *recent == run { *misses + 1 } else { 1 });
+        let (first, count) = if *misses > 2 {
+            *misses = 0;
+            (run * RUN_LINES as u64, RUN_LINES)
+        } else {
+            self.misses += 1;
+            (number, 1)
+        };
+        if self.misses > 8 * self.numbers.len() && self.numbers.len() < self.most_lines {
+            self.resize(self.most_lines.min(8 * self.numbers.len()));
+        }
+        let mask = self.numbers.len() - 1;
+        let place = first as usize & mask;
+        let (mut address, mut bytes) =
+            (first * LINE as u64, &mut self.lines[place * LINE..][..count * LINE]);
+        while !bytes.is_empty() {
+            let read = self.memory.read(address, bytes).min(bytes.len());
+            let next = (address + read as u64 + 1).next_multiple_of(PAGE);
+            let (done, rest) = bytes.split_at_mut(((next - address) as usize).min(bytes.len()));
+            done[read..].fill(0);
+            (address, bytes) = (next, rest);
+        }
+        self.numbers[place..][..count].iter_mut().zip(first..).for_each(|(old, new)| *old = new);
+        number as usize & mask
+    }
+}
+
+/// The bits of a number of `len` bytes.
+pub fn mask(len: u64) -> u64 {
+    if len >= 8 { u64::MAX } else { (1 << (8 * len)) - 1 }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each byte is a function of its address, and every third page is missing.
+    struct Holed;
+
+    fn byte(address: u64) -> Option<u8> {
+        (address / PAGE % 3 != 1).then_some((address ^ address >> 9 ^ address >> 17) as u8)
+    }
+
+    impl Memory for Holed {
+        fn read(&self, address: u64, bytes: &mut [u8]) -> usize {
+            bytes
+                .iter_mut()
+                .zip(address..)
+                .map_while(|(out, at)| byte(at).map(|it| *out = it))
+                .count()
+        }
+    }
+
+    #[test]
+    fn words_are_right_at_any_alignment_beside_holes_and_as_the_cache_grows() {
+        let mut cache = Cache::new(&Holed, 64 << 20);
+        let scattered = (0..60_000u64).map(|step| step.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 34);
+        for address in (0..100_000).chain(scattered) {
+            let bytes = std::array::from_fn(|index| byte(address + index as u64).unwrap_or(0));
+            assert_eq!(cache.word(address), u64::from_le_bytes(bytes), "{address:#x}");
+        }
+        assert!(cache.numbers.len() > FIRST_LINES);
+    }
+}

@@ -1,0 +1,29 @@
+//! The ids that types, retainers, sets and paths keep through a recording.
+
+use crate::interner::Interner;
+use costscope_model::{HeapNames, Path, Retainer, RetainerSet};
+
+#[derive(Default)]
+pub struct Register {
+    pub types: Interner<String>,
+    pub retainers: Interner<Retainer>,
+    pub sets: Interner<RetainerSet>,
+    pub paths: Interner<Path>,
+    /// How many of each have been handed on.
+    taken: [usize; 4],
+}
+
+impl Register {
+    pub fn take_new(&mut self) -> HeapNames {
+        fn rest<T: Clone>(all: &Interner<T>, taken: &mut usize) -> Vec<T> {
+            all.values[std::mem::replace(taken, all.values.len())..].to_vec()
+        }
+        let [types, retainers, sets, paths] = &mut self.taken;
+        HeapNames {
+            types: rest(&self.types, types),
+            retainers: rest(&self.retainers, retainers),
+            sets: rest(&self.sets, sets),
+            paths: rest(&self.paths, paths),
+        }
+    }
+}

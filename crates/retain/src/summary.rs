@@ -1,0 +1,289 @@
+//! From the graph to a census's rows: blocks that lie alike share a path, and small paths are dropped.
+
+use crate::graph::{self, MANY, Spanning};
+use crate::layout::{KindId, Layouts, Rank};
+use crate::register::Register;
+use crate::walk::{Found, has_rank, label_of};
+use crate::{Blocks, Snapshot};
+use costscope_model::{
+    CallId, Holding, Live, Path, PathId, Retainer, RetainerId, RetainerKind, RetainerSet, Row,
+    SetId, TypeId, Walk,
+};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+
+/// Limits on the paths that a walk tells apart, that a census keeps, and that a recording names.
+const MOST_CLASSES: usize = 100_000;
+const LONGEST_PATH: u8 = 48;
+const MOST_KEPT: usize = 1000;
+const MOST_NAMED: usize = 1 << 20;
+
+/// The blocks at the end of one path. Class 0 stands above the roots.
+#[derive(Clone, Copy)]
+struct Class {
+    parent: u32,
+    depth: u8,
+    /// For a root, its number. Otherwise the label of the step and the kind that it leads to.
+    label: u32,
+    kind: KindId,
+    is_guessed: bool,
+}
+
+/// A class, with two facts about one of its blocks in the high bits.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Member(u32);
+
+impl Member {
+    /// Some step on the way was a guess.
+    const GUESSED: u32 = 1 << 31;
+    /// The block lies further on than its class.
+    const BEYOND: u32 = 1 << 30;
+
+    fn class(self) -> usize {
+        (self.0 & !(Self::GUESSED | Self::BEYOND)) as usize
+    }
+
+    fn has(self, flag: u32) -> bool {
+        self.0 & flag != 0
+    }
+}
+
+struct Classes<'a> {
+    layouts: &'a Layouts,
+    all: Vec<Class>,
+    steps: FxHashMap<(Member, u32, KindId), Member>,
+    distinct: FxHashMap<(u32, u32, KindId, bool), u32>,
+}
+
+impl Classes<'_> {
+    fn step(&mut self, from: Member, edge_label: u32, kind: KindId) -> Member {
+        if let Some(&known) = self.steps.get(&(from, edge_label, kind)) {
+            return known;
+        }
+        let is_guessed =
+            has_rank(edge_label, Rank::Guess) || has_rank(edge_label, Rank::StackGuess);
+        let (parent, label) = (from.class() as u32, label_of(edge_label));
+        let flags = from.0 & Member::GUESSED | if is_guessed { Member::GUESSED } else { 0 };
+        // A type that is on the path already means recursion. An unknown one may be any.
+        let ancestors =
+            std::iter::successors(Some(parent), |&it| Some(self.all[it as usize].parent));
+        let mut ancestors = ancestors
+            .take_while(|&class| self.all[class as usize].depth > 1)
+            .take(if kind == KindId::UNKNOWN { 1 } else { usize::MAX });
+        let name = self.layouts.name(kind);
+        let depth = self.all[parent as usize].depth + 1;
+        let class = match ancestors
+            .find(|&it| self.layouts.name(self.all[it as usize].kind) == name)
+        {
+            Some(class) => class,
+            None if from.has(Member::BEYOND)
+                || depth > LONGEST_PATH
+                || self.all.len() > MOST_CLASSES =>
+            {
+                parent | Member::BEYOND
+            }
+            None => *self.distinct.entry((parent, label, kind, is_guessed)).or_insert_with(|| {
+                self.all.push(Class { parent, depth, label, kind, is_guessed });
+                self.all.len() as u32 - 1
+            }),
+        };
+        *self.steps.entry((from, edge_label, kind)).or_insert(Member(class | flags))
+    }
+}
+
+fn classify(tree: &Spanning, blocks: &Blocks, layouts: &Layouts) -> (Vec<Member>, Vec<Class>) {
+    let top = Class { parent: 0, depth: 0, label: 0, kind: KindId::UNKNOWN, is_guessed: false };
+    let mut classes = Classes {
+        layouts,
+        all: vec![top],
+        steps: Default::default(),
+        distinct: Default::default(),
+    };
+    let mut members = Vec::with_capacity(tree.nodes.len());
+    members.push(Member(0));
+    for ((&node, &parent), &label) in tree.nodes.iter().zip(&tree.parents).zip(&tree.labels).skip(1)
+    {
+        members.push(match blocks.all.get(node as usize) {
+            Some(block) => classes.step(members[parent as usize], label, block.kind),
+            None => {
+                classes.all.push(Class { depth: 1, label: node - blocks.len() as u32, ..top });
+                Member(classes.all.len() as u32 - 1)
+            }
+        });
+    }
+    (members, classes.all)
+}
+
+/// Each position's set, and each set as the recording has it.
+fn hold(
+    tree: &Spanning,
+    (blocks, roots): (&Blocks, &[Retainer]),
+    snapshot: &Snapshot,
+    layouts: &Layouts,
+    most_members: usize,
+    register: &mut Register,
+) -> (Vec<u32>, Vec<RetainerSet>) {
+    let roots: Vec<u32> = roots.iter().map(|root| register.retainers.add(root)).collect();
+    let roles: Vec<_> =
+        (0..layouts.kind_count() as u32).map(|kind| layouts.role(KindId(kind))).collect();
+    let (mut inline, mut whole) =
+        (FxHashMap::default(), FxHashMap::<(KindId, CallId), u32>::default());
+    let (sets, members) = graph::retainer_sets(tree, most_members, |from, label| {
+        let node = tree.nodes[from as usize] as usize;
+        if let Some(via) = &layouts.labels[label_of(label)].via {
+            return Some(*inline.entry(label).or_insert_with(|| register.retainers.add(via)));
+        }
+        let Some(block) = blocks.all.get(node) else { return Some(roots[node - blocks.len()]) };
+        let (role, call) = (roles[block.kind.0 as usize]?, blocks.calls[node]);
+        Some(*whole.entry((block.kind, call)).or_insert_with(|| {
+            let is_mutable = role.kind == RetainerKind::Mutable;
+            let detail = if is_mutable { snapshot.stacks.allocator(call) } else { String::new() };
+            register.retainers.add(&Retainer { detail, ..role.clone() })
+        }))
+    });
+    let named = |(members, set): (Vec<u32>, u32)| match set {
+        MANY => RetainerSet::Many,
+        _ => RetainerSet::Members(members.into_iter().map(RetainerId).collect()),
+    };
+    (sets, members.into_iter().zip(0..).map(named).collect())
+}
+
+/// What each class's blocks dominate. A block under two of them counts once.
+fn retained(
+    dominators: Vec<u32>,
+    members: &[Member],
+    sizes: impl Fn(usize) -> Option<u64>,
+    classes: usize,
+) -> Vec<Live> {
+    // A block adds its size to the classes of all its dominators. Those form few distinct lists.
+    let (mut lists, mut extended) = (vec![(0u32, 0usize, Live::default())], FxHashMap::default());
+    let mut list_of = dominators;
+    for position in 1..list_of.len() {
+        let (above, class) = (list_of[list_of[position] as usize], members[position].class());
+        let list = *extended.entry((above, class)).or_insert_with(|| {
+            let outer = std::iter::successors(Some(above), |&list| Some(lists[list as usize].0));
+            if outer.take_while(|&list| list != 0).any(|list| lists[list as usize].1 == class) {
+                return above;
+            }
+            lists.push((above, class, Live::default()));
+            lists.len() as u32 - 1
+        });
+        list_of[position] = list;
+        lists[list as usize].2 +=
+            sizes(position).map_or(Live::default(), |bytes| Live { bytes, blocks: 1 });
+    }
+    let mut retained = vec![Live::default(); classes];
+    while let Some((above, class, live)) = lists.pop() {
+        retained[class] += live;
+        lists.get_mut(above as usize).into_iter().for_each(|above| above.2 += live);
+    }
+    retained
+}
+
+/// Gives the largest classes their paths, and returns the nearest one for every class.
+fn name_paths(
+    classes: &[Class],
+    own: &[u64],
+    roots: &[Retainer],
+    layouts: &Layouts,
+    register: &mut Register,
+) -> Vec<(Option<PathId>, bool)> {
+    let mut below = own.to_vec();
+    (1..classes.len())
+        .rev()
+        .for_each(|class| below[classes[class].parent as usize] += below[class]);
+    let mut sizes = below.clone();
+    sizes.sort_unstable_by(|a, b| b.cmp(a));
+    let least = sizes.get(MOST_KEPT).map_or(0, |&size| size + 1);
+    let mut paths = vec![(None, false)];
+    for (class, &bytes) in classes.iter().zip(&below).skip(1) {
+        let (parent, is_parent_own) = paths[class.parent as usize];
+        let path = match parent {
+            None => {
+                Some(Path::Root(RetainerId(register.retainers.add(&roots[class.label as usize]))))
+            }
+            Some(parent) => (is_parent_own && bytes >= least).then(|| Path::Step {
+                parent,
+                field: layouts.labels[class.label].field.clone(),
+                block_type: TypeId(register.types.add(&layouts.name(class.kind).to_owned())),
+                guessed: class.is_guessed,
+            }),
+        };
+        let has_room = parent.is_none() || register.paths.values.len() < MOST_NAMED;
+        let id = path.and_then(|path| {
+            if has_room { Some(register.paths.add(&path)) } else { register.paths.find(&path) }
+        });
+        paths.push((id.map(PathId).or(parent), id.is_some()));
+    }
+    paths
+}
+
+pub fn summarise(
+    Found { blocks, roots, edges }: Found,
+    snapshot: &Snapshot,
+    layouts: &Layouts,
+    most_members: usize,
+    register: &mut Register,
+) -> (Vec<Row>, Walk) {
+    let shortfall = |to: u32, label| crate::walk::shortfall(label, blocks.all[to as usize].reached);
+    let tree = Spanning::new(blocks.len() + roots.len(), blocks.len() as u32, edges, shortfall);
+    let (members, classes) = classify(&tree, &blocks, layouts);
+    let (sets, named_sets) =
+        hold(&tree, (&blocks, &roots), snapshot, layouts, most_members, register);
+
+    let mut groups = FxHashMap::<(Option<(Member, u32)>, KindId, CallId), Live>::default();
+    let mut count = |holder, block: u32| {
+        let key = (holder, blocks.all[block as usize].kind, blocks.calls[block as usize]);
+        *groups.entry(key).or_default() += Live { bytes: blocks.size(block), blocks: 1 };
+    };
+    let first_block = 1 + roots.len();
+    (first_block..tree.nodes.len())
+        .for_each(|it| count(Some((members[it], sets[it])), tree.nodes[it]));
+    let unreached =
+        (0..blocks.len() as u32).filter(|&it| blocks.all[it as usize].reached == Rank::None);
+    unreached.for_each(|block| count(None, block));
+
+    // Dominators need the most room of all, so everything else goes first.
+    let Spanning { nodes, parents, others, labels } = tree;
+    drop((sets, labels));
+    let sizes = blocks.into_sizes(nodes, first_block);
+    let retained = retained(graph::dominators(parents, others), &members, sizes, classes.len());
+
+    let mut own = vec![0u64; classes.len()];
+    let mut walk = Walk { threads_not_stopped: snapshot.threads_not_stopped, ..Walk::default() };
+    for ((member, _), live) in groups.iter().filter_map(|(key, live)| Some((key.0?, live))) {
+        own[member.class()] = own[member.class()].saturating_add(live.bytes).min(1 << 44);
+        walk.guessed_bytes += if member.has(Member::GUESSED) { live.bytes } else { 0 };
+    }
+    let paths = name_paths(&classes, &own, &roots, layouts, register);
+    let mut by_path = BTreeMap::<PathId, Live>::new();
+    for (&(path, is_own), live) in paths.iter().zip(retained) {
+        path.filter(|_| is_own)
+            .into_iter()
+            .for_each(|path| *by_path.entry(path).or_default() += live);
+    }
+    walk.retained = by_path.into_iter().collect();
+
+    let unheld =
+        if walk.threads_not_stopped == 0 { RetainerSet::Unreachable } else { RetainerSet::Unknown };
+    let mut groups: Vec<_> = groups.into_iter().collect();
+    groups.sort_unstable_by_key(|&((holder, kind, call), _)| {
+        (holder.map(|(member, set)| (set, member.0)), kind, call)
+    });
+    let mut rows = BTreeMap::<(Holding, CallId), Live>::new();
+    for ((holder, kind, call), live) in groups {
+        let (path, is_own) = holder.map_or((None, true), |(member, _)| paths[member.class()]);
+        let holding = Holding {
+            block_type: TypeId(register.types.add(&layouts.name(kind).to_owned())),
+            set: SetId(
+                register.sets.add(holder.map_or(&unheld, |(_, set)| &named_sets[set as usize])),
+            ),
+            path,
+            beyond: !is_own || holder.is_some_and(|(member, _)| member.has(Member::BEYOND)),
+        };
+        *rows.entry((holding, call)).or_default() += live;
+    }
+    let rows =
+        rows.into_iter().map(|((holding, call), live)| Row { call, holding: Some(holding), live });
+    (rows.collect(), walk)
+}

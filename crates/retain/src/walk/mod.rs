@@ -1,0 +1,392 @@
+//! From the roots through the heap, giving each block a kind and noting the edges.
+//!
+//! The best claims are followed first, so a block is typed by its owner if it has one.
+
+mod dynamic;
+mod pointers;
+mod stacks;
+mod statics;
+
+use crate::blocks::Blocks;
+use crate::graph::Edge;
+use crate::interner::Interner;
+use crate::layout::{KindId, Layouts, Rank, Shape, Step};
+use crate::memory::Cache;
+use crate::snapshot::Snapshot;
+use costscope_model::{Pattern, Retainer};
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+use std::rc::Rc;
+
+/// What has been learnt of one program, for all its snapshots.
+pub struct Knowledge {
+    pub layouts: Layouts,
+    files: FxHashMap<u32, Rc<statics::Statics>>,
+    /// Both by file and address.
+    locals: FxHashMap<(u32, u64), Rc<[stacks::Variable]>>,
+    pointees: FxHashMap<(u32, u64), Rc<dynamic::Candidates>>,
+}
+
+impl Knowledge {
+    pub fn new(chosen: Vec<Pattern>) -> Self {
+        let (files, locals, pointees) = Default::default();
+        Self { layouts: Layouts::new(chosen), files, locals, pointees }
+    }
+}
+
+/// The nodes are the blocks, then the roots. An edge's label has its rank in the low bits.
+pub struct Found {
+    pub blocks: Blocks,
+    pub roots: Vec<Retainer>,
+    pub edges: Vec<Edge>,
+}
+
+const RANK_BITS: u32 = 3;
+
+pub fn label_of(edge_label: u32) -> u32 {
+    edge_label >> RANK_BITS
+}
+
+pub fn has_rank(edge_label: u32, rank: Rank) -> bool {
+    edge_label % (1 << RANK_BITS) == rank as u32
+}
+
+/// 0 for an edge as good as the block's best, and otherwise higher for a weaker one.
+pub fn shortfall(edge_label: u32, best: Rank) -> u8 {
+    if has_rank(edge_label, best) { 0 } else { 1 + (edge_label % (1 << RANK_BITS)) as u8 }
+}
+
+fn edge_label(label: u32, rank: Rank) -> u32 {
+    label << RANK_BITS | rank as u32
+}
+
+/// Some of a block's values that are yet to be looked into.
+#[derive(Clone, Copy)]
+struct Visit {
+    block: u32,
+    kind: KindId,
+    first: u32,
+    count: u32,
+}
+
+impl Visit {
+    fn one(block: u32, kind: KindId) -> Self {
+        Self { block, kind, first: 0, count: 1 }
+    }
+}
+
+/// An edge from a doubtful owner to a block that counts its owners.
+struct Contender {
+    edge: usize,
+    rank: Rank,
+    owners: u64,
+}
+
+/// What is being looked into.
+#[derive(Clone, Copy, PartialEq)]
+enum Source {
+    Heap,
+    Static,
+    /// The C library's data. Its allocator points at chunk headers, which overlap the block before.
+    Libc,
+    Stack,
+    /// An unreachable block, only for the types of what it points to.
+    Leak,
+}
+
+struct Walker<'a> {
+    snapshot: &'a Snapshot<'a>,
+    cache: Cache<'a>,
+    blocks: Blocks,
+    knowledge: &'a mut Knowledge,
+    discovered: dynamic::Discovered,
+    roots: Interner<Retainer>,
+    edges: Vec<Edge>,
+    contenders: Vec<Contender>,
+    from: u32,
+    source: Source,
+    /// The visits of blocks that have been claimed, and the rest of long arrays.
+    due: Vec<Visit>,
+    later: Vec<Visit>,
+    /// The claims that wait for all better ones, by rank.
+    claims: [Vec<Visit>; Rank::None as usize],
+}
+
+pub fn walk(snapshot: &Snapshot, mut blocks: Blocks, knowledge: &mut Knowledge) -> Found {
+    const CACHE_PER_BLOCK: usize = 16;
+    const LEAST_CACHE: usize = 32 << 20;
+    snapshot.modules.iter().for_each(|module| knowledge.layouts.types.add(module));
+    blocks.index();
+    let mut walker = Walker {
+        snapshot,
+        cache: Cache::new(snapshot.memory, LEAST_CACHE.max(CACHE_PER_BLOCK * blocks.len())),
+        edges: Vec::with_capacity(blocks.len() + blocks.len() / 8),
+        blocks,
+        knowledge,
+        discovered: dynamic::Discovered::default(),
+        roots: Interner::default(),
+        contenders: Vec::new(),
+        from: 0,
+        source: Source::Static,
+        due: Vec::new(),
+        later: Vec::new(),
+        claims: Default::default(),
+    };
+    walker.visit_statics();
+    walker.settle(Rank::MaybeOwner);
+    // A value that was moved to a new thread is still described in the thread that started it.
+    snapshot.threads.iter().rev().for_each(|thread| walker.visit_stack(thread));
+    walker.settle(Rank::StackGuess);
+    walker.admit_contenders();
+    walker.type_leaks();
+    let Walker { mut blocks, roots, edges, .. } = walker;
+    blocks.drop_index();
+    Found { blocks, roots: roots.values, edges }
+}
+
+impl Walker<'_> {
+    fn shape(&mut self, kind: KindId) -> &Rc<Shape> {
+        self.knowledge.layouts.shape(kind)
+    }
+
+    /// Runs `look`, and makes a root of the edges that it finds, if any.
+    fn root(
+        &mut self,
+        source: Source,
+        look: impl FnOnce(&mut Self),
+        name: impl FnOnce() -> Retainer,
+    ) {
+        let first = self.edges.len();
+        (self.from, self.source) = (u32::MAX, source);
+        look(self);
+        if self.edges.len() > first {
+            let root = self.blocks.len() as u32 + self.roots.add(&name());
+            self.edges[first..].iter_mut().for_each(|edge| edge.from = root);
+        }
+        self.source = Source::Heap;
+    }
+
+    /// Follows all claims down to a rank, and all that they lead to.
+    fn settle(&mut self, weakest: Rank) {
+        const RANKS: [Rank; 6] = [
+            Rank::MaybeOwner,
+            Rank::LocalOwner,
+            Rank::Pointer,
+            Rank::Borrow,
+            Rank::Guess,
+            Rank::StackGuess,
+        ];
+        let (mut batch, mut spare) = (Vec::new(), Vec::new());
+        loop {
+            self.make_due_visits(&mut spare);
+            let is_waiting =
+                |rank: &Rank| *rank <= weakest && !self.claims[*rank as usize].is_empty();
+            if let Some(rank) = RANKS.into_iter().find(is_waiting) {
+                std::mem::swap(&mut batch, &mut self.claims[rank as usize]);
+                // In order of address, most reads find their bytes in the cache.
+                batch.sort_by_key(|visit| visit.block);
+                for visit in batch.drain(..) {
+                    if rank < self.blocks.all[visit.block as usize].claimed {
+                        let visit = if rank.is_guess() { self.identified(visit) } else { visit };
+                        self.claim(visit, rank);
+                    }
+                }
+            } else if let Some(rest) = self.later.pop() {
+                self.due.push(rest);
+            } else {
+                return;
+            }
+        }
+    }
+
+    fn make_due_visits(&mut self, batch: &mut Vec<Visit>) {
+        while !self.due.is_empty() {
+            std::mem::swap(batch, &mut self.due);
+            batch.sort_unstable_by_key(|visit| visit.block);
+            batch.drain(..).for_each(|visit| self.visit(visit));
+        }
+    }
+
+    /// Gives a block its kind. Returns false if it has one by an equal or better claim.
+    #[inline]
+    fn claim(&mut self, visit: Visit, rank: Rank) -> bool {
+        let block = &mut self.blocks.all[visit.block as usize];
+        if rank >= block.claimed {
+            return false;
+        }
+        (block.claimed, block.kind) = (rank, visit.kind);
+        let shape = self.shape(visit.kind);
+        if shape.is_scanned || !shape.steps.is_empty() && visit.count > 0 {
+            self.due.push(visit);
+        }
+        true
+    }
+
+    fn visit(&mut self, mut visit: Visit) {
+        // Enough at a time for their targets to lie close, and few enough to keep the queues short.
+        let most = (self.blocks.len() as u32 / 8).max(1 << 16);
+        let shape = self.shape(visit.kind).clone();
+        let start = self.blocks.all[visit.block as usize].start();
+        let size = self.blocks.size(visit.block);
+        if visit.count > most {
+            self.later.push(Visit {
+                first: visit.first + most,
+                count: visit.count - most,
+                ..visit
+            });
+            visit.count = most;
+        }
+        self.from = visit.block;
+        let indices = u64::from(visit.first)..u64::from(visit.first) + u64::from(visit.count);
+        if shape.is_table {
+            let control = start + size - pointers::table_tail(size, shape.size);
+            for index in indices {
+                if self.cache.number(control + index, 1) < 0x80 {
+                    self.run(&shape.steps, control.wrapping_sub((index + 1) * shape.size));
+                }
+            }
+        } else if !shape.steps.is_empty() {
+            for index in indices {
+                self.run(
+                    &shape.steps,
+                    start.wrapping_add(shape.header).wrapping_add(index * shape.size),
+                );
+            }
+        }
+        if shape.is_scanned && visit.first == 0 {
+            self.scan(start..start + size, 0);
+        }
+    }
+
+    fn run(&mut self, steps: &[Step], base: u64) {
+        for step in steps {
+            match step {
+                Step::Follow { at, pointer } => self.follow(base.wrapping_add(*at), pointer),
+                &Step::Scan { at, len, label } => {
+                    let start = base.wrapping_add(at);
+                    self.scan(start..start.saturating_add(len), label);
+                }
+                &Step::Repeat { at, stride, count, used, ref steps } => {
+                    let used = used.map_or(count, |used| {
+                        self.cache
+                            .number(base.wrapping_add(used.field.at), used.field.len)
+                            .saturating_add(used.plus)
+                    });
+                    for index in 0..used.min(count) {
+                        self.run(
+                            steps,
+                            base.wrapping_add(at).wrapping_add(index.wrapping_mul(stride)),
+                        );
+                    }
+                }
+                Step::Choose { tag, cases, otherwise } => {
+                    let tag = self.cache.number(base.wrapping_add(tag.at), tag.len);
+                    let case = cases.iter().find(|(value, _)| *value == tag);
+                    self.run(case.map_or(otherwise, |(_, steps)| steps), base);
+                }
+            }
+        }
+    }
+
+    /// Takes each aligned word of a range as a possible pointer.
+    fn scan(&mut self, range: Range<u64>, label: u32) {
+        const LARGE: u64 = 256 << 10;
+        if self.source == Source::Leak {
+        } else if range.end.saturating_sub(range.start) < LARGE {
+            self.scan_words(range, label);
+        } else {
+            self.cache
+                .memory
+                .touched(range)
+                .into_iter()
+                .for_each(|part| self.scan_words(part, label));
+        }
+    }
+
+    fn scan_words(&mut self, range: Range<u64>, label: u32) {
+        for word in range.start.div_ceil(8)..range.end / 8 {
+            let word = self.cache.word(8 * word);
+            self.guess(word, label);
+        }
+    }
+
+    #[inline]
+    fn guess(&mut self, word: u64, label: u32) {
+        // Tags in the low bits make an interior pointer. Those in the high bits are dropped here.
+        const ADDRESS: u64 = (1 << 48) - 1;
+        if let Some((block, offset)) = self.blocks.find(word & ADDRESS)
+            && !(self.source == Source::Libc && offset > 0 && offset + 8 >= self.blocks.size(block))
+            && let Some(rank) = self.edge(block, label, Rank::Guess, None)
+        {
+            self.propose(Visit::one(block, KindId::UNKNOWN), rank);
+        }
+    }
+
+    /// Notes an edge unless the block has a better one, and returns its rank from this source.
+    #[inline]
+    fn edge(&mut self, to: u32, label: u32, rank: Rank, owners: Option<u64>) -> Option<Rank> {
+        let rank = match (self.source, rank) {
+            (Source::Stack, Rank::Guess) => Rank::StackGuess,
+            (Source::Stack, _) => rank.max(Rank::LocalOwner),
+            _ => rank,
+        };
+        let reached = &mut self.blocks.all[to as usize].reached;
+        if self.source == Source::Leak {
+            return (*reached == Rank::None).then_some(rank);
+        }
+        let edge = Edge { from: self.from, to, label: edge_label(label, rank) };
+        let is_doubtful = matches!(rank, Rank::MaybeOwner | Rank::LocalOwner);
+        if to == self.from || self.edges.last() == Some(&edge) {
+            return None;
+        } else if let Some(owners) = owners.filter(|_| is_doubtful) {
+            self.contenders.push(Contender { edge: self.edges.len(), rank, owners });
+        } else if rank > *reached || is_doubtful && rank == *reached {
+            return None;
+        }
+        *reached = rank.min(*reached);
+        self.edges.push(edge);
+        Some(rank)
+    }
+
+    /// Claims a block now if this is a sure owner, and otherwise once nothing better can come.
+    #[inline]
+    fn propose(&mut self, visit: Visit, rank: Rank) {
+        if rank == Rank::Owner {
+            self.claim(visit, rank);
+        } else if rank < self.blocks.all[visit.block as usize].claimed {
+            self.claims[rank as usize].push(visit);
+        }
+    }
+
+    /// A doubtful owner of a counted block is a real one if the count has room for it.
+    fn admit_contenders(&mut self) {
+        let mut contenders = std::mem::take(&mut self.contenders);
+        let mut room: FxHashMap<u32, u64> =
+            contenders.iter().map(|it| (self.edges[it.edge].to, it.owners)).collect();
+        for edge in self.edges.iter().filter(|edge| has_rank(edge.label, Rank::Owner)) {
+            room.entry(edge.to).and_modify(|room| *room = room.saturating_sub(1));
+        }
+        contenders.sort_by_key(|contender| contender.rank);
+        for contender in contenders {
+            let edge = &mut self.edges[contender.edge];
+            let room = room.entry(edge.to).or_default();
+            let best = self.blocks.all[edge.to as usize].reached;
+            edge.label =
+                edge_label(label_of(edge.label), if *room > 0 { best } else { Rank::Borrow });
+            *room = room.saturating_sub(1);
+        }
+    }
+
+    fn type_leaks(&mut self) {
+        self.source = Source::Leak;
+        for block in 0..self.blocks.len() as u32 {
+            if self.blocks.all[block as usize].claimed == Rank::None {
+                self.claims[Rank::Guess as usize].push(Visit::one(block, KindId::UNKNOWN));
+            }
+            if self.claims[Rank::Guess as usize].len() >= 1 << 16 {
+                self.settle(Rank::Guess);
+            }
+        }
+        self.settle(Rank::Guess);
+    }
+}

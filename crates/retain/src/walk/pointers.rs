@@ -1,0 +1,293 @@
+//! Following one typed pointer. Nothing is believed until it fits the block that it leads to.
+
+use super::{Source, Visit, Walker};
+use crate::layout::{KindId, Pointer, Rank, Reach};
+
+/// What a local has in the fields that the compiler has dropped.
+pub const MISSING: u64 = u64::MAX;
+
+/// A hash table has a control byte for each bucket, and one group of them again.
+const GROUP: u64 = 16;
+
+fn buckets(block_size: u64, item_size: u64) -> u64 {
+    (block_size.saturating_sub(GROUP) / item_size.saturating_add(1))
+        .checked_ilog2()
+        .map_or(0, |bits| 1 << bits)
+}
+
+/// The length of a hash table's control bytes, which end its block.
+pub fn table_tail(block_size: u64, item_size: u64) -> u64 {
+    (buckets(block_size, item_size) + GROUP).min(block_size)
+}
+
+/// Where a pointer leads.
+#[derive(Clone, Copy)]
+pub(super) struct Target {
+    pub block: u32,
+    pub offset: u64,
+    pub start: u64,
+    pub size: u64,
+}
+
+impl Target {
+    pub fn values(self, kind: KindId, range: std::ops::Range<u64>) -> Option<Visit> {
+        let (first, end) =
+            (u32::try_from(range.start).ok()?, range.end.min(u32::MAX.into()) as u32);
+        Some(Visit { block: self.block, kind, first, count: end.checked_sub(first)? })
+    }
+
+    pub fn one(self, kind: KindId) -> Option<Visit> {
+        Some(Visit::one(self.block, kind))
+    }
+}
+
+impl Walker<'_> {
+    #[inline]
+    pub(super) fn target(&mut self, address: u64) -> Option<Target> {
+        let (block, offset) = self.blocks.find(address)?;
+        Some(Target { block, offset, start: address - offset, size: self.blocks.size(block) })
+    }
+
+    fn beside(&mut self, place: u64, offset: u64) -> u64 {
+        self.cache.word(place.wrapping_add(offset))
+    }
+
+    /// `place` is the address of the pointer itself.
+    #[inline]
+    pub(super) fn follow(&mut self, place: u64, pointer: &Pointer) {
+        if let Reach::Erased { manager } = pointer.reach {
+            return self.follow_erased(place, manager, pointer);
+        }
+        let address = self.cache.word(place);
+        match self.target(address) {
+            Some(target) => self.follow_to(target, place, pointer),
+            None if address >> 48 != 0 && pointer.rank == Rank::Pointer => {
+                self.guess(address, pointer.label)
+            }
+            None => {}
+        }
+    }
+
+    fn follow_to(&mut self, target: Target, place: u64, pointer: &Pointer) {
+        let &Pointer { label, rank, kind, reach, .. } = pointer;
+        let block = self.blocks.all[target.block as usize];
+        if rank > block.reached && pointer.owners.is_none() || target.block == self.from {
+            return;
+        }
+        let owners =
+            pointer.owners.map(|it| self.cache.number(target.start.wrapping_add(it.at), it.len));
+        match reach {
+            // While the value lives, its owners hold the block, or it has leaked.
+            Reach::Weak if owners != Some(0) && target.offset == 0 => return,
+            // The last node of a list leads back to the list.
+            Reach::Link if target.offset != 0 || self.is_other_kind(target, kind) => {
+                if block.claimed != Rank::None {
+                    return;
+                }
+            }
+            _ => {}
+        }
+        if let Some(visit) = self.fit(target, place, pointer) {
+            let was_claimed = block.claimed;
+            let Some(rank) = self.edge(target.block, label, rank, owners) else { return };
+            self.propose(visit, rank);
+            if rank < was_claimed {
+                self.follow_further(target, place, pointer, visit);
+            }
+            return;
+        }
+        // A stale owner finds its address in use by something else.
+        let is_sure = rank == Rank::Owner && self.source != Source::Stack;
+        let rank = match reach {
+            Reach::Opaque | Reach::Loose | Reach::Task { .. } => rank,
+            _ if rank >= Rank::Pointer || is_sure => rank.max(Rank::Pointer),
+            _ => Rank::Guess,
+        };
+        if let Some(rank) = self.edge(target.block, label, rank, None) {
+            let kind = if matches!(reach, Reach::Opaque) && target.offset == 0 {
+                kind
+            } else {
+                KindId::UNKNOWN
+            };
+            self.propose(Visit::one(target.block, kind), rank.max(Rank::Guess));
+        }
+    }
+
+    fn is_other_kind(&self, target: Target, kind: KindId) -> bool {
+        let block = &self.blocks.all[target.block as usize];
+        block.claimed < Rank::Guess
+            && block.kind != kind
+            && self.source == Source::Heap
+            && block.claimed != Rank::LocalOwner
+    }
+
+    /// Whether one value of this kind fills the block. Counts before it are padded to a word.
+    pub(super) fn fills(&mut self, target: Target, kind: KindId) -> bool {
+        let shape = self.shape(kind);
+        let end = shape.header.saturating_add(shape.size);
+        end == target.size
+            || shape.header > 0 && end.checked_next_multiple_of(8) == Some(target.size)
+    }
+
+    /// What the pointer says of its block, if the two agree.
+    fn fit(&mut self, target: Target, place: u64, pointer: &Pointer) -> Option<Visit> {
+        let kind = pointer.kind;
+        let shape = self.shape(kind);
+        let (header, item) = (shape.header, shape.size);
+        // An array of a type that no file defines is scanned whole.
+        let capacity = || match target.size.checked_sub(header)? {
+            room if item == 0 => Some(room),
+            room => (room % item == 0 || header > 0).then(|| room / item),
+        };
+        match pointer.reach {
+            Reach::Opaque | Reach::Erased { .. } => None,
+            Reach::Loose => self.loose(target, kind),
+            Reach::Table => {
+                let tail = table_tail(target.size, item);
+                (target.offset + tail == target.size)
+                    .then(|| target.values(kind, 0..buckets(target.size, item)))?
+            }
+            _ if target.offset != 0 => None,
+            Reach::Whole | Reach::Weak => target.one(kind),
+            Reach::Deque { map, .. } => target.one(map),
+            Reach::One => self.fills(target, kind).then(|| target.one(kind))?,
+            // A node may end with its hash.
+            Reach::Link => (target.size.checked_sub(header.saturating_add(item))? < 32)
+                .then(|| target.one(kind))?,
+            Reach::Either { larger } => [kind, larger]
+                .into_iter()
+                .find(|&kind| self.fills(target, kind))
+                .and_then(|kind| target.one(kind)),
+            Reach::Slice { len, has_spare } => {
+                let (capacity, len) = (capacity()?, self.beside(place, len));
+                let is_padding = || (capacity - len).saturating_mul(item) < 8;
+                match len {
+                    MISSING if self.source == Source::Stack => self.all_of(target, kind, header),
+                    _ if len <= capacity && (has_spare || is_padding()) => {
+                        target.values(kind, 0..len)
+                    }
+                    _ => None,
+                }
+            }
+            Reach::Range { end } => match self.beside(place, end) {
+                MISSING if self.source == Source::Stack => self.all_of(target, kind, header),
+                end => {
+                    let used = end.checked_sub(target.start).filter(|&used| used <= target.size)?;
+                    capacity().and_then(|_| target.values(kind, 0..used / item.max(1)))
+                }
+            },
+            Reach::Ring { head, len } => {
+                let (capacity, head, len) =
+                    (capacity()?, self.beside(place, head), self.beside(place, len));
+                if self.source == Source::Stack && [head, len].contains(&MISSING) {
+                    return self.all_of(target, kind, header);
+                }
+                (head <= capacity && len <= capacity)
+                    .then(|| target.values(kind, head..capacity.min(head + len)))?
+            }
+            Reach::Dynamic { vtable } => {
+                let vtable = self.beside(place, vtable);
+                let kind = self.trait_object(kind, vtable)?;
+                let shape = self.shape(kind);
+                (shape.header.saturating_add(shape.size) <= target.size)
+                    .then(|| target.one(kind))?
+            }
+            Reach::Task { vtable, poll } => {
+                let table = self.beside(target.start, vtable);
+                let poll = self.beside(table, poll);
+                self.task(poll)
+                    .filter(|&kind| self.fills(target, kind))
+                    .and_then(|kind| target.one(kind))
+            }
+            Reach::Control { value } => {
+                let known = self.by_first_word(target).filter(|&kind| self.shape(kind).size > 0);
+                let header = self.beside(place, value).wrapping_sub(target.start);
+                target.one(known.unwrap_or_else(|| self.embedded(kind, header, target.size)))
+            }
+        }
+    }
+
+    /// The parts of a container that its first visit does not cover.
+    fn follow_further(&mut self, target: Target, place: u64, pointer: &Pointer, visit: Visit) {
+        match pointer.reach {
+            Reach::Ring { len, .. } if visit.kind == pointer.kind => {
+                let wrapped = self.beside(place, len).saturating_sub(visit.count.into());
+                self.due.extend(target.values(visit.kind, 0..wrapped).filter(|_| wrapped > 0));
+            }
+            Reach::Deque { start, finish, .. } => {
+                let [first, first_slot] = start.map(|offset| self.beside(place, offset));
+                let [last, last_slot] = finish.map(|offset| self.beside(place, offset));
+                let item = self.shape(pointer.kind).size.max(1);
+                let slots =
+                    first_slot.max(target.start)..=last_slot.min(target.start + target.size - 1);
+                for slot in slots.step_by(8) {
+                    let address = self.cache.word(slot);
+                    let Some(chunk) = self.target(address) else { continue };
+                    let index =
+                        |item_at: u64| item_at.saturating_sub(chunk.start).min(chunk.size) / item;
+                    let from = if slot == first_slot { index(first) } else { 0 };
+                    let to = if slot == last_slot { index(last) } else { chunk.size / item };
+                    let visit = chunk.values(pointer.kind, from..to).filter(|_| chunk.offset == 0);
+                    if let Some(rank) = self.edge(chunk.block, pointer.label, pointer.rank, None) {
+                        self.propose(
+                            visit.unwrap_or(Visit::one(chunk.block, KindId::UNKNOWN)),
+                            rank,
+                        );
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn loose(&mut self, target: Target, kind: KindId) -> Option<Visit> {
+        let shape = self.shape(kind);
+        let (size, is_wrapped) = (shape.size, shape.header > 0);
+        if shape.is_polymorphic
+            && let Some(kind) = self.by_first_word(target)
+        {
+            return target.one(kind);
+        }
+        if target.offset == 0 && self.fills(target, kind) {
+            return target.one(kind);
+        }
+        let room = Some(target.size - target.offset)
+            .filter(|&room| size > 0 && room >= size && !is_wrapped)?;
+        if target.offset > 0 {
+            // `new[]` puts the count in front of values that have destructors.
+            let is_counted = matches!(target.offset, 8 | 16)
+                && self.cache.word(target.start + target.offset - 8).checked_mul(size)
+                    == Some(room);
+            return is_counted.then(|| self.all_of(target, kind, target.offset))?;
+        }
+        match self.by_allocation_site(target).filter(|_| self.is_record(kind)) {
+            Some(whole) => target.one(whole),
+            None if room % size == 0 => self.all_of(target, kind, 0),
+            None => target.one(self.embedded(kind, 0, target.size)),
+        }
+    }
+
+    /// The storage holds a small value itself, or else a pointer to it.
+    fn follow_erased(&mut self, place: u64, manager: u64, pointer: &Pointer) {
+        let manager = self.beside(place, manager);
+        if manager == 0 {
+            return;
+        }
+        let address = self.cache.word(place);
+        let Some([boxed, inline]) = self.erased(manager) else {
+            return self.scan(place..place.saturating_add(16), pointer.label);
+        };
+        match self.target(address).filter(|&it| it.offset == 0 && self.fills(it, boxed)) {
+            Some(target) => self.follow_to(
+                target,
+                place,
+                &Pointer { kind: boxed, reach: Reach::One, ..*pointer },
+            ),
+            None if self.shape(inline).size <= 16 => {
+                let shape = self.shape(inline).clone();
+                self.run(&shape.steps, place);
+            }
+            None => self.guess(address, pointer.label),
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! What a call of an allocating function comes to.
+
+use crate::arch::{Allocation, Entry, local};
+use crate::heap::{self, mappings};
+use crate::{arch, process, thread};
+use core::sync::atomic::Ordering::Relaxed;
+use costscope_wire::Node;
+use costscope_wire::plan::Allocator;
+
+/// Runs before a `realloc` of a block.
+pub fn resizing(call: &mut Allocation) {
+    if let Some(block) = heap::retire(call.arguments[0]) {
+        heap::note_resizing(true);
+        call.retired = block;
+    }
+}
+
+/// Runs once the function has returned.
+#[inline]
+pub fn finished(call: &Allocation, allocator: Allocator) -> Option<()> {
+    if matches!(allocator, Allocator::Map | Allocator::Remap) {
+        return mapped(call, allocator);
+    }
+    let asked = allocator.size(&call.arguments);
+    let size = asked.filter(|_| allocator.has_succeeded(call.result));
+    // Allocators call each other, as `new` does `malloc`, and only the outermost counts. But after a
+    // failure `new` runs the program's handler, and all calls but its own retry are the program's.
+    let (mut outermost, mut is_tracked) = (call, call.has(Allocator::TRACKS));
+    while let Some(outer) = outermost.outer()
+        && [0, outermost.return_address].contains(&outer.failed_at.load(Relaxed))
+    {
+        if size.is_none() && core::ptr::eq(outermost, call) {
+            outer.failed_at.store(call.return_address, Relaxed);
+        }
+        is_tracked &= !outer.has(Allocator::TRACKS);
+        outermost = outer;
+    }
+    let is_counted = core::ptr::eq(outermost, call);
+    if let Some(size) = size.filter(|_| is_counted || is_tracked)
+        && let Some(node) = node_calling(outermost.entry())
+    {
+        if is_counted {
+            arch::add_on_this_thread(&node.bytes, size);
+            arch::add_on_this_thread(&node.blocks, 1);
+        }
+        if is_tracked {
+            heap::allocated(call.block(allocator), size, node);
+        }
+    }
+    if call.retired.address != 0 {
+        // `realloc` to 0 bytes frees the block, and may give none.
+        if size.is_none() && asked != Some(0) {
+            heap::restore(call.retired);
+        }
+        heap::note_resizing(false);
+    }
+    Some(())
+}
+
+#[inline]
+fn node_calling(entry: Entry) -> Option<&'static Node> {
+    let is_settled = process::get().is_some_and(|process| !process.has_forked());
+    let top = local().top.get().filter(|_| is_settled);
+    top.and_then(|top| top.surely_calling(entry)?.node()).or_else(|| node_in_doubt(entry))
+}
+
+#[inline(never)]
+fn node_in_doubt(entry: Entry) -> Option<&'static Node> {
+    thread::current()?.counting()?.node_calling(entry)
+}
+
+#[cold]
+fn mapped(call: &Allocation, allocator: Allocator) -> Option<()> {
+    const MAP_FIXED: u64 = 0x10;
+    const MAP_ANONYMOUS: u64 = 0x20;
+    let [old, len, new_len, flags] = call.arguments;
+    // What an allocator maps holds only its blocks, live and dead.
+    let start = Some(call.result).filter(|&start| start != u64::MAX && call.outer().is_none())?;
+    if allocator == Allocator::Remap {
+        let caller = mappings::remove(mappings::pages(old, len))?;
+        mappings::add(mappings::pages(start, new_len), caller);
+    } else {
+        if flags & MAP_FIXED != 0 {
+            mappings::remove(mappings::pages(start, len));
+        }
+        if flags & MAP_ANONYMOUS != 0 {
+            mappings::add(mappings::pages(start, len), call.return_address as u64);
+        }
+    }
+    Some(())
+}

@@ -1,0 +1,159 @@
+//! Keeping track of the live blocks, under `--heap`.
+
+pub mod mappings;
+mod sites;
+mod table;
+
+use crate::arch::{self, Entry, local};
+use crate::memory::AtomicRef;
+use crate::process::{self, Process};
+use crate::thread::{self, Thread};
+use crate::{keeper, sys};
+use core::sync::atomic::Ordering::{Relaxed, Release};
+use core::sync::atomic::{AtomicU32, AtomicU64};
+use costscope_wire::{BlockKind, Heap, HeapMode, Node, POOL_EVERY, Private, Tally};
+
+static SHARED: AtomicRef<Heap> = AtomicRef::none();
+pub static PRIVATE: Private = Private {
+    heap: AtomicU64::new(0),
+    directory: AtomicU64::new(0),
+    modules: AtomicU64::new(0),
+    mappings: AtomicU64::new(0),
+    mappings_used: AtomicU64::new(0),
+};
+/// The id of the process, once it has had its census at exit.
+static ENDED: AtomicU32 = AtomicU32::new(0);
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Block {
+    /// 0 for no block.
+    pub address: u64,
+    pub size: u64,
+    pub site: u32,
+}
+
+pub fn is_tracked() -> bool {
+    SHARED.get().is_some()
+}
+
+/// The child of a `fork` must not add to its parent's sums, even if it gets none of its own.
+pub fn stop() {
+    SHARED.set(None);
+    local().tally.set(None);
+    sites::forget_chunks();
+}
+
+/// Sets a new image up, or the child of a `fork`, and returns the offset of its [`Heap`].
+pub fn begin(process: &Process) -> Option<u64> {
+    table::create()?;
+    let block = process.arena.take(size_of::<Heap>())?;
+    let heap: &Heap = block.head()?;
+    heap.private.store(core::ptr::from_ref(&PRIVATE) as u64, Relaxed);
+    PRIVATE.heap.store(block.offset, Relaxed);
+    SHARED.set(Some(heap));
+
+    // A parent's sums move on after the fork, but the child's copy of its table does not.
+    let mut inherited = 0;
+    let pages = table::for_each(|block| {
+        if let Some(site) = sites::get(block.site) {
+            arch::add_on_this_thread(&site.own[0], block.size);
+            arch::add_on_this_thread(&site.own[1], 1);
+        }
+        inherited += block.size as i64;
+    });
+    heap.table_pages.store(pages, Relaxed);
+    heap.live.store(inherited, Relaxed);
+    heap.peak.store(inherited, Relaxed);
+
+    if process.arena.session.wants(HeapMode::Retainers) && process.pid() != 0 {
+        mappings::create();
+        keeper::start(process.arena.session, &heap.keeper);
+    }
+    Some(block.offset)
+}
+
+/// Adds a block that `node` of this thread has allocated.
+#[inline]
+pub fn allocated(address: u64, size: u64, node: &Node) {
+    if let Some(tally) = local().tally.get() {
+        restore(Block { address, size, site: sites::of(node, tally).unwrap_or(0) });
+    }
+}
+
+#[inline]
+pub fn restore(block: Block) {
+    // A block can end unseen, as when mimalloc destroys a whole heap.
+    remove(block.address);
+    if table::insert(block).is_some() {
+        count(block.site, block.size, 1);
+    }
+}
+
+/// Takes a block out before it is freed, since another thread may get its address at once.
+#[inline]
+pub fn retire(address: u64) -> Option<Block> {
+    if local().tally.get().is_none() || process::get()?.has_forked() {
+        thread::current()?;
+    }
+    remove(address)
+}
+
+#[inline]
+fn remove(address: u64) -> Option<Block> {
+    let block = table::remove(address)?;
+    count(block.site, block.size.wrapping_neg(), 1u64.wrapping_neg());
+    Some(block)
+}
+
+#[inline]
+fn count(site: u32, bytes: u64, blocks: u64) -> Option<()> {
+    let (site, tally) = (sites::get(site)?, local().tally.get());
+    if tally.is_some_and(|tally| site.owner.load(Relaxed) == core::ptr::from_ref(tally) as u64) {
+        arch::add_on_this_thread(&site.own[0], bytes);
+        arch::add_on_this_thread(&site.own[1], blocks);
+    } else {
+        site.foreign[0].fetch_add(bytes, Relaxed);
+        site.foreign[1].fetch_add(blocks, Release);
+    }
+    let tally = tally?;
+    arch::add_on_this_thread(&tally.unpooled, bytes);
+    let unpooled = tally.unpooled.load(Relaxed) as i64;
+    tally.highest.store(tally.highest.load(Relaxed).max(unpooled), Relaxed);
+    if !(-POOL_EVERY..POOL_EVERY).contains(&unpooled) {
+        pool(tally);
+    }
+    Some(())
+}
+
+/// Adds a thread's sum to the process's. Only that thread may call this, until it is gone.
+#[inline(never)]
+pub fn pool(tally: &Tally) {
+    if let Some(heap) = SHARED.get() {
+        let before = heap.live.fetch_add(tally.unpooled.swap(0, Relaxed) as i64, Relaxed);
+        heap.peak.fetch_max(before.wrapping_add(tally.highest.swap(0, Relaxed)), Relaxed);
+    }
+}
+
+pub fn note_resizing(is_resizing: bool) {
+    local().tally.get().inspect(|tally| tally.resizing.store(is_resizing.into(), Release));
+}
+
+/// Notes when a wait is to end, so that the recorder can interrupt it and let it go on.
+pub fn note_wait(timeout_ms: i32, entry: Entry) {
+    if let Some(tally) = local().tally.get().filter(|_| timeout_ms > 0) {
+        let end_ns = sys::now_ns(sys::Clock::Monotonic) + timeout_ms as u64 * 1_000_000;
+        tally.wait_end_ns.store(end_ns, Relaxed);
+        tally.wait_slot.store(entry.slot as u64, Relaxed);
+        tally.wait_return.store(entry.return_address as u64, Relaxed);
+    }
+}
+
+/// Waits for the census at exit.
+pub fn ending(thread: &Thread) {
+    if let Some(process) = process::get().filter(|_| is_tracked() && thread.is_the_caller())
+        && ENDED.swap(sys::pid(), Relaxed) != sys::pid()
+    {
+        process.arena.ask(BlockKind::EndRequest, process.pid(), &[], process.offset() as usize);
+    }
+}

@@ -1,0 +1,74 @@
+//! The sites that live blocks are summed by. They lie in the arena, so they outlive a killed program.
+
+#![allow(unsafe_code)]
+
+use super::SHARED;
+use crate::{process, thread, tree};
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU32, AtomicUsize};
+use costscope_wire::table::MOST_SITES;
+use costscope_wire::{CHUNKS, Node, Site, Tally, Trouble, chunk_nodes, locate_node};
+
+static CHUNK_ADDRESSES: [AtomicUsize; CHUNKS] = [const { AtomicUsize::new(0) }; CHUNKS];
+/// A child of `fork` goes on from its parent's, so that inherited blocks keep their sites.
+static NEXT_ID: AtomicU32 = AtomicU32::new(1);
+
+pub fn forget_chunks() {
+    CHUNK_ADDRESSES.iter().for_each(|address| address.store(0, Relaxed));
+}
+
+#[inline]
+pub fn get(id: u32) -> Option<&'static Site> {
+    let (chunk, place) = locate_node(id);
+    let address = match CHUNK_ADDRESSES.get(chunk)?.load(Acquire) {
+        0 => process::or_out_of_memory(map_chunk(chunk))?,
+        address => address,
+    };
+    // SAFETY: the chunk is mapped for good and has that many sites, for which any bytes are valid.
+    Some(unsafe { &*(address as *const Site).add(place) })
+}
+
+#[cold]
+fn map_chunk(chunk: usize) -> Option<usize> {
+    let heap = SHARED.get()?;
+    let block = process::get()?.arena.take(chunk_nodes(chunk) * size_of::<Site>())?;
+    match CHUNK_ADDRESSES[chunk].compare_exchange(0, block.address, AcqRel, Acquire) {
+        Ok(_) => {
+            heap.site_chunks[chunk].store(block.offset, Release);
+            Some(block.address)
+        }
+        Err(earlier) => {
+            // SAFETY: no one else has seen it.
+            unsafe { block.unmap() };
+            Some(earlier)
+        }
+    }
+}
+
+/// The site of one of this thread's nodes.
+#[inline]
+pub fn of(node: &Node, tally: &Tally) -> Option<u32> {
+    match tree::site_of(node)?.load(Relaxed) {
+        0 => add(node, tally),
+        id => Some(id as u32),
+    }
+}
+
+#[cold]
+fn add(node: &Node, tally: &Tally) -> Option<u32> {
+    let index = thread::current()?.counting()?.tree.index(node);
+    let fresh = || NEXT_ID.fetch_update(Relaxed, Relaxed, |id| (id < MOST_SITES).then_some(id + 1));
+    let Some(id) = SHARED.get()?.pop_spare(get).or_else(|| fresh().ok()) else {
+        process::report(Trouble::TooManySites);
+        return None;
+    };
+    let site = get(id)?;
+    site.owner.store(core::ptr::from_ref(tally) as u64, Relaxed);
+    site.node.store(index, Relaxed);
+    let _ = tally.last_site.fetch_update(Release, Relaxed, |last| {
+        site.next.store(last, Relaxed);
+        Some(id)
+    });
+    tree::site_of(node)?.store(id as usize, Relaxed);
+    Some(id)
+}

@@ -1,0 +1,92 @@
+//! The *keeper*: a task that shares the program's memory, and forks a snapshot of it on request.
+//!
+//! It is no thread or child of the program, so the program meets neither it nor the snapshots. It
+//! takes no lock, needs no thread to be woken, and still has the memory once the program is killed.
+
+#![allow(unsafe_code)]
+
+use crate::arch::{self, number};
+use crate::memory::AtomicRef;
+use crate::sys;
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use costscope_wire::{Keeper, PAGE, Session};
+
+const STACK_LEN: usize = 8 * PAGE;
+const SIGCHLD: usize = 17;
+const CLONE_VM: usize = 0x100;
+const CLONE_VFORK: usize = 0x4000;
+const CLONE_UNTRACED: usize = 0x80_0000;
+
+static SESSION: AtomicRef<Session> = AtomicRef::none();
+static ORDERS: AtomicRef<Keeper> = AtomicRef::none();
+
+/// The process must have only the calling thread.
+pub fn start(session: &'static Session, orders: &'static Keeper) {
+    // After `unshare`, the first child would be the `init` of a new namespace, and end it.
+    if sys::inode(c"/proc/self/ns/pid") != sys::inode(c"/proc/self/ns/pid_for_children") {
+        return;
+    }
+    sys::allow_tracer(session.recorder_pid.load(Relaxed));
+    SESSION.set(Some(session));
+    ORDERS.set(Some(orders));
+    let Some(stacks) = sys::map_private(2 * STACK_LEN) else { return };
+    sys::without_signals(|| {
+        let flags = CLONE_VM | CLONE_VFORK | CLONE_UNTRACED;
+        // SAFETY: the stack is fresh, and the task uses no thread-local storage.
+        let child = unsafe { arch::spawn(flags, stacks + STACK_LEN, orphan_the_keeper) };
+        if child > 0 {
+            sys::reap(child as u32);
+        }
+    });
+}
+
+/// Runs in a child that ends at once, and sends no signal when it does.
+extern "C" fn orphan_the_keeper(stack_top: usize) -> ! {
+    // A descriptor would delay an end of file or hold a lock, and a folder would keep a disk busy.
+    sys::leave_descriptors_folder_and_session();
+    sys::set_name(c"heap-keeper");
+    let ignore = sys::SignalAction { handler: 1, ..Default::default() };
+    // SAFETY: no handler is installed. This reaps the snapshots as they end.
+    unsafe { sys::set_signal_action(SIGCHLD as u32, &ignore) };
+    // The program may give up privileges that this task keeps, and can still write to its memory.
+    sys::allow_only(&[number::FUTEX, number::CLONE, number::PRCTL, number::EXIT]);
+    // SAFETY: the second half of the mapping is unused, and the task uses no thread-local storage.
+    let keeper = unsafe { arch::spawn(CLONE_VM | SIGCHLD, stack_top + STACK_LEN, keep) };
+    ORDERS.get().inspect(|orders| orders.pid.store(keeper.max(0) as u32, Release));
+    sys::exit()
+}
+
+extern "C" fn keep(_stack_top: usize) -> ! {
+    let (Some(session), Some(orders)) = (SESSION.get(), ORDERS.get()) else { sys::exit() };
+    let mut made = 0;
+    loop {
+        sys::futex_wait(&orders.wanted, made);
+        let wanted = orders.wanted.load(Acquire);
+        if !session.recorder_is_alive() || orders.pid.load(Acquire) == 0 {
+            sys::exit();
+        }
+        if wanted != made {
+            let snapshot = sys::fork();
+            if snapshot == 0 {
+                stand_still(session, orders, wanted);
+            }
+            orders.snapshot.store(snapshot as i64, Relaxed);
+            orders.made.store(wanted, Release);
+            sys::futex_wake(&orders.made);
+            made = wanted;
+        }
+    }
+}
+
+/// A snapshot waits for the recorder to read it and kill it.
+fn stand_still(session: &Session, orders: &Keeper, number: u32) -> ! {
+    sys::set_name(c"heap-snapshot");
+    sys::allow_tracer(session.recorder_pid.load(Relaxed));
+    orders.readable.store(number, Release);
+    sys::futex_wake(&orders.readable);
+    while session.recorder_is_alive() {
+        sys::futex_wait(&AtomicU32::new(0), 0);
+    }
+    sys::exit()
+}

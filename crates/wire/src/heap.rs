@@ -1,0 +1,211 @@
+//! The live heap: sums that the runtime shares, and the tables that only a snapshot shows.
+
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
+
+/// What [`Session::heap_mode`](crate::Session::heap_mode) asks of the runtime.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum HeapMode {
+    Off,
+    Census,
+    Retainers,
+}
+
+/// One for each process image.
+#[repr(C)]
+pub struct Heap {
+    /// The live bytes, but for what each thread's [`Tally`] has yet to pool.
+    pub live: AtomicI64,
+    pub peak: AtomicI64,
+    /// The pages of the table of live blocks that have been written to.
+    pub table_pages: AtomicU64,
+    /// The address of the process's [`Private`].
+    pub private: AtomicU64,
+    /// The offsets of the [`Site`]s, in chunks like those of nodes.
+    pub site_chunks: [AtomicU64; crate::CHUNKS],
+    /// A stack of sites that the recorder has found unused. The high half counts changes.
+    spare_sites: AtomicU64,
+    pub keeper: Keeper,
+}
+
+/// Orders for the task that shares the process's memory and forks its snapshots.
+#[repr(C)]
+pub struct Keeper {
+    /// 0 if there is none. It ends once the recorder clears this.
+    pub pid: AtomicU32,
+    /// A futex that counts the snapshots that are wanted.
+    pub wanted: AtomicU32,
+    /// A futex that counts those that were tried.
+    pub made: AtomicU32,
+    /// A futex with the number of the latest that lets the recorder read it.
+    pub readable: AtomicU32,
+    /// The id of the latest one, or a negated `errno`.
+    pub snapshot: AtomicI64,
+}
+
+/// The live blocks that one node of one thread allocated. Site 0 takes those that found no other.
+#[repr(C, align(64))]
+pub struct Site {
+    /// The address of the thread's [`Tally`]. Only that thread writes to `own`, so it needs no lock.
+    pub owner: AtomicU64,
+    pub node: AtomicU32,
+    /// The thread's previous site or, for a spare one, the next spare.
+    pub next: AtomicU32,
+    /// Bytes and blocks. The two sums wrap, and add up to what is live.
+    pub own: [AtomicU64; 2],
+    pub foreign: [AtomicU64; 2],
+}
+
+impl Heap {
+    pub fn push_spare(&self, id: u32, site: &Site) {
+        let _ = self.spare_sites.fetch_update(Release, Relaxed, |head| {
+            site.next.store(head as u32, Relaxed);
+            Some(Self::changed(head, id))
+        });
+    }
+
+    pub fn pop_spare<'a>(&self, site: impl Fn(u32) -> Option<&'a Site>) -> Option<u32> {
+        let popped = self.spare_sites.fetch_update(AcqRel, Acquire, |head| {
+            let next = (head as u32 != 0).then(|| site(head as u32))??.next.load(Relaxed);
+            Some(Self::changed(head, next))
+        });
+        popped.ok().map(|head| head as u32)
+    }
+
+    fn changed(head: u64, top: u32) -> u64 {
+        (head >> 32).wrapping_add(1) << 32 | u64::from(top)
+    }
+}
+
+/// A thread's part in the census.
+#[repr(C, align(64))]
+pub struct Tally {
+    /// The signed change in live bytes since it last pooled, and the highest that this has been.
+    pub unpooled: AtomicU64,
+    pub highest: AtomicI64,
+    pub last_site: AtomicU32,
+    /// Nonzero while a block is out of the table for `realloc`.
+    pub resizing: AtomicU32,
+    pub thread_pointer: AtomicU64,
+    /// When its latest `epoll_wait` with a timeout is to end, by `CLOCK_MONOTONIC`.
+    pub wait_end_ns: AtomicU64,
+    /// Where that call's return address lies, and what it is.
+    pub wait_slot: AtomicU64,
+    pub wait_return: AtomicU64,
+}
+
+/// A thread pools its sum once that has moved this far.
+pub const POOL_EVERY: i64 = 64 << 10;
+
+/// The start of what the recorder reads from a process's own memory.
+#[repr(C)]
+pub struct Private {
+    /// The offset of the process's [`Heap`]. Anything else there means that it has called `exec`.
+    pub heap: AtomicU64,
+    /// The address of the [`table`]'s directory.
+    pub directory: AtomicU64,
+    /// The address of the first [`LoadedModule`].
+    pub modules: AtomicU64,
+    /// The address of the [`Mapping`]s, and how many may be in use.
+    pub mappings: AtomicU64,
+    pub mappings_used: AtomicU64,
+}
+
+#[repr(C)]
+pub struct LoadedModule {
+    pub next: AtomicU64,
+    /// The address of the loader's `link_map`, or 0 if the module is gone.
+    pub link_map: AtomicU64,
+    pub bias: AtomicU64,
+    /// The plan's file number, or [`IN_RUNTIME`](crate::IN_RUNTIME) or [`IN_NO_FILE`](crate::IN_NO_FILE).
+    pub file: AtomicU64,
+}
+
+/// Anonymous memory that the program mapped for itself. Unused while `start` is 0.
+#[repr(C)]
+pub struct Mapping {
+    pub start: AtomicU64,
+    pub end: AtomicU64,
+    /// The return address of the call to `mmap`.
+    pub caller: AtomicU64,
+}
+
+pub const MOST_MAPPINGS: usize = 1 << 16;
+
+/// The table of live blocks: one 32-bit slot for every 16 bytes of address space.
+///
+/// A block's first slot holds its site and, if it is small, its size. A larger one has its size in the
+/// next two slots, where no other block can start. So there is no lock, no search and no rehashing.
+/// Blocks that start at an odd multiple of 8 have slots of their own, a second *plane*.
+pub mod table {
+    use core::sync::atomic::AtomicU64;
+
+    pub const STEP: u64 = 16;
+    /// A leaf has the slots of one plane for this much address space.
+    pub const LEAF_SPAN: u64 = 1 << 20;
+    pub const LEAF_SLOTS: usize = (LEAF_SPAN / STEP) as usize;
+    pub const PAGE_SLOTS: usize = crate::PAGE / size_of::<u32>();
+    /// The directory has the addresses of this many branches, and a branch as many [`LeafRef`]s.
+    pub const FAN_OUT: usize = 1 << 14;
+    pub const MOST_SITES: u32 = 1 << 23;
+
+    const ADDRESS_BITS: u32 = 47;
+    const STARTS: u32 = 1 << 31;
+    const LARGE: u32 = 0xff;
+
+    #[repr(C)]
+    pub struct LeafRef {
+        pub address: AtomicU64,
+        /// A bit for each of its pages that has been written to.
+        pub touched: AtomicU64,
+    }
+
+    /// The numbers of the leaf and of the slot in it, unless the address is out of the table's reach.
+    pub fn locate(address: u64) -> Option<(usize, usize)> {
+        let leaf = 2 * (address / LEAF_SPAN) + address / 8 % 2;
+        (address >> ADDRESS_BITS == 0 && address.is_multiple_of(8))
+            .then_some((leaf as usize, (address % LEAF_SPAN / STEP) as usize))
+    }
+
+    pub fn address_of(leaf: usize, slot: usize) -> u64 {
+        leaf as u64 / 2 * LEAF_SPAN + slot as u64 * STEP + leaf as u64 % 2 * 8
+    }
+
+    /// A block's first slot and, if it needs them, the next two.
+    pub fn encode(site: u32, size: u64) -> (u32, Option<[u32; 2]>) {
+        let rest = [size as u32 & !STARTS, (size >> 31) as u32 & !STARTS];
+        (STARTS | site << 8 | size.min(LARGE.into()) as u32, (size >= LARGE.into()).then_some(rest))
+    }
+
+    /// The site and size of the block that starts at a slot, if one does.
+    pub fn decode(first: u32, rest: impl FnOnce() -> [u32; 2]) -> Option<(u32, u64)> {
+        (first & STARTS != 0).then(|| {
+            let [low, high] = if first & LARGE == LARGE { rest() } else { [first & LARGE, 0] };
+            ((first & !STARTS) >> 8, u64::from(high & !STARTS) << 31 | u64::from(low & !STARTS))
+        })
+    }
+
+    #[cfg(test)]
+    mod tests {
+        use super::*;
+
+        #[test]
+        fn sizes_come_back_and_no_size_slot_looks_like_a_block() {
+            for size in [0, 1, 254, 255, 256, (1 << 31) - 1, 1 << 31, u32::MAX.into(), 5 << 40] {
+                let (first, rest) = encode(MOST_SITES - 1, size);
+                assert_eq!(decode(first, || rest.unwrap()), Some((MOST_SITES - 1, size)));
+                assert!(rest.iter().flatten().all(|&slot| decode(slot, || [0; 2]).is_none()));
+            }
+        }
+
+        #[test]
+        fn every_aligned_address_has_a_slot_of_its_own() {
+            for address in [8, 16, LEAF_SPAN - 8, LEAF_SPAN, (1 << 47) - 8] {
+                let (leaf, slot) = locate(address).unwrap();
+                assert!(leaf < FAN_OUT * FAN_OUT && slot < LEAF_SLOTS);
+                assert_eq!(address_of(leaf, slot), address);
+            }
+            assert_eq!([locate(4), locate(1 << 47)], [None, None]);
+        }
+    }
+}
