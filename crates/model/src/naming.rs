@@ -29,7 +29,7 @@ pub fn label(symbol: &str) -> String {
         let label = format!("{:#}", rustc_demangle::demangle(symbol));
         return label
             .split_once('.')
-            .filter(|(name, _)| !name.contains('"'))
+            .filter(|(name, _)| !name.contains('"') && !name.ends_with("{{vtable"))
             .map_or(&*label, |(name, _)| name)
             .into();
     }
@@ -65,12 +65,25 @@ pub fn split_outside<'a>(text: &'a str, separator: &str) -> Vec<&'a str> {
     parts
 }
 
+fn starts_with_any(label: &str, prefixes: &[&str]) -> bool {
+    let path = label.trim_start_matches(['<', '&']);
+    // `<T as alloc::string::ToString>::to_string` has no path of its own.
+    let as_trait = path.split_once(" as ").filter(|(own, _)| !own.contains("::"));
+    prefixes.iter().any(|prefix| as_trait.map_or(path, |(_, path)| path).starts_with(prefix))
+}
+
+/// Whether this function belongs to a standard library, or to tokio's scheduler.
+pub fn is_library_code(label: &str) -> bool {
+    let libraries =
+        ["alloc::", "core::", "std::", "hashbrown::", "__gnu_cxx::", "__rust", "tokio::runtime::"];
+    starts_with_any(label, &libraries)
+}
+
 /// Whether this function is part of a standard container, which allocates on behalf of its caller.
 pub fn is_container_code(label: &str) -> bool {
-    const LIBRARIES: [&str; 6] =
-        ["alloc::", "core::", "std::", "hashbrown::", "__gnu_cxx::", "__rust"];
     // The program's own closures get inlined into these.
-    const CALLERS: [&str; 10] = [
+    const CALLERS: [&str; 11] = [
+        "tokio",
         "std::thread",
         "std::sys::backtrace",
         "std::rt",
@@ -82,13 +95,7 @@ pub fn is_container_code(label: &str) -> bool {
         "core::future",
         "core::pin",
     ];
-    let path = label.trim_start_matches(['<', '&']);
-    // `<T as alloc::string::ToString>::to_string` has no path of its own.
-    let path =
-        path.split_once(" as ").filter(|(own, _)| !own.contains("::")).map_or(path, |it| it.1);
-    let starts_with_any =
-        |prefixes: &[&str]| prefixes.iter().any(|prefix| path.starts_with(prefix));
-    starts_with_any(&LIBRARIES) && !starts_with_any(&CALLERS)
+    is_library_code(label) && !starts_with_any(label, &CALLERS)
 }
 
 fn demangle_cpp(symbol: &str) -> Option<String> {
@@ -155,6 +162,10 @@ mod tests {
             ("_Z3addIiET_S0_S0_.isra.0", "add<int>"),
             ("_ZN3app5parse4line17h0123456789abcdefE.llvm.123", "app::parse::line"),
             ("_ZN3app5parse4line17h0123456789abcdefE.42", "app::parse::line"),
+            (
+                "_ZN4core3ops8function6FnOnce40call_once$u7b$$u7b$vtable.shim$u7d$$u7d$17h0123456789abcdefE",
+                "core::ops::function::FnOnce::call_once{{vtable.shim}}",
+            ),
             ("_RNvNtCs1234_3app5parse4line", "app::parse::line"),
         ] {
             assert_eq!(label(symbol), expected);

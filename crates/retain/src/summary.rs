@@ -1,7 +1,7 @@
 //! From the graph to a census's rows: blocks that lie alike share a path, and small paths are dropped.
 
 use crate::graph::{self, MANY, Spanning};
-use crate::layout::{KindId, Layouts, Rank};
+use crate::layout::{KindId, Layouts, Rank, Recipe};
 use crate::register::Register;
 use crate::walk::{Found, has_rank, label_of};
 use crate::{Blocks, Snapshot};
@@ -70,10 +70,12 @@ impl Classes<'_> {
         let mut ancestors = ancestors
             .take_while(|&class| self.all[class as usize].depth > 1)
             .take(if kind == KindId::UNKNOWN { 1 } else { usize::MAX });
-        let name = self.layouts.name(kind);
+        let layouts = self.layouts;
+        let identity =
+            |kind| (layouts.name(kind), matches!(layouts.recipe(kind), Recipe::Object { .. }));
         let depth = self.all[parent as usize].depth + 1;
         let class = match ancestors
-            .find(|&it| self.layouts.name(self.all[it as usize].kind) == name)
+            .find(|&it| identity(self.all[it as usize].kind) == identity(kind))
         {
             Some(class) => class,
             None if from.has(Member::BEYOND)

@@ -9,21 +9,23 @@ pub struct Stacks<'a> {
     /// Each number's parent and centre. Number 0 is `MAIN`.
     shown: Vec<(u32, &'a CostCentre)>,
     children: FxHashMap<(u32, &'a str), u32>,
-    numbers: FxHashMap<CallId, u32>,
+    /// For each call, what its callees hang under, and its own number.
+    numbers: FxHashMap<CallId, [u32; 2]>,
     with_containers: bool,
 }
 
 impl<'a> Stacks<'a> {
-    /// Unless `with_containers`, a stack ends with the function that called a standard container.
+    /// Unless `with_containers`, a stack ends with the function that called a standard container, and
+    /// has no other frames of the standard library.
     pub fn new(profile: &'a Profile, with_containers: bool) -> Self {
         let (shown, numbers) =
-            (vec![(0, &profile.centres[0])], [(CallId::ROOT, 0)].into_iter().collect());
+            (vec![(0, &profile.centres[0])], [(CallId::ROOT, [0; 2])].into_iter().collect());
         Self { profile, shown, children: FxHashMap::default(), numbers, with_containers }
     }
 
     pub fn number(&mut self, mut call: CallId) -> u32 {
         let mut unnumbered = Vec::new();
-        let mut number = loop {
+        let [mut under, mut number] = loop {
             match self.numbers.get(&call) {
                 Some(&number) => break number,
                 None => unnumbered.push(call),
@@ -32,14 +34,16 @@ impl<'a> Stacks<'a> {
         };
         for call in unnumbered.into_iter().rev() {
             let centre = &self.profile.centres[self.profile.calls[call.index()].centre.index()];
-            number = *self.children.entry((number, &centre.label)).or_insert_with(|| {
-                self.shown.push((number, centre));
-                self.shown.len() as u32 - 1
-            });
-            self.numbers.insert(call, number);
-        }
-        while !self.with_containers && naming::is_container_code(&self.top(number).label) {
-            number = self.shown[number as usize].0;
+            let is_hidden = |test: fn(&str) -> bool| !self.with_containers && test(&centre.label);
+            if !is_hidden(naming::is_container_code) {
+                let is_passed_over = is_hidden(naming::is_library_code);
+                number = *self.children.entry((under, &centre.label)).or_insert_with(|| {
+                    self.shown.push((under, centre));
+                    self.shown.len() as u32 - 1
+                });
+                under = if is_passed_over { under } else { number };
+            }
+            self.numbers.insert(call, [under, number]);
         }
         number
     }

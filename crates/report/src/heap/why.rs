@@ -410,18 +410,17 @@ impl Answer<'_> {
         );
         writeln!(out, "  {}", printable(&text))?;
 
-        let retained = self
-            .retained
-            .get(&path)
-            .filter(|it| !beyond && self.retained_before.is_none() && it.bytes > line.live.bytes);
-        if let Some(&retained) = retained {
+        let Some((root_path, &Path::Root(root))) = self.names.steps(path).last() else {
+            return Ok(());
+        };
+        let retained =
+            self.retained.get(&path).filter(|_| !beyond && self.retained_before.is_none());
+        let is_news =
+            |it: &&Live| it.bytes > line.live.bytes && Some(*it) != self.retained.get(&root_path);
+        if let Some(&retained) = retained.filter(is_news) {
             writeln!(out, "      these retain {}", self.question.sizes.with_blocks(retained))?;
         }
-        let root = self
-            .names
-            .steps(path)
-            .find_map(|(_, step)| if let Path::Root(root) = step { Some(*root) } else { None });
-        let is_root = |set: &SetId| self.names.sets[set.index()].members() == root.as_slice();
+        let is_root = |set: &SetId| self.names.sets[set.index()].members() == [root];
         let sets = largest_first(&line.sets);
         for set in sets.iter().take(MOST_NAMES).filter(|set| !is_root(set)) {
             let part = if sets.len() > 1 {

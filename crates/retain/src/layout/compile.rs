@@ -17,8 +17,8 @@ const MOST_PARTS: usize = 200_000;
 pub(super) struct Spot {
     pub at: u64,
     pub label: Label,
-    /// Whether the bytes may be left over from an earlier value.
-    pub is_doubtful: bool,
+    /// Bytes are doubtful where they may be left over from an earlier value.
+    pub trust: Trust,
     /// The outermost standard container around it, which names its blocks.
     pub container: Option<String>,
     depth: usize,
@@ -40,7 +40,7 @@ impl Spot {
     }
 
     pub fn doubtful(self) -> Self {
-        Self { is_doubtful: true, ..self }
+        Self { trust: if self.trust == Trust::Sure { Trust::Doubtful } else { self.trust }, ..self }
     }
 
     /// The start of an item that is repeated here.
@@ -74,7 +74,7 @@ impl Compiler<'_> {
     }
 
     fn shape(&mut self, kind: KindId, name: &str, recipe: Recipe) -> Shape {
-        let trusted = |trust| Spot { is_doubtful: trust == Trust::Doubtful, ..Spot::default() };
+        let trusted = |trust| Spot { trust, ..Spot::default() };
         let thunk = |function: &str| Some(Retainer::new(RetainerKind::Thunk, function));
         match recipe {
             Recipe::Scanned => Shape { is_scanned: true, ..Shape::default() },
@@ -155,7 +155,11 @@ impl Compiler<'_> {
     }
 
     pub fn pointer(&mut self, spot: &Spot, rank: Rank, kind: KindId, reach: Reach) -> Pointer {
-        let rank = if spot.is_doubtful { rank.max(Rank::MaybeOwner) } else { rank };
+        let rank = rank.max(match spot.trust {
+            Trust::Sure => Rank::Owner,
+            Trust::Doubtful => Rank::MaybeOwner,
+            Trust::Spent => Rank::LocalOwner,
+        });
         Pointer { label: self.layouts.labels.add(&spot.label), rank, kind, reach, owners: None }
     }
 
@@ -279,8 +283,12 @@ impl Compiler<'_> {
                 self.thunk = Some(function);
             }
         }
-        // A future's state keeps the arguments that it has moved on.
-        spot.is_doubtful |= is_future;
+        // A future's state keeps the arguments that it has moved on, and so does a thread's closure.
+        if is_future {
+            spot = spot.doubtful();
+        } else if record.closure_of.is_some() && ty.name.starts_with("std::thread::") {
+            spot.trust = Trust::Spent;
+        }
         let is_quiet = is_plumbing(&ty.name) && ty.head() != "std::pair";
         if record.is_union {
             self.union(ty, record, &spot, is_quiet);

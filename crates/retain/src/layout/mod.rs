@@ -66,11 +66,14 @@ pub enum Recipe {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Trust {
+    #[default]
     Sure,
     /// The type may be wrong or only a part, so every word is scanned as well.
     Doubtful,
+    /// A closure that may have been called, and have moved its captures on.
+    Spent,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

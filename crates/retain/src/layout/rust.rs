@@ -65,12 +65,11 @@ impl Layouts {
     }
 
     /// The kind of a block whose dynamically sized type, that of `kind`, ends with `concrete`.
-    pub fn with_tail(&mut self, kind: KindId, concrete: &Ty) -> Option<KindId> {
+    pub fn with_tail(&mut self, kind: KindId, concrete: &Ty, mut trust: Trust) -> Option<KindId> {
         let &Recipe::Object { ty, header, .. } = self.recipe(kind) else { return None };
         let align = self.types.align(concrete);
         let mut outer = self.types.get(ty);
         let (mut at, name) = (header.next_multiple_of(align), self.name(kind).to_owned());
-        let mut trust = Trust::Sure;
         for _ in 0..DEEPEST {
             if outer.name.trim_start_matches('(').starts_with("dyn ") {
                 let name = name.replace(&super::names::short_type(&outer.name), &concrete.name);

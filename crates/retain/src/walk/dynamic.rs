@@ -1,7 +1,7 @@
 //! Types that only the running program knows: by vtables, function pointers and allocation sites.
 
 use super::pointers::Target;
-use super::{Visit, Walker};
+use super::{Source, Visit, Walker};
 use crate::Module;
 use crate::layout::names::last_segment;
 use crate::layout::{Items, KindId, Recipe, Trust};
@@ -23,7 +23,7 @@ pub struct Candidates {
 #[derive(Default)]
 pub struct Discovered {
     first_words: FxHashMap<u64, Option<KindId>>,
-    trait_objects: FxHashMap<(KindId, u64), Option<KindId>>,
+    trait_objects: FxHashMap<(KindId, u64, bool), Option<KindId>>,
     tasks: FxHashMap<u64, Option<KindId>>,
     erased: FxHashMap<u64, Option<[KindId; 2]>>,
     sites: FxHashMap<(CallId, u64), Option<KindId>>,
@@ -183,8 +183,14 @@ impl<'a> Walker<'a> {
     }
 
     pub(super) fn trait_object(&mut self, kind: KindId, vtable: u64) -> Option<KindId> {
-        remembered!(self.trait_objects, (kind, vtable), {
-            self.implementor(vtable).and_then(|ty| self.knowledge.layouts.with_tail(kind, &ty))
+        let is_local = self.source == Source::Stack;
+        remembered!(self.trait_objects, (kind, vtable, is_local), {
+            // The box of a closure that is running stays until it returns.
+            let may_be_running =
+                is_local && self.knowledge.layouts.name(kind).contains("dyn FnOnce");
+            let trust = if may_be_running { Trust::Spent } else { Trust::Sure };
+            self.implementor(vtable)
+                .and_then(|ty| self.knowledge.layouts.with_tail(kind, &ty, trust))
         })
     }
 
