@@ -56,6 +56,36 @@ pub struct Blocks {
     region_numbers: FxHashMap<u64, u32>,
     span: std::ops::Range<u64>,
     latest_region: usize,
+    warmed: [usize; 32],
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Facts {
+    pub kind: KindId,
+    pub call: CallId,
+    size: u32,
+}
+
+pub(crate) struct Gathered {
+    pub facts: Vec<Facts>,
+    huge: FxHashMap<usize, u64>,
+}
+
+impl Gathered {
+    #[inline]
+    pub fn size(&self, index: usize) -> u64 {
+        match self.facts[index].size {
+            HUGE => self.huge[&index],
+            size => size.into(),
+        }
+    }
+
+    /// Keeps only the sizes.
+    pub fn into_sizes(self) -> impl Fn(usize) -> u64 {
+        let (sizes, huge): (Vec<u32>, _) =
+            (self.facts.iter().map(|it| it.size).collect(), self.huge);
+        move |index| if sizes[index] == HUGE { huge[&index] } else { sizes[index].into() }
+    }
 }
 
 impl Blocks {
@@ -129,23 +159,25 @@ impl Blocks {
         }
     }
 
-    /// Keeps only the size of each of `nodes` from `first` on, by its position there.
-    pub(crate) fn into_sizes(
-        self,
-        mut nodes: Vec<u32>,
-        first: usize,
-    ) -> impl Fn(usize) -> Option<u64> {
-        let mut huge = FxHashMap::default();
-        for (position, node) in nodes.iter_mut().enumerate().skip(first) {
-            let block = std::mem::replace(node, self.all[*node as usize].size);
-            if *node == HUGE {
-                huge.insert(position, self.huge[&block]);
-            }
-        }
-        move |position| match nodes[position] {
-            _ if position < first => None,
-            HUGE => Some(huge[&position]),
-            size => Some(size.into()),
+    /// The facts of these blocks, in this order. One tight loop lets their cache misses overlap.
+    pub(crate) fn gather(&self, blocks: impl Iterator<Item = u32> + Clone) -> Gathered {
+        let facts = blocks.clone().map(|block| {
+            let Block { kind, size, .. } = self.all[block as usize];
+            Facts { kind, call: self.calls[block as usize], size }
+        });
+        let huge = blocks.take(if self.huge.is_empty() { 0 } else { usize::MAX }).enumerate();
+        let huge = huge.filter_map(|(index, block)| Some((index, *self.huge.get(&block)?)));
+        Gathered { facts: facts.collect(), huge: huge.collect() }
+    }
+
+    /// Brings the blocks around one into the processor's cache, faster than single misses would.
+    #[inline]
+    pub(crate) fn warm(&mut self, block: u32) {
+        const AROUND: usize = 256;
+        let number = block as usize / AROUND;
+        if std::mem::replace(&mut self.warmed[number % 32], number) != number {
+            let around = self.all[number * AROUND..].iter().take(AROUND).step_by(4);
+            std::hint::black_box(around.fold(0, |sum, block| sum ^ block.size));
         }
     }
 

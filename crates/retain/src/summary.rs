@@ -1,10 +1,11 @@
 //! From the graph to a census's rows: blocks that lie alike share a path, and small paths are dropped.
 
-use crate::graph::{self, MANY, Spanning};
+use crate::Snapshot;
+use crate::blocks::{Facts, Gathered};
+use crate::graph::{self, Edge, MANY, Spanning};
 use crate::layout::{KindId, Layouts, Rank, Recipe};
 use crate::register::Register;
 use crate::walk::{Found, has_rank, label_of};
-use crate::{Blocks, Snapshot};
 use costscope_model::{
     CallId, Holding, Live, Path, PathId, Retainer, RetainerId, RetainerKind, RetainerSet, Row,
     SetId, TypeId, Walk,
@@ -56,10 +57,14 @@ struct Classes<'a> {
 }
 
 impl Classes<'_> {
+    #[inline]
     fn step(&mut self, from: Member, edge_label: u32, kind: KindId) -> Member {
-        if let Some(&known) = self.steps.get(&(from, edge_label, kind)) {
-            return known;
-        }
+        let known = self.steps.get(&(from, edge_label, kind)).copied();
+        known.unwrap_or_else(|| self.new_step(from, edge_label, kind))
+    }
+
+    #[cold]
+    fn new_step(&mut self, from: Member, edge_label: u32, kind: KindId) -> Member {
         let is_guessed =
             has_rank(edge_label, Rank::Guess) || has_rank(edge_label, Rank::StackGuess);
         let (parent, label) = (from.class() as u32, label_of(edge_label));
@@ -93,7 +98,7 @@ impl Classes<'_> {
     }
 }
 
-fn classify(tree: &Spanning, blocks: &Blocks, layouts: &Layouts) -> (Vec<Member>, Vec<Class>) {
+fn classify(graph: &Spanning, blocks: &Gathered, layouts: &Layouts) -> (Vec<Member>, Vec<Class>) {
     let top = Class { parent: 0, depth: 0, label: 0, kind: KindId::UNKNOWN, is_guessed: false };
     let mut classes = Classes {
         layouts,
@@ -101,25 +106,22 @@ fn classify(tree: &Spanning, blocks: &Blocks, layouts: &Layouts) -> (Vec<Member>
         steps: Default::default(),
         distinct: Default::default(),
     };
-    let mut members = Vec::with_capacity(tree.nodes.len());
+    let mut members = Vec::with_capacity(graph.tree.len());
     members.push(Member(0));
-    for ((&node, &parent), &label) in tree.nodes.iter().zip(&tree.parents).zip(&tree.labels).skip(1)
-    {
-        members.push(match blocks.all.get(node as usize) {
-            Some(block) => classes.step(members[parent as usize], label, block.kind),
-            None => {
-                classes.all.push(Class { depth: 1, label: node - blocks.len() as u32, ..top });
-                Member(classes.all.len() as u32 - 1)
-            }
-        });
+    for root in 0..(graph.tree.len() - blocks.facts.len() - 1) as u32 {
+        classes.all.push(Class { depth: 1, label: root, ..top });
+        members.push(Member(1 + root));
+    }
+    for (edge, block) in graph.tree[members.len()..].iter().zip(&blocks.facts) {
+        members.push(classes.step(members[edge.from as usize], edge.label, block.kind));
     }
     (members, classes.all)
 }
 
 /// Each position's set, and each set as the recording has it.
 fn hold(
-    tree: &Spanning,
-    (blocks, roots): (&Blocks, &[Retainer]),
+    graph: &Spanning,
+    (blocks, roots): (&Gathered, &[Retainer]),
     snapshot: &Snapshot,
     layouts: &Layouts,
     most_members: usize,
@@ -130,14 +132,17 @@ fn hold(
         (0..layouts.kind_count() as u32).map(|kind| layouts.role(KindId(kind))).collect();
     let (mut inline, mut whole) =
         (FxHashMap::default(), FxHashMap::<(KindId, CallId), u32>::default());
-    let (sets, members) = graph::retainer_sets(tree, most_members, |from, label| {
-        let node = tree.nodes[from as usize] as usize;
-        if let Some(via) = &layouts.labels[label_of(label)].via {
+    let vias: Vec<_> = layouts.labels.values.iter().map(|label| label.via.as_ref()).collect();
+    let (sets, members) = graph::retainer_sets(graph, most_members, |from, label| {
+        if let Some(via) = vias[label_of(label) as usize] {
             return Some(*inline.entry(label).or_insert_with(|| register.retainers.add(via)));
         }
-        let Some(block) = blocks.all.get(node) else { return Some(roots[node - blocks.len()]) };
-        let (role, call) = (roles[block.kind.0 as usize]?, blocks.calls[node]);
-        Some(*whole.entry((block.kind, call)).or_insert_with(|| {
+        let Some(block) = (from as usize).checked_sub(1 + roots.len()) else {
+            return Some(roots[from as usize - 1]);
+        };
+        let Facts { kind, call, .. } = blocks.facts[block];
+        let role = roles[kind.0 as usize]?;
+        Some(*whole.entry((kind, call)).or_insert_with(|| {
             let is_mutable = role.kind == RetainerKind::Mutable;
             let detail = if is_mutable { snapshot.stacks.allocator(call) } else { String::new() };
             register.retainers.add(&Retainer { detail, ..role.clone() })
@@ -162,13 +167,16 @@ fn retained(
     let mut list_of = dominators;
     for position in 1..list_of.len() {
         let (above, class) = (list_of[list_of[position] as usize], members[position].class());
-        let list = *extended.entry((above, class)).or_insert_with(|| {
-            let outer = std::iter::successors(Some(above), |&list| Some(lists[list as usize].0));
-            if outer.take_while(|&list| list != 0).any(|list| lists[list as usize].1 == class) {
-                return above;
-            }
-            lists.push((above, class, Live::default()));
-            lists.len() as u32 - 1
+        let list = extended.get(&(above, class)).copied().unwrap_or_else(|| {
+            *extended.entry((above, class)).or_insert_with(|| {
+                let outer =
+                    std::iter::successors(Some(above), |&list| Some(lists[list as usize].0));
+                if outer.take_while(|&list| list != 0).any(|list| lists[list as usize].1 == class) {
+                    return above;
+                }
+                lists.push((above, class, Live::default()));
+                lists.len() as u32 - 1
+            })
         });
         list_of[position] = list;
         lists[list as usize].2 +=
@@ -220,6 +228,26 @@ fn name_paths(
     paths
 }
 
+/// The blocks of one class, set, kind and stack. Unreached ones have no class or set.
+type Group = (Option<(Member, u32)>, KindId, CallId);
+
+fn group(blocks: &Gathered, holder: impl Fn(usize) -> Option<(Member, u32)>) -> Vec<(Group, Live)> {
+    // One number hashes several times as fast as four.
+    let (mut indices, mut groups) = (FxHashMap::<u128, usize>::default(), Vec::new());
+    for (block, &Facts { kind, call, .. }) in blocks.facts.iter().enumerate() {
+        let (Member(member), set) = holder(block).unwrap_or((Member(0), 0));
+        let key = [member, set, kind.0, call.0]
+            .into_iter()
+            .fold(0, |key, part| key << 32 | u128::from(part));
+        let index = indices.get(&key).copied().unwrap_or_else(|| {
+            groups.push(((holder(block), kind, call), Live::default()));
+            *indices.entry(key).or_insert(groups.len() - 1)
+        });
+        groups[index].1 += Live { bytes: blocks.size(block), blocks: 1 };
+    }
+    groups
+}
+
 pub fn summarise(
     Found { blocks, roots, edges }: Found,
     snapshot: &Snapshot,
@@ -227,29 +255,33 @@ pub fn summarise(
     most_members: usize,
     register: &mut Register,
 ) -> (Vec<Row>, Walk) {
-    let shortfall = |to: u32, label| crate::walk::shortfall(label, blocks.all[to as usize].reached);
-    let tree = Spanning::new(blocks.len() + roots.len(), blocks.len() as u32, edges, shortfall);
-    let (members, classes) = classify(&tree, &blocks, layouts);
-    let (sets, named_sets) =
-        hold(&tree, (&blocks, &roots), snapshot, layouts, most_members, register);
-
-    let mut groups = FxHashMap::<(Option<(Member, u32)>, KindId, CallId), Live>::default();
-    let mut count = |holder, block: u32| {
-        let key = (holder, blocks.all[block as usize].kind, blocks.calls[block as usize]);
-        *groups.entry(key).or_default() += Live { bytes: blocks.size(block), blocks: 1 };
-    };
-    let first_block = 1 + roots.len();
-    (first_block..tree.nodes.len())
-        .for_each(|it| count(Some((members[it], sets[it])), tree.nodes[it]));
+    let (first_block, best): (_, Vec<Rank>) =
+        (1 + roots.len(), blocks.all.iter().map(|it| it.reached).collect());
+    let shortfall = |edge: &Edge| crate::walk::shortfall(edge.label, best[edge.to as usize]);
+    let graph = Spanning::new(blocks.len() + roots.len(), blocks.len() as u32, edges, shortfall);
     let unreached =
-        (0..blocks.len() as u32).filter(|&it| blocks.all[it as usize].reached == Rank::None);
-    unreached.for_each(|block| count(None, block));
+        (0..).zip(&best).filter(|&(_, &rank)| rank == Rank::None).map(|(block, _)| block);
+    let mut groups = group(&blocks.gather(unreached), |_| None);
+    let reached = blocks.gather(graph.tree[first_block..].iter().map(|edge| edge.to));
+    drop((blocks, best));
+
+    let (sets, named_sets) =
+        hold(&graph, (&reached, &roots), snapshot, layouts, most_members, register);
+    let (members, classes) = classify(&graph, &reached, layouts);
+    groups.extend(group(&reached, |block| {
+        Some((members[first_block + block], sets[first_block + block]))
+    }));
+    groups.sort_unstable_by_key(|&((holder, kind, call), _)| {
+        (holder.map(|(member, set)| (set, member.0)), kind, call)
+    });
 
     // Dominators need the most room of all, so everything else goes first.
-    let Spanning { nodes, parents, others, labels } = tree;
-    drop((sets, labels));
-    let sizes = blocks.into_sizes(nodes, first_block);
-    let retained = retained(graph::dominators(parents, others), &members, sizes, classes.len());
+    drop(sets);
+    let (Spanning { tree, others }, size) = (graph, reached.into_sizes());
+    let parents = tree.iter().map(|edge| edge.from).collect();
+    drop(tree);
+    let size = |position: usize| position.checked_sub(first_block).map(&size);
+    let retained = retained(graph::dominators(parents, others), &members, size, classes.len());
 
     let mut own = vec![0u64; classes.len()];
     let mut walk = Walk { threads_not_stopped: snapshot.threads_not_stopped, ..Walk::default() };
@@ -268,10 +300,6 @@ pub fn summarise(
 
     let unheld =
         if walk.threads_not_stopped == 0 { RetainerSet::Unreachable } else { RetainerSet::Unknown };
-    let mut groups: Vec<_> = groups.into_iter().collect();
-    groups.sort_unstable_by_key(|&((holder, kind, call), _)| {
-        (holder.map(|(member, set)| (set, member.0)), kind, call)
-    });
     let mut rows = BTreeMap::<(Holding, CallId), Live>::new();
     for ((holder, kind, call), live) in groups {
         let (path, is_own) = holder.map_or((None, true), |(member, _)| paths[member.class()]);

@@ -161,27 +161,36 @@ pub mod table {
     }
 
     /// The numbers of the leaf and of the slot in it, unless the address is out of the table's reach.
+    #[inline]
     pub fn locate(address: u64) -> Option<(usize, usize)> {
         let leaf = 2 * (address / LEAF_SPAN) + address / 8 % 2;
         (address >> ADDRESS_BITS == 0 && address.is_multiple_of(8))
             .then_some((leaf as usize, (address % LEAF_SPAN / STEP) as usize))
     }
 
+    #[inline]
     pub fn address_of(leaf: usize, slot: usize) -> u64 {
         leaf as u64 / 2 * LEAF_SPAN + slot as u64 * STEP + leaf as u64 % 2 * 8
     }
 
-    /// A block's first slot and, if it needs them, the next two.
-    pub fn encode(site: u32, size: u64) -> (u32, Option<[u32; 2]>) {
+    /// A block's first slot, the next two, and whether it needs those.
+    #[inline]
+    pub fn encode(site: u32, size: u64) -> (u32, [u32; 2], bool) {
         let rest = [size as u32 & !STARTS, (size >> 31) as u32 & !STARTS];
-        (STARTS | site << 8 | size.min(LARGE.into()) as u32, (size >= LARGE.into()).then_some(rest))
+        (STARTS | site << 8 | size.min(LARGE.into()) as u32, rest, size >= LARGE.into())
     }
 
     /// The site and size of the block that starts at a slot, if one does.
+    #[inline]
     pub fn decode(first: u32, rest: impl FnOnce() -> [u32; 2]) -> Option<(u32, u64)> {
         (first & STARTS != 0).then(|| {
-            let [low, high] = if first & LARGE == LARGE { rest() } else { [first & LARGE, 0] };
-            ((first & !STARTS) >> 8, u64::from(high & !STARTS) << 31 | u64::from(low & !STARTS))
+            let [low, high] = rest().map(|slot| u64::from(slot & !STARTS));
+            let size = core::hint::select_unpredictable(
+                first & LARGE == LARGE,
+                high << 31 | low,
+                (first & LARGE).into(),
+            );
+            ((first & !STARTS) >> 8, size)
         })
     }
 
@@ -192,9 +201,10 @@ pub mod table {
         #[test]
         fn sizes_come_back_and_no_size_slot_looks_like_a_block() {
             for size in [0, 1, 254, 255, 256, (1 << 31) - 1, 1 << 31, u32::MAX.into(), 5 << 40] {
-                let (first, rest) = encode(MOST_SITES - 1, size);
-                assert_eq!(decode(first, || rest.unwrap()), Some((MOST_SITES - 1, size)));
-                assert!(rest.iter().flatten().all(|&slot| decode(slot, || [0; 2]).is_none()));
+                let (first, rest, is_large) = encode(MOST_SITES - 1, size);
+                let stored = if is_large { rest } else { [u32::MAX; 2] };
+                assert_eq!(decode(first, || stored), Some((MOST_SITES - 1, size)));
+                assert!(rest.iter().all(|&slot| decode(slot, || [0; 2]).is_none()));
             }
         }
 

@@ -118,7 +118,7 @@ pub struct Row {
 pub struct Holding {
     pub block_type: TypeId,
     pub set: SetId,
-    /// A shortest path to the blocks. Missing if nothing reaches them.
+    /// The first path found to the blocks. Missing if nothing reaches them.
     pub path: Option<PathId>,
     /// Whether the blocks lie further on than `path`, at a place too small to be recorded.
     pub beyond: bool,

@@ -101,7 +101,7 @@ fn amounts(census: &Census, sieve: &mut Sieve) -> Amounts {
     amounts
 }
 
-/// Takes off what was there before. Blocks that several roots share can change their shortest path,
+/// Takes off what was there before. Blocks that several roots share can change their path,
 /// so what is left over comes off others of the same set, type and stack.
 fn subtract(later: &mut Amounts, earlier: Amounts) {
     fn take(from: &mut Live, amount: &mut Live) {

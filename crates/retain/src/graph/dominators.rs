@@ -4,7 +4,7 @@ use super::{Adjacency, Edge, NONE};
 
 /// Gives each position's, from a [`Spanning`](super::Spanning) tree's parents and other edges. A
 /// dominator always comes before what it dominates.
-pub fn dominators(mut parents: Vec<u32>, mut others: Vec<Edge>) -> Vec<u32> {
+pub fn dominators(mut parents: Vec<u32>, others: Vec<Edge>) -> Vec<u32> {
     // A subtree that only its own links to parents lead out of, and nothing else into, is dominated
     // as it hangs. Only the rest, the core, needs the algorithm.
     let is_link_to_parent = |edge: &Edge| parents[edge.from as usize] == edge.to;
@@ -21,39 +21,38 @@ pub fn dominators(mut parents: Vec<u32>, mut others: Vec<Edge>) -> Vec<u32> {
     if !in_core[0] {
         return parents;
     }
-    let core: Vec<u32> =
-        (0..parents.len() as u32).filter(|&position| in_core[position as usize]).collect();
-    others.retain(|edge| in_core[edge.from as usize] && in_core[edge.to as usize]);
-    let mut numbers = vec![0; parents.len()];
-    core.iter().zip(0..).for_each(|(&position, number)| numbers[position as usize] = number);
-    let tree_edges = core[1..].iter().map(|&to| (parents[to as usize], to));
+    // A position's number in the core, by counting the marks before it.
+    let count = |marks: &[bool]| marks.iter().filter(|&&mark| mark).count();
+    let numbers = in_core
+        .iter()
+        .scan(0, |next, &mark| Some(std::mem::replace(next, *next + u32::from(mark))));
+    let numbers: Vec<u32> = numbers.collect();
+    let tree_edges = parents.iter().zip(0u32..).skip(1).map(|(&from, to)| (from, to));
     let edges = tree_edges.chain(others.iter().map(|edge| (edge.from, edge.to)));
-    let edges: Vec<[u32; 2]> =
-        edges.map(|(from, to)| [from, to].map(|it| numbers[it as usize])).collect();
-    drop((numbers, others, in_core));
-    for (node, dominator) in lengauer_tarjan(core.len(), edges) {
-        parents[core[node as usize] as usize] = core[dominator as usize];
+    let edges = edges.filter(|&(from, to)| in_core[from as usize] && in_core[to as usize]);
+    let successors = Adjacency::new(
+        count(&in_core),
+        edges.map(|(from, to)| (numbers[from as usize], numbers[to as usize])),
+    );
+    drop((numbers, others));
+
+    let (order, found) = lengauer_tarjan(successors);
+    let core: Vec<u32> =
+        (0..).zip(in_core).filter(|&(_, mark)| mark).map(|(position, _)| position).collect();
+    let position = |place: u32| core[order[place as usize] as usize];
+    for (place, &dominator) in (0..).zip(&found).skip(1) {
+        parents[position(place) as usize] = position(dominator);
     }
     parents
 }
 
-/// The nodes in depth-first order from node 0, and the place of each one's parent in that order.
-fn depth_first(nodes: usize, edges: &mut [[u32; 2]]) -> (Vec<u32>, Vec<u32>) {
-    let mut graph =
-        Adjacency::new(nodes, edges.iter().map(|&[from, to]| Edge { from, to, label: 0 }));
-    let (mut order, mut parents, mut places) = (vec![0], vec![0], vec![NONE; nodes]);
-    places[0] = 0;
-    let mut current = 0;
+/// The nodes in depth-first order from node 0, and by place in that order, their parents and predecessors.
+fn depth_first(successors: Adjacency) -> (Vec<u32>, Vec<u32>, Adjacency) {
+    let nodes = successors.starts.len() - 2;
+    let (mut order, mut parents) = (Vec::with_capacity(nodes), Vec::with_capacity(nodes));
+    let (mut places, mut tried) = (vec![NONE; nodes], vec![0u32; nodes]);
+    let (mut next, mut current) = (Some(0), 0);
     loop {
-        // Each edge's label counts how many of its node's edges have been tried, in the first one.
-        let range = graph.range(order[current as usize]);
-        let next = graph.targets.get_mut(range.clone()).and_then(|targets| {
-            let tried = targets.first()?[1] as usize;
-            let skipped =
-                targets[tried..].iter().position(|&[to, _]| places[to as usize] == NONE)?;
-            targets[0][1] = (tried + skipped + 1) as u32;
-            Some(targets[tried + skipped][0])
-        });
         match next {
             Some(node) => {
                 parents.push(current);
@@ -64,15 +63,26 @@ fn depth_first(nodes: usize, edges: &mut [[u32; 2]]) -> (Vec<u32>, Vec<u32>) {
             None if current == 0 => break,
             None => current = parents[current as usize],
         }
+        let (all, tried) = (successors.of(order[current as usize]), &mut tried[current as usize]);
+        next = all[*tried as usize..]
+            .iter()
+            .copied()
+            .inspect(|_| *tried += 1)
+            .find(|&to| places[to as usize] == NONE);
     }
-    edges.iter_mut().flatten().for_each(|node| *node = places[*node as usize]);
-    (order, parents)
+    drop(tried);
+    let places = &places;
+    let edges = (0..nodes as u32).flat_map(|from| {
+        successors.of(from).iter().map(move |&to| (places[to as usize], places[from as usize]))
+    });
+    (order, parents, Adjacency::new(nodes, edges))
 }
 
-/// The simple version, with path compression. Gives each node with its immediate dominator.
-fn lengauer_tarjan(nodes: usize, mut edges: Vec<[u32; 2]>) -> impl Iterator<Item = (u32, u32)> {
-    let (order, mut ancestors) = depth_first(nodes, &mut edges);
-    edges.sort_unstable_by_key(|&[_, to]| to);
+/// The simple version, with path compression. Gives the nodes in some order, and by place in that
+/// order, their immediate dominators.
+fn lengauer_tarjan(successors: Adjacency) -> (Vec<u32>, Vec<u32>) {
+    let (order, mut ancestors, predecessors) = depth_first(successors);
+    let nodes = order.len();
     let mut semi: Vec<u32> = (0..nodes as u32).collect();
     let (mut best, mut dominators) = (semi.clone(), vec![NONE; nodes]);
     // A node's entry in `dominators` links it into its semidominator's bucket until it is settled.
@@ -95,7 +105,7 @@ fn lengauer_tarjan(nodes: usize, mut edges: Vec<[u32; 2]>) -> impl Iterator<Item
             }
             best[from as usize]
         };
-        while let Some([from, _]) = edges.pop_if(|[_, to]| *to == node) {
+        for &from in predecessors.of(node) {
             semi[node as usize] =
                 semi[node as usize].min(semi[evaluate(&semi, from, node + 1) as usize]);
         }
@@ -114,5 +124,5 @@ fn lengauer_tarjan(nodes: usize, mut edges: Vec<[u32; 2]>) -> impl Iterator<Item
             dominators[node] = dominators[dominators[node] as usize];
         }
     }
-    (1..nodes).map(move |node| (order[node], order[dominators[node] as usize]))
+    (order, dominators)
 }

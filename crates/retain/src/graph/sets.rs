@@ -1,6 +1,6 @@
 //! Retainer sets: each retainer that reaches a node with no other retainer in between.
 
-use super::Spanning;
+use super::{Adjacency, Edge, Spanning};
 use crate::interner::Interner;
 use rustc_hash::FxHashMap;
 
@@ -16,6 +16,7 @@ struct Sets {
 }
 
 impl Sets {
+    #[inline]
     fn single(&mut self, retainer: u32) -> u32 {
         let index = retainer as usize;
         if self.singles.len() <= index {
@@ -27,9 +28,13 @@ impl Sets {
         self.singles[index]
     }
 
+    #[inline]
     fn union(&mut self, a: u32, b: u32) -> u32 {
         if a == b || a == MANY || b == MANY {
             return if a == b { a } else { MANY };
+        }
+        if let Some(&known) = self.unions.get(&(a, b)) {
+            return known;
         }
         *self.unions.entry((a, b)).or_insert_with(|| {
             let mut members = [&self.members[a][..], &self.members[b]].concat();
@@ -43,7 +48,7 @@ impl Sets {
 /// Gives each position's set, and each set's members. `retainer` says which one an edge leaves, if
 /// any, given the position and the label. It must name one for every edge from a root.
 pub fn retainer_sets(
-    tree: &Spanning,
+    graph: &Spanning,
     most_members: usize,
     mut retainer: impl FnMut(u32, u32) -> Option<u32>,
 ) -> (Vec<u32>, Vec<Vec<u32>>) {
@@ -58,51 +63,37 @@ pub fn retainer_sets(
     let mut passed = |table: &mut Sets, sets: &[u32], from: u32, label| {
         retainer(from, label).map_or(sets[from as usize], |retainer| table.single(retainer))
     };
-    let mut sets = Vec::with_capacity(tree.nodes.len());
-    for (&parent, &label) in tree.parents.iter().zip(&tree.labels) {
-        sets.push(if parent == 0 { EMPTY } else { passed(&mut table, &sets, parent, label) });
+    let mut sets = Vec::with_capacity(graph.tree.len());
+    for &Edge { from, label, .. } in &graph.tree {
+        sets.push(if from == 0 { EMPTY } else { passed(&mut table, &sets, from, label) });
     }
 
     // Sets only grow, and so each changes at most once for each member.
-    let mut changed: Vec<u32> = Vec::new();
-    let mut is_queued = vec![false; if tree.others.is_empty() { 0 } else { sets.len() }];
-    let mut relax =
-        |sets: &mut [u32], changed: &mut Vec<u32>, is_queued: &mut [bool], from, to: u32, label| {
-            let passed = passed(&mut table, sets, from, label);
-            let union = table.union(sets[to as usize], passed);
-            if std::mem::replace(&mut sets[to as usize], union) != union
-                && !std::mem::replace(&mut is_queued[to as usize], true)
-            {
-                changed.push(to);
-            }
+    let mut has_grown = |Edge { from, to, label }: Edge| {
+        let passed = passed(&mut table, &sets, from, label);
+        let union = table.union(sets[to as usize], passed);
+        (std::mem::replace(&mut sets[to as usize], union) != union).then_some(to)
+    };
+    let mut changed: Vec<u32> = graph.others.iter().copied().filter_map(&mut has_grown).collect();
+    if !changed.is_empty() {
+        let edge = |number: u32| match graph.tree.get(number as usize) {
+            Some(&edge) => Edge { to: number, ..edge },
+            None => graph.others[number as usize - graph.tree.len()],
         };
-    tree.others.iter().for_each(|edge| {
-        relax(&mut sets, &mut changed, &mut is_queued, edge.from, edge.to, edge.label)
-    });
-    while !changed.is_empty() {
-        let mut batch = std::mem::take(&mut changed);
-        batch.sort_unstable();
-        let (mut child, mut other) = (0, 0);
-        for from in batch {
-            is_queued[from as usize] = false;
-            child += gallop(&tree.parents[child..], |&parent| parent < from);
-            for to in (child..sets.len()).take_while(|&to| tree.parents[to] == from) {
-                relax(&mut sets, &mut changed, &mut is_queued, from, to as u32, tree.labels[to]);
-            }
-            other += gallop(&tree.others[other..], |edge| edge.from < from);
-            for edge in tree.others[other..].iter().take_while(|edge| edge.from == from) {
-                relax(&mut sets, &mut changed, &mut is_queued, from, edge.to, edge.label);
+        let all = graph.tree.iter().chain(&graph.others).zip(0..);
+        let outgoing =
+            Adjacency::new(graph.tree.len(), all.map(|(edge, number)| (edge.from, number)));
+        // A node with many edges must not go through them again for each time that it was queued.
+        let mut is_due = vec![false; graph.tree.len()];
+        changed.iter().for_each(|&position| is_due[position as usize] = true);
+        while let Some(from) = changed.pop() {
+            if std::mem::take(&mut is_due[from as usize]) {
+                for to in outgoing.of(from).iter().filter_map(|&number| has_grown(edge(number))) {
+                    is_due[to as usize] = true;
+                    changed.push(to);
+                }
             }
         }
     }
     (sets, table.members.values)
-}
-
-/// `partition_point`, in a time that depends on the answer and not on the length.
-fn gallop<T>(items: &[T], is_before: impl Fn(&T) -> bool) -> usize {
-    let mut end = 1;
-    while items.get(end).is_some_and(&is_before) {
-        end *= 2;
-    }
-    end / 2 + items[end / 2..end.min(items.len())].partition_point(is_before)
 }

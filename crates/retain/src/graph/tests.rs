@@ -32,13 +32,21 @@ fn heaps() -> impl Strategy<Value = Heap> {
     })
 }
 
+fn nodes(graph: &Spanning) -> Vec<u32> {
+    graph.tree.iter().map(|edge| edge.to).collect()
+}
+
+fn dominators_of(graph: Spanning) -> Vec<u32> {
+    dominators(graph.tree.iter().map(|edge| edge.from).collect(), graph.others)
+}
+
 impl Heap {
     fn roots(&self) -> std::ops::Range<u32> {
         self.retainers.len() as u32 - ROOTS..self.retainers.len() as u32
     }
 
     fn tree(&self) -> Spanning {
-        Spanning::new(self.retainers.len(), self.roots().start, self.edges.clone(), |_, _| 0)
+        Spanning::new(self.retainers.len(), self.roots().start, self.edges.clone(), |_| 0)
     }
 
     /// What `starts` reach without going on from a node that `stops`.
@@ -64,7 +72,8 @@ proptest! {
     #[test]
     fn retainer_sets_are_those_of_the_definition(heap in heaps(), limit in 1..5usize) {
         let (tree, live) = (heap.tree(), heap.reach(heap.roots(), |_| false));
-        prop_assert_eq!(&tree.nodes[1..].iter().copied().collect::<BTreeSet<_>>(), &live);
+        let nodes = nodes(&tree);
+        prop_assert_eq!(&nodes[1..].iter().copied().collect::<BTreeSet<_>>(), &live);
         let mut expected = vec![BTreeSet::new(); heap.retainers.len()];
         for (&holder, name) in live.iter().filter_map(|node| Some((node, heap.retainers[*node as usize]?))) {
             let children = heap.edges.iter().filter(|edge| edge.from == holder).map(|edge| edge.to);
@@ -72,8 +81,8 @@ proptest! {
                 expected[node as usize].insert(name);
             }
         }
-        let (sets, members) = retainer_sets(&tree, limit, |from, _| heap.retainers[tree.nodes[from as usize] as usize]);
-        for (&node, &set) in tree.nodes.iter().zip(&sets).skip(1) {
+        let (sets, members) = retainer_sets(&tree, limit, |from, _| heap.retainers[nodes[from as usize] as usize]);
+        for (&node, &set) in nodes.iter().zip(&sets).skip(1) {
             let expected: Vec<_> = expected[node as usize].iter().copied().collect();
             if expected.len() > limit {
                 prop_assert_eq!(set, MANY);
@@ -85,8 +94,7 @@ proptest! {
 
     #[test]
     fn a_node_is_dominated_by_just_those_that_it_cannot_be_reached_without(heap in heaps()) {
-        let Spanning { nodes, parents, others, .. } = heap.tree();
-        let dominators = dominators(parents, others);
+        let (nodes, dominators) = (nodes(&heap.tree()), dominators_of(heap.tree()));
         for (position, &node) in nodes.iter().enumerate().skip(1) {
             let chain = std::iter::successors(Some(dominators[position]), |&above| Some(dominators[above as usize]));
             let found: BTreeSet<_> = chain.take_while(|&above| above != 0).map(|above| nodes[above as usize]).collect();
@@ -101,12 +109,12 @@ fn a_lesser_edge_counts_only_where_nothing_better_reaches() {
     // Root 3 borrows 0, which root 4 owns. It also borrows 1, which is in a cycle of owners with 2.
     let edges = [(3, 0, 1), (4, 0, 0), (3, 1, 1), (1, 2, 0), (2, 1, 0)];
     let edges = edges.map(|(from, to, label)| Edge { from, to, label });
-    let tree = Spanning::new(5, 3, edges.into(), |_, label| label as u8);
-    let (sets, members) = retainer_sets(&tree, 8, |from, _| {
-        Some(tree.nodes[from as usize]).filter(|&node| node >= 3)
-    });
+    let tree = Spanning::new(5, 3, edges.into(), |edge| edge.label as u8);
+    let nodes = nodes(&tree);
+    let (sets, members) =
+        retainer_sets(&tree, 8, |from, _| Some(nodes[from as usize]).filter(|&node| node >= 3));
     let holders =
-        |node| &members[sets[tree.nodes.iter().position(|&it| it == node).unwrap()] as usize][..];
+        |node| &members[sets[nodes.iter().position(|&it| it == node).unwrap()] as usize][..];
     assert_eq!([0, 1, 2].map(holders), [[4], [3], [3]]);
 }
 
@@ -115,7 +123,7 @@ fn a_million_nodes_in_a_ring_need_no_deep_recursion() {
     const NODES: u32 = 1_000_000;
     let ring = (0..NODES).flat_map(|node| [(node, (node + 1) % NODES), ((node + 1) % NODES, node)]);
     let edges = ring.chain([(NODES, 0)]).map(|(from, to)| Edge { from, to, label: 0 });
-    let tree = Spanning::new(NODES as usize + 1, NODES, edges.collect(), |_, _| 0);
-    let dominators = dominators(tree.parents, tree.others);
+    let tree = Spanning::new(NODES as usize + 1, NODES, edges.collect(), |_| 0);
+    let dominators = dominators_of(tree);
     assert!(dominators[3..].iter().all(|&dominator| dominator == 2));
 }

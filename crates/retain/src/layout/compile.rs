@@ -2,7 +2,8 @@
 
 use super::names::{definer, is_plumbing, last_segment, short_type};
 use super::{
-    Items, KindId, Label, Layouts, Number, Pointer, Rank, Reach, Recipe, Shape, Step, Trust,
+    Arrangement, Items, KindId, Label, Layouts, Number, Pointer, Rank, Reach, Recipe, Shape, Step,
+    Trust,
 };
 use crate::memory::mask;
 use crate::types::{DEEPEST, Ty, Types};
@@ -59,12 +60,13 @@ pub(super) struct Compiler<'a> {
 }
 
 impl Layouts {
-    pub(super) fn compile(&mut self, kind: KindId) -> Shape {
+    #[cold]
+    pub(super) fn compile(&mut self, kind: KindId) {
         let (name, recipe) = self.kinds[kind.0].clone();
         let mut compiler =
             Compiler { layouts: self, steps: Vec::new(), is_mutable: false, thunk: None, parts: 0 };
         let shape = compiler.shape(kind, &name, recipe);
-        Shape { steps: compiler.steps, ..shape }
+        self.shapes[kind.0 as usize] = Some(Shape { steps: compiler.steps, ..shape }.into());
     }
 }
 
@@ -120,16 +122,20 @@ impl Compiler<'_> {
             Recipe::Buckets { ty } => {
                 let ty = self.types().get(ty);
                 self.items(&ty, &Spot::default(), Items::Entries);
-                Shape { size: ty.size, is_table: true, ..Shape::default() }
+                Shape { size: ty.size, arrangement: Arrangement::Table, ..Shape::default() }
             }
             Recipe::Node { ty, header, links, are } => {
                 let ty = self.types().get(ty);
                 self.items(&ty, &Spot::default(), are);
                 for link in links {
                     let spot = Spot::default().shifted(link.wrapping_sub(header));
-                    self.follow(&spot, Rank::Owner, kind, Reach::Link);
+                    self.follow(&spot, Rank::Owner, kind, Reach::NextNode);
                 }
-                Shape { header, size: ty.size, ..Shape::default() }
+                Shape { header, size: ty.size, arrangement: Arrangement::Node, ..Shape::default() }
+            }
+            Recipe::Index { node } => {
+                self.follow(&Spot::default(), Rank::Owner, node, Reach::NextNode);
+                Shape { size: 8, arrangement: Arrangement::Index, ..Shape::default() }
             }
             Recipe::BTreeNode { leaf, is_internal } => {
                 let leaf = self.types().get(leaf);

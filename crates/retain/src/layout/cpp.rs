@@ -43,6 +43,32 @@ const VIEWS: [&str; 14] = [
     "std::__detail::_Node_const_iterator",
 ];
 
+/// The names within a container of nodes.
+struct Linked {
+    /// The fields down to the link to the first node.
+    first: &'static [&'static str],
+    links: &'static [&'static str],
+    /// The fields down to the template that has the value's type, and its parameter for that.
+    generic: &'static [&'static str],
+    value: &'static str,
+}
+
+const LIST: Linked =
+    Linked { first: &["_M_node", "_M_next"], links: &["_M_next"], generic: &[], value: "_Tp" };
+const FORWARD_LIST: Linked = Linked { first: &["_M_head", "_M_next"], ..LIST };
+const TREE: Linked = Linked {
+    first: &["_M_header", "_M_parent"],
+    links: &["_M_left", "_M_right"],
+    generic: &["_M_t"],
+    value: "_Val",
+};
+const HASH_TABLE: Linked = Linked {
+    first: &["_M_before_begin", "_M_nxt"],
+    links: &["_M_nxt"],
+    generic: &["_M_h"],
+    value: "_Value",
+};
+
 fn is_pointer(ty: &Known) -> bool {
     matches!(ty.form, Form::Pointer { .. })
 }
@@ -76,33 +102,19 @@ impl Compiler<'_> {
             return Some(());
         }
         let name = head.strip_prefix("std::").or_else(|| head.strip_prefix("__gnu_cxx::"))?;
-        let items = if name.ends_with("map") { Items::Entries } else { Items::Plain };
         match name {
             "basic_string" => self.string(ty, spot),
             "vector" => self.cpp_vector(ty, spot),
             "deque" => self.deque(ty, spot),
-            "list" => self.nodes(ty, ty, "_Tp", spot, &["_M_node", "_M_next"], &["_M_next"], items),
-            "forward_list" => {
-                self.nodes(ty, ty, "_Tp", spot, &["_M_head", "_M_next"], &["_M_next"], items)
-            }
-            "map" | "multimap" | "set" | "multiset" => {
-                let (_, tree) = self.types().field(ty, &["_M_t"])?;
-                let (root, links) = (["_M_header", "_M_parent"], ["_M_left", "_M_right"]);
-                self.nodes(ty, &tree, "_Val", spot, &root, &links, items)
-            }
+            "list" => self.nodes(ty, spot, &LIST).map(drop),
+            "forward_list" => self.nodes(ty, spot, &FORWARD_LIST).map(drop),
+            "map" | "multimap" | "set" | "multiset" => self.nodes(ty, spot, &TREE).map(drop),
             "unordered_map" | "unordered_multimap" | "unordered_set" | "unordered_multiset" => {
-                let (_, table) = self.types().field(ty, &["_M_h"])?;
                 let (buckets, _) = self.types().field(ty, &["_M_buckets"])?;
-                self.nodes(
-                    ty,
-                    &table,
-                    "_Value",
-                    spot,
-                    &["_M_before_begin", "_M_nxt"],
-                    &["_M_nxt"],
-                    items,
-                )?;
-                self.bytes(&ty.name, &spot.shifted(buckets))
+                let node = self.nodes(ty, spot, &HASH_TABLE)?;
+                let kind = self.layouts.kind(&ty.name, Recipe::Index { node });
+                self.follow(&spot.shifted(buckets), Rank::Owner, kind, Reach::Filled);
+                Some(())
             }
             "unique_ptr" => self.owner(ty, spot, "_M_head_impl"),
             "_Sp_counted_ptr" | "_Sp_counted_deleter" => self.owner(ty, spot, "_M_ptr"),
@@ -171,27 +183,19 @@ impl Compiler<'_> {
         Some(())
     }
 
-    /// A node is its links, then the value, whose type is an `argument` of `generic`.
-    #[allow(clippy::too_many_arguments, reason = "the containers differ in just these names")]
-    fn nodes(
-        &mut self,
-        ty: &Ty,
-        generic: &Ty,
-        argument: &str,
-        spot: &Spot,
-        root: &[&str],
-        links: &[&str],
-        are: Items,
-    ) -> Option<()> {
-        let (at, pointer) = self.types().field(ty, root)?;
+    /// A node is its links, then the value. Returns the nodes' kind.
+    fn nodes(&mut self, ty: &Ty, spot: &Spot, names: &Linked) -> Option<KindId> {
+        let (at, first) = self.types().field(ty, names.first)?;
+        let (_, generic) = self.types().field(ty, names.generic)?;
         let (base, value) =
-            (self.types().pointee(&pointer)?, self.types().argument(generic, argument)?);
-        let links = links.iter().map(|link| Some(self.types().field(&base, &[link])?.0));
+            (self.types().pointee(&first)?, self.types().argument(&generic, names.value)?);
+        let links = names.links.iter().map(|link| Some(self.types().field(&base, &[link])?.0));
         let links = links.collect::<Option<_>>().filter(|_| value.size > 0)?;
         let header = base.size.checked_next_multiple_of(self.types().align(&value))?;
+        let are = if ty.head().ends_with("map") { Items::Entries } else { Items::Plain };
         let kind = self.layouts.kind(&ty.name, Recipe::Node { ty: value.id, header, links, are });
-        self.follow(&spot.shifted(at), Rank::Owner, kind, Reach::Link);
-        Some(())
+        self.follow(&spot.shifted(at), Rank::Owner, kind, Reach::FirstNode);
+        Some(kind)
     }
 
     fn owner(&mut self, ty: &Ty, spot: &Spot, field: &str) -> Option<()> {

@@ -60,6 +60,10 @@ pub enum Recipe {
         links: Vec<u64>,
         are: Items,
     },
+    /// The buckets of one that hashes.
+    Index {
+        node: KindId,
+    },
     BTreeNode {
         leaf: TypeRef,
         is_internal: bool,
@@ -146,10 +150,10 @@ impl Layouts {
     #[inline]
     pub fn shape(&mut self, kind: KindId) -> &Rc<Shape> {
         if self.shapes[kind.0 as usize].is_none() {
-            let shape = self.compile(kind);
-            return self.shapes[kind.0 as usize].insert(Rc::new(shape));
+            self.compile(kind);
         }
-        self.shapes[kind.0 as usize].get_or_insert_default()
+        self.shapes[kind.0 as usize]
+            .get_or_insert_with(|| unreachable!("it has just been compiled"))
     }
 
     /// What makes blocks of this kind retainers, if anything does and the walk has met one.

@@ -37,11 +37,23 @@ pub struct Shape {
     pub steps: Vec<Step>,
     /// Whether every word of the block is to be scanned as well.
     pub is_scanned: bool,
-    pub is_table: bool,
+    pub arrangement: Arrangement,
     /// Whether the block's first word may tell a more exact type.
     pub is_polymorphic: bool,
     /// A mutable one has yet to get its allocator.
     pub role: Option<Retainer>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Arrangement {
+    #[default]
+    InOrder,
+    /// Backwards from a hash table's control bytes.
+    Table,
+    /// One value and its links.
+    Node,
+    /// The buckets that lead to a hash table's nodes.
+    Index,
 }
 
 /// `at` is an offset in the value.
@@ -102,8 +114,12 @@ pub enum Reach {
     Whole,
     /// One value, which fills the block.
     One,
-    /// A container's link to its next node, or to itself.
-    Link,
+    /// A container's link to its first node, or to itself.
+    FirstNode,
+    /// A link to another node, or back to the container.
+    NextNode,
+    /// As many values as the block has room for.
+    Filled,
     /// One of two kinds, told apart by size.
     Either {
         larger: KindId,

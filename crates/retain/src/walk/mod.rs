@@ -10,7 +10,7 @@ mod statics;
 use crate::blocks::Blocks;
 use crate::graph::Edge;
 use crate::interner::Interner;
-use crate::layout::{KindId, Layouts, Rank, Shape, Step};
+use crate::layout::{Arrangement, KindId, Layouts, Rank, Shape, Step};
 use crate::memory::Cache;
 use crate::snapshot::Snapshot;
 use costscope_model::{Pattern, Retainer};
@@ -73,6 +73,12 @@ impl Visit {
     fn one(block: u32, kind: KindId) -> Self {
         Self { block, kind, first: 0, count: 1 }
     }
+
+    /// A container's nodes all hang under one block, its *anchor*, however they are linked. That
+    /// makes a flat tree of them, which costs the least to work with.
+    fn node(block: u32, kind: KindId, anchor: u32) -> Self {
+        Self { block, kind, first: anchor, count: 1 }
+    }
 }
 
 /// An edge from a doubtful owner to a block that counts its owners.
@@ -104,8 +110,11 @@ struct Walker<'a> {
     edges: Vec<Edge>,
     contenders: Vec<Contender>,
     from: u32,
+    anchor: u32,
     source: Source,
-    /// The visits of blocks that have been claimed, and the rest of long arrays.
+    /// The visits of claimed blocks: those close to the current one, whose bytes are at hand, the
+    /// others, which are made in order of address, and the rest of long arrays.
+    near: Vec<Visit>,
     due: Vec<Visit>,
     later: Vec<Visit>,
     /// The claims that wait for all better ones, by rank.
@@ -127,6 +136,8 @@ pub fn walk(snapshot: &Snapshot, mut blocks: Blocks, knowledge: &mut Knowledge) 
         roots: Interner::default(),
         contenders: Vec::new(),
         from: 0,
+        anchor: 0,
+        near: Vec::new(),
         source: Source::Static,
         due: Vec::new(),
         later: Vec::new(),
@@ -145,6 +156,7 @@ pub fn walk(snapshot: &Snapshot, mut blocks: Blocks, knowledge: &mut Knowledge) 
 }
 
 impl Walker<'_> {
+    #[inline]
     fn shape(&mut self, kind: KindId) -> &Rc<Shape> {
         self.knowledge.layouts.shape(kind)
     }
@@ -188,7 +200,9 @@ impl Walker<'_> {
                 for visit in batch.drain(..) {
                     if rank < self.blocks.all[visit.block as usize].claimed {
                         let visit = if rank.is_guess() { self.identified(visit) } else { visit };
+                        self.from = visit.block;
                         self.claim(visit, rank);
+                        self.make_near_visits();
                     }
                 }
             } else if let Some(rest) = self.later.pop() {
@@ -200,35 +214,53 @@ impl Walker<'_> {
     }
 
     fn make_due_visits(&mut self, batch: &mut Vec<Visit>) {
+        self.make_near_visits();
         while !self.due.is_empty() {
             std::mem::swap(batch, &mut self.due);
             batch.sort_unstable_by_key(|visit| visit.block);
-            batch.drain(..).for_each(|visit| self.visit(visit));
+            for visit in batch.drain(..) {
+                self.visit(visit);
+                self.make_near_visits();
+            }
         }
     }
 
-    /// Gives a block its kind. Returns false if it has one by an equal or better claim.
+    fn make_near_visits(&mut self) {
+        while let Some(visit) = self.near.pop() {
+            self.blocks.warm(visit.block);
+            self.visit(visit);
+        }
+    }
+
+    /// Gives a block its kind, unless it has one by an equal or better claim.
     #[inline]
-    fn claim(&mut self, visit: Visit, rank: Rank) -> bool {
+    fn claim(&mut self, visit: Visit, rank: Rank) {
+        const NEAR: u32 = 2048;
         let block = &mut self.blocks.all[visit.block as usize];
         if rank >= block.claimed {
-            return false;
+            return;
         }
         (block.claimed, block.kind) = (rank, visit.kind);
         let shape = self.shape(visit.kind);
         if shape.is_scanned || !shape.steps.is_empty() && visit.count > 0 {
-            self.due.push(visit);
+            if visit.block.abs_diff(self.from) < NEAR {
+                self.near.push(visit)
+            } else {
+                self.due.push(visit)
+            }
         }
-        true
     }
 
     fn visit(&mut self, mut visit: Visit) {
         // Enough at a time for their targets to lie close, and few enough to keep the queues short.
-        let most = (self.blocks.len() as u32 / 8).max(1 << 16);
+        let most = (self.blocks.len() as u32 / 4).max(1 << 16);
         let shape = self.shape(visit.kind).clone();
         let start = self.blocks.all[visit.block as usize].start();
         let size = self.blocks.size(visit.block);
-        if visit.count > most {
+        (self.from, self.anchor) = (visit.block, visit.block);
+        if shape.arrangement == Arrangement::Node {
+            self.anchor = std::mem::take(&mut visit.first);
+        } else if visit.count > most && shape.arrangement != Arrangement::Index {
             self.later.push(Visit {
                 first: visit.first + most,
                 count: visit.count - most,
@@ -236,9 +268,8 @@ impl Walker<'_> {
             });
             visit.count = most;
         }
-        self.from = visit.block;
         let indices = u64::from(visit.first)..u64::from(visit.first) + u64::from(visit.count);
-        if shape.is_table {
+        if shape.arrangement == Arrangement::Table {
             let control = start + size - pointers::table_tail(size, shape.size);
             for index in indices {
                 if self.cache.number(control + index, 1) < 0x80 {

@@ -60,6 +60,11 @@ impl Walker<'_> {
         }
         let address = self.cache.word(place);
         match self.target(address) {
+            Some(target) if self.is_plain_value(target, pointer) => {
+                if let Some(rank) = self.edge(target.block, pointer.label, pointer.rank, None) {
+                    self.propose(Visit::one(target.block, pointer.kind), rank);
+                }
+            }
             Some(target) => self.follow_to(target, place, pointer),
             None if address >> 48 != 0 && pointer.rank == Rank::Pointer => {
                 self.guess(address, pointer.label)
@@ -68,6 +73,19 @@ impl Walker<'_> {
         }
     }
 
+    /// Most pointers lead to just the value that their type says.
+    #[inline]
+    fn is_plain_value(&mut self, target: Target, pointer: &Pointer) -> bool {
+        matches!(pointer.reach, Reach::One | Reach::Loose)
+            && target.offset == 0
+            && pointer.owners.is_none()
+            && {
+                let shape = self.shape(pointer.kind);
+                shape.size == target.size && shape.header == 0 && !shape.is_polymorphic
+            }
+    }
+
+    #[inline(never)]
     fn follow_to(&mut self, target: Target, place: u64, pointer: &Pointer) {
         let &Pointer { label, rank, kind, reach, .. } = pointer;
         let block = self.blocks.all[target.block as usize];
@@ -79,11 +97,17 @@ impl Walker<'_> {
         match reach {
             // While the value lives, its owners hold the block, or it has leaked.
             Reach::Weak if owners != Some(0) && target.offset == 0 => return,
-            // The last node of a list leads back to the list.
-            Reach::Link if target.offset != 0 || self.is_other_kind(target, kind) => {
-                if block.claimed != Rank::None {
-                    return;
-                }
+            // An empty list leads to itself, and a list's last node back to the list.
+            Reach::FirstNode if place == target.start + target.offset => return,
+            Reach::NextNode if block.claimed < Rank::Guess => return,
+            Reach::NextNode if target.offset != 0 && block.claimed != Rank::None => return,
+            Reach::NextNode if self.fit(target, place, pointer).is_some() => {
+                let node = std::mem::replace(&mut self.from, self.anchor);
+                let rank = self.edge(target.block, label, rank, None);
+                self.from = node;
+                return rank.into_iter().for_each(|rank| {
+                    self.propose(Visit::node(target.block, kind, self.anchor), rank)
+                });
             }
             _ => {}
         }
@@ -111,14 +135,6 @@ impl Walker<'_> {
             };
             self.propose(Visit::one(target.block, kind), rank.max(Rank::Guess));
         }
-    }
-
-    fn is_other_kind(&self, target: Target, kind: KindId) -> bool {
-        let block = &self.blocks.all[target.block as usize];
-        block.claimed < Rank::Guess
-            && block.kind != kind
-            && self.source == Source::Heap
-            && block.claimed != Rank::LocalOwner
     }
 
     /// Whether one value of this kind fills the block. Counts before it are padded to a word.
@@ -152,8 +168,11 @@ impl Walker<'_> {
             Reach::Deque { map, .. } => target.one(map),
             Reach::One => self.fills(target, kind).then(|| target.one(kind))?,
             // A node may end with its hash.
-            Reach::Link => (target.size.checked_sub(header.saturating_add(item))? < 32)
-                .then(|| target.one(kind))?,
+            Reach::FirstNode | Reach::NextNode => {
+                let fits = target.size.checked_sub(header.saturating_add(item))? < 32;
+                fits.then_some(Visit::node(target.block, kind, target.block))
+            }
+            Reach::Filled => target.values(kind, 0..capacity()?),
             Reach::Either { larger } => [kind, larger]
                 .into_iter()
                 .find(|&kind| self.fills(target, kind))

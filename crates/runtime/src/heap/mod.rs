@@ -81,17 +81,22 @@ pub fn allocated(address: u64, size: u64, node: &Node) {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn restore(block: Block) {
-    // A block can end unseen, as when mimalloc destroys a whole heap.
-    remove(block.address);
-    if table::insert(block).is_some() {
+    if table::insert_quickly(block) || replace(block).is_some() {
         count(block.site, block.size, 1);
     }
 }
 
+/// The address may still be in the table, as when mimalloc has destroyed a whole heap.
+#[cold]
+fn replace(block: Block) -> Option<()> {
+    remove(block.address);
+    table::insert_slowly(block)
+}
+
 /// Takes a block out before it is freed, since another thread may get its address at once.
-#[inline]
+#[inline(always)]
 pub fn retire(address: u64) -> Option<Block> {
     if local().tally.get().is_none() || process::get()?.has_forked() {
         thread::current()?;
@@ -99,14 +104,14 @@ pub fn retire(address: u64) -> Option<Block> {
     remove(address)
 }
 
-#[inline]
+#[inline(always)]
 fn remove(address: u64) -> Option<Block> {
     let block = table::remove(address)?;
     count(block.site, block.size.wrapping_neg(), 1u64.wrapping_neg());
     Some(block)
 }
 
-#[inline]
+#[inline(always)]
 fn count(site: u32, bytes: u64, blocks: u64) -> Option<()> {
     let (site, tally) = (sites::get(site)?, local().tally.get());
     if tally.is_some_and(|tally| site.owner.load(Relaxed) == core::ptr::from_ref(tally) as u64) {

@@ -3,6 +3,7 @@
 use super::{Block, PRIVATE, SHARED};
 use crate::memory::on_demand;
 use crate::process;
+use core::hint::select_unpredictable;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 use costscope_wire::table::{self, FAN_OUT, LEAF_SLOTS, LeafRef, PAGE_SLOTS, STEP};
@@ -19,21 +20,21 @@ pub fn create() -> Option<()> {
     on_demand::get_or_map::<Directory>(&PRIVATE.directory).map(drop)
 }
 
-/// An address's slot, if its page is in use. Reading any other would cost a fault for nothing.
-#[inline]
-fn slot(address: u64) -> Option<&'static AtomicU32> {
+/// The slots from an address's to the end of their page, if that is in use. Reading any other would
+/// cost a fault for nothing.
+#[inline(always)]
+fn slots_from(address: u64) -> Option<&'static [AtomicU32]> {
     let (leaf, slot) = table::locate(address)?;
     let branch: &Branch = on_demand::get(directory()?.get(leaf / FAN_OUT)?)?;
     let LeafRef { address, touched } = &branch[leaf % FAN_OUT];
     if touched.load(Acquire) & 1 << (slot / PAGE_SLOTS) == 0 {
         return None;
     }
-    on_demand::get::<Leaf>(address)?.get(slot)
+    on_demand::get::<Leaf>(address)?.get(slot..=slot | (PAGE_SLOTS - 1))
 }
 
-#[inline]
 fn slot_to_write(address: u64) -> Option<&'static AtomicU32> {
-    slot(address).or_else(|| new_slot(address))
+    slots_from(address).map_or_else(|| new_slot(address), <[_]>::first)
 }
 
 #[cold]
@@ -53,10 +54,25 @@ fn new_slot(address: u64) -> Option<&'static AtomicU32> {
     process::or_out_of_memory(made())
 }
 
-#[inline]
-pub fn insert(Block { address, size, site }: Block) -> Option<()> {
-    let (first, rest) = table::encode(site, size);
-    if let Some([low, high]) = rest {
+/// Returns false if the slot is in use, or is one of the few that [`insert_slowly`] is for.
+#[inline(always)]
+pub fn insert_quickly(Block { address, size, site }: Block) -> bool {
+    let Some([first, low, high, ..]) = slots_from(address) else { return false };
+    if table::decode(first.load(Relaxed), || [0; 2]).is_some() {
+        return false;
+    }
+    let ((word, [low_word, high_word], is_large), unused) =
+        (table::encode(site, size), AtomicU32::new(0));
+    // Sizes are often too mixed for a branch to be predicted.
+    select_unpredictable(is_large, low, &unused).store(low_word, Relaxed);
+    select_unpredictable(is_large, high, &unused).store(high_word, Relaxed);
+    first.store(word, Release);
+    true
+}
+
+pub fn insert_slowly(Block { address, size, site }: Block) -> Option<()> {
+    let (first, [low, high], is_large) = table::encode(site, size);
+    if is_large {
         slot_to_write(address + STEP)?.store(low, Relaxed);
         slot_to_write(address + 2 * STEP)?.store(high, Relaxed);
     }
@@ -64,17 +80,31 @@ pub fn insert(Block { address, size, site }: Block) -> Option<()> {
     Some(())
 }
 
-#[inline]
-fn block_at(address: u64, first: &AtomicU32) -> Option<Block> {
-    let rest = |steps| slot(address + steps * STEP).map_or(0, |slot| slot.load(Relaxed));
-    let (site, size) = table::decode(first.load(Relaxed), || [rest(1), rest(2)])?;
+#[inline(always)]
+fn block_at(address: u64, slots: &[AtomicU32]) -> Option<Block> {
+    let rest = || match slots {
+        [_, low, high, ..] => [low.load(Relaxed), high.load(Relaxed)],
+        _ => rest_across_pages(address),
+    };
+    let (site, size) = table::decode(slots.first()?.load(Relaxed), rest)?;
     Some(Block { address, size, site })
 }
 
-#[inline]
+#[cold]
+fn rest_across_pages(address: u64) -> [u32; 2] {
+    [1, 2].map(|steps| {
+        slots_from(address + steps * STEP)
+            .and_then(<[_]>::first)
+            .map_or(0, |slot| slot.load(Relaxed))
+    })
+}
+
+#[inline(always)]
 pub fn remove(address: u64) -> Option<Block> {
-    let first = slot(address)?;
-    block_at(address, first).inspect(|_| first.store(0, Relaxed))
+    let slots = slots_from(address)?;
+    let block = block_at(address, slots)?;
+    slots.first()?.store(0, Relaxed);
+    Some(block)
 }
 
 /// Visits every block, and returns the number of pages in use.
@@ -90,7 +120,9 @@ pub fn for_each(mut visit: impl FnMut(Block)) -> u64 {
         pages += u64::from(touched.count_ones());
         for page in (0..LEAF_SLOTS / PAGE_SLOTS).filter(|page| touched & 1 << page != 0) {
             for slot in page * PAGE_SLOTS..(page + 1) * PAGE_SLOTS {
-                if let Some(block) = block_at(table::address_of(leaf, slot), &slots[slot]) {
+                if let Some(block) =
+                    block_at(table::address_of(leaf, slot), &slots[slot..(page + 1) * PAGE_SLOTS])
+                {
                     visit(block);
                 }
             }
