@@ -197,14 +197,13 @@ pub struct WhyArguments {
 }
 
 pub fn why(WhyArguments { input, pattern, census, since }: WhyArguments) -> anyhow::Result<()> {
-    const ROOTS: usize = 12;
-    const PATHS: usize = 6;
+    const HOLDERS: usize = 12;
+    const PLACES: usize = 6;
     let (profile, filter) = input.read()?;
     check(&profile, &filter, true)?;
-    let (most_roots, most_paths) =
-        if input.all { (usize::MAX, usize::MAX) } else { (ROOTS, PATHS) };
+    let limits = (!input.all).then_some((HOLDERS, PLACES));
     let (sizes, width) = (input.sizes(), reading::width(input.width));
-    let question = Question { pattern, census, since, most_roots, most_paths, sizes, width };
+    let question = Question { pattern, census, since, limits, sizes, width };
     let out = &mut BufWriter::new(io::stdout().lock());
     match report::write_why(&profile, &filter, &question, out) {
         Err(NoHeap::Io(error)) => return Err(error.into()),

@@ -24,6 +24,23 @@ pub fn shorten(name: &str, width: usize) -> String {
     std::iter::once('…').chain(tail).collect()
 }
 
+/// As [`shorten`], for text with several names in it, whose paths lose their outer segments first.
+pub fn shorten_paths(text: &str, width: usize) -> String {
+    let is_in_path = |letter: char| letter.is_alphanumeric() || "_:".contains(letter);
+    let with_segments = |kept: usize| -> String {
+        let tail = |word: &str| {
+            word.rmatch_indices("::")
+                .nth(kept - 1)
+                .filter(|(at, _)| *at > 0)
+                .map_or(0, |(at, _)| at + 2)
+        };
+        text.split_inclusive(|letter| !is_in_path(letter)).map(|word| &word[tail(word)..]).collect()
+    };
+    let fitting =
+        [usize::MAX, 3].into_iter().map(with_segments).find(|short| short.chars().count() <= width);
+    fitting.unwrap_or_else(|| shorten(&with_segments(2), width))
+}
+
 /// Replaces what lies in more than `depth` angle brackets. Those of `<T as Trait>` do not count.
 fn without_arguments(name: &str, depth: usize) -> String {
     let mut short = String::new();
@@ -55,6 +72,14 @@ fn without_arguments(name: &str, depth: usize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn paths_go_before_the_words_around_them_do() {
+        let retainer =
+            "mutable tokio::runtime::io::Driver<a::b::C> from tokio::runtime::Builder::build";
+        assert_eq!(shorten_paths(retainer, 80), retainer);
+        assert_eq!(shorten_paths(retainer, 50), "mutable io::Driver<b::C> from Builder::build");
+    }
 
     #[test]
     fn arguments_go_before_the_path_does() {

@@ -180,10 +180,15 @@ pub mod table {
         (STARTS | site << 8 | size.min(LARGE.into()) as u32, rest, size >= LARGE.into())
     }
 
+    #[inline]
+    pub fn is_start(slot: u32) -> bool {
+        slot & STARTS != 0
+    }
+
     /// The site and size of the block that starts at a slot, if one does.
     #[inline]
     pub fn decode(first: u32, rest: impl FnOnce() -> [u32; 2]) -> Option<(u32, u64)> {
-        (first & STARTS != 0).then(|| {
+        is_start(first).then(|| {
             let [low, high] = rest().map(|slot| u64::from(slot & !STARTS));
             let size = core::hint::select_unpredictable(
                 first & LARGE == LARGE,

@@ -106,7 +106,7 @@ OUTLINED static void leaks(void) {
     struct node *volatile lost = push(push(NULL, 100), 200);
     lost = NULL;
     // The last block of all, which the allocator's own pointer to its free space overlaps.
-    for (int i = 0; i < 2000; i++) lost = push(lost, 0);
+    for (int i = 0; i < 200; i++) lost = push(lost, 0);
     lost->payload = make(1);
     lost = push(lost, 0);
     lost = NULL;

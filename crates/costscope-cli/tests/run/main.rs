@@ -9,6 +9,7 @@ mod command_line;
 mod control_flow;
 mod endings;
 mod fibers;
+mod holders;
 mod inheritance;
 mod libraries;
 mod machine_state;

@@ -2,7 +2,7 @@
 
 use super::chart::{self, FILLS, OTHER_FILL};
 use super::{Sizes, band_title, seconds, write_heap_overview};
-use crate::fit::shorten;
+use crate::fit::shorten_paths;
 use crate::summary::counted;
 use crate::table::Table;
 use costscope_formats::{printable, with_commas};
@@ -43,14 +43,14 @@ pub(super) fn fitted(band: &Band, by: Breakdown, room: usize) -> String {
     let separator = match by {
         Breakdown::CostCentre => "/",
         Breakdown::Retainer => ", ",
-        Breakdown::Module | Breakdown::Type => return shorten(&title, room),
+        Breakdown::Module | Breakdown::Type => return shorten_paths(&title, room),
     };
     let id = title.strip_suffix(&band.label).unwrap_or_default();
     let room = room.saturating_sub(id.len());
     let parts = costscope_model::naming::split_outside(&band.label, separator);
     let mut shown =
-        shorten(parts[0], room.saturating_sub(if parts.len() > 1 { 3 } else { 0 }).max(1));
-    for part in parts[1..].iter().map(|part| shorten(part, room / 2)) {
+        shorten_paths(parts[0], room.saturating_sub(if parts.len() > 1 { 3 } else { 0 }).max(1));
+    for part in parts[1..].iter().map(|part| shorten_paths(part, room / 2)) {
         if shown.chars().count() + part.chars().count() + 2 * separator.len() >= room {
             return format!("{id}{shown}{separator}…");
         }

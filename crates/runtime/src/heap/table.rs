@@ -58,7 +58,7 @@ fn new_slot(address: u64) -> Option<&'static AtomicU32> {
 #[inline(always)]
 pub fn insert_quickly(Block { address, size, site }: Block) -> bool {
     let Some([first, low, high, ..]) = slots_from(address) else { return false };
-    if table::decode(first.load(Relaxed), || [0; 2]).is_some() {
+    if table::is_start(first.load(Relaxed)) {
         return false;
     }
     let ((word, [low_word, high_word], is_large), unused) =

@@ -71,6 +71,7 @@ pub fn blocks(memory: &ProcessMemory, private: u64, sites: &[CallId], expected: 
     let mut planes = [vec![0u8; 4 * LEAF_SLOTS], vec![0u8; 4 * LEAF_SLOTS]];
     let mut regions: Vec<usize> = leaves.keys().map(|leaf| leaf / 2).collect();
     regions.dedup();
+    let mut found = Vec::new();
     for region in regions {
         let pair =
             [0, 1].map(|plane| leaves.get(&(2 * region + plane)).copied().unwrap_or_default());
@@ -78,37 +79,50 @@ pub fn blocks(memory: &ProcessMemory, private: u64, sites: &[CallId], expected: 
             read_pages(memory, address, touched, bytes);
         }
         for page in 0..LEAF_SLOTS / PAGE_SLOTS {
-            let used = [0, 1].into_iter().filter(|&plane| pair[plane][1] & 1 << page != 0);
-            let (used, mut found): (Vec<usize>, _) = (used.collect(), Vec::new());
-            for &plane in &used {
-                let (slots, first) = (
-                    &planes[plane].as_chunks().0[page * PAGE_SLOTS..][..PAGE_SLOTS],
-                    page * PAGE_SLOTS,
-                );
-                for (index, &slot) in slots.iter().enumerate() {
-                    let address = table::address_of(2 * region + plane, first + index);
+            found.clear();
+            for plane in [0, 1].into_iter().filter(|&plane| pair[plane][1] & 1 << page != 0) {
+                let (slots, leaf) = (planes[plane].as_chunks().0, 2 * region + plane);
+                for_each_start(slots, page, |index, first| {
+                    let address = table::address_of(leaf, index);
                     let next = |steps: usize| match slots.get(index + steps) {
                         Some(&near) => u32::from_le_bytes(near),
                         None => far_slot(address + steps as u64 * STEP).unwrap_or(0),
                     };
-                    let Some((site, size)) =
-                        table::decode(u32::from_le_bytes(slot), || [next(1), next(2)])
-                    else {
-                        continue;
-                    };
-                    let call = sites.get(site as usize).copied().unwrap_or(CallId::ROOT);
-                    if used.len() == 1 {
-                        blocks.push(address, size, call);
-                    } else {
-                        found.push((address, size, call));
-                    }
-                }
+                    found.extend(
+                        table::decode(first, || [next(1), next(2)]).map(|block| (address, block)),
+                    );
+                });
             }
-            found.sort();
-            found.into_iter().for_each(|(address, size, call)| blocks.push(address, size, call));
+            if pair[1][1] & 1 << page != 0 {
+                found.sort_by_key(|&(address, _)| address);
+            }
+            for &(address, (site, size)) in &found {
+                blocks.push(
+                    address,
+                    size,
+                    sites.get(site as usize).copied().unwrap_or(CallId::ROOT),
+                );
+            }
         }
     }
     blocks
+}
+
+/// Visits the slots of a page at which a block starts. Whether one does cannot be predicted, so their
+/// marks are gathered first, without a branch.
+#[inline]
+fn for_each_start(slots: &[[u8; 4]], page: usize, mut visit: impl FnMut(usize, u32)) {
+    let runs = slots[page * PAGE_SLOTS..][..PAGE_SLOTS].as_chunks::<32>().0;
+    for (run, first) in runs.iter().zip((page * PAGE_SLOTS..).step_by(32)) {
+        let is_start = |slot| u32::from(table::is_start(u32::from_le_bytes(slot)));
+        let mut marks =
+            run.iter().enumerate().fold(0, |marks, (index, &slot)| marks | is_start(slot) << index);
+        while marks != 0 {
+            let index = marks.trailing_zeros() as usize;
+            visit(first + index, u32::from_le_bytes(run[index]));
+            marks &= marks - 1;
+        }
+    }
 }
 
 /// Reads each run of touched pages to its place in `bytes`.

@@ -1,0 +1,200 @@
+//! `why`: which census, and which of its blocks, a question is about.
+
+mod answer;
+
+use super::overview::{largest_walked, shares};
+use super::{NoHeap, Sizes, seconds};
+use answer::Answer;
+use costscope_formats::printable;
+use costscope_model::{
+    Census, HeapFilter, HeapNames, Holding, Live, Path, Pattern, Profile, Sieve, Stacks,
+};
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::str::FromStr;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CensusChoice {
+    Largest,
+    First,
+    Last,
+    Number(u64),
+    /// The nearest to this time.
+    AtMs(u64),
+}
+
+impl FromStr for CensusChoice {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let time =
+            || text.strip_suffix('s')?.trim().parse::<f64>().ok().filter(|seconds| *seconds >= 0.0);
+        match text {
+            "largest" => Some(Self::Largest),
+            "first" => Some(Self::First),
+            "last" | "exit" => Some(Self::Last),
+            _ => text.parse().ok().map(Self::Number).or_else(|| Some(Self::AtMs((1000.0 * time()?) as u64))),
+        }
+        .ok_or("give largest, first, last, a census's number, or a time with a decimal point, such as 2.5s")
+    }
+}
+
+pub struct Question {
+    pub pattern: Option<Pattern>,
+    pub census: Option<CensusChoice>,
+    /// Show what has grown since this census.
+    pub since: Option<CensusChoice>,
+    /// The most holders, and the most places under each. With limits, tiny ones are left out too.
+    pub limits: Option<(usize, usize)>,
+    pub sizes: Sizes,
+    pub width: Option<usize>,
+}
+
+/// The blocks of a census that lie alike and come from one stack.
+type Amounts = BTreeMap<(Holding, u32), Live>;
+
+fn choose<'a>(
+    profile: &'a Profile,
+    filter: &HeapFilter,
+    choice: CensusChoice,
+) -> Result<&'a Census, NoHeap> {
+    let largest = largest_walked(profile, filter);
+    let all = profile.censuses(filter, true).into_iter();
+    // Of several processes, the largest is meant.
+    let mut same =
+        all.clone().filter(|census| Some(census.process) == largest.map(|it| it.process));
+    match choice {
+        CensusChoice::Largest => largest,
+        CensusChoice::First => same.next(),
+        CensusChoice::Last => same.next_back(),
+        CensusChoice::Number(number) => all.into_iter().find(|census| census.number == number),
+        CensusChoice::AtMs(time_ms) => same.min_by_key(|census| census.time_ms.abs_diff(time_ms)),
+    }
+    .ok_or_else(|| {
+        NoHeap::NoSuchCensus(if let CensusChoice::Number(it) = choice {
+            it.to_string()
+        } else {
+            "of that process".into()
+        })
+    })
+}
+
+fn amounts(census: &Census, sieve: &mut Sieve) -> Amounts {
+    let mut amounts = Amounts::new();
+    for (row, holding) in census.rows.iter().filter_map(|row| Some((row, row.holding?))) {
+        if let Some(stack) = sieve.pass(row) {
+            *amounts.entry((holding, stack)).or_default() += row.live;
+        }
+    }
+    amounts
+}
+
+/// Takes off what was there before. Blocks that several roots share can change their path,
+/// so what is left over comes off others of the same set, type and stack.
+fn subtract(later: &mut Amounts, earlier: Amounts) {
+    fn take(from: &mut Live, amount: &mut Live) {
+        let (bytes, blocks) = (from.bytes.min(amount.bytes), from.blocks.min(amount.blocks));
+        for side in [from, amount] {
+            *side = Live { bytes: side.bytes - bytes, blocks: side.blocks - blocks };
+        }
+    }
+    let mut left = BTreeMap::<_, Live>::new();
+    for ((holding, stack), mut live) in earlier {
+        later.entry((holding, stack)).and_modify(|now| take(now, &mut live));
+        *left.entry((holding.set, holding.block_type, stack)).or_default() += live;
+    }
+    for (&(holding, stack), now) in later.iter_mut() {
+        left.entry((holding.set, holding.block_type, stack)).and_modify(|left| take(now, left));
+    }
+    later.retain(|_, live| live.bytes > 0);
+}
+
+fn matches(
+    pattern: &Pattern,
+    holding: Holding,
+    stack: u32,
+    names: &HeapNames,
+    stacks: &Stacks,
+) -> bool {
+    let on_path = |(_, step): (_, &Path)| match step {
+        Path::Root(retainer) => names.retainers[retainer.index()].matches(pattern),
+        Path::Step { field, block_type, .. } => {
+            field
+                .split(['.', '[', ' ', '{', '}'])
+                .any(|name| !name.is_empty() && pattern.matches_whole(name))
+                || pattern.matches_type(&names.types[block_type.index()])
+        }
+    };
+    names.set_matches(&names.sets[holding.set.index()], pattern)
+        || pattern.matches_type(&names.types[holding.block_type.index()])
+        || pattern.matches_path(&stacks.top(stack).label)
+        || holding.path.is_some_and(|path| names.steps(path).any(on_path))
+}
+
+pub fn write_why(
+    profile: &Profile,
+    filter: &HeapFilter,
+    question: &Question,
+    out: &mut impl Write,
+) -> Result<(), NoHeap> {
+    let census = choose(profile, filter, question.census.unwrap_or(CensusChoice::Largest))?;
+    let own = HeapFilter { processes: Some(vec![census.process]), ..filter.clone() };
+    let earlier = question.since.map(|choice| choose(profile, &own, choice)).transpose()?;
+    let (names, mut sieve) = (&profile.heap.names, Sieve::new(profile, filter));
+    let mut shown = amounts(census, &mut sieve);
+    if let Some(pattern) = &question.pattern {
+        let all = std::mem::take(&mut shown);
+        let passing = |is_match: &dyn Fn(Holding, u32) -> bool| -> Amounts {
+            all.iter()
+                .filter(|((holding, stack), _)| is_match(*holding, *stack))
+                .map(|(key, live)| (*key, *live))
+                .collect()
+        };
+        shown = passing(&|holding, stack| matches(pattern, holding, stack, names, &sieve.stacks));
+        if shown.is_empty() {
+            shown = passing(&|_, stack| {
+                sieve.stacks.centres(stack).any(|centre| pattern.matches_centre(centre))
+            });
+        }
+        if shown.is_empty() {
+            return Err(NoHeap::NoMatch(pattern.to_string()));
+        }
+    }
+    earlier.inspect(|earlier| subtract(&mut shown, amounts(earlier, &mut sieve)));
+    write_heading(profile, census, earlier, question, out)?;
+    Ok(Answer::new(names, &sieve.stacks, question, census, earlier).write(&shown, out)?)
+}
+
+fn write_heading(
+    profile: &Profile,
+    census: &Census,
+    earlier: Option<&Census>,
+    question: &Question,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let process = &profile.processes[census.process.index()];
+    let which = if question.census.is_none_or(|choice| choice == CensusChoice::Largest) {
+        " (the largest)"
+    } else {
+        ""
+    };
+    let (name, at, total) = (printable(process.name()), seconds(census.time_ms), census.total());
+    let pid =
+        if profile.processes.len() > 1 { format!(" ({})", process.pid) } else { String::new() };
+    writeln!(
+        out,
+        "{name}{pid}, census {} at {at}{which}: {}",
+        census.number,
+        question.sizes.with_blocks(total)
+    )?;
+    writeln!(out, "  {}", shares(census).unwrap_or_default())?;
+    earlier.map_or(Ok(()), |earlier| {
+        let change = question.sizes.change(earlier.total().bytes, total.bytes);
+        writeln!(
+            out,
+            "  {change} since census {} at {}. This is what grew:",
+            earlier.number,
+            seconds(earlier.time_ms)
+        )
+    })
+}
