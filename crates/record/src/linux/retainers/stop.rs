@@ -47,7 +47,9 @@ impl ThreadState {
     }
 }
 
+#[derive(Default)]
 enum Progress {
+    #[default]
     Awaited,
     Stopped(Box<Stop>),
     /// Left alone, and in this call if any.
@@ -55,11 +57,14 @@ enum Progress {
     Gone,
 }
 
+#[derive(Default)]
 struct Task<'a> {
     tid: u32,
     name: String,
     tally: Option<&'a Tally>,
     is_seized: bool,
+    /// Its user time when it was first seen awake.
+    awake_at: Option<u64>,
     interrupted: Option<Instant>,
     progress: Progress,
 }
@@ -113,8 +118,7 @@ impl Stopper<'_> {
             let count = tasks.len();
             for tid in proc::numbers_in(&format!("/proc/{}/task", self.pid)) {
                 let (age, tally) = known.get(&tid).copied().unzip();
-                let (name, progress) = (String::new(), Progress::Awaited);
-                let task = Task { tid, name, tally, is_seized: false, interrupted: None, progress };
+                let task = Task { tid, tally, ..Task::default() };
                 tasks.entry((age.unwrap_or(usize::MAX), tid)).or_insert(task);
             }
             if was_settled && (tasks.len() == count || self.started.elapsed() > FOR_INTERRUPT) {
@@ -186,17 +190,31 @@ impl Stopper<'_> {
                     Progress::Gone
                 }
             }
-            (None, _) => {
+            (None, call) => {
                 task.is_seized = true;
                 // A thread that has come through `realloc` needs a tick more than the others do.
                 let patience = if is_resizing(task) { FOR_REALLOC } else { self.tick_patience };
-                if is_asleep || self.started.elapsed() >= patience {
+                let waited = self.started.elapsed();
+                if is_asleep || self.gets_no_ticks(task, &path) && waited >= patience {
                     trace::interrupt(task.tid);
                     task.interrupted = Some(Instant::now());
+                    Progress::Awaited
+                } else if waited > FOR_INTERRUPT {
+                    Progress::Left(call)
+                } else {
+                    Progress::Awaited
                 }
-                Progress::Awaited
             }
         };
+    }
+
+    /// A thread that is awake may be halfway through a `write`, which an interrupt would cut short.
+    /// Wall time cannot tell whether its tick is overdue, since it may be waiting for a processor.
+    fn gets_no_ticks(&self, task: &mut Task, path: &str) -> bool {
+        const OVERDUE: u64 = 3;
+        self.tick_patience.is_zero()
+            || blocked::user_time(path)
+                .is_some_and(|now| now >= *task.awake_at.get_or_insert(now) + OVERDUE)
     }
 
     fn state(&self, task: &Task) -> Option<ThreadState> {
