@@ -23,6 +23,9 @@ pub static TRACING: Mutex<()> = Mutex::new(());
 const FOR_TICK: Duration = Duration::from_millis(25);
 const FOR_REALLOC: Duration = Duration::from_millis(60);
 const FOR_INTERRUPT: Duration = Duration::from_millis(250);
+/// How long to wait for a thread to be back in its call. The program is running meanwhile.
+const FOR_RETURN: Duration = Duration::from_secs(1);
+const POLL: Duration = Duration::from_micros(100);
 
 #[derive(Default)]
 pub struct ThreadState {
@@ -107,7 +110,6 @@ impl Stopper<'_> {
         subject: &Subject,
         work: impl FnOnce() -> T,
     ) -> (Vec<ThreadState>, T, Duration) {
-        const POLL: Duration = Duration::from_micros(100);
         let known = subject.threads.iter().enumerate();
         let known: FxHashMap<_, _> =
             known.map(|(age, it)| (it.tid.load(Relaxed), (age, &it.tally))).collect();
@@ -135,12 +137,43 @@ impl Stopper<'_> {
         }
         let threads = tasks.values().filter_map(|task| self.state(task)).collect();
         let outcome = work();
-        for task in tasks.into_values() {
-            if let Progress::Stopped(stop) = task.progress {
-                self.resume(*stop, task.tally, Stop::detach);
+        let mut escorted = Vec::new();
+        for Task { tid, tally, progress, .. } in tasks.into_values() {
+            match progress {
+                Progress::Stopped(stop) if stop.is_cut_off() && !stop.is_the_programs_own() => {
+                    self.resume(*stop, tally, Stop::go_to_call);
+                    escorted.push((tid, tally, false));
+                }
+                Progress::Stopped(stop) => self.resume(*stop, tally, Stop::detach),
+                _ => {}
             }
         }
-        (threads, outcome, first_stop.map_or(Duration::ZERO, |since| since.elapsed()))
+        let pause = first_stop.map_or(Duration::ZERO, |since| since.elapsed());
+        self.escort(escorted);
+        (threads, outcome, pause)
+    }
+
+    /// Sees threads back into their calls, and drops their ticks until then. Being stopped costs them
+    /// CPU time, and the handler of a tick would make `poll` or `nanosleep` fail with `EINTR`.
+    fn escort(&self, mut threads: Vec<(u32, Option<&Tally>, bool)>) {
+        let started = Instant::now();
+        while threads.iter().any(|&(.., is_back)| !is_back) && started.elapsed() < FOR_RETURN {
+            std::thread::sleep(POLL);
+            threads.retain_mut(|(tid, tally, is_back)| {
+                let Some(stop) = Stop::poll(*tid) else {
+                    return *is_back || proc::status(*tid).is_some_and(|it| it.state != 'Z');
+                };
+                let has_returned = (*is_back || stop.is_leaving_call()) && !stop.is_cut_off();
+                if has_returned || stop.is_the_programs_own() {
+                    self.resume(stop, *tally, Stop::detach);
+                    return false;
+                }
+                *is_back = stop.is_entering_call() && !stop.has_tick_pending();
+                // Detaching here would interrupt the call once more.
+                self.resume(stop, *tally, if *is_back { Stop::go_on } else { Stop::go_to_call });
+                true
+            });
+        }
     }
 
     fn resume(&self, mut stop: Stop, tally: Option<&Tally>, how: fn(Stop)) {

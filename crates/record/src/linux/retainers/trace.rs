@@ -10,6 +10,8 @@ use std::io;
 pub const ARGUMENTS: [usize; 6] = [5, 4, 1, 10, 8, 9];
 
 const TICK: i32 = 33;
+/// What a stop on the way into or out of a system call has in place of a signal.
+const AT_CALL: i32 = libc::SIGTRAP | 0x80;
 
 fn request(request: libc::c_uint, tid: u32, data: usize) -> io::Result<()> {
     // SAFETY: each caller's `data` is a number, or the address of what that request reads or writes.
@@ -19,7 +21,7 @@ fn request(request: libc::c_uint, tid: u32, data: usize) -> io::Result<()> {
 
 /// Attaches to a thread, and lets it run on until it gets a signal.
 pub fn seize(tid: u32) -> io::Result<()> {
-    request(libc::PTRACE_SEIZE, tid, 0)
+    request(libc::PTRACE_SEIZE, tid, libc::PTRACE_O_TRACESYSGOOD as usize)
 }
 
 pub fn interrupt(tid: u32) {
@@ -30,6 +32,9 @@ pub struct Stop {
     tid: u32,
     /// The signal that it was about to get, or 0.
     signal: i32,
+    is_at_call: bool,
+    /// Whether job control has stopped the whole process.
+    is_suspended: bool,
     general: libc::user_regs_struct,
 }
 
@@ -49,7 +54,10 @@ impl Stop {
             (info.si_pid() != 0).then_some(())?;
             request(libc::PTRACE_GETREGS, tid, &raw mut general as usize).ok()?;
             let is_event = info.si_status() >> 8 != 0;
-            Some(Self { tid, signal: if is_event { 0 } else { info.si_status() }, general })
+            let is_at_call = info.si_status() == AT_CALL;
+            let is_suspended = is_event && info.si_status() & 0xff != libc::SIGTRAP;
+            let signal = if is_event || is_at_call { 0 } else { info.si_status() };
+            Some(Self { tid, signal, is_at_call, is_suspended, general })
         }
     }
 
@@ -102,8 +110,45 @@ impl Stop {
         (number >= 0
             && number != libc::SYS_close
             && rax as i64 == -i64::from(libc::EINTR)
-            && self.signal != TICK)
+            && !self.is_at_call)
             .then_some(Blocked { number, arguments, sp: rsp, pc: rip })
+    }
+
+    /// Whether it is on its way out of a call that a signal handler could make fail.
+    pub fn is_cut_off(&self) -> bool {
+        const RESTARTS: std::ops::RangeInclusive<i64> = -516..=-512;
+        let result = self.general.rax as i64;
+        self.is_in_call() && (result == -i64::from(libc::EINTR) || RESTARTS.contains(&result))
+    }
+
+    pub fn is_entering_call(&self) -> bool {
+        self.is_at_call && self.general.rax as i64 == -i64::from(libc::ENOSYS)
+    }
+
+    pub fn is_leaving_call(&self) -> bool {
+        self.is_at_call && !self.is_entering_call()
+    }
+
+    /// Whether the thread would have met this without the profiler.
+    pub fn is_the_programs_own(&self) -> bool {
+        // SAFETY: plain data.
+        let mut info: libc::siginfo_t = unsafe { std::mem::zeroed() };
+        // glibc uses the same signal, but not with a timer.
+        let is_tick = self.signal == TICK
+            && request(libc::PTRACE_GETSIGINFO, self.tid, &raw mut info as usize).is_ok()
+            && info.si_code == libc::SI_TIMER;
+        self.is_suspended || self.signal != 0 && !is_tick
+    }
+
+    pub fn has_tick_pending(&self) -> bool {
+        let status = std::fs::read(format!("/proc/{}/status", self.tid)).unwrap_or_default();
+        let status = String::from_utf8_lossy(&status);
+        let has_tick = |field: &str| {
+            let set = status.lines().find_map(|line| line.strip_prefix(field));
+            set.and_then(|set| u64::from_str_radix(set.trim(), 16).ok())
+                .is_some_and(|set| set >> (TICK - 1) & 1 != 0)
+        };
+        has_tick("SigPnd:") && !has_tick("SigBlk:")
     }
 
     /// Has the kernel make the call again, unless a handler of the program's is to run after all.
@@ -116,6 +161,11 @@ impl Stop {
 
     pub fn go_on(self) {
         let _ = request(libc::PTRACE_CONT, self.tid, self.signal as usize);
+    }
+
+    /// Drops the signal, and stops again on the way into or out of a system call.
+    pub fn go_to_call(self) {
+        let _ = request(libc::PTRACE_SYSCALL, self.tid, 0);
     }
 
     pub fn detach(self) {
