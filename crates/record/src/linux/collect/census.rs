@@ -133,6 +133,7 @@ impl Collector<'_> {
 
     fn snapshot_of(&mut self, offset: u64, occasion: Occasion) -> Option<Snapshot> {
         self.schedule.as_ref()?.walker.as_ref()?;
+        self.take_announcements();
         let image = self.images.get(&offset)?;
         let is_running = proc::is_running(image.pid);
         // Without registers, the locals of a killed program would lose their names. An earlier walk is better.

@@ -261,7 +261,8 @@ impl Stopper<'_> {
             Progress::Stopped(stop) => {
                 (state.registers, state.thread_pointer) = (stop.registers(), stop.thread_pointer());
                 (state.vector_words, state.is_waiting) = (stop.vector_words(), stop.is_in_call());
-                state.is_complete = !is_resizing(task);
+                // Of a thread that has only just started, nothing says whether it is resizing.
+                state.is_complete = task.tally.is_some() && !is_resizing(task);
             }
             Progress::Left(Some(call)) => {
                 (state.registers[STACK_POINTER], state.registers[PROGRAM_COUNTER]) =
