@@ -58,7 +58,13 @@ pub fn remaining_ms(call: &Blocked, tally: Option<&Tally>, memory: &ProcessMemor
     is_that_call.then_some(left_ms.min(call.arguments[3] as u32 as u64))
 }
 
-pub fn can_go_on(call: &Blocked, pid: u32, tally: Option<&Tally>, memory: &ProcessMemory) -> bool {
+pub fn can_go_on(
+    call: &Blocked,
+    pid: u32,
+    tid: u32,
+    tally: Option<&Tally>,
+    memory: &ProcessMemory,
+) -> bool {
     use libc::*;
     let [first, _, third, fourth, ..] = call.arguments;
     let waits_for_all = |flags: u64| flags as i32 & MSG_WAITALL != 0;
@@ -75,23 +81,27 @@ pub fn can_go_on(call: &Blocked, pid: u32, tally: Option<&Tally>, memory: &Proce
         }
         SYS_epoll_pwait2 | SYS_semtimedop => fourth == 0,
         SYS_rt_sigtimedwait => third == 0,
-        SYS_read | SYS_readv | SYS_accept | SYS_accept4 => reads_patiently(pid, first),
-        SYS_recvfrom => !waits_for_all(fourth) && reads_patiently(pid, first),
-        SYS_recvmsg => !waits_for_all(third) && reads_patiently(pid, first),
+        SYS_read | SYS_readv | SYS_accept | SYS_accept4 => reads_patiently(pid, tid, first),
+        SYS_recvfrom => !waits_for_all(fourth) && reads_patiently(pid, tid, first),
+        SYS_recvmsg => !waits_for_all(third) && reads_patiently(pid, tid, first),
         _ => false,
     }
 }
 
 /// Whether a read of this descriptor has no timeout, and returns with its first byte.
-fn reads_patiently(pid: u32, fd: u64) -> bool {
+fn reads_patiently(pid: u32, tid: u32, fd: u64) -> bool {
     use std::os::unix::fs::FileTypeExt;
-    let path = format!("/proc/{pid}/fd/{}", fd as i32);
+    // Once the first thread has ended, the descriptors can be reached only through another.
+    let path = format!("/proc/{pid}/task/{tid}/fd/{}", fd as i32);
     let Ok(kind) = std::fs::metadata(&path).map(|metadata| metadata.file_type()) else {
         return false;
     };
     let copy = || {
-        let process = pidfd_open(Pid::from_raw(pid as i32)?, PidfdFlags::empty()).ok()?;
-        pidfd_getfd(process, fd as i32, PidfdGetfdFlags::empty()).ok()
+        let open = |id: u32, flags| pidfd_open(Pid::from_raw(id as i32)?, flags).ok();
+        // Linux 6.9 was the first to have a handle for one thread.
+        let of_thread = PidfdFlags::from_bits_retain(libc::O_EXCL as u32);
+        let owner = open(tid, of_thread).or_else(|| open(pid, PidfdFlags::empty()))?;
+        pidfd_getfd(owner, fd as i32, PidfdGetfdFlags::empty()).ok()
     };
     if kind.is_socket() {
         copy().is_some_and(|socket| socket_timeout(socket, Timeout::Recv) == Ok(None))

@@ -212,7 +212,8 @@ impl Stopper<'_> {
             (Some(since), call) if since.elapsed() > FOR_INTERRUPT => Progress::Left(call),
             (Some(_), _) => Progress::Awaited,
             (None, Some(call))
-                if is_asleep && !blocked::can_go_on(&call, self.pid, task.tally, self.memory) =>
+                if is_asleep
+                    && !blocked::can_go_on(&call, self.pid, task.tid, task.tally, self.memory) =>
             {
                 Progress::Left(Some(call))
             }
