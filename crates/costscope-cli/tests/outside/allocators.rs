@@ -2,9 +2,9 @@
 
 use crate::support::{Sandbox, assert_contains, source_path};
 
-const SHARED_JEMALLOC: &[&str] = &["-Wl,--no-as-needed", "-ljemalloc"];
-const STATIC_JEMALLOC: &[&str] = &["-l:libjemalloc_pic.a", "-lm", "-lstdc++"];
-const SHARED_MIMALLOC: &[&str] = &["-Wl,--no-as-needed", "-lmimalloc"];
+pub const SHARED_JEMALLOC: &[&str] = &["-Wl,--no-as-needed", "-ljemalloc"];
+pub const STATIC_JEMALLOC: &[&str] = &["-l:libjemalloc_pic.a", "-lm", "-lstdc++"];
+pub const SHARED_MIMALLOC: &[&str] = &["-Wl,--no-as-needed", "-lmimalloc"];
 
 #[track_caller]
 fn assert_exact_with(flags: &[&str]) {

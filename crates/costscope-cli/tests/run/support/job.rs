@@ -44,6 +44,16 @@ fn next_line(lines: &Receiver<String>) -> Option<String> {
     line.ok()
 }
 
+/// For a state that nothing announces, such as the content of a file.
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
 impl Job {
     #[track_caller]
     pub fn start(mut command: Command) -> Self {
@@ -63,6 +73,10 @@ impl Job {
         assert_eq!(next_line(&self.stdout).as_deref().map(str::trim_end), Some(expected));
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn send(&mut self, input: &str) {
         self.child.stdin.as_ref().unwrap().write_all(input.as_bytes()).unwrap();
     }
@@ -75,14 +89,9 @@ impl Job {
         kill_process_group(Pid::from_child(&self.child), signal).unwrap();
     }
 
-    /// For a state that nothing announces, such as the content of a file.
     #[track_caller]
-    pub fn wait_until(&self, what: &str, mut holds: impl FnMut() -> bool) {
-        let start = Instant::now();
-        while !holds() {
-            assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
-            std::thread::sleep(Duration::from_millis(10));
-        }
+    pub fn wait_until(&self, what: &str, holds: impl FnMut() -> bool) {
+        wait_until(what, holds);
     }
 
     /// Closes standard input, and waits until every process has closed the output.

@@ -1,10 +1,11 @@
 //! Builds the programs in `tests/programs`, and runs them with and without the profiler.
 
+mod heap;
 mod job;
 mod known;
 mod recording;
 
-pub use job::{Finished, Job};
+pub use job::{Finished, Job, wait_until};
 pub use recording::Recording;
 
 use std::path::{Path, PathBuf};
