@@ -10,6 +10,7 @@ mod command_line;
 mod control_flow;
 mod endings;
 mod fibers;
+mod heap_reports;
 mod inheritance;
 mod libraries;
 mod machine_state;
