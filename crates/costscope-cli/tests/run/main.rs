@@ -21,5 +21,6 @@ mod reports;
 mod sampling;
 mod selection;
 mod signals;
+mod snapshots;
 mod support;
 mod threads;
