@@ -5,11 +5,13 @@
 #![cfg(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu"))]
 
 mod allocation;
+mod census;
 mod command_line;
 mod control_flow;
 mod endings;
 mod fibers;
 mod holders;
+mod heap_reports;
 mod inheritance;
 mod libraries;
 mod machine_state;
@@ -20,5 +22,6 @@ mod reports;
 mod sampling;
 mod selection;
 mod signals;
+mod snapshots;
 mod support;
 mod threads;

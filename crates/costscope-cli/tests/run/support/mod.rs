@@ -1,11 +1,12 @@
 //! Builds the programs in `tests/programs`, and runs them with and without the profiler.
 
 pub mod bands;
+mod heap;
 mod job;
 mod known;
 mod recording;
 
-pub use job::{Finished, Job};
+pub use job::{Finished, Job, wait_until};
 pub use recording::Recording;
 
 use std::path::{Path, PathBuf};

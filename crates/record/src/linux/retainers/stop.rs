@@ -23,6 +23,9 @@ pub static TRACING: Mutex<()> = Mutex::new(());
 const FOR_TICK: Duration = Duration::from_millis(25);
 const FOR_REALLOC: Duration = Duration::from_millis(60);
 const FOR_INTERRUPT: Duration = Duration::from_millis(250);
+/// How long to wait for a thread to be back in its call. The program is running meanwhile.
+const FOR_RETURN: Duration = Duration::from_secs(1);
+const POLL: Duration = Duration::from_micros(100);
 
 #[derive(Default)]
 pub struct ThreadState {
@@ -47,7 +50,9 @@ impl ThreadState {
     }
 }
 
+#[derive(Default)]
 enum Progress {
+    #[default]
     Awaited,
     Stopped(Box<Stop>),
     /// Left alone, and in this call if any.
@@ -55,11 +60,14 @@ enum Progress {
     Gone,
 }
 
+#[derive(Default)]
 struct Task<'a> {
     tid: u32,
     name: String,
     tally: Option<&'a Tally>,
     is_seized: bool,
+    /// Its user time when it was first seen awake.
+    awake_at: Option<u64>,
     interrupted: Option<Instant>,
     progress: Progress,
 }
@@ -102,7 +110,6 @@ impl Stopper<'_> {
         subject: &Subject,
         work: impl FnOnce() -> T,
     ) -> (Vec<ThreadState>, T, Duration) {
-        const POLL: Duration = Duration::from_micros(100);
         let known = subject.threads.iter().enumerate();
         let known: FxHashMap<_, _> =
             known.map(|(age, it)| (it.tid.load(Relaxed), (age, &it.tally))).collect();
@@ -113,8 +120,7 @@ impl Stopper<'_> {
             let count = tasks.len();
             for tid in proc::numbers_in(&format!("/proc/{}/task", self.pid)) {
                 let (age, tally) = known.get(&tid).copied().unzip();
-                let (name, progress) = (String::new(), Progress::Awaited);
-                let task = Task { tid, name, tally, is_seized: false, interrupted: None, progress };
+                let task = Task { tid, tally, ..Task::default() };
                 tasks.entry((age.unwrap_or(usize::MAX), tid)).or_insert(task);
             }
             if was_settled && (tasks.len() == count || self.started.elapsed() > FOR_INTERRUPT) {
@@ -131,12 +137,43 @@ impl Stopper<'_> {
         }
         let threads = tasks.values().filter_map(|task| self.state(task)).collect();
         let outcome = work();
-        for task in tasks.into_values() {
-            if let Progress::Stopped(stop) = task.progress {
-                self.resume(*stop, task.tally, Stop::detach);
+        let mut escorted = Vec::new();
+        for Task { tid, tally, progress, .. } in tasks.into_values() {
+            match progress {
+                Progress::Stopped(stop) if stop.is_cut_off() && !stop.is_the_programs_own() => {
+                    self.resume(*stop, tally, Stop::go_to_call);
+                    escorted.push((tid, tally, false));
+                }
+                Progress::Stopped(stop) => self.resume(*stop, tally, Stop::detach),
+                _ => {}
             }
         }
-        (threads, outcome, first_stop.map_or(Duration::ZERO, |since| since.elapsed()))
+        let pause = first_stop.map_or(Duration::ZERO, |since| since.elapsed());
+        self.escort(escorted);
+        (threads, outcome, pause)
+    }
+
+    /// Sees threads back into their calls, and drops their ticks until then. Being stopped costs them
+    /// CPU time, and the handler of a tick would make `poll` or `nanosleep` fail with `EINTR`.
+    fn escort(&self, mut threads: Vec<(u32, Option<&Tally>, bool)>) {
+        let started = Instant::now();
+        while threads.iter().any(|&(.., is_back)| !is_back) && started.elapsed() < FOR_RETURN {
+            std::thread::sleep(POLL);
+            threads.retain_mut(|(tid, tally, is_back)| {
+                let Some(stop) = Stop::poll(*tid) else {
+                    return *is_back || proc::status(*tid).is_some_and(|it| it.state != 'Z');
+                };
+                let has_returned = (*is_back || stop.is_leaving_call()) && !stop.is_cut_off();
+                if has_returned || stop.is_the_programs_own() {
+                    self.resume(stop, *tally, Stop::detach);
+                    return false;
+                }
+                *is_back = stop.is_entering_call() && !stop.has_tick_pending();
+                // Detaching here would interrupt the call once more.
+                self.resume(stop, *tally, if *is_back { Stop::go_on } else { Stop::go_to_call });
+                true
+            });
+        }
     }
 
     fn resume(&self, mut stop: Stop, tally: Option<&Tally>, how: fn(Stop)) {
@@ -175,7 +212,8 @@ impl Stopper<'_> {
             (Some(since), call) if since.elapsed() > FOR_INTERRUPT => Progress::Left(call),
             (Some(_), _) => Progress::Awaited,
             (None, Some(call))
-                if is_asleep && !blocked::can_go_on(&call, self.pid, task.tally, self.memory) =>
+                if is_asleep
+                    && !blocked::can_go_on(&call, self.pid, task.tid, task.tally, self.memory) =>
             {
                 Progress::Left(Some(call))
             }
@@ -186,17 +224,31 @@ impl Stopper<'_> {
                     Progress::Gone
                 }
             }
-            (None, _) => {
+            (None, call) => {
                 task.is_seized = true;
                 // A thread that has come through `realloc` needs a tick more than the others do.
                 let patience = if is_resizing(task) { FOR_REALLOC } else { self.tick_patience };
-                if is_asleep || self.started.elapsed() >= patience {
+                let waited = self.started.elapsed();
+                if is_asleep || self.gets_no_ticks(task, &path) && waited >= patience {
                     trace::interrupt(task.tid);
                     task.interrupted = Some(Instant::now());
+                    Progress::Awaited
+                } else if waited > FOR_INTERRUPT {
+                    Progress::Left(call)
+                } else {
+                    Progress::Awaited
                 }
-                Progress::Awaited
             }
         };
+    }
+
+    /// A thread that is awake may be halfway through a `write`, which an interrupt would cut short.
+    /// Wall time cannot tell whether its tick is overdue, since it may be waiting for a processor.
+    fn gets_no_ticks(&self, task: &mut Task, path: &str) -> bool {
+        const OVERDUE: u64 = 3;
+        self.tick_patience.is_zero()
+            || blocked::user_time(path)
+                .is_some_and(|now| now >= *task.awake_at.get_or_insert(now) + OVERDUE)
     }
 
     fn state(&self, task: &Task) -> Option<ThreadState> {
@@ -210,7 +262,8 @@ impl Stopper<'_> {
             Progress::Stopped(stop) => {
                 (state.registers, state.thread_pointer) = (stop.registers(), stop.thread_pointer());
                 (state.vector_words, state.is_waiting) = (stop.vector_words(), stop.is_in_call());
-                state.is_complete = !is_resizing(task);
+                // Of a thread that has only just started, nothing says whether it is resizing.
+                state.is_complete = task.tally.is_some() && !is_resizing(task);
             }
             Progress::Left(Some(call)) => {
                 (state.registers[STACK_POINTER], state.registers[PROGRAM_COUNTER]) =
