@@ -228,6 +228,11 @@ pub struct CensusArguments {
 
 pub fn census(CensusArguments { recording: name }: CensusArguments) -> anyhow::Result<()> {
     let pid = name.to_str().and_then(|text| text.parse().ok()).filter(|_| !name.exists());
+    anyhow::ensure!(
+        pid.is_some() || name.exists(),
+        "there is no file {}; give the one that `costscope run` is writing, or a process id",
+        name.display()
+    );
     let recording = pid.map_or_else(|| Recording::File(name.clone()), Recording::Process);
     request_census(&recording)
         .map_err(|error| anyhow!("cannot take a census of {}: {error}", name.display()))

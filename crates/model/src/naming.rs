@@ -36,7 +36,8 @@ pub fn label(symbol: &str) -> String {
     let symbol = symbol.split('@').next().unwrap_or(symbol);
     let (name, suffix) =
         symbol.split_once('.').filter(|(name, _)| !name.is_empty()).unwrap_or((symbol, ""));
-    let name = demangle_cpp(name).unwrap_or_else(|| name.to_owned());
+    let name =
+        demangle_cpp(name).or_else(|| leading_names(name)).unwrap_or_else(|| name.to_owned());
     // A clone stands in for the whole function. A part or an outlined region is entered as well as
     // the function, so under the same label it would count twice.
     const CLONES: [&str; 8] =
@@ -111,6 +112,24 @@ fn demangle_cpp(symbol: &str) -> Option<String> {
         .ok()
 }
 
+/// The path of a template whose arguments or signature the demangler cannot read, as with some of
+/// gcc's `enable_if`s.
+fn leading_names(symbol: &str) -> Option<String> {
+    let nested = symbol.strip_prefix("_Z")?.trim_start_matches(['N', 'K', 'L']);
+    let (mut names, mut rest) =
+        nested.strip_prefix("St").map_or((vec![], nested), |rest| (vec!["std"], rest));
+    while let Some((digits, _)) =
+        rest.split_once(|letter: char| !letter.is_ascii_digit()).filter(|it| !it.0.is_empty())
+    {
+        let (name, after) = rest[digits.len()..].split_at_checked(digits.parse().ok()?)?;
+        names.push(name);
+        rest = after;
+    }
+    // In a nested name, the arguments may be those of a class, and its method's name comes later.
+    let end = if symbol.starts_with("_ZN") { "<…>…" } else { "<…>" };
+    (!names.is_empty() && rest.starts_with('I')).then(|| names.join("::") + end)
+}
+
 /// Rust's older mangling is also valid C++, and is told by its hash.
 fn is_rust(symbol: &str) -> bool {
     let hashed = || {
@@ -165,6 +184,10 @@ mod tests {
             (
                 "_ZN4core3ops8function6FnOnce40call_once$u7b$$u7b$vtable.shim$u7d$$u7d$17h0123456789abcdefE",
                 "core::ops::function::FnOnce::call_once{{vtable.shim}}",
+            ),
+            (
+                "_ZSt11make_sharedI7CounterJEESt10shared_ptrINSt9enable_ifIXntsrSt8is_arrayIT_E5valueES4_E4typeEEDpOT0_",
+                "std::make_shared<…>",
             ),
             ("_RNvNtCs1234_3app5parse4line", "app::parse::line"),
         ] {

@@ -35,8 +35,10 @@ pub struct Thread {
     pub registers: Registers,
     /// The words of its vector registers.
     pub vector_words: Vec<u64>,
-    /// Whether it is in a system call, when only its arguments and callee-saved registers matter.
+    /// Whether it is in a system call, when the red zone and vector registers are stale.
     pub is_waiting: bool,
+    /// Whether that call is `futex`. In the profiler's own code, it then waits for the recorder.
+    pub is_in_futex: bool,
     /// All of its own stack. It may be running on another.
     pub stack: Range<u64>,
     /// The mapping that the stack pointer lies in.

@@ -9,9 +9,10 @@ use costscope_wire::plan::Allocator;
 
 /// Runs before a `realloc` of a block.
 pub fn resizing(call: &mut Allocation) {
-    if let Some(block) = heap::retire(call.arguments[0]) {
-        heap::note_resizing(true);
-        call.retired = block;
+    let was_resizing = heap::note_resizing(true);
+    match heap::retire(call.arguments[0]) {
+        Some(block) => call.retired = block,
+        None => _ = heap::note_resizing(was_resizing),
     }
 }
 

@@ -14,7 +14,7 @@ use core::cell::Cell;
 use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Relaxed, Release};
-use costscope_wire::{BlockKind, Node, PAGE, ROOT, Trouble};
+use costscope_wire::{BlockKind, Mapping, Node, PAGE, ROOT, Trouble};
 
 static THREADS: AtomicRef<Thread> = AtomicRef::none();
 /// Threads to create before the next look for dead ones. It keeps the cost per thread constant.
@@ -45,6 +45,8 @@ pub struct Thread {
     origin: Origin,
     timer: Cell<Option<u32>>,
     timer_start_ns: Cell<u64>,
+    /// The CPU time that its timer has counted and no tick has reported yet.
+    pub unreported_ns: Cell<u64>,
     next: AtomicRef<Thread>,
 }
 
@@ -114,6 +116,7 @@ impl Thread {
                 origin,
                 timer: Cell::new(None),
                 timer_start_ns: Cell::new(0),
+                unreported_ns: Cell::new(0),
                 next: AtomicRef::none(),
             })
         });
@@ -139,14 +142,24 @@ impl Thread {
             thread: counting.tree.offset,
             node: counting.tree.index(counting.node_calling(entry)?),
         };
-        Self::new(routine, stack_len, origin)
+        let child = Self::new(routine, stack_len, origin)?;
+        heap::mappings::add(child.argument_place(), Mapping::THREAD_ARGUMENT);
+        Some(child)
+    }
+
+    /// Until the thread runs, this may be all that holds its argument.
+    fn argument_place(&self) -> Range<u64> {
+        let start = &raw const self.routine.argument as u64;
+        start..start + size_of::<usize>() as u64
     }
 
     /// Runs first on a new thread.
     pub fn begin(&'static self) -> Routine {
         let top = arch::thread_pointer();
         sys::without_signals(|| self.start((top + PAGE).saturating_sub(self.stack_len)..top));
-        self.routine
+        let routine = core::hint::black_box(self.routine);
+        heap::mappings::remove(self.argument_place());
+        routine
     }
 
     fn start(&'static self, own_stack: Range<usize>) {
@@ -182,7 +195,7 @@ impl Thread {
         THREADS.push(self, &self.next);
 
         self.timer_start_ns.set(sys::now_ns(sys::Clock::ThreadCpu));
-        self.timer.set(ticks::start(session.tick_ns.load(Relaxed)));
+        self.timer.set(ticks::start(session.timer_ns.load(Relaxed)));
         if self.timer.get().is_none() {
             session.report(Trouble::NoTimer);
         }

@@ -6,7 +6,7 @@
 #![allow(unsafe_code)]
 
 use crate::arch::{self, SignalContext, local};
-use crate::thread::{self, Thread};
+use crate::thread;
 use crate::{glibc, modules, process, sys};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU64, AtomicUsize};
@@ -77,8 +77,14 @@ extern "C" fn on_signal(signal: i32, info: &SignalInfo, context: &SignalContext)
     }
 }
 
-fn record(weight: u32, context: &SignalContext) -> Option<()> {
-    let counting = local().thread.get().and_then(Thread::counting)?;
+fn record(expiries: u32, context: &SignalContext) -> Option<()> {
+    let (thread, session) = (local().thread.get()?, process::get()?.arena.session);
+    let (counting, tick_ns) = (thread.counting()?, session.tick_ns.load(Relaxed));
+    let used_ns = u64::from(expiries)
+        .saturating_mul(session.timer_ns.load(Relaxed))
+        .saturating_add(thread.unreported_ns.get());
+    thread.unreported_ns.set(used_ns.checked_rem(tick_ns)?);
+    let weight = u32::try_from(used_ns / tick_ns).ok().filter(|&weight| weight > 0)?;
     let shared = counting.tree.shared;
     let written = shared.ticks_written.load(Relaxed);
     if written.wrapping_sub(shared.ticks_read.load(Acquire)) as usize >= TICK_RING {
@@ -88,7 +94,7 @@ fn record(weight: u32, context: &SignalContext) -> Option<()> {
     let place = context.interrupted();
     let (file, address) =
         if arch::is_runtime_code(place.pc) { (IN_RUNTIME, 0) } else { modules::locate(place.pc) };
-    let start_ns = process::get()?.arena.session.start_ns.load(Relaxed);
+    let start_ns = session.start_ns.load(Relaxed);
     let tick = &shared.ticks[written as usize % TICK_RING];
     tick.address.store(address, Relaxed);
     tick.file.store(file, Relaxed);

@@ -130,6 +130,11 @@ pub struct Mapping {
     pub caller: AtomicU64,
 }
 
+impl Mapping {
+    /// The `caller` of the word with the argument of a thread that has yet to start.
+    pub const THREAD_ARGUMENT: u64 = 0;
+}
+
 pub const MOST_MAPPINGS: usize = 1 << 16;
 
 /// The table of live blocks: one 32-bit slot for every 16 bytes of address space.

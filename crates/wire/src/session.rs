@@ -38,6 +38,8 @@ pub struct Session {
     /// Counted by the parent, so that the recorder knows to wait for a child that has yet to speak.
     pub forks_begun: AtomicU32,
     pub tick_ns: AtomicU64,
+    /// The timers' interval. Threads stop for a snapshot at its end, so then it may be less than a tick.
+    pub timer_ns: AtomicU64,
     /// `CLOCK_MONOTONIC` when the recording began.
     pub start_ns: AtomicU64,
     pub arena_path: Text<64>,

@@ -65,6 +65,10 @@ pub fn cargo() -> anyhow::Result<String> {
 
 /// Builds one of this workspace's programs, in the profile that the running one was built in.
 pub fn workspace_program(name: &str) -> anyhow::Result<PathBuf> {
+    workspace_program_in(if cfg!(debug_assertions) { "dev" } else { "release" }, name)
+}
+
+pub fn workspace_program_in(profile: &str, name: &str) -> anyhow::Result<PathBuf> {
     let mut build = Command::new(env!("CARGO"));
     build.current_dir(env!("CARGO_MANIFEST_DIR")).args([
         "build",
@@ -73,7 +77,7 @@ pub fn workspace_program(name: &str) -> anyhow::Result<PathBuf> {
         "--bin",
         name,
     ]);
-    let messages = output_of(build.args((!cfg!(debug_assertions)).then_some("--release")))?;
+    let messages = output_of(build.args(["--profile", profile]))?;
     let executable = |line| {
         serde_json::from_str::<serde_json::Value>(line).ok()?["executable"]
             .as_str()

@@ -127,7 +127,7 @@ fn mapped_memory_is_resident_but_not_tracked() {
         let census = recording.exit_census();
         assert!(census.total().bytes < 1 << 20);
         assert!((60 << 20..90 << 20).contains(&census.resident.unwrap().bytes), "{census:?}");
-        assert_contains(&recording.run.stderr, &["MiB not tracked"]);
+        assert_contains(&recording.run.stderr, &["MiB is not tracked"]);
     }
 }
 
@@ -194,7 +194,7 @@ fn census_says_why_it_cannot_be_taken() {
     assert_refused(RECORDING, "--heap");
     assert_eq!(sandbox.finish_recording(job).profile.heap.censuses, []);
     assert_refused(RECORDING, "not being recorded");
-    assert_refused("missing.costscope", "not being recorded");
+    assert_refused("missing.costscope", "there is no file");
     let unrecorded = Job::start(sandbox.command(&["./live", "steps"]));
     assert_refused(&unrecorded.id().to_string(), "not being recorded");
 }

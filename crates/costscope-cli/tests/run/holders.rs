@@ -124,11 +124,12 @@ fn without_debug_info_symbols_name_the_holders_and_the_report_says_how_to_get_mo
     let why = sandbox.costscope(&["why", crate::support::RECORDING]);
     assert_contains(
         &why.stdout,
-        &["0.0% typed", "static list ?: UNKNOWN, 102.3 KiB in 200 blocks"],
+        &["0.0% typed", "static list ?: untyped, 102.3 KiB in 200 blocks"],
     );
     assert_contains(&why.stderr, &["build with debug info"]);
 
     let stripped =
         bands::last(&record("holders.c", &["-s"], &[]).1, Breakdown::Retainer, &Default::default());
-    assert_eq!(stripped["static [holders]"].bytes >> 10, 258);
+    // 256 KiB of payloads, and the nodes.
+    assert!((256..266).contains(&(stripped["static [holders]"].bytes >> 10)), "{stripped:?}");
 }

@@ -18,9 +18,14 @@ fn is_complete(census: &Census) -> bool {
 /// Lets a scenario repeat through timed censuses and two that are certain, then ends its input.
 #[track_caller]
 fn repeat(sandbox: &Sandbox, program: &str, name: &str) -> Recording {
+    repeat_with(sandbox, &[], program, name)
+}
+
+#[track_caller]
+fn repeat_with(sandbox: &Sandbox, options: &[&str], program: &str, name: &str) -> Recording {
     /// Longer than the timeouts in `undisturbed.c`. Less time would only try fewer interleavings.
     const EXPOSURE: Duration = Duration::from_millis(400);
-    let job = sandbox.start_recording(OFTEN, &[program, name]);
+    let job = sandbox.start_recording(&[OFTEN, options].concat(), &[program, name]);
     job.expect_line("ready");
     // If these fail the program has ended, and its output says why.
     let first = sandbox.costscope(&["census", RECORDING]);
@@ -84,6 +89,25 @@ fn writes_to_a_busy_pipe_are_not_cut_short() {
 #[test]
 fn sends_and_whole_receives_on_a_busy_socket_are_not_cut_short() {
     repeated("undisturbed.c", "busy_socket");
+}
+
+#[test]
+fn threads_stop_between_calls_however_rare_the_samples_are() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.build("undisturbed.c", &[]);
+    let recording = repeat_with(&sandbox, &["-V", "0"], &program, "busy_socket");
+    assert_eq!(recording.tree.total.ticks, 0);
+    let recording = repeat_with(&sandbox, &["-V", "0.05"], &program, "busy_socket");
+    let cpu_ms = 50 * recording.tree.total.ticks;
+    assert!(cpu_ms <= 8 * recording.profile.elapsed_ms, "{cpu_ms} ms");
+}
+
+#[test]
+fn a_program_with_busy_threads_may_exec_during_a_stop() {
+    let sandbox = Sandbox::new();
+    let recording = sandbox
+        .profile(&["--retainers", "-i", "0.001"], &[&sandbox.build("restarts.c", &[]), "40"]);
+    assert_eq!((&*recording.run.stdout, recording.profile.processes.len()), ("done\n", 41));
 }
 
 #[test]

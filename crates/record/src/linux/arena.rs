@@ -27,6 +27,8 @@ pub const RUNTIME: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libcostscop
 /// Offsets are never reused, and only pages in use take memory.
 const LONGEST_ARENA: u64 = 1 << 43;
 
+const LONGEST_STOP_TIMER: Duration = Duration::from_millis(2);
+
 pub struct Arena {
     file: File,
     _library: File,
@@ -80,6 +82,10 @@ impl Arena {
         session.arena_len.store(len, Relaxed);
         session.take(size_of::<Session>());
         session.tick_ns.store(tick.as_nanos() as u64, Relaxed);
+        let is_too_long =
+            heap == HeapMode::Retainers && (tick.is_zero() || tick > LONGEST_STOP_TIMER);
+        let timer = if is_too_long { LONGEST_STOP_TIMER } else { tick };
+        session.timer_ns.store(timer.as_nanos() as u64, Relaxed);
         session.start_ns.store(monotonic_ns(), Relaxed);
         session.arena_path.set(arena_path.bytes());
         session.library_path.set(library_path.bytes());

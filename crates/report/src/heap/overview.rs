@@ -66,7 +66,7 @@ fn resident(resident: Option<Resident>, tracked: u64, sizes: Sizes) -> String {
     resident.map_or(String::new(), |Resident { bytes, table_bytes }| {
         let other = bytes.saturating_sub(tracked).saturating_sub(table_bytes);
         format!(
-            "; RSS {} ({} our table, {} not tracked)",
+            "\n           RSS {}: {} is our table, {} is not tracked",
             sizes.of(bytes),
             sizes.of(table_bytes),
             sizes.of(other)
@@ -126,12 +126,8 @@ pub fn write_heap_overview(
     if let Some((census, shares)) =
         largest_walked(profile, filter).and_then(|it| Some((it, shares(it)?)))
     {
-        writeln!(
-            out,
-            "  walk     {shares}; {} at {}",
-            counted(census.sets().len(), "retainer set"),
-            seconds(census.time_ms)
-        )?;
+        let (at, sets) = (seconds(census.time_ms), counted(census.sets().len(), "retainer set"));
+        writeln!(out, "  walk     at {at}: {shares}; {sets}")?;
     }
     Ok(())
 }

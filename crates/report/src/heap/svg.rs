@@ -28,11 +28,10 @@ fn escaped(text: &str) -> String {
         .replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }
 
-/// A step of 1, 2 or 5 times a power of ten units, of which about five make up `span`.
-fn step(span: f64, unit: f64) -> f64 {
-    let power = 10f64.powf((span / unit / 5.0).log10().floor());
-    let steps = [1.0, 2.0, 5.0, 10.0].map(|factor| factor * power * unit);
-    steps.into_iter().find(|step| span / step <= 7.0).unwrap_or(span).max(1.0)
+/// The multiples of the least of some round steps that leaves at most seven of them in `span`.
+fn ticks(span: f64, mut steps: impl Iterator<Item = f64>) -> impl Iterator<Item = f64> {
+    let step = steps.find(|step| span / step <= 7.0).unwrap_or(span);
+    (0..).map(move |count| f64::from(count) * step).take_while(move |&at| at <= span)
 }
 
 struct Scale {
@@ -58,13 +57,7 @@ impl Scale {
     }
 
     fn write_axes(&self, out: &mut impl Write) -> io::Result<()> {
-        let unit = 1024f64.powf((self.top_bytes / 4.0).log(1024.0).floor().max(0.0));
-        let ticks = |span: f64, unit| {
-            (0..)
-                .map(move |count| f64::from(count) * step(span, unit))
-                .take_while(move |&at| at <= span)
-        };
-        for bytes in ticks(self.top_bytes, unit) {
+        for bytes in ticks(self.top_bytes, (0..64).map(|power| 2f64.powi(power))) {
             let (y, label) = (self.y(bytes), Sizes::Rounded.of(bytes as u64));
             writeln!(
                 out,
@@ -72,7 +65,9 @@ impl Scale {
                 LEFT - 8.0
             )?;
         }
-        for time_ms in ticks(self.end_ms, 1.0) {
+        let steps =
+            (0..20).flat_map(|power| [1.0, 2.0, 5.0].map(|factor| factor * 10f64.powi(power)));
+        for time_ms in ticks(self.end_ms, steps) {
             let (x, label) = (self.x(time_ms), time_ms / 1000.0);
             writeln!(
                 out,
@@ -145,7 +140,7 @@ pub fn write_svg(
         let colour = if rank < listed.len() { COLOURS[rank % COLOURS.len()] } else { OTHER_COLOUR };
         let paint = format!(
             r#"fill="{colour}" fill-opacity="{}""#,
-            if rank / COLOURS.len() % 2 == 0 { "1" } else { "0.55" }
+            if (rank / COLOURS.len()).is_multiple_of(2) { "1" } else { "0.55" }
         );
         let peak = Sizes::Rounded.of(band.peak.bytes);
         let (tip, label) =

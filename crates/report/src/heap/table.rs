@@ -104,7 +104,7 @@ pub fn write_bands(
     let (listed, rest) = ranked.split_at(count);
     chart::write(bands, &listed[..count.min(FILLS.len())], layout.width, out)?;
     let other = (!rest.is_empty()).then(|| other(bands, rest));
-    let mut table = Table::new(&["peak", "blocks", "final", "growth", ""], &[heading]);
+    let mut table = Table::new(&["peak", "in blocks", "final", "growth", ""], &[heading]);
     for (rank, band) in listed.iter().map(|&band| &bands.bands[band]).chain(&other).enumerate() {
         let fill = FILLS.get(rank).filter(|_| rank < count).unwrap_or(&OTHER_FILL);
         let has_chart = bands.samples.len() > 1;

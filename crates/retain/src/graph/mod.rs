@@ -79,7 +79,7 @@ impl Spanning {
         let mut len = 1 + nodes - first_root as usize;
         let (mut others, mut unplaced) =
             (Vec::with_capacity(edges.len().saturating_sub(nodes)), Vec::new());
-        for index in len..edges.len() {
+        for index in 1 + nodes - first_root as usize..edges.len() {
             let edge = edges[index];
             match (positions[edge.from as usize], positions[edge.to as usize], shortfall(&edge)) {
                 (_, 1.., 1..) => {}

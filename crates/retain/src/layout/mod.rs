@@ -114,7 +114,7 @@ impl Layouts {
             chosen: chosen.into_iter().map(|pattern| (pattern, false)).collect(),
         };
         layouts.labels.add(&Label::default());
-        layouts.kind("UNKNOWN", Recipe::Scanned);
+        layouts.kind("untyped", Recipe::Scanned);
         layouts
     }
 

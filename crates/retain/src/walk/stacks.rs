@@ -7,7 +7,7 @@ use crate::layout::{KindId, Rank};
 use crate::types::TypeRef;
 use crate::{Module, Thread};
 use costscope_binary::{
-    CALLEE_SAVED, Location, Machine, PROGRAM_COUNTER, Piece, Place, Registers, STACK_POINTER,
+    CALLEE_SAVED, Location, Machine, PROGRAM_COUNTER, Piece, Place, Registers, Role, STACK_POINTER,
     Unwound,
 };
 use costscope_model::{Retainer, RetainerKind};
@@ -18,6 +18,7 @@ use std::rc::Rc;
 const RED_ZONE: u64 = 128;
 /// The frames beyond these are scanned as one.
 const MOST_FRAMES: usize = 100_000;
+const MOST_LIBRARY_FRAMES: usize = 16;
 
 pub struct Variable {
     holder: Retainer,
@@ -44,7 +45,8 @@ impl<'a> Walker<'a> {
         let frames = self.unwind(thread);
         // While the profiler waits for the recorder, its frames hold only stale words.
         let is_ours = |frame: &Frame| frame.code.is_some_and(|(module, _)| module.is_ours);
-        let waiting = frames.iter().take_while(|frame| thread.is_waiting && is_ours(frame)).count();
+        let waiting =
+            frames.iter().take_while(|frame| thread.is_in_futex && is_ours(frame)).count();
         for (index, frame) in frames.iter().enumerate().skip(waiting) {
             // A callee-saved register belongs to the frame that has saved the caller's value.
             let saves = |number: usize| {
@@ -57,7 +59,19 @@ impl<'a> Walker<'a> {
                 .filter_map(|number| frame.registers[number])
                 .collect();
             words.extend(thread.vector_words.iter().filter(|_| index == 0 && !thread.is_waiting));
-            self.visit_frame(frame, words, thread);
+            // What the C library has in hand, it has for its caller.
+            let is_programs = |it: &&Frame| {
+                it.code.is_some_and(|(it, _)| it.image.role == Role::Program && !it.is_ours)
+            };
+            let named =
+                frames[index..].iter().take(MOST_LIBRARY_FRAMES).find(is_programs).unwrap_or(frame);
+            let function = |(module, own): (&Module, u64)| {
+                Retainer::new(RetainerKind::Stack, definer(&module.label_at(own)))
+            };
+            let name = || {
+                named.code.filter(|(it, _)| !it.is_ours).map_or_else(|| unnamed(thread), function)
+            };
+            self.visit_frame(frame, words, name);
         }
         let pointer = frames
             .iter()
@@ -175,7 +189,7 @@ impl<'a> Walker<'a> {
     }
 
     /// `words` are the registers that are the frame's own.
-    fn visit_frame(&mut self, frame: &Frame, mut words: Vec<u64>, thread: &Thread) {
+    fn visit_frame(&mut self, frame: &Frame, mut words: Vec<u64>, name: impl FnOnce() -> Retainer) {
         let saved =
             frame.unwound.iter().flat_map(|it| CALLEE_SAVED.map(|number| it.saved_at[number]));
         let mut explained: Vec<_> =
@@ -222,11 +236,6 @@ impl<'a> Walker<'a> {
             gaps(frame.slots.clone(), &explained).into_iter().for_each(|gap| this.scan(gap, 0));
             words.into_iter().for_each(|word| this.guess(word, 0));
         };
-        let function = |(module, own): (&Module, u64)| {
-            Retainer::new(RetainerKind::Stack, definer(&module.label_at(own)))
-        };
-        self.root(Source::Stack, look, || {
-            frame.code.filter(|(it, _)| !it.is_ours).map_or_else(|| unnamed(thread), function)
-        });
+        self.root(Source::Stack, look, name);
     }
 }

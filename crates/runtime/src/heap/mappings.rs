@@ -22,6 +22,9 @@ pub fn pages(start: u64, len: u64) -> Range<u64> {
 }
 
 pub fn add(range: Range<u64>, caller: u64) {
+    if all().is_empty() {
+        return;
+    }
     let claim = |mapping: &Mapping| {
         mapping.start.load(Relaxed) == 0
             && mapping.start.compare_exchange(0, range.start, Acquire, Relaxed).is_ok()

@@ -9,8 +9,8 @@ use crate::memory::AtomicRef;
 use crate::process::{self, Process};
 use crate::thread::{self, Thread};
 use crate::{keeper, sys};
-use core::sync::atomic::Ordering::{Relaxed, Release};
-use core::sync::atomic::{AtomicU32, AtomicU64};
+use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicU32, AtomicU64, compiler_fence};
 use costscope_wire::{BlockKind, Heap, HeapMode, Node, POOL_EVERY, Private, Tally};
 
 static SHARED: AtomicRef<Heap> = AtomicRef::none();
@@ -140,8 +140,15 @@ pub fn pool(tally: &Tally) {
     }
 }
 
-pub fn note_resizing(is_resizing: bool) {
-    local().tally.get().inspect(|tally| tally.resizing.store(is_resizing.into(), Release));
+/// Returns what was noted before.
+pub fn note_resizing(is_resizing: bool) -> bool {
+    local().tally.get().is_some_and(|tally| {
+        let before = tally.resizing.load(Relaxed) != 0;
+        compiler_fence(SeqCst);
+        tally.resizing.store(is_resizing.into(), Relaxed);
+        compiler_fence(SeqCst);
+        before
+    })
 }
 
 /// Notes when a wait is to end, so that the recorder can interrupt it and let it go on.

@@ -156,7 +156,6 @@ impl Collector<'_> {
             heap_offset,
             heap,
             threads: threads.map(|thread| thread.shared).collect(),
-            tick: Duration::from_nanos(self.arena.session().tick_ns.load(Relaxed)),
         };
         Snapshot::take(&subject).inspect_err(|why| why.note(self.catalogue)).ok()
     }

@@ -103,7 +103,8 @@ impl<'a> Finder<'a> {
                 name: state.name.clone(),
                 registers: state.registers,
                 vector_words: state.vector_words.clone(),
-                is_waiting: state.is_waiting,
+                is_waiting: state.call.is_some(),
+                is_in_futex: state.call == Some(libc::SYS_futex),
                 stack,
                 running_on: self.mapping_at(sp),
                 storage,
@@ -176,6 +177,13 @@ impl<'a> Finder<'a> {
             );
         }
         for (range, caller) in table::mappings(self.memory, self.snapshot.private) {
+            if caller == costscope_wire::Mapping::THREAD_ARGUMENT {
+                regions.push(Region {
+                    holder: Retainer::new(RetainerKind::Stack, "[new thread]"),
+                    range,
+                });
+                continue;
+            }
             let code = self
                 .modules
                 .iter()

@@ -22,7 +22,6 @@ pub struct Subject<'a> {
     pub heap: &'a wire::Heap,
     /// Those that the runtime knows of, oldest first.
     pub threads: Vec<&'a wire::Thread>,
-    pub tick: Duration,
 }
 
 /// The process is killed when this is dropped.

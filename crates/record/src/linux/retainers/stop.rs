@@ -13,7 +13,7 @@ use costscope_wire::{self as wire, Tally};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 /// Held while threads are traced. `waitpid` anywhere in this process would take their stops.
@@ -34,7 +34,8 @@ pub struct ThreadState {
     pub thread_pointer: u64,
     pub registers: Registers,
     pub vector_words: Vec<u64>,
-    pub is_waiting: bool,
+    /// The number of the system call that it is in.
+    pub call: Option<i64>,
     /// Whether all that it holds can be found.
     pub is_complete: bool,
 }
@@ -76,7 +77,6 @@ struct Stopper<'a> {
     pid: u32,
     memory: &'a ProcessMemory<'a>,
     started: Instant,
-    tick_patience: Duration,
 }
 
 /// Returns the threads, oldest first, what `work` gave, and how long any thread stood still.
@@ -87,21 +87,31 @@ pub fn while_stopped<T: Send>(
     work: impl FnOnce() -> T + Send,
 ) -> (Vec<ThreadState>, T, Duration) {
     let _tracing = TRACING.lock().unwrap_or_else(PoisonError::into_inner);
-    let tick_patience = if (Duration::from_nanos(1)..FOR_TICK / 2).contains(&subject.tick) {
-        FOR_TICK
-    } else {
-        Duration::ZERO
-    };
     // Only a stopped thread can be detached. The others are let go when their tracer ends.
     let (tracer, outcome) = std::thread::scope(|scope| {
-        let stopper = Stopper { pid, memory, started: Instant::now(), tick_patience };
-        let tracer = scope.spawn(move || (rustix::thread::gettid(), stopper.run(subject, work)));
+        let stopper = Stopper { pid, memory, started: Instant::now() };
+        let (running, ended) = mpsc::channel::<()>();
+        let tracer = scope.spawn(move || {
+            let _running = running;
+            (rustix::thread::gettid(), stopper.run(subject, work))
+        });
+        while ended.recv_timeout(FOR_TICK) == Err(mpsc::RecvTimeoutError::Timeout) {
+            release_dead_threads(pid);
+        }
         tracer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     });
     while std::path::Path::new(&format!("/proc/self/task/{}", tracer.as_raw_nonzero())).exists() {
         std::thread::yield_now();
     }
     outcome
+}
+
+/// `exec` waits for the traced threads that it has killed to be reaped, and the tracer, if it is
+/// attaching just then, waits for `exec`.
+fn release_dead_threads(pid: u32) {
+    let threads =
+        proc::numbers_in(&format!("/proc/{pid}/task")).into_iter().filter(|&tid| tid != pid);
+    threads.filter(|tid| proc::status(tid).is_some_and(|it| it.state == 'Z')).for_each(trace::reap);
 }
 
 impl Stopper<'_> {
@@ -227,9 +237,9 @@ impl Stopper<'_> {
             (None, call) => {
                 task.is_seized = true;
                 // A thread that has come through `realloc` needs a tick more than the others do.
-                let patience = if is_resizing(task) { FOR_REALLOC } else { self.tick_patience };
+                let patience = if is_resizing(task) { FOR_REALLOC } else { FOR_TICK };
                 let waited = self.started.elapsed();
-                if is_asleep || self.gets_no_ticks(task, &path) && waited >= patience {
+                if is_asleep || Self::gets_no_ticks(task, &path) && waited >= patience {
                     trace::interrupt(task.tid);
                     task.interrupted = Some(Instant::now());
                     Progress::Awaited
@@ -244,11 +254,10 @@ impl Stopper<'_> {
 
     /// A thread that is awake may be halfway through a `write`, which an interrupt would cut short.
     /// Wall time cannot tell whether its tick is overdue, since it may be waiting for a processor.
-    fn gets_no_ticks(&self, task: &mut Task, path: &str) -> bool {
+    fn gets_no_ticks(task: &mut Task, path: &str) -> bool {
         const OVERDUE: u64 = 3;
-        self.tick_patience.is_zero()
-            || blocked::user_time(path)
-                .is_some_and(|now| now >= *task.awake_at.get_or_insert(now) + OVERDUE)
+        blocked::user_time(path)
+            .is_some_and(|now| now >= *task.awake_at.get_or_insert(now) + OVERDUE)
     }
 
     fn state(&self, task: &Task) -> Option<ThreadState> {
@@ -261,7 +270,7 @@ impl Stopper<'_> {
         match &task.progress {
             Progress::Stopped(stop) => {
                 (state.registers, state.thread_pointer) = (stop.registers(), stop.thread_pointer());
-                (state.vector_words, state.is_waiting) = (stop.vector_words(), stop.is_in_call());
+                (state.vector_words, state.call) = (stop.vector_words(), stop.call());
                 // Of a thread that has only just started, nothing says whether it is resizing.
                 state.is_complete = task.tally.is_some() && !is_resizing(task);
             }

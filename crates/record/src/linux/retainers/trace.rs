@@ -28,6 +28,12 @@ pub fn interrupt(tid: u32) {
     let _ = request(libc::PTRACE_INTERRUPT, tid, 0);
 }
 
+/// Lets go of a traced thread that has ended.
+pub fn reap(tid: u32) {
+    // SAFETY: no status is asked for.
+    unsafe { libc::waitpid(tid as i32, std::ptr::null_mut(), libc::WNOHANG | libc::__WALL) };
+}
+
 pub struct Stop {
     tid: u32,
     /// The signal that it was about to get, or 0.
@@ -98,8 +104,8 @@ impl Stop {
         words.map(|&[low, high]| u64::from(high) << 32 | u64::from(low)).collect()
     }
 
-    pub fn is_in_call(&self) -> bool {
-        self.general.orig_rax as i64 >= 0
+    pub fn call(&self) -> Option<i64> {
+        Some(self.general.orig_rax as i64).filter(|&number| number >= 0)
     }
 
     /// The call that is about to fail with `EINTR`, perhaps only because the thread was traced.
@@ -118,7 +124,7 @@ impl Stop {
     pub fn is_cut_off(&self) -> bool {
         const RESTARTS: std::ops::RangeInclusive<i64> = -516..=-512;
         let result = self.general.rax as i64;
-        self.is_in_call() && (result == -i64::from(libc::EINTR) || RESTARTS.contains(&result))
+        self.call().is_some() && (result == -i64::from(libc::EINTR) || RESTARTS.contains(&result))
     }
 
     pub fn is_entering_call(&self) -> bool {
