@@ -82,8 +82,9 @@ impl Gathered {
 
     /// Keeps only the sizes.
     pub fn into_sizes(self) -> impl Fn(usize) -> u64 {
-        let (sizes, huge): (Vec<u32>, _) =
-            (self.facts.iter().map(|it| it.size).collect(), self.huge);
+        let (mut sizes, huge): (Vec<u32>, _) =
+            (self.facts.into_iter().map(|it| it.size).collect(), self.huge);
+        sizes.shrink_to_fit();
         move |index| if sizes[index] == HUGE { huge[&index] } else { sizes[index].into() }
     }
 }

@@ -3,6 +3,7 @@
 use crate::Snapshot;
 use crate::blocks::{Facts, Gathered};
 use crate::graph::{self, Edge, MANY, Spanning};
+use crate::interner::Memo;
 use crate::layout::{KindId, Layouts, Rank, Recipe};
 use crate::register::Register;
 use crate::walk::{Found, has_rank, label_of};
@@ -52,19 +53,11 @@ impl Member {
 struct Classes<'a> {
     layouts: &'a Layouts,
     all: Vec<Class>,
-    steps: FxHashMap<(Member, u32, KindId), Member>,
     distinct: FxHashMap<(u32, u32, KindId, bool), u32>,
 }
 
 impl Classes<'_> {
-    #[inline]
     fn step(&mut self, from: Member, edge_label: u32, kind: KindId) -> Member {
-        let known = self.steps.get(&(from, edge_label, kind)).copied();
-        known.unwrap_or_else(|| self.new_step(from, edge_label, kind))
-    }
-
-    #[cold]
-    fn new_step(&mut self, from: Member, edge_label: u32, kind: KindId) -> Member {
         let is_guessed =
             has_rank(edge_label, Rank::Guess) || has_rank(edge_label, Rank::StackGuess);
         let (parent, label) = (from.class() as u32, label_of(edge_label));
@@ -94,26 +87,24 @@ impl Classes<'_> {
                 self.all.len() as u32 - 1
             }),
         };
-        *self.steps.entry((from, edge_label, kind)).or_insert(Member(class | flags))
+        Member(class | flags)
     }
 }
 
 fn classify(graph: &Spanning, blocks: &Gathered, layouts: &Layouts) -> (Vec<Member>, Vec<Class>) {
     let top = Class { parent: 0, depth: 0, label: 0, kind: KindId::UNKNOWN, is_guessed: false };
-    let mut classes = Classes {
-        layouts,
-        all: vec![top],
-        steps: Default::default(),
-        distinct: Default::default(),
-    };
-    let mut members = Vec::with_capacity(graph.tree.len());
+    let mut classes = Classes { layouts, all: vec![top], distinct: Default::default() };
+    let (mut members, mut steps) = (Vec::with_capacity(graph.tree.len()), Memo::default());
     members.push(Member(0));
     for root in 0..(graph.tree.len() - blocks.facts.len() - 1) as u32 {
         classes.all.push(Class { depth: 1, label: root, ..top });
         members.push(Member(1 + root));
     }
     for (edge, block) in graph.tree[members.len()..].iter().zip(&blocks.facts) {
-        members.push(classes.step(members[edge.from as usize], edge.label, block.kind));
+        let from: Member = members[edge.from as usize];
+        members.push(steps.get([from.0, edge.label, block.kind.0], || {
+            classes.step(from, edge.label, block.kind)
+        }));
     }
     (members, classes.all)
 }
@@ -163,20 +154,17 @@ fn retained(
     classes: usize,
 ) -> Vec<Live> {
     // A block adds its size to the classes of all its dominators. Those form few distinct lists.
-    let (mut lists, mut extended) = (vec![(0u32, 0usize, Live::default())], FxHashMap::default());
+    let (mut lists, mut extended) = (vec![(0u32, 0usize, Live::default())], Memo::default());
     let mut list_of = dominators;
     for position in 1..list_of.len() {
         let (above, class) = (list_of[list_of[position] as usize], members[position].class());
-        let list = extended.get(&(above, class)).copied().unwrap_or_else(|| {
-            *extended.entry((above, class)).or_insert_with(|| {
-                let outer =
-                    std::iter::successors(Some(above), |&list| Some(lists[list as usize].0));
-                if outer.take_while(|&list| list != 0).any(|list| lists[list as usize].1 == class) {
-                    return above;
-                }
-                lists.push((above, class, Live::default()));
-                lists.len() as u32 - 1
-            })
+        let list = extended.get([above, class as u32], || {
+            let outer = std::iter::successors(Some(above), |&list| Some(lists[list as usize].0));
+            if outer.take_while(|&list| list != 0).any(|list| lists[list as usize].1 == class) {
+                return above;
+            }
+            lists.push((above, class, Live::default()));
+            lists.len() as u32 - 1
         });
         list_of[position] = list;
         lists[list as usize].2 +=
@@ -232,16 +220,12 @@ fn name_paths(
 type Group = (Option<(Member, u32)>, KindId, CallId);
 
 fn group(blocks: &Gathered, holder: impl Fn(usize) -> Option<(Member, u32)>) -> Vec<(Group, Live)> {
-    // One number hashes several times as fast as four.
-    let (mut indices, mut groups) = (FxHashMap::<u128, usize>::default(), Vec::new());
+    let (mut indices, mut groups) = (Memo::default(), Vec::new());
     for (block, &Facts { kind, call, .. }) in blocks.facts.iter().enumerate() {
         let (Member(member), set) = holder(block).unwrap_or((Member(0), 0));
-        let key = [member, set, kind.0, call.0]
-            .into_iter()
-            .fold(0, |key, part| key << 32 | u128::from(part));
-        let index = indices.get(&key).copied().unwrap_or_else(|| {
+        let index = indices.get([member, set, kind.0, call.0], || {
             groups.push(((holder(block), kind, call), Live::default()));
-            *indices.entry(key).or_insert(groups.len() - 1)
+            groups.len() - 1
         });
         groups[index].1 += Live { bytes: blocks.size(block), blocks: 1 };
     }
@@ -278,8 +262,8 @@ pub fn summarise(
     // Dominators need the most room of all, so everything else goes first.
     drop(sets);
     let (Spanning { tree, others }, size) = (graph, reached.into_sizes());
-    let parents = tree.iter().map(|edge| edge.from).collect();
-    drop(tree);
+    let mut parents: Vec<_> = tree.into_iter().map(|edge| edge.from).collect();
+    parents.shrink_to_fit();
     let size = |position: usize| position.checked_sub(first_block).map(&size);
     let retained = retained(graph::dominators(parents, others), &members, size, classes.len());
 

@@ -57,6 +57,16 @@ pub fn cpp(directory: &Path) -> anyhow::Result<Words> {
     Ok(vec![text(&program)])
 }
 
+/// Builds one of `programs`, optimised and with debug info.
+pub fn compile(name: &str, directory: &Path) -> anyhow::Result<String> {
+    let (compiler, program) =
+        (if name.ends_with(".c") { "cc" } else { "c++" }, directory.join(name).with_extension(""));
+    output_of(
+        Command::new(compiler).args(["-O2", "-g", "-pthread", &source(name), "-o"]).arg(&program),
+    )?;
+    Ok(text(&program))
+}
+
 /// The real Cargo, not rustup's proxy for it. It has some 40,000 functions.
 pub fn cargo() -> anyhow::Result<String> {
     let toolchain = output_of(Command::new("rustc").args(["--print", "sysroot"]))?;

@@ -1,8 +1,7 @@
 //! Retainer sets: each retainer that reaches a node with no other retainer in between.
 
 use super::{Adjacency, Edge, Spanning};
-use crate::interner::Interner;
-use rustc_hash::FxHashMap;
+use crate::interner::{Interner, Memo};
 
 /// The set that has more members than the limit, and so stands for all.
 pub const MANY: u32 = 1;
@@ -11,7 +10,7 @@ const EMPTY: u32 = 0;
 struct Sets {
     members: Interner<Vec<u32>>,
     singles: Vec<u32>,
-    unions: FxHashMap<(u32, u32), u32>,
+    unions: Memo<u32>,
     most_members: usize,
 }
 
@@ -33,10 +32,7 @@ impl Sets {
         if a == b || a == MANY || b == MANY {
             return if a == b { a } else { MANY };
         }
-        if let Some(&known) = self.unions.get(&(a, b)) {
-            return known;
-        }
-        *self.unions.entry((a, b)).or_insert_with(|| {
+        self.unions.get([a, b], || {
             let mut members = [&self.members[a][..], &self.members[b]].concat();
             members.sort_unstable();
             members.dedup();
@@ -55,7 +51,7 @@ pub fn retainer_sets(
     let mut table = Sets {
         members: Interner::default(),
         singles: Vec::new(),
-        unions: FxHashMap::default(),
+        unions: Memo::default(),
         most_members,
     };
     table.members.add(&Vec::new());

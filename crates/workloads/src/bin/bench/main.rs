@@ -1,5 +1,7 @@
 //! Prints what costscope and its peers cost, as ratios to the plain run. See docs/performance.md.
 
+mod heap;
+
 use anyhow::{Context, ensure};
 use costscope_workloads::{self as workloads, Words};
 use std::path::Path;
@@ -129,17 +131,24 @@ fn print_memory(costscope: &str, lua: &[String], directory: &Path) -> anyhow::Re
 fn main() -> anyhow::Result<()> {
     ensure!(!cfg!(debug_assertions), "run the benchmark with --release");
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    ensure!(arguments.is_empty() || arguments == ["--no-peers"], "usage: bench [--no-peers]");
-    let directory = tempfile::tempdir()?;
+    let has = |flag: &str| arguments.iter().any(|argument| argument == flag);
+    let is_known = |argument: &String| ["--no-peers", "--heap"].contains(&&**argument);
+    ensure!(arguments.iter().all(is_known), "usage: bench [--heap] [--no-peers]");
+    let (directory, with_peers) = (tempfile::tempdir()?, !has("--no-peers"));
     let built =
         |name| anyhow::Ok(workloads::workspace_program(name)?.to_string_lossy().into_owned());
-    let (costscope, lua) = (built("costscope")?, workloads::lua(directory.path())?);
+    let costscope = built("costscope")?;
+    if has("--heap") {
+        heap::print_churn(&costscope, directory.path(), with_peers)?;
+        return heap::print_walks(&costscope, directory.path());
+    }
+    let lua = workloads::lua(directory.path())?;
     let programs = [
         ("Lua", lua.clone()),
         ("Rust", vec![built("access-log")?]),
         ("C++", workloads::cpp(directory.path())?),
     ];
-    print_ratios(&costscope, &programs, arguments.is_empty())?;
+    print_ratios(&costscope, &programs, with_peers)?;
 
     let run = [&*costscope, "run"];
     let [least, median, greatest] =

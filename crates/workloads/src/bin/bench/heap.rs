@@ -1,0 +1,85 @@
+//! What censuses and walks cost.
+
+use crate::{measure, plain_seconds, rounds};
+use anyhow::Context;
+use costscope_model::Census;
+use costscope_workloads::{self as workloads, output_of};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+const SHAPES: [&str; 5] = ["vector", "tree", "list", "map", "unordered_map"];
+const ROUNDS: usize = 3;
+
+pub fn print_churn(costscope: &str, directory: &Path, with_peers: bool) -> anyhow::Result<()> {
+    let program = [workloads::compile("churn.c", directory)?];
+    let added = |count, tool: &[&str]| {
+        Ok::<_, anyhow::Error>(
+            rounds(count, tool, &program, |plain, profiled| profiled - plain)?[1],
+        )
+    };
+    let (plain, ours) = (plain_seconds(&program)?, added(11, &[costscope, "run", "--heap"])?);
+    println!(
+        "\nTwo threads that only allocate and free take {plain:.2} s, and `--heap` adds {ours:.2} s"
+    );
+    if with_peers {
+        let theirs = measure(&["heaptrack"], &program)?.seconds - plain;
+        println!("heaptrack adds {theirs:.2} s, which is {:.1} times as much", theirs / ours);
+    }
+    Ok(())
+}
+
+/// Gives the census at exit, and the recorder's own peak in bytes.
+fn walk(costscope: &str, program: &[&str], directory: &Path) -> anyhow::Result<(Census, f64)> {
+    let file = directory.join("objects.costscope");
+    let mut command = Command::new(costscope);
+    command.args(["run", "--retainers", "-i", "off", "-o"]).arg(&file).args(program);
+    let (mut recorder, mut peak_kib) =
+        (command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?, 0.0);
+    // `wait4` would give the program's peak where that is higher.
+    while recorder.try_wait()?.is_none() {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", recorder.id()))?;
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+        peak_kib = line.map_or(Ok(peak_kib), |kib| kib.trim().parse())?;
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    let mut profile = costscope_formats::recording::read(std::fs::File::open(file)?)?;
+    Ok((profile.heap.censuses.pop().context("there is no census")?, 1024.0 * peak_kib))
+}
+
+/// The seconds to build and to walk, their ratio, bytes per object, and the pause in ms per GiB resident.
+fn figures(costscope: &str, program: &[&str], directory: &Path) -> anyhow::Result<[f64; 5]> {
+    let round = |_| {
+        let build: f64 = output_of(Command::new(program[0]).args(&program[1..]))?.trim().parse()?;
+        let (census, peak) = walk(costscope, program, directory)?;
+        let (walk, resident) =
+            census.walk.as_ref().zip(census.resident).context("there is no walk")?;
+        let (seconds, heap) =
+            (walk.walk_us as f64 / 1e6, (resident.bytes - resident.table_bytes) as f64);
+        let pause = walk.pause_us as f64 / 1e3 * f64::from(1 << 30) / heap;
+        Ok([build, seconds, seconds / build, peak / census.total().blocks as f64, pause])
+    };
+    let mut all = (0..ROUNDS).map(round).collect::<anyhow::Result<Vec<_>>>()?;
+    Ok(std::array::from_fn(|column| {
+        all.sort_by(|a, b| a[column].total_cmp(&b[column]));
+        all[ROUNDS / 2][column]
+    }))
+}
+
+pub fn print_walks(costscope: &str, directory: &Path) -> anyhow::Result<()> {
+    let program = workloads::compile("objects.cpp", directory)?;
+    println!(
+        "\n| Ten million objects | Build | Walk | Walk over build | Walk over that of one million | Bytes an object | Pause per GiB |"
+    );
+    println!("|---|---|---|---|---|---|---|");
+    for shape in SHAPES {
+        let [_, small, ..] = figures(costscope, &[&program, shape, "1000000"], directory)?;
+        let [build, walk, ratio, bytes, pause] =
+            figures(costscope, &[&program, shape, "10000000"], directory)?;
+        println!(
+            "| {shape} | {build:.2} s | {walk:.2} s | {ratio:.1} | {:.1} | {bytes:.0} | {pause:.0} ms |",
+            walk / small
+        );
+    }
+    Ok(())
+}
