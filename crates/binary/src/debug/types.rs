@@ -251,10 +251,11 @@ impl DebugInfo {
         self.reference(table, &self.entry(table)?, dw::DW_AT_containing_type)
     }
 
-    /// What a pointer type points to.
+    /// What a pointer type points to, unless it is a reference.
     pub(super) fn pointee(&self, die: Die) -> Option<Option<Die>> {
         let (die, entry) = self.underlying(die, &mut Vec::new())?;
-        (entry.tag() == dw::DW_TAG_pointer_type)
+        let is_borrow = self.name(die).is_some_and(|name| name.starts_with('&'));
+        (entry.tag() == dw::DW_TAG_pointer_type && !is_borrow)
             .then(|| self.reference(die, &entry, dw::DW_AT_type))
     }
 }

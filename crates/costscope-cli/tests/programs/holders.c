@@ -39,6 +39,7 @@ struct node *list;
 struct node **table;
 struct link members;
 struct flexible *flexible;
+int *key;
 void *opaque, *first, *second, *row[4];
 char *inside;
 uintptr_t tagged;
@@ -74,6 +75,13 @@ OUTLINED static void structures(void) {
     expect("static flexible", 13);
     opaque = push(push(NULL, 7), 7);
     expect("static opaque", 14);
+    struct keyed {
+        int key;
+        void *payload;
+    } *keyed = malloc(sizeof *keyed);
+    keyed->payload = make(25);
+    key = &keyed->key;
+    expect("static key", 25);
     row[3] = make(15);
     expect("static row", 15);
     inside = (char *)make(16) + 1000;

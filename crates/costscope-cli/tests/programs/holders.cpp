@@ -90,6 +90,7 @@ std::shared_ptr<Counter> counter;
 std::function<int()> callback, small_callback;
 std::packaged_task<int()> task;
 std::string text;
+std::vector<char> pool(100);
 std::string_view view;
 thread_local std::vector<Payload> per_thread;
 
@@ -124,6 +125,8 @@ OUTLINED void containers() {
     expect("static anything", 19);
     per_thread.push_back(make(20));
     expect("thread-local per_thread", 20);
+    new (pool.data() + 16) Payload(make(31));
+    expect("static pool", 31);
     text.assign(5000, 'x');
     view = text;
 }

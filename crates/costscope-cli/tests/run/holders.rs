@@ -43,6 +43,13 @@ fn every_band_is_right_in_rust() {
 }
 
 #[test]
+fn locals_that_were_moved_from_hold_nothing() {
+    for level in ["-Copt-level=0", "-Copt-level=3"] {
+        bands::assert_as_printed(&record("moves.rs", &[level], &[]).1);
+    }
+}
+
+#[test]
 fn rust_blocks_have_their_types_and_why_has_their_paths() {
     let (sandbox, recording) = record("holders.rs", &[], &[]);
     let types = bands::last(&recording, Breakdown::Type, &Default::default());
@@ -130,6 +137,6 @@ fn without_debug_info_symbols_name_the_holders_and_the_report_says_how_to_get_mo
 
     let stripped =
         bands::last(&record("holders.c", &["-s"], &[]).1, Breakdown::Retainer, &Default::default());
-    // 256 KiB of payloads, and the nodes.
-    assert!((256..266).contains(&(stripped["static [holders]"].bytes >> 10)), "{stripped:?}");
+    // 281 KiB of payloads, and the nodes.
+    assert!((281..291).contains(&(stripped["static [holders]"].bytes >> 10)), "{stripped:?}");
 }

@@ -117,7 +117,10 @@ impl Compiler<'_> {
                 let ty = self.types().get(ty);
                 self.items(&ty, &trusted(trust), are);
                 let is_scanned = trust == Trust::Doubtful && ty.record().is_some();
-                Shape { header, size: ty.size, is_scanned, ..Shape::default() }
+                // A raw pointer may be to a first field, and C++ builds pools in vectors of bytes.
+                let is_last_resort = matches!(ty.form, Form::Plain)
+                    && (trust == Trust::Doubtful || ty.rust.is_none() && ty.size == 1);
+                Shape { header, size: ty.size, is_scanned, is_last_resort, ..Shape::default() }
             }
             Recipe::Buckets { ty } => {
                 let ty = self.types().get(ty);

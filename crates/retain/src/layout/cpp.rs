@@ -156,8 +156,9 @@ impl Compiler<'_> {
             return self.bytes(&ty.name, &spot.shifted(at.wrapping_add(bits)));
         };
         let end = self.types().field(ty, &["_M_finish"])?.0.wrapping_sub(at);
+        let storage_end = self.types().field(ty, &["_M_end_of_storage"])?.0.wrapping_sub(at);
         let kind = self.sized_buffer(ty, &element);
-        self.follow(&spot.shifted(at), Rank::Owner, kind, Reach::Range { end });
+        self.follow(&spot.shifted(at), Rank::Owner, kind, Reach::Range { end, storage_end });
         Some(())
     }
 

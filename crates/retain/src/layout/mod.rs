@@ -76,7 +76,7 @@ pub enum Trust {
     Sure,
     /// The type may be wrong or only a part, so every word is scanned as well.
     Doubtful,
-    /// A closure that may have been called, and have moved its captures on.
+    /// The value may have been moved on: from a closure that was called, or a slot that was read.
     Spent,
 }
 

@@ -102,13 +102,24 @@ impl Compiler<'_> {
         if head == "tokio::runtime::task::raw::RawTask" {
             return self.task(ty, spot);
         }
+        if head.ends_with("mpmc::list::Slot") || head == "crossbeam_channel::flavors::list::Slot" {
+            return self.channel_slot(ty, spot);
+        }
         let name = head.rsplit("::").next().filter(|_| is_standard(ty))?;
         if CONTAINERS.contains(&name) {
             spot.container.get_or_insert_with(|| ty.name.clone());
         }
         let container = spot.container.clone().unwrap_or_else(|| ty.name.clone());
         match name {
-            "Vec" | "VecDeque" => self.vector(ty, spot, &container, name == "VecDeque"),
+            "Vec" | "VecDeque" => self.vector(ty, spot, name, &container),
+            "IntoIter" | "Drain" if head.starts_with("alloc::vec::") => {
+                self.vector(ty, spot, name, &container)
+            }
+            // Among others of its kind, this is a slot of a queue, which keeps what was taken from it.
+            "MaybeUninit" if spot.label.field.contains("[*]") => {
+                spot.trust = Trust::Spent;
+                None
+            }
             "Rc" | "Arc" | "Weak" => self.counted(ty, spot, name == "Weak"),
             "RawTable" => {
                 let (at, _) = self.types().field(ty, &["ctrl"])?;
@@ -205,7 +216,7 @@ impl Compiler<'_> {
                 (self.layouts.kind(name, Recipe::Bytes), Reach::Whole)
             }
             (Some(len), _) => {
-                (self.buffer(name, value, header), Reach::Slice { len, has_spare: false })
+                (self.buffer(name, value, header), Reach::Slice { len, capacity: None })
             }
             (_, Some(vtable)) => (self.layouts.kind(name, object), Reach::Dynamic { vtable }),
             _ if header == 0 => (self.layouts.object(value, Trust::Sure), Reach::One),
@@ -213,18 +224,56 @@ impl Compiler<'_> {
         }
     }
 
-    fn vector(&mut self, ty: &Ty, spot: &Spot, name: &str, is_ring: bool) -> Option<()> {
-        let at = self.handle_in(ty, "buf")?.at;
-        let len = self.types().field(ty, &["len"])?.0.wrapping_sub(at);
-        let reach = match is_ring {
-            true => {
-                Reach::Ring { head: self.types().field(ty, &["head"])?.0.wrapping_sub(at), len }
-            }
-            false => Reach::Slice { len, has_spare: true },
-        };
+    /// The offsets of fields from a pointer at `at`.
+    fn beside<const N: usize>(&mut self, ty: &Ty, at: u64, names: [&str; N]) -> Option<[u64; N]> {
+        let offsets =
+            names.iter().map(|name| Some(self.types().field(ty, &[name])?.0.wrapping_sub(at)));
+        offsets.collect::<Option<Vec<_>>>()?.try_into().ok()
+    }
+
+    fn vector(&mut self, ty: &Ty, spot: &Spot, name: &str, container: &str) -> Option<()> {
+        let at = self.handle_in(ty, if name == "Drain" { "ptr" } else { "buf" })?.at;
+        let reach = match name {
+            "Vec" => self
+                .beside(ty, at, ["len", "cap"])
+                .map(|[len, cap]| Reach::Slice { len, capacity: Some(cap) }),
+            "VecDeque" => self
+                .beside(ty, at, ["head", "len", "cap"])
+                .map(|[head, len, capacity]| Reach::Ring { head, len, capacity }),
+            "IntoIter" => self
+                .beside(ty, at, ["ptr", "end", "cap"])
+                .map(|[next, end, capacity]| Reach::Remainder { next, end, capacity }),
+            _ => (self.beside(ty, at, ["end_or_len", "tail_start", "tail_len"]))
+                .map(|[end, tail_start, tail_len]| Reach::Drained { end, tail_start, tail_len }),
+        }?;
         let element = self.types().argument(ty, "T")?;
-        let kind = self.buffer(name, &element, 0);
-        self.follow(&spot.shifted(at), Rank::Owner, kind, reach);
+        let is_iterator = matches!(name, "IntoIter" | "Drain");
+        let kind = self.buffer(
+            &if is_iterator { format!("Vec<{}>", element.name) } else { container.into() },
+            &element,
+            0,
+        );
+        self.follow(
+            &spot.shifted(at),
+            if name == "Drain" { Rank::Borrow } else { Rank::Owner },
+            kind,
+            reach,
+        );
+        Some(())
+    }
+
+    /// A slot of an unbounded channel has a message from when it is written until it is read.
+    fn channel_slot(&mut self, ty: &Ty, spot: &Spot) -> Option<()> {
+        const WRITTEN: u64 = 1;
+        let ([message, state], value) =
+            (self.beside(ty, 0, ["msg", "state"])?, self.types().argument(ty, "T")?);
+        let steps = self.nested(|this| this.value(&value, &spot.shifted(message)));
+        self.is_mutable = true;
+        self.choose(
+            Number { at: spot.at.wrapping_add(state), len: 8 },
+            vec![(WRITTEN, steps)],
+            Vec::new(),
+        );
         Some(())
     }
 

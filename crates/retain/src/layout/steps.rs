@@ -37,6 +37,8 @@ pub struct Shape {
     pub steps: Vec<Step>,
     /// Whether every word of the block is to be scanned as well.
     pub is_scanned: bool,
+    /// Whether its values are numbers that may hide pointers, to be scanned if blocks seem to have leaked.
+    pub is_last_resort: bool,
     pub arrangement: Arrangement,
     /// Whether the block's first word may tell a more exact type.
     pub is_polymorphic: bool,
@@ -126,16 +128,31 @@ pub enum Reach {
     },
     /// As in C: a value, an array, a prefix, a base class or a part.
     Loose,
+    /// Without a `capacity`, it has no spare room.
     Slice {
         len: u64,
-        has_spare: bool,
+        capacity: Option<u64>,
     },
     Range {
         end: u64,
+        storage_end: u64,
     },
     Ring {
         head: u64,
         len: u64,
+        capacity: u64,
+    },
+    /// A `Vec` that has become an iterator, and has only what lies from `next` to `end`.
+    Remainder {
+        next: u64,
+        end: u64,
+        capacity: u64,
+    },
+    /// The next item of a `Drain`. Its `Vec` counts neither those up to `end` nor the tail.
+    Drained {
+        end: u64,
+        tail_start: u64,
+        tail_len: u64,
     },
     /// The control bytes of a hash table.
     Table,

@@ -2,10 +2,14 @@
 //!
 //! The best claims are followed first, so a block is typed by its owner if it has one.
 
+mod buffers;
+mod claims;
 mod dynamic;
 mod pointers;
 mod stacks;
 mod statics;
+
+pub use claims::{has_rank, label_of, shortfall};
 
 use crate::blocks::Blocks;
 use crate::graph::Edge;
@@ -14,7 +18,7 @@ use crate::layout::{Arrangement, KindId, Layouts, Rank, Shape, Step};
 use crate::memory::Cache;
 use crate::snapshot::Snapshot;
 use costscope_model::{Pattern, Retainer};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -41,25 +45,6 @@ pub struct Found {
     pub edges: Vec<Edge>,
 }
 
-const RANK_BITS: u32 = 3;
-
-pub fn label_of(edge_label: u32) -> u32 {
-    edge_label >> RANK_BITS
-}
-
-pub fn has_rank(edge_label: u32, rank: Rank) -> bool {
-    edge_label % (1 << RANK_BITS) == rank as u32
-}
-
-/// 0 for an edge as good as the block's best, and otherwise higher for a weaker one.
-pub fn shortfall(edge_label: u32, best: Rank) -> u8 {
-    if has_rank(edge_label, best) { 0 } else { 1 + (edge_label % (1 << RANK_BITS)) as u8 }
-}
-
-fn edge_label(label: u32, rank: Rank) -> u32 {
-    label << RANK_BITS | rank as u32
-}
-
 /// Some of a block's values that are yet to be looked into.
 #[derive(Clone, Copy)]
 struct Visit {
@@ -81,13 +66,6 @@ impl Visit {
     }
 }
 
-/// An edge from a doubtful owner to a block that counts its owners.
-struct Contender {
-    edge: usize,
-    rank: Rank,
-    owners: u64,
-}
-
 /// What is being looked into.
 #[derive(Clone, Copy, PartialEq)]
 enum Source {
@@ -96,6 +74,8 @@ enum Source {
     /// The C library's data. Its allocator points at chunk headers, which overlap the block before.
     Libc,
     Stack,
+    /// Numbers, which hold only what nothing else does.
+    LastResort,
     /// An unreachable block, only for the types of what it points to.
     Leak,
 }
@@ -108,7 +88,11 @@ struct Walker<'a> {
     discovered: dynamic::Discovered,
     roots: Interner<Retainer>,
     edges: Vec<Edge>,
-    contenders: Vec<Contender>,
+    contenders: Vec<claims::Contender>,
+    /// The bid and edge of each block's owner on a stack.
+    local_owners: FxHashMap<u32, (u32, usize)>,
+    drained: FxHashSet<u32>,
+    last_resorts: Vec<Visit>,
     from: u32,
     anchor: u32,
     source: Source,
@@ -135,6 +119,9 @@ pub fn walk(snapshot: &Snapshot, mut blocks: Blocks, knowledge: &mut Knowledge) 
         discovered: dynamic::Discovered::default(),
         roots: Interner::default(),
         contenders: Vec::new(),
+        local_owners: FxHashMap::default(),
+        drained: FxHashSet::default(),
+        last_resorts: Vec::new(),
         from: 0,
         anchor: 0,
         near: Vec::new(),
@@ -148,6 +135,7 @@ pub fn walk(snapshot: &Snapshot, mut blocks: Blocks, knowledge: &mut Knowledge) 
     // A value that was moved to a new thread is still described in the thread that started it.
     snapshot.threads.iter().rev().for_each(|thread| walker.visit_stack(thread));
     walker.settle(Rank::StackGuess);
+    walker.scan_last_resorts();
     walker.admit_contenders();
     walker.type_leaks();
     let Walker { mut blocks, roots, edges, .. } = walker;
@@ -229,25 +217,6 @@ impl Walker<'_> {
         while let Some(visit) = self.near.pop() {
             self.blocks.warm(visit.block);
             self.visit(visit);
-        }
-    }
-
-    /// Gives a block its kind, unless it has one by an equal or better claim.
-    #[inline]
-    fn claim(&mut self, visit: Visit, rank: Rank) {
-        const NEAR: u32 = 2048;
-        let block = &mut self.blocks.all[visit.block as usize];
-        if rank >= block.claimed {
-            return;
-        }
-        (block.claimed, block.kind) = (rank, visit.kind);
-        let shape = self.shape(visit.kind);
-        if shape.is_scanned || !shape.steps.is_empty() && visit.count > 0 {
-            if visit.block.abs_diff(self.from) < NEAR {
-                self.near.push(visit)
-            } else {
-                self.due.push(visit)
-            }
         }
     }
 
@@ -353,58 +322,22 @@ impl Walker<'_> {
         }
     }
 
-    /// Notes an edge unless the block has a better one, and returns its rank from this source.
-    #[inline]
-    fn edge(&mut self, to: u32, label: u32, rank: Rank, owners: Option<u64>) -> Option<Rank> {
-        let rank = match (self.source, rank) {
-            (Source::Stack, Rank::Guess) => Rank::StackGuess,
-            (Source::Stack, _) => rank.max(Rank::LocalOwner),
-            _ => rank,
-        };
-        let reached = &mut self.blocks.all[to as usize].reached;
-        if self.source == Source::Leak {
-            return (*reached == Rank::None).then_some(rank);
-        }
-        let edge = Edge { from: self.from, to, label: edge_label(label, rank) };
-        let is_doubtful = matches!(rank, Rank::MaybeOwner | Rank::LocalOwner);
-        if to == self.from || self.edges.last() == Some(&edge) {
-            return None;
-        } else if let Some(owners) = owners.filter(|_| is_doubtful) {
-            self.contenders.push(Contender { edge: self.edges.len(), rank, owners });
-        } else if rank > *reached || is_doubtful && rank == *reached {
-            return None;
-        }
-        *reached = rank.min(*reached);
-        self.edges.push(edge);
-        Some(rank)
-    }
-
-    /// Claims a block now if this is a sure owner, and otherwise once nothing better can come.
-    #[inline]
-    fn propose(&mut self, visit: Visit, rank: Rank) {
-        if rank == Rank::Owner {
-            self.claim(visit, rank);
-        } else if rank < self.blocks.all[visit.block as usize].claimed {
-            self.claims[rank as usize].push(visit);
-        }
-    }
-
-    /// A doubtful owner of a counted block is a real one if the count has room for it.
-    fn admit_contenders(&mut self) {
-        let mut contenders = std::mem::take(&mut self.contenders);
-        let mut room: FxHashMap<u32, u64> =
-            contenders.iter().map(|it| (self.edges[it.edge].to, it.owners)).collect();
-        for edge in self.edges.iter().filter(|edge| has_rank(edge.label, Rank::Owner)) {
-            room.entry(edge.to).and_modify(|room| *room = room.saturating_sub(1));
-        }
-        contenders.sort_by_key(|contender| contender.rank);
-        for contender in contenders {
-            let edge = &mut self.edges[contender.edge];
-            let room = room.entry(edge.to).or_default();
-            let best = self.blocks.all[edge.to as usize].reached;
-            edge.label =
-                edge_label(label_of(edge.label), if *room > 0 { best } else { Rank::Borrow });
-            *room = room.saturating_sub(1);
+    fn scan_last_resorts(&mut self) {
+        let mut unreached = self.blocks.all.iter().position(|block| block.reached == Rank::None);
+        while let Some(first) = unreached.filter(|_| !self.last_resorts.is_empty()) {
+            self.source = Source::LastResort;
+            for Visit { block, kind, count, .. } in std::mem::take(&mut self.last_resorts) {
+                let (found, len) =
+                    (self.blocks.all[block as usize], self.shape(kind).size * u64::from(count));
+                if found.kind == kind {
+                    self.from = block;
+                    self.scan(found.start()..found.start() + len.min(self.blocks.size(block)), 0);
+                }
+            }
+            self.source = Source::Heap;
+            self.settle(Rank::StackGuess);
+            unreached = (first..self.blocks.len())
+                .find(|&block| self.blocks.all[block].reached == Rank::None);
         }
     }
 

@@ -48,7 +48,7 @@ impl Walker<'_> {
         Some(Target { block, offset, start: address - offset, size: self.blocks.size(block) })
     }
 
-    fn beside(&mut self, place: u64, offset: u64) -> u64 {
+    pub(super) fn beside(&mut self, place: u64, offset: u64) -> u64 {
         self.cache.word(place.wrapping_add(offset))
     }
 
@@ -88,6 +88,9 @@ impl Walker<'_> {
     #[inline(never)]
     fn follow_to(&mut self, target: Target, place: u64, pointer: &Pointer) {
         let &Pointer { label, rank, kind, reach, .. } = pointer;
+        if let Reach::Drained { .. } = reach {
+            self.visit_drained(target, place, pointer);
+        }
         let block = self.blocks.all[target.block as usize];
         if rank > block.reached && pointer.owners.is_none() || target.block == self.from {
             return;
@@ -112,7 +115,10 @@ impl Walker<'_> {
             _ => {}
         }
         if let Some(visit) = self.fit(target, place, pointer) {
-            let was_claimed = block.claimed;
+            if self.source == Source::Stack && rank <= Rank::LocalOwner && owners.is_none() {
+                self.outbid_local(visit, matches!(reach, Reach::Remainder { .. }));
+            }
+            let was_claimed = self.blocks.all[target.block as usize].claimed;
             let Some(rank) = self.edge(target.block, label, rank, owners) else { return };
             self.propose(visit, rank);
             if rank < was_claimed {
@@ -156,7 +162,7 @@ impl Walker<'_> {
             room => (room % item == 0 || header > 0).then(|| room / item),
         };
         match pointer.reach {
-            Reach::Opaque | Reach::Erased { .. } => None,
+            Reach::Opaque | Reach::Erased { .. } | Reach::Drained { .. } => None,
             Reach::Loose => self.loose(target, kind),
             Reach::Table => {
                 let tail = table_tail(target.size, item);
@@ -177,33 +183,10 @@ impl Walker<'_> {
                 .into_iter()
                 .find(|&kind| self.fills(target, kind))
                 .and_then(|kind| target.one(kind)),
-            Reach::Slice { len, has_spare } => {
-                let (capacity, len) = (capacity()?, self.beside(place, len));
-                let is_padding = || (capacity - len).saturating_mul(item) < 8;
-                match len {
-                    MISSING if self.source == Source::Stack => self.all_of(target, kind, header),
-                    _ if len <= capacity && (has_spare || is_padding()) => {
-                        target.values(kind, 0..len)
-                    }
-                    _ => None,
-                }
-            }
-            Reach::Range { end } => match self.beside(place, end) {
-                MISSING if self.source == Source::Stack => self.all_of(target, kind, header),
-                end => {
-                    let used = end.checked_sub(target.start).filter(|&used| used <= target.size)?;
-                    capacity().and_then(|_| target.values(kind, 0..used / item.max(1)))
-                }
-            },
-            Reach::Ring { head, len } => {
-                let (capacity, head, len) =
-                    (capacity()?, self.beside(place, head), self.beside(place, len));
-                if self.source == Source::Stack && [head, len].contains(&MISSING) {
-                    return self.all_of(target, kind, header);
-                }
-                (head <= capacity && len <= capacity)
-                    .then(|| target.values(kind, head..capacity.min(head + len)))?
-            }
+            Reach::Slice { .. }
+            | Reach::Range { .. }
+            | Reach::Ring { .. }
+            | Reach::Remainder { .. } => self.fit_buffer(target, place, pointer, capacity()?),
             Reach::Dynamic { vtable } => {
                 let vtable = self.beside(place, vtable);
                 let kind = self.trait_object(kind, vtable)?;
@@ -223,39 +206,6 @@ impl Walker<'_> {
                 let header = self.beside(place, value).wrapping_sub(target.start);
                 target.one(known.unwrap_or_else(|| self.embedded(kind, header, target.size)))
             }
-        }
-    }
-
-    /// The parts of a container that its first visit does not cover.
-    fn follow_further(&mut self, target: Target, place: u64, pointer: &Pointer, visit: Visit) {
-        match pointer.reach {
-            Reach::Ring { len, .. } if visit.kind == pointer.kind => {
-                let wrapped = self.beside(place, len).saturating_sub(visit.count.into());
-                self.due.extend(target.values(visit.kind, 0..wrapped).filter(|_| wrapped > 0));
-            }
-            Reach::Deque { start, finish, .. } => {
-                let [first, first_slot] = start.map(|offset| self.beside(place, offset));
-                let [last, last_slot] = finish.map(|offset| self.beside(place, offset));
-                let item = self.shape(pointer.kind).size.max(1);
-                let slots =
-                    first_slot.max(target.start)..=last_slot.min(target.start + target.size - 1);
-                for slot in slots.step_by(8) {
-                    let address = self.cache.word(slot);
-                    let Some(chunk) = self.target(address) else { continue };
-                    let index =
-                        |item_at: u64| item_at.saturating_sub(chunk.start).min(chunk.size) / item;
-                    let from = if slot == first_slot { index(first) } else { 0 };
-                    let to = if slot == last_slot { index(last) } else { chunk.size / item };
-                    let visit = chunk.values(pointer.kind, from..to).filter(|_| chunk.offset == 0);
-                    if let Some(rank) = self.edge(chunk.block, pointer.label, pointer.rank, None) {
-                        self.propose(
-                            visit.unwrap_or(Visit::one(chunk.block, KindId::UNKNOWN)),
-                            rank,
-                        );
-                    }
-                }
-            }
-            _ => {}
         }
     }
 

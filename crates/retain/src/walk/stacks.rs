@@ -10,7 +10,7 @@ use costscope_binary::{
     CALLEE_SAVED, Location, Machine, PROGRAM_COUNTER, Piece, Place, Registers, Role, STACK_POINTER,
     Unwound,
 };
-use costscope_model::{Retainer, RetainerKind};
+use costscope_model::{Retainer, RetainerKind, naming};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -59,17 +59,22 @@ impl<'a> Walker<'a> {
                 .filter_map(|number| frame.registers[number])
                 .collect();
             words.extend(thread.vector_words.iter().filter(|_| index == 0 && !thread.is_waiting));
-            // What the C library has in hand, it has for its caller.
-            let is_programs = |it: &&Frame| {
-                it.code.is_some_and(|(it, _)| it.image.role == Role::Program && !it.is_ours)
+            // What a standard library has in hand, it has for its caller.
+            let is_programs = |frame: &&Frame| {
+                frame.code.is_some_and(|(it, own)| {
+                    it.image.role == Role::Program
+                        && !it.is_ours
+                        && !naming::is_library_code(&it.label_at(own))
+                })
             };
-            let named =
-                frames[index..].iter().take(MOST_LIBRARY_FRAMES).find(is_programs).unwrap_or(frame);
+            let named = || {
+                frames[index..].iter().take(MOST_LIBRARY_FRAMES).find(is_programs).unwrap_or(frame)
+            };
             let function = |(module, own): (&Module, u64)| {
                 Retainer::new(RetainerKind::Stack, definer(&module.label_at(own)))
             };
             let name = || {
-                named.code.filter(|(it, _)| !it.is_ours).map_or_else(|| unnamed(thread), function)
+                named().code.filter(|(it, _)| !it.is_ours).map_or_else(|| unnamed(thread), function)
             };
             self.visit_frame(frame, words, name);
         }

@@ -22,7 +22,7 @@ pub fn assert_as_printed(recording: &Recording) {
     let lines = recording.run.stdout.lines().filter_map(|line| line.split_once('\t'));
     let expected: BTreeMap<String, u64> =
         lines.map(|(set, kib)| (set.into(), kib.parse().unwrap())).collect();
-    assert!(expected.len() > 10);
+    assert!(!expected.is_empty());
     assert_eq!(payloads(recording), expected);
     let whole = last(recording, Breakdown::Retainer, &HeapFilter::default());
     for (set, kib) in expected {

@@ -20,6 +20,7 @@ use costscope_model::{CallId, Census, HeapNames, naming};
 use costscope_retain::{self as retain, Surveyor};
 use costscope_wire::IN_RUNTIME;
 use rustc_hash::FxHashMap;
+use std::panic::AssertUnwindSafe;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -99,9 +100,11 @@ pub fn walk_all(
         catalogue.refresh(&mut walker.stacks.modules);
         let mut names = HeapNames::default();
         if let Some(snapshot) = snapshot {
-            names = walker.walk(&snapshot, &sites, &mut census).unwrap_or_default();
+            // A fault of ours in one walk must not cost the recording its other censuses.
+            let walk = AssertUnwindSafe(|| walker.walk(&snapshot, &sites, &mut census));
+            names = std::panic::catch_unwind(walk).ok().flatten().unwrap_or_default();
             if census.walk.is_none() {
-                catalogue.note("Some censuses have no retainers, as their walks were cut short: by Ctrl-C, or because the system killed a snapshot for lack of memory.".into());
+                catalogue.note("Some censuses have no retainers, as their walks were cut short: by Ctrl-C, by an error shown above, or because the system killed a snapshot for lack of memory.".into());
             }
         }
         done(Walked { census, names });
