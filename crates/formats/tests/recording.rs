@@ -1,11 +1,16 @@
 //! The recording format: released versions stay readable, and damage is contained.
 
 use costscope_formats::recording::{self, Error};
-use costscope_model::{Exit, Profile, Tree, TreeOptions, Update};
+use costscope_model::{
+    Bands, Breakdown, Exit, HeapFilter, Path, Profile, Tree, TreeOptions, Update,
+};
 use proptest::prelude::*;
 
 /// Made from samples/version-1.c, which runs long enough for several checkpoints.
 const VERSION_1: &[u8] = include_bytes!("samples/version-1.costscope");
+
+/// Made from samples/version-1-heap.c.
+const VERSION_1_HEAP: &[u8] = include_bytes!("samples/version-1-heap.costscope");
 
 fn whole() -> Profile {
     recording::read(VERSION_1).unwrap()
@@ -37,6 +42,31 @@ fn version_1_opens_whole() {
     assert!(
         tree.nodes.iter().any(|node| node.centre == find("spin") && node.inherited.ticks > 1000)
     );
+}
+
+#[test]
+fn version_1_with_censuses_opens_whole_and_is_written_back_the_same() {
+    let profile = recording::read(VERSION_1_HEAP).unwrap();
+    assert_eq!((profile.exit, profile.heap.censuses.len()), (Some(Exit::Code(0)), 5));
+    let bands = Bands::new(&profile, Breakdown::Retainer, &HeapFilter::default()).bands;
+    let mut last: Vec<_> = bands.iter().map(|band| (&*band.label, band.last.bytes)).collect();
+    last.sort();
+    let shared = ("static cache, static newest", 20 * 1016);
+    assert_eq!(
+        last,
+        [
+            ("UNREACHABLE", 3000),
+            ("mutable guarded from main", 1000),
+            shared,
+            ("static guarded", 48)
+        ]
+    );
+    let (names, walk) = (&profile.heap.names, profile.heap.censuses[4].walk.as_ref().unwrap());
+    let mut retained =
+        walk.retained.iter().map(|&(path, live)| (names.path_label(path), live.bytes));
+    assert!(retained.any(|row| row == ("static guarded .body".into(), 1000)));
+    assert_eq!(profile.heap.peaks.values().map(|peak| peak.bytes).collect::<Vec<_>>(), [24_368]);
+    assert_eq!(recording::read(&encode(&profile, &profile.as_update())[..]).unwrap(), profile);
 }
 
 #[test]
@@ -105,5 +135,27 @@ proptest! {
         let read = recording::read(&encode(&profile, &update)[..]).unwrap();
         let bytes = |profile| Tree::new(profile, &TreeOptions::default()).total.bytes;
         prop_assert_eq!(bytes(&read), if read.notes.is_empty() { bytes(&profile) } else { 0 });
+    }
+
+    #[test]
+    fn wrong_ids_in_a_census_give_a_note_or_sound_bands(row: prop::sample::Index, field in 0..6, id in 0..12u32) {
+        let profile = recording::read(VERSION_1_HEAP).unwrap();
+        let mut update = profile.as_update();
+        let (blocks, path) = (row.get_mut(&mut update.heap.censuses[4].rows), row.get_mut(&mut update.heap.names.paths));
+        match (field, blocks.holding.as_mut().unwrap(), path) {
+            (0, ..) => blocks.call.0 = id,
+            (1, holding, _) => holding.set.0 = id,
+            (2, holding, _) => holding.block_type.0 = id,
+            (3, holding, _) => holding.path = Some(costscope_model::PathId(id)),
+            (_, _, Path::Root(retainer)) => retainer.0 = id,
+            (_, _, Path::Step { parent, .. }) => parent.0 = id,
+        }
+        let read = recording::read(&encode(&profile, &update)[..]).unwrap();
+        let paths = read.heap.censuses.iter().flat_map(|census| &census.rows).filter_map(|row| row.holding?.path);
+        prop_assert!(paths.map(|path| read.heap.names.path_label(path)).all(|label| !label.is_empty()));
+        for by in [Breakdown::CostCentre, Breakdown::Type, Breakdown::Retainer] {
+            let bytes: u64 = Bands::new(&read, by, &HeapFilter::default()).bands.iter().map(|band| band.last.bytes).sum();
+            prop_assert_eq!(bytes, if read.notes.is_empty() { 24_368 } else { 0 });
+        }
     }
 }

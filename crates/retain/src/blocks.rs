@@ -54,7 +54,7 @@ pub struct Blocks {
     huge: FxHashMap<u32, u64>,
     regions: Vec<Region>,
     region_numbers: FxHashMap<u64, u32>,
-    span: std::ops::Range<u64>,
+    pub(crate) span: std::ops::Range<u64>,
     latest_region: usize,
     warmed: [usize; 32],
 }

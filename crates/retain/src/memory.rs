@@ -77,6 +77,38 @@ impl<'a> Cache<'a> {
         self.missed_word(address)
     }
 
+    /// The first aligned word from `from` up to `end` that `is_wanted`, with its address.
+    #[inline]
+    pub fn find_word(
+        &mut self,
+        mut from: u64,
+        end: u64,
+        is_wanted: impl Fn(u64) -> bool,
+    ) -> Option<(u64, u64)> {
+        while end.saturating_sub(from) >= 8 {
+            let first = self.word(from);
+            if is_wanted(first) {
+                return Some((from, first));
+            }
+            // The rest of that line is now at hand, unless it was lent.
+            let (number, at) = (from / LINE as u64, from as usize % LINE + 8);
+            let len = if from < LENT { (LINE - at).min((end - from - 8) as usize) } else { 0 };
+            let place = number as usize & (self.numbers.len() - 1);
+            let words = self.lines[place * LINE + at..][..len].as_chunks().0;
+            from += 8;
+            match words
+                .iter()
+                .map(|&word| u64::from_le_bytes(word))
+                .zip(0..)
+                .find(|&(word, _)| is_wanted(word))
+            {
+                Some((word, index)) => return Some((from + 8 * index, word)),
+                None => from += 8 * words.len() as u64,
+            }
+        }
+        None
+    }
+
     /// An unsigned number of up to eight bytes, or the low ones of a larger.
     #[inline]
     pub fn number(&mut self, address: u64, len: u64) -> u64 {
@@ -161,5 +193,22 @@ mod tests {
             assert_eq!(cache.word(address), u64::from_le_bytes(bytes), "{address:#x}");
         }
         assert!(cache.numbers.len() > FIRST_LINES);
+    }
+
+    #[test]
+    fn a_search_finds_the_words_that_reading_each_does() {
+        let (mut cache, is_wanted) = (Cache::new(&Holed, 0), |word: u64| word % 89 == 1);
+        let expected: Vec<_> = (24..70_000)
+            .step_by(8)
+            .map(|at| (at, cache.word(at)))
+            .filter(|it| is_wanted(it.1))
+            .collect();
+        let mut next = |from| cache.find_word(from, 70_003, is_wanted);
+        let first = next(24);
+        assert_eq!(
+            std::iter::successors(first, |&(at, _)| next(at + 8)).collect::<Vec<_>>(),
+            expected
+        );
+        assert!(expected.len() > 20);
     }
 }

@@ -50,6 +50,8 @@ int main(int, char **arguments) {
         for (long id = 0; id < count; id++) sorted[scrambled(id)] = id;
     } else if (shape == "unordered_map") {
         for (long id = 0; id < count; id++) hashed[scrambled(id)] = id;
+    } else if (shape == "kibibytes") {
+        for (long id = 0; id < count; id++) records.emplace_back(new Record{id, std::make_unique<char[]>(1024)});
     } else {
         head = tail = new Link{};
         for (long id = 1; id < count; id++) tail = tail->next = new Link{tail, nullptr, id};

@@ -45,6 +45,9 @@ pub struct Found {
     pub edges: Vec<Edge>,
 }
 
+/// Tags in a word's high bits are masked off. Those in the low bits make an interior pointer.
+const ADDRESS: u64 = (1 << 48) - 1;
+
 /// Some of a block's values that are yet to be looked into.
 #[derive(Clone, Copy)]
 struct Visit {
@@ -304,16 +307,17 @@ impl Walker<'_> {
     }
 
     fn scan_words(&mut self, range: Range<u64>, label: u32) {
-        for word in range.start.div_ceil(8)..range.end / 8 {
-            let word = self.cache.word(8 * word);
+        let (mut from, heap) = (range.start.saturating_add(7) & !7, self.blocks.span.clone());
+        while let Some((at, word)) =
+            self.cache.find_word(from, range.end, |word| heap.contains(&(word & ADDRESS)))
+        {
             self.guess(word, label);
+            from = at + 8;
         }
     }
 
     #[inline]
     fn guess(&mut self, word: u64, label: u32) {
-        // Tags in the low bits make an interior pointer. Those in the high bits are dropped here.
-        const ADDRESS: u64 = (1 << 48) - 1;
         if let Some((block, offset)) = self.blocks.find(word & ADDRESS)
             && !(self.source == Source::Libc && offset > 0 && offset + 8 >= self.blocks.size(block))
             && let Some(rank) = self.edge(block, label, Rank::Guess, None)

@@ -47,16 +47,13 @@ fn walk(costscope: &str, program: &[&str], directory: &Path) -> anyhow::Result<(
     Ok((profile.heap.censuses.pop().context("there is no census")?, 1024.0 * peak_kib))
 }
 
-/// The seconds to build and to walk, their ratio, bytes per object, and the pause in ms per GiB resident.
+/// The seconds to build and to walk, their ratio, bytes per object, and the pause in ms.
 fn figures(costscope: &str, program: &[&str], directory: &Path) -> anyhow::Result<[f64; 5]> {
     let round = |_| {
         let build: f64 = output_of(Command::new(program[0]).args(&program[1..]))?.trim().parse()?;
         let (census, peak) = walk(costscope, program, directory)?;
-        let (walk, resident) =
-            census.walk.as_ref().zip(census.resident).context("there is no walk")?;
-        let (seconds, heap) =
-            (walk.walk_us as f64 / 1e6, (resident.bytes - resident.table_bytes) as f64);
-        let pause = walk.pause_us as f64 / 1e3 * f64::from(1 << 30) / heap;
+        let walk = census.walk.as_ref().context("there is no walk")?;
+        let (seconds, pause) = (walk.walk_us as f64 / 1e6, walk.pause_us as f64 / 1e3);
         Ok([build, seconds, seconds / build, peak / census.total().blocks as f64, pause])
     };
     let mut all = (0..ROUNDS).map(round).collect::<anyhow::Result<Vec<_>>>()?;
@@ -69,17 +66,21 @@ fn figures(costscope: &str, program: &[&str], directory: &Path) -> anyhow::Resul
 pub fn print_walks(costscope: &str, directory: &Path) -> anyhow::Result<()> {
     let program = workloads::compile("objects.cpp", directory)?;
     println!(
-        "\n| Ten million objects | Build | Walk | Walk over build | Walk over that of one million | Bytes an object | Pause per GiB |"
+        "\n| Ten million objects | Build | Walk | Walk over build | Walk over that of one million | Bytes an object |"
     );
-    println!("|---|---|---|---|---|---|---|");
+    println!("|---|---|---|---|---|---|");
     for shape in SHAPES {
         let [_, small, ..] = figures(costscope, &[&program, shape, "1000000"], directory)?;
-        let [build, walk, ratio, bytes, pause] =
+        let [build, walk, ratio, bytes, _] =
             figures(costscope, &[&program, shape, "10000000"], directory)?;
         println!(
-            "| {shape} | {build:.2} s | {walk:.2} s | {ratio:.1} | {:.1} | {bytes:.0} | {pause:.0} ms |",
+            "| {shape} | {build:.2} s | {walk:.2} s | {ratio:.1} | {:.1} | {bytes:.0} |",
             walk / small
         );
     }
+    let [_, walk, .., pause] = figures(costscope, &[&program, "kibibytes", "1048576"], directory)?;
+    println!(
+        "\nWith 1 GiB in blocks that must be scanned, the pause is {pause:.0} ms and the walk {walk:.2} s"
+    );
     Ok(())
 }
