@@ -163,11 +163,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     };
     let recorded = record::record(&options, &tell)?;
     if quiet {
-        recorded
-            .profile
-            .notes
-            .iter()
-            .for_each(|note| tell(&format!("note: {}", costscope_formats::printable(note))));
+        crate::heap::tell_notes(&recorded.profile, &HeapFilter::default());
     } else {
         let _ = summarise(&recorded);
     }

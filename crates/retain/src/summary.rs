@@ -6,7 +6,7 @@ use crate::graph::{self, Edge, MANY, Spanning};
 use crate::interner::Memo;
 use crate::layout::{KindId, Layouts, Rank, Recipe};
 use crate::register::Register;
-use crate::walk::{Found, has_rank, label_of};
+use crate::walk::{Found, is_guessed, label_of};
 use costscope_model::{
     CallId, Holding, Live, Path, PathId, Retainer, RetainerId, RetainerKind, RetainerSet, Row,
     SetId, TypeId, Walk,
@@ -58,8 +58,7 @@ struct Classes<'a> {
 
 impl Classes<'_> {
     fn step(&mut self, from: Member, edge_label: u32, kind: KindId) -> Member {
-        let is_guessed =
-            has_rank(edge_label, Rank::Guess) || has_rank(edge_label, Rank::StackGuess);
+        let is_guessed = is_guessed(edge_label);
         let (parent, label) = (from.class() as u32, label_of(edge_label));
         let flags = from.0 & Member::GUESSED | if is_guessed { Member::GUESSED } else { 0 };
         // A type that is on the path already means recursion. An unknown one may be any.

@@ -15,9 +15,11 @@ pub enum Rank {
     Pointer,
     /// A reference or a view, or a weak pointer to a dead value.
     Borrow,
-    /// A word that looks like a pointer.
+    /// A word that is the address of a block.
     Guess,
-    /// One on a stack, where most stale words are.
+    /// One that leads into a block, or has a tag. Numbers do that far more often by chance.
+    InteriorGuess,
+    /// Either kind on a stack, where most stale words are.
     StackGuess,
     None,
 }

@@ -6,13 +6,18 @@ use crate::layout::Rank;
 use rustc_hash::FxHashMap;
 
 const RANK_BITS: u32 = 3;
+const _: () = assert!(Rank::None as u32 <= 1 << RANK_BITS);
 
 pub fn label_of(edge_label: u32) -> u32 {
     edge_label >> RANK_BITS
 }
 
-pub fn has_rank(edge_label: u32, rank: Rank) -> bool {
+fn has_rank(edge_label: u32, rank: Rank) -> bool {
     edge_label % (1 << RANK_BITS) == rank as u32
+}
+
+pub fn is_guessed(edge_label: u32) -> bool {
+    edge_label % (1 << RANK_BITS) >= Rank::Guess as u32
 }
 
 /// 0 for an edge as good as the block's best, and otherwise higher for a weaker one.
@@ -63,7 +68,7 @@ impl Walker<'_> {
         owners: Option<u64>,
     ) -> Option<Rank> {
         let rank = match (self.source, rank) {
-            (Source::Stack, Rank::Guess) => Rank::StackGuess,
+            (Source::Stack, _) if rank.is_guess() => Rank::StackGuess,
             (Source::Stack, _) => rank.max(Rank::LocalOwner),
             _ => rank,
         };

@@ -9,7 +9,7 @@ mod pointers;
 mod stacks;
 mod statics;
 
-pub use claims::{has_rank, label_of, shortfall};
+pub use claims::{is_guessed, label_of, shortfall};
 
 use crate::blocks::Blocks;
 use crate::graph::Edge;
@@ -171,12 +171,13 @@ impl Walker<'_> {
 
     /// Follows all claims down to a rank, and all that they lead to.
     fn settle(&mut self, weakest: Rank) {
-        const RANKS: [Rank; 6] = [
+        const RANKS: [Rank; 7] = [
             Rank::MaybeOwner,
             Rank::LocalOwner,
             Rank::Pointer,
             Rank::Borrow,
             Rank::Guess,
+            Rank::InteriorGuess,
             Rank::StackGuess,
         ];
         let (mut batch, mut spare) = (Vec::new(), Vec::new());
@@ -320,7 +321,9 @@ impl Walker<'_> {
     fn guess(&mut self, word: u64, label: u32) {
         if let Some((block, offset)) = self.blocks.find(word & ADDRESS)
             && !(self.source == Source::Libc && offset > 0 && offset + 8 >= self.blocks.size(block))
-            && let Some(rank) = self.edge(block, label, Rank::Guess, None)
+            && let rank =
+                if offset == 0 && word <= ADDRESS { Rank::Guess } else { Rank::InteriorGuess }
+            && let Some(rank) = self.edge(block, label, rank, None)
         {
             self.propose(Visit::one(block, KindId::UNKNOWN), rank);
         }

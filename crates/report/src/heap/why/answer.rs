@@ -44,6 +44,8 @@ pub struct Answer<'a> {
     retained_before: Option<BTreeMap<PathId, Live>>,
     /// All that each root's paths lead to.
     reached: BTreeMap<PathId, Live>,
+    /// What lies at each path itself.
+    own: BTreeMap<PathId, Live>,
 }
 
 fn largest_first<K: Copy + Ord>(amounts: &BTreeMap<K, u64>) -> Vec<K> {
@@ -67,11 +69,12 @@ impl<'a> Answer<'a> {
         let retained = |census: &Census| {
             census.walk.iter().flat_map(|it| it.retained.iter().copied()).collect()
         };
-        let mut reached = BTreeMap::new();
-        for (path, live) in
-            census.rows.iter().filter_map(|row| Some((row.holding?.path?, row.live)))
-        {
-            *reached.entry(root_of(names, path)).or_default() += live;
+        let (mut reached, mut own) = (BTreeMap::new(), BTreeMap::new());
+        for row in &census.rows {
+            if let Some(Holding { path: Some(path), beyond, .. }) = row.holding {
+                *reached.entry(root_of(names, path)).or_default() += row.live;
+                *own.entry(path).or_default() += if beyond { Live::default() } else { row.live };
+            }
         }
         Self {
             names,
@@ -80,6 +83,7 @@ impl<'a> Answer<'a> {
             retained: retained(census),
             retained_before: earlier.map(retained),
             reached,
+            own,
         }
     }
 
@@ -296,7 +300,8 @@ impl<'a> Answer<'a> {
         out: &mut impl Write,
     ) -> io::Result<()> {
         let sizes = self.question.sizes;
-        if let Some(path) = path.filter(|_| self.retained_before.is_none())
+        if let Some(path) = path
+            .filter(|path| self.retained_before.is_none() && self.own.get(path) == Some(&line.live))
             && let retained = self.retained(path)
             && retained.bytes > line.live.bytes
             && retained != self.retained(root_of(self.names, path))
