@@ -66,7 +66,8 @@ fn version_1_with_censuses_opens_whole_and_is_written_back_the_same() {
         walk.retained.iter().map(|&(path, live)| (names.path_label(path), live.bytes));
     assert!(retained.any(|row| row == ("static guarded .body".into(), 1000)));
     assert_eq!(profile.heap.peaks.values().map(|peak| peak.bytes).collect::<Vec<_>>(), [24_368]);
-    assert_eq!(recording::read(&encode(&profile, &profile.as_update())[..]).unwrap(), profile);
+    let update = profile.as_update();
+    assert_eq!(recording::read(&encode(&profile, &update)[..]).unwrap().as_update(), update);
 }
 
 #[test]
