@@ -8,6 +8,7 @@
 
 use costscope_wire::{
     HeapMode, Link, List, PAGE, PRELOAD_VARIABLE, Plain, SESSION_MAGIC, SESSION_VARIABLE, Session,
+    Text,
 };
 use memmap2::{MmapOptions, MmapRaw};
 use rustix::fs::{FallocateFlags, MemfdFlags, SealFlags};
@@ -44,6 +45,10 @@ fn memory_file(name: &str) -> io::Result<(File, String)> {
     let path =
         format!("/proc/{}/fd/{}", std::fs::read_link("/proc/self")?.display(), file.as_raw_fd());
     Ok((file, path))
+}
+
+pub fn text_of<const N: usize>(text: &Text<N>) -> String {
+    String::from_utf8_lossy(&text.bytes().collect::<Vec<_>>()).into_owned()
 }
 
 pub fn monotonic_ns() -> u64 {

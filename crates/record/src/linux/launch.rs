@@ -115,9 +115,8 @@ impl Inherited {
 }
 
 pub fn open_descriptors() -> Vec<c_int> {
-    let listed = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
-    let mut descriptors: Vec<c_int> =
-        listed.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    let listed = super::proc::numbers_in("/proc/self/fd").into_iter();
+    let mut descriptors: Vec<c_int> = listed.map(|fd| fd as c_int).collect();
     // SAFETY: `F_GETFD` changes nothing. It weeds out the descriptor that the listing used.
     descriptors.retain(|&fd| unsafe { libc::fcntl(fd, libc::F_GETFD) } >= 0);
     descriptors

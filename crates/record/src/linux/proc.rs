@@ -32,6 +32,8 @@ pub struct Status {
     /// As `ps` shows it.
     pub state: char,
     pub parent: u32,
+    /// The time spent outside the kernel, in hundredths of a second.
+    pub user_time: u64,
 }
 
 /// `task` is a process's id, or `PID/task/TID`.
@@ -44,6 +46,7 @@ pub fn status(task: impl std::fmt::Display) -> Option<Status> {
         name: name.into(),
         state: fields.next()?.chars().next()?,
         parent: fields.next()?.parse().ok()?,
+        user_time: fields.nth(9)?.parse().ok()?,
     })
 }
 
@@ -53,16 +56,25 @@ pub fn numbers_in(folder: &str) -> Vec<u32> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
+pub fn threads(pid: u32) -> Vec<u32> {
+    numbers_in(&format!("/proc/{pid}/task"))
+}
+
 /// Whether any of its threads has yet to end. The first may end before the others.
 pub fn is_running(pid: u32) -> bool {
     let is_alive = |task: String| status(task).is_some_and(|it| !matches!(it.state, 'Z' | 'X'));
     is_alive(pid.to_string())
-        || numbers_in(&format!("/proc/{pid}/task"))
-            .iter()
-            .any(|tid| is_alive(format!("{pid}/task/{tid}")))
+        || threads(pid).iter().any(|tid| is_alive(format!("{pid}/task/{tid}")))
 }
 
-pub fn resident_bytes(pid: u32) -> Option<u64> {
+/// A thread through which the process's memory can be reached, and the bytes that are resident. Once
+/// the first thread has ended, only the others will do.
+pub fn memory(pid: u32) -> Option<(u32, u64)> {
+    let through = |tid| Some((tid, resident_bytes(tid)?));
+    through(pid).or_else(|| threads(pid).into_iter().find_map(through))
+}
+
+fn resident_bytes(pid: u32) -> Option<u64> {
     let text = std::fs::read_to_string(format!("/proc/{pid}/statm")).ok()?;
     let pages = text.split(' ').nth(1)?.parse::<u64>().ok().filter(|&pages| pages > 0)?;
     Some(pages * costscope_wire::PAGE as u64)

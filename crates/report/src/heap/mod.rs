@@ -12,8 +12,8 @@ pub use table::{HeapLayout, write_bands};
 pub use why::{CensusChoice, Question, write_why};
 
 use bytesize::ByteSize;
-use costscope_formats::with_commas;
-use costscope_model::{HeapFilter, Live, Profile};
+use costscope_formats::{printable, with_commas};
+use costscope_model::{Breakdown, HeapFilter, Live, Profile};
 
 #[derive(Debug, thiserror::Error)]
 pub enum NoHeap {
@@ -81,6 +81,16 @@ impl Sizes {
 
 fn seconds(time_ms: u64) -> String {
     format!("{:.2} s", time_ms as f64 / 1000.0)
+}
+
+fn title(profile: &Profile, by: Breakdown) -> String {
+    let by = match by {
+        Breakdown::CostCentre => "cost centre",
+        Breakdown::Module => "module",
+        Breakdown::Type => "type",
+        Breakdown::Retainer => "retainer",
+    };
+    format!("{}: the live heap by {by}", printable(profile.run.program_name()))
 }
 
 /// A band's name after its id, if it has one.

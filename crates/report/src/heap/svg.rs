@@ -1,9 +1,9 @@
 //! The stacked chart as SVG.
 
-use super::table::{fitted, other};
-use super::{Sizes, band_title, seconds};
+use super::table::{fitted, largest};
+use super::{Sizes, band_title, seconds, title};
 use costscope_formats::printable;
-use costscope_model::{Bands, Breakdown, Profile};
+use costscope_model::{Bands, Profile};
 use std::io::{self, Write};
 
 /// Paul Tol's "muted" scheme, which colour-blind people can tell apart. Grey is for the rest.
@@ -87,13 +87,7 @@ pub fn write_svg(
     with_resident: bool,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let ranked = bands.ranked();
-    let (listed, rest) = ranked.split_at(if ranked.len() > most_bands {
-        most_bands.saturating_sub(1)
-    } else {
-        ranked.len()
-    });
-    let other = (!rest.is_empty()).then(|| other(bands, rest));
+    let (listed, other) = largest(bands, most_bands);
     let residents = bands
         .samples
         .iter()
@@ -111,13 +105,7 @@ pub fn write_svg(
 
     let rows = listed.len() + usize::from(other.is_some()) + usize::from(!residents.is_empty());
     let height = LEGEND_TOP + LEGEND_ROW * rows as f64;
-    let by = match bands.by {
-        Breakdown::CostCentre => "cost centre",
-        Breakdown::Module => "module",
-        Breakdown::Type => "type",
-        Breakdown::Retainer => "retainer",
-    };
-    let title = escaped(&format!("{}: the live heap by {by}", profile.run.program_name()));
+    let title = escaped(&title(profile, bands.by));
     writeln!(
         out,
         r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" width="{WIDTH}" height="{height}" font-family="sans-serif" font-size="13">"#

@@ -1,11 +1,11 @@
 //! `heap`: each band's peak, final size and growth.
 
 use super::chart::{self, FILLS, OTHER_FILL};
-use super::{Sizes, band_title, seconds, write_heap_overview};
+use super::{Sizes, band_title, seconds, title, write_heap_overview};
 use crate::fit::shorten_paths;
 use crate::summary::counted;
 use crate::table::Table;
-use costscope_formats::{printable, with_commas};
+use costscope_formats::with_commas;
 use costscope_model::{Band, Bands, Breakdown, HeapFilter, Live, Profile};
 use std::io::{self, Write};
 
@@ -17,8 +17,15 @@ pub struct HeapLayout {
     pub most_bands: Option<usize>,
 }
 
+/// The bands to list, largest first, and one for the rest if there are more than `most` in all.
+pub(super) fn largest(bands: &Bands, most: usize) -> (Vec<usize>, Option<Band>) {
+    let mut listed = bands.ranked();
+    let rest = (listed.len() > most).then(|| listed.split_off(most.saturating_sub(1)));
+    (listed, rest.map(|rest| other(bands, &rest)))
+}
+
 /// What these bands come to together.
-pub(super) fn other(bands: &Bands, rest: &[usize]) -> Band {
+fn other(bands: &Bands, rest: &[usize]) -> Band {
     let mut is_other = vec![false; bands.bands.len()];
     rest.iter().for_each(|&band| is_other[band] = true);
     let sums = bands
@@ -68,19 +75,14 @@ pub fn write_bands(
 ) -> io::Result<()> {
     /// What the columns before the label take.
     const NUMBERS_WIDTH: usize = 50;
-    let (by, heading) = match bands.by {
-        Breakdown::CostCentre => ("cost centre", "ALLOCATING STACK"),
-        Breakdown::Module => ("module", "MODULE"),
-        Breakdown::Type => ("type", "TYPE"),
-        Breakdown::Retainer => ("retainer", "RETAINER SET"),
+    let heading = match bands.by {
+        Breakdown::CostCentre => "ALLOCATING STACK",
+        Breakdown::Module => "MODULE",
+        Breakdown::Type => "TYPE",
+        Breakdown::Retainer => "RETAINER SET",
     };
-    let (program, censuses) =
-        (printable(profile.run.program_name()), counted(bands.samples.len(), "census"));
-    writeln!(
-        out,
-        "{program}: the live heap by {by}, {censuses} in {}",
-        seconds(profile.elapsed_ms)
-    )?;
+    let censuses = counted(bands.samples.len(), "census");
+    writeln!(out, "{}, {censuses} in {}", title(profile, bands.by), seconds(profile.elapsed_ms))?;
     write_heap_overview(profile, filter, layout.sizes, out)?;
     if filter.picks_rows() {
         let largest = bands.largest().map(|sample| sample.total()).unwrap_or_default();
@@ -96,14 +98,9 @@ pub fn write_bands(
         return writeln!(out, "There are no live blocks{hint}.");
     }
 
-    let ranked = bands.ranked();
-    let count = layout
-        .most_bands
-        .filter(|&most| ranked.len() > most)
-        .map_or(ranked.len(), |most| most.saturating_sub(1));
-    let (listed, rest) = ranked.split_at(count);
+    let (listed, other) = largest(bands, layout.most_bands.unwrap_or(usize::MAX));
+    let count = listed.len();
     chart::write(bands, &listed[..count.min(FILLS.len())], layout.width, out)?;
-    let other = (!rest.is_empty()).then(|| other(bands, rest));
     let mut table = Table::new(&["peak", "in blocks", "final", "growth", ""], &[heading]);
     for (rank, band) in listed.iter().map(|&band| &bands.bands[band]).chain(&other).enumerate() {
         let fill = FILLS.get(rank).filter(|_| rank < count).unwrap_or(&OTHER_FILL);

@@ -52,12 +52,6 @@ impl Schedule {
     }
 }
 
-/// Once the first thread has ended, only the others tell.
-fn resident_bytes(pid: u32) -> Option<u64> {
-    let tasks = || proc::numbers_in(&format!("/proc/{pid}/task")).into_iter();
-    proc::resident_bytes(pid).or_else(|| tasks().find_map(proc::resident_bytes))
-}
-
 impl Collector<'_> {
     pub fn process_is_ending(&mut self, request: u64) {
         self.schedule.iter_mut().for_each(|schedule| schedule.ending.push_back(request));
@@ -176,7 +170,7 @@ impl Collector<'_> {
             process: image.id,
             time_ms,
             occasion,
-            resident: resident_bytes(image.pid).map(|bytes| Resident { bytes, table_bytes }),
+            resident: proc::memory(image.pid).map(|(_, bytes)| Resident { bytes, table_bytes }),
             rows: image.sites.rows(),
             walk: None,
         };

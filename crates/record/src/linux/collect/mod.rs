@@ -9,7 +9,7 @@ mod throttle;
 pub use census::Schedule;
 pub use ledger::{Centre, Checkpoint};
 
-use super::arena::Arena;
+use super::arena::{Arena, text_of};
 use super::catalogue::Catalogue;
 use super::proc::is_running;
 use costscope_model::{Exit, Occasion, Peak, Process, ProcessId};
@@ -191,8 +191,7 @@ impl<'a> Collector<'a> {
         let shared: &wire::Process = self.arena.get(offset)?;
         let (pid, forked_from) = (shared.pid.load(Relaxed), shared.forked_from.load(Relaxed));
         let command: Vec<String> = if forked_from == 0 {
-            let text =
-                String::from_utf8_lossy(&shared.command.bytes().collect::<Vec<_>>()).into_owned();
+            let text = text_of(&shared.command);
             self.expected.remove(&pid);
             text.split_terminator('\0').map(String::from).collect()
         } else {

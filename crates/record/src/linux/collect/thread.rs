@@ -2,7 +2,7 @@
 
 use super::ledger::Ledger;
 use super::sites::Sites;
-use crate::linux::arena::Arena;
+use crate::linux::arena::{Arena, text_of};
 use costscope_model::{self as model, CallId, Counts, ProcessId, ThreadId};
 use costscope_wire::{
     self as wire, CHUNKS, Node, ROOT, THREAD_LEN, TICK_RING, chunk_nodes, locate_node,
@@ -35,10 +35,6 @@ pub struct Thread<'a> {
     pub sites: Vec<u32>,
 }
 
-fn name(shared: &wire::Thread) -> String {
-    String::from_utf8_lossy(&shared.name.bytes().collect::<Vec<_>>()).into_owned()
-}
-
 impl<'a> Thread<'a> {
     pub fn new(
         arena: &'a Arena,
@@ -48,7 +44,7 @@ impl<'a> Thread<'a> {
         origin: Option<(ThreadId, CallId)>,
         ledger: &mut Ledger,
     ) -> Self {
-        let name = name(shared);
+        let name = text_of(&shared.name);
         let id = ledger.add_thread(model::Thread {
             process,
             tid: shared.tid.load(Relaxed),
@@ -137,7 +133,7 @@ impl<'a> Thread<'a> {
                 ledger.count(self.id, call, more);
             }
         }
-        let name = name(self.shared);
+        let name = text_of(&self.shared.name);
         if name != self.name {
             ledger.rename(self.id, name.clone());
             self.name = name;

@@ -38,13 +38,6 @@ impl Blocked {
     }
 }
 
-/// The time that a thread has spent outside the kernel, in hundredths of a second.
-pub fn user_time(task: &str) -> Option<u64> {
-    const AFTER_NAME: usize = 11;
-    let stat = std::fs::read(format!("/proc/{task}/stat")).ok()?;
-    String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(AFTER_NAME)?.parse().ok()
-}
-
 /// What is left of an `epoll_wait`'s timeout, if the runtime saw the call begin.
 pub fn remaining_ms(call: &Blocked, tally: Option<&Tally>, memory: &ProcessMemory) -> Option<u64> {
     /// The stack that glibc's wrapper may use.

@@ -90,9 +90,7 @@ impl Snapshot {
         }
         let (threads, forked, pause) = match subject.pid {
             Some(pid) => {
-                // Once the first thread has ended, the memory can be reached only through another.
-                let mut tasks = proc::numbers_in(&format!("/proc/{pid}/task")).into_iter();
-                let alive = tasks.find(|tid| proc::resident_bytes(*tid).is_some()).unwrap_or(pid);
+                let alive = proc::memory(pid).map_or(pid, |(tid, _)| tid);
                 let never = AtomicBool::new(false);
                 let memory =
                     ProcessMemory::open(alive, &never).map_err(|error| match error.kind() {

@@ -7,6 +7,7 @@ use super::blocked::{self, Blocked};
 use super::memory::ProcessMemory;
 use super::snapshot::Subject;
 use super::trace::{self, Stop};
+use crate::linux::arena::text_of;
 use crate::linux::proc;
 use costscope_binary::{PROGRAM_COUNTER, Registers, STACK_POINTER};
 use costscope_wire::{self as wire, Tally};
@@ -43,7 +44,7 @@ pub struct ThreadState {
 impl ThreadState {
     pub fn of_dead((index, thread): (usize, &&wire::Thread)) -> Self {
         Self {
-            name: String::from_utf8_lossy(&thread.name.bytes().collect::<Vec<_>>()).into_owned(),
+            name: text_of(&thread.name),
             is_first: index == 0,
             thread_pointer: thread.tally.thread_pointer.load(Relaxed),
             ..Self::default()
@@ -109,8 +110,7 @@ pub fn while_stopped<T: Send>(
 /// `exec` waits for the traced threads that it has killed to be reaped, and the tracer, if it is
 /// attaching just then, waits for `exec`.
 fn release_dead_threads(pid: u32) {
-    let threads =
-        proc::numbers_in(&format!("/proc/{pid}/task")).into_iter().filter(|&tid| tid != pid);
+    let threads = proc::threads(pid).into_iter().filter(|&tid| tid != pid);
     threads.filter(|tid| proc::status(tid).is_some_and(|it| it.state == 'Z')).for_each(trace::reap);
 }
 
@@ -128,7 +128,7 @@ impl Stopper<'_> {
         loop {
             // A thread that has only just stopped may have started another.
             let count = tasks.len();
-            for tid in proc::numbers_in(&format!("/proc/{}/task", self.pid)) {
+            for tid in proc::threads(self.pid) {
                 let (age, tally) = known.get(&tid).copied().unzip();
                 let task = Task { tid, tally, ..Task::default() };
                 tasks.entry((age.unwrap_or(usize::MAX), tid)).or_insert(task);
@@ -239,7 +239,7 @@ impl Stopper<'_> {
                 // A thread that has come through `realloc` needs a tick more than the others do.
                 let patience = if is_resizing(task) { FOR_REALLOC } else { FOR_TICK };
                 let waited = self.started.elapsed();
-                if is_asleep || Self::gets_no_ticks(task, &path) && waited >= patience {
+                if is_asleep || Self::gets_no_ticks(task, status.user_time) && waited >= patience {
                     trace::interrupt(task.tid);
                     task.interrupted = Some(Instant::now());
                     Progress::Awaited
@@ -254,10 +254,9 @@ impl Stopper<'_> {
 
     /// A thread that is awake may be halfway through a `write`, which an interrupt would cut short.
     /// Wall time cannot tell whether its tick is overdue, since it may be waiting for a processor.
-    fn gets_no_ticks(task: &mut Task, path: &str) -> bool {
+    fn gets_no_ticks(task: &mut Task, user_time: u64) -> bool {
         const OVERDUE: u64 = 3;
-        blocked::user_time(path)
-            .is_some_and(|now| now >= *task.awake_at.get_or_insert(now) + OVERDUE)
+        user_time >= *task.awake_at.get_or_insert(user_time) + OVERDUE
     }
 
     fn state(&self, task: &Task) -> Option<ThreadState> {
