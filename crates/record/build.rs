@@ -1,7 +1,7 @@
-//! Builds the runtime library, which the recorder embeds.
+//! Builds the runtime library, with and without the hooks for tracing. The recorder embeds both.
 //!
 //! Stable Cargo cannot depend on a `cdylib`, and the runtime needs flags of its own whatever the
-//! profile. It has no outside dependencies, so two calls of `rustc` are enough.
+//! profile. It has no outside dependencies, so plain calls of `rustc` are enough.
 
 use std::env;
 use std::path::PathBuf;
@@ -11,7 +11,7 @@ fn variable(name: &str) -> String {
     env::var(name).unwrap_or_else(|_| panic!("Cargo sets {name}"))
 }
 
-fn compile(folder: &str, arguments: &[&str]) {
+fn compile(folder: &str, name: &str, arguments: &[&str]) {
     let source = PathBuf::from(variable("CARGO_MANIFEST_DIR")).join("..").join(folder).join("src");
     println!("cargo::rerun-if-changed={}", source.display());
     // `RUSTFLAGS` is left out on purpose: with a newer `target-cpu`, the runtime would use registers
@@ -33,10 +33,7 @@ fn compile(folder: &str, arguments: &[&str]) {
         &variable("OUT_DIR"),
     ]);
     rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
-    rustc
-        .arg(format!("--crate-name=costscope_{folder}"))
-        .args(arguments)
-        .arg(source.join("lib.rs"));
+    rustc.arg(format!("--crate-name=costscope_{name}")).args(arguments).arg(source.join("lib.rs"));
     assert!(rustc.status().is_ok_and(|status| status.success()), "this failed: {rustc:?}");
 }
 
@@ -46,17 +43,19 @@ fn main() {
         .map(|part| variable(&format!("CARGO_CFG_TARGET_{part}")));
     if target == ["linux", "x86_64", "gnu", "64"] {
         println!("cargo::rustc-cfg=can_record");
-        compile("wire", &["--crate-type=rlib"]);
-        let linking = "-Clink-args=-nostartfiles -Wl,-z,initfirst,-z,now,-z,defs";
-        compile(
-            "runtime",
-            &[
-                "--crate-type=cdylib",
-                "--extern=costscope_wire",
-                "-Clto",
-                "-Cstrip=debuginfo",
-                linking,
-            ],
-        );
+        compile("wire", "wire", &["--crate-type=rlib"]);
+        let library = [
+            "--crate-type=cdylib",
+            "--extern=costscope_wire",
+            "-Clto",
+            "-Cstrip=debuginfo",
+            "-Clink-args=-nostartfiles -Wl,-z,initfirst,-z,now,-z,defs",
+        ];
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                compile("runtime", "runtime", &[&library[..], &["-Adead_code"]].concat())
+            });
+            compile("runtime", "tracer", &[&library[..], &["--cfg=feature=\"tracer\""]].concat());
+        });
     }
 }

@@ -19,7 +19,7 @@ impl DebugFile {
         if elf.has_dwarf() && elf.has_symbol_table() {
             return None;
         }
-        let link = elf.file.gnu_debuglink().ok().flatten();
+        let link = elf.debug_link();
         let mut candidates = by_build_id(elf.build_id(), directories);
         let linked_name = link.and_then(|(name, _)| str::from_utf8(name).ok());
         if let Some((name, home)) = linked_name.zip(path.parent()) {

@@ -113,6 +113,20 @@ impl<'a> Elf<'a> {
             .any(|name| self.file.section_by_name(name).is_some())
     }
 
+    pub fn has_code_from_clang(&self) -> bool {
+        let compilers = self.file.section_by_name(".comment").and_then(|it| it.data().ok());
+        memchr::memmem::find(compilers.unwrap_or_default(), b"clang version").is_some()
+    }
+
+    pub fn is_position_independent(&self) -> bool {
+        self.file.elf_header().e_type(Le) == elf::ET_DYN
+    }
+
+    /// The name and CRC of its separate debug file.
+    pub fn debug_link(&self) -> Option<(&'a [u8], u32)> {
+        self.file.gnu_debuglink().ok().flatten()
+    }
+
     pub fn has_dwarf(&self) -> bool {
         self.file.section_by_name(".debug_info").is_some_and(|section| section.size() > 0)
     }
@@ -166,8 +180,8 @@ impl<'a> Elf<'a> {
             .unwrap_or_default()
     }
 
-    /// The GOT entries through which the wanted functions of other files are reached.
-    pub(crate) fn import_slots(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<u64> {
+    /// Each GOT entry through which a symbol of another file is reached, with its name.
+    pub(crate) fn imports(&self) -> impl Iterator<Item = (u64, &'a str)> {
         let name = |relocation: &object::Relocation| match relocation.target() {
             RelocationTarget::Symbol(index) => {
                 self.file.dynamic_symbol_table()?.symbol_by_index(index).ok()?.name().ok()
@@ -175,10 +189,13 @@ impl<'a> Elf<'a> {
             _ => None,
         };
         let relocations = self.file.dynamic_relocations().into_iter().flatten();
-        relocations
-            .filter(|(_, relocation)| name(relocation).is_some_and(&is_wanted))
-            .map(|(at, _)| at)
-            .collect()
+        relocations.filter_map(move |(at, relocation)| Some((at, name(&relocation)?)))
+    }
+
+    /// The function that a PLT entry stands for. A fixed-address executable takes that for its address.
+    pub fn imported_at(&self, address: u64) -> Option<&'a str> {
+        let slot = crate::arch::plt_slot(self, address)?;
+        self.imports().find(|&(at, _)| at == slot).map(|(_, name)| name)
     }
 
     /// Each word that the loader sets to an address in this file, with that address.

@@ -105,6 +105,10 @@ impl Functions {
         (address < self.all[index].end()).then_some(index)
     }
 
+    pub(crate) fn named(&self, symbol: &str) -> Option<&Function> {
+        self.all.iter().find(|function| function.symbols.iter().any(|own| **own == *symbol))
+    }
+
     pub(crate) fn starting_at(&self, address: u64) -> Option<usize> {
         self.all.binary_search_by_key(&address, |function| function.start).ok()
     }

@@ -59,6 +59,8 @@ impl Role {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Interest {
     Notify(Hook),
+    /// [`Hook::Landing`], with the address of the same unwinder's `_Unwind_GetCFA`.
+    Landing(u64),
     /// With whether its blocks go into the table of live ones.
     Wrap(Allocator, bool),
 }
@@ -76,6 +78,29 @@ pub enum HiddenAllocator {
     RustGlobal,
 }
 
+/// What a file has to do with `-finstrument-functions`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Instrumentation {
+    None,
+    CallsHooks,
+    DefinesHooks,
+}
+
+impl Instrumentation {
+    pub fn of(elf: &Elf, functions: &Functions, role: Role) -> Self {
+        if role != Role::Program {
+            Self::None
+        } else if functions.named(arch::ENTRY_HOOK).is_some() {
+            Self::DefinesHooks
+        } else if elf.imports().any(|(_, name)| name == arch::ENTRY_HOOK) {
+            Self::CallsHooks
+        } else {
+            Self::None
+        }
+    }
+}
+
+#[derive(Default)]
 pub struct Hooks {
     pub(crate) by_function: FxHashMap<usize, Interest>,
     /// Functions that only pass a request on to an allocator, or are one. Their callers get the bytes.
@@ -86,28 +111,28 @@ pub struct Hooks {
 }
 
 impl Hooks {
+    /// A trace leaves allocators alone, and must hear of every way in which a call can end.
+    pub fn for_trace(functions: &Functions, role: Role) -> Self {
+        let landing =
+            functions.named("_Unwind_GetCFA").map(|getter| Interest::Landing(getter.start));
+        let by_function = matching(functions, &|symbol| match (role, symbol) {
+            (_, "_Unwind_SetIP") => landing,
+            (_, "__cxa_begin_catch") => Some(Interest::Notify(Hook::Catch)),
+            (Role::Libc, "siglongjmp" | "__longjmp_chk") => Some(Interest::Notify(Hook::LongJump)),
+            (Role::Libc, "vfork") => Some(Interest::Notify(Hook::Vfork)),
+            _ => system_hook(symbol, role),
+        });
+        Self { by_function, ..Self::default() }
+    }
+
     pub fn find(elf: &Elf, functions: &Functions, role: Role, heap: HeapMode) -> Self {
-        let matching = |classify: &dyn Fn(&str) -> Option<Interest>| -> FxHashMap<usize, Interest> {
-            let whole =
-                functions.all.iter().enumerate().filter(|(_, function)| function.part_of.is_none());
-            whole
-                .filter_map(|(index, function)| {
-                    Some((index, function.symbols.iter().find_map(|name| classify(name))?))
-                })
-                .collect()
-        };
+        let matching = |classify: &dyn Fn(&str) -> Option<Interest>| matching(functions, classify);
         const ORDINARY_NAMES: [&str; 7] =
             ["valloc", "pvalloc", "calloc", "realloc", "memalign", "aligned_alloc", "reallocarray"];
-        let has_malloc = functions
-            .all
-            .iter()
-            .any(|function| function.symbols.iter().any(|symbol| &**symbol == "malloc"));
+        let has_malloc = functions.named("malloc").is_some();
         let mut by_function = matching(&|symbol| match role {
-            Role::Loader => {
-                (symbol == "_dl_debug_state").then_some(Interest::Notify(Hook::ModulesChanged))
-            }
-            Role::Libc => glibc_hook(symbol)
-                .map(Interest::Notify)
+            Role::Loader => system_hook(symbol, role),
+            Role::Libc => system_hook(symbol, role)
                 .or_else(|| heap_hook(symbol, heap))
                 .or_else(|| allocator(symbol).map(wrap)),
             // Without a `malloc` beside it, a `valloc` is the program's own idea.
@@ -162,6 +187,18 @@ impl Hooks {
     }
 }
 
+fn matching(
+    functions: &Functions,
+    classify: &dyn Fn(&str) -> Option<Interest>,
+) -> FxHashMap<usize, Interest> {
+    let whole = functions.all.iter().enumerate().filter(|(_, function)| function.part_of.is_none());
+    whole
+        .filter_map(|(index, function)| {
+            Some((index, function.symbols.iter().find_map(|name| classify(name))?))
+        })
+        .collect()
+}
+
 /// Whether this is Rust code that gets its memory elsewhere than from the C library.
 fn bypasses_malloc(elf: &Elf, functions: &Functions, entries: &FxHashMap<usize, Interest>) -> bool {
     // A Rust `dylib` imports the entry points from the standard library or the executable.
@@ -169,7 +206,9 @@ fn bypasses_malloc(elf: &Elf, functions: &Functions, entries: &FxHashMap<usize, 
         matches!(name, "malloc" | "calloc" | "realloc")
             || ["__rust_", "__rdl_"].iter().any(|prefix| rust_allocator(name, prefix).is_some())
     };
-    let slots = LazyCell::new(|| elf.import_slots(is_allocator));
+    let slots = LazyCell::new(|| {
+        Vec::from_iter(elf.imports().filter(|(_, name)| is_allocator(name)).map(|(slot, _)| slot))
+    });
     let imports_allocator = |function: &Function| {
         let code = &elf.code_from(function.start)[..function.len as usize];
         arch::addresses_used(code, function.start).any(|address| slots.contains(&address))
@@ -185,8 +224,11 @@ fn bypasses_malloc(elf: &Elf, functions: &Functions, entries: &FxHashMap<usize, 
     }
 }
 
-fn glibc_hook(symbol: &str) -> Option<Hook> {
-    Some(match symbol {
+/// What every kind of recording must hear of.
+fn system_hook(symbol: &str, role: Role) -> Option<Interest> {
+    Some(Interest::Notify(match symbol {
+        "_dl_debug_state" if role == Role::Loader => Hook::ModulesChanged,
+        _ if role != Role::Libc => return None,
         "pthread_create" => Hook::ThreadCreate,
         "__call_tls_dtors" => Hook::ThreadEnd,
         "makecontext" => Hook::MakeContext,
@@ -197,7 +239,7 @@ fn glibc_hook(symbol: &str) -> Option<Hook> {
         "execveat" => Hook::Execveat,
         "fexecve" => Hook::Fexecve,
         _ => return None,
-    })
+    }))
 }
 
 fn heap_hook(symbol: &str, heap: HeapMode) -> Option<Interest> {

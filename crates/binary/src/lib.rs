@@ -13,12 +13,12 @@ mod plan;
 mod sources;
 mod unwind;
 
-pub use arch::{CALLEE_SAVED, PROGRAM_COUNTER, STACK_POINTER};
+pub use arch::{CALLEE_SAVED, PROGRAM_COUNTER, STACK_POINTER, open_calls};
 pub use debug::*;
 pub use debug_file::DebugFile;
 pub use elf::{Elf, Error, Linkage};
 pub use functions::{Function, Functions};
-pub use hooks::{HiddenAllocator, Hooks, Role};
+pub use hooks::{HiddenAllocator, Hooks, Instrumentation, Role};
 pub use image::{Image, Symbol};
 pub use mapping::map;
 pub use plan::{Plan, Reason, StubRange, Style};

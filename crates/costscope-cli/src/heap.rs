@@ -1,9 +1,7 @@
 //! `costscope heap`, `why` and `census`
 
 use crate::{reading, tell};
-use anyhow::anyhow;
 use costscope_model::{Bands, Breakdown, HeapFilter, Pattern, Profile};
-use costscope_record::{Recording, request_census};
 use costscope_report::{self as report, CensusChoice, HeapLayout, NoHeap, Question, Sizes};
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
@@ -212,28 +210,4 @@ pub fn why(WhyArguments { input, pattern, census, since }: WhyArguments) -> anyh
     out.flush()?;
     tell_notes(&profile, &filter);
     Ok(())
-}
-
-#[derive(clap::Args)]
-#[command(after_help = "\
-It returns once the census is in the file, which `heap` and `why` can read while the program runs on.
-
-Example:
-  costscope census server.costscope && costscope why server.costscope --census last")]
-pub struct CensusArguments {
-    /// The file that is being recorded, or the id of the recorder or of any process under it
-    #[arg(value_name = "FILE|PID")]
-    recording: PathBuf,
-}
-
-pub fn census(CensusArguments { recording: name }: CensusArguments) -> anyhow::Result<()> {
-    let pid = name.to_str().and_then(|text| text.parse().ok()).filter(|_| !name.exists());
-    anyhow::ensure!(
-        pid.is_some() || name.exists(),
-        "there is no file {}; give the one that `costscope run` is writing, or a process id",
-        name.display()
-    );
-    let recording = pid.map_or_else(|| Recording::File(name.clone()), Recording::Process);
-    request_census(&recording)
-        .map_err(|error| anyhow!("cannot take a census of {}: {error}", name.display()))
 }

@@ -2,16 +2,22 @@
 
 mod export;
 mod heap;
+mod playing;
 mod reading;
+mod replay;
 mod report;
+mod requests;
 mod run;
+mod trace;
+mod units;
 
 use clap::{Parser, Subcommand};
+use costscope_record::Request;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 /// A profiler for Linux programs: exact entries and allocation, and sampled time, for each stack of
-/// cost centres, and who holds the heap. It needs no rebuild and no root.
+/// cost centres, and who holds the heap. It needs no rebuild and no root. It also traces calls.
 #[derive(Parser)]
 #[command(name = "costscope", version, max_term_width = 100)]
 #[command(
@@ -26,16 +32,26 @@ struct Arguments {
 enum Command {
     /// Run a program, and record its cost-centre profile
     Run(run::Arguments),
+    /// Run a program compiled with -finstrument-functions, and record each entry and exit
+    Trace(trace::Arguments),
     /// Print a recording as GHC's time and allocation report
     Report(report::Arguments),
+    /// Print the calls of a trace in order, indented
+    Replay(replay::Arguments),
     /// Show the live heap over time, by stack, module, type or retainer
     Heap(heap::HeapArguments),
     /// Say who holds the memory, with the path from a root
     Why(heap::WhyArguments),
     /// Ask a running recording for a census of the heap now
-    Census(heap::CensusArguments),
+    Census(requests::Target),
+    /// Ask a running trace or flight recorder to write what it holds
+    Save(requests::Target),
     /// Write a recording in another tool's format
     Export(export::Arguments),
+    /// Print the path of a library that traces a program through LD_PRELOAD, with no launcher
+    PreloadPath(trace::PreloadArguments),
+    #[command(name = costscope_record::ATTACH_COMMAND, hide = true)]
+    Attach(trace::AttachArguments),
 }
 
 /// Says something on stderr. A closed stderr is no reason to stop.
@@ -49,13 +65,19 @@ fn usage_error(message: &str) -> anyhow::Error {
 }
 
 fn main() -> ExitCode {
+    let done = |()| ExitCode::SUCCESS;
     let outcome = match Arguments::parse().command {
         Command::Run(arguments) => run::run(arguments),
-        Command::Report(arguments) => report::report(arguments).map(|()| ExitCode::SUCCESS),
-        Command::Heap(arguments) => heap::heap(arguments).map(|()| ExitCode::SUCCESS),
-        Command::Why(arguments) => heap::why(arguments).map(|()| ExitCode::SUCCESS),
-        Command::Census(arguments) => heap::census(arguments).map(|()| ExitCode::SUCCESS),
-        Command::Export(arguments) => export::export(arguments).map(|()| ExitCode::SUCCESS),
+        Command::Trace(arguments) => trace::trace(arguments),
+        Command::Report(arguments) => report::report(arguments).map(done),
+        Command::Replay(arguments) => replay::replay(arguments).map(done),
+        Command::Heap(arguments) => heap::heap(arguments).map(done),
+        Command::Why(arguments) => heap::why(arguments).map(done),
+        Command::Census(target) => target.ask(Request::Census).map(done),
+        Command::Save(target) => target.ask(Request::Save).map(done),
+        Command::Export(arguments) => export::export(arguments).map(done),
+        Command::PreloadPath(arguments) => trace::preload_path(arguments).map(done),
+        Command::Attach(arguments) => trace::attach(arguments).map(done),
     };
     outcome.unwrap_or_else(|error| {
         if error

@@ -1,26 +1,24 @@
 //! What the commands that read a recording share.
 
-use crate::tell;
+use crate::playing::Playing;
+use crate::{tell, units, usage_error};
 use anyhow::anyhow;
 use costscope_formats::ghc::prof::Detail;
-use costscope_formats::recording;
-use costscope_model::{HeapFilter, Pattern, Profile, Tree};
+use costscope_formats::{printable, recording};
+use costscope_model::{FunctionTimes, HeapFilter, Pattern, Profile, Tree, Window};
+use costscope_record::{Recording, Request, RequestError, request};
 use costscope_report::Choice;
 use std::fs::File;
 use std::io::{self, BufReader, ErrorKind, IsTerminal};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+/// A recording, and which part of it to take.
 #[derive(clap::Args)]
 #[group(skip)]
-pub struct Arguments {
-    /// A recording made by `costscope run`
+pub struct Part {
+    /// A recording made by `costscope run` or `costscope trace`
     pub file: PathBuf,
-    /// Add ticks and bytes, as GHC's -P does
-    #[arg(short = 'P', long = "amounts")]
-    amounts: bool,
-    /// As -P, with the profiler's overhead and every cost centre, even those that never ran (GHC's -pa)
-    #[arg(long, short)]
-    all: bool,
     /// Only the stacks that pass through a matching function or module
     #[arg(long, value_name = "PAT", help_heading = "Choosing")]
     pub focus: Vec<Pattern>,
@@ -30,6 +28,58 @@ pub struct Arguments {
     /// Only this process
     #[arg(long, visible_alias = "pid", value_name = "PID|NAME", help_heading = "Choosing")]
     pub process: Vec<Pattern>,
+    /// In a trace, only from this time on: seconds since the start, or with a unit, such as 250ms
+    #[arg(long, value_name = "TIME", value_parser = units::time, help_heading = "Choosing")]
+    since: Option<Duration>,
+    /// In a trace, only up to this time
+    #[arg(long, value_name = "TIME", value_parser = units::time, help_heading = "Choosing")]
+    until: Option<Duration>,
+}
+
+impl Part {
+    pub fn choice(&self) -> Choice {
+        let (threads, processes, focus) =
+            (self.thread.clone(), self.process.clone(), self.focus.clone());
+        Choice { threads, processes, focus, root_at_threads: false }
+    }
+
+    pub fn window(&self) -> anyhow::Result<Window> {
+        let ns = |time: Duration| time.as_nanos().try_into().unwrap_or(u64::MAX);
+        let window = self.since.map_or(0, ns)..=self.until.map_or(u64::MAX, ns);
+        if window.is_empty() {
+            Err(usage_error("--since is later than --until"))
+        } else {
+            Ok(window)
+        }
+    }
+
+    /// Reads the recording. A trace is summed up in ticks of this length, and gives its functions' times.
+    pub fn read(&self, tick_ns: u64) -> anyhow::Result<(Profile, Option<Vec<FunctionTimes>>)> {
+        let mut profile = read(&self.file)?;
+        if !profile.is_trace() && self.since.or(self.until).is_none() {
+            return Ok((profile, None));
+        }
+        let mut playing = Playing::new(self, &profile)?;
+        let functions = playing.time(self, &mut profile, tick_ns)?;
+        playing.finish();
+        Ok((profile, Some(functions)))
+    }
+}
+
+/// GHC's reports give the length of a tick in whole microseconds.
+pub const GHC_TICK_NS: u64 = 1000;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Arguments {
+    /// Add ticks and bytes, as GHC's -P does
+    #[arg(short = 'P', long = "amounts")]
+    amounts: bool,
+    /// As -P, with the profiler's overhead and every cost centre, even those that never ran (GHC's -pa)
+    #[arg(long, short)]
+    all: bool,
+    #[command(flatten)]
+    pub part: Part,
     /// Hang each thread's stacks under its name, not under the stack that started it; suits pools
     #[arg(long, help_heading = "Choosing")]
     root_at_threads: bool,
@@ -45,17 +95,32 @@ impl Arguments {
     }
 
     pub fn tree(&self, profile: &Profile, everything: bool) -> anyhow::Result<Tree> {
-        let (threads, processes, focus) =
-            (self.thread.clone(), self.process.clone(), self.focus.clone());
-        Ok(Choice { threads, processes, focus, root_at_threads: self.root_at_threads }
-            .tree(profile, everything || self.all)?)
+        let choice = Choice { root_at_threads: self.root_at_threads, ..self.part.choice() };
+        Ok(choice.tree(profile, everything || self.all)?)
     }
 }
 
+/// A trace that is still being written is brought up to date first. So one that had no launcher is
+/// whole as soon as its program is gone, even if that was killed.
 pub fn read(path: &Path) -> anyhow::Result<Profile> {
-    let profile = File::open(path)
-        .map_err(recording::Error::Io)
-        .and_then(|file| recording::read(BufReader::new(file)));
+    let profile = read_now(path)?;
+    if !profile.is_trace() || profile.exit.is_some() || !path.is_file() {
+        return Ok(profile);
+    }
+    if let Err(error @ RequestError::Silent) =
+        request(&Recording::File(path.into()), Request::Flush)
+    {
+        tell(&error.to_string());
+    }
+    read_now(path)
+}
+
+fn read_now(path: &Path) -> anyhow::Result<Profile> {
+    let profile =
+        File::open(path).map_err(recording::Error::Io).and_then(|file| match path.is_file() {
+            true => recording::read_seeking(file),
+            false => recording::read(BufReader::new(file)),
+        });
     profile.map_err(|error| {
         let is_missing =
             matches!(&error, recording::Error::Io(error) if error.kind() == ErrorKind::NotFound);
@@ -84,4 +149,9 @@ pub fn tell_notes(profile: &Profile, tree: &Tree) {
         .iter()
         .chain(&heap_notes)
         .for_each(|note| tell(&format!("note: {note}")));
+}
+
+/// Those that need no tree.
+pub fn tell_recorded_notes(profile: &Profile) {
+    profile.notes.iter().for_each(|note| tell(&format!("note: {}", printable(note))));
 }

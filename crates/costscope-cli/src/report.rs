@@ -39,7 +39,7 @@ pub struct Arguments {
     /// Lay out as for a terminal this wide; 0 cuts and prunes nothing
     #[arg(long, value_name = "COLUMNS", help_heading = "Layout")]
     width: Option<u16>,
-    /// One row for each cost centre, with its entries and inherited costs
+    /// One row for each cost centre, with its entries and inherited costs; in a trace, with the spread of its durations
     #[arg(long, group = "view", help_heading = "Other views")]
     functions: bool,
     /// Who calls the matching functions, and how often
@@ -81,7 +81,7 @@ impl Arguments {
 }
 
 pub fn report(arguments: Arguments) -> anyhow::Result<()> {
-    let profile = reading::read(&arguments.input.file)?;
+    let (profile, times) = arguments.input.part.read(reading::GHC_TICK_NS)?;
     let (tree, layout) = (arguments.input.tree(&profile, false)?, arguments.layout());
     let out = &mut BufWriter::new(io::stdout().lock());
     let neighbours =
@@ -94,11 +94,17 @@ pub fn report(arguments: Arguments) -> anyhow::Result<()> {
         report::write_threads(&profile, layout.width, out)?;
     } else if arguments.unpatched {
         report::write_unpatched(&profile, out)?;
+    } else if let Some(times) = times.as_ref().filter(|_| arguments.functions) {
+        report::write_times(&profile, times, &layout, out)?;
     } else if arguments.functions {
         report::write_functions(&tree, &layout, out)?;
     } else if neighbours.is_empty() {
         report::write_cost_centres(&profile, &tree, &layout, out)?;
-        let processes = report::matching_processes(&profile, &arguments.input.process)?;
+        if let Some(times) = &times {
+            writeln!(out, "\n")?;
+            report::write_times(&profile, times, &layout, out)?;
+        }
+        let processes = report::matching_processes(&profile, &arguments.input.part.process)?;
         report::write_heap_appendix(
             &profile,
             &HeapFilter { processes, ..HeapFilter::default() },

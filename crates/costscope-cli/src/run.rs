@@ -1,12 +1,13 @@
 //! `costscope run`
 
+use crate::units::seconds;
 use crate::{reading, tell, usage_error};
 use costscope_model::{HeapFilter, Pattern, Tree};
 use costscope_record::{self as record, Heap, Options, Recorded, Retainers, Selection};
 use costscope_report::{Sizes, quoted, write_heap_overview, write_summary};
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -76,12 +77,6 @@ pub struct Arguments {
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
-}
-
-fn seconds(text: &str) -> Result<Duration, String> {
-    let seconds = text.parse::<f64>().ok().filter(|seconds| *seconds >= 0.0);
-    let seconds = seconds.ok_or("give a number of seconds, with a decimal point, such as 0.01")?;
-    Ok(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
 }
 
 fn tick(text: &str) -> Result<Duration, String> {
@@ -160,6 +155,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         linger,
         debug_directories,
         heap,
+        trace: None,
     };
     let recorded = record::record(&options, &tell)?;
     if quiet {
@@ -173,14 +169,22 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     Ok(status.into())
 }
 
-fn summarise(Recorded { profile, path, .. }: &Recorded) -> io::Result<()> {
+pub fn summary_width() -> usize {
     const WIDTH_IN_LOGS: usize = 120;
-    let width = terminal_size::terminal_size_of(io::stderr())
-        .map_or(WIDTH_IN_LOGS, |(width, _)| width.0.into());
+    terminal_size::terminal_size_of(io::stderr()).map_or(WIDTH_IN_LOGS, |(width, _)| width.0.into())
+}
+
+/// A path as an argument in a shell.
+pub fn pasteable(path: &Path) -> String {
+    let path = path.to_string_lossy();
+    quoted(&if path.starts_with('-') { format!("./{path}") } else { path.into_owned() })
+}
+
+fn summarise(Recorded { profile, path, .. }: &Recorded) -> io::Result<()> {
     let tree = Tree::flat(profile);
     let mut out = io::BufWriter::new(io::stderr());
     writeln!(out)?;
-    write_summary(profile, &tree, width, &mut out)?;
+    write_summary(profile, &tree, summary_width(), &mut out)?;
     let censuses = &profile.heap.censuses;
     if !censuses.is_empty() {
         writeln!(out, "\nLive heap:")?;
@@ -189,10 +193,7 @@ fn summarise(Recorded { profile, path, .. }: &Recorded) -> io::Result<()> {
     writeln!(out)?;
     out.flush()?;
     reading::tell_notes(profile, &tree);
-    if let Some(path) = path {
-        let path = path.to_string_lossy();
-        let file =
-            quoted(&if path.starts_with('-') { format!("./{path}") } else { path.into_owned() });
+    if let Some(file) = path.as_deref().map(pasteable) {
         let (purpose, command) = match censuses.iter().any(|census| census.walk.is_some()) {
             true => ("To see who holds the memory", "why"),
             false if !censuses.is_empty() => ("For the heap over time", "heap"),

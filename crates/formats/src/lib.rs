@@ -1,7 +1,9 @@
 //! A module per file format. Readers produce the model, and writers consume it.
 
+pub mod ctf;
 pub mod folded;
 pub mod ghc;
+pub mod perfetto;
 pub mod recording;
 
 use std::borrow::Cow;

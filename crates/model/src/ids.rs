@@ -14,7 +14,7 @@ macro_rules! ids {
     )*};
 }
 
-ids!(BinaryId, CentreId, CallId, ProcessId, ThreadId, TypeId, RetainerId, SetId, PathId);
+ids!(BinaryId, CentreId, CallId, ProcessId, ThreadId, TypeId, RetainerId, SetId, PathId, SiteId);
 
 impl CentreId {
     pub const MAIN: Self = Self(0);

@@ -7,6 +7,7 @@ pub mod naming;
 mod pattern;
 mod profile;
 mod ticks;
+mod trace;
 mod tree;
 
 pub use centre::{Binary, CentreKind, CodeAddress, CostCentre, LeftAlone, Source, Symbol};
@@ -15,4 +16,5 @@ pub use ids::*;
 pub use pattern::Pattern;
 pub use profile::{Call, Counts, Exit, Inconsistent, Process, Profile, Run, Thread, Update};
 pub use ticks::{Tick, TickSite, Ticks};
+pub use trace::*;
 pub use tree::{Costs, Edge, Node, Tree, TreeOptions};

@@ -2,7 +2,7 @@
 
 use crate::{
     Binary, CallId, CentreId, CentreKind, CodeAddress, CostCentre, Heap, HeapUpdate, ProcessId,
-    ThreadId, Tick, Ticks,
+    ThreadId, Tick, Ticks, Trace,
 };
 use rustc_hash::FxHashMap;
 
@@ -23,6 +23,7 @@ pub struct Profile {
     pub counts: FxHashMap<(ThreadId, CallId), Counts>,
     pub ticks: Ticks,
     pub heap: Heap,
+    pub trace: Trace,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -52,6 +53,7 @@ fn program_name(command: &[String]) -> &str {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Exit {
     Code(u8),
+    /// 0 if the signal is not known, as to a recorder that is not the program's parent.
     Signal(u8),
 }
 
@@ -130,6 +132,7 @@ pub struct Update {
     pub bucket_ms: u64,
     pub ticks: Vec<Tick>,
     pub heap: HeapUpdate,
+    pub trace: Trace,
 }
 
 #[derive(Debug, thiserror::Error, PartialEq)]
@@ -151,7 +154,12 @@ impl Profile {
             counts: FxHashMap::default(),
             ticks: Ticks::default(),
             heap: Heap::default(),
+            trace: Trace::default(),
         }
+    }
+
+    pub fn is_trace(&self) -> bool {
+        self.trace.setting.is_some()
     }
 
     /// Adds all of an update, or none of it.
@@ -177,13 +185,13 @@ impl Profile {
         self.ticks.widen_to(update.bucket_ms);
         update.ticks.into_iter().for_each(|tick| self.ticks.add(tick));
         self.heap.apply(update.heap);
+        self.trace.apply(update.trace);
         Ok(())
     }
 
     fn check(&self, new: &Update) -> Result<(), Inconsistent> {
-        let code = |code: Option<CodeAddress>| {
-            code.is_none_or(|code| code.binary.index() < self.binaries.len() + new.binaries.len())
-        };
+        let binaries = self.binaries.len() + new.binaries.len();
+        let code = |code: Option<CodeAddress>| code.is_none_or(|it| it.binary.index() < binaries);
         let centre = |id: CentreId| id.index() < self.centres.len() + new.centres.len();
         let call = |id: CallId| id.index() < self.calls.len() + new.calls.len();
         let process = |id: ProcessId| id.index() < self.processes.len() + new.processes.len();
@@ -214,6 +222,7 @@ impl Profile {
                 }),
             ),
             ("censuses", self.heap.accepts(&new.heap, call, process)),
+            ("traced calls", self.trace.accepts(&new.trace, binaries, centre, process, thread)),
         ];
         verdicts
             .into_iter()
@@ -247,6 +256,7 @@ impl Profile {
             bucket_ms: self.ticks.bucket_ms(),
             ticks: self.ticks.sorted(),
             heap: self.heap.as_update(),
+            trace: self.trace.clone(),
         }
     }
 }

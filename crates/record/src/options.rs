@@ -18,6 +18,22 @@ pub struct Options {
     /// More places to look for separate debug files.
     pub debug_directories: Vec<PathBuf>,
     pub heap: Option<Heap>,
+    /// Given for a trace, which has no ticks and no heap.
+    pub trace: Option<Trace>,
+}
+
+pub struct Trace {
+    pub call_sites: bool,
+    /// Calls that are deeper or shorter are left out.
+    pub depth: Option<usize>,
+    pub least_duration: Duration,
+    /// Whether a thread with a full buffer drops calls, and does not wait.
+    pub drops: bool,
+    pub buffer_bytes: u64,
+    /// Given for a flight recorder.
+    pub flight_bytes: Option<u64>,
+    /// Whether to leave the cycle counter alone even where it is steady.
+    pub uses_system_clock: bool,
 }
 
 pub struct Heap {
@@ -62,6 +78,16 @@ impl Options {
                 words.push(format!("-R{most_members}"));
                 words.extend(chosen.iter().map(|pattern| format!("--retainer={pattern}")));
             }
+        }
+        if let Some(trace) = &self.trace {
+            words.extend(trace.call_sites.then(|| "--call-sites".into()));
+            words.extend(trace.depth.map(|depth| format!("--depth={depth}")));
+            let least = Some(trace.least_duration.as_nanos()).filter(|&ns| ns > 0);
+            words.extend(least.map(|ns| format!("--min-duration={ns}ns")));
+            words.extend(trace.drops.then(|| "--drop".into()));
+            words.extend(
+                trace.flight_bytes.map(|it| format!("--flight={}", it as f64 / f64::from(1 << 20))),
+            );
         }
         words
     }

@@ -1,6 +1,6 @@
 //! Which part of a profile to show.
 
-use costscope_model::{Pattern, ProcessId, Profile, ThreadId, Tree, TreeOptions};
+use costscope_model::{CostCentre, Pattern, ProcessId, Profile, ThreadId, Tree, TreeOptions};
 
 #[derive(Debug, thiserror::Error)]
 pub enum NoMatch {
@@ -12,6 +12,8 @@ pub enum NoMatch {
         "no cost centre that ran matches `{0}`; a pattern matches whole names, so try `*{0}*`, or see `report --functions`"
     )]
     Centre(String),
+    #[error("no call of `{0}` lies in the chosen part of the trace")]
+    Call(String),
 }
 
 #[derive(Default)]
@@ -42,6 +44,11 @@ impl Choice {
             tree.focus(&chosen);
         }
         Ok(tree)
+    }
+
+    pub fn threads(&self, profile: &Profile) -> Result<Vec<ThreadId>, NoMatch> {
+        let all = || (0..profile.threads.len() as u32).map(ThreadId).collect();
+        Ok(self.chosen_threads(profile)?.unwrap_or_else(all))
     }
 
     fn chosen_threads(&self, profile: &Profile) -> Result<Option<Vec<ThreadId>>, NoMatch> {
@@ -79,13 +86,31 @@ pub fn matching_processes(
     }
 }
 
-/// The centres in the tree whose label the pattern matches whole or, failing any, that it matches at all.
 pub fn matching_centres(tree: &Tree, pattern: &Pattern) -> Result<Vec<usize>, NoMatch> {
     let mut present: Vec<_> = tree.nodes.iter().map(|node| node.centre).collect();
     present.sort_unstable();
     present.dedup();
-    present.retain(|&centre| pattern.matches_centre(&tree.centres[centre]));
-    let is_whole = |&centre: &usize| pattern.matches_whole(&tree.centres[centre].label);
+    matching(&tree.centres, present, pattern)
+}
+
+/// For each centre of a trace, whether any pattern picks it.
+pub fn matching_traced(profile: &Profile, patterns: &[Pattern]) -> Result<Vec<bool>, NoMatch> {
+    let mut chosen = vec![false; profile.centres.len()];
+    for pattern in patterns {
+        let found = matching(&profile.centres, (1..chosen.len()).collect(), pattern)?;
+        found.into_iter().for_each(|centre| chosen[centre] = true);
+    }
+    Ok(chosen)
+}
+
+/// Those that are `present` whose label the pattern matches whole or, failing any, that it matches at all.
+fn matching(
+    centres: &[CostCentre],
+    mut present: Vec<usize>,
+    pattern: &Pattern,
+) -> Result<Vec<usize>, NoMatch> {
+    present.retain(|&centre| pattern.matches_centre(&centres[centre]));
+    let is_whole = |&centre: &usize| pattern.matches_whole(&centres[centre].label);
     if present.iter().any(is_whole) {
         present.retain(is_whole);
     }

@@ -64,6 +64,12 @@ pub fn write_cost_centres(
         if profile.exit.is_some() { "Final" } else { "Partial" },
         &command,
     )?;
+    if profile.is_trace() {
+        writeln!(
+            out,
+            "\tThis is a trace: times are measured wall time, and allocation is not seen.\n"
+        )?;
+    }
     let mut names: Vec<_> = tree.centres.iter().map(Names::of).collect();
     if layout.width.is_some() {
         let unlocated =

@@ -23,14 +23,10 @@ pub fn write_functions(tree: &Tree, layout: &Layout, out: &mut impl Write) -> io
         sort.key(entries, costs, &tree.centres[centre].label)
     });
     let all = rows.len();
-    match layout.min_percent {
-        Some(least) => rows.retain(|&(centre, _)| {
-            let (time, alloc) = inherited[centre].percent_of(tree.total);
-            time.max(alloc) >= least
-        }),
-        None if layout.width.is_some() && !everything => rows.truncate(FEW_ROWS),
-        None => {}
-    }
+    prune_rows(&mut rows, layout, |&(centre, _)| {
+        let (time, alloc) = inherited[centre].percent_of(tree.total);
+        time.max(alloc)
+    });
 
     let amounts = usize::from(layout.detail != Detail::Percentages || layout.blocks) * 3;
     let headings =
@@ -48,11 +44,25 @@ pub fn write_functions(tree: &Tree, layout: &Layout, out: &mut impl Write) -> io
         );
     }
     table.write(out, layout.width)?;
-    if rows.len() < all {
+    write_pruned(rows.len(), all, out)
+}
+
+pub(crate) fn prune_rows<Row>(rows: &mut Vec<Row>, layout: &Layout, percent: impl Fn(&Row) -> f64) {
+    match layout.min_percent {
+        Some(least) => rows.retain(|row| percent(row) >= least),
+        None if layout.width.is_some() && layout.detail != Detail::Everything => {
+            rows.truncate(FEW_ROWS)
+        }
+        None => {}
+    }
+}
+
+pub(crate) fn write_pruned(shown: usize, all: usize, out: &mut impl Write) -> io::Result<()> {
+    if shown < all {
         writeln!(
             out,
             "\nPruned {} of {all} cost centres; --min-percent 0 shows them.",
-            all - rows.len()
+            all - shown
         )?;
     }
     Ok(())

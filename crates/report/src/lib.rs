@@ -9,11 +9,13 @@ mod inventory;
 mod neighbours;
 mod summary;
 mod table;
+mod trace;
 
-pub use choice::{Choice, NoMatch, matching_centres, matching_processes};
+pub use choice::{Choice, NoMatch, matching_centres, matching_processes, matching_traced};
 pub use cost_centres::{Layout, Sort, write_cost_centres};
 pub use functions::write_functions;
 pub use heap::*;
 pub use inventory::{write_threads, write_unpatched};
 pub use neighbours::{Direction, write_neighbours};
 pub use summary::{notes, quoted, write_summary};
+pub use trace::{Slowest, write_replay, write_times, write_trace_summary};

@@ -46,6 +46,22 @@ pub fn notes(profile: &Profile, tree: &Tree) -> Vec<String> {
     notes
 }
 
+pub(crate) fn write_ending(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
+    let ending = match profile.exit {
+        Some(Exit::Code(0)) | None => "ran for".into(),
+        Some(Exit::Code(code)) => format!("exited with status {code} after"),
+        Some(Exit::Signal(signal)) => format!("was killed by signal {signal} after"),
+    };
+    let wall = profile.elapsed_ms as f64 / 1000.0;
+    let (processes, threads) =
+        (counted(profile.processes.len(), "process"), counted(profile.threads.len(), "thread"));
+    writeln!(
+        out,
+        "costscope: {} {ending} {wall:.2} s ({processes}, {threads})",
+        printable(profile.run.program_name())
+    )
+}
+
 pub fn write_summary(
     profile: &Profile,
     tree: &Tree,
@@ -54,19 +70,8 @@ pub fn write_summary(
 ) -> io::Result<()> {
     const BY_TIME: usize = 8;
     const ROWS: usize = 10;
-    let ending = match profile.exit {
-        Some(Exit::Code(0)) | None => "ran for".into(),
-        Some(Exit::Code(code)) => format!("exited with status {code} after"),
-        Some(Exit::Signal(signal)) => format!("was killed by signal {signal} after"),
-    };
-    let (wall, cpu) = (profile.elapsed_ms as f64 / 1000.0, profile.run.seconds(tree.total.ticks));
-    let (processes, threads) =
-        (counted(profile.processes.len(), "process"), counted(profile.threads.len(), "thread"));
-    writeln!(
-        out,
-        "costscope: {} {ending} {wall:.2} s ({processes}, {threads})",
-        printable(profile.run.program_name())
-    )?;
+    write_ending(profile, out)?;
+    let cpu = profile.run.seconds(tree.total.ticks);
     let mut rows: Vec<_> = tree.by_centre().into_iter().enumerate().collect();
     let calls = rows.iter().fold(0u64, |sum, (_, (entries, _))| sum.saturating_add(*entries));
     let bound = if tree.centres.iter().any(|centre| centre.throttled) { INEXACT } else { "" };

@@ -8,7 +8,7 @@
 use crate::sys;
 use core::ffi::CStr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use costscope_wire::{BlockKind, PAGE, Plain, Request, SESSION_MAGIC, Session};
+use costscope_wire::{BlockKind, Link, PAGE, Plain, Request, SESSION_MAGIC, Session};
 
 /// A mapped part of the arena.
 #[derive(Clone, Copy)]
@@ -30,6 +30,12 @@ impl Block {
 
     pub fn head<T: Plain>(self) -> Option<&'static T> {
         self.slice(0, 1)?.first()
+    }
+
+    /// Puts zeros of this process's own in its place.
+    pub fn make_private(self) {
+        // SAFETY: a block holds only atomic integers, which may change to anything.
+        unsafe { sys::map_private_over(self.address, self.len) }
     }
 
     /// # Safety
@@ -85,6 +91,13 @@ impl Arena {
 
     pub fn take(self, len: usize) -> Option<Block> {
         self.map(self.session.take(len)?, len)
+    }
+
+    /// Hands the recorder a block that this process has no more use for.
+    pub fn announce(self, block: Block, link: &Link) {
+        self.session.announced.push(block.offset, link);
+        // SAFETY: the caller is done with it.
+        unsafe { block.unmap() };
     }
 
     /// Asks the recorder and waits. Gives nothing if the recorder is gone.

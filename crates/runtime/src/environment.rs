@@ -138,7 +138,8 @@ fn extend(thread: &Thread, original: Strings) -> Option<usize> {
     let preloads =
         original.iter().filter_map(|variable| variable.to_bytes().strip_prefix(PRELOAD_VARIABLE));
     let preload = preloads.last().unwrap_or_default();
-    thread.exec_environment.fill(thread.pool, len + 3, preload.len() + OUR_TEXT, |list, text| {
+    let text_len = preload.len() + session.library_path.bytes().count() + OUR_TEXT;
+    thread.exec_environment.fill(thread.pool, len + 3, text_len, |list, text| {
         list.iter_mut()
             .zip(original.iter())
             .for_each(|(place, variable)| *place = variable.as_ptr() as usize);

@@ -1,10 +1,10 @@
 //! What happens when patched code calls in.
 
-use crate::arch::{self, Entry};
+use crate::arch::{self, Entry, Registers};
 use crate::thread::{self, Counting, Routine};
-use crate::{environment, glibc, heap, modules, process, sys, tree};
-use costscope_wire::Trouble;
+use crate::{environment, glibc, heap, modules, process, sys, trace, tree};
 use costscope_wire::plan::Hook;
+use costscope_wire::{RawKind, Trouble};
 
 /// Counts an entry that the entry routine could not: its stack is new, or its caller is in doubt.
 pub fn entered(function: u32, entry: Entry, by_tail_call: bool) {
@@ -38,8 +38,9 @@ fn push(counting: Counting, function: u32, entry: Entry, by_tail_call: bool) -> 
     Some(())
 }
 
-pub fn hooked(hook: Hook, entry: Entry, arguments: &mut [usize; 6]) {
+pub fn hooked(hook: Hook, entry: Entry, registers: &mut Registers) {
     let Some(thread) = thread::current() else { return };
+    let arguments = &mut registers.arguments;
     match hook {
         Hook::ModulesChanged => modules::update(),
         Hook::ThreadCreate => {
@@ -51,12 +52,21 @@ pub fn hooked(hook: Hook, entry: Entry, arguments: &mut [usize; 6]) {
                 *argument = core::ptr::from_ref(child) as usize;
             }
         }
-        Hook::MakeContext => glibc::learn_context_return(),
+        Hook::MakeContext => {
+            glibc::learn_context_return();
+            trace::stacks_changed();
+        }
+        Hook::Vfork => trace::lending_thread(),
+        Hook::LongJump => trace::unwound(RawKind::Jump, 0, registers.jump_slot()),
+        Hook::Landing => trace::unwound(RawKind::Landing, 0, registers.landing_slot()),
+        Hook::Catch => trace::unwound(RawKind::Catch, entry.return_address, entry.slot),
         Hook::Clone => {
             const CLONE_VM: usize = 0x100;
             const CLONE_VFORK_SETTLS: usize = 0x8_4000;
             if arguments[2] & (CLONE_VM | CLONE_VFORK_SETTLS) == CLONE_VM {
                 process::report(Trouble::SharedThreadStorage);
+            } else if arguments[2] & CLONE_VM != 0 {
+                trace::lending_thread();
             }
         }
         Hook::ThreadEnd => thread.sign_off(),
@@ -64,6 +74,7 @@ pub fn hooked(hook: Hook, entry: Entry, arguments: &mut [usize; 6]) {
         Hook::ProcessEnd => {
             heap::ending(thread);
             thread.sign_off();
+            trace::ending(thread, arguments[0] as u8);
         }
         Hook::Free => drop(heap::retire(arguments[0] as u64)),
         Hook::Unmap => {

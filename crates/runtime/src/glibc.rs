@@ -5,7 +5,7 @@
 use crate::arch::SignalContext;
 use crate::arena::Arena;
 use crate::environment::{self, Strings};
-use crate::{modules, process, sys, thread, ticks};
+use crate::{modules, process, sys, thread, ticks, trace};
 use core::ffi::{CStr, c_char};
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
@@ -34,7 +34,7 @@ unsafe extern "C" {
     static _r_debug: Namespace;
     fn __register_atfork(
         prepare: extern "C" fn(),
-        parent: usize,
+        parent: extern "C" fn(),
         child: extern "C" fn(),
         module: usize,
     ) -> i32;
@@ -109,7 +109,7 @@ pub struct Loaded {
     pub link_map: usize,
     pub bias: usize,
     pub dynamic: usize,
-    pub path: &'static [u8],
+    pub path: &'static CStr,
 }
 
 /// The loaded modules, unless the loader is in the middle of a change. It must be locked or idle.
@@ -134,7 +134,7 @@ pub fn loaded_modules() -> Option<impl Iterator<Item = Loaded>> {
                 link_map: core::ptr::from_ref(map) as usize,
                 bias: map.bias,
                 dynamic: map.dynamic as usize,
-                path: CStr::from_ptr(map.name).to_bytes(),
+                path: CStr::from_ptr(map.name),
             })
         })
     }
@@ -142,7 +142,11 @@ pub fn loaded_modules() -> Option<impl Iterator<Item = Loaded>> {
 
 /// The loader calls this before any other constructor, as the library is linked with `-z initfirst`.
 pub extern "C" fn start(_count: i32, arguments: Strings, variables: Strings) {
-    let Some(arena) = environment::hide(variables).and_then(Arena::open) else { return };
+    let arena = match environment::hide(variables) {
+        Some(path) => Arena::open(path),
+        None => trace::helper::start(arguments, variables),
+    };
+    let Some(arena) = arena else { return };
     let command =
         arguments.iter().flat_map(|argument| argument.to_bytes_with_nul().iter().copied());
     if !arena.session.recorder_is_alive() || process::start(arena, command).is_none() {
@@ -150,7 +154,7 @@ pub extern "C" fn start(_count: i32, arguments: Strings, variables: Strings) {
     }
     learn_signal_return();
     // SAFETY: the handlers live as long as the process.
-    unsafe { __register_atfork(process::forking, 0, process::forked, 0) };
+    unsafe { __register_atfork(process::forking, process::fork_done, process::forked, 0) };
     modules::update();
     // The kernel keeps at least 128 MiB free for the stack, and programs do raise their limit.
     let top = arguments.address();

@@ -1,8 +1,8 @@
 //! The library that is preloaded into the program.
 //!
-//! It interposes no symbol: all that it learns comes through code patched in memory. It never
-//! allocates from the program, takes none of its locks, and makes its own system calls, so `errno`
-//! stays as it was. Any of its code may be interrupted by a signal handler that enters it again.
+//! All that it learns comes through code patched in memory or, in the build for tracing, through the
+//! compiler's two hooks. It never allocates from the program, takes none of its locks, and makes its
+//! own system calls, so `errno` stays as it was. Any of its code may be interrupted by a signal handler that enters it again.
 
 #![no_std]
 #![cfg(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu"))]
@@ -24,4 +24,5 @@ mod stacks;
 mod sys;
 mod thread;
 mod ticks;
+mod trace;
 mod tree;

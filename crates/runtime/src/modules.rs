@@ -4,7 +4,7 @@ use crate::glibc::{self, Loaded};
 use crate::memory::AtomicRef;
 use crate::patch::{Patched, Plan};
 use crate::process::{self, Process};
-use crate::{arch, heap, sys};
+use crate::{arch, heap, sys, trace};
 use core::cell::Cell;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
@@ -53,10 +53,11 @@ pub fn update() {
 fn compare_with_loader(process: &Process) {
     let Some(modules) = glibc::loaded_modules() else { return };
     loaded().for_each(|module| module.seen.set(false));
+    let mut has_changed = false;
     for module in modules {
         match loaded().find(|known| known.identity.get() == module.dynamic) {
             Some(known) => known.seen.set(true),
-            None => drop(process::or_out_of_memory(add(process, &module))),
+            None => has_changed |= process::or_out_of_memory(add(process, &module)).is_some(),
         }
     }
     for gone in loaded().filter(|module| !module.seen.get()) {
@@ -66,6 +67,10 @@ fn compare_with_loader(process: &Process) {
         if let Some(patched) = gone.patched.take() {
             patched.release();
         }
+        has_changed = true;
+    }
+    if has_changed && trace::modules_changed().is_some() {
+        trace::forget_verdicts();
     }
 }
 
@@ -104,8 +109,12 @@ fn patch(process: &Process, module: &Loaded) -> Option<Patched> {
     if arch::is_runtime_code(module.dynamic) {
         return None;
     }
-    let offset =
-        process.arena.ask(BlockKind::PlanRequest, process.pid(), module.path, module.dynamic)?;
+    let offset = process.arena.ask(
+        BlockKind::PlanRequest,
+        process.pid(),
+        module.path.to_bytes(),
+        module.dynamic,
+    )?;
     let plan =
         process::or_out_of_memory(Plan::map(process.arena, (offset != 0).then_some(offset)?))?;
     let (patched, applied) = plan.apply(module);
@@ -128,6 +137,17 @@ pub fn refresh_bounds(node: &Node) {
     if ANY_UNLOADED.load(Relaxed) {
         set_bounds(node, node.function.load(Relaxed));
     }
+}
+
+/// The file number and load bias of each module that has a plan.
+pub fn files() -> impl Iterator<Item = (u32, u64)> {
+    loaded()
+        .filter_map(|module| Some((module.patched.get()?.file(), module.shown.bias.load(Relaxed))))
+}
+
+/// Whether a trace's filter names the function that starts at `address`.
+pub fn is_listed(address: usize) -> bool {
+    patched().any(|module| module.lists(address))
 }
 
 pub fn leaf_at(address: usize) -> Option<u32> {

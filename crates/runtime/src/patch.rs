@@ -218,6 +218,12 @@ impl Patched {
             .then_some(self.plan.header.first_key + index as u32 * KEY_STEP)
     }
 
+    pub fn lists(&self, address: usize) -> bool {
+        let listed: &[u32] = self.plan.array(self.plan.header.listed);
+        u32::try_from(address.wrapping_sub(self.base))
+            .is_ok_and(|at| listed.binary_search(&at).is_ok())
+    }
+
     pub fn locate(&self, address: usize) -> Option<(u32, u64)> {
         let header = &self.plan.header;
         let (in_module, in_stubs) =

@@ -1,8 +1,9 @@
 //! This process image's part in the recording.
 
+use crate::arch::local;
 use crate::arena::{Arena, Block};
 use crate::memory::{AtomicRef, Pool};
-use crate::{heap, sys, thread};
+use crate::{heap, sys, thread, trace};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 use costscope_wire::{self as wire, BlockKind, HeapMode, Trouble};
@@ -14,9 +15,10 @@ pub struct Process {
     /// For the records of modules, under [`Process::with_code_lock`].
     pub pool: &'static Pool,
     offset: AtomicU64,
+    shared: AtomicRef<wire::Process>,
     pid: AtomicU32,
     /// Nonzero, until a `fork` of any kind wipes it.
-    same_process: &'static AtomicU32,
+    pub same_process: &'static AtomicU32,
     /// A fork wipes this too, as the thread that held it is gone.
     code_lock: &'static AtomicU32,
 }
@@ -43,7 +45,9 @@ pub fn start(arena: Arena, command: impl Iterator<Item = u8>) -> Option<&'static
     let pool = Pool::create()?;
     let [same_process, code_lock] = pool.wiped_on_fork(2)? else { return None };
     let (offset, pid) = (AtomicU64::new(0), AtomicU32::new(sys::pid_in_proc().unwrap_or(0)));
-    let process = pool.place(Process { arena, pool, offset, pid, same_process, code_lock })?;
+    let shared = AtomicRef::none();
+    let process =
+        pool.place(Process { arena, pool, offset, shared, pid, same_process, code_lock })?;
     PROCESS.set(Some(process));
     process.announce(command)?;
     Some(process)
@@ -51,8 +55,13 @@ pub fn start(arena: Arena, command: impl Iterator<Item = u8>) -> Option<&'static
 
 pub extern "C" fn forking() {
     if let Some(process) = get() {
-        process.arena.session.forks_begun.fetch_add(1, Relaxed);
+        trace::forking(process.arena.session.forks_begun.fetch_add(1, Relaxed).wrapping_add(1));
     }
+}
+
+/// A later fork that bypasses glibc must not pass for this one.
+pub extern "C" fn fork_done() {
+    local().thread.get().inspect(|thread| thread.last_fork.set(0));
 }
 
 /// Runs in the child of a `fork`: at once or, if glibc was bypassed, at the child's first event.
@@ -68,6 +77,7 @@ pub extern "C" fn forked() {
         process.code_lock.store(0, Relaxed);
         heap::stop();
         or_out_of_memory(process.announce(core::iter::empty()));
+        trace::forked();
         thread::forked(process);
     });
 }
@@ -81,7 +91,9 @@ impl Process {
         shared.pid.store(self.pid(), Relaxed);
         shared.parent_pid.store(sys::parent_pid(), Relaxed);
         shared.forked_from.store(self.offset.swap(block.offset, Relaxed), Relaxed);
+        shared.started_ns.store(sys::now_ns(sys::Clock::Monotonic), Relaxed);
         shared.command.set(command);
+        self.shared.set(Some(shared));
         self.arena.session.announced.push(block.offset, &shared.link);
         if self.arena.session.wants(HeapMode::Census) {
             shared.heap.store(or_out_of_memory(heap::begin(self)).unwrap_or(0), Release);
@@ -91,6 +103,10 @@ impl Process {
 
     pub fn offset(&self) -> u64 {
         self.offset.load(Relaxed)
+    }
+
+    pub fn shared(&self) -> Option<&'static wire::Process> {
+        self.shared.get()
     }
 
     /// The id that the recorder knows this process by, or 0.

@@ -76,6 +76,10 @@ impl Stacks {
         })
     }
 
+    pub fn own_range(&self) -> Range<usize> {
+        self.own_range.clone()
+    }
+
     fn foreign(&self) -> &'static [Cell<Option<&'static Stack>>] {
         let all = self.foreign.get();
         all.get(..self.foreign_len.get()).unwrap_or(all)

@@ -48,6 +48,14 @@ pub fn map_private_at(address: usize, len: usize) -> Option<usize> {
     checked(call(number::MMAP, [address, len, READ | WRITE, flags, NO_FILE, 0]))
 }
 
+/// # Safety
+/// The range's users must cope with zeros.
+pub unsafe fn map_private_over(address: usize, len: usize) {
+    const MAP_FIXED_NORESERVE: usize = 0x4010;
+    let flags = MAP_PRIVATE_ANONYMOUS | MAP_FIXED_NORESERVE;
+    call(number::MMAP, [address, len, READ | WRITE, flags, NO_FILE, 0]);
+}
+
 /// Maps the start of a file, and leaves no descriptor open.
 pub fn map_file(path: &CStr, len: usize) -> Option<usize> {
     const O_RDWR_CLOEXEC: usize = 0x8_0002;
@@ -177,10 +185,53 @@ pub fn fork() -> isize {
     call(number::CLONE, [SIGCHLD])
 }
 
-/// Waits for a child that sends no signal when it ends.
+/// As [`fork`], for a child that sends no signal when it ends.
+pub fn fork_unseen() -> isize {
+    call(number::CLONE, [0])
+}
+
+/// Waits for a child of either kind.
 pub fn reap(pid: u32) {
     const ALL_KINDS: usize = 0x4000_0000;
     call(number::WAIT4, [pid as usize, 0, ALL_KINDS]);
+}
+
+/// Whether this process becomes the parent of its children's orphans.
+pub fn adopts_orphans() -> bool {
+    const PR_GET_CHILD_SUBREAPER: usize = 37;
+    let mut is_subreaper = 0u32;
+    call(number::PRCTL, [PR_GET_CHILD_SUBREAPER, output(&mut is_subreaper)]);
+    is_subreaper != 0 || pid() == 1
+}
+
+/// Returns only if it fails. Missing strings are left out.
+pub fn execute(program: &CStr, arguments: &[Option<&CStr>; 5], variables: &[Option<&CStr>; 3]) {
+    let list = |strings: &[Option<&CStr>]| {
+        let mut addresses = strings.iter().flatten().map(|&string| input(string));
+        core::array::from_fn::<_, 6, _>(|_| addresses.next().unwrap_or(0))
+    };
+    call(number::EXECVE, [input(program), input(&list(arguments)), input(&list(variables))]);
+}
+
+pub fn pipe() -> Option<[u32; 2]> {
+    let mut ends = [0u32; 2];
+    checked(call(number::PIPE, [output(&mut ends)])).map(|_| ends)
+}
+
+pub fn duplicate(fd: u32, new: u32) {
+    call(number::DUP2, [fd as usize, new as usize]);
+}
+
+pub fn close(fd: u32) {
+    call(number::CLOSE, [fd as usize]);
+}
+
+pub fn read(fd: u32, buffer: &mut [u8]) {
+    call(number::READ, [fd as usize, output(buffer), buffer.len()]);
+}
+
+pub fn complain(text: &[u8]) {
+    call(number::WRITE, [2, input(text), text.len()]);
 }
 
 pub fn exit() -> ! {

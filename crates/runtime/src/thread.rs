@@ -19,6 +19,12 @@ use costscope_wire::{BlockKind, Mapping, Node, PAGE, ROOT, Trouble};
 static THREADS: AtomicRef<Thread> = AtomicRef::none();
 /// Threads to create before the next look for dead ones. It keeps the cost per thread constant.
 static UNTIL_REAPING: AtomicUsize = AtomicUsize::new(0);
+static COUNT: AtomicUsize = AtomicUsize::new(0);
+
+/// The threads of this process, with those that have ended and are yet to be cleared away.
+pub fn count() -> usize {
+    COUNT.load(Relaxed)
+}
 
 /// The program's own start routine for a thread.
 #[repr(C)]
@@ -47,6 +53,9 @@ pub struct Thread {
     timer_start_ns: Cell<u64>,
     /// The CPU time that its timer has counted and no tick has reported yet.
     pub unreported_ns: Cell<u64>,
+    /// In a trace: the number of the fork that it is making, and whether it could get no ring.
+    pub last_fork: Cell<u32>,
+    pub has_no_room: Cell<bool>,
     next: AtomicRef<Thread>,
 }
 
@@ -117,6 +126,8 @@ impl Thread {
                 timer: Cell::new(None),
                 timer_start_ns: Cell::new(0),
                 unreported_ns: Cell::new(0),
+                last_fork: Cell::new(0),
+                has_no_room: Cell::new(false),
                 next: AtomicRef::none(),
             })
         });
@@ -168,6 +179,7 @@ impl Thread {
             sys::delete_timer(timer);
         }
         local().thread.set(Some(self));
+        local().lane.set(None);
         let counting = process::get().and_then(|process| {
             let tree = self.new_tree(process.arena)?;
             let stacks = self.pool.place(Stacks::new(self.pool, own_stack, tree.node(ROOT)?)?)?;
@@ -188,15 +200,18 @@ impl Thread {
         shared.origin_thread.store(origin.thread, Relaxed);
         shared.origin_node.store(origin.node, Relaxed);
         shared.tid.store(sys::tid(), Relaxed);
+        shared.fork.store(self.last_fork.take(), Relaxed);
         shared.tally.thread_pointer.store(arch::thread_pointer() as u64, Relaxed);
         local().tally.set(Some(&shared.tally));
         note_name(tree);
         session.announced.push(tree.offset, &shared.link);
         THREADS.push(self, &self.next);
+        COUNT.fetch_add(1, Relaxed);
 
+        let interval_ns = session.timer_ns.load(Relaxed);
         self.timer_start_ns.set(sys::now_ns(sys::Clock::ThreadCpu));
-        self.timer.set(ticks::start(session.timer_ns.load(Relaxed)));
-        if self.timer.get().is_none() {
+        self.timer.set((interval_ns > 0).then(|| ticks::start(interval_ns)).flatten());
+        if self.timer.get().is_none() && interval_ns > 0 {
             session.report(Trouble::NoTimer);
         }
     }
@@ -252,6 +267,7 @@ pub fn note_name(tree: &Tree) {
 /// In the child of a `fork`, only the calling thread is left.
 pub fn forked(process: &Process) {
     THREADS.set(None);
+    COUNT.store(0, Relaxed);
     if let Some(thread) = local().thread.get() {
         process::or_out_of_memory(thread.move_to_child(process));
     }
@@ -269,6 +285,7 @@ fn reap() {
                 heap::pool(&tree.shared.tally);
                 tree.shared.retired.store(1, Release);
                 thread.pool.release();
+                COUNT.fetch_sub(1, Relaxed);
             }
             _ => {
                 THREADS.push(thread, &thread.next);

@@ -14,6 +14,14 @@ pub struct Process {
     pub forked_from: AtomicU64,
     /// The offset of its [`Heap`](crate::Heap), once that is set up.
     pub heap: AtomicU64,
+    /// In a trace: the return addresses of a signal handler and of a fiber's first function.
+    pub signal_return: AtomicU64,
+    pub context_return: AtomicU64,
+    /// By `CLOCK_MONOTONIC`.
+    pub started_ns: AtomicU64,
+    /// In a trace: when it called `_exit`, or 0, and with what.
+    pub ended_at: AtomicU64,
+    pub status: AtomicU32,
     /// The arguments, each followed by a NUL.
     pub command: Text<4000>,
 }
@@ -29,6 +37,10 @@ pub struct Thread {
     pub origin_node: AtomicU32,
     pub tid: AtomicU32,
     pub name: Text<16>,
+    /// In a trace: the offset of its [`Ring`](crate::Ring), once it has one.
+    pub ring: AtomicU64,
+    /// In a trace: the number of the fork that made it, or 0.
+    pub fork: AtomicU32,
     /// Set once the thread is gone and the runtime has unmapped its blocks.
     pub retired: AtomicU32,
     /// CPU time from the start of sampling to the thread's end.

@@ -11,11 +11,13 @@ mod heap;
 mod plain;
 pub mod plan;
 mod session;
+mod trace;
 
 pub use counts::*;
 pub use heap::*;
 pub use plain::{Plain, Text};
 pub use session::*;
+pub use trace::*;
 
 /// The unit in which blocks are taken from the arena.
 pub const PAGE: usize = 4096;

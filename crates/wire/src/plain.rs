@@ -28,6 +28,7 @@ plain!(
     crate::Thread
 );
 plain!(crate::Heap, crate::Site);
+plain!(AtomicU8, crate::Ring, crate::Slot, crate::Modules);
 plain!(crate::Node, crate::plan::Header, crate::plan::Function, crate::plan::Edit);
 
 /// Up to `N` bytes of text.

@@ -27,6 +27,8 @@ pub struct Header {
     pub stubs: Array,
     /// Where the stubs have a 32-bit displacement that was computed as if they lay at `low`.
     pub fixups: Array,
+    /// The starts of the functions that a trace's [`Filter`](crate::Filter) names, in order.
+    pub listed: Array,
 }
 
 /// `len` items at `offset` bytes from the start of the plan.
@@ -113,10 +115,15 @@ pub enum Hook {
     Exit,
     Unmap,
     EpollWait,
+    Vfork,
+    LongJump,
+    /// `_Unwind_SetIP`, with the address of `_Unwind_GetCFA` in `rax`.
+    Landing,
+    Catch,
 }
 
 impl Hook {
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 17] = [
         Self::ModulesChanged,
         Self::ThreadCreate,
         Self::ThreadEnd,
@@ -130,6 +137,10 @@ impl Hook {
         Self::Exit,
         Self::Unmap,
         Self::EpollWait,
+        Self::Vfork,
+        Self::LongJump,
+        Self::Landing,
+        Self::Catch,
     ];
 }
 

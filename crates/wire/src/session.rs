@@ -1,6 +1,6 @@
 //! The head of the arena, and the questions that the runtime puts to the recorder.
 
-use crate::{HeapMode, PAGE, Text};
+use crate::{HeapMode, PAGE, Text, Tracing};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -9,9 +9,9 @@ pub const SESSION_VARIABLE: &[u8] = b"COSTSCOPE_SESSION=";
 /// The start of the environment entry that loads the runtime.
 pub const PRELOAD_VARIABLE: &[u8] = b"LD_PRELOAD=";
 
-/// Tells an arena from any other file. Another build may come to ask for a census, so this changes
-/// whenever the fields up to [`Session::censuses_answered`] do.
-pub const SESSION_MAGIC: u64 = u64::from_le_bytes(*b"cscope\0\x02");
+/// Tells an arena from any other file. Another build may come with a request, so this changes
+/// whenever the fields up to [`Session::tracing`] do.
+pub const SESSION_MAGIC: u64 = u64::from_le_bytes(*b"cscope\0\x03");
 
 /// The block at offset 0.
 #[repr(C)]
@@ -22,12 +22,16 @@ pub struct Session {
     pub recorder_pid: AtomicU32,
     /// A [`HeapMode`].
     pub heap_mode: AtomicU32,
-    /// Counts the requests for a census, and those whose census is in the file.
-    pub censuses_asked: AtomicU32,
-    pub censuses_answered: AtomicU32,
+    /// Counts the requests from outside, and those whose answer is in the file: a census, or the
+    /// trace so far.
+    pub asked: AtomicU32,
+    pub answered: AtomicU32,
+    /// Set with a request if a flight recorder is to save what it holds.
+    pub save_wanted: AtomicU32,
+    pub tracing: Tracing,
     pub arena_len: AtomicU64,
     pub next_free: AtomicU64,
-    /// New [`Process`](crate::Process) and [`Thread`](crate::Thread) blocks.
+    /// New [`Process`](crate::Process), [`Thread`](crate::Thread) and [`Modules`](crate::Modules) blocks.
     pub announced: List,
     /// Unanswered [`Request`]s.
     pub requests: List,
@@ -43,7 +47,7 @@ pub struct Session {
     /// `CLOCK_MONOTONIC` when the recording began.
     pub start_ns: AtomicU64,
     pub arena_path: Text<64>,
-    pub library_path: Text<64>,
+    pub library_path: Text<4000>,
     pub library_inode: AtomicU64,
     /// The keys of functions that `--light` wants unpatched. The list only grows.
     pub throttled_len: AtomicU32,
@@ -128,8 +132,11 @@ pub enum BlockKind {
     PlanRequest,
     /// Asks whether a program about to be executed can take the runtime. The answer is 1 or 0.
     ExecRequest,
-    /// Asks for the census at exit. The `address` is the offset of the [`Process`](crate::Process).
+    /// Asks for what is to be done at exit. The `address` is the offset of the [`Process`](crate::Process).
     EndRequest,
+    /// Asks for the file to be opened, as the first event is about to be traced.
+    BeginRequest,
+    Modules,
 }
 
 #[repr(C)]

@@ -1,11 +1,13 @@
 //! All that depends on the processor: x86-64.
 
+mod catches;
 mod donor;
 mod frames;
 mod prologue;
 mod scan;
 mod stubs;
 
+pub use catches::{ENTRY_HOOK, open_calls, plt_slot};
 pub use donor::movable_runs;
 pub use frames::*;
 pub use prologue::{Prologue, Width};

@@ -154,6 +154,10 @@ impl Stubs {
                 self.branch(&LOAD_ADDRESS_IN_RAX, Destination::Displaced(prologue.start));
                 self.branch_to_head(JUMP, plan::BEFORE_FREE);
             }
+            Interest::Landing(getter) => {
+                self.branch(&LOAD_ADDRESS_IN_RAX, Destination::Original(getter));
+                self.hook(Interest::Notify(Hook::Landing), prologue, abi_call);
+            }
             Interest::Notify(hook) => {
                 self.pass(hook as u32 * plan::KEY_STEP + Call::Hook as u32);
                 self.branch_to_head(CALL, plan::CALL_RUNTIME);

@@ -1,13 +1,22 @@
 //! Our own recording: a header, then frames that each hold one checkpoint. See docs/recording-format.md.
 
+mod events;
 mod heap_tables;
+mod player;
 mod tables;
+mod trace_tables;
+
+pub use events::{ChunkWriter, Sealed};
+pub use player::Player;
 
 use costscope_model::{Inconsistent, Profile, Run, Update};
-use std::io::{self, Read};
+use std::io::{self, BufReader, Read, Seek};
 
 const MAGIC: &[u8; 12] = b"\x89costscope\r\n";
-const VERSION: u32 = 1;
+/// Only traces have this version, so that older readers still open the other recordings.
+const VERSION: u32 = 2;
+const PROFILE_VERSION: u32 = 1;
+const FRAME_HEAD: u64 = 8;
 
 /// The most that one frame may hold once decompressed.
 const LONGEST_FRAME: u64 = 2 << 30;
@@ -47,7 +56,20 @@ pub enum Damage {
 
 /// The bytes that a recording starts with.
 pub fn encode_start(run: &Run) -> io::Result<Vec<u8>> {
-    Ok([&MAGIC[..], &VERSION.to_le_bytes(), &frame(&tables::encode_run(run)?)?].concat())
+    start(run, PROFILE_VERSION)
+}
+
+pub fn encode_trace_start(run: &Run) -> io::Result<Vec<u8>> {
+    start(run, VERSION)
+}
+
+fn start(run: &Run, version: u32) -> io::Result<Vec<u8>> {
+    Ok([&MAGIC[..], &version.to_le_bytes(), &frame(&tables::encode_run(run)?)?].concat())
+}
+
+/// The bytes to append, in order, after the checkpoint that lists the chunks.
+pub fn encode_chunk(sealed: &Sealed) -> io::Result<Vec<u8>> {
+    frame(&sealed.payload)
 }
 
 /// The bytes to append for a checkpoint.
@@ -66,14 +88,15 @@ fn frame(payload: &[u8]) -> io::Result<Vec<u8>> {
 }
 
 fn take(input: &mut impl Read, len: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
+    // A damaged length must not reserve gigabytes.
+    let mut bytes = Vec::with_capacity(len.min(1 << 20) as usize);
     input.take(len).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
 /// The next frame's payload, or nothing at the end of the file.
 fn next_frame(input: &mut impl Read) -> io::Result<Option<Result<Vec<u8>, Damage>>> {
-    let head = take(input, 8)?;
+    let head = take(input, FRAME_HEAD)?;
     let ([len, checksum], []) = head.as_chunks() else {
         return Ok((!head.is_empty()).then_some(Err(Damage::CutOff)));
     };
@@ -94,8 +117,56 @@ fn next_frame(input: &mut impl Read) -> io::Result<Option<Result<Vec<u8>, Damage
     }))
 }
 
+/// Keeps count of the bytes that have been read or passed over.
+struct Input<R, S> {
+    reader: R,
+    position: u64,
+    /// Passes over this many bytes, and says whether they were all there.
+    skip: S,
+}
+
+impl<R: Read, S> Read for Input<R, S> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.reader.read(buffer).inspect(|&len| self.position += len as u64)
+    }
+}
+
+impl<R: Read, S: Fn(&mut R, u64) -> io::Result<bool>> Input<R, S> {
+    /// Notes where the frames of a checkpoint's chunks lie, and drops the chunks that are cut off.
+    fn pass_chunks(&mut self, update: &mut Update) -> io::Result<Result<(), Damage>> {
+        for index in 0..update.trace.chunks.len() {
+            update.trace.chunks[index].offset = self.position;
+            let head = take(self, FRAME_HEAD)?;
+            let len = head.first_chunk().map_or(0, |&len| u32::from_le_bytes(len).into());
+            if len == 0 || !(self.skip)(&mut self.reader, len)? {
+                update.trace.chunks.truncate(index);
+                return Ok(Err(Damage::CutOff));
+            }
+            self.position += len;
+        }
+        Ok(Ok(()))
+    }
+}
+
 /// Reads every whole checkpoint. If anything is missing, the profile's first note says so.
-pub fn read(mut input: impl Read) -> Result<Profile, Error> {
+/// A trace's events are left for a [`Player`].
+pub fn read<R: Read>(reader: R) -> Result<Profile, Error> {
+    let skip = |reader: &mut R, len| Ok(io::copy(&mut reader.take(len), &mut io::sink())? == len);
+    read_input(Input { reader, position: 0, skip })
+}
+
+/// As [`read`], but seeks past the events.
+pub fn read_seeking<R: Read + Seek>(reader: R) -> Result<Profile, Error> {
+    let skip = |reader: &mut BufReader<R>, len| {
+        reader.seek_relative(len as i64 - 1)?;
+        Ok(reader.read(&mut [0])? == 1)
+    };
+    read_input(Input { reader: BufReader::new(reader), position: 0, skip })
+}
+
+fn read_input<R: Read>(
+    mut input: Input<R, impl Fn(&mut R, u64) -> io::Result<bool>>,
+) -> Result<Profile, Error> {
     let head = take(&mut input, MAGIC.len() as u64 + 4)?;
     if !head.iter().zip(MAGIC).all(|(found, expected)| found == expected) {
         return Err(Error::NotARecording);
@@ -105,7 +176,7 @@ pub fn read(mut input: impl Read) -> Result<Profile, Error> {
         .and_then(|bytes| bytes.try_into().ok())
         .ok_or(Error::NoCheckpoint)?;
     match u32::from_le_bytes(version) {
-        VERSION => {}
+        PROFILE_VERSION | VERSION => {}
         0 => return Err(Error::NotARecording),
         newer => return Err(Error::TooNew(newer)),
     }
@@ -120,8 +191,13 @@ pub fn read(mut input: impl Read) -> Result<Profile, Error> {
     while damage.is_none()
         && let Some(payload) = next_frame(&mut input)?
     {
-        damage =
-            payload.and_then(|payload| Ok(profile.apply(tables::decode_update(&payload)?)?)).err();
+        damage = match payload.and_then(|payload| tables::decode_update(&payload)) {
+            Ok(mut update) => {
+                let passed = input.pass_chunks(&mut update)?;
+                profile.apply(update).map_err(Damage::from).and(passed).err()
+            }
+            Err(damage) => Some(damage),
+        };
     }
     let seconds = profile.elapsed_ms as f64 / 1000.0;
     let note = match (profile.exit, damage) {

@@ -1,6 +1,6 @@
-//! The rows of version 1, spelled out apart from the model so that the model can change.
+//! The rows of a recording, spelled out apart from the model so that the model can change.
 
-use super::{Damage, heap_tables};
+use super::{Damage, heap_tables, trace_tables};
 use costscope_model::{
     Binary, BinaryId, Call, CallId, CentreId, CentreKind, CodeAddress, CostCentre, Counts, Exit,
     LeftAlone, Process, ProcessId, Run, Source, Symbol, Thread, ThreadId, Tick, TickSite, Update,
@@ -153,6 +153,7 @@ pub fn encode_update(update: &Update) -> io::Result<Vec<u8>> {
     });
     tables.put(TICKS, ticks)?;
     heap_tables::encode(&mut tables, &update.heap)?;
+    trace_tables::encode(&mut tables, &update.trace)?;
     tables.encode()
 }
 
@@ -221,5 +222,6 @@ pub fn decode_update(payload: &[u8]) -> Result<Update, Damage> {
             count,
         })?,
         heap: heap_tables::decode(&tables)?,
+        trace: trace_tables::decode(&tables)?,
     })
 }

@@ -1,7 +1,9 @@
 //! From a profile's per-thread calls to one tree.
 
 use super::{Costs, Edge, Node, Tree, TreeOptions};
-use crate::{BinaryId, CallId, CentreKind, CodeAddress, CostCentre, Profile, ThreadId, naming};
+use crate::{
+    BinaryId, CallId, CentreId, CentreKind, CodeAddress, CostCentre, Profile, ThreadId, naming,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 impl Node {
@@ -192,18 +194,19 @@ fn never_run(profile: &Profile) -> Vec<CostCentre> {
         .collect()
 }
 
+/// For each centre, the first that looks like it.
+pub fn first_lookalikes(centres: &[CostCentre]) -> Vec<CentreId> {
+    let mut firsts = FxHashMap::default();
+    let looks = centres.iter().map(|centre| (&centre.label, &centre.module, centre.position()));
+    (0..).zip(looks).map(|(id, look)| *firsts.entry(look).or_insert(CentreId(id))).collect()
+}
+
 /// Gives the centres that look alike as one, and for each original the index of that one.
 fn merge_centres(centres: Vec<CostCentre>) -> (Vec<usize>, Vec<CostCentre>) {
-    let mut indices = FxHashMap::default();
-    let shown: Vec<usize> = centres
-        .iter()
-        .map(|centre| {
-            let next = indices.len();
-            *indices.entry((&centre.label, &centre.module, centre.position())).or_insert(next)
-        })
-        .collect();
-    let mut merged: Vec<CostCentre> = Vec::new();
-    for (centre, &index) in centres.into_iter().zip(&shown) {
+    let (mut shown, mut merged) = (Vec::<usize>::new(), Vec::<CostCentre>::new());
+    for (first, centre) in first_lookalikes(&centres).into_iter().zip(centres) {
+        let index = shown.get(first.index()).copied().unwrap_or(merged.len());
+        shown.push(index);
         match merged.get_mut(index) {
             None => merged.push(centre),
             Some(first) => {

@@ -4,6 +4,8 @@ mod build;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use build::first_lookalikes;
+
 use crate::{CostCentre, Profile, ThreadId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -6,9 +6,12 @@
 
 #![allow(unsafe_code)]
 
+use super::collect::has_steady_cycles;
+use super::preload::LIBRARY_PREFIX;
+use crate::{Options, Selection, Trace};
 use costscope_wire::{
-    HeapMode, Link, List, PAGE, PRELOAD_VARIABLE, Plain, SESSION_MAGIC, SESSION_VARIABLE, Session,
-    Text,
+    Filter, HeapMode, LONGEST_RING, Link, List, PAGE, PRELOAD_VARIABLE, Plain, SESSION_MAGIC,
+    SESSION_VARIABLE, SHORTEST_RING, Session, Slot, Text,
 };
 use memmap2::{MmapOptions, MmapRaw};
 use rustix::fs::{FallocateFlags, MemfdFlags, SealFlags};
@@ -19,11 +22,13 @@ use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 pub const ARENA_NAME: &str = "costscope-arena";
 pub const RUNTIME: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libcostscope_runtime.so"));
+pub const TRACER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libcostscope_tracer.so"));
 
 /// Offsets are never reused, and only pages in use take memory.
 const LONGEST_ARENA: u64 = 1 << 43;
@@ -57,9 +62,10 @@ pub fn monotonic_ns() -> u64 {
 
 impl Arena {
     /// The calling thread must live for as long as the recording.
-    pub fn create(tick: Duration, heap: HeapMode) -> io::Result<Self> {
+    pub fn create(options: &Options) -> io::Result<Self> {
+        let (tick, heap) = (options.tick, options.heap_mode());
         let (mut library, library_path) = memory_file("costscope-runtime")?;
-        library.write_all(RUNTIME)?;
+        library.write_all(if options.trace.is_some() { TRACER } else { RUNTIME })?;
         rustix::fs::fcntl_add_seals(
             &library,
             SealFlags::WRITE | SealFlags::SHRINK | SealFlags::GROW,
@@ -95,8 +101,37 @@ impl Arena {
         session.arena_path.set(arena_path.bytes());
         session.library_path.set(library_path.bytes());
         session.library_inode.store(library_inode, Relaxed);
+        options.trace.iter().for_each(|trace| arena.set_tracing(trace, &options.selection));
         arena.hold_lock();
         Ok(arena)
+    }
+
+    fn set_tracing(&self, trace: &Trace, Selection { include, exclude, .. }: &Selection) {
+        let tracing = &self.session().tracing;
+        let slots = (trace.buffer_bytes / size_of::<Slot>() as u64)
+            .clamp(SHORTEST_RING.into(), LONGEST_RING.into());
+        let filter = match (include.is_empty(), exclude.is_empty()) {
+            (true, true) => Filter::Off,
+            (true, false) => Filter::SkipListed,
+            (false, _) => Filter::OnlyListed,
+        };
+        tracing.ring_len.store(1 << slots.ilog2(), Relaxed);
+        tracing
+            .counts_cycles
+            .store((!trace.uses_system_clock && has_steady_cycles()).into(), Relaxed);
+        tracing.drops.store(trace.drops.into(), Relaxed);
+        tracing.filter.store(filter as u32, Relaxed);
+        tracing.has_begun.store(1, Relaxed);
+    }
+
+    /// For a program that has the runtime already, from this file. Its children must get the same file,
+    /// which the loader then takes once.
+    pub fn adopt_library(&self, path: &Path) -> io::Result<()> {
+        let (path, session) = (path.canonicalize()?, self.session());
+        session.library_path.set(path.as_os_str().as_bytes().iter().copied());
+        session.library_inode.store(path.metadata()?.ino(), Relaxed);
+        session.tracing.has_begun.store(0, Relaxed);
+        Ok(())
     }
 
     fn hold_lock(&self) {
@@ -124,12 +159,14 @@ impl Arena {
     pub fn variables(&self) -> [Vec<u8>; 2] {
         let (session, preload) =
             (self.session(), std::env::var_os("LD_PRELOAD").unwrap_or_default());
+        // One from `preload-path` would start a second recorder.
+        let is_ours = |path: &[u8]| memchr::memmem::find(path, LIBRARY_PREFIX.as_bytes()).is_some();
+        let others =
+            preload.as_bytes().split(|byte| b" :".contains(byte)).filter(|it| !is_ours(it));
+        let preload = others.collect::<Vec<_>>().join(&b':');
         let library: Vec<_> = session.library_path.bytes().collect();
         let arena: Vec<_> = session.arena_path.bytes().collect();
-        [
-            [PRELOAD_VARIABLE, preload.as_bytes(), b":", &library].concat(),
-            [SESSION_VARIABLE, &arena].concat(),
-        ]
+        [[PRELOAD_VARIABLE, &preload, b":", &library].concat(), [SESSION_VARIABLE, &arena].concat()]
     }
 
     pub fn session(&self) -> &Session {

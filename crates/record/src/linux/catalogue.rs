@@ -5,10 +5,10 @@ use super::names;
 use super::selection::Selector;
 use crate::Options;
 use costscope_binary::{
-    self as binary, DebugFile, DebugInfo, Elf, Functions, HiddenAllocator, Hooks, Image, Plan,
-    Reason, Role, Sources, StubRange, Style,
+    self as binary, DebugFile, DebugInfo, Elf, Functions, HiddenAllocator, Hooks, Image,
+    Instrumentation, Plan, Reason, Role, Sources, StubRange, Style,
 };
-use costscope_model::CentreKind;
+use costscope_model::{CentreKind, Layout};
 use costscope_wire::plan::{Array, Header, KEY_STEP};
 use costscope_wire::{HeapMode, Plain};
 use std::cell::LazyCell;
@@ -44,6 +44,9 @@ pub struct Module {
     pub opened: Opened,
     pub build_id: Vec<u8>,
     pub role: Role,
+    pub layout: Layout,
+    /// Known only in a trace.
+    pub instrumentation: Instrumentation,
     pub functions: Functions,
     pub first_key: u32,
     /// In order of index.
@@ -100,6 +103,7 @@ pub struct Catalogue<'a> {
     pub debug_directories: &'a [PathBuf],
     style: Style,
     heap: HeapMode,
+    pub is_trace: bool,
     pub selector: Selector<'a>,
     contents: Mutex<Contents>,
 }
@@ -113,6 +117,7 @@ impl<'a> Catalogue<'a> {
             debug_directories: &options.debug_directories,
             style,
             heap: options.heap_mode(),
+            is_trace: options.trace.is_some(),
             selector,
             contents: Mutex::default(),
         }
@@ -167,16 +172,16 @@ impl<'a> Catalogue<'a> {
         let debug = debug_file.as_ref().and_then(|file| Elf::parse(&file.data).ok());
         let mut functions = Functions::read(&elf, debug.as_ref());
         let role = Role::of(&elf);
-        let hooks = Hooks::find(&elf, &functions, role, self.heap);
-        let wanted = {
+        let (hooks, instrumentation) = if self.is_trace {
+            (Hooks::for_trace(&functions, role), Instrumentation::of(&elf, &functions, role))
+        } else {
+            (Hooks::find(&elf, &functions, role, self.heap), Instrumentation::None)
+        };
+        let choose = |role, has_sources: bool| {
             let sources = LazyCell::new(|| opened.sources(self.debug_directories));
             let centre = |index: usize| {
-                names::centre(
-                    CentreKind::Function,
-                    &functions.all[index],
-                    &opened.name,
-                    sources.as_ref(),
-                )
+                let sources = if has_sources { sources.as_ref() } else { None };
+                names::centre(CentreKind::Function, &functions.all[index], &opened.name, sources)
             };
             self.selector.wanted(
                 &functions,
@@ -185,15 +190,32 @@ impl<'a> Catalogue<'a> {
                 centre,
             )
         };
+        let (wanted, listed) = if self.is_trace {
+            // A hook may name a function of any library, if the program has a copy inlined.
+            let traced = choose(Role::Program, instrumentation == Instrumentation::CallsHooks);
+            (vec![false; traced.len()], self.selector.listed(&functions, &traced, elf.span().start))
+        } else {
+            (choose(role, true), Vec::new())
+        };
 
         let (file, first_key) = self.next_numbers(functions.all.len())?;
         let mut plan = Plan::new(&elf, &mut functions, &wanted, &hooks, first_key, self.style);
         plan.header.file = file;
-        let offset = self.store(&plan)?;
+        let offset = self.store(&plan, &listed)?;
         self.note_gaps(&opened.name, &functions, &hooks, &plan);
         let Plan { counted, left_alone, stub_ranges, .. } = plan;
         let (build_id, allocation_shims) = (elf.build_id().to_vec(), hooks.allocation_shims);
+        let layout = Layout {
+            low: elf.span().start,
+            high: elf.span().end,
+            is_position_independent: elf.is_position_independent(),
+            debug_link: elf
+                .debug_link()
+                .map(|(name, crc)| (String::from_utf8_lossy(name).into(), crc)),
+        };
         let module = Module {
+            layout,
+            instrumentation,
             opened,
             build_id,
             role,
@@ -223,7 +245,7 @@ impl<'a> Catalogue<'a> {
         Ok((modules.len() as u32, first_key))
     }
 
-    fn store(&self, plan: &Plan) -> io::Result<u64> {
+    fn store(&self, plan: &Plan, listed: &[u32]) -> io::Result<u64> {
         fn place<T: Plain>(items: &[T], len: &mut u64) -> Array {
             let offset = len.next_multiple_of(16);
             *len = offset + size_of_val(items) as u64;
@@ -236,6 +258,7 @@ impl<'a> Catalogue<'a> {
             spans: place(&plan.spans, &mut len),
             stubs: place(&plan.stubs, &mut len),
             fixups: place(&plan.fixups, &mut len),
+            listed: place(listed, &mut len),
             len,
             ..plan.header
         };
@@ -247,6 +270,7 @@ impl<'a> Catalogue<'a> {
         self.arena.write(at(header.spans), &plan.spans)?;
         self.arena.write(at(header.stubs), &plan.stubs)?;
         self.arena.write(at(header.fixups), &plan.fixups)?;
+        self.arena.write(at(header.listed), listed)?;
         Ok(offset)
     }
 
@@ -262,7 +286,13 @@ impl<'a> Catalogue<'a> {
         }
         for &(index, reason) in &plan.unhooked {
             let symbol = functions.all[index].symbol();
-            self.note(format!("Calls of {symbol} in {name} are not seen ({reason}), so the profile may lack allocation, threads or processes."));
+            let effect = match self.is_trace {
+                true => "trace may lack processes, or end some calls late",
+                false => "profile may lack allocation, threads or processes",
+            };
+            self.note(format!(
+                "Calls of {symbol} in {name} are not seen ({reason}), so the {effect}."
+            ));
         }
     }
 }

@@ -114,6 +114,11 @@ impl Inherited {
     }
 }
 
+/// For a recorder that outlives the program, and must not keep its pipes open.
+pub fn let_go_of_stderr() {
+    let _ = File::options().write(true).open("/dev/null").map(rustix::stdio::dup2_stderr);
+}
+
 pub fn open_descriptors() -> Vec<c_int> {
     let listed = super::proc::numbers_in("/proc/self/fd").into_iter();
     let mut descriptors: Vec<c_int> = listed.map(|fd| fd as c_int).collect();

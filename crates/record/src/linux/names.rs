@@ -1,11 +1,11 @@
 //! Giving names and source positions to what the collector has found.
 
 use super::catalogue::{Catalogue, Module};
-use super::collect::{Centre, Checkpoint};
-use costscope_binary::{Function, Role, Sources};
+use super::collect::Centre;
+use costscope_binary::{Elf, Function, Role, Sources};
 use costscope_model::{
-    Binary, BinaryId, CentreKind, CodeAddress, CostCentre, LeftAlone, Source, Symbol, Update,
-    naming,
+    Binary, BinaryId, CentreKind, CodeAddress, CostCentre, LeftAlone, Place, Source, Symbol,
+    Update, naming,
 };
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -52,10 +52,14 @@ impl<'a> Names<'a> {
         Self { catalogue, modules: Vec::new(), sources: FxHashMap::default() }
     }
 
-    pub fn complete(&mut self, Checkpoint { mut update, centres, .. }: Checkpoint) -> Update {
+    pub fn complete(&mut self, mut update: Update, centres: Vec<Centre>) -> Update {
         let known = self.modules.len();
         self.catalogue.refresh(&mut self.modules);
         update.binaries = self.modules[known..].iter().map(|module| binary(module)).collect();
+        if self.catalogue.is_trace {
+            update.trace.layouts =
+                self.modules[known..].iter().map(|it| it.layout.clone()).collect();
+        }
         update.centres = centres.into_iter().map(|centre| self.name(centre)).collect();
         update.notes = self.catalogue.take_notes();
         update
@@ -65,6 +69,9 @@ impl<'a> Names<'a> {
         match centre {
             Centre::Main => CostCentre::new(CentreKind::BuiltIn, "MAIN", "MAIN"),
             Centre::Function(binary, index) => self.name_function(binary, index),
+            Centre::Traced(place) => {
+                CostCentre { kind: CentreKind::Function, ..self.name_traced(place) }
+            }
             Centre::Unnamed(binary) => {
                 let name = &self.modules[binary.index()].opened.name;
                 CostCentre::new(CentreKind::Leaf, format!("[{name}]"), name)
@@ -73,6 +80,21 @@ impl<'a> Names<'a> {
             Centre::Unsampled => CostCentre::new(CentreKind::BuiltIn, "UNSAMPLED", "SYSTEM"),
             Centre::Overhead => CostCentre::new(CentreKind::Overhead, "OVERHEAD_of", "PROFILING"),
         }
+    }
+
+    fn name_traced(&mut self, Place { binary, address }: Place) -> CostCentre {
+        let Some(binary) = binary else {
+            return CostCentre::new(CentreKind::Function, format!("{address:#x}"), "SYSTEM");
+        };
+        let Module { functions, opened, .. } = &*self.modules[binary.index()];
+        if let Some(index) =
+            functions.containing(address).filter(|&it| functions.all[it].start == address)
+        {
+            return self.name_function(binary, index);
+        }
+        let data = costscope_binary::map(&opened.file).ok().filter(|_| opened.is_unchanged());
+        let symbol = data.as_ref().and_then(|data| Elf::parse(data).ok()?.imported_at(address));
+        naming::centre(CentreKind::Function, symbol.unwrap_or(""), &opened.name, address, None)
     }
 
     fn name_function(&mut self, binary: BinaryId, index: usize) -> CostCentre {
@@ -86,7 +108,7 @@ impl<'a> Names<'a> {
         } else {
             None
         };
-        let kind = if module.counted.binary_search(&index).is_ok() {
+        let kind = if self.catalogue.is_trace || module.counted.binary_search(&index).is_ok() {
             CentreKind::Function
         } else {
             CentreKind::Leaf

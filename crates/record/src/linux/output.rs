@@ -1,6 +1,5 @@
 //! The recording's file. Nothing that goes wrong here stops the program.
 
-use crate::Error;
 use costscope_formats::recording;
 use costscope_model::{Profile, Run, Update};
 use std::fs::File;
@@ -18,7 +17,6 @@ pub struct Output<'a> {
     /// As the user gave it.
     path: PathBuf,
     file: File,
-    is_new: bool,
     len: u64,
     rewrite_at: u64,
     /// When writing last failed, if the file is behind.
@@ -26,36 +24,24 @@ pub struct Output<'a> {
     tell: &'a (dyn Fn(&str) + Sync),
 }
 
+/// Checks that the file can be written. One that exists stays as it is for now.
+pub fn open_file(path: &Path, program: &Path) -> io::Result<File> {
+    let identity = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
+    if identity(path).is_some() && identity(path) == identity(program) {
+        return Err(io::Error::other("it is the program itself"));
+    }
+    File::options().write(true).create(true).truncate(false).open(path)
+}
+
 impl<'a> Output<'a> {
-    /// Checks that the file can be written. One that exists stays as it is until [`Self::begin`].
-    pub fn open(
-        path: PathBuf,
-        program: &Path,
-        tell: &'a (dyn Fn(&str) + Sync),
-    ) -> Result<Self, Error> {
-        let identity =
-            |path: &Path| path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
-        let is_new = identity(&path).is_none();
-        let opened = if identity(&path) == identity(program) {
-            Err(io::Error::other("it is the program itself"))
-        } else {
-            File::options().write(true).create(true).truncate(false).open(&path)
-        };
-        let file = opened.map_err(|source| Error::Output { path: path.clone(), source })?;
-        Ok(Self { path, file, is_new, len: 0, rewrite_at: LEAST_WASTE, failed: None, tell })
+    pub fn new(path: PathBuf, file: File, tell: &'a (dyn Fn(&str) + Sync)) -> Self {
+        Self { path, file, len: 0, rewrite_at: LEAST_WASTE, failed: None, tell }
     }
 
     pub fn begin(&mut self, run: &Run) {
         // A device or pipe cannot be emptied, and need not be.
         let _ = self.file.set_len(0);
         self.append(recording::encode_start(run));
-    }
-
-    /// Leaves things as they were, for a program that did not start.
-    pub fn abandon(self) {
-        if self.is_new {
-            let _ = std::fs::remove_file(self.path);
-        }
     }
 
     fn append(&mut self, bytes: io::Result<Vec<u8>>) {
@@ -149,8 +135,8 @@ mod tests {
     fn a_file_that_has_grown_is_replaced_by_a_smaller_one_with_the_same_profile() {
         let directory = tempfile::tempdir().unwrap();
         let path = directory.path().join("long.costscope");
-        let mut output =
-            Output::open(path.clone(), Path::new("/"), &|message| panic!("{message}")).unwrap();
+        let file = open_file(&path, Path::new("/")).unwrap();
+        let mut output = Output::new(path.clone(), file, &|message| panic!("{message}"));
         let mut profile = Profile::new(Run::default());
         output.begin(&profile.run);
         let processes = vec![Process { pid: 1, parent_pid: 0, command: vec![] }];

@@ -1,16 +1,16 @@
-//! Asking a running recorder for a census, from another process.
+//! Asking a running recorder for a census or for its trace so far, from another process.
 
 #![allow(unsafe_code)]
 
 use super::arena::ARENA_NAME;
 use super::proc;
-use crate::{Recording, RequestError};
+use crate::{Recording, Request, RequestError};
 use costscope_wire::{HeapMode, SESSION_MAGIC, Session};
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::time::Duration;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::{Duration, Instant};
 
 fn descriptors(pid: u32) -> impl Iterator<Item = PathBuf> {
     let folder = format!("/proc/{pid}/fd");
@@ -31,17 +31,20 @@ fn find(recording: &Recording) -> Option<PathBuf> {
         }
         Recording::File(path) => {
             let identity = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
-            let (wanted, name) = (identity(path)?, proc::status("self")?.name);
+            let (wanted, own_name) = (identity(path)?, proc::status("self")?.name);
+            let is_recorder = |name: &str| name == own_name || name == "costscope";
             let mut recorders = proc::numbers_in("/proc");
-            recorders.retain(|&pid| proc::status(pid).is_some_and(|status| status.name == name));
+            recorders
+                .retain(|&pid| proc::status(pid).is_some_and(|status| is_recorder(&status.name)));
             recorders.retain(|&pid| descriptors(pid).any(|it| identity(&it) == Some(wanted)));
             recorders.into_iter().find_map(arena_of)
         }
     }
 }
 
-/// Returns once the census is in the file.
-pub fn census(recording: &Recording) -> Result<(), RequestError> {
+/// Returns once the answer is in the file.
+pub fn ask(recording: &Recording, request: Request) -> Result<(), RequestError> {
+    const PATIENCE_OF_READERS: Duration = Duration::from_secs(20);
     let path = find(recording).ok_or(RequestError::NotRecording)?;
     let file = File::options().read(true).write(true).open(path)?;
     let map = memmap2::MmapOptions::new().len(size_of::<Session>()).map_raw(&file)?;
@@ -50,17 +53,22 @@ pub fn census(recording: &Recording) -> Result<(), RequestError> {
     if session.magic.load(Relaxed) != SESSION_MAGIC {
         return Err(RequestError::OtherVersion);
     }
-    if !session.wants(HeapMode::Census) {
+    if request == Request::Census && !session.wants(HeapMode::Census) {
         return Err(RequestError::NoHeap);
+    } else if request != Request::Census && session.tracing.ring_len.load(Relaxed) == 0 {
+        return Err(RequestError::NoTrace);
     }
-    let ours = session.censuses_asked.fetch_add(1, Relaxed).wrapping_add(1);
+    session.save_wanted.fetch_or((request == Request::Save).into(), Relaxed);
+    let (ours, start) = (session.asked.fetch_add(1, Release).wrapping_add(1), Instant::now());
     loop {
         // The last checkpoint is written after the recorder has stopped answering the runtime.
         let is_over = !proc::is_running(session.recorder_pid.load(Relaxed));
-        if session.censuses_answered.load(Acquire).wrapping_sub(ours) as i32 >= 0 {
+        if session.answered.load(Acquire).wrapping_sub(ours) as i32 >= 0 {
             return Ok(());
         } else if is_over {
             return Err(RequestError::Ended);
+        } else if request == Request::Flush && start.elapsed() > PATIENCE_OF_READERS {
+            return Err(RequestError::Silent);
         }
         std::thread::sleep(Duration::from_millis(5));
     }

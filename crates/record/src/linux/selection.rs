@@ -68,6 +68,17 @@ impl<'a> Selector<'a> {
         functions.all.iter().enumerate().map(is_wanted).collect()
     }
 
+    pub fn has_patterns(&self) -> bool {
+        !self.include.is_empty() || !self.exclude.is_empty()
+    }
+
+    /// For a trace's filter: the starts of the functions that differ from code that nothing matches.
+    pub fn listed(&self, functions: &Functions, wanted: &[bool], low: u64) -> Vec<u32> {
+        let differing =
+            functions.all.iter().zip(wanted).filter(|&(_, &it)| it != self.include.is_empty());
+        differing.map(|(function, _)| function.start.wrapping_sub(low) as u32).collect()
+    }
+
     /// A note for each pattern that matched nothing.
     pub fn unused_patterns(&self) -> impl Iterator<Item = String> {
         [("--include", &self.include), ("--exclude", &self.exclude)].into_iter().flat_map(|(option, patterns)| {

@@ -3,7 +3,7 @@
 use super::arena::Arena;
 use super::catalogue::{Catalogue, Identity, Opened};
 use super::proc::{Mapping, mappings};
-use super::program;
+use super::{Event, program};
 use costscope_wire::{BlockKind, Request};
 use rustc_hash::FxHashMap;
 use rustix::thread::futex;
@@ -14,6 +14,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 const VDSO: &str = "linux-vdso.so.1";
@@ -24,9 +25,22 @@ pub struct StopOnDrop<'a>(pub &'a Arena);
 impl Drop for StopOnDrop<'_> {
     fn drop(&mut self) {
         self.0.close();
-        let doorbell = &self.0.session().doorbell;
-        doorbell.fetch_add(1, Release);
-        let _ = futex::wake(doorbell, futex::Flags::empty(), 1);
+        for bell in [&self.0.session().doorbell, &self.0.session().tracing.bell] {
+            bell.fetch_add(1, Release);
+            let _ = futex::wake(bell, futex::Flags::empty(), 1);
+        }
+    }
+}
+
+/// Runs `work` now, and after each time that the bell rings, until the service ends.
+pub fn on_bell(arena: &Arena, bell: &AtomicU32, mut work: impl FnMut()) {
+    loop {
+        let rung = bell.load(Acquire);
+        if !arena.session().recorder_is_alive() {
+            return;
+        }
+        work();
+        let _ = futex::wait(bell, futex::Flags::empty(), rung, None);
     }
 }
 
@@ -36,16 +50,12 @@ pub fn answer(request: &Request, answer: u64) {
     let _ = futex::wake(&request.answered, futex::Flags::empty(), 1);
 }
 
-/// `ending` gets the offset of each request for a census at exit, and sees to its answer.
-pub fn serve(arena: &Arena, catalogue: &Catalogue, ending: impl Fn(u64)) {
+/// `forward` gets the requests that are the collector's to answer.
+pub(super) fn serve(arena: &Arena, catalogue: &Catalogue, forward: impl Fn(Event)) {
     let _stop = StopOnDrop(arena);
     let session = arena.session();
     let mut server = Server { catalogue, plans: FxHashMap::default(), vdso: None };
-    loop {
-        let rung = session.doorbell.load(Acquire);
-        if !session.recorder_is_alive() {
-            return;
-        }
+    on_bell(arena, &session.doorbell, || {
         for (offset, kind) in arena.drain(&session.requests) {
             let Some(request) = arena.get::<Request>(offset) else { continue };
             let (pid, path) = (
@@ -53,15 +63,16 @@ pub fn serve(arena: &Arena, catalogue: &Catalogue, ending: impl Fn(u64)) {
                 PathBuf::from(OsString::from_vec(request.path.bytes().collect())),
             );
             if kind == BlockKind::EndRequest as u32 {
-                ending(offset);
+                forward(Event::Ending(offset));
+            } else if kind == BlockKind::BeginRequest as u32 {
+                forward(Event::Beginning(offset));
             } else if kind == BlockKind::ExecRequest as u32 {
                 answer(request, server.can_follow(pid, &path).into());
             } else {
                 answer(request, server.plan(pid, &path, request.address.load(Relaxed)));
             }
         }
-        let _ = futex::wait(&session.doorbell, futex::Flags::empty(), rung, None);
-    }
+    });
 }
 
 struct Server<'a> {

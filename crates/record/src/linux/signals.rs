@@ -55,12 +55,22 @@ fn take(signals: &[c_int], patience: Duration) -> Option<(c_int, i32)> {
     }
 }
 
+/// Here and in threads that start later.
+fn block_awaited() {
+    let set = set_of(&awaited());
+    // SAFETY: the set is valid.
+    unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &set, std::ptr::null_mut()) };
+}
+
+/// For a recorder that the program has started. What ends the program must leave it time to finish.
+pub fn detach() {
+    block_awaited();
+    let _ = rustix::process::setsid();
+}
+
 impl Signals {
-    /// Blocks the signals, here and in threads that start later.
     pub fn take_over() -> io::Result<Self> {
-        let set = set_of(&awaited());
-        // SAFETY: the set is valid.
-        unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &set, std::ptr::null_mut()) };
+        block_awaited();
         let (witness, its_end) = UnixStream::pair()?;
         witness.set_read_timeout(Some(Duration::from_secs(1)))?;
         // Through a short-lived parent, so that the program is the recorder's only child.

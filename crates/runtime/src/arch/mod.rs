@@ -1,5 +1,7 @@
 //! All that depends on the processor.
 
+#[cfg(feature = "tracer")]
+mod cyg_profile;
 mod routines;
 mod x86_64;
 

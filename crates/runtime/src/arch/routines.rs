@@ -65,7 +65,7 @@ fn panic(_: &core::panic::PanicInfo) -> ! {
     unsafe { core::arch::asm!("ud2", options(noreturn)) }
 }
 
-const _: () = assert!(size_of::<Local>() == 32 && size_of::<Allocation>() == 112);
+const _: () = assert!(size_of::<Local>() == 40 && size_of::<Allocation>() == 112);
 const _: () = assert!(offset_of!(Allocation, retired) == 56);
 const _: () = assert!(offset_of!(Node, next) == 0 && plan::ENTER == 0);
 
@@ -165,7 +165,7 @@ extern "C" fn dispatch(word: usize, registers: &mut Registers, slot: *mut usize)
         }
         HOOK => {
             if let Some(&hook) = Hook::ALL.get((key / plan::KEY_STEP) as usize) {
-                events::hooked(hook, entry, &mut registers.arguments);
+                events::hooked(hook, entry, registers);
             }
         }
         // SAFETY: the wrapper calls with its record on top of the stack.

@@ -9,6 +9,8 @@ use core::arch::asm;
 use core::sync::atomic::{AtomicU64, AtomicUsize};
 
 pub mod number {
+    pub const READ: usize = 0;
+    pub const WRITE: usize = 1;
     pub const OPEN: usize = 2;
     pub const CLOSE: usize = 3;
     pub const STAT: usize = 4;
@@ -18,11 +20,14 @@ pub mod number {
     pub const RT_SIGACTION: usize = 13;
     pub const RT_SIGPROCMASK: usize = 14;
     pub const ACCESS: usize = 21;
+    pub const PIPE: usize = 22;
     pub const SCHED_YIELD: usize = 24;
     pub const MREMAP: usize = 25;
     pub const MADVISE: usize = 28;
+    pub const DUP2: usize = 33;
     pub const GETPID: usize = 39;
     pub const CLONE: usize = 56;
+    pub const EXECVE: usize = 59;
     pub const EXIT: usize = 60;
     pub const WAIT4: usize = 61;
     pub const CHDIR: usize = 80;
@@ -93,6 +98,7 @@ pub struct Local {
     pub allocation: AtomicUsize,
     pub thread: AtomicRef<Thread>,
     pub tally: AtomicRef<costscope_wire::Tally>,
+    pub lane: AtomicRef<crate::trace::Lane>,
 }
 
 pub(super) fn local_offset() -> isize {
@@ -122,6 +128,29 @@ pub fn local() -> &'static Local {
 pub struct Registers {
     pub arguments: [usize; 6],
     pub(super) rax_r10_r11: [usize; 3],
+}
+
+impl Registers {
+    /// At `longjmp`: where the frame that it leads to puts the return addresses of its calls.
+    pub fn jump_slot(&self) -> usize {
+        const SAVED_SP: usize = 6;
+        let guard: usize;
+        // SAFETY: the argument is a `jmp_buf`. glibc scrambles its pointers with the word at `fs:0x30`.
+        let saved = unsafe {
+            asm!("mov {}, fs:[0x30]", out(reg) guard, options(pure, readonly, nostack));
+            (self.arguments[0] as *const usize).add(SAVED_SP).read_unaligned()
+        };
+        (saved.rotate_right(17) ^ guard).wrapping_sub(size_of::<usize>())
+    }
+
+    /// At `_Unwind_SetIP`: the same for the frame that the exception lands in.
+    pub fn landing_slot(&self) -> usize {
+        // SAFETY: the stub has put the unwinder's own `_Unwind_GetCFA` there, and the argument is its context.
+        let stack_pointer = unsafe {
+            core::mem::transmute::<usize, extern "C" fn(usize) -> usize>(self.rax_r10_r11[0])
+        };
+        stack_pointer(self.arguments[0]).wrapping_sub(size_of::<usize>())
+    }
 }
 
 /// What the wrapper of an allocating function keeps on the stack, up to the caller's return address.
@@ -235,4 +264,21 @@ pub const fn skip(len: u8) -> [u8; 2] {
 pub fn add_on_this_thread(counter: &AtomicU64, amount: u64) {
     // SAFETY: an aligned read and write of the counter.
     unsafe { asm!("add [{}], {}", in(reg) counter.as_ptr(), in(reg) amount, options(nostack)) };
+}
+
+/// Replaces `old` by `new` in one instruction, and says whether it was there. Earlier stores stay earlier.
+#[inline(always)]
+pub fn swap_on_this_thread(word: &AtomicU64, old: u64, new: u64) -> bool {
+    let found: u64;
+    // SAFETY: an aligned read and write of the word.
+    unsafe {
+        asm!("cmpxchg [{}], {}", in(reg) word.as_ptr(), in(reg) new, inout("rax") old => found, options(nostack));
+    }
+    found == old
+}
+
+#[inline(always)]
+pub fn cycles() -> u64 {
+    // SAFETY: every x86-64 processor has the instruction.
+    unsafe { core::arch::x86_64::_rdtsc() }
 }

@@ -217,7 +217,7 @@ hidden costscope_no_frame
 .section .tdata, "awT", @progbits
 .balign 8
 hidden costscope_local
-    .quad costscope_no_frame, 0, 0, 0
+    .quad costscope_no_frame, 0, 0, 0, 0
 
 .section .init_array, "aw"
 .balign 8

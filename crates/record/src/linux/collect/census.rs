@@ -55,6 +55,9 @@ impl Schedule {
 impl Collector<'_> {
     pub fn process_is_ending(&mut self, request: u64) {
         self.schedule.iter_mut().for_each(|schedule| schedule.ending.push_back(request));
+        if self.tracer.is_some() {
+            self.traced_process_is_ending(request);
+        }
     }
 
     pub fn add_walk(&mut self, Walked { census, names }: Walked) {
@@ -82,7 +85,7 @@ impl Collector<'_> {
             schedule.next_sweep = now + SWEEPS;
             self.images.values_mut().for_each(|image| image.sites.sweep());
         }
-        let asked = self.arena.session().censuses_asked.load(Relaxed);
+        let asked = self.arena.session().asked.load(Relaxed);
         let is_idle = schedule.walking == 0;
         let is_due = schedule.interval.is_some() && now >= schedule.next;
         if asked != schedule.requests_taken && is_idle {

@@ -1,9 +1,10 @@
 //! The ids of centres and stacks across all threads, and what has changed since the last checkpoint.
 
+use super::Batch;
 use crate::linux::catalogue::{Catalogue, Module};
 use costscope_model::{
-    BinaryId, Call, CallId, CentreId, CodeAddress, Counts, HeapUpdate, Process, ProcessId, Thread,
-    ThreadId, Tick, TickSite, Update,
+    BinaryId, Call, CallId, CentreId, CodeAddress, Counts, HeapUpdate, Place, Process, ProcessId,
+    Thread, ThreadId, Tick, TickSite, Trace, Update,
 };
 use costscope_wire::plan::KEY_STEP;
 use costscope_wire::{IN_NO_FILE, IN_RUNTIME, IN_STUBS};
@@ -16,6 +17,8 @@ pub enum Centre {
     Main,
     /// By its index in the file.
     Function(BinaryId, usize),
+    /// As a hook gave it.
+    Traced(Place),
     /// Code in a file that belongs to no known function.
     Unnamed(BinaryId),
     /// Code in no file, as a JIT makes.
@@ -29,8 +32,9 @@ pub struct Checkpoint {
     /// Complete but for its binaries, centres and notes.
     pub update: Update,
     pub centres: Vec<Centre>,
-    /// How many requests for a census this answers, with the checkpoints before it.
+    /// How many requests from outside this answers, with the checkpoints before it.
     pub requests_done: u32,
+    pub batch: Batch,
 }
 
 struct CentreRow {
@@ -106,21 +110,24 @@ impl<'a> Ledger<'a> {
         self.pending.renamed.push((thread, name));
     }
 
-    fn module(&mut self, binary: BinaryId) -> Option<&Module> {
+    pub fn module(&mut self, binary: BinaryId) -> Option<&Module> {
         if binary.index() >= self.modules.len() {
             self.catalogue.refresh(&mut self.modules);
         }
         self.modules.get(binary.index()).map(|module| &**module)
     }
 
-    fn call(&mut self, parent: CallId, centre: Centre) -> CallId {
-        let centre = *self.centre_ids.entry(centre).or_insert_with(|| {
+    pub fn centre(&mut self, centre: Centre) -> CentreId {
+        *self.centre_ids.entry(centre).or_insert_with(|| {
             let is_allocation_shim = matches!(centre, Centre::Function(binary, index) if self.modules[binary.index()].allocation_shims.contains(&index));
             self.centres.push(CentreRow { centre, is_allocation_shim, entries: 0 });
             self.pending_centres.push(centre);
             CentreId(self.centres.len() as u32 - 1)
-        });
-        let call = Call { parent, centre };
+        })
+    }
+
+    fn call(&mut self, parent: CallId, centre: Centre) -> CallId {
+        let call = Call { parent, centre: self.centre(centre) };
         *self.call_ids.entry(call).or_insert_with(|| {
             self.calls.push(call);
             self.pending.calls.push(call);
@@ -189,6 +196,10 @@ impl<'a> Ledger<'a> {
 
     pub fn heap(&mut self) -> &mut HeapUpdate {
         &mut self.pending.heap
+    }
+
+    pub fn trace(&mut self) -> &mut Trace {
+        &mut self.pending.trace
     }
 
     pub fn count(&mut self, thread: ThreadId, call: CallId, counts: Counts) {
@@ -294,6 +305,7 @@ impl<'a> Ledger<'a> {
             .collect();
         update.counts.sort_unstable_by_key(|&(thread, call, _)| (thread, call));
         update.ticks.sort_unstable();
-        Checkpoint { update, centres: std::mem::take(&mut self.pending_centres), requests_done: 0 }
+        let centres = std::mem::take(&mut self.pending_centres);
+        Checkpoint { update, centres, requests_done: 0, batch: Batch::default() }
     }
 }

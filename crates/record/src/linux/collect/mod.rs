@@ -5,9 +5,11 @@ mod ledger;
 mod sites;
 mod thread;
 mod throttle;
+mod trace;
 
 pub use census::Schedule;
 pub use ledger::{Centre, Checkpoint};
+pub use trace::{Batch, Tracer, has_steady_cycles};
 
 use super::arena::{Arena, text_of};
 use super::catalogue::Catalogue;
@@ -98,6 +100,8 @@ pub struct Collector<'a> {
     throttle: Option<Throttle>,
     /// Missing without `--heap`.
     schedule: Option<Schedule>,
+    /// Missing unless this is a trace.
+    tracer: Option<Tracer<'a>>,
     next_checkpoint: Instant,
 }
 
@@ -115,6 +119,7 @@ impl<'a> Collector<'a> {
         catalogue: &'a Catalogue,
         light: bool,
         schedule: Option<Schedule>,
+        tracer: Option<Tracer<'a>>,
     ) -> Self {
         const FIRST_CHECKPOINT: Duration = Duration::from_millis(200);
         Self {
@@ -129,6 +134,7 @@ impl<'a> Collector<'a> {
             dead: VecDeque::new(),
             throttle: light.then(Throttle::new),
             schedule,
+            tracer,
             next_checkpoint: Instant::now() + FIRST_CHECKPOINT,
         }
     }
@@ -138,8 +144,15 @@ impl<'a> Collector<'a> {
         let pauses = [
             self.throttle.as_ref().map(Throttle::pause),
             self.schedule.as_ref().and_then(Schedule::pause),
+            self.tracer.as_ref().map(Tracer::pause),
         ];
         pauses.into_iter().flatten().fold(LONGEST_PAUSE, Duration::min)
+    }
+
+    /// Call this before looking whether the program has ended, so that whoever asks after its end
+    /// gets the last checkpoint.
+    pub fn notice_requests(&mut self) {
+        self.tracer.iter_mut().for_each(Tracer::notice_requests);
     }
 
     /// Catches up with the program, and returns a checkpoint if one is due.
@@ -160,27 +173,37 @@ impl<'a> Collector<'a> {
             self.census_of(offset, Occasion::Exit);
             self.end_image(offset);
         }
-        let is_awaited = self.take_censuses().unwrap_or(false);
+        let is_awaited = self.take_censuses().unwrap_or(false)
+            || self.tracer.as_ref().is_some_and(Tracer::is_awaited);
 
         let (started, is_due) = (Instant::now(), is_awaited || started >= self.next_checkpoint);
         let throttling = self.throttle.as_ref().is_some_and(|throttle| throttle.pause().is_zero());
+        let flush_ns = self.tracer.as_ref().filter(|_| is_due).map(Tracer::now_ns);
+        if is_due {
+            self.read_thread_names(None);
+        }
         self.read_threads(is_due || throttling, false);
         if let Some(throttle) = self.throttle.as_mut().filter(|_| throttling) {
             throttle.review(&mut self.ledger, self.arena.session(), started);
         }
         self.free_the_dead();
-        is_due.then(|| {
-            let checkpoint = self.checkpoint();
+        let has_chunks = self.tracer.as_ref().is_some_and(Tracer::has_chunks);
+        let checkpoint = (is_due || has_chunks).then(|| self.checkpoint(flush_ns));
+        if is_due {
             self.next_checkpoint =
                 Instant::now() + (50 * started.elapsed()).clamp(CHECKPOINTS.0, CHECKPOINTS.1);
-            checkpoint
-        })
+        }
+        checkpoint
     }
 
     fn take_announcements(&mut self) {
         for (offset, kind) in self.arena.drain(&self.arena.session().announced) {
             if kind == BlockKind::Process as u32 {
                 self.add_image(offset);
+            } else if kind == BlockKind::Modules as u32 {
+                self.tracer
+                    .as_mut()
+                    .and_then(|tracer| tracer.add_modules(offset, &mut self.ledger));
             } else {
                 self.add_thread(offset);
             }
@@ -219,6 +242,8 @@ impl<'a> Collector<'a> {
             was_walked,
         };
         self.images.insert(offset, image);
+        let replaced = self.latest.get(&pid).copied().filter(|_| forked_from == 0);
+        self.tracer.iter_mut().for_each(|tracer| tracer.add_image(offset, shared, id, replaced));
         if pid != 0 {
             self.latest
                 .get(&pid)
@@ -246,6 +271,9 @@ impl<'a> Collector<'a> {
             thread.base =
                 started_from.map_or(starter.base, |call| self.ledger.join(starter.base, call));
         }
+        self.tracer
+            .iter_mut()
+            .for_each(|tracer| tracer.add_thread(offset, shared, thread.id, image));
         self.threads.insert(offset, thread);
         Some(())
     }
@@ -260,11 +288,16 @@ impl<'a> Collector<'a> {
     }
 
     fn read_threads(&mut self, with_counts: bool, all_end: bool) {
+        let has_ended = |thread: &Thread| {
+            thread.shared.retired.load(Acquire) != 0
+                || self.images.get(&thread.image).is_none_or(|image| image.ended)
+        };
+        let ending = self.threads.iter().filter(|(_, thread)| !thread.ended && has_ended(thread));
+        let ending: Vec<u64> = ending.map(|(&offset, _)| offset).collect();
+        self.drain_rings();
         let now_ms = self.arena.elapsed_ms();
         for (&offset, thread) in self.threads.iter_mut().filter(|(_, thread)| !thread.ended) {
-            let ends = all_end
-                || thread.shared.retired.load(Acquire) != 0
-                || self.images.get(&thread.image).is_none_or(|image| image.ended);
+            let ends = all_end || ending.binary_search(&offset).is_ok();
             thread.read_ticks(&mut self.ledger, now_ms);
             if with_counts || ends {
                 thread.read_counts(&mut self.ledger);
@@ -276,6 +309,7 @@ impl<'a> Collector<'a> {
                     image.threads -= 1;
                 }
                 thread.end(&mut self.ledger, now_ms);
+                self.tracer.as_mut().and_then(|tracer| tracer.end_thread(offset, &mut self.ledger));
                 self.dead.push_back((Instant::now(), offset));
             }
         }
@@ -290,6 +324,7 @@ impl<'a> Collector<'a> {
                 thread.free(offset);
             } else if let Some(image) = self.images.remove(&offset) {
                 image.sites.free();
+                self.tracer.iter_mut().for_each(|tracer| tracer.forget_image(offset));
                 self.arena.free(offset, PAGE);
             }
         }
@@ -302,20 +337,33 @@ impl<'a> Collector<'a> {
         let forking = self.arena.session().forks_begun.load(Relaxed) > self.forks_seen
             && after < LONGEST_FORK;
         let pids: FxHashSet<_> = self.latest.keys().chain(&self.expected).collect();
-        let running = pids.into_iter().filter(|&&pid| is_running(pid)).count();
+        // A program that has started the recorder waits for it at its exit.
+        let is_left = |pid: u32| Some(pid) != self.attached_to() && is_running(pid);
+        let running = pids.into_iter().filter(|&&pid| is_left(pid)).count();
         // Whatever a process did just before it went is in these lists by now.
         let news = !self.arena.session().announced.is_empty() || self.catalogue.expects_processes();
         running.max(usize::from(forking || news))
     }
 
-    fn checkpoint(&mut self) -> Checkpoint {
+    /// Whether no process is left, once all news is in.
+    pub fn is_deserted(&mut self, after: Duration) -> bool {
+        self.expected.extend(self.catalogue.take_expected_processes());
+        self.take_announcements();
+        self.processes_left(after) == 0
+    }
+
+    fn checkpoint(&mut self, flush_ns: Option<u64>) -> Checkpoint {
         for (_, note) in
             TROUBLES.into_iter().filter(|&(trouble, _)| self.arena.session().has(trouble))
         {
             self.catalogue.note(note.into());
         }
-        let requests_done = self.schedule.as_ref().map_or(0, |schedule| schedule.requests_done);
-        Checkpoint { requests_done, ..self.ledger.take(self.arena.elapsed_ms()) }
+        let batch =
+            self.tracer.as_mut().map(|tracer| tracer.take_batch(flush_ns)).unwrap_or_default();
+        let requests_done = (self.schedule.as_ref().map(|schedule| schedule.requests_done))
+            .or(self.tracer.as_ref().map(|tracer| tracer.requests_done))
+            .unwrap_or(0);
+        Checkpoint { requests_done, batch, ..self.ledger.take(self.arena.elapsed_ms()) }
     }
 
     /// The last checkpoint, of a run that `ended` with `left` processes still running.
@@ -332,13 +380,18 @@ impl<'a> Collector<'a> {
             note(
                 "The profile is empty: the program ended before the profiler was loaded, or its loader ignores LD_PRELOAD.",
             );
+        } else if let Some(why) = self.why_no_calls() {
+            note(&format!("The trace is empty: {why}."));
         } else if self.catalogue.selector.picks_exported_only() && !self.ledger.has_entries() {
             note(
                 "No exported function ran. An executable exports its functions only if it is linked with -rdynamic.",
             );
         }
         self.catalogue.selector.unused_patterns().for_each(|text| note(&text));
-        let mut checkpoint = self.checkpoint();
+        self.tracer.iter().for_each(|tracer| tracer.add_notes(self.catalogue));
+        self.notice_requests();
+        let mut checkpoint = self.checkpoint(self.tracer.as_ref().map(Tracer::now_ns));
+        checkpoint.batch.calls = self.tracer.as_mut().map(Tracer::take_calls).unwrap_or_default();
         let update = &mut checkpoint.update;
         update.elapsed_ms = update.elapsed_ms.saturating_sub(ended.elapsed().as_millis() as u64);
         update.exit = Some(exit);

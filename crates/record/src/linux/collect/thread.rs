@@ -22,7 +22,7 @@ pub struct Thread<'a> {
     /// The offset of its process.
     pub image: u64,
     pub ended: bool,
-    id: ThreadId,
+    pub id: ThreadId,
     origin: Option<(ThreadId, CallId)>,
     name: String,
     chunks: Vec<(u64, &'a [Node])>,

@@ -1,0 +1,51 @@
+//! `costscope replay`
+
+use crate::playing::{Limits, Playing};
+use crate::reading::{self, Part};
+use crate::tell;
+use costscope_model::Pattern;
+use costscope_report::{Slowest, write_replay};
+use std::io::{self, BufWriter, Write};
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  costscope replay app.costscope --depth 3
+  costscope replay app.costscope --slowest handle_request --min-duration 10us
+  costscope replay app.costscope --thread worker --since 1.5 --until 1.6")]
+pub struct Arguments {
+    #[command(flatten)]
+    part: Part,
+    /// Go straight to the slowest call of the matching functions
+    #[arg(long, value_name = "PAT", help_heading = "Choosing")]
+    slowest: Option<Pattern>,
+    #[command(flatten)]
+    limits: Limits,
+}
+
+pub fn replay(Arguments { part, slowest, limits }: Arguments) -> anyhow::Result<()> {
+    let mut profile = reading::read(&part.file)?;
+    let mut playing = Playing::new(&part, &profile)?;
+    let out = &mut BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    if let Some(pattern) = slowest {
+        let functions = playing.time(&part, &mut profile, 1)?;
+        let slowest = Slowest::find(&profile, &functions, &pattern)?;
+        slowest.introduce(&profile, &mut playing.player, limits.filter(), out)?;
+        playing.threads = vec![slowest.call.thread];
+    } else {
+        playing.set_limits(&part, &profile, &limits)?;
+    }
+    // The bar would be drawn among the calls, or over a pager.
+    if std::fs::metadata("/dev/stdout").is_ok_and(|metadata| metadata.is_file()) {
+        playing.show_progress();
+    }
+    let has_calls = write_replay(&profile, &mut playing.player, &playing.threads, out)?;
+    out.flush()?;
+    playing.finish();
+    if !has_calls && !profile.trace.chunks.is_empty() {
+        let seconds = profile.elapsed_ms as f64 / 1000.0;
+        tell(&format!("No call fits that choice. The trace covers {seconds:.3} s."));
+    }
+    reading::tell_recorded_notes(&profile);
+    Ok(())
+}

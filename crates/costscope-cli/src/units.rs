@@ -1,0 +1,36 @@
+//! Times and sizes on the command line.
+
+use std::time::Duration;
+
+fn amount(text: &str) -> Option<f64> {
+    text.parse().ok().filter(|amount| *amount >= 0.0)
+}
+
+fn duration(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
+}
+
+pub fn seconds(text: &str) -> Result<Duration, String> {
+    amount(text)
+        .map(duration)
+        .ok_or("give a number of seconds, with a decimal point, such as 0.01".into())
+}
+
+/// Seconds, or a number with its unit.
+pub fn time(text: &str) -> Result<Duration, String> {
+    let units = [("ns", 1e9), ("us", 1e6), ("µs", 1e6), ("ms", 1e3), ("s", 1.0), ("", 1.0)];
+    let mut readings = units.into_iter().filter_map(|(unit, per_second)| {
+        Some(amount(text.strip_suffix(unit)?.trim_end())? / per_second)
+    });
+    readings
+        .next()
+        .map(duration)
+        .ok_or("give seconds with a decimal point, or a unit: ns, us, ms or s, as in 1.5ms".into())
+}
+
+/// Gives bytes.
+pub fn mebibytes(text: &str, most: u32) -> Result<u64, String> {
+    let mebibytes = amount(text).filter(|&it| (0.125..=most.into()).contains(&it));
+    let bytes = mebibytes.map(|mebibytes| (mebibytes * f64::from(1 << 20)) as u64);
+    bytes.ok_or(format!("give a number of MiB from 0.125 to {most}, with no unit"))
+}

@@ -1,0 +1,119 @@
+//! Leaving out the calls of a thread that are too deep, too short, or outside a focus.
+
+use super::Event;
+use std::sync::Arc;
+use std::time::Duration;
+
+#[derive(Clone, Debug, Default)]
+pub struct CallFilter {
+    /// Counted from the focus, if there is one.
+    depth: Option<usize>,
+    least_ns: u64,
+    /// By site.
+    focus: Option<Arc<[bool]>>,
+    /// How many open calls are a focused one or lie under one.
+    inside: usize,
+    /// The newest open calls, which may yet turn out too short.
+    held: Vec<(u64, Event)>,
+    passed: Vec<(u64, Event)>,
+}
+
+impl CallFilter {
+    pub fn new(depth: Option<usize>, least: Duration) -> Self {
+        Self { depth, least_ns: least.as_nanos().try_into().unwrap_or(u64::MAX), ..Self::default() }
+    }
+
+    pub fn focused_on(self, sites: Arc<[bool]>) -> Self {
+        Self { focus: Some(sites), ..self }
+    }
+
+    fn is_too_deep(&self) -> bool {
+        self.depth.is_some_and(|depth| self.inside >= depth)
+    }
+
+    /// Takes the next event, and gives those that are now known to pass.
+    #[inline]
+    pub fn pass(&mut self, time_ns: u64, event: Event) -> &[(u64, Event)] {
+        self.passed.clear();
+        match event {
+            Event::Enter(site) | Event::Resume(site)
+                if self.inside > 0
+                    || self.focus.as_ref().is_none_or(|focus| focus[site.index()]) =>
+            {
+                if !self.is_too_deep() {
+                    self.held.push((time_ns, event));
+                }
+                self.inside += 1;
+            }
+            Event::Return | Event::Unwind | Event::Cut if self.inside > 0 => {
+                self.inside -= 1;
+                // A call that has not ended may be as long as any, and is where a crash or a hang is.
+                let is_short = |&mut (start, _): &mut (u64, Event)| {
+                    event != Event::Cut && time_ns.saturating_sub(start) < self.least_ns
+                };
+                if !self.is_too_deep() && self.held.pop_if(is_short).is_none() {
+                    self.passed.append(&mut self.held);
+                    self.passed.push((time_ns, event));
+                }
+            }
+            Event::Lost(_) => {
+                self.passed.push((self.held.first().map_or(time_ns, |it| it.0), event))
+            }
+            _ => {}
+        }
+        &self.passed
+    }
+
+    /// Gives the open calls that have become long enough by now.
+    pub fn release(&mut self, now_ns: u64) -> &[(u64, Event)] {
+        let old =
+            self.held.partition_point(|&(start, _)| now_ns.saturating_sub(start) >= self.least_ns);
+        self.passed = self.held.drain(..old).collect();
+        &self.passed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::SiteId;
+
+    /// A letter enters a function, `)` returns and `|` cuts. Each takes a nanosecond, and `.` only waits.
+    fn sift(mut filter: CallFilter, calls: &str) -> String {
+        let events = (0..).zip(calls.bytes()).filter_map(|(time, letter)| match letter {
+            b'.' => None,
+            b')' => Some((time, Event::Return)),
+            b'|' => Some((time, Event::Cut)),
+            _ => Some((time, Event::Enter(SiteId((letter - b'a').into())))),
+        });
+        let passed = events.flat_map(|(time, event)| filter.pass(time, event).to_vec());
+        passed.map(|(time, _)| calls.as_bytes()[time as usize] as char).collect()
+    }
+
+    #[test]
+    fn calls_are_left_out_whole() {
+        assert_eq!(sift(CallFilter::new(Some(2), Duration::ZERO), "abc)d))c))"), "ab)c))");
+        assert_eq!(
+            sift(CallFilter::new(None, Duration::from_nanos(3)), "ab)bc..))d.)c||"),
+            "abc))c||"
+        );
+        let focus = [false, true, false, false];
+        assert_eq!(
+            sift(
+                CallFilter::new(Some(2), Duration::ZERO).focused_on(focus.into()),
+                "ac)bcd)))db)))"
+            ),
+            "bc))b)"
+        );
+    }
+
+    #[test]
+    fn an_open_call_is_released_once_it_is_long_enough() {
+        let (mut filter, enter) =
+            (CallFilter::new(None, Duration::from_nanos(10)), Event::Enter(SiteId(0)));
+        assert!(filter.pass(0, enter).is_empty() && filter.pass(5, enter).is_empty());
+        assert_eq!(filter.release(12), [(0, enter)]);
+        assert_eq!(filter.pass(13, Event::Return), []);
+        assert_eq!(filter.pass(14, Event::Return), [(14, Event::Return)]);
+    }
+}

@@ -1,0 +1,137 @@
+//! A trace: what its events refer to, and where they lie. The events themselves are only ever streamed.
+
+mod durations;
+mod filter;
+mod timings;
+
+pub use durations::{Durations, three_digits};
+pub use filter::CallFilter;
+pub use timings::{FunctionTimes, Longest, Timings};
+
+use crate::{BinaryId, CentreId, ProcessId, SiteId, ThreadId};
+
+/// What happens on one thread. Each of the three endings closes the newest open call.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Event {
+    Enter(SiteId),
+    /// A call that is open already: it began before a fork, a gap or a time window, or its fiber is back.
+    Resume(SiteId),
+    Return,
+    /// The call ended without its exit hook, by `longjmp`, an exception or `exec`.
+    Unwind,
+    /// The call is still open, and is not followed beyond here.
+    Cut,
+    /// This many events were dropped before this point.
+    Lost(u64),
+}
+
+/// Nanoseconds since the recording began, with both ends included.
+pub type Window = std::ops::RangeInclusive<u64>;
+pub const WHOLE_TRACE: Window = 0..=u64::MAX;
+
+/// Also serves as an update, whose rows are added.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Trace {
+    /// Missing if the recording is no trace.
+    pub setting: Option<Setting>,
+    /// One for each of the profile's binaries.
+    pub layouts: Vec<Layout>,
+    pub sites: Vec<Site>,
+    /// In order of time within each process.
+    pub loads: Vec<Load>,
+    /// In order of time within each thread.
+    pub chunks: Vec<Chunk>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Setting {
+    pub has_call_sites: bool,
+    pub hostname: String,
+    /// The start of the recording by `CLOCK_MONOTONIC`, and since the Unix epoch.
+    pub monotonic_ns: u64,
+    pub unix_ns: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Layout {
+    /// The span of its segments, before loading.
+    pub low: u64,
+    pub high: u64,
+    pub is_position_independent: bool,
+    /// The name and CRC of its separate debug file.
+    pub debug_link: Option<(String, u32)>,
+}
+
+/// An address in a file or, with no binary, in the process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub binary: Option<BinaryId>,
+    pub address: u64,
+}
+
+/// A function and, in a trace with call sites, the return address of a call of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Site {
+    pub centre: CentreId,
+    pub function: Place,
+    pub caller: Option<Place>,
+}
+
+/// A binary that a process maps or unmaps. Those that it starts with share the first time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Load {
+    pub process: ProcessId,
+    pub time_ns: u64,
+    pub binary: BinaryId,
+    pub bias: u64,
+    pub is_unload: bool,
+}
+
+/// A stretch of one thread's events that can be read by itself.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Chunk {
+    pub thread: ThreadId,
+    /// Counts the thread's chunks, also those that were not kept.
+    pub number: u64,
+    pub start_ns: u64,
+    pub end_ns: u64,
+    /// Entries and exits.
+    pub events: u64,
+    pub lost: u64,
+    /// Where its reader finds it.
+    pub offset: u64,
+}
+
+impl Trace {
+    pub(crate) fn accepts(
+        &self,
+        new: &Self,
+        binaries: usize,
+        centre: impl Fn(CentreId) -> bool,
+        process: impl Fn(ProcessId) -> bool,
+        thread: impl Fn(ThreadId) -> bool,
+    ) -> bool {
+        let layouts = self.layouts.len() + new.layouts.len();
+        let binary = |id: BinaryId| id.index() < layouts;
+        let place = |place: Place| place.binary.is_none_or(binary);
+        layouts <= binaries
+            && new
+                .sites
+                .iter()
+                .all(|it| centre(it.centre) && place(it.function) && it.caller.is_none_or(place))
+            && new.loads.iter().all(|load| process(load.process) && binary(load.binary))
+            && new.chunks.iter().all(|chunk| thread(chunk.thread) && chunk.start_ns <= chunk.end_ns)
+    }
+
+    pub(crate) fn apply(&mut self, new: Self) {
+        self.setting = self.setting.take().or(new.setting);
+        self.layouts.extend(new.layouts);
+        self.sites.extend(new.sites);
+        self.loads.extend(new.loads);
+        self.chunks.extend(new.chunks);
+    }
+
+    pub fn events(&self) -> u64 {
+        self.chunks.iter().fold(0, |sum, chunk| sum.saturating_add(chunk.events))
+    }
+}

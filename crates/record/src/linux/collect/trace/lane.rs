@@ -1,0 +1,238 @@
+//! The reading end of one thread's ring: its events are balanced, named, filtered and packed.
+
+use super::balance::{Balancer, Program, Stack};
+use super::clock::{Clock, Span};
+use super::sites::{AddressSpace, Epoch, Sites};
+use crate::linux::arena::Arena;
+use crate::linux::collect::ledger::Ledger;
+use costscope_formats::recording::{ChunkWriter, Sealed};
+use costscope_model::{CallFilter, Event, SiteId};
+use costscope_wire::{
+    self as wire, LONGEST_RING, RING_HEAD_LEN, RawEvent, RawKind, Ring, Slot, ring_bytes,
+};
+use rustix::thread::futex;
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+
+/// What all threads' events draw on.
+pub struct Common {
+    pub clock: Clock,
+    pub sites: Sites,
+    /// The open calls at each fork whose child has yet to appear, by the fork's number.
+    pub forks: BTreeMap<u32, Balancer>,
+    pub sealed: Vec<Sealed>,
+}
+
+pub struct Surroundings<'a, 'b> {
+    pub common: &'a mut Common,
+    pub space: &'a AddressSpace,
+    pub process: &'a wire::Process,
+    pub ledger: &'a mut Ledger<'b>,
+}
+
+#[derive(Clone, Copy)]
+pub struct SharedRing<'a> {
+    offset: u64,
+    pub head: &'a Ring,
+    slots: &'a [Slot],
+    voids: &'a [AtomicU8],
+}
+
+impl<'a> SharedRing<'a> {
+    pub fn open(arena: &'a Arena, offset: u64) -> Option<Self> {
+        let head: &Ring = arena.get(offset)?;
+        let len = Some(head.len.load(Relaxed))
+            .filter(|&len| len.is_power_of_two() && len <= LONGEST_RING)?;
+        let slots: &[Slot] = arena.slice(offset + RING_HEAD_LEN as u64, len as usize)?;
+        let voids =
+            arena.slice(offset + (RING_HEAD_LEN + size_of_val(slots)) as u64, len as usize)?;
+        Some(Self { offset, head, slots, voids })
+    }
+}
+
+pub struct Lane<'a> {
+    pub ring: SharedRing<'a>,
+    read: u64,
+    pub balancer: Balancer,
+    packer: Packer,
+    pub lost: u64,
+}
+
+struct Packer {
+    filter: Option<CallFilter>,
+    writer: ChunkWriter,
+    epoch: Epoch,
+}
+
+/// One event on its way through.
+struct Passing<'a, 'b, 'c> {
+    time_ns: u64,
+    packer: &'a mut Packer,
+    around: &'a mut Surroundings<'b, 'c>,
+}
+
+impl Program for Passing<'_, '_, '_> {
+    #[inline(always)]
+    fn site(&mut self, entry: &RawEvent) -> (SiteId, u32) {
+        let Surroundings { common, space, ledger, .. } = self.around;
+        if self.time_ns >= self.packer.epoch.until_ns {
+            self.packer.epoch = space.epoch(self.time_ns);
+        }
+        common.sites.enter(
+            (entry.function, entry.call_site),
+            (space, self.packer.epoch, self.time_ns),
+            ledger,
+        )
+    }
+
+    fn begins(&self, call_site: u64) -> Option<Stack> {
+        let wire::Process { signal_return, context_return, .. } = self.around.process;
+        let known = [(signal_return, Stack::Signal), (context_return, Stack::Fiber)];
+        known
+            .into_iter()
+            .find(|(address, _)| address.load(Acquire) == call_site)
+            .map(|(_, stack)| stack)
+    }
+
+    fn open_in_catch(&mut self, address: u64) -> Option<usize> {
+        let Surroundings { common, space, ledger, .. } = self.around;
+        common.sites.open_in_catch(address, space, self.time_ns, ledger)
+    }
+
+    #[inline(always)]
+    fn emit(&mut self, event: Event) {
+        match self.packer.filter {
+            None => self.packer.writer.add(self.time_ns, event),
+            Some(_) => self.packer.add_filtered(self.time_ns, event),
+        }
+    }
+}
+
+impl Packer {
+    #[inline(never)]
+    fn add_filtered(&mut self, time_ns: u64, event: Event) {
+        let passed = self.filter.iter_mut().flat_map(|filter| filter.pass(time_ns, event));
+        passed.for_each(|&(time_ns, event)| self.writer.add(time_ns, event));
+    }
+}
+
+impl<'a> Lane<'a> {
+    /// `inherited` has the calls that were open in the parent of a fork.
+    pub fn new(
+        ring: SharedRing<'a>,
+        writer: ChunkWriter,
+        filter: Option<CallFilter>,
+        inherited: Option<Balancer>,
+        around: &mut Surroundings,
+    ) -> Self {
+        let [low, high] = ring.head.stack.each_ref().map(|bound| bound.load(Relaxed) % (1 << 62));
+        let balancer = inherited.unwrap_or_else(|| Balancer::new(low..high));
+        let mut packer = Packer { filter, writer, epoch: Epoch::default() };
+        // After the child's modules, which readers must hear of first.
+        let mut passing =
+            Passing { time_ns: around.space.start_ns + 1, packer: &mut packer, around };
+        balancer.open().for_each(|site| passing.emit(Event::Resume(site)));
+        Self { ring, read: 0, balancer, packer, lost: 0 }
+    }
+
+    /// How many events wait in the ring.
+    pub fn unread(&self) -> u64 {
+        (self.ring.head.state.0.load(Acquire) / 2).saturating_sub(self.read).min(self.len())
+    }
+
+    pub fn len(&self) -> u64 {
+        self.ring.slots.len() as u64
+    }
+
+    pub fn drain(&mut self, count: u64, around: &mut Surroundings) {
+        /// The thread gets its room back in steps of this many events.
+        const STEP: u64 = 2048;
+        let (SharedRing { head, slots, voids, .. }, end) = (self.ring, self.read + count);
+        let has_voids = head.has_voids.load(Relaxed) != 0;
+        self.packer.epoch = Epoch::default();
+        while self.read < end {
+            let start = (self.read % self.len()) as usize;
+            let mut len = (end - self.read).min(STEP).min(self.len() - start as u64) as usize;
+            let is_void = |void: &AtomicU8| void.load(Relaxed) != 0;
+            let void = has_voids.then(|| voids[start..][..len].iter().position(is_void)).flatten();
+            self.take_all(&slots[start..][..void.unwrap_or(len)], around);
+            if let Some(void) = void {
+                voids[start + void].store(0, Relaxed);
+                len = void + 1;
+            }
+            self.read += len as u64;
+            head.read.0.store(self.read, SeqCst);
+            // Waking it for every step would only have it wait again.
+            let has_room = self.read == end || end - self.read <= self.len() / 2;
+            if has_room && head.is_waiting.load(SeqCst) != 0 {
+                head.is_waiting.store(0, Relaxed);
+                let _ = futex::wake(&head.is_waiting, futex::Flags::empty(), 1);
+            }
+            if self.packer.writer.is_full() {
+                around.common.sealed.extend(self.packer.writer.seal());
+            }
+        }
+    }
+
+    fn take_all(&mut self, slots: &[Slot], around: &mut Surroundings) {
+        /// A fork that fails has no child to take its calls.
+        const MOST_FORKS: usize = 4096;
+        let mut span = Span::default();
+        let mut passing = Passing { time_ns: 0, packer: &mut self.packer, around };
+        for event in slots.iter().map(Slot::get) {
+            match event.kind {
+                RawKind::Nothing => {}
+                RawKind::Lost => report_loss(&mut self.lost, event.function, &mut passing),
+                RawKind::Fork => {
+                    let forks = &mut passing.around.common.forks;
+                    forks.insert(event.function as u32, self.balancer.clone());
+                    if forks.len() > MOST_FORKS {
+                        forks.pop_first();
+                    }
+                }
+                _ => {
+                    passing.time_ns = span.convert(event.time).unwrap_or_else(|| {
+                        span = passing.around.common.clock.span(event.time);
+                        span.convert(event.time).unwrap_or_default()
+                    });
+                    self.balancer.take(&event, &mut passing);
+                }
+            }
+        }
+    }
+
+    pub fn has_news(&self) -> bool {
+        !self.packer.writer.is_empty()
+    }
+
+    /// Ends the chunk. With `is_saved`, even a quiet thread gets one, to show how long it has waited.
+    pub fn flush(&mut self, now_ns: u64, is_saved: bool) -> Option<Sealed> {
+        let Packer { filter, writer, .. } = &mut self.packer;
+        let released = filter.iter_mut().flat_map(|filter| filter.release(now_ns));
+        released.for_each(|&(time_ns, event)| writer.add(time_ns, event));
+        if is_saved { writer.wait_until(now_ns) } else { writer.seal() }
+    }
+
+    /// Closes the calls that are open, once the ring is drained.
+    pub fn end(&mut self, time_ns: u64, how: Event, around: &mut Surroundings) {
+        let head = self.ring.head;
+        let backlog = head.backlog.get(..head.backlog_len.load(Acquire) as usize);
+        self.take_all(backlog.unwrap_or_default(), around);
+        let mut passing = Passing { time_ns: 0, packer: &mut self.packer, around };
+        report_loss(&mut self.lost, head.lost.load(Relaxed), &mut passing);
+        passing.time_ns = time_ns;
+        self.balancer.close_all(how, &mut passing);
+        around.common.sealed.extend(self.packer.writer.seal());
+    }
+
+    pub fn free(self, arena: &Arena) {
+        arena.free(self.ring.offset, ring_bytes(self.ring.slots.len()));
+    }
+}
+
+fn report_loss(reported: &mut u64, total: u64, passing: &mut Passing) {
+    if total > *reported {
+        passing.emit(Event::Lost(total - std::mem::replace(reported, total)));
+    }
+}

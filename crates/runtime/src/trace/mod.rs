@@ -1,0 +1,146 @@
+//! Function tracing: the compiler's hooks, and the other events that the recorder needs to match them.
+
+mod filter;
+pub mod helper;
+mod lane;
+
+pub use filter::forget_verdicts;
+pub use lane::Lane;
+
+use crate::arch::{self, local};
+use crate::process::{self, Process};
+use crate::thread::{self, Thread};
+use crate::{glibc, modules, sys};
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::{Relaxed, Release};
+use costscope_wire::{BlockKind, Modules, RawEvent, RawKind, Tracing};
+
+static HAS_INHERITED_CALLS: AtomicBool = AtomicBool::new(false);
+
+fn now(counts_cycles: bool) -> u64 {
+    if counts_cycles { arch::cycles() } else { sys::now_ns(sys::Clock::Monotonic) }
+}
+
+fn tracing() -> Option<(&'static Process, &'static Tracing)> {
+    let process = process::get()?;
+    let tracing = &process.arena.session.tracing;
+    (tracing.ring_len.load(Relaxed) != 0).then_some((process, tracing))
+}
+
+/// An entry or exit. `slot` holds `returns_to`, the hook's own return address.
+#[inline(always)]
+pub fn called(kind: RawKind, function: u64, call_site: u64, slot: u64, returns_to: u64) {
+    let reach = returns_to.wrapping_sub(function).min(u16::MAX.into()) as u16;
+    let event = RawEvent { time: 0, kind, function, call_site, slot, reach };
+    match local().lane.get() {
+        Some(lane) if lane.is_plain && lane.try_push(event, arch::cycles) => {}
+        _ => called_slowly(kind, function, call_site, slot, reach),
+    }
+}
+
+#[inline(never)]
+fn called_slowly(kind: RawKind, function: u64, call_site: u64, slot: u64, reach: u16) {
+    if tracing().is_some_and(|(_, tracing)| filter::wants(tracing, function))
+        && let Some(thread) = thread::current()
+        && let Some(lane) = local().lane.get().or_else(|| open_lane(thread))
+    {
+        lane.push(RawEvent { time: 0, kind, function, call_site, slot, reach });
+    }
+}
+
+#[cold]
+fn open_lane(thread: &Thread) -> Option<&'static Lane> {
+    let (process, tracing) = tracing().filter(|_| !thread.has_no_room.get())?;
+    if !thread.is_the_caller() {
+        return None;
+    }
+    if tracing.has_begun.swap(1, Relaxed) == 0 {
+        process.arena.ask(BlockKind::BeginRequest, process.pid(), &[], 0);
+    }
+    sys::without_signals(|| {
+        if local().lane.get().is_none() {
+            let lane = process::or_out_of_memory(Lane::open(process, thread.counting()?));
+            thread.has_no_room.set(lane.is_none());
+            local().lane.set(lane);
+        }
+        local().lane.get()
+    })
+}
+
+/// An event that only matters to a thread with calls in the trace.
+fn note(kind: RawKind, number: u64, call_site: usize, slot: usize) {
+    if let Some(lane) = local().lane.get() {
+        let (call_site, slot) = (call_site as u64, slot as u64);
+        lane.push(RawEvent { time: 0, kind, function: number, call_site, slot, reach: 0 });
+    }
+}
+
+/// Control goes to the frame whose calls have their return address at `slot`.
+pub fn unwound(kind: RawKind, call_site: usize, slot: usize) {
+    local().lane.get().inspect(|lane| lane.forget_interrupted());
+    note(kind, 0, call_site, slot);
+}
+
+/// Has the recorder keep the thread's open calls for the child.
+pub fn forking(number: u32) {
+    if let Some(thread) = thread::current() {
+        // A daemon forks twice, perhaps with no call in between.
+        if HAS_INHERITED_CALLS.load(Relaxed) {
+            open_lane(thread);
+        }
+        note(RawKind::Fork, number.into(), 0, 0);
+        thread.last_fork.set(number);
+    }
+}
+
+/// The child of a `fork` gets a ring of its own at its first event.
+pub fn forked() {
+    HAS_INHERITED_CALLS.store(local().lane.take().inspect(|lane| lane.disown()).is_some(), Relaxed);
+    modules_changed();
+}
+
+/// A child is about to run on this thread's memory and storage.
+pub fn lending_thread() {
+    local().lane.get().inspect(|lane| lane.suspect_borrower());
+}
+
+/// Tells the recorder of the modules, and of the return addresses that show a new stack.
+pub fn modules_changed() -> Option<()> {
+    let (process, tracing) = tracing()?;
+    stacks_changed();
+    let (time, mut loaded) =
+        (now(tracing.counts_cycles.load(Relaxed) != 0), modules::files().peekable());
+    while loaded.peek().is_some() {
+        let block = process::or_out_of_memory(process.arena.take(size_of::<Modules>()))?;
+        let list: &Modules = block.head()?;
+        list.link.kind.store(BlockKind::Modules as u32, Relaxed);
+        list.process.store(process.offset(), Relaxed);
+        list.time.store(time, Relaxed);
+        for ([file_cell, bias_cell], (file, bias)) in list.loaded.iter().zip(&mut loaded) {
+            file_cell.store(file.into(), Relaxed);
+            bias_cell.store(bias, Relaxed);
+            list.len.fetch_add(1, Relaxed);
+        }
+        list.is_last.store(loaded.peek().is_none().into(), Relaxed);
+        process.arena.announce(block, &list.link);
+    }
+    Some(())
+}
+
+pub fn stacks_changed() -> Option<()> {
+    let shared = tracing()?.0.shared()?;
+    shared.signal_return.store(glibc::signal_return() as u64, Relaxed);
+    shared.context_return.store(glibc::context_return() as u64, Release);
+    Some(())
+}
+
+/// The process is about to end. The recorder reads the names of its threads meanwhile, and if it is
+/// not the program's parent it finishes the file.
+pub fn ending(thread: &Thread, status: u8) -> Option<()> {
+    let (process, tracing) = tracing().filter(|_| thread.is_the_caller())?;
+    let shared = process.shared()?;
+    shared.status.store(status.into(), Relaxed);
+    shared.ended_at.store(now(tracing.counts_cycles.load(Relaxed) != 0), Release);
+    process.arena.ask(BlockKind::EndRequest, process.pid(), &[], process.offset() as usize);
+    Some(())
+}

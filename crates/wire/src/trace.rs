@@ -1,0 +1,158 @@
+//! What a traced program tells the recorder: a ring of events for each thread, and its modules.
+
+use crate::{Link, PAGE};
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU32, AtomicU64};
+
+/// Starts the place in a preloadable library that is to get its recorder's path and first argument.
+pub const RECORDER_MARK: [u8; 24] = *b"\0<the recorder's path>\0\0";
+pub const RECORDER_ROOM: usize = 4200;
+/// The command by which such a library starts its recorder.
+pub const ATTACH_COMMAND: &core::ffi::CStr = c"trace-preloaded";
+
+/// The part of the [`Session`](crate::Session) that only a trace uses.
+#[repr(C)]
+pub struct Tracing {
+    /// The slots of a ring: a power of two, or 0 if this is no trace.
+    pub ring_len: AtomicU32,
+    /// Nonzero if times are the cycle counter's, and not `CLOCK_MONOTONIC`'s.
+    pub counts_cycles: AtomicU32,
+    /// Nonzero if a thread with a full ring drops calls, and does not wait.
+    pub drops: AtomicU32,
+    /// A [`Filter`].
+    pub filter: AtomicU32,
+    /// A futex that changes when a ring is half full.
+    pub bell: AtomicU32,
+    /// Zero until the recorder has been asked to open its file.
+    pub has_begun: AtomicU32,
+}
+
+/// What a plan's [`listed`](crate::plan::Header::listed) functions are.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Filter {
+    Off,
+    SkipListed,
+    OnlyListed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RawKind {
+    Enter,
+    Exit,
+    /// A `longjmp` to the frame at `slot`.
+    Jump,
+    /// An exception has reached the frame at `slot`, for a clean-up or a handler.
+    Landing,
+    /// The frame at `slot` starts a `catch` block at `call_site`.
+    Catch,
+    /// `function` is the fork's number.
+    Fork,
+    /// `function` is the number of events that the thread has dropped so far.
+    Lost,
+    /// What a damaged slot reads as.
+    Nothing,
+}
+
+/// An event as the program saw it. Nothing says that entries and exits match.
+#[derive(Clone, Copy, Debug)]
+pub struct RawEvent {
+    pub time: u64,
+    pub kind: RawKind,
+    pub function: u64,
+    pub call_site: u64,
+    /// Where the return address of the hook lay, as would that of any call from the same frame.
+    pub slot: u64,
+    /// How far the hook's return address is beyond `function`, up to the type's limit.
+    pub reach: u16,
+}
+
+#[repr(C, align(32))]
+pub struct Slot([AtomicU64; 4]);
+
+impl Slot {
+    const KIND_SHIFT: u32 = 56;
+    const REACH_SHIFT: u32 = 48;
+
+    #[inline]
+    pub fn set(&self, event: &RawEvent) {
+        self.0[0].store(event.time, Relaxed);
+        self.0[1].store(event.function | (event.kind as u64) << Self::KIND_SHIFT, Relaxed);
+        self.0[2].store(event.call_site, Relaxed);
+        self.0[3].store(event.slot | u64::from(event.reach) << Self::REACH_SHIFT, Relaxed);
+    }
+
+    #[inline]
+    pub fn get(&self) -> RawEvent {
+        use RawKind::*;
+        let [time, function, call_site, slot] = self.0.each_ref().map(|word| word.load(Relaxed));
+        RawEvent {
+            time,
+            kind: match function >> Self::KIND_SHIFT {
+                0 => Enter,
+                1 => Exit,
+                2 => Jump,
+                3 => Landing,
+                4 => Catch,
+                5 => Fork,
+                6 => Lost,
+                _ => Nothing,
+            },
+            function: function % (1 << Self::KIND_SHIFT),
+            call_site,
+            slot: slot % (1 << Self::REACH_SHIFT),
+            reach: (slot >> Self::REACH_SHIFT) as u16,
+        }
+    }
+}
+
+/// Keeps what one side writes off the cache lines that the other writes.
+#[repr(C, align(128))]
+pub struct Apart<T>(pub T);
+
+/// The head of one thread's ring. Event number `n` lies in slot `n % len`.
+///
+/// At [`RING_HEAD_LEN`] follow the slots, and then a byte for each, which is set if it is void.
+#[repr(C)]
+pub struct Ring {
+    /// Twice the number of events written, plus one while the next is being written.
+    pub state: Apart<AtomicU64>,
+    pub read: Apart<AtomicU64>,
+    pub len: AtomicU32,
+    /// A futex that is 1 while the thread waits for room.
+    pub is_waiting: AtomicU32,
+    /// Nonzero once any slot has been void.
+    pub has_voids: AtomicU32,
+    pub backlog_len: AtomicU32,
+    /// The bounds of the thread's own stack.
+    pub stack: [AtomicU64; 2],
+    pub waited_ns: AtomicU64,
+    pub lost: AtomicU64,
+    /// The events that found the ring full, less the whole calls among them, which are dropped.
+    pub backlog: [Slot; BACKLOG],
+}
+
+pub const BACKLOG: usize = 1000;
+pub const RING_HEAD_LEN: usize = 8 * PAGE;
+pub const SHORTEST_RING: u32 = 1 << 12;
+pub const LONGEST_RING: u32 = 1 << 25;
+
+pub const fn ring_bytes(len: usize) -> usize {
+    RING_HEAD_LEN + len * (size_of::<Slot>() + 1)
+}
+
+const _: () = assert!(size_of::<Ring>() <= RING_HEAD_LEN && size_of::<Slot>() == 32);
+
+/// All modules that a process has from `time` on. A longer list goes on in further blocks.
+#[repr(C)]
+pub struct Modules {
+    pub link: Link,
+    /// The offset of its [`Process`](crate::Process).
+    pub process: AtomicU64,
+    pub time: AtomicU64,
+    pub len: AtomicU32,
+    pub is_last: AtomicU32,
+    /// The plan's file number, and the load bias.
+    pub loaded: [[AtomicU64; 2]; 250],
+}
+
+const _: () = assert!(size_of::<Modules>() <= PAGE);
