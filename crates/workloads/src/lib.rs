@@ -1,5 +1,7 @@
 //! Builds the programs that the benchmark and the comparison with callgrind run.
 
+#![cfg(feature = "tools")]
+
 use anyhow::{Context, anyhow, ensure};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -75,19 +77,20 @@ pub fn cargo() -> anyhow::Result<String> {
 
 /// Builds one of this workspace's programs, in the profile that the running one was built in.
 pub fn workspace_program(name: &str) -> anyhow::Result<PathBuf> {
-    workspace_program_in(if cfg!(debug_assertions) { "dev" } else { "release" }, name)
+    // With `--examples`, Cargo picks the features that it does for tests, and so reuses their build.
+    let profile = if cfg!(debug_assertions) { "--examples" } else { "--release" };
+    cargo_build(name, &["--workspace", profile])
 }
 
-pub fn workspace_program_in(profile: &str, name: &str) -> anyhow::Result<PathBuf> {
+/// The tutorial's service, in the tutorial's profile.
+pub fn cache_service() -> anyhow::Result<PathBuf> {
+    cargo_build("cache-service", &["--profile=profiling", "--no-default-features"])
+}
+
+fn cargo_build(name: &str, options: &[&str]) -> anyhow::Result<PathBuf> {
     let mut build = Command::new(env!("CARGO"));
-    build.current_dir(env!("CARGO_MANIFEST_DIR")).args([
-        "build",
-        "--workspace",
-        "--message-format=json",
-        "--bin",
-        name,
-    ]);
-    let messages = output_of(build.args(["--profile", profile]))?;
+    build.current_dir(env!("CARGO_MANIFEST_DIR")).args(["build", "--message-format=json"]);
+    let messages = output_of(build.args(["--bin", name]).args(options))?;
     let executable = |line| {
         serde_json::from_str::<serde_json::Value>(line).ok()?["executable"]
             .as_str()

@@ -20,7 +20,7 @@ fn why(directory: &Path, program: &[String]) -> String {
 #[ignore = "builds tokio with debug info"]
 fn the_cache_and_the_stuck_tasks_of_the_tutorial_are_named() {
     let directory = tempfile::tempdir().unwrap();
-    let service = workloads::workspace_program_in("profiling", "cache-service").unwrap();
+    let service = workloads::cache_service().unwrap();
     let why = why(directory.path(), &[service.to_string_lossy().into_owned()]);
     let holders: Vec<_> = why.split("\n\n").skip(1).collect();
     assert!(holders[0].starts_with("static cache_service::CACHE retains 80.0 MiB"), "{why}");
