@@ -1,15 +1,19 @@
-//! Builds the programs that the benchmark and the comparison with callgrind run.
+//! Builds the programs that the benchmark and the comparisons with other tools run.
 
 #![cfg(feature = "tools")]
+
+pub mod lttng;
 
 use anyhow::{Context, anyhow, ensure};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+const TARGET: &str = "x86_64-unknown-linux-gnu";
+
 /// A program and its arguments.
 pub type Words = Vec<String>;
 
-fn text(path: &Path) -> String {
+pub fn text(path: &Path) -> String {
     path.to_string_lossy().into_owned()
 }
 
@@ -32,7 +36,7 @@ pub fn output_of(command: &mut Command) -> anyhow::Result<String> {
 /// Lua 5.4, running a script that makes 44 million calls and 50,000 `longjmp`s.
 pub fn lua(directory: &Path) -> anyhow::Result<Words> {
     let mut build = lua_src::Build::new();
-    build.out_dir(directory).target("x86_64-unknown-linux-gnu").opt_level("2").debug(false);
+    build.out_dir(directory).target(TARGET).opt_level("2").debug(false);
     let library =
         build.try_build(lua_src::Lua54).map_err(|error| anyhow!("cannot build Lua: {error}"))?;
     let program = directory.join("lua");
@@ -51,6 +55,30 @@ pub fn lua(directory: &Path) -> anyhow::Result<Words> {
     Ok(vec![text(&program), source("work.lua")])
 }
 
+/// The same interpreter. `lua_src` takes no flags, so this finds its sources and compiles them.
+pub fn lua_with_flags(flags: &[&str], directory: &Path) -> anyhow::Result<String> {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(env!("CARGO_MANIFEST_DIR")).args(["metadata", "--format-version=1"]);
+    let metadata: serde_json::Value =
+        serde_json::from_str(&output_of(cargo.args(["--filter-platform", TARGET]))?)?;
+    let manifest = (metadata["packages"].as_array().into_iter().flatten())
+        .find(|package| package["name"] == "lua-src")
+        .and_then(|package| package["manifest_path"].as_str())
+        .context("Cargo does not know lua-src")?;
+    let package = Path::new(manifest).with_file_name("");
+    let sources = (package.read_dir()?.flatten())
+        .find(|entry| entry.file_name().to_string_lossy().starts_with("lua-5.4"))
+        .context("lua-src has no Lua 5.4")?
+        .path();
+    let files = sources.read_dir()?.flatten().map(|entry| entry.path());
+    let program = directory.join("lua");
+    let mut compile = Command::new("cc");
+    compile.args(flags).args(["-DLUA_USE_LINUX", &source("lua_main.c"), "-I"]).arg(&sources);
+    compile.args(files.filter(|file| file.extension() == Some("c".as_ref())));
+    output_of(compile.args(["-lm", "-ldl", "-o"]).arg(&program))?;
+    Ok(text(&program))
+}
+
 pub fn cpp(directory: &Path) -> anyhow::Result<Words> {
     let program = directory.join("ledger");
     output_of(
@@ -61,12 +89,22 @@ pub fn cpp(directory: &Path) -> anyhow::Result<Words> {
 
 /// Builds one of `programs`, optimised and with debug info.
 pub fn compile(name: &str, directory: &Path) -> anyhow::Result<String> {
-    let (compiler, program) =
-        (if name.ends_with(".c") { "cc" } else { "c++" }, directory.join(name).with_extension(""));
+    compile_as(&text(&Path::new(name).with_extension("")), name, &[], directory)
+}
+
+pub fn compile_as(
+    output: &str,
+    name: &str,
+    flags: &[&str],
+    directory: &Path,
+) -> anyhow::Result<String> {
+    let (compiler, output) =
+        (if name.ends_with(".c") { "cc" } else { "c++" }, directory.join(output));
+    let mut compile = Command::new(compiler);
     output_of(
-        Command::new(compiler).args(["-O2", "-g", "-pthread", &source(name), "-o"]).arg(&program),
+        compile.args(["-O2", "-g", "-pthread", &source(name), "-o"]).arg(&output).args(flags),
     )?;
-    Ok(text(&program))
+    Ok(text(&output))
 }
 
 /// The real Cargo, not rustup's proxy for it. It has some 40,000 functions.

@@ -1,6 +1,7 @@
 //! Prints what costscope and its peers cost, as ratios to the plain run. See docs/performance.md.
 
 mod heap;
+mod trace;
 
 use anyhow::{Context, ensure};
 use costscope_workloads::{self as workloads, Words};
@@ -54,7 +55,19 @@ fn plain_seconds(program: &[String]) -> anyhow::Result<f64> {
     Ok(rounds(3, &[], program, |first, second| (first + second) / 2.0)?[1])
 }
 
-/// The least, the median and the greatest of `compare(plain, profiled)`.
+/// The least, the median and the greatest.
+fn spread(figures: impl IntoIterator<Item = f64>) -> [f64; 3] {
+    let mut figures: Vec<_> = figures.into_iter().collect();
+    figures.sort_by(f64::total_cmp);
+    [0, figures.len() / 2, figures.len() - 1].map(|index| figures[index])
+}
+
+fn median_and_range(figures: impl IntoIterator<Item = f64>) -> String {
+    let [least, median, greatest] = spread(figures);
+    format!("{median:.2} ({least:.2} to {greatest:.2})")
+}
+
+/// The spread of `compare(plain, profiled)`.
 fn rounds(
     count: usize,
     tool: &[&str],
@@ -62,15 +75,11 @@ fn rounds(
     compare: fn(f64, f64) -> f64,
 ) -> anyhow::Result<[f64; 3]> {
     let round = |_| Ok(compare(measure(&[], program)?.seconds, measure(tool, program)?.seconds));
-    let mut results = (0..count).map(round).collect::<anyhow::Result<Vec<_>>>()?;
-    results.sort_by(f64::total_cmp);
-    Ok([results[0], results[count / 2], results[count - 1]])
+    Ok(spread((0..count).map(round).collect::<anyhow::Result<Vec<_>>>()?))
 }
 
 fn ratio(count: usize, tool: &[&str], program: &[String]) -> anyhow::Result<String> {
-    let [least, median, greatest] =
-        rounds(count, tool, program, |plain, profiled| profiled / plain)?;
-    Ok(format!("{median:.2} ({least:.2} to {greatest:.2})"))
+    Ok(median_and_range(rounds(count, tool, program, |plain, profiled| profiled / plain)?))
 }
 
 fn print_ratios(
@@ -111,14 +120,19 @@ fn print_ratios(
         .try_for_each(|(name, tool)| print_row(name, &|program| peer_ratio(tool, program)))
 }
 
+/// Lua, running its script several times over.
+fn repeated(lua: &[String], repeats: u32, directory: &Path) -> anyhow::Result<Words> {
+    let script = directory.join("repeat.lua");
+    std::fs::write(
+        &script,
+        format!("for _ = 1, {repeats} do dofile([==[{}]==]) collectgarbage() end", lua[1]),
+    )?;
+    Ok(vec![lua[0].clone(), workloads::text(&script)])
+}
+
 fn print_memory(costscope: &str, lua: &[String], directory: &Path) -> anyhow::Result<()> {
     for repeats in [1, 10] {
-        let script = directory.join("repeat.lua");
-        std::fs::write(
-            &script,
-            format!("for _ = 1, {repeats} do dofile([==[{}]==]) collectgarbage() end", lua[1]),
-        )?;
-        let program = [lua[0].clone(), script.to_string_lossy().into_owned()];
+        let program = repeated(lua, repeats, directory)?;
         let (plain, profiled) =
             (measure(&[], &program)?.peak_mib, measure(&[costscope, "run"], &program)?.peak_mib);
         println!(
@@ -132,8 +146,8 @@ fn main() -> anyhow::Result<()> {
     ensure!(!cfg!(debug_assertions), "run the benchmark with --release");
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let has = |flag: &str| arguments.iter().any(|argument| argument == flag);
-    let is_known = |argument: &String| ["--no-peers", "--heap"].contains(&&**argument);
-    ensure!(arguments.iter().all(is_known), "usage: bench [--heap] [--no-peers]");
+    let is_known = |argument: &String| ["--no-peers", "--heap", "--trace"].contains(&&**argument);
+    ensure!(arguments.iter().all(is_known), "usage: bench [--heap | --trace] [--no-peers]");
     let (directory, with_peers) = (tempfile::tempdir()?, !has("--no-peers"));
     let built =
         |name| anyhow::Ok(workloads::workspace_program(name)?.to_string_lossy().into_owned());
@@ -141,6 +155,9 @@ fn main() -> anyhow::Result<()> {
     if has("--heap") {
         heap::print_churn(&costscope, directory.path(), with_peers)?;
         return heap::print_walks(&costscope, directory.path());
+    }
+    if has("--trace") {
+        return trace::print(&costscope, directory.path(), with_peers);
     }
     let lua = workloads::lua(directory.path())?;
     let programs = [
