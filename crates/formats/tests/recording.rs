@@ -114,7 +114,7 @@ fn no_changed_byte_goes_unnoticed() {
 #[test]
 fn other_files_and_newer_versions_are_refused() {
     assert!(matches!(recording::read(&b"JOB \"leak\"\n"[..]), Err(Error::NotARecording)));
-    let newer = [&VERSION_1[..12], &[2], &VERSION_1[13..]].concat();
+    let newer = [&VERSION_1[..12], &[3], &VERSION_1[13..]].concat();
     assert!(matches!(recording::read(&newer[..]), Err(Error::TooNew(3))));
 }
 
