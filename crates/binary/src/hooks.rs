@@ -115,10 +115,14 @@ impl Hooks {
     pub fn for_trace(functions: &Functions, role: Role) -> Self {
         let landing =
             functions.named("_Unwind_GetCFA").map(|getter| Interest::Landing(getter.start));
+        // Since glibc 2.34, `fork` calls `_Fork`, and so may the program.
+        let fork = if functions.named("_Fork").is_some() { "_Fork" } else { "fork" };
         let by_function = matching(functions, &|symbol| match (role, symbol) {
             (_, "_Unwind_SetIP") => landing,
             (_, "__cxa_begin_catch") => Some(Interest::Notify(Hook::Catch)),
             (Role::Libc, "siglongjmp" | "__longjmp_chk") => Some(Interest::Notify(Hook::LongJump)),
+            (Role::Libc, "pthread_exit") => Some(Interest::Notify(Hook::ThreadExit)),
+            (Role::Libc, _) if symbol == fork => Some(Interest::Notify(Hook::Fork)),
             (Role::Libc, "vfork") => Some(Interest::Notify(Hook::Vfork)),
             _ => system_hook(symbol, role),
         });

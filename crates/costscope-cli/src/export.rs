@@ -99,7 +99,7 @@ pub fn export(arguments: Arguments) -> anyhow::Result<()> {
         ));
     } else if !is_heap && (breakdown.is_some() || arguments.filters.are_given()) {
         return Err(usage_error("breakdowns and filters of the heap go with --to hp or --to svg"));
-    } else if !is_events && arguments.limits.are_given() {
+    } else if !is_events && arguments.limits.filter().is_some() {
         return Err(usage_error("--depth and --min-duration go with --to ctf or --to perfetto"));
     } else if is_events {
         return export_events(&arguments);
@@ -122,7 +122,7 @@ fn export_events(arguments: &Arguments) -> anyhow::Result<()> {
     }
     let profile = reading::read(&part.file)?;
     let mut playing = Playing::new(part, &profile)?;
-    playing.set_limits(part, &profile, &arguments.limits)?;
+    playing.focus(part, &profile, arguments.limits.filter())?;
     playing.show_progress();
     let Playing { player, threads } = &mut playing;
     match output.filter(|_| arguments.to == Format::Ctf) {

@@ -8,6 +8,7 @@ use costscope_model::{CallFilter, FunctionTimes, Profile, ThreadId, Timings};
 use costscope_report::matching_traced;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use std::fs::File;
+use std::io;
 use std::time::Duration;
 
 /// Limits on the calls that are shown or written.
@@ -23,15 +24,10 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub fn are_given(&self) -> bool {
-        self.depth.is_some() || self.min_duration.is_some()
-    }
-
-    pub fn filter(&self) -> CallFilter {
-        CallFilter::new(
-            self.depth.map(|depth| depth as usize),
-            self.min_duration.unwrap_or_default(),
-        )
+    pub fn filter(&self) -> Option<CallFilter> {
+        let depth = self.depth.map(|depth| depth as usize);
+        (depth.is_some() || self.min_duration.is_some())
+            .then(|| CallFilter::new(depth, self.min_duration.unwrap_or_default()))
     }
 }
 
@@ -74,39 +70,37 @@ impl Playing {
         });
     }
 
-    pub fn set_limits(
+    /// Leaves out the calls outside the focus, and those that `filter` does.
+    pub fn focus(
         &mut self,
         part: &Part,
         profile: &Profile,
-        limits: &Limits,
+        filter: Option<CallFilter>,
     ) -> anyhow::Result<()> {
         if !part.focus.is_empty() {
             let centres = matching_traced(profile, &part.focus)?;
             let sites = profile.trace.sites.iter().map(|site| centres[site.centre.index()]);
-            self.player.set_filter(limits.filter().focused_on(sites.collect()));
-        } else if limits.are_given() {
-            self.player.set_filter(limits.filter());
+            self.player.set_filter(filter.unwrap_or_default().focused_on(sites.collect()));
+        } else if let Some(filter) = filter {
+            self.player.set_filter(filter);
         }
         Ok(())
     }
 
     /// Gives the profile its stacks, in ticks of this length.
-    pub fn time(
-        &mut self,
-        part: &Part,
-        profile: &mut Profile,
-        tick_ns: u64,
-    ) -> anyhow::Result<Vec<FunctionTimes>> {
-        let focus =
-            (!part.focus.is_empty()).then(|| matching_traced(profile, &part.focus)).transpose()?;
-        let mut timings = Timings::new(profile, focus.as_deref());
+    pub fn time(&mut self, profile: &mut Profile, tick_ns: u64) -> io::Result<Vec<FunctionTimes>> {
+        let mut timings = Timings::new(profile);
         self.show_progress();
         for &thread in &self.threads {
             timings.begin_thread(thread);
-            self.player.play(thread, |time_ns, event| {
-                timings.add(time_ns, event);
-                Ok(())
-            })?;
+            self.player.play(
+                thread,
+                #[inline(always)]
+                |time_ns, event| {
+                    timings.add(time_ns, event);
+                    Ok(())
+                },
+            )?;
         }
         self.player.set_progress(|_| ());
         Ok(timings.finish(profile, tick_ns))

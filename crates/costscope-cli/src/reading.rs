@@ -60,7 +60,12 @@ impl Part {
             return Ok((profile, None));
         }
         let mut playing = Playing::new(self, &profile)?;
-        let functions = playing.time(self, &mut profile, tick_ns)?;
+        let mut functions = playing.time(&mut profile, tick_ns)?;
+        // The tree keeps the paths that lead to a focus, and the total of all.
+        if !self.focus.is_empty() {
+            playing.focus(self, &profile, None)?;
+            functions = playing.time(&mut profile.clone(), tick_ns)?;
+        }
         playing.finish();
         Ok((profile, Some(functions)))
     }

@@ -17,7 +17,7 @@ pub struct Arguments {
     #[command(flatten)]
     part: Part,
     /// Go straight to the slowest call of the matching functions
-    #[arg(long, value_name = "PAT", help_heading = "Choosing")]
+    #[arg(long, value_name = "PAT", conflicts_with = "focus", help_heading = "Choosing")]
     slowest: Option<Pattern>,
     #[command(flatten)]
     limits: Limits,
@@ -28,12 +28,17 @@ pub fn replay(Arguments { part, slowest, limits }: Arguments) -> anyhow::Result<
     let mut playing = Playing::new(&part, &profile)?;
     let out = &mut BufWriter::with_capacity(1 << 16, io::stdout().lock());
     if let Some(pattern) = slowest {
-        let functions = playing.time(&part, &mut profile, 1)?;
+        let functions = playing.time(&mut profile, 1)?;
         let slowest = Slowest::find(&profile, &functions, &pattern)?;
-        slowest.introduce(&profile, &mut playing.player, limits.filter(), out)?;
+        slowest.introduce(
+            &profile,
+            &mut playing.player,
+            limits.filter().unwrap_or_default(),
+            out,
+        )?;
         playing.threads = vec![slowest.call.thread];
     } else {
-        playing.set_limits(&part, &profile, &limits)?;
+        playing.focus(&part, &profile, limits.filter())?;
     }
     // The bar would be drawn among the calls, or over a pager.
     if std::fs::metadata("/dev/stdout").is_ok_and(|metadata| metadata.is_file()) {

@@ -34,7 +34,7 @@ unsafe extern "C" {
     static _r_debug: Namespace;
     fn __register_atfork(
         prepare: extern "C" fn(),
-        parent: extern "C" fn(),
+        parent: usize,
         child: extern "C" fn(),
         module: usize,
     ) -> i32;
@@ -154,7 +154,7 @@ pub extern "C" fn start(_count: i32, arguments: Strings, variables: Strings) {
     }
     learn_signal_return();
     // SAFETY: the handlers live as long as the process.
-    unsafe { __register_atfork(process::forking, process::fork_done, process::forked, 0) };
+    unsafe { __register_atfork(process::forking, 0, process::forked, 0) };
     modules::update();
     // The kernel keeps at least 128 MiB free for the stack, and programs do raise their limit.
     let top = arguments.address();

@@ -1,6 +1,5 @@
 //! This process image's part in the recording.
 
-use crate::arch::local;
 use crate::arena::{Arena, Block};
 use crate::memory::{AtomicRef, Pool};
 use crate::{heap, sys, thread, trace};
@@ -55,13 +54,8 @@ pub fn start(arena: Arena, command: impl Iterator<Item = u8>) -> Option<&'static
 
 pub extern "C" fn forking() {
     if let Some(process) = get() {
-        trace::forking(process.arena.session.forks_begun.fetch_add(1, Relaxed).wrapping_add(1));
+        process.arena.session.forks_begun.fetch_add(1, Relaxed);
     }
-}
-
-/// A later fork that bypasses glibc must not pass for this one.
-pub extern "C" fn fork_done() {
-    local().thread.get().inspect(|thread| thread.last_fork.set(0));
 }
 
 /// Runs in the child of a `fork`: at once or, if glibc was bypassed, at the child's first event.

@@ -53,7 +53,7 @@ pub struct Thread {
     timer_start_ns: Cell<u64>,
     /// The CPU time that its timer has counted and no tick has reported yet.
     pub unreported_ns: Cell<u64>,
-    /// In a trace: the number of the fork that it is making, and whether it could get no ring.
+    /// In a trace: the number of its last fork, and whether it could get no ring.
     pub last_fork: Cell<u32>,
     pub has_no_room: Cell<bool>,
     next: AtomicRef<Thread>,

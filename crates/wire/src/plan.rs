@@ -115,7 +115,9 @@ pub enum Hook {
     Exit,
     Unmap,
     EpollWait,
+    Fork,
     Vfork,
+    ThreadExit,
     LongJump,
     /// `_Unwind_SetIP`, with the address of `_Unwind_GetCFA` in `rax`.
     Landing,
@@ -123,7 +125,7 @@ pub enum Hook {
 }
 
 impl Hook {
-    pub const ALL: [Self; 17] = [
+    pub const ALL: [Self; 19] = [
         Self::ModulesChanged,
         Self::ThreadCreate,
         Self::ThreadEnd,
@@ -137,7 +139,9 @@ impl Hook {
         Self::Exit,
         Self::Unmap,
         Self::EpollWait,
+        Self::Fork,
         Self::Vfork,
+        Self::ThreadExit,
         Self::LongJump,
         Self::Landing,
         Self::Catch,

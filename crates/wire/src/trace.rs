@@ -23,6 +23,8 @@ pub struct Tracing {
     pub filter: AtomicU32,
     /// A futex that changes when a ring is half full.
     pub bell: AtomicU32,
+    /// The number of the last fork.
+    pub forks: AtomicU32,
     /// Zero until the recorder has been asked to open its file.
     pub has_begun: AtomicU32,
 }
@@ -62,8 +64,14 @@ pub struct RawEvent {
     pub call_site: u64,
     /// Where the return address of the hook lay, as would that of any call from the same frame.
     pub slot: u64,
-    /// How far the hook's return address is beyond `function`, up to the type's limit.
+    /// How far the hook's return address is beyond `function`, up to [`Self::FAR`].
     pub reach: u16,
+}
+
+impl RawEvent {
+    pub const FAR: u16 = u16::MAX - 1;
+    /// The reach of an exit hook that was jumped to, and so has the function's own return slot.
+    pub const TAIL_CALL: u16 = u16::MAX;
 }
 
 #[repr(C, align(32))]

@@ -1,59 +1,49 @@
 //! The bytes of a chunk of events. See docs/recording-format.md.
 
 use super::Damage;
-use costscope_model::{Chunk, Event, SiteId, ThreadId};
+use costscope_model::{Chunk, Event, SiteId, Step, ThreadId};
 
 const RETURN: u16 = 0;
 const UNWIND: u16 = 1;
 const CUT: u16 = 2;
-/// These three have a number after their time.
+/// These three come with a number.
 const LOST: u16 = 3;
 const RESUME: u16 = 4;
 const ENTER_ANY: u16 = 5;
 /// The site is added to this, as far as that fits.
 const ENTER: u16 = 6;
+const LAST_SHORT_SITE: u32 = (u16::MAX - ENTER) as u32;
+
+/// A gap of this many nanoseconds or more is among the numbers.
+const LONG_GAP: u8 = u8::MAX;
 
 /// Small enough for a flight recorder to drop, and large enough to compress well.
 const EVENTS_IN_A_CHUNK: usize = 1 << 16;
 
-/// LEB128. Nearly all are one byte, and there are several for each traced call.
-#[inline(always)]
-fn put(bytes: &mut Vec<u8>, mut number: u64) {
-    while number >= 0x80 {
-        bytes.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    bytes.push(number as u8);
+fn put(bytes: &mut Vec<u8>, number: u64) {
+    prost::encoding::encode_varint(number, bytes);
 }
 
-#[inline(always)]
 fn take(bytes: &mut &[u8]) -> Result<u64, Damage> {
-    let mut number = 0;
-    for shift in (0..u64::BITS).step_by(7) {
-        let &byte = bytes.split_off_first().ok_or(Damage::Undecodable)?;
-        number |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Ok(number);
-        }
-    }
-    Err(Damage::Undecodable)
+    prost::encoding::decode_varint(bytes).or(Err(Damage::Undecodable))
 }
 
-/// A chunk that is complete, and not yet compressed.
+/// A chunk that is complete, and not yet compressed. The calls repeat themselves, and the times do not.
 pub struct Sealed {
     pub chunk: Chunk,
-    pub(super) payload: Vec<u8>,
+    pub(super) calls: Vec<u8>,
+    pub(super) times: Vec<u8>,
 }
 
 /// Gathers one thread's events into chunks.
 pub struct ChunkWriter {
     chunk: Chunk,
+    /// The calls that were open at the chunk's start, and a code for each event.
     open: Vec<SiteId>,
-    /// The calls that were open at the chunk's start, encoded.
-    head: Vec<u8>,
     codes: Vec<[u8; 2]>,
+    gaps: Vec<u8>,
     numbers: Vec<u8>,
-    /// How many of the codes are no entry or exit.
+    /// How many of the events are no entry or exit.
     others: u64,
 }
 
@@ -64,58 +54,74 @@ impl ChunkWriter {
         Self {
             chunk,
             open: Vec::new(),
-            head: vec![0],
             codes: Vec::new(),
+            gaps: Vec::new(),
             numbers: Vec::new(),
             others: 0,
         }
     }
 
     /// A time before the last one counts as that.
-    #[inline(always)]
-    pub fn add(&mut self, time_ns: u64, event: Event) {
-        let time_ns = time_ns.max(self.chunk.end_ns);
-        put(&mut self.numbers, time_ns - self.chunk.end_ns);
-        self.chunk.end_ns = time_ns;
-        let code = match event {
-            Event::Enter(site) if site.0 <= (u16::MAX - ENTER).into() => {
-                self.open.push(site);
-                ENTER + site.0 as u16
-            }
-            Event::Return => {
-                self.open.pop();
-                RETURN
-            }
-            _ => self.add_rare(event),
-        };
-        self.codes.push(code.to_le_bytes());
-    }
-
-    #[cold]
-    fn add_rare(&mut self, event: Event) -> u16 {
-        self.others += u64::from(matches!(event, Event::Resume(_) | Event::Cut | Event::Lost(_)));
-        match event {
-            Event::Enter(site) | Event::Resume(site) => {
-                self.open.push(site);
-                put(&mut self.numbers, site.0.into());
-                if event == Event::Enter(site) { ENTER_ANY } else { RESUME }
-            }
-            Event::Lost(events) => {
-                self.chunk.lost = self.chunk.lost.saturating_add(events);
-                put(&mut self.numbers, events);
-                LOST
-            }
-            Event::Return | Event::Unwind | Event::Cut => {
-                self.open.pop();
-                if event == Event::Cut { CUT } else { UNWIND }
+    #[inline]
+    fn add_times(&mut self, times_ns: &[u64]) {
+        if let Some(&first_ns) =
+            times_ns.first().filter(|_| self.chunk.number == 0 && self.is_empty())
+        {
+            (self.chunk.start_ns, self.chunk.end_ns) = (first_ns, first_ns);
+        }
+        let (mut last_ns, start) = (self.chunk.end_ns, self.gaps.len());
+        self.gaps.resize(start + times_ns.len(), LONG_GAP);
+        for (short, &time_ns) in self.gaps[start..].iter_mut().zip(times_ns) {
+            let gap = time_ns.wrapping_sub(last_ns);
+            if gap < LONG_GAP.into() {
+                (*short, last_ns) = (gap as u8, time_ns);
+            } else if time_ns < last_ns {
+                *short = 0;
+            } else {
+                put(&mut self.numbers, gap);
+                last_ns = time_ns;
             }
         }
+        self.chunk.end_ns = last_ns;
+    }
+
+    pub fn add(&mut self, time_ns: u64, event: Event) {
+        self.add_times(&[time_ns]);
+        self.others += u64::from(matches!(event, Event::Resume(_) | Event::Cut | Event::Lost(_)));
+        let (code, number) = match event {
+            Event::Enter(site) if site.0 <= LAST_SHORT_SITE => (ENTER + site.0 as u16, None),
+            Event::Enter(site) => (ENTER_ANY, Some(site.0.into())),
+            Event::Resume(site) => (RESUME, Some(site.0.into())),
+            Event::Return => (RETURN, None),
+            Event::Unwind => (UNWIND, None),
+            Event::Cut => (CUT, None),
+            Event::Lost(events) => {
+                self.chunk.lost = self.chunk.lost.saturating_add(events);
+                (LOST, Some(events))
+            }
+        };
+        self.codes.push(code.to_le_bytes());
+        number.into_iter().for_each(|number| put(&mut self.numbers, number));
+    }
+
+    /// As [`Self::add`] for each, without a branch on what kind of event it is.
+    pub fn add_steps(&mut self, times_ns: &[u64], steps: &[Step]) {
+        let has_long_site = |step: &Step| step.site().0.wrapping_add(1) > LAST_SHORT_SITE;
+        if steps.iter().fold(false, |found, step| found | has_long_site(step)) {
+            return times_ns
+                .iter()
+                .zip(steps)
+                .for_each(|(&time_ns, &step)| self.add(time_ns, step.into()));
+        }
+        self.add_times(times_ns);
+        let code =
+            |&step: &Step| if step == Step::RETURN { RETURN } else { ENTER + step.site().0 as u16 };
+        self.codes.extend(steps.iter().map(code).map(u16::to_le_bytes));
     }
 
     /// Says that nothing has happened up to this time, which makes the open calls that much longer.
-    pub fn wait_until(&mut self, time_ns: u64) -> Option<Sealed> {
-        self.chunk.end_ns = self.chunk.end_ns.max(if self.open.is_empty() { 0 } else { time_ns });
-        self.seal()
+    pub fn wait_until(&mut self, time_ns: u64) {
+        self.chunk.end_ns = self.chunk.end_ns.max(time_ns);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -127,33 +133,33 @@ impl ChunkWriter {
         self.codes.len() >= EVENTS_IN_A_CHUNK.max(self.open.len())
     }
 
-    pub fn seal(&mut self) -> Option<Sealed> {
+    /// `open` are the calls that are open now, oldest first.
+    pub fn seal(&mut self, open: Vec<SiteId>) -> Option<Sealed> {
         if self.is_empty() && self.chunk.start_ns == self.chunk.end_ns {
             return None;
         }
-        // The first chunk starts at its first event, and not with the recording.
-        if self.chunk.number == 0 {
-            let mut rest = &self.numbers[..];
-            self.chunk.start_ns = take(&mut rest).unwrap_or(0);
-            self.numbers = [&[0], rest].concat();
-        }
-        let events = self.codes.len() as u64 - std::mem::take(&mut self.others);
-        let chunk = Chunk { events, ..self.chunk };
-        put(&mut self.head, self.codes.len() as u64);
-        let payload = [&self.head, self.codes.as_flattened(), &self.numbers].concat();
+        let chunk = Chunk {
+            events: self.codes.len() as u64 - std::mem::take(&mut self.others),
+            ..self.chunk
+        };
+        let mut calls = Vec::new();
+        put(&mut calls, self.open.len() as u64);
+        self.open.iter().for_each(|site| put(&mut calls, site.0.into()));
+        calls.extend_from_slice(self.codes.as_flattened());
+        let times = [&self.gaps[..], &self.numbers].concat();
         self.chunk = Chunk { number: chunk.number + 1, start_ns: chunk.end_ns, lost: 0, ..chunk };
-        self.head.clear();
+        self.open = open;
         self.codes.clear();
+        self.gaps.clear();
         self.numbers.clear();
-        put(&mut self.head, self.open.len() as u64);
-        self.open.iter().for_each(|site| put(&mut self.head, site.0.into()));
-        Some(Sealed { chunk, payload })
+        Some(Sealed { chunk, calls, times })
     }
 }
 
 /// Gives a chunk's events. Their sites exist and their times lie in the chunk, or it is damaged.
+#[derive(Clone)]
 pub(super) struct ChunkReader<'a> {
-    codes: std::slice::Iter<'a, [u8; 2]>,
+    events: std::iter::Zip<std::slice::Iter<'a, [u8; 2]>, std::slice::Iter<'a, u8>>,
     numbers: &'a [u8],
     time_ns: u64,
     end_ns: u64,
@@ -168,45 +174,56 @@ impl<'a> ChunkReader<'a> {
     /// Also gives the calls that are open at its start.
     pub fn new(
         chunk: &Chunk,
-        mut payload: &'a [u8],
+        mut calls: &'a [u8],
+        times: &'a [u8],
         sites: usize,
     ) -> Result<(Self, Vec<SiteId>), Damage> {
         let sites = sites as u64;
-        let open = (0..take(&mut payload)?).map(|_| site(take(&mut payload)?, sites));
+        let open = (0..take(&mut calls)?).map(|_| site(take(&mut calls)?, sites));
         let open = open.collect::<Result<_, _>>()?;
-        let len = take(&mut payload)?.saturating_mul(2) as usize;
-        let (codes, numbers) = payload.split_at_checked(len).ok_or(Damage::Undecodable)?;
-        let codes = codes.as_chunks().0.iter();
-        Ok((Self { codes, numbers, time_ns: chunk.start_ns, end_ns: chunk.end_ns, sites }, open))
+        let codes = calls.as_chunks().0;
+        let (gaps, numbers) = times.split_at_checked(codes.len()).ok_or(Damage::Undecodable)?;
+        let events = codes.iter().zip(gaps);
+        Ok((Self { events, numbers, time_ns: chunk.start_ns, end_ns: chunk.end_ns, sites }, open))
+    }
+
+    /// Through a copy, so that the reader's own fields can stay in registers.
+    #[inline(always)]
+    fn number(&mut self) -> Result<u64, Damage> {
+        let mut rest = self.numbers;
+        let number = take(&mut rest);
+        self.numbers = rest;
+        number
     }
 
     #[inline(always)]
     pub fn next(&mut self) -> Result<Option<(u64, Event)>, Damage> {
-        let Some(&code) = self.codes.next() else { return Ok(None) };
-        let step = take(&mut self.numbers)?;
-        if step > self.end_ns - self.time_ns {
+        let Some((&code, &gap)) = self.events.next() else { return Ok(None) };
+        let gap = if gap == LONG_GAP { self.number()? } else { gap.into() };
+        if gap > self.end_ns - self.time_ns {
             return Err(Damage::Undecodable);
         }
-        self.time_ns += step;
+        self.time_ns += gap;
         let code = u16::from_le_bytes(code);
         let event = if code >= ENTER {
             Event::Enter(site((code - ENTER).into(), self.sites)?)
         } else if code == RETURN {
             Event::Return
         } else {
-            self.rare(code)?
+            let number = if code >= LOST { self.number()? } else { 0 };
+            rare(code, number, self.sites)?
         };
         Ok(Some((self.time_ns, event)))
     }
+}
 
-    #[cold]
-    fn rare(&mut self, code: u16) -> Result<Event, Damage> {
-        Ok(match code {
-            UNWIND => Event::Unwind,
-            CUT => Event::Cut,
-            LOST => Event::Lost(take(&mut self.numbers)?),
-            RESUME => Event::Resume(site(take(&mut self.numbers)?, self.sites)?),
-            _ => Event::Enter(site(take(&mut self.numbers)?, self.sites)?),
-        })
-    }
+#[cold]
+fn rare(code: u16, number: u64, sites: u64) -> Result<Event, Damage> {
+    Ok(match code {
+        UNWIND => Event::Unwind,
+        CUT => Event::Cut,
+        LOST => Event::Lost(number),
+        RESUME => Event::Resume(site(number, sites)?),
+        _ => Event::Enter(site(number, sites)?),
+    })
 }

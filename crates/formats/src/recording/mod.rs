@@ -11,6 +11,7 @@ pub use player::Player;
 
 use costscope_model::{Inconsistent, Profile, Run, Update};
 use std::io::{self, BufReader, Read, Seek};
+use zstd::zstd_safe::{CParameter, ParamSwitch};
 
 const MAGIC: &[u8; 12] = b"\x89costscope\r\n";
 /// Only traces have this version, so that older readers still open the other recordings.
@@ -69,7 +70,12 @@ fn start(run: &Run, version: u32) -> io::Result<Vec<u8>> {
 
 /// The bytes to append, in order, after the checkpoint that lists the chunks.
 pub fn encode_chunk(sealed: &Sealed) -> io::Result<Vec<u8>> {
-    frame(&sealed.payload)
+    // Looking for repeats in the times would take most of the recorder's work, and save little.
+    let huffman_only = [
+        CParameter::TargetLength(1 << 17),
+        CParameter::LiteralCompressionMode(ParamSwitch::Enable),
+    ];
+    Ok([frame(&sealed.calls)?, frame_with(&sealed.times, &huffman_only)?].concat())
 }
 
 /// The bytes to append for a checkpoint.
@@ -78,11 +84,17 @@ pub fn encode_update(update: &Update) -> io::Result<Vec<u8>> {
 }
 
 fn frame(payload: &[u8]) -> io::Result<Vec<u8>> {
+    frame_with(payload, &[])
+}
+
+fn frame_with(payload: &[u8], parameters: &[CParameter]) -> io::Result<Vec<u8>> {
     const FASTEST: i32 = 1;
     if payload.len() as u64 > LONGEST_FRAME {
         return Err(io::Error::other(Damage::TooLarge));
     }
-    let packed = zstd::bulk::compress(payload, FASTEST)?;
+    let mut compressor = zstd::bulk::Compressor::new(FASTEST)?;
+    parameters.iter().try_for_each(|&parameter| compressor.set_parameter(parameter))?;
+    let packed = compressor.compress(payload)?;
     Ok([&(packed.len() as u32).to_le_bytes()[..], &crc32fast::hash(&packed).to_le_bytes(), &packed]
         .concat())
 }
@@ -132,17 +144,22 @@ impl<R: Read, S> Read for Input<R, S> {
 }
 
 impl<R: Read, S: Fn(&mut R, u64) -> io::Result<bool>> Input<R, S> {
+    /// Says whether all of it was there.
+    fn pass_frame(&mut self) -> io::Result<bool> {
+        let head = take(self, FRAME_HEAD)?;
+        let len = head.first_chunk().map_or(0, |&len| u32::from_le_bytes(len).into());
+        self.position += len;
+        Ok(len > 0 && (self.skip)(&mut self.reader, len)?)
+    }
+
     /// Notes where the frames of a checkpoint's chunks lie, and drops the chunks that are cut off.
     fn pass_chunks(&mut self, update: &mut Update) -> io::Result<Result<(), Damage>> {
         for index in 0..update.trace.chunks.len() {
             update.trace.chunks[index].offset = self.position;
-            let head = take(self, FRAME_HEAD)?;
-            let len = head.first_chunk().map_or(0, |&len| u32::from_le_bytes(len).into());
-            if len == 0 || !(self.skip)(&mut self.reader, len)? {
+            if !(self.pass_frame()? && self.pass_frame()?) {
                 update.trace.chunks.truncate(index);
                 return Ok(Err(Damage::CutOff));
             }
-            self.position += len;
         }
         Ok(Ok(()))
     }

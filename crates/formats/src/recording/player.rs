@@ -2,7 +2,7 @@
 
 use super::events::ChunkReader;
 use super::{Damage, next_frame};
-use costscope_model::{CallFilter, Chunk, Event, SiteId, ThreadId, Trace, WHOLE_TRACE, Window};
+use costscope_model::{CallFilter, Chunk, Event, ThreadId, Trace, WHOLE_TRACE, Window};
 use rustc_hash::FxHashSet;
 use std::io::{self, Read, Seek, SeekFrom};
 
@@ -30,7 +30,21 @@ struct Cursor {
 }
 
 impl Cursor {
-    fn cut(&mut self, hear: &mut impl FnMut(u64, Event) -> io::Result<()>) -> io::Result<()> {
+    #[cold]
+    fn take_rare(
+        &mut self,
+        event: Event,
+        hear: &mut dyn FnMut(u64, Event) -> io::Result<()>,
+    ) -> Result<(), Stop> {
+        match event {
+            Event::Enter(_) | Event::Resume(_) => self.depth += 1,
+            Event::Lost(_) => {}
+            _ => self.depth = self.depth.checked_sub(1).ok_or(Stop::Damaged)?,
+        }
+        Ok(hear(self.time_ns, event)?)
+    }
+
+    fn cut(&mut self, hear: &mut dyn FnMut(u64, Event) -> io::Result<()>) -> io::Result<()> {
         self.next = None;
         (0..std::mem::take(&mut self.depth)).try_for_each(|_| hear(self.time_ns, Event::Cut))
     }
@@ -145,41 +159,39 @@ impl<'a> Player<'a> {
         hear: &mut impl FnMut(u64, Event) -> io::Result<()>,
     ) -> Result<(), Stop> {
         self.file.seek(SeekFrom::Start(chunk.offset))?;
-        let payload = next_frame(&mut self.file)?.ok_or(Damage::CutOff)??;
-        let (mut events, mut open) = ChunkReader::new(chunk, &payload, self.sites)?;
+        let calls = next_frame(&mut self.file)?.ok_or(Damage::CutOff)??;
+        let times = next_frame(&mut self.file)?.ok_or(Damage::CutOff)??;
+        let (mut events, mut open) = ChunkReader::new(chunk, &calls, &times, self.sites)?;
         let (since, until) = (*self.window.start(), *self.window.end());
         if chunk.start_ns.max(since) < cursor.time_ns {
             return Err(Stop::Damaged);
         }
-        let mut next = events.next()?;
         if cursor.next != Some(chunk.number) || chunk.start_ns < since {
             cursor.cut(hear)?;
-            while let Some((_, event)) = next.filter(|&(time_ns, _)| time_ns < since) {
-                follow(&mut open, event);
-                next = events.next()?;
+            let mut ahead = events.clone();
+            while let Some((_, event)) = ahead.next()?.filter(|&(time_ns, _)| time_ns < since) {
+                event.apply_to(&mut open);
+                events = ahead.clone();
             }
-            (cursor.depth, cursor.time_ns) = (open.len(), chunk.start_ns.max(since));
-            open.into_iter().try_for_each(|site| hear(cursor.time_ns, Event::Resume(site)))?;
+            cursor.time_ns = chunk.start_ns.max(since);
+            open.into_iter().try_for_each(|site| cursor.take_rare(Event::Resume(site), hear))?;
         }
-        while let Some((time_ns, event)) = next.filter(|&(time_ns, _)| time_ns <= until) {
-            match event {
-                Event::Enter(_) | Event::Resume(_) => cursor.depth += 1,
-                Event::Lost(_) => {}
-                _ => cursor.depth = cursor.depth.checked_sub(1).ok_or(Stop::Damaged)?,
-            }
+        while let Some((time_ns, event)) = events.next()?.filter(|&(time_ns, _)| time_ns <= until) {
             cursor.time_ns = time_ns;
-            hear(time_ns, event)?;
-            next = events.next()?;
+            // With a call of its own for each usual kind, `hear` need not ask again which it is.
+            match event {
+                Event::Enter(site) => {
+                    cursor.depth += 1;
+                    hear(time_ns, Event::Enter(site))?;
+                }
+                Event::Return if cursor.depth > 0 => {
+                    cursor.depth -= 1;
+                    hear(time_ns, Event::Return)?;
+                }
+                _ => cursor.take_rare(event, hear)?,
+            }
         }
         cursor.time_ns = chunk.end_ns.min(until);
         Ok(())
-    }
-}
-
-fn follow(open: &mut Vec<SiteId>, event: Event) {
-    match event {
-        Event::Enter(site) | Event::Resume(site) => open.push(site),
-        Event::Return | Event::Unwind | Event::Cut => _ = open.pop(),
-        Event::Lost(_) => {}
     }
 }

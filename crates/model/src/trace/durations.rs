@@ -9,7 +9,6 @@ const PAGE: usize = 64;
 
 #[derive(Clone, Debug, Default)]
 pub struct Durations {
-    count: u64,
     pages: Vec<Option<Box<[u64; PAGE]>>>,
 }
 
@@ -34,19 +33,27 @@ pub fn three_digits(ns: u64) -> u64 {
 }
 
 impl Durations {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, ns: u64) {
+        match self.pages.get_mut(ns as usize / PAGE) {
+            Some(Some(page)) if ns < EXACT => page[ns as usize % PAGE] += 1,
+            _ => self.add_any(ns),
+        }
+    }
+
+    #[inline(never)]
+    fn add_any(&mut self, ns: u64) {
         let bucket = bucket(ns) as usize;
         if self.pages.len() <= bucket / PAGE {
             self.pages.resize(bucket / PAGE + 1, None);
         }
         self.pages[bucket / PAGE].get_or_insert_with(|| Box::new([0; PAGE]))[bucket % PAGE] += 1;
-        self.count += 1;
     }
 
     /// The least duration that at least `percent` of all do not exceed; for 0, the least of all.
     pub fn percentile(&self, percent: u64) -> Option<u64> {
-        let mut left = (self.count * percent).div_ceil(100).max(1);
+        let count: u64 = self.pages.iter().flatten().flat_map(|page| **page).sum();
+        let mut left = (count * percent).div_ceil(100).max(1);
         let pages = self.pages.iter().enumerate();
         let pages = pages.filter_map(|(index, page)| Some((index * PAGE..).zip(page.as_deref()?)));
         let mut counts = pages.flatten();

@@ -25,6 +25,40 @@ pub enum Event {
     Lost(u64),
 }
 
+impl Event {
+    /// Keeps a list of the open calls up to date.
+    pub fn apply_to(self, open: &mut Vec<SiteId>) {
+        match self {
+            Self::Enter(site) | Self::Resume(site) => open.push(site),
+            Self::Return | Self::Unwind | Self::Cut => _ = open.pop(),
+            Self::Lost(_) => {}
+        }
+    }
+}
+
+/// An [`Event::Enter`] or [`Event::Return`] in one word, for loops over many of them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Step(u32);
+
+impl Step {
+    pub const RETURN: Self = Self(u32::MAX);
+
+    pub fn enter(site: SiteId) -> Self {
+        Self(site.0)
+    }
+
+    /// Meaningless for a return.
+    pub fn site(self) -> SiteId {
+        SiteId(self.0)
+    }
+}
+
+impl From<Step> for Event {
+    fn from(step: Step) -> Self {
+        if step == Step::RETURN { Self::Return } else { Self::Enter(step.site()) }
+    }
+}
+
 /// Nanoseconds since the recording began, with both ends included.
 pub type Window = std::ops::RangeInclusive<u64>;
 pub const WHOLE_TRACE: Window = 0..=u64::MAX;

@@ -31,65 +31,69 @@ impl Longest {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Open {
     start_ns: u64,
-    callees_ns: u64,
-    node: CallId,
-    centre: CentreId,
-    is_whole: bool,
-    is_in_focus: bool,
+    /// What the thread's calls had spent in themselves when this one began.
+    spent_ns: u64,
+    row: u32,
+    is_entry: bool,
 }
 
-/// What the current thread has done on one stack.
+/// A call by the stack that makes it and its site, and what the current thread has done in it.
 #[derive(Clone, Copy, Default)]
+#[repr(align(32))]
 struct Row {
+    parent: u32,
+    site: u32,
+    /// The stack that the call leads to: itself or, for recursion, an ancestor.
+    node: u32,
+    centre: u32,
     entries: u64,
     self_ns: u64,
-    is_used: bool,
 }
 
-/// Takes one thread's events after another's.
+const RECENT_LEN: usize = 1 << 14;
+
+/// Takes one thread's events after another's. They must nest, and their times never fall.
 pub struct Timings {
     /// By centre. Of centres that look alike, the first has the times of all.
-    pub functions: Vec<FunctionTimes>,
+    functions: Vec<FunctionTimes>,
     /// By site.
-    centres: Vec<(CentreId, bool)>,
+    centres: Vec<CentreId>,
     calls: Vec<Call>,
-    /// A call's row, and the stack that it leads to: itself or, for recursion, an ancestor.
-    children: FxHashMap<u64, (CallId, CallId)>,
-    thread: ThreadId,
-    top: Open,
-    below: Vec<Open>,
+    /// Each call's id, and that of the stack that it leads to.
+    ids: FxHashMap<Call, (CallId, CallId)>,
     rows: Vec<Row>,
-    used: Vec<CallId>,
+    row_ids: FxHashMap<(u32, SiteId), u32>,
+    /// A guess at what `row_ids` holds, by hash.
+    recent: Box<[u32; RECENT_LEN]>,
+    thread: ThreadId,
+    /// The first stands for the thread itself, and those after `depth` are spare.
+    open: Vec<Open>,
+    depth: usize,
+    node: u32,
+    spent_ns: u64,
+    used: Vec<u32>,
     finished: Vec<(ThreadId, CallId, Row)>,
 }
 
 impl Timings {
-    /// Only calls of a centre that `focus` picks, and those under them, count for [`Self::functions`].
-    pub fn new(profile: &Profile, focus: Option<&[bool]>) -> Self {
+    pub fn new(profile: &Profile) -> Self {
         let shown = tree::first_lookalikes(&profile.centres);
-        let sites = profile.trace.sites.iter().map(|site| site.centre.index());
-        let root = Open {
-            start_ns: 0,
-            callees_ns: 0,
-            node: CallId::ROOT,
-            centre: CentreId::MAIN,
-            is_whole: false,
-            is_in_focus: focus.is_none(),
-        };
         Self {
             functions: vec![FunctionTimes::default(); profile.centres.len()],
-            centres: sites
-                .map(|centre| (shown[centre], focus.is_some_and(|it| it[centre])))
-                .collect(),
+            centres: profile.trace.sites.iter().map(|site| shown[site.centre.index()]).collect(),
             calls: vec![Call { parent: CallId::ROOT, centre: CentreId::MAIN }],
-            children: FxHashMap::default(),
+            ids: FxHashMap::default(),
+            rows: vec![Row { site: u32::MAX, ..Row::default() }],
+            row_ids: FxHashMap::default(),
+            recent: Box::new([0; RECENT_LEN]),
             thread: ThreadId(0),
-            top: root,
-            below: Vec::new(),
-            rows: vec![Row::default()],
+            open: vec![Open::default(); 64],
+            depth: 0,
+            node: 0,
+            spent_ns: 0,
             used: Vec::new(),
             finished: Vec::new(),
         }
@@ -97,10 +101,17 @@ impl Timings {
 
     /// The last thread's calls must all have been closed.
     pub fn begin_thread(&mut self, thread: ThreadId) {
-        for call in self.used.drain(..) {
-            self.finished.push((self.thread, call, std::mem::take(&mut self.rows[call.index()])));
+        for row in self.used.drain(..) {
+            let row = &mut self.rows[row as usize];
+            let function = &mut self.functions[row.centre as usize];
+            function.calls += row.entries;
+            function.self_ns = function.self_ns.saturating_add(row.self_ns);
+            let (call, _) =
+                self.ids[&Call { parent: CallId(row.parent), centre: CentreId(row.centre) }];
+            self.finished.push((self.thread, call, *row));
+            (row.entries, row.self_ns) = (0, 0);
         }
-        (self.thread, self.top.callees_ns) = (thread, 0);
+        (self.thread, self.spent_ns) = (thread, 0);
     }
 
     #[inline(always)]
@@ -114,66 +125,75 @@ impl Timings {
         }
     }
 
-    #[cold]
-    fn new_call(&mut self, key: u64, call: Call) -> (CallId, CallId) {
-        let id = CallId(self.calls.len() as u32);
-        let mut stack = std::iter::successors(Some(call.parent), |it| {
-            (*it != CallId::ROOT).then(|| self.calls[it.index()].parent)
-        });
-        let target = stack.find(|it| self.calls[it.index()].centre == call.centre).unwrap_or(id);
-        self.calls.push(call);
-        self.rows.push(Row::default());
-        *self.children.entry(key).or_insert((id, target))
+    #[inline(never)]
+    fn find(&mut self, site: SiteId) -> u32 {
+        *self.row_ids.entry((self.node, site)).or_insert_with(|| {
+            let (parent, centre) = (CallId(self.node), self.centres[site.index()]);
+            let (_, node) = *self.ids.entry(Call { parent, centre }).or_insert_with(|| {
+                let id = CallId(self.calls.len() as u32);
+                let mut stack = std::iter::successors(Some(parent), |it| {
+                    (*it != CallId::ROOT).then(|| self.calls[it.index()].parent)
+                });
+                let node = stack.find(|it| self.calls[it.index()].centre == centre).unwrap_or(id);
+                self.calls.push(Call { parent, centre });
+                (id, node)
+            });
+            self.rows.push(Row {
+                parent: parent.0,
+                site: site.0,
+                node: node.0,
+                centre: centre.0,
+                ..Row::default()
+            });
+            self.rows.len() as u32 - 1
+        })
     }
 
     #[inline(always)]
     fn open(&mut self, start_ns: u64, site: SiteId, is_entry: bool) {
-        let ((centre, is_focus), parent) = (self.centres[site.index()], self.top.node);
-        let key = u64::from(parent.0) << 32 | u64::from(centre.0);
-        let (call, node) = match self.children.get(&key) {
-            Some(&found) => found,
-            None => self.new_call(key, Call { parent, centre }),
-        };
-        let row = &mut self.rows[call.index()];
-        row.entries += u64::from(is_entry);
-        if !row.is_used {
-            row.is_used = true;
-            self.used.push(call);
+        // Stacks that were found together are used together, and so should share cache lines.
+        let index =
+            self.node.wrapping_add(site.0.wrapping_mul(0x9e37_79b9) >> 16) as usize % RECENT_LEN;
+        let guess = &self.rows[self.recent[index] as usize];
+        if (guess.parent, guess.site) != (self.node, site.0) {
+            self.recent[index] = self.find(site);
         }
-        let is_in_focus = self.top.is_in_focus | is_focus;
-        let function = &mut self.functions[centre.index()];
-        function.calls += u64::from(is_entry & is_in_focus);
-        function.open += u32::from(is_in_focus);
-        self.below.push(self.top);
-        self.top = Open { start_ns, callees_ns: 0, node, centre, is_whole: is_entry, is_in_focus };
+        let row = self.recent[index];
+        let Row { node, centre, .. } = self.rows[row as usize];
+        self.functions[centre as usize].open += 1;
+        (self.node, self.depth) = (node, self.depth + 1);
+        if self.depth == self.open.len() {
+            self.open.resize(2 * self.depth, Open::default());
+        }
+        self.open[self.depth] = Open { start_ns, spent_ns: self.spent_ns, row, is_entry };
     }
 
     #[inline(always)]
     fn close(&mut self, time_ns: u64, has_ended: bool) {
-        let Some(caller) = self.below.pop() else { return };
-        let call = std::mem::replace(&mut self.top, caller);
-        let ns = time_ns - call.start_ns;
-        self.top.callees_ns += ns;
-        self.rows[call.node.index()].self_ns += ns - call.callees_ns;
-        if !call.is_in_focus {
-            return;
+        let Open { start_ns, spent_ns, row: id, is_entry } = self.open[self.depth];
+        let (row, ns) = (&mut self.rows[id as usize], time_ns - start_ns);
+        let self_ns = ns - (self.spent_ns - spent_ns);
+        (self.node, self.depth, self.spent_ns) = (row.parent, self.depth - 1, spent_ns + ns);
+        if row.entries == 0 && row.self_ns == 0 && (is_entry || self_ns > 0) {
+            self.used.push(id);
         }
-        let function = &mut self.functions[call.centre.index()];
+        row.entries += u64::from(is_entry);
+        row.self_ns += self_ns;
+
+        let function = &mut self.functions[row.centre as usize];
         function.open -= 1;
-        function.self_ns = function.self_ns.saturating_add(ns - call.callees_ns);
-        function.total_ns =
-            function.total_ns.saturating_add(if function.open == 0 { ns } else { 0 });
-        let is_whole = call.is_whole && has_ended;
+        let outermost_ns = if function.open == 0 { ns } else { 0 };
+        function.total_ns = function.total_ns.saturating_add(outermost_ns);
+        let is_whole = is_entry && has_ended;
         if is_whole {
             function.durations.add(ns);
         }
         if function.longest.is_none_or(|longest| ns > longest.ns) {
-            function.longest =
-                Some(Longest { thread: self.thread, start_ns: call.start_ns, ns, is_whole });
+            function.longest = Some(Longest { thread: self.thread, start_ns, ns, is_whole });
         }
     }
 
-    /// Gives the profile the stacks, with their times in ticks of this length.
+    /// Gives the profile the stacks, with their times in ticks of this length. The result is by centre.
     pub fn finish(mut self, profile: &mut Profile, tick_ns: u64) -> Vec<FunctionTimes> {
         self.begin_thread(ThreadId(0));
         (profile.calls, profile.run.tick_ns) = (self.calls, tick_ns);
@@ -183,15 +203,13 @@ impl Timings {
         let mut carried_ns = tick_ns / 2;
         for (thread, call, Row { entries, self_ns, .. }) in self.finished {
             if entries > 0 {
-                profile.counts.insert((thread, call), Counts { entries, ..Counts::default() });
+                *profile.counts.entry((thread, call)).or_default() +=
+                    Counts { entries, ..Counts::default() };
             }
             carried_ns = carried_ns.saturating_add(self_ns);
             if let count @ 1.. = carried_ns / tick_ns {
-                profile.ticks.add(Tick {
-                    site: TickSite { thread, call, code: None },
-                    time_ms: 0,
-                    count,
-                });
+                let site = TickSite { thread, call, code: None };
+                profile.ticks.add(Tick { site, time_ms: 0, count });
                 carried_ns %= tick_ns;
             }
         }
@@ -210,7 +228,7 @@ mod tests {
     const A: SiteId = SiteId(0);
     const B: SiteId = SiteId(1);
 
-    fn sum(events: &[(u64, Event)], focus: Option<&[bool]>) -> (Vec<FunctionTimes>, Tree) {
+    fn sum(events: &[(u64, Event)]) -> (Vec<FunctionTimes>, Tree) {
         let mut profile = Profile::new(Run::default());
         profile.processes.push(Process { pid: 1, parent_pid: 0, command: vec![] });
         profile.threads.push(Thread {
@@ -224,7 +242,7 @@ mod tests {
             let function = Place { binary: None, address: 0 };
             profile.trace.sites.push(Site { centre: CentreId(centre), function, caller: None });
         }
-        let mut timings = Timings::new(&profile, focus);
+        let mut timings = Timings::new(&profile);
         events.iter().for_each(|&(time_ns, event)| timings.add(time_ns, event));
         (timings.finish(&mut profile, 1), Tree::new(&profile, &TreeOptions::default()))
     }
@@ -251,7 +269,7 @@ mod tests {
 
     #[test]
     fn recursion_counts_once_in_total_time_and_is_cut_in_the_tree() {
-        let (functions, tree) = sum(&RECURSION, None);
+        let (functions, tree) = sum(&RECURSION);
         assert_eq!([1, 2].map(|centre| figures(&functions[centre])), [[2, 75, 100], [2, 25, 55]]);
         assert_eq!(
             [0, 50, 99].map(|it| functions[1].durations.percentile(it)),
@@ -263,14 +281,8 @@ mod tests {
     }
 
     #[test]
-    fn a_focus_counts_what_lies_under_it() {
-        let (functions, _) = sum(&RECURSION, Some(&[false, false, true]));
-        assert_eq!([1, 2].map(|centre| figures(&functions[centre])), [[1, 30, 30], [2, 25, 55]]);
-    }
-
-    #[test]
     fn part_of_a_call_has_time_but_no_duration() {
-        let (functions, _) = sum(&[(0, Resume(A)), (5, Enter(B)), (9, Cut), (9, Return)], None);
+        let (functions, _) = sum(&[(0, Resume(A)), (5, Enter(B)), (9, Cut), (9, Return)]);
         assert_eq!([1, 2].map(|centre| figures(&functions[centre])), [[0, 5, 9], [1, 4, 4]]);
         for times in &functions[1..] {
             assert_eq!(times.durations.percentile(50), None);

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 pub struct Mapping {
     pub range: Range<u64>,
     pub is_writable: bool,
+    pub inode: u64,
     pub name: PathBuf,
 }
 
@@ -20,7 +21,8 @@ pub fn mappings(process: impl std::fmt::Display) -> io::Result<Vec<Mapping>> {
         Some(Mapping {
             range: u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?,
             is_writable: fields.next()?.starts_with(b"rw"),
-            name: OsString::from_vec(fields.nth(3)?.trim_ascii_start().to_vec()).into(),
+            inode: str::from_utf8(fields.nth(2)?).ok()?.parse().ok()?,
+            name: OsString::from_vec(fields.next()?.trim_ascii_start().to_vec()).into(),
         })
     };
     let text = std::fs::read(format!("/proc/{process}/maps"))?;

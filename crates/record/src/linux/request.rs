@@ -17,27 +17,41 @@ fn descriptors(pid: u32) -> impl Iterator<Item = PathBuf> {
     proc::numbers_in(&folder).into_iter().map(move |fd| format!("{folder}/{fd}").into())
 }
 
+fn is_arena(name: &Path) -> bool {
+    name == Path::new(&format!("/memfd:{ARENA_NAME} (deleted)"))
+}
+
 /// The arena of a process, if it is a recorder.
 fn arena_of(pid: u32) -> Option<PathBuf> {
-    let name = format!("/memfd:{ARENA_NAME} (deleted)");
-    descriptors(pid).find(|path| path.read_link().is_ok_and(|target| target == Path::new(&name)))
+    descriptors(pid).find(|path| path.read_link().is_ok_and(|target| is_arena(&target)))
+}
+
+fn recorders() -> impl Iterator<Item = u32> {
+    let own_name = proc::status("self").map(|status| status.name);
+    let is_ours = move |name: String| name == "costscope" || Some(name) == own_name;
+    let pids = proc::numbers_in("/proc").into_iter();
+    pids.filter(move |&pid| proc::status(pid).is_some_and(|status| is_ours(status.name)))
 }
 
 fn find(recording: &Recording) -> Option<PathBuf> {
     match recording {
         &Recording::Process(pid) => {
             let parent = |&pid: &u32| proc::status(pid).map(|status| status.parent);
-            std::iter::successors(Some(pid), parent).find_map(arena_of)
+            // A recorder that the program has started is none of its ancestors.
+            let by_mapping = || {
+                let inode =
+                    proc::mappings(pid).ok()?.into_iter().find(|it| is_arena(&it.name))?.inode;
+                recorders()
+                    .filter_map(arena_of)
+                    .find(|it| it.metadata().is_ok_and(|it| it.ino() == inode))
+            };
+            std::iter::successors(Some(pid), parent).find_map(arena_of).or_else(by_mapping)
         }
         Recording::File(path) => {
             let identity = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
-            let (wanted, own_name) = (identity(path)?, proc::status("self")?.name);
-            let is_recorder = |name: &str| name == own_name || name == "costscope";
-            let mut recorders = proc::numbers_in("/proc");
-            recorders
-                .retain(|&pid| proc::status(pid).is_some_and(|status| is_recorder(&status.name)));
-            recorders.retain(|&pid| descriptors(pid).any(|it| identity(&it) == Some(wanted)));
-            recorders.into_iter().find_map(arena_of)
+            let wanted = identity(path)?;
+            let writes_it = |&pid: &u32| descriptors(pid).any(|it| identity(&it) == Some(wanted));
+            recorders().filter(writes_it).find_map(arena_of)
         }
     }
 }

@@ -80,10 +80,11 @@ impl<'a> Selector<'a> {
     }
 
     /// A note for each pattern that matched nothing.
-    pub fn unused_patterns(&self) -> impl Iterator<Item = String> {
-        [("--include", &self.include), ("--exclude", &self.exclude)].into_iter().flat_map(|(option, patterns)| {
+    pub fn unused_patterns(&self, is_trace: bool) -> impl Iterator<Item = String> {
+        let inlining = if is_trace { "" } else { " An inlined function cannot be matched." };
+        [("--include", &self.include), ("--exclude", &self.exclude)].into_iter().flat_map(move |(option, patterns)| {
             patterns.iter().filter(|watched| !watched.1.load(Relaxed)).map(move |Watched(pattern, _)| {
-                format!("{option} '{pattern}' matched nothing. A pattern matches whole names, so try '*{pattern}*'. An inlined function cannot be matched.")
+                format!("{option} '{pattern}' matched nothing. A pattern matches whole names, so try '*{pattern}*'.{inlining}")
             })
         })
     }

@@ -207,9 +207,9 @@ impl<'a> TraceOutput<'a> {
             };
             restored.inspect_err(|error| (self.tell)(&lost(error))).ok()?;
         }
-        if !self.unwritten.is_empty() {
+        if !self.unwritten.is_empty() && self.len > 0 {
             (self.tell)(&format!("{} is partial, since writing failed.", self.path.display()));
         }
-        Some(self.path)
+        (self.len > 0).then_some(self.path)
     }
 }

@@ -111,7 +111,7 @@ impl Lane {
     }
 
     fn now(&self) -> u64 {
-        super::now(self.session.tracing.counts_cycles.load(Relaxed) != 0)
+        super::now(&self.session.tracing)
     }
 
     #[inline]

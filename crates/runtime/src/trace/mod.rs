@@ -17,7 +17,9 @@ use costscope_wire::{BlockKind, Modules, RawEvent, RawKind, Tracing};
 
 static HAS_INHERITED_CALLS: AtomicBool = AtomicBool::new(false);
 
-fn now(counts_cycles: bool) -> u64 {
+#[inline]
+fn now(tracing: &Tracing) -> u64 {
+    let counts_cycles = tracing.counts_cycles.load(Relaxed) != 0;
     if counts_cycles { arch::cycles() } else { sys::now_ns(sys::Clock::Monotonic) }
 }
 
@@ -30,7 +32,11 @@ fn tracing() -> Option<(&'static Process, &'static Tracing)> {
 /// An entry or exit. `slot` holds `returns_to`, the hook's own return address.
 #[inline(always)]
 pub fn called(kind: RawKind, function: u64, call_site: u64, slot: u64, returns_to: u64) {
-    let reach = returns_to.wrapping_sub(function).min(u16::MAX.into()) as u16;
+    let reach = if kind == RawKind::Exit && returns_to == call_site {
+        RawEvent::TAIL_CALL
+    } else {
+        returns_to.wrapping_sub(function).min(RawEvent::FAR.into()) as u16
+    };
     let event = RawEvent { time: 0, kind, function, call_site, slot, reach };
     match local().lane.get() {
         Some(lane) if lane.is_plain && lane.try_push(event, arch::cycles) => {}
@@ -82,15 +88,21 @@ pub fn unwound(kind: RawKind, call_site: usize, slot: usize) {
 }
 
 /// Has the recorder keep the thread's open calls for the child.
-pub fn forking(number: u32) {
-    if let Some(thread) = thread::current() {
-        // A daemon forks twice, perhaps with no call in between.
-        if HAS_INHERITED_CALLS.load(Relaxed) {
-            open_lane(thread);
-        }
-        note(RawKind::Fork, number.into(), 0, 0);
-        thread.last_fork.set(number);
+pub fn forking(thread: &Thread) -> Option<()> {
+    let number = tracing()?.1.forks.fetch_add(1, Relaxed).wrapping_add(1);
+    // A daemon forks twice, perhaps with no call in between.
+    if HAS_INHERITED_CALLS.load(Relaxed) {
+        open_lane(thread);
     }
+    note(RawKind::Fork, number.into(), 0, 0);
+    thread.last_fork.set(number);
+    Some(())
+}
+
+/// The jump that follows is glibc's own, and may have no symbol.
+pub fn exiting_thread(thread: &Thread) -> Option<()> {
+    thread.counting()?.tree.shared.exited_at.store(now(tracing()?.1), Release);
+    Some(())
 }
 
 /// The child of a `fork` gets a ring of its own at its first event.
@@ -108,8 +120,7 @@ pub fn lending_thread() {
 pub fn modules_changed() -> Option<()> {
     let (process, tracing) = tracing()?;
     stacks_changed();
-    let (time, mut loaded) =
-        (now(tracing.counts_cycles.load(Relaxed) != 0), modules::files().peekable());
+    let (time, mut loaded) = (now(tracing), modules::files().peekable());
     while loaded.peek().is_some() {
         let block = process::or_out_of_memory(process.arena.take(size_of::<Modules>()))?;
         let list: &Modules = block.head()?;
@@ -140,7 +151,7 @@ pub fn ending(thread: &Thread, status: u8) -> Option<()> {
     let (process, tracing) = tracing().filter(|_| thread.is_the_caller())?;
     let shared = process.shared()?;
     shared.status.store(status.into(), Relaxed);
-    shared.ended_at.store(now(tracing.counts_cycles.load(Relaxed) != 0), Release);
+    shared.ended_at.store(now(tracing), Release);
     process.arena.ask(BlockKind::EndRequest, process.pid(), &[], process.offset() as usize);
     Some(())
 }

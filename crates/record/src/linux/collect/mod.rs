@@ -387,11 +387,11 @@ impl<'a> Collector<'a> {
                 "No exported function ran. An executable exports its functions only if it is linked with -rdynamic.",
             );
         }
-        self.catalogue.selector.unused_patterns().for_each(|text| note(&text));
+        self.catalogue.selector.unused_patterns(self.tracer.is_some()).for_each(|text| note(&text));
         self.tracer.iter().for_each(|tracer| tracer.add_notes(self.catalogue));
         self.notice_requests();
         let mut checkpoint = self.checkpoint(self.tracer.as_ref().map(Tracer::now_ns));
-        checkpoint.batch.calls = self.tracer.as_mut().map(Tracer::take_calls).unwrap_or_default();
+        checkpoint.batch.calls = self.tracer.as_ref().map(Tracer::calls).unwrap_or_default();
         let update = &mut checkpoint.update;
         update.elapsed_ms = update.elapsed_ms.saturating_sub(ended.elapsed().as_millis() as u64);
         update.exit = Some(exit);

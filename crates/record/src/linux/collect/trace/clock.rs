@@ -39,9 +39,7 @@ impl Span {
     #[inline(always)]
     pub fn convert(&self, time: u64) -> Option<u64> {
         let offset = time.wrapping_sub(self.from);
-        (offset < self.len).then(|| {
-            self.from_ns + ((u128::from(offset) * u128::from(self.scale)) >> SCALE_BITS) as u64
-        })
+        (offset < self.len).then(|| self.from_ns + ((offset * self.scale) >> SCALE_BITS))
     }
 }
 
@@ -79,8 +77,7 @@ impl Clock {
         (before.midpoint(after), ns.saturating_sub(self.start_ns))
     }
 
-    /// A span that has this time. One that cannot be true becomes the nearest that can.
-    #[cold]
+    /// A span that starts at this time. One that cannot be true becomes the nearest that can.
     pub fn span(&mut self, time: u64) -> Span {
         if let Some(&last) = self.readings.back().filter(|last| last.0 <= time) {
             let new = self.read();
@@ -97,13 +94,15 @@ impl Clock {
         match self.readings.get(next).filter(|_| next > 0) {
             Some(&(to, to_ns)) => {
                 let scale = (u128::from(to_ns - from_ns) << SCALE_BITS) / u128::from(to - from);
-                Span { from, len: to - from, from_ns, scale: scale.try_into().unwrap_or(0) }
+                let from_ns = from_ns + ((u128::from(time - from) * scale) >> SCALE_BITS) as u64;
+                let scale = scale.try_into().unwrap_or(u64::MAX);
+                Span { from: time, len: (to - time).min(u64::MAX / scale.max(1)), from_ns, scale }
             }
             None => Span { from: time, len: 1, from_ns, scale: 0 },
         }
     }
 
     pub fn convert(&mut self, time: u64) -> u64 {
-        self.span(time).convert(time).unwrap_or_default()
+        self.span(time).from_ns
     }
 }

@@ -6,7 +6,7 @@ use super::sites::{AddressSpace, Epoch, Sites};
 use crate::linux::arena::Arena;
 use crate::linux::collect::ledger::Ledger;
 use costscope_formats::recording::{ChunkWriter, Sealed};
-use costscope_model::{CallFilter, Event, SiteId};
+use costscope_model::{CallFilter, Event, SiteId, Step};
 use costscope_wire::{
     self as wire, LONGEST_RING, RING_HEAD_LEN, RawEvent, RawKind, Ring, Slot, ring_bytes,
 };
@@ -14,6 +14,9 @@ use rustix::thread::futex;
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+
+/// Events go through each stage this many at a time, which fit in the first cache.
+const BATCH: usize = 512;
 
 /// What all threads' events draw on.
 pub struct Common {
@@ -61,6 +64,8 @@ pub struct Lane<'a> {
 
 struct Packer {
     filter: Option<CallFilter>,
+    /// The open calls that have passed the filter.
+    passed: Vec<SiteId>,
     writer: ChunkWriter,
     epoch: Epoch,
 }
@@ -73,17 +78,12 @@ struct Passing<'a, 'b, 'c> {
 }
 
 impl Program for Passing<'_, '_, '_> {
-    #[inline(always)]
     fn site(&mut self, entry: &RawEvent) -> (SiteId, u32) {
         let Surroundings { common, space, ledger, .. } = self.around;
         if self.time_ns >= self.packer.epoch.until_ns {
             self.packer.epoch = space.epoch(self.time_ns);
         }
-        common.sites.enter(
-            (entry.function, entry.call_site),
-            (space, self.packer.epoch, self.time_ns),
-            ledger,
-        )
+        common.sites.enter(entry, (space, self.packer.epoch, self.time_ns), ledger)
     }
 
     fn begins(&self, call_site: u64) -> Option<Stack> {
@@ -100,20 +100,26 @@ impl Program for Passing<'_, '_, '_> {
         common.sites.open_in_catch(address, space, self.time_ns, ledger)
     }
 
-    #[inline(always)]
     fn emit(&mut self, event: Event) {
-        match self.packer.filter {
-            None => self.packer.writer.add(self.time_ns, event),
-            Some(_) => self.packer.add_filtered(self.time_ns, event),
-        }
+        self.packer.add(self.time_ns, event);
     }
 }
 
 impl Packer {
-    #[inline(never)]
-    fn add_filtered(&mut self, time_ns: u64, event: Event) {
-        let passed = self.filter.iter_mut().flat_map(|filter| filter.pass(time_ns, event));
-        passed.for_each(|&(time_ns, event)| self.writer.add(time_ns, event));
+    #[inline]
+    fn add(&mut self, time_ns: u64, event: Event) {
+        let Some(filter) = &mut self.filter else { return self.writer.add(time_ns, event) };
+        for &(time_ns, event) in filter.pass(time_ns, event) {
+            self.writer.add(time_ns, event);
+            event.apply_to(&mut self.passed);
+        }
+    }
+
+    fn add_steps(&mut self, times_ns: &[u64], steps: &[Step]) {
+        if self.filter.is_none() {
+            return self.writer.add_steps(times_ns, steps);
+        }
+        times_ns.iter().zip(steps).for_each(|(&time_ns, &step)| self.add(time_ns, step.into()));
     }
 }
 
@@ -128,7 +134,7 @@ impl<'a> Lane<'a> {
     ) -> Self {
         let [low, high] = ring.head.stack.each_ref().map(|bound| bound.load(Relaxed) % (1 << 62));
         let balancer = inherited.unwrap_or_else(|| Balancer::new(low..high));
-        let mut packer = Packer { filter, writer, epoch: Epoch::default() };
+        let mut packer = Packer { filter, passed: Vec::new(), writer, epoch: Epoch::default() };
         // After the child's modules, which readers must hear of first.
         let mut passing =
             Passing { time_ns: around.space.start_ns + 1, packer: &mut packer, around };
@@ -170,35 +176,56 @@ impl<'a> Lane<'a> {
                 let _ = futex::wake(&head.is_waiting, futex::Flags::empty(), 1);
             }
             if self.packer.writer.is_full() {
-                around.common.sealed.extend(self.packer.writer.seal());
+                around.common.sealed.extend(self.seal());
             }
         }
     }
 
-    fn take_all(&mut self, slots: &[Slot], around: &mut Surroundings) {
+    fn take_all(&mut self, mut slots: &[Slot], around: &mut Surroundings) {
+        let (mut times_ns, mut steps, mut span) =
+            ([0; BATCH], [Step::RETURN; BATCH], Span::default());
+        while !slots.is_empty() {
+            let (epoch, sites) = (self.packer.epoch, &mut around.common.sites);
+            let events = slots.iter().zip(&mut times_ns).map_while(|(slot, time_ns)| {
+                let event = slot.get();
+                *time_ns = span.convert(event.time).filter(|&ns| ns < epoch.until_ns)?;
+                Some(event)
+            });
+            let taken = self.balancer.take_usual(
+                events,
+                |entry| sites.enter_known(entry, epoch),
+                &mut steps,
+            );
+            self.packer.add_steps(&times_ns[..taken], &steps[..taken]);
+            slots = &slots[taken..];
+            if taken < BATCH
+                && let Some(unusual) = slots.split_off_first().map(Slot::get)
+            {
+                let time_ns = span.convert(unusual.time).or_else(|| {
+                    span = around.common.clock.span(unusual.time);
+                    span.convert(unusual.time)
+                });
+                self.take_one(&unusual, time_ns.unwrap_or_default(), around);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn take_one(&mut self, event: &RawEvent, time_ns: u64, around: &mut Surroundings) {
         /// A fork that fails has no child to take its calls.
         const MOST_FORKS: usize = 4096;
-        let mut span = Span::default();
-        let mut passing = Passing { time_ns: 0, packer: &mut self.packer, around };
-        for event in slots.iter().map(Slot::get) {
-            match event.kind {
-                RawKind::Nothing => {}
-                RawKind::Lost => report_loss(&mut self.lost, event.function, &mut passing),
-                RawKind::Fork => {
-                    let forks = &mut passing.around.common.forks;
-                    forks.insert(event.function as u32, self.balancer.clone());
-                    if forks.len() > MOST_FORKS {
-                        forks.pop_first();
-                    }
-                }
-                _ => {
-                    passing.time_ns = span.convert(event.time).unwrap_or_else(|| {
-                        span = passing.around.common.clock.span(event.time);
-                        span.convert(event.time).unwrap_or_default()
-                    });
-                    self.balancer.take(&event, &mut passing);
+        let mut passing = Passing { time_ns, packer: &mut self.packer, around };
+        match event.kind {
+            RawKind::Nothing => {}
+            RawKind::Lost => report_loss(&mut self.lost, event.function, &mut passing),
+            RawKind::Fork => {
+                let forks = &mut around.common.forks;
+                forks.insert(event.function as u32, self.balancer.clone());
+                if forks.len() > MOST_FORKS {
+                    forks.pop_first();
                 }
             }
+            _ => self.balancer.take(event, &mut passing),
         }
     }
 
@@ -208,10 +235,26 @@ impl<'a> Lane<'a> {
 
     /// Ends the chunk. With `is_saved`, even a quiet thread gets one, to show how long it has waited.
     pub fn flush(&mut self, now_ns: u64, is_saved: bool) -> Option<Sealed> {
-        let Packer { filter, writer, .. } = &mut self.packer;
-        let released = filter.iter_mut().flat_map(|filter| filter.release(now_ns));
-        released.for_each(|&(time_ns, event)| writer.add(time_ns, event));
-        if is_saved { writer.wait_until(now_ns) } else { writer.seal() }
+        let Packer { filter, passed, writer, .. } = &mut self.packer;
+        for &(time_ns, event) in filter.iter_mut().flat_map(|filter| filter.release(now_ns)) {
+            writer.add(time_ns, event);
+            event.apply_to(passed);
+        }
+        if is_saved && self.open().next().is_some() {
+            self.packer.writer.wait_until(now_ns);
+        }
+        self.seal()
+    }
+
+    /// The open calls that are in the trace.
+    fn open(&self) -> impl Iterator<Item = SiteId> {
+        let unfiltered = self.packer.filter.is_none().then(|| self.balancer.open());
+        unfiltered.into_iter().flatten().chain(self.packer.passed.iter().copied())
+    }
+
+    fn seal(&mut self) -> Option<Sealed> {
+        let open = self.open().collect();
+        self.packer.writer.seal(open)
     }
 
     /// Closes the calls that are open, once the ring is drained.
@@ -223,7 +266,7 @@ impl<'a> Lane<'a> {
         report_loss(&mut self.lost, head.lost.load(Relaxed), &mut passing);
         passing.time_ns = time_ns;
         self.balancer.close_all(how, &mut passing);
-        around.common.sealed.extend(self.packer.writer.seal());
+        around.common.sealed.extend(self.seal());
     }
 
     pub fn free(self, arena: &Arena) {

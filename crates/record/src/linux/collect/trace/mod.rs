@@ -112,7 +112,7 @@ impl<'a> Tracer<'a> {
     }
 
     pub fn has_calls(&self) -> bool {
-        !self.common.sites.calls.is_empty()
+        !self.common.sites.is_empty()
     }
 
     /// `replaced` is the image that this one is the `exec` of.
@@ -189,7 +189,9 @@ impl<'a> Tracer<'a> {
     pub fn end_thread(&mut self, offset: u64, ledger: &mut Ledger) -> Option<()> {
         let thread = self.threads.get(&offset)?;
         let (image, clock) = (self.images.get(&thread.image)?, &mut self.common.clock);
+        let exited_at = thread.shared.exited_at.load(Acquire);
         let (time_ns, how) = match (image.replaced_ns, image.shared.ended_at.load(Acquire)) {
+            _ if exited_at != 0 => (clock.convert(exited_at), Event::Unwind),
             _ if thread.shared.retired.load(Relaxed) != 0 => (0, Event::Cut),
             (Some(time_ns), _) => (time_ns, Event::Unwind),
             (None, ended_at @ 1..) => (clock.convert(ended_at), Event::Cut),
@@ -239,8 +241,8 @@ impl<'a> Tracer<'a> {
         self.common.clock.now_ns()
     }
 
-    pub fn take_calls(&mut self) -> Vec<u64> {
-        std::mem::take(&mut self.common.sites.calls)
+    pub fn calls(&self) -> Vec<u64> {
+        self.common.sites.calls()
     }
 }
 

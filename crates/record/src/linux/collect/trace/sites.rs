@@ -3,6 +3,7 @@
 use crate::linux::collect::ledger::{Centre, Ledger};
 use costscope_binary::{self as binary, Elf};
 use costscope_model::{BinaryId, Load, Place, ProcessId, Site, SiteId};
+use costscope_wire::RawEvent;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
@@ -25,6 +26,7 @@ pub struct AddressSpace {
 /// A stretch of time in which a process's addresses keep their meaning.
 #[derive(Clone, Copy, Default)]
 pub struct Epoch {
+    /// With the process, the time of the last unloading.
     id: u64,
     pub until_ns: u64,
 }
@@ -85,62 +87,93 @@ impl AddressSpace {
 }
 
 #[derive(Clone, Copy, Default)]
+#[repr(align(32))]
 struct Cached {
-    epoch: u64,
     function: u64,
     call_site: u64,
+    epoch: u64,
     site: u32,
-    code_len: u32,
+    code_len: u16,
+    /// The entries that are not in `calls` yet.
+    uncounted: u16,
 }
 
-const CACHE_LEN: usize = 1 << 15;
+const CACHE_LEN: usize = 1 << 13;
 
 pub struct Sites {
     /// All ones if call sites are kept, else zero.
     call_site_mask: u64,
-    cache: Vec<Cached>,
-    ids: FxHashMap<(Place, Option<Place>), (SiteId, u32)>,
+    cache: Box<[Cached; CACHE_LEN]>,
+    ids: FxHashMap<(Place, Option<Place>), (SiteId, u16)>,
     catches: FxHashMap<Place, Option<usize>>,
-    /// The entries of each site, whether or not they are kept.
-    pub calls: Vec<u64>,
+    calls: Vec<u64>,
 }
 
 impl Sites {
     pub fn new(has_call_sites: bool) -> Self {
         Self {
             call_site_mask: if has_call_sites { u64::MAX } else { 0 },
-            cache: vec![Cached::default(); CACHE_LEN],
+            cache: Box::new([Cached::default(); CACHE_LEN]),
             ids: FxHashMap::default(),
             catches: FxHashMap::default(),
             calls: Vec::new(),
         }
     }
 
-    /// Counts an entry, and gives its site and the length of its function.
     #[inline(always)]
+    fn key(&self, entry: &RawEvent) -> (usize, u64) {
+        let call_site = entry.call_site & self.call_site_mask;
+        let hash = entry.function.wrapping_add(call_site << 3).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        ((hash >> (u64::BITS - CACHE_LEN.ilog2())) as usize, call_site)
+    }
+
+    /// Counts an entry, and gives its site and the length of its function, if those are at hand.
+    #[inline(always)]
+    pub fn enter_known(&mut self, entry: &RawEvent, epoch: Epoch) -> Option<(SiteId, u32)> {
+        let (index, call_site) = self.key(entry);
+        let found = &mut self.cache[index];
+        if (found.function, found.call_site, found.epoch) != (entry.function, call_site, epoch.id) {
+            return None;
+        }
+        found.uncounted = found.uncounted.checked_add(1)?;
+        Some((SiteId(found.site), found.code_len.into()))
+    }
+
     pub fn enter(
         &mut self,
-        (function, call_site): (u64, u64),
+        entry: &RawEvent,
         (space, epoch, time_ns): (&AddressSpace, Epoch, u64),
         ledger: &mut Ledger,
     ) -> (SiteId, u32) {
-        let call_site = call_site & self.call_site_mask;
-        let hash = (function ^ call_site.rotate_left(20)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let index = (hash >> (u64::BITS - CACHE_LEN.ilog2())) as usize;
-        let cached = &self.cache[index];
-        if (cached.epoch ^ epoch.id) | (cached.function ^ function) | (cached.call_site ^ call_site)
-            != 0
-        {
+        self.enter_known(entry, epoch).unwrap_or_else(|| {
+            let (function, (index, call_site)) = (entry.function, self.key(entry));
             let (site, code_len) = self.find(function, call_site, space, time_ns, ledger);
-            self.cache[index] =
-                Cached { epoch: epoch.id, function, call_site, site: site.0, code_len };
-        }
-        let Cached { site, code_len, .. } = self.cache[index];
-        self.calls[site as usize] += 1;
-        (SiteId(site), code_len)
+            let new = Cached {
+                function,
+                call_site,
+                epoch: epoch.id,
+                site: site.0,
+                code_len,
+                uncounted: 1,
+            };
+            let old = std::mem::replace(&mut self.cache[index], new);
+            self.calls[old.site as usize] += u64::from(old.uncounted);
+            (site, code_len.into())
+        })
     }
 
-    #[cold]
+    pub fn is_empty(&self) -> bool {
+        self.calls.is_empty()
+    }
+
+    /// The entries of each site, whether or not they were kept.
+    pub fn calls(&self) -> Vec<u64> {
+        let mut calls = self.calls.clone();
+        let counted = self.cache.iter().filter(|cached| cached.uncounted > 0);
+        counted.for_each(|cached| calls[cached.site as usize] += u64::from(cached.uncounted));
+        calls
+    }
+
     fn find(
         &mut self,
         function: u64,
@@ -148,12 +181,12 @@ impl Sites {
         space: &AddressSpace,
         time_ns: u64,
         ledger: &mut Ledger,
-    ) -> (SiteId, u32) {
+    ) -> (SiteId, u16) {
         let function = space.place(function, time_ns);
         let caller = (self.call_site_mask != 0).then(|| space.place(call_site, time_ns));
         *self.ids.entry((function, caller)).or_insert_with(|| {
-            let code_len = code_around(function, ledger)
-                .map_or(u32::MAX, |code| (code.end - function.address) as u32);
+            let code_len = code_around(function, ledger).map(|code| code.end - function.address);
+            let code_len = code_len.and_then(|len| len.try_into().ok()).unwrap_or(u16::MAX);
             let centre = ledger.centre(Centre::Traced(function));
             ledger.trace().sites.push(Site { centre, function, caller });
             self.calls.push(0);

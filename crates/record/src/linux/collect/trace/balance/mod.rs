@@ -3,7 +3,7 @@
 //! The runtime tells where each `longjmp` and exception leads, so those calls end on time. Jumps that
 //! it cannot see are found at the next event, from where that lies on the stack.
 
-use costscope_model::{Event, SiteId};
+use costscope_model::{Event, SiteId, Step};
 use costscope_wire::{RawEvent, RawKind};
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -28,32 +28,65 @@ pub trait Program {
     fn emit(&mut self, event: Event);
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Frame {
     function: u64,
     call_site: u64,
     /// These two are the machine frame's, which inlined calls share: its slot, and its entry hook.
     slot: u64,
-    hook: u64,
-    site: SiteId,
-    is_inlined: bool,
+    hook: u32,
+    site: u32,
 }
 
 impl Frame {
     #[inline(always)]
     fn hosts(&self, entry: &RawEvent, code_len: u32) -> bool {
-        let is_entered_again = (entry.reach != u16::MAX) & (hook_of(entry) == self.hook);
-        let is_inside = if entry.slot == self.slot {
-            !is_entered_again
-        } else {
-            (entry.slot < self.slot) & (u32::from(entry.reach) >= code_len)
+        let is_same_hook = hook_of(entry) == self.hook;
+        // Each function's own hook is the first in its code.
+        let is_in_other_code = || {
+            u32::from(entry.reach) >= code_len
+                || !is_same_hook && self.hook.wrapping_sub(entry.function as u32) < code_len
         };
-        (entry.call_site == self.call_site) & is_inside
+        entry.call_site == self.call_site
+            && if entry.slot == self.slot {
+                !is_same_hook || entry.reach == RawEvent::FAR
+            } else {
+                entry.slot < self.slot && is_in_other_code()
+            }
+    }
+
+    #[inline(always)]
+    fn new(entry: &RawEvent, site: SiteId, host: Option<&Self>) -> Self {
+        let (slot, hook) = host.map_or((entry.slot, hook_of(entry)), |host| (host.slot, host.hook));
+        Self { function: entry.function, call_site: entry.call_site, slot, hook, site: site.0 }
+    }
+
+    /// Whether an entry plainly lies inside this call.
+    #[inline(always)]
+    fn encloses(&self, entry: &RawEvent) -> bool {
+        let below = self.slot.wrapping_sub(entry.slot);
+        below < NEAR && (below > 0 || self.hosts(entry, 0))
+    }
+
+    #[inline(always)]
+    fn callee(&self, entry: &RawEvent, (site, code_len): (SiteId, u32)) -> Self {
+        Self::new(entry, site, self.hosts(entry, code_len).then_some(self))
+    }
+
+    /// Whether an event is plainly this call's exit. The hook is called from the frame or, as a tail
+    /// call, from its caller's. From any higher, the exit may be that of an outer recursive call.
+    #[inline(always)]
+    fn is_left_by(&self, event: &RawEvent, caller: &Self) -> bool {
+        let highest = if event.reach == RawEvent::TAIL_CALL { caller.slot } else { self.slot };
+        event.kind == RawKind::Exit
+            && event.function == self.function
+            && event.slot <= highest
+            && self.slot.wrapping_sub(event.slot).wrapping_add(NEAR) < 2 * NEAR
     }
 }
 
-fn hook_of(entry: &RawEvent) -> u64 {
-    entry.function.wrapping_add(entry.reach.into())
+fn hook_of(entry: &RawEvent) -> u32 {
+    (entry.function as u32).wrapping_add(entry.reach.into())
 }
 
 /// The frames from `start` on lie on another stack than those before.
@@ -76,15 +109,8 @@ pub struct Balancer {
 
 impl Balancer {
     pub fn new(own: Range<u64>) -> Self {
-        let function = u64::MAX;
-        let root = Frame {
-            function,
-            call_site: function,
-            slot: own.end,
-            hook: 0,
-            site: SiteId(0),
-            is_inlined: false,
-        };
+        let root =
+            Frame { function: u64::MAX, call_site: u64::MAX, slot: own.end, ..Frame::default() };
         Self {
             frames: vec![root],
             segments: Vec::new(),
@@ -96,62 +122,71 @@ impl Balancer {
 
     /// Oldest first.
     pub fn open(&self) -> impl Iterator<Item = SiteId> {
-        self.frames[1..].iter().map(|frame| frame.site)
+        self.frames[1..].iter().map(|frame| SiteId(frame.site))
     }
 
-    #[inline(always)]
     fn top(&self) -> &Frame {
         &self.frames[self.frames.len() - 1]
     }
 
+    /// The loop that nearly all events go through. It takes them for as long as they are plain entries
+    /// and exits, and `site` knows them. Returns how many it has put in `steps`.
     #[inline(always)]
+    pub fn take_usual(
+        &mut self,
+        events: impl Iterator<Item = RawEvent>,
+        mut site: impl FnMut(&RawEvent) -> Option<(SiteId, u32)>,
+        steps: &mut [Step],
+    ) -> usize {
+        /// How much deeper the calls may get.
+        const HEADROOM: usize = 32;
+        // The first frame of a foreign stack takes its segment with it, which is not plain.
+        let (lowest, mut top) =
+            (self.segments.last().map_or(0, |it| it.start), self.frames.len() - 1);
+        self.frames.resize(top + HEADROOM, Frame::default());
+        let (frames, mut taken) = (&mut self.frames[lowest..], 0);
+        top -= lowest;
+        for (event, step) in events.zip(steps) {
+            if event.kind == RawKind::Enter {
+                let Some([caller, room, ..]) = frames.get_mut(top..) else { break };
+                let Some(site) = caller.encloses(&event).then(|| site(&event)).flatten() else {
+                    break;
+                };
+                let callee = caller.callee(&event, site);
+                (*room, *step, top) = (callee, Step::enter(SiteId(callee.site)), top + 1);
+            } else if let Some([.., caller, callee]) = frames.get(..=top)
+                && callee.is_left_by(&event, caller)
+            {
+                (*step, top) = (Step::RETURN, top - 1);
+            } else {
+                break;
+            }
+            taken += 1;
+        }
+        self.frames.truncate(lowest + top + 1);
+        taken
+    }
+
     pub fn take(&mut self, event: &RawEvent, program: &mut impl Program) {
-        let top = *self.top();
-        let below_top = top.slot.wrapping_sub(event.slot);
         if event.kind == RawKind::Enter {
             let (site, code_len) = program.site(event);
-            let is_inlined = top.hosts(event, code_len);
-            if (below_top.wrapping_sub(1) < NEAR) | (is_inlined & (below_top == 0)) {
-                self.push(event, site, is_inlined, program);
-            } else {
-                self.enter_afar(*event, site, code_len, program);
-            }
-        } else if (event.kind == RawKind::Exit)
-            & (event.function == top.function)
-            & (below_top.wrapping_add(NEAR) < 2 * NEAR)
+            let callee = match self.top().encloses(event) {
+                true => self.top().callee(event, (site, code_len)),
+                false => self.enter_afar(event, site, code_len, program),
+            };
+            self.frames.push(callee);
+            program.emit(Event::Enter(site));
+        } else if let [.., caller, callee] = &self.frames[..]
+            && callee.is_left_by(event, caller)
         {
             self.pop(Event::Return, program);
+        } else if event.kind == RawKind::Exit {
+            self.exit_afar(event, program);
         } else {
-            self.take_rare(*event, program);
+            self.unwind_to(event, program);
         }
     }
 
-    #[inline(always)]
-    fn push(
-        &mut self,
-        entry: &RawEvent,
-        site: SiteId,
-        is_inlined: bool,
-        program: &mut impl Program,
-    ) {
-        let top = self.top();
-        let (slot, hook) = std::hint::select_unpredictable(
-            is_inlined,
-            (top.slot, top.hook),
-            (entry.slot, hook_of(entry)),
-        );
-        self.frames.push(Frame {
-            function: entry.function,
-            call_site: entry.call_site,
-            slot,
-            hook,
-            site,
-            is_inlined,
-        });
-        program.emit(Event::Enter(site));
-    }
-
-    #[inline(always)]
     fn pop(&mut self, how: Event, program: &mut impl Program) {
         self.frames.pop();
         self.segments.pop_if(|segment| segment.start == self.frames.len());
@@ -174,19 +209,16 @@ impl Balancer {
         (1..self.frames.len()).for_each(|_| self.pop(how, program));
     }
 
-    #[cold]
     fn enter_afar(
         &mut self,
-        entry: RawEvent,
+        entry: &RawEvent,
         site: SiteId,
         code_len: u32,
         program: &mut impl Program,
-    ) {
+    ) -> Frame {
         let mut begins = program.begins(entry.call_site);
         if begins.is_none() && self.switch_to(entry.slot, program) {
-            self.unwind_while(program, |top| {
-                top.slot <= entry.slot && !top.hosts(&entry, code_len)
-            });
+            self.unwind_while(program, |top| top.slot <= entry.slot && !top.hosts(entry, code_len));
         }
         if begins.is_none() && !self.is_current(entry.slot) {
             begins = Some(Stack::Fiber);
@@ -195,22 +227,19 @@ impl Balancer {
             self.leave_foreign_stacks(program);
             self.parked_near(entry.slot).and_then(|stale| self.parked.remove(&stale));
         }
-        let is_inlined = begins.is_none() && self.top().hosts(&entry, code_len);
+        let is_inlined = begins.is_none() && self.top().hosts(entry, code_len);
         self.segments.extend(begins.map(|stack| Segment { start: self.frames.len(), stack }));
-        self.push(&entry, site, is_inlined, program);
+        Frame::new(entry, site, is_inlined.then(|| self.top()))
     }
 
-    #[cold]
-    fn take_rare(&mut self, event: RawEvent, program: &mut impl Program) {
+    fn unwind_to(&mut self, event: &RawEvent, program: &mut impl Program) {
         let slot = event.slot;
-        if event.kind == RawKind::Exit {
-            return self.exit_afar(event, program);
-        } else if !self.switch_to(slot, program) {
+        if !self.switch_to(slot, program) {
             return;
         }
         self.unwind_while(program, |top| top.slot < slot);
-        let inlined =
-            self.frames.iter().rev().take_while(|it| it.slot == slot && it.is_inlined).count();
+        let stack = self.frames[self.floor()..].iter().rev();
+        let inlined = stack.take_while(|frame| frame.slot == slot).count().saturating_sub(1);
         let ended = match event.kind {
             // A function that calls `setjmp` is never inlined.
             RawKind::Jump => inlined,
@@ -223,7 +252,7 @@ impl Balancer {
     }
 
     /// An exit that matches no open call is dropped.
-    fn exit_afar(&mut self, exit: RawEvent, program: &mut impl Program) {
+    fn exit_afar(&mut self, exit: &RawEvent, program: &mut impl Program) {
         let has_huge_frame = (self.top().function, self.top().call_site)
             == (exit.function, exit.call_site)
             && self.parked_near(exit.slot).is_none()
@@ -233,11 +262,24 @@ impl Balancer {
         } else if !self.switch_to(exit.slot, program) {
             return;
         }
-        let stack = self.frames.iter().enumerate().skip(self.floor()).rev();
-        let found =
-            { stack }.find(|(_, frame)| frame.function == exit.function || frame.slot > exit.slot);
-        match found.filter(|(_, frame)| frame.function == exit.function) {
-            Some((index, _)) => {
+        // The calls below the hook have ended. After a tail call the oldest of them is the one that
+        // returns, and otherwise the newest of the rest should be.
+        let floor = self.floor();
+        let dead = self.frames[floor..].iter().rev().take_while(|it| it.slot < exit.slot).count();
+        let live = self.frames.len() - dead;
+        let mut same_frame = (floor..live)
+            .rev()
+            .take_while(|&it| self.frames[it].slot == self.frames[live - 1].slot);
+        let matches = |&index: &usize| self.frames[index].function == exit.function;
+        let among_live = same_frame.find(matches);
+        let mut among_dead = (live..self.frames.len()).filter(matches);
+        let found = if exit.reach == RawEvent::TAIL_CALL {
+            among_dead.next().or(among_live)
+        } else {
+            among_live.or_else(|| among_dead.next_back())
+        };
+        match found {
+            Some(index) => {
                 (index + 1..self.frames.len()).for_each(|_| self.pop(Event::Unwind, program));
                 self.pop(Event::Return, program);
             }
@@ -273,7 +315,7 @@ impl Balancer {
             && let Some(frames) = self.parked_near(slot).and_then(|top| self.parked.remove(&top))
         {
             self.segments.push(Segment { start: self.frames.len(), stack: Stack::Fiber });
-            frames.iter().for_each(|frame| program.emit(Event::Resume(frame.site)));
+            frames.iter().for_each(|frame| program.emit(Event::Resume(SiteId(frame.site))));
             self.frames.extend(frames);
         }
         self.is_current(slot)

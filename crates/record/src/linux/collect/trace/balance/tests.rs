@@ -36,14 +36,20 @@ impl Program for Text {
     }
 }
 
-/// A kind, a function, a call site and a slot. The hook of a function whose site repeats is elsewhere.
-type Step = (RawKind, char, u64, u64);
+/// A kind, a function, a call site and a slot. A capital is an exit hook that is tail-called.
+type Given = (RawKind, char, u64, u64);
 
-fn balanced(steps: &[Step]) -> String {
+fn balanced(steps: &[Given]) -> String {
     let (mut balancer, mut text) = (Balancer::new(OWN), Text::default());
     for &(kind, letter, call_site, slot) in steps {
-        let function = (letter as u64) << 16;
-        balancer.take(&RawEvent { time: 0, kind, function, call_site, slot, reach: 20 }, &mut text);
+        let function = (letter.to_ascii_lowercase() as u64) << 16;
+        let reach = if letter.is_uppercase() { RawEvent::TAIL_CALL } else { 20 };
+        let (event, usual) =
+            (RawEvent { time: 0, kind, function, call_site, slot, reach }, &mut [Step::RETURN]);
+        match balancer.take_usual([event].into_iter(), |entry| Some(text.site(entry)), usual) {
+            0 => balancer.take(&event, &mut text),
+            _ => text.emit(usual[0].into()),
+        }
     }
     balancer.close_all(Event::Cut, &mut text);
     text.0
@@ -61,7 +67,7 @@ fn a_jump_ends_what_lies_below_its_target_and_what_was_inlined_there() {
         (Enter, 'f', 11, own(2)),
         (Jump, '-', 0, own(1)),
         (Enter, 'g', 12, own(9)),
-        (Exit, 'g', 12, own(1)),
+        (Exit, 'G', 12, own(1)),
         (Exit, 'm', 10, own(1)),
     ];
     assert_eq!(balanced(&steps), "mif!!g))");
@@ -100,6 +106,15 @@ fn an_unseen_jump_is_found_at_the_next_event() {
     assert_eq!(then((Enter, 'f', 11, own(2))), "mfg!!f||");
     assert_eq!(then((Exit, 'm', 10, own(1))), "mfg!!)");
     assert_eq!(then((Exit, 'x', 13, own(4))), "mfg|||");
+}
+
+#[test]
+fn after_an_unseen_jump_in_a_recursion_the_right_level_returns() {
+    let start = [1, 2, 3].map(|depth| (Enter, 'f', 10, own(depth)));
+    let then = |step| balanced(&[&start[..], &[step]].concat());
+    assert_eq!(then((Exit, 'f', 10, own(2))), "fff!)|");
+    assert_eq!(then((Exit, 'F', 10, own(1))), "fff!)|");
+    assert_eq!(then((Exit, 'F', 10, own(2))), "fff)||");
 }
 
 #[test]
