@@ -13,3 +13,4 @@ mod refusals;
 #[path = "../run/support/mod.rs"]
 mod support;
 mod toolchains;
+mod traced_clang;

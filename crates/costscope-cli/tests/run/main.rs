@@ -25,3 +25,4 @@ mod signals;
 mod snapshots;
 mod support;
 mod threads;
+mod trace;

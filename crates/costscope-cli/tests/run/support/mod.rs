@@ -5,6 +5,7 @@ mod heap;
 mod job;
 mod known;
 mod recording;
+pub mod trace;
 
 pub use job::{Finished, Job, wait_until};
 pub use recording::Recording;
