@@ -22,17 +22,24 @@ FN void in_steps(void) {
     last();
 }
 
-FN void heads(void) {}
-FN void tails(void) {}
-// The order of these calls and their times do not compress well, so the trace is large.
+#define FOUR(each, row) each(row##0) each(row##1) each(row##2) each(row##3)
+#define FACES(each) FOUR(each, a) FOUR(each, b) FOUR(each, c) FOUR(each, d)
+#define DEFINE(name) FN void face_##name(void) {}
+#define LIST(name) face_##name,
+FACES(DEFINE)
+// Each toss has four bits that cannot be compressed, so these take 160 kB at the least.
 FN void tosses(void) {
-    TIMES(500000) random() & 1 ? heads() : tails();
+    static void (*const faces[])(void) = {FACES(LIST)};
+    TIMES(320000) faces[random() % 16]();
 }
 FN void long_run(void) { farewell(), tosses(), last(); }
 FN void long_steps(void) {
     write_pid(), tosses(), work(), meet("ready");
-    tosses(), last();
+    tosses(), farewell(), meet("again");
+    last();
 }
+FN void *worker(void *unused) { return meet("ready"), long_run(), unused; }
+FN void waits_for_worker(void) { pthread_join(start_thread(worker, NULL), NULL); }
 FN void child_is_killed(void) {
     pid_t child = fork();
     if (!child) work(), raise(SIGKILL);
@@ -46,6 +53,7 @@ int main(int argc, char **argv) {
     SCENARIO(in_steps);
     SCENARIO(long_run);
     SCENARIO(long_steps);
+    SCENARIO(waits_for_worker);
     SCENARIO(child_is_killed);
     return 2;
 }

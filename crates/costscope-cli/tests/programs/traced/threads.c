@@ -59,6 +59,16 @@ FN void cancelled(void) {
     CHECK(result == PTHREAD_CANCELED);
 }
 
+FN void *restless(void *unused) {
+    leaf(), pthread_barrier_wait(&barrier);
+    for (;;) leaf();
+}
+FN void exits_among_busy(void) {
+    pthread_barrier_init(&barrier, NULL, 3);
+    TIMES(2) start_thread(restless, NULL);
+    pthread_barrier_wait(&barrier);
+}
+
 FN void *survivor(void *first) { return pthread_join((pthread_t)first, NULL), leaf(), NULL; }
 FN void main_exits_first(void) { start_thread(survivor, (void *)pthread_self()), quits(); }
 
@@ -68,6 +78,7 @@ int main(int argc, char **argv) {
     SCENARIO(named);
     SCENARIO(exits);
     SCENARIO(cancelled);
+    SCENARIO(exits_among_busy);
     SCENARIO(main_exits_first);
     return 2;
 }

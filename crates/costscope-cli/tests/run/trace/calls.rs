@@ -131,6 +131,17 @@ fn filters_by_name_and_depth() {
 }
 
 #[test]
+fn inlined_functions_are_filtered_by_their_own_names() {
+    let (sandbox, program) = built("calls.c", &[]);
+    let options = ["--exclude", "wrapper", "--exclude", "countdown", "--exclude", "leaf"];
+    sandbox.assert_scenarios(&options, &program, &[("inlined", "tiny*11")]);
+    sandbox.trace(&["--include", "wrapper"], &[&program, "inlined"]).assert_calls(&["wrapper*3"]);
+    let misspelt = sandbox.trace(&["--include", "wraper"], &[&program, "inlined"]).run.stderr;
+    assert_contains(&misspelt, &["'wraper' matched nothing", "leave out every function that ran"]);
+    assert!(!misspelt.contains("inlined function cannot"), "{misspelt}");
+}
+
+#[test]
 fn a_least_duration_keeps_the_slow_calls() {
     let (sandbox, program) = built("calls.c", &[]);
     let traced = sandbox.trace(&["--min-duration", "25ms"], &[&program, "sleeps"]);

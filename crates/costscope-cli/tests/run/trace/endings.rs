@@ -5,7 +5,7 @@ use crate::support::trace::{TINY_BUFFER, Traced};
 use crate::support::{COSTSCOPE, Finished, Job, RECORDING, Recording, Sandbox, assert_contains};
 use costscope_formats::with_commas;
 use costscope_model::Event;
-use rustix::process::Signal;
+use rustix::process::{Pid, Resource, Rlimit, Signal, prlimit};
 use std::fs;
 
 /// Entries and exits in the scenario `in_steps`, when all calls return.
@@ -147,7 +147,7 @@ fn drops_are_counted_when_the_program_is_killed_with_a_full_buffer() {
 #[test]
 fn on_a_full_disk_the_program_goes_on() {
     let (sandbox, program) = built("endings.c", &[]);
-    let run = sandbox.costscope(&["trace", "-o", "/dev/full", &program, "long_run", "_exit"]);
+    let run = sandbox.costscope(&["trace", "-o", "/dev/full", &program, "in_steps", "_exit"]);
     assert_eq!(run.status, 42, "{run:?}");
     assert_contains(&run.stderr, &["/dev/full", "No space left"]);
     assert!(!run.stderr.contains("costscope report /dev/full"), "{}", run.stderr);
@@ -156,14 +156,13 @@ fn on_a_full_disk_the_program_goes_on() {
 #[test]
 fn events_that_do_not_fit_on_the_disk_are_counted() {
     let (sandbox, program) = built("endings.c", &[]);
-    let job = sandbox.start_tracing(&[], &[&program, "in_steps"]);
-    job.expect_line("ready");
+    let job = start_when_ready(&sandbox, &[], &[&program, "in_steps"]);
     assert_eq!(sandbox.folded("entries", &[])["main;in_steps;work;leaf"], 1000);
     // A limit from the start would also apply to the shared memory.
-    let room = sandbox.path(RECORDING).metadata().unwrap().len() + 2000;
-    let limit = rustix::process::Rlimit { current: Some(room), maximum: Some(room) };
-    let recorder = rustix::process::Pid::from_raw(job.id() as i32);
-    rustix::process::prlimit(recorder, rustix::process::Resource::Fsize, limit).unwrap();
+    let room = sandbox.path(RECORDING).metadata().unwrap().len() + 500;
+    let limit = Rlimit { current: Some(room), maximum: Some(room) };
+    let recorder = Pid::from_raw(job.id() as i32);
+    prlimit(recorder, Resource::Fsize, limit).unwrap();
     let traced = sandbox.finish_tracing(job);
     assert_eq!((traced.run.status, &*traced.run.stdout), (0, "going\nmade\nin_steps done\n"));
     let unwritten = with_commas(EVENTS_IN_STEPS - traced.profile.trace.events());

@@ -3,7 +3,11 @@
 mod calls;
 mod control_flow;
 mod endings;
+mod flight;
+mod messages;
+mod preload;
 mod processes;
+mod reading;
 mod signals;
 mod threads;
 

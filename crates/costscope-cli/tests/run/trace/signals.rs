@@ -70,6 +70,22 @@ fn a_handler_may_make_more_calls_than_the_buffer_holds() {
 }
 
 #[test]
+fn drops_add_up_when_handlers_interrupt_the_dropping() {
+    let (sandbox, program) = built("signals.c", &[]);
+    let options = [TINY_BUFFER, &["--drop"]].concat();
+    for (name, alarms, steps) in [("timer", 500, 2), ("long_handler", 40, 5000)] {
+        let traced = trace_alarms(&sandbox, &options, &[&program, name]);
+        let leaves: u64 = traced.run.stdout.lines().next().unwrap().parse().unwrap();
+        let events = traced.events().map(|event| match event {
+            Event::Enter(_) | Event::Return => 1,
+            Event::Lost(events) => events,
+            _ => panic!("only whole calls may be lost, but there is {event:?}"),
+        });
+        assert_eq!(events.sum::<u64>(), 2 * (2 + leaves + alarms * (1 + steps)), "{name}");
+    }
+}
+
+#[test]
 fn a_handler_may_jump_out_of_a_hook_again_and_again() {
     let (sandbox, program) = built("signals.c", &[]);
     for stack in STACKS {

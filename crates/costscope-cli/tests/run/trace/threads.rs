@@ -44,3 +44,11 @@ fn pthread_exit_in_the_main_thread_ends_its_calls() {
     let traced = sandbox.trace(&[], &[&program, "main_exits_first"]);
     traced.assert_calls(&["main(main_exits_first(quits!)!)!", "survivor(leaf)"]);
 }
+
+#[test]
+fn the_program_exits_while_other_threads_are_in_hooks() {
+    let (sandbox, program) = built("threads.c", &[]);
+    // The depth keeps the trace small, however long the threads get to run.
+    let traced = sandbox.trace(&["--depth", "1"], &[&program, "exits_among_busy"]);
+    traced.assert_calls(&["main", "restless?", "restless?"]);
+}
