@@ -38,7 +38,12 @@ FN void named(void) {
     pthread_setname_np(thread, "idler");
 }
 
-FN void cleanup(void *unused) { leaf(); }
+// Its hook lies lower on the stack than that of the call that ended the thread.
+FN void cleanup(void *unused) {
+    char room[4000];
+    kept = room;
+    leaf();
+}
 FN void destructor(void *unused) { after(); }
 FN void quits(void) { pthread_exit(NULL); }
 FN void *guarded(void *ending) {
