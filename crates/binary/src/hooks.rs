@@ -112,20 +112,29 @@ pub struct Hooks {
 
 impl Hooks {
     /// A trace leaves allocators alone, and must hear of every way in which a call can end.
-    pub fn for_trace(functions: &Functions, role: Role) -> Self {
+    pub fn for_trace(elf: &Elf, functions: &Functions, role: Role) -> Self {
         let landing =
             functions.named("_Unwind_GetCFA").map(|getter| Interest::Landing(getter.start));
         // Since glibc 2.34, `fork` calls `_Fork`, and so may the program.
         let fork = if functions.named("_Fork").is_some() { "_Fork" } else { "fork" };
-        let by_function = matching(functions, &|symbol| match (role, symbol) {
+        // Every kind of `longjmp` first hands its buffer to one function that has no public name.
+        // So does the one that ends `pthread_exit` and cancellation, which has none either.
+        let before_jump =
+            functions.named("siglongjmp").filter(|_| role == Role::Libc).and_then(|it| {
+                functions
+                    .starting_at(arch::first_argument_goes_to(elf.code_from(it.start), it.start)?)
+            });
+        let mut by_function = matching(functions, &|symbol| match (role, symbol) {
             (_, "_Unwind_SetIP") => landing,
             (_, "__cxa_begin_catch") => Some(Interest::Notify(Hook::Catch)),
-            (Role::Libc, "siglongjmp" | "__longjmp_chk") => Some(Interest::Notify(Hook::LongJump)),
-            (Role::Libc, "pthread_exit") => Some(Interest::Notify(Hook::ThreadExit)),
+            (Role::Libc, "siglongjmp" | "__longjmp_chk") if before_jump.is_none() => {
+                Some(Interest::Notify(Hook::LongJump))
+            }
             (Role::Libc, _) if symbol == fork => Some(Interest::Notify(Hook::Fork)),
             (Role::Libc, "vfork") => Some(Interest::Notify(Hook::Vfork)),
             _ => system_hook(symbol, role),
         });
+        by_function.extend(before_jump.map(|index| (index, Interest::Notify(Hook::LongJump))));
         Self { by_function, ..Self::default() }
     }
 

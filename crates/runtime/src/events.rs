@@ -57,7 +57,6 @@ pub fn hooked(hook: Hook, entry: Entry, registers: &mut Registers) {
             trace::stacks_changed();
         }
         Hook::Fork => _ = trace::forking(thread),
-        Hook::ThreadExit => _ = trace::exiting_thread(thread),
         Hook::Vfork => trace::lending_thread(),
         Hook::LongJump => trace::unwound(RawKind::Jump, 0, registers.jump_slot()),
         Hook::Landing => trace::unwound(RawKind::Landing, 0, registers.landing_slot()),
@@ -71,10 +70,7 @@ pub fn hooked(hook: Hook, entry: Entry, registers: &mut Registers) {
                 trace::lending_thread();
             }
         }
-        Hook::ThreadEnd => {
-            trace::unwound(RawKind::Landing, 0, entry.slot);
-            thread.sign_off();
-        }
+        Hook::ThreadEnd => thread.sign_off(),
         Hook::Exit => heap::ending(thread),
         Hook::ProcessEnd => {
             heap::ending(thread);

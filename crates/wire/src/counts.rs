@@ -39,8 +39,6 @@ pub struct Thread {
     pub name: Text<16>,
     /// In a trace: the offset of its [`Ring`](crate::Ring), once it has one.
     pub ring: AtomicU64,
-    /// In a trace: when it called `pthread_exit`, or 0.
-    pub exited_at: AtomicU64,
     /// In a trace: the number of the fork that made it, or 0.
     pub fork: AtomicU32,
     /// Set once the thread is gone and the runtime has unmapped its blocks.

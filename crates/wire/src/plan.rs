@@ -117,7 +117,6 @@ pub enum Hook {
     EpollWait,
     Fork,
     Vfork,
-    ThreadExit,
     LongJump,
     /// `_Unwind_SetIP`, with the address of `_Unwind_GetCFA` in `rax`.
     Landing,
@@ -125,7 +124,7 @@ pub enum Hook {
 }
 
 impl Hook {
-    pub const ALL: [Self; 19] = [
+    pub const ALL: [Self; 18] = [
         Self::ModulesChanged,
         Self::ThreadCreate,
         Self::ThreadEnd,
@@ -141,7 +140,6 @@ impl Hook {
         Self::EpollWait,
         Self::Fork,
         Self::Vfork,
-        Self::ThreadExit,
         Self::LongJump,
         Self::Landing,
         Self::Catch,

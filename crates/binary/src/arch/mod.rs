@@ -11,5 +11,8 @@ pub use catches::{ENTRY_HOOK, open_calls, plt_slot};
 pub use donor::movable_runs;
 pub use frames::*;
 pub use prologue::{Prologue, Width};
-pub use scan::{Body, Branch, BranchKind, addresses_used, is_entry_state, is_padding, scan};
+pub use scan::{
+    Body, Branch, BranchKind, addresses_used, first_argument_goes_to, is_entry_state, is_padding,
+    scan,
+};
 pub use stubs::{Destination, JUMP_LEN, Stubs, edits};

@@ -33,6 +33,20 @@ pub fn addresses_used(code: &[u8], address: u64) -> impl Iterator<Item = u64> {
         .map(|instruction| instruction.ip_rel_memory_address())
 }
 
+/// The function that this code calls first, if it gets there in a straight line, and passes on its
+/// own first argument.
+pub fn first_argument_goes_to(code: &[u8], address: u64) -> Option<u64> {
+    let is_plain = |instruction: &Instruction| {
+        use Mnemonic::*;
+        matches!(instruction.mnemonic(), Endbr64 | Push | Mov | Sub | Lea | Nop)
+            && (instruction.mnemonic() == Push
+                || instruction.op0_register().full_register() != Register::RDI)
+    };
+    let first_other =
+        decoder(code, address).into_iter().find(|instruction| !is_plain(instruction))?;
+    first_other.is_call_near().then(|| first_other.near_branch_target())
+}
+
 /// Whether control can go on to the next instruction. A call at a function's end does not return.
 pub(super) fn goes_on(instruction: &Instruction) -> bool {
     matches!(

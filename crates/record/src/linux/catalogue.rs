@@ -173,7 +173,7 @@ impl<'a> Catalogue<'a> {
         let mut functions = Functions::read(&elf, debug.as_ref());
         let role = Role::of(&elf);
         let (hooks, instrumentation) = if self.is_trace {
-            (Hooks::for_trace(&functions, role), Instrumentation::of(&elf, &functions, role))
+            (Hooks::for_trace(&elf, &functions, role), Instrumentation::of(&elf, &functions, role))
         } else {
             (Hooks::find(&elf, &functions, role, self.heap), Instrumentation::None)
         };

@@ -99,12 +99,6 @@ pub fn forking(thread: &Thread) -> Option<()> {
     Some(())
 }
 
-/// The jump that follows is glibc's own, and may have no symbol.
-pub fn exiting_thread(thread: &Thread) -> Option<()> {
-    thread.counting()?.tree.shared.exited_at.store(now(tracing()?.1), Release);
-    Some(())
-}
-
 /// The child of a `fork` gets a ring of its own at its first event.
 pub fn forked() {
     HAS_INHERITED_CALLS.store(local().lane.take().inspect(|lane| lane.disown()).is_some(), Relaxed);

@@ -189,9 +189,7 @@ impl<'a> Tracer<'a> {
     pub fn end_thread(&mut self, offset: u64, ledger: &mut Ledger) -> Option<()> {
         let thread = self.threads.get(&offset)?;
         let (image, clock) = (self.images.get(&thread.image)?, &mut self.common.clock);
-        let exited_at = thread.shared.exited_at.load(Acquire);
         let (time_ns, how) = match (image.replaced_ns, image.shared.ended_at.load(Acquire)) {
-            _ if exited_at != 0 => (clock.convert(exited_at), Event::Unwind),
             _ if thread.shared.retired.load(Relaxed) != 0 => (0, Event::Cut),
             (Some(time_ns), _) => (time_ns, Event::Unwind),
             (None, ended_at @ 1..) => (clock.convert(ended_at), Event::Cut),
