@@ -16,7 +16,7 @@ use std::time::Duration;
 
 /// What both ways of tracing can be told.
 #[derive(Parser)]
-#[command(name = "COSTSCOPE_OPTIONS", no_binary_name = true, disable_help_flag = true)]
+#[command(name = "COSTSCOPE_OPTIONS", no_binary_name = true)]
 struct Settings {
     /// Record each call's return address too, as LTTng's verbose library does
     #[arg(long)]

@@ -32,6 +32,11 @@ impl Block {
         self.slice(0, 1)?.first()
     }
 
+    pub fn populate(self) {
+        // SAFETY: changes no contents.
+        unsafe { sys::advise(self.address, self.len, sys::Advice::PopulateForWriting) }
+    }
+
     /// Puts zeros of this process's own in its place.
     pub fn make_private(self) {
         // SAFETY: a block holds only atomic integers, which may change to anything.

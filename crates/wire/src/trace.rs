@@ -23,6 +23,8 @@ pub struct Tracing {
     pub filter: AtomicU32,
     /// A futex that changes when a ring is half full.
     pub bell: AtomicU32,
+    /// How many rings there have been.
+    pub rings: AtomicU32,
     /// The number of the last fork.
     pub forks: AtomicU32,
     /// Zero until the recorder has been asked to open its file.

@@ -49,6 +49,11 @@ impl Lane {
         let len = len.max(SHORTEST_RING).next_power_of_two() as usize;
         let block = process.arena.take(ring_bytes(len))?;
         counting.pool.adopt(block.address, block.len);
+        // Page faults would lengthen one call in a hundred during the first lap. Taking them now costs
+        // milliseconds, which a program with many short threads or processes should not pay each time.
+        if (tracing.rings.fetch_add(1, Relaxed) as usize) < FULL_RINGS / 2 {
+            block.populate();
+        }
         let ring: &Ring = block.head()?;
         let lane = counting.pool.place(Self {
             is_plain: tracing.counts_cycles.load(Relaxed) != 0
