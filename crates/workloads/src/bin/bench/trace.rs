@@ -88,7 +88,7 @@ impl Bench<'_> {
         };
 
         // The floor beside itself shows how much of the range is the machine's noise.
-        for (name, tool) in [("plain", &[][..]), ("the floor", &floor)] {
+        for (name, tool) in [("plain, with empty hooks", &[][..]), ("the floor", &floor)] {
             let run = || Ok(Run { seconds: measure(tool, program)?.seconds, bytes_written: 0 });
             print_row(name, crate::ROUNDS, &run)?;
         }
