@@ -11,6 +11,7 @@ pub use player::Player;
 
 use costscope_model::{Inconsistent, Profile, Run, Update};
 use std::io::{self, BufReader, Read, Seek};
+use zstd::bulk::{Compressor, Decompressor};
 use zstd::zstd_safe::{CParameter, ParamSwitch};
 
 const MAGIC: &[u8; 12] = b"\x89costscope\r\n";
@@ -92,7 +93,7 @@ fn frame_with(payload: &[u8], parameters: &[CParameter]) -> io::Result<Vec<u8>> 
     if payload.len() as u64 > LONGEST_FRAME {
         return Err(io::Error::other(Damage::TooLarge));
     }
-    let mut compressor = zstd::bulk::Compressor::new(FASTEST)?;
+    let mut compressor = Compressor::new(FASTEST)?;
     parameters.iter().try_for_each(|&parameter| compressor.set_parameter(parameter))?;
     let packed = compressor.compress(payload)?;
     Ok([&(packed.len() as u32).to_le_bytes()[..], &crc32fast::hash(&packed).to_le_bytes(), &packed]
@@ -100,33 +101,47 @@ fn frame_with(payload: &[u8], parameters: &[CParameter]) -> io::Result<Vec<u8>> 
 }
 
 fn take(input: &mut impl Read, len: u64) -> io::Result<Vec<u8>> {
-    // A damaged length must not reserve gigabytes.
-    let mut bytes = Vec::with_capacity(len.min(1 << 20) as usize);
+    let mut bytes = Vec::new();
     input.take(len).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
-/// The next frame's payload, or nothing at the end of the file.
-fn next_frame(input: &mut impl Read) -> io::Result<Option<Result<Vec<u8>, Damage>>> {
-    let head = take(input, FRAME_HEAD)?;
-    let ([len, checksum], []) = head.as_chunks() else {
-        return Ok((!head.is_empty()).then_some(Err(Damage::CutOff)));
-    };
-    let len = u32::from_le_bytes(*len);
-    let packed = take(input, len.into())?;
-    Ok(Some(if packed.len() < len as usize {
-        Err(Damage::CutOff)
-    } else if crc32fast::hash(&packed) != u32::from_le_bytes(*checksum) {
-        Err(Damage::Checksum)
-    } else {
-        match zstd::zstd_safe::get_frame_content_size(&packed) {
-            Ok(Some(len @ ..=LONGEST_FRAME)) => {
-                zstd::bulk::decompress(&packed, len as usize).or(Err(Damage::Undecodable))
-            }
-            Ok(Some(_)) => Err(Damage::TooLarge),
-            _ => Err(Damage::Undecodable),
+/// Keeps its buffers, since a trace has thousands of frames.
+#[derive(Default)]
+struct FrameReader {
+    decompressor: Decompressor<'static>,
+    packed: Vec<u8>,
+    payload: Vec<u8>,
+}
+
+impl FrameReader {
+    /// The next frame's payload, or nothing at the end of the file.
+    fn next(&mut self, input: &mut impl Read) -> io::Result<Option<Result<&[u8], Damage>>> {
+        let head = take(input, FRAME_HEAD)?;
+        let ([len, checksum], []) = head.as_chunks() else {
+            return Ok((!head.is_empty()).then_some(Err(Damage::CutOff)));
+        };
+        let len = u32::from_le_bytes(*len);
+        self.packed.clear();
+        Ok(Some(if input.take(len.into()).read_to_end(&mut self.packed)? < len as usize {
+            Err(Damage::CutOff)
+        } else if crc32fast::hash(&self.packed) != u32::from_le_bytes(*checksum) {
+            Err(Damage::Checksum)
+        } else {
+            self.unpack()
+        }))
+    }
+
+    fn unpack(&mut self) -> Result<&[u8], Damage> {
+        let len = zstd::zstd_safe::get_frame_content_size(&self.packed);
+        let len = len.ok().flatten().ok_or(Damage::Undecodable)?;
+        self.payload.clear();
+        if len > LONGEST_FRAME || self.payload.try_reserve(len as usize).is_err() {
+            return Err(Damage::TooLarge);
         }
-    }))
+        let unpacked = self.decompressor.decompress_to_buffer(&self.packed, &mut self.payload);
+        unpacked.map(|_| &self.payload[..]).or(Err(Damage::Undecodable))
+    }
 }
 
 /// Keeps count of the bytes that have been read or passed over.
@@ -197,18 +212,17 @@ fn read_input<R: Read>(
         0 => return Err(Error::NotARecording),
         newer => return Err(Error::TooNew(newer)),
     }
-    let run = match next_frame(&mut input)? {
+    let mut frames = FrameReader::default();
+    let run = match frames.next(&mut input)? {
         None | Some(Err(Damage::CutOff)) => return Err(Error::NoCheckpoint),
-        Some(payload) => {
-            payload.and_then(|payload| tables::decode_run(&payload)).map_err(Error::Damaged)?
-        }
+        Some(payload) => payload.and_then(tables::decode_run).map_err(Error::Damaged)?,
     };
     let mut profile = Profile::new(run);
     let mut damage = None;
     while damage.is_none()
-        && let Some(payload) = next_frame(&mut input)?
+        && let Some(payload) = frames.next(&mut input)?
     {
-        damage = match payload.and_then(|payload| tables::decode_update(&payload)) {
+        damage = match payload.and_then(tables::decode_update) {
             Ok(mut update) => {
                 let passed = input.pass_chunks(&mut update)?;
                 profile.apply(update).map_err(Damage::from).and(passed).err()

@@ -1,7 +1,7 @@
 //! Streaming a trace's events from its file, one thread at a time.
 
 use super::events::ChunkReader;
-use super::{Damage, next_frame};
+use super::{Damage, FrameReader};
 use costscope_model::{CallFilter, Chunk, Event, ThreadId, Trace, WHOLE_TRACE, Window};
 use rustc_hash::FxHashSet;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -11,6 +11,8 @@ impl<T: Read + Seek> Source for T {}
 
 pub struct Player<'a> {
     file: Box<dyn Source + 'a>,
+    /// For a chunk's calls and its times.
+    frames: [FrameReader; 2],
     /// In order of thread, then time.
     chunks: Vec<Chunk>,
     sites: usize,
@@ -71,6 +73,7 @@ impl<'a> Player<'a> {
     pub fn new(file: impl Source + 'a, trace: &Trace, window: Window) -> Self {
         let mut player = Self {
             file: Box::new(file),
+            frames: Default::default(),
             chunks: trace.chunks.clone(),
             sites: trace.sites.len(),
             window: WHOLE_TRACE,
@@ -159,9 +162,10 @@ impl<'a> Player<'a> {
         hear: &mut impl FnMut(u64, Event) -> io::Result<()>,
     ) -> Result<(), Stop> {
         self.file.seek(SeekFrom::Start(chunk.offset))?;
-        let calls = next_frame(&mut self.file)?.ok_or(Damage::CutOff)??;
-        let times = next_frame(&mut self.file)?.ok_or(Damage::CutOff)??;
-        let (mut events, mut open) = ChunkReader::new(chunk, &calls, &times, self.sites)?;
+        let [calls, times] = &mut self.frames;
+        let calls = calls.next(&mut self.file)?.ok_or(Damage::CutOff)??;
+        let times = times.next(&mut self.file)?.ok_or(Damage::CutOff)??;
+        let (mut events, mut open) = ChunkReader::new(chunk, calls, times, self.sites)?;
         let (since, until) = (*self.window.start(), *self.window.end());
         if chunk.start_ns.max(since) < cursor.time_ns {
             return Err(Stop::Damaged);

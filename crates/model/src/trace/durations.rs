@@ -33,21 +33,13 @@ pub fn three_digits(ns: u64) -> u64 {
 }
 
 impl Durations {
-    #[inline(always)]
-    pub fn add(&mut self, ns: u64) {
-        match self.pages.get_mut(ns as usize / PAGE) {
-            Some(Some(page)) if ns < EXACT => page[ns as usize % PAGE] += 1,
-            _ => self.add_any(ns),
-        }
-    }
-
-    #[inline(never)]
-    fn add_any(&mut self, ns: u64) {
+    pub fn add(&mut self, ns: u64, count: u64) {
         let bucket = bucket(ns) as usize;
         if self.pages.len() <= bucket / PAGE {
             self.pages.resize(bucket / PAGE + 1, None);
         }
-        self.pages[bucket / PAGE].get_or_insert_with(|| Box::new([0; PAGE]))[bucket % PAGE] += 1;
+        self.pages[bucket / PAGE].get_or_insert_with(|| Box::new([0; PAGE]))[bucket % PAGE] +=
+            count;
     }
 
     /// The least duration that at least `percent` of all do not exceed; for 0, the least of all.
@@ -90,7 +82,7 @@ mod tests {
         ) {
             let mut all: Vec<u64> = all.into_iter().map(|(bits, shift)| bits >> shift).collect();
             let mut durations = Durations::default();
-            all.iter().for_each(|&ns| durations.add(ns));
+            all.iter().for_each(|&ns| durations.add(ns, 1));
             all.sort_unstable();
             let rank = (1..=all.len()).find(|rank| 100 * rank >= percent as usize * all.len()).unwrap();
             prop_assert_eq!(durations.percentile(percent), Some(three_digits(all[rank - 1])));

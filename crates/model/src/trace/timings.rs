@@ -13,7 +13,6 @@ pub struct FunctionTimes {
     /// Of the calls whose start and end are both in the trace.
     pub durations: Durations,
     pub longest: Option<Longest>,
-    open: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -53,12 +52,26 @@ struct Row {
     self_ns: u64,
 }
 
+/// What every call of a function updates. Most touch only its first cache line or two.
+#[derive(Clone)]
+#[repr(C, align(64))]
+struct Running {
+    total_ns: u64,
+    /// One more than the longest call's duration.
+    record_ns: u64,
+    open: u32,
+    /// By nanoseconds, the calls that are yet to be added to the function's durations.
+    /// Its odd length spreads the first lines over the cache.
+    short: [u8; 1064],
+}
+
 const RECENT_LEN: usize = 1 << 14;
 
 /// Takes one thread's events after another's. They must nest, and their times never fall.
 pub struct Timings {
     /// By centre. Of centres that look alike, the first has the times of all.
     functions: Vec<FunctionTimes>,
+    running: Vec<Running>,
     /// By site.
     centres: Vec<CentreId>,
     calls: Vec<Call>,
@@ -83,6 +96,10 @@ impl Timings {
         let shown = tree::first_lookalikes(&profile.centres);
         Self {
             functions: vec![FunctionTimes::default(); profile.centres.len()],
+            running: vec![
+                Running { total_ns: 0, record_ns: 0, open: 0, short: [0; _] };
+                profile.centres.len()
+            ],
             centres: profile.trace.sites.iter().map(|site| shown[site.centre.index()]).collect(),
             calls: vec![Call { parent: CallId::ROOT, centre: CentreId::MAIN }],
             ids: FxHashMap::default(),
@@ -152,15 +169,14 @@ impl Timings {
     #[inline(always)]
     fn open(&mut self, start_ns: u64, site: SiteId, is_entry: bool) {
         // Stacks that were found together are used together, and so should share cache lines.
-        let index =
-            self.node.wrapping_add(site.0.wrapping_mul(0x9e37_79b9) >> 16) as usize % RECENT_LEN;
+        let index = self.node.wrapping_mul(7).wrapping_add(site.0) as usize % RECENT_LEN;
         let guess = &self.rows[self.recent[index] as usize];
         if (guess.parent, guess.site) != (self.node, site.0) {
             self.recent[index] = self.find(site);
         }
         let row = self.recent[index];
         let Row { node, centre, .. } = self.rows[row as usize];
-        self.functions[centre as usize].open += 1;
+        self.running[centre as usize].open += 1;
         (self.node, self.depth) = (node, self.depth + 1);
         if self.depth == self.open.len() {
             self.open.resize(2 * self.depth, Open::default());
@@ -180,16 +196,21 @@ impl Timings {
         row.entries += u64::from(is_entry);
         row.self_ns += self_ns;
 
-        let function = &mut self.functions[row.centre as usize];
-        function.open -= 1;
-        let outermost_ns = if function.open == 0 { ns } else { 0 };
-        function.total_ns = function.total_ns.saturating_add(outermost_ns);
-        let is_whole = is_entry && has_ended;
-        if is_whole {
-            function.durations.add(ns);
+        let (centre, is_whole) = (row.centre as usize, is_entry && has_ended);
+        let running = &mut self.running[centre];
+        running.open -= 1;
+        running.total_ns = running.total_ns.saturating_add(if running.open == 0 { ns } else { 0 });
+        if ns >= running.record_ns {
+            running.record_ns = ns.saturating_add(1);
+            self.functions[centre].longest =
+                Some(Longest { thread: self.thread, start_ns, ns, is_whole });
         }
-        if function.longest.is_none_or(|longest| ns > longest.ns) {
-            function.longest = Some(Longest { thread: self.thread, start_ns, ns, is_whole });
+        match running.short.get_mut(ns as usize) {
+            _ if !is_whole => {}
+            Some(count) if *count < u8::MAX => *count += 1,
+            full => self.functions[centre]
+                .durations
+                .add(ns, 1 + full.map_or(0, |it| std::mem::take(it).into())),
         }
     }
 
@@ -212,6 +233,11 @@ impl Timings {
                 profile.ticks.add(Tick { site, time_ms: 0, count });
                 carried_ns %= tick_ns;
             }
+        }
+        for (function, running) in self.functions.iter_mut().zip(&self.running) {
+            function.total_ns = running.total_ns;
+            let counted = (0..).zip(running.short).filter(|&(_, count)| count > 0);
+            counted.for_each(|(ns, count)| function.durations.add(ns, count.into()));
         }
         self.functions
     }
@@ -278,6 +304,15 @@ mod tests {
         assert_eq!(functions[2].longest.unwrap().window(), 10..=60);
         let nodes: Vec<_> = tree.nodes.iter().map(|it| (it.entries, it.individual.ticks)).collect();
         assert_eq!(nodes, [(0, 0), (2, 75), (2, 25)]);
+    }
+
+    #[test]
+    fn many_equal_durations_all_count() {
+        let call = |round: u64| {
+            [(10 * round, Enter(A)), (10 * round + if round < 700 { 3 } else { 5 }, Return)]
+        };
+        let (functions, _) = sum(&Vec::from_iter((0..1000).flat_map(call)));
+        assert_eq!([70, 71].map(|it| functions[1].durations.percentile(it)), [Some(3), Some(5)]);
     }
 
     #[test]
