@@ -159,7 +159,7 @@ impl Hooks {
         let is_c_allocator = |&index: &usize| !functions.all[index].symbol().starts_with("_Z");
         let mut hidden_allocator = None;
         let has_allocator = role != Role::Loader && by_function.keys().any(is_c_allocator);
-        if role == Role::Program && !has_allocator {
+        if role == Role::Program && !has_allocator && !elf.wraps_allocator() {
             let marks = [
                 ("jemalloc", &b"<jemalloc>: Malformed conf"[..]),
                 ("mimalloc", b"mimalloc: error: "),

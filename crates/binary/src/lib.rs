@@ -1,5 +1,6 @@
 //! ELF and DWARF: which functions a file has, how to patch them, and what its data looks like.
 
+mod annotations;
 mod arch;
 mod debug;
 mod debug_file;
@@ -13,6 +14,7 @@ mod plan;
 mod sources;
 mod unwind;
 
+pub use annotations::Socket;
 pub use arch::{CALLEE_SAVED, PROGRAM_COUNTER, STACK_POINTER, open_calls};
 pub use debug::*;
 pub use debug_file::DebugFile;

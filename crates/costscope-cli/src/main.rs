@@ -32,7 +32,7 @@ struct Arguments {
 enum Command {
     /// Run a program, and record its cost-centre profile
     Run(run::Arguments),
-    /// Run a program compiled with -finstrument-functions, and record each entry and exit
+    /// Run a program that is annotated or compiled with -finstrument-functions, and record each entry and exit
     Trace(trace::Arguments),
     /// Print a recording as GHC's time and allocation report
     Report(report::Arguments),

@@ -47,6 +47,9 @@ pub struct Arguments {
     /// Stop counting the hottest functions, for long runs; their counts are marked as lower bounds
     #[arg(long)]
     light: bool,
+    /// Record nothing until the program calls resume(), from the costscope crate or header
+    #[arg(long)]
+    paused: bool,
     /// CPU time between samples; 0 takes none
     #[arg(short = 'V', long, value_name = "SECS", default_value = "0.001", value_parser = tick)]
     tick: Duration,
@@ -129,6 +132,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         include,
         exclude,
         light,
+        paused,
         tick,
         linger,
         debug_directories,
@@ -151,6 +155,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         output,
         selection: Selection { auto, include, exclude },
         light,
+        begins_paused: paused,
         tick,
         linger,
         debug_directories,

@@ -24,6 +24,9 @@ struct Settings {
     /// Keep only the last MIB of the trace, and write it on a crash, at exit or on `costscope save`
     #[arg(long, value_name = "MIB", value_parser = |text: &str| units::mebibytes(text, 1 << 20))]
     flight: Option<u64>,
+    /// Record nothing until the program calls resume(), from the costscope crate or header
+    #[arg(long)]
+    paused: bool,
     /// When a thread's buffer is full, drop calls and count them, rather than wait
     #[arg(long)]
     drop: bool,
@@ -51,7 +54,7 @@ struct Settings {
 
 #[derive(clap::Args)]
 #[command(after_help = "\
-The program must be compiled with -finstrument-functions. Patterns are those of `run`.
+The program must be compiled with -finstrument-functions, or have cost centres from the costscope crate or header. Patterns are those of `run`.
 
 Examples:
   costscope trace -o app.costscope -- ./app input.txt
@@ -94,6 +97,7 @@ impl Settings {
             output,
             selection: Selection { auto, include, exclude },
             light: false,
+            begins_paused: self.paused,
             tick: Duration::ZERO,
             linger,
             debug_directories,

@@ -1,7 +1,7 @@
 //! A trace in Perfetto's protobuf format: a track for each thread, and a slice for each call.
 
 use crate::recording::Player;
-use costscope_model::{CentreId, Event, Profile, ThreadId};
+use costscope_model::{CentreId, Event, Mark, Marks, Profile, ThreadId};
 use schema::*;
 use std::io::{self, Write};
 
@@ -118,6 +118,7 @@ mod schema {
 /// Each thread has a sequence of packets, with names of its own.
 struct Sequence<'a, W> {
     id: u32,
+    origin_ns: u64,
     buffer: Vec<u8>,
     out: &'a mut W,
 }
@@ -128,6 +129,28 @@ impl<W: Write> Sequence<'_, W> {
         let packet = TracePacket { trusted_packet_sequence_id: self.id, ..packet };
         prost::encoding::message::encode(PACKET_IN_TRACE, &packet, &mut self.buffer);
         self.out.write_all(&self.buffer)
+    }
+
+    fn put_event(
+        &mut self,
+        time_ns: u64,
+        event: TrackEvent,
+        interned_data: Option<Box<InternedData>>,
+    ) -> io::Result<()> {
+        self.put(TracePacket {
+            timestamp: Some(self.origin_ns.saturating_add(time_ns)),
+            sequence_flags: NEEDS_STATE,
+            track_event: Some(event),
+            interned_data,
+            ..TracePacket::default()
+        })
+    }
+
+    fn put_marks(&mut self, marks: &[&Mark]) -> io::Result<()> {
+        marks.iter().try_for_each(|mark| {
+            let event = TrackEvent { kind: INSTANT, name: mark.text.clone(), ..Default::default() };
+            self.put_event(mark.time_ns, event, None)
+        })
     }
 
     /// Tracks go by the kernel's ids, as Perfetto's threads do, so one goes on through an `exec`.
@@ -183,12 +206,15 @@ pub fn write(
     let origin_ns = profile.trace.setting.as_ref().map_or(0, |setting| setting.monotonic_ns);
     // The sequence that last named each centre. Number 1 is the tracing service's.
     let mut named_in = vec![0; profile.centres.len()];
-    let threads: Vec<_> =
-        threads.iter().filter(|&&thread| !player.chunks(thread).is_empty()).collect();
+    let marks = Marks::new(profile, player.window());
+    let has_events = |thread| !player.chunks(thread).is_empty() || !marks.of(thread).is_empty();
+    let threads: Vec<_> = threads.iter().filter(|&&thread| has_events(thread)).collect();
     for (id, &thread) in (2..).zip(threads) {
-        let mut sequence = Sequence { id, buffer: Vec::new(), out };
+        let mut sequence = Sequence { id, origin_ns, buffer: Vec::new(), out };
         sequence.describe(profile, thread)?;
+        let mut marks = marks.of(thread);
         player.play(thread, |time_ns, event| {
+            sequence.put_marks(Marks::take_before(&mut marks, time_ns))?;
             let (mut slice, mut interned_data) =
                 (TrackEvent { kind: SLICE_END, ..Default::default() }, None);
             match event {
@@ -207,14 +233,9 @@ pub fn write(
                 }
                 Event::Return | Event::Unwind | Event::Cut => {}
             }
-            sequence.put(TracePacket {
-                timestamp: Some(origin_ns.saturating_add(time_ns)),
-                sequence_flags: NEEDS_STATE,
-                track_event: Some(slice),
-                interned_data,
-                ..TracePacket::default()
-            })
+            sequence.put_event(time_ns, slice, interned_data)
         })?;
+        sequence.put_marks(marks)?;
     }
     Ok(())
 }

@@ -20,7 +20,7 @@ pub struct CostCentre {
 pub enum CentreKind {
     /// `MAIN`, or another centre that stands for no code.
     BuiltIn,
-    /// A function whose entries are counted.
+    /// A function or a scope whose entries are counted.
     Function,
     /// Code that only ticks have found.
     Leaf,

@@ -14,7 +14,7 @@ pub use centre::{Binary, CentreKind, CodeAddress, CostCentre, LeftAlone, Source,
 pub use heap::*;
 pub use ids::*;
 pub use pattern::Pattern;
-pub use profile::{Call, Counts, Exit, Inconsistent, Process, Profile, Run, Thread, Update};
+pub use profile::{Call, Counts, Exit, Inconsistent, Mark, Process, Profile, Run, Thread, Update};
 pub use ticks::{Tick, TickSite, Ticks};
 pub use trace::*;
 pub use tree::{Costs, Edge, Node, Tree, TreeOptions};

@@ -22,6 +22,7 @@ pub struct Profile {
     pub threads: Vec<Thread>,
     pub counts: FxHashMap<(ThreadId, CallId), Counts>,
     pub ticks: Ticks,
+    pub marks: Vec<Mark>,
     pub heap: Heap,
     pub trace: Trace,
 }
@@ -70,6 +71,7 @@ impl Exit {
 /// A centre pushed on the stack that `parent` stands for, within one thread.
 ///
 /// The centre may be on that stack already. Such a call is an edge that the recursion rule cuts.
+/// So a call of `MAIN` leads back to the root of all threads, as deferred work does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Call {
     pub parent: CallId,
@@ -97,6 +99,15 @@ pub struct Thread {
     pub name: String,
     /// The thread that started it, and that thread's stack at the time.
     pub origin: Option<(ThreadId, CallId)>,
+}
+
+/// A moment that the program has named.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mark {
+    pub thread: ThreadId,
+    /// Wall time since the recording began.
+    pub time_ns: u64,
+    pub text: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -131,6 +142,7 @@ pub struct Update {
     /// The least width of a time bucket from now on.
     pub bucket_ms: u64,
     pub ticks: Vec<Tick>,
+    pub marks: Vec<Mark>,
     pub heap: HeapUpdate,
     pub trace: Trace,
 }
@@ -153,6 +165,7 @@ impl Profile {
             threads: Vec::new(),
             counts: FxHashMap::default(),
             ticks: Ticks::default(),
+            marks: Vec::new(),
             heap: Heap::default(),
             trace: Trace::default(),
         }
@@ -160,6 +173,13 @@ impl Profile {
 
     pub fn is_trace(&self) -> bool {
         self.trace.setting.is_some()
+    }
+
+    /// The marks that `is_chosen` picks, in order of time.
+    pub fn marks_where(&self, is_chosen: impl Fn(&Mark) -> bool) -> Vec<&Mark> {
+        let mut marks: Vec<_> = self.marks.iter().filter(|mark| is_chosen(mark)).collect();
+        marks.sort_by_key(|mark| mark.time_ns);
+        marks
     }
 
     /// Adds all of an update, or none of it.
@@ -184,6 +204,7 @@ impl Profile {
         }
         self.ticks.widen_to(update.bucket_ms);
         update.ticks.into_iter().for_each(|tick| self.ticks.add(tick));
+        self.marks.extend(update.marks);
         self.heap.apply(update.heap);
         self.trace.apply(update.trace);
         Ok(())
@@ -221,6 +242,7 @@ impl Profile {
                     thread(site.thread) && call(site.call) && code(site.code)
                 }),
             ),
+            ("marks", new.marks.iter().all(|mark| thread(mark.thread))),
             ("censuses", self.heap.accepts(&new.heap, call, process)),
             ("traced calls", self.trace.accepts(&new.trace, binaries, centre, process, thread)),
         ];
@@ -255,6 +277,7 @@ impl Profile {
             counts: self.sorted_counts(),
             bucket_ms: self.ticks.bucket_ms(),
             ticks: self.ticks.sorted(),
+            marks: self.marks.clone(),
             heap: self.heap.as_update(),
             trace: self.trace.clone(),
         }

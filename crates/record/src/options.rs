@@ -11,6 +11,8 @@ pub struct Options {
     pub output: Option<PathBuf>,
     pub selection: Selection,
     pub light: bool,
+    /// Whether each program records nothing until it calls `resume`.
+    pub begins_paused: bool,
     /// The CPU time between ticks. Zero turns sampling off.
     pub tick: Duration,
     /// How long to wait for processes that outlive the program.
@@ -71,6 +73,7 @@ impl Options {
         words.extend(include.iter().map(|pattern| format!("--include={pattern}")));
         words.extend(exclude.iter().map(|pattern| format!("--exclude={pattern}")));
         words.extend(self.light.then(|| "--light".into()));
+        words.extend(self.begins_paused.then(|| "--paused".into()));
         if let Some(Heap { interval, retainers }) = &self.heap {
             words.push(if retainers.is_some() { "--retainers" } else { "--heap" }.into());
             words.push(interval.map_or("-ioff".into(), |it| format!("-i{}", it.as_secs_f64())));

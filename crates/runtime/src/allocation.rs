@@ -59,7 +59,7 @@ pub fn finished(call: &Allocation, allocator: Allocator) -> Option<()> {
 }
 
 #[inline]
-fn node_calling(entry: Entry) -> Option<&'static Node> {
+pub fn node_calling(entry: Entry) -> Option<&'static Node> {
     let is_settled = process::get().is_some_and(|process| !process.has_forked());
     let top = local().top.get().filter(|_| is_settled);
     top.and_then(|top| top.surely_calling(entry)?.node()).or_else(|| node_in_doubt(entry))

@@ -107,13 +107,19 @@ impl Arena {
 
     /// Asks the recorder and waits. Gives nothing if the recorder is gone.
     pub fn ask(self, kind: BlockKind, pid: u32, path: &[u8], address: usize) -> Option<u64> {
-        let session = self.session;
+        self.ask_with(kind, pid, |request| {
+            request.address.store(address as u64, Relaxed);
+            request.path.set(path.iter().copied());
+        })
+    }
+
+    pub fn ask_with(self, kind: BlockKind, pid: u32, fill: impl FnOnce(&Request)) -> Option<u64> {
+        let session = Some(self.session).filter(|session| session.recorder_is_alive())?;
         let block = self.take(size_of::<Request>())?;
         let request: &Request = block.head()?;
         request.link.kind.store(kind as u32, Relaxed);
         request.pid.store(pid, Relaxed);
-        request.address.store(address as u64, Relaxed);
-        request.path.set(path.iter().copied());
+        fill(request);
         session.requests.push(block.offset, &request.link);
         session.doorbell.fetch_add(1, Release);
         sys::futex_wake(&session.doorbell);

@@ -2,7 +2,7 @@
 
 use crate::arch::{self, Entry, Registers};
 use crate::thread::{self, Counting, Routine};
-use crate::{environment, glibc, heap, modules, process, sys, trace, tree};
+use crate::{environment, glibc, heap, modules, process, trace, tree};
 use costscope_wire::plan::Hook;
 use costscope_wire::{RawKind, Trouble};
 
@@ -14,8 +14,7 @@ pub fn entered(function: u32, entry: Entry, by_tail_call: bool) {
 }
 
 fn push(counting: Counting, function: u32, entry: Entry, by_tail_call: bool) -> Option<()> {
-    let Counting { tree, stacks, pool } = counting;
-    let caller = stacks.caller(entry, by_tail_call, pool)?;
+    let (Counting { tree, pool, .. }, caller) = (counting, counting.caller(entry, by_tail_call)?);
     let call = if caller.slot() == entry.slot {
         let call = tree.call(caller.node()?, function, pool)?;
         caller.set_node(tree::target(call));
@@ -29,8 +28,7 @@ fn push(counting: Counting, function: u32, entry: Entry, by_tail_call: bool) -> 
             tree.call(caller.node()?, leaf, pool).map(tree::target)
         })?;
         let call = tree.call(parent, function, pool)?;
-        let frame =
-            caller.above().or_else(|| sys::without_signals(|| caller.grow(pool))?.above())?;
+        let frame = counting.room_above(caller)?;
         frame.open(entry, tree::target(call), frame.stack()?.top_in_use());
         call
     };

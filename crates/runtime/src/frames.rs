@@ -1,6 +1,9 @@
 //! Shadow frames: one for each call of a cost centre that may still be running.
 //!
 //! Nothing runs when a function returns. A frame is found to be dead later, from the machine stack.
+//!
+//! A scope's frame has a token in place of a return address. It has the slot of the frame below, and so
+//! dies with the function that opened it, unless it *floats*: then only closing it ends it.
 
 #![allow(unsafe_code)]
 
@@ -11,7 +14,7 @@ use core::mem::offset_of;
 use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use costscope_wire::Node;
+use costscope_wire::{Node, TOKEN_BIT};
 
 /// An item of an array that starts with a *base* frame, which never dies, and ends with a frame
 /// that has no `stack`. The base keeps the array's length in place of a return address, and a
@@ -28,6 +31,7 @@ pub struct Frame {
 unsafe impl Zeroed for Frame {}
 
 const BASE_SLOT: usize = usize::MAX;
+const FLOATING_SLOT: usize = BASE_SLOT - 1;
 
 /// How far down to look for a dead ancestor, which bounds the cost of a callback in deep recursion.
 const ANCESTORS_CHECKED: usize = 256;
@@ -101,7 +105,8 @@ impl Frame {
         self.stack.get()
     }
 
-    fn below(&'static self) -> Option<&'static Self> {
+    #[inline]
+    pub fn below(&'static self) -> Option<&'static Self> {
         // SAFETY: every frame but a base has one before it in its array.
         (!self.is_base()).then(|| unsafe { &*core::ptr::from_ref(self).sub(1) })
     }
@@ -136,6 +141,39 @@ impl Frame {
         }
     }
 
+    /// As [`Self::open`], for a scope in the frame below this one.
+    #[inline(always)]
+    pub fn open_scope(
+        &'static self,
+        (token, floats): (u64, bool),
+        node: &'static Node,
+        top: &AtomicRef<Self>,
+    ) {
+        // SAFETY: a frame that is opened comes from `above`.
+        let below = unsafe { &*core::ptr::from_ref(self).sub(1) };
+        let slot = if floats { FLOATING_SLOT } else { below.slot.load(Relaxed).min(FLOATING_SLOT) };
+        loop {
+            self.return_address.store(token as usize, Release);
+            self.slot.store(slot, Release);
+            self.node.set(Some(node));
+            top.set(Some(self));
+            if self.return_address.load(Acquire) == token as usize {
+                return;
+            }
+        }
+    }
+
+    #[inline]
+    pub fn token(&self) -> Option<u64> {
+        Some(self.return_address.load(Relaxed) as u64).filter(|word| word & TOKEN_BIT != 0)
+    }
+
+    /// The frame below the scope that has this token, if that is this one or lies under it.
+    #[inline]
+    pub fn outside_scope(&'static self, token: u64) -> Option<&'static Self> {
+        self.downwards().find(|frame| frame.return_address.load(Relaxed) == token as usize)?.below()
+    }
+
     /// The frame, from this one down, whose function has jumped to the one being entered.
     pub fn jumping_to(&'static self, entry: Entry) -> Option<&'static Self> {
         let frame = self.reaching(entry.slot);
@@ -160,9 +198,7 @@ impl Frame {
 
     /// Whether `address` lies in this frame's function.
     pub fn runs(&self, address: usize) -> bool {
-        self.node.get().is_some_and(|node| {
-            (address as u32).wrapping_sub(node.start.load(Relaxed)) <= node.len.load(Relaxed)
-        })
+        self.node.get().is_some_and(|node| crate::tree::runs(node, address))
     }
 
     /// The newest frame whose slot is not below `sp`.
@@ -180,6 +216,7 @@ impl Frame {
     pub fn is_intact(&self, readable: &Range<usize>) -> bool {
         let slot = self.slot();
         !readable.contains(&slot)
+            || self.token().is_some()
             // SAFETY: the caller vouches for the range, and a slot was once part of the stack.
             || unsafe { (slot as *const usize).read_unaligned() } == self.return_address.load(Relaxed)
     }
@@ -190,13 +227,18 @@ impl Frame {
     /// is overwritten. So a frame counts only if its ancestors do, or if its own code is running.
     pub fn live_at(&'static self, place: Place, readable: &Range<usize>) -> &'static Self {
         let mut live = self.reaching(place.sp);
-        let mut frame = live;
+        // `innermost` is the frame or, if it has scopes open, the last of those.
+        let (mut frame, mut innermost) = (live, live);
         for _ in 0..ANCESTORS_CHECKED {
-            let Some(below) = frame.below() else { break };
-            if !frame.is_intact(readable) {
-                live = below;
-            } else if frame.runs(place.pc) {
-                return frame;
+            let floats = frame.slot.load(Relaxed) == FLOATING_SLOT;
+            let Some(below) = frame.below().filter(|_| !floats) else { break };
+            if frame.token().is_none() {
+                if !frame.is_intact(readable) {
+                    live = below;
+                } else if frame.runs(place.pc) {
+                    return innermost;
+                }
+                innermost = below;
             }
             frame = below;
         }

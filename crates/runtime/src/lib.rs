@@ -1,13 +1,15 @@
 //! The library that is preloaded into the program.
 //!
-//! All that it learns comes through code patched in memory or, in the build for tracing, through the
-//! compiler's two hooks. It never allocates from the program, takes none of its locks, and makes its
-//! own system calls, so `errno` stays as it was. Any of its code may be interrupted by a signal handler that enters it again.
+//! All that it learns comes through code patched in memory, the program's annotations or, in the
+//! build for tracing, the compiler's two hooks. It never allocates from the program, takes none of its
+//! locks, and makes its own system calls, so `errno` stays as it was. Any of its code may be
+//! interrupted by a signal handler that enters it again.
 
 #![no_std]
 #![cfg(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu"))]
 
 mod allocation;
+mod annotations;
 mod arch;
 mod arena;
 mod environment;

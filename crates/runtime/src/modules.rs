@@ -6,6 +6,7 @@ use crate::patch::{Patched, Plan};
 use crate::process::{self, Process};
 use crate::{arch, heap, sys, trace};
 use core::cell::Cell;
+use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use costscope_wire::{BlockKind, IN_NO_FILE, IN_RUNTIME, LoadedModule, Node, Trouble};
@@ -150,8 +151,20 @@ pub fn is_listed(address: usize) -> bool {
     patched().any(|module| module.lists(address))
 }
 
+/// The key of the counted leaf function that `address` lies in.
 pub fn leaf_at(address: usize) -> Option<u32> {
-    patched().find_map(|module| module.leaf_at(address))
+    let (key, function) =
+        patched().filter(Patched::has_stubs).find_map(|module| module.function_at(address))?;
+    (function.is_leaf != 0).then_some(key)
+}
+
+pub fn key_at(address: usize) -> Option<u32> {
+    patched().find_map(|module| Some(module.function_at(address)?.0))
+}
+
+/// All addresses of the module that has this one.
+pub fn span_around(address: usize) -> Option<Range<usize>> {
+    patched().map(|module| module.span()).find(|span| span.contains(&address))
 }
 
 /// An address as a [`Tick`](costscope_wire::Tick) holds it.

@@ -63,10 +63,14 @@ impl Plan {
         if self.header.needs_signal_stack != 0 {
             crate::ticks::use_signal_stacks();
         }
+        let same_file = module.bias.wrapping_add(self.header.dynamic as usize) == module.dynamic;
+        for &socket in self.array::<u32>(self.header.sockets).iter().filter(|_| same_file) {
+            // SAFETY: the plan has the places of sockets in the module's writable data.
+            unsafe { crate::annotations::plug_in(unpatched.base + socket as usize) };
+        }
         if self.edits().is_empty() {
             return (unpatched, true);
         }
-        let same_file = module.bias.wrapping_add(self.header.dynamic as usize) == module.dynamic;
         match same_file.then(|| unpatched.install()).flatten() {
             Some(stubs) => (Patched { stubs, ..unpatched }, true),
             None => (unpatched, false),
@@ -130,7 +134,7 @@ impl Patched {
         if !plan.edits().iter().all(unchanged) {
             return None;
         }
-        let stubs = map_near(self.base..self.base + plan.module_len(), plan.stubs_len())?;
+        let stubs = map_near(self.span(), plan.stubs_len())?;
         let spans = plan.array::<[u32; 2]>(plan.header.spans).iter();
         let spans = spans.map(|&[start, end]| self.base + start as usize..self.base + end as usize);
         let installed = self.write_stubs(stubs)
@@ -206,16 +210,22 @@ impl Patched {
         self.function(key).map(|function| (self.base + function.start as usize, function.len))
     }
 
-    /// The key of the counted leaf function that `address` lies in.
-    pub fn leaf_at(&self, address: usize) -> Option<u32> {
-        let offset =
-            u32::try_from(address.wrapping_sub(self.base)).ok().filter(|_| self.stubs != 0)?;
+    pub fn has_stubs(&self) -> bool {
+        self.stubs != 0
+    }
+
+    pub fn span(&self) -> Range<usize> {
+        self.base..self.base + self.plan.module_len()
+    }
+
+    /// The function that `address` lies in, with its key.
+    pub fn function_at(&self, address: usize) -> Option<(u32, &'static Function)> {
+        let offset = u32::try_from(address.wrapping_sub(self.base)).ok()?;
         let functions: &[Function] = self.plan.array(self.plan.header.functions);
         let index =
             functions.partition_point(|function| function.start <= offset).checked_sub(1)?;
-        let function = functions.get(index)?;
-        (function.is_leaf != 0 && offset - function.start < function.len)
-            .then_some(self.plan.header.first_key + index as u32 * KEY_STEP)
+        let function = functions.get(index).filter(|it| offset - it.start < it.len)?;
+        Some((self.plan.header.first_key + index as u32 * KEY_STEP, function))
     }
 
     pub fn lists(&self, address: usize) -> bool {

@@ -87,9 +87,13 @@ impl Process {
         shared.forked_from.store(self.offset.swap(block.offset, Relaxed), Relaxed);
         shared.started_ns.store(sys::now_ns(sys::Clock::Monotonic), Relaxed);
         shared.command.set(command);
+        let session = self.arena.session;
+        let is_paused = self.shared().map_or(&session.begins_paused, |parent| &parent.is_paused);
+        shared.is_paused.store(is_paused.load(Relaxed), Relaxed);
+        shared.began_paused.store(shared.is_paused.load(Relaxed), Relaxed);
         self.shared.set(Some(shared));
-        self.arena.session.announced.push(block.offset, &shared.link);
-        if self.arena.session.wants(HeapMode::Census) {
+        session.announced.push(block.offset, &shared.link);
+        if session.wants(HeapMode::Census) {
             shared.heap.store(or_out_of_memory(heap::begin(self)).unwrap_or(0), Release);
         }
         Some(())
@@ -106,6 +110,11 @@ impl Process {
     /// The id that the recorder knows this process by, or 0.
     pub fn pid(&self) -> u32 {
         self.pid.load(Relaxed)
+    }
+
+    /// Asks the recorder for something that concerns the whole process, and waits.
+    pub fn ask(&self, kind: BlockKind) {
+        self.arena.ask(kind, self.pid(), &[], self.offset() as usize);
     }
 
     pub fn has_forked(&self) -> bool {

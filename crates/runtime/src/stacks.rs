@@ -47,6 +47,10 @@ impl Stack {
         if self.low.get().is_some() { &self.saved_top } else { &local().top }
     }
 
+    pub fn set_top(&self, frame: &'static Frame) {
+        if self.is_current() { &local().top } else { &self.saved_top }.set(Some(frame));
+    }
+
     fn top(&self) -> Option<&'static Frame> {
         if self.is_current() { local().top.get() } else { self.saved_top.get() }
     }
@@ -78,6 +82,10 @@ impl Stacks {
 
     pub fn own_range(&self) -> Range<usize> {
         self.own_range.clone()
+    }
+
+    pub fn has_foreign(&self) -> bool {
+        self.foreign_len.get() > 0
     }
 
     fn foreign(&self) -> &'static [Cell<Option<&'static Stack>>] {

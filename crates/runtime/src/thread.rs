@@ -3,13 +3,14 @@
 //! Nothing is torn down by the thread itself, so its thread-local destructors are counted like any
 //! other code. Threads that create threads clear away those that have gone.
 
-use crate::arch::{self, Entry, Place, local};
+use crate::arch::{self, Entry, local};
 use crate::arena::Arena;
+use crate::frames::Frame;
 use crate::memory::{AtomicRef, Pool, Scratch};
 use crate::process::{self, Process};
 use crate::stacks::Stacks;
 use crate::tree::{self, Tree};
-use crate::{heap, sys, ticks};
+use crate::{annotations, heap, sys, ticks};
 use core::cell::Cell;
 use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
@@ -39,6 +40,8 @@ pub struct Routine {
 struct Origin {
     thread: u64,
     node: u32,
+    /// The whole stack, as deferred work knows it.
+    stack: u32,
 }
 
 /// Only its own thread uses this while that lives.
@@ -67,8 +70,18 @@ pub struct Counting {
 }
 
 impl Counting {
-    pub fn node_at(self, place: Place) -> Option<&'static Node> {
-        self.stacks.running(place)?.node()
+    /// As [`Stacks::caller`].
+    pub fn caller(self, entry: Entry, by_tail_call: bool) -> Option<&'static Frame> {
+        let had_foreign = self.stacks.has_foreign();
+        let caller = self.stacks.caller(entry, by_tail_call, self.pool);
+        if self.stacks.has_foreign() && !had_foreign {
+            annotations::distrust_scopes(self.tree);
+        }
+        caller
+    }
+
+    pub fn room_above(self, frame: &'static Frame) -> Option<&'static Frame> {
+        frame.above().or_else(|| sys::without_signals(|| frame.grow(self.pool))?.above())
     }
 
     /// The node that has called a hooked function, or jumped to it.
@@ -138,6 +151,11 @@ impl Thread {
         self.counting.get()
     }
 
+    /// The stack that the thread's own hang under.
+    pub fn base_stack(&self) -> u32 {
+        self.origin.stack
+    }
+
     /// Prepares the state of a thread that this one is about to create.
     pub fn prepare_child(
         &self,
@@ -149,9 +167,11 @@ impl Thread {
             sys::without_signals(reap);
         }
         let counting = self.counting()?;
+        let node = counting.node_calling(entry)?;
         let origin = Origin {
             thread: counting.tree.offset,
-            node: counting.tree.index(counting.node_calling(entry)?),
+            node: counting.tree.index(node),
+            stack: annotations::stack_for_thread(self, node).unwrap_or(0),
         };
         let child = Self::new(routine, stack_len, origin)?;
         heap::mappings::add(child.argument_place(), Mapping::THREAD_ARGUMENT);
@@ -254,7 +274,7 @@ impl Thread {
             }
             frame.set_node(copy_of(node).unwrap_or(root));
         }
-        self.announce(process, tree, Origin { thread: old.tree.offset, node: 0 });
+        self.announce(process, tree, Origin { thread: old.tree.offset, ..Origin::default() });
         self.counting.set(Some(Counting { tree, ..old }));
         Some(())
     }

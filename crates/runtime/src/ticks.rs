@@ -10,7 +10,7 @@ use crate::thread;
 use crate::{glibc, modules, process, sys};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU64, AtomicUsize};
-use costscope_wire::{IN_RUNTIME, TICK_RING};
+use costscope_wire::{IN_HOST, IN_RUNTIME, TICK_RING, TOKEN_ADDRESS};
 
 const SIGNAL: u32 = 33;
 
@@ -94,11 +94,15 @@ fn record(expiries: u32, context: &SignalContext) -> Option<()> {
     let place = context.interrupted();
     let (file, address) =
         if arch::is_runtime_code(place.pc) { (IN_RUNTIME, 0) } else { modules::locate(place.pc) };
+    let frame = counting.stacks.running(place)?;
+    let host = frame.token().and_then(|token| modules::key_at((token & TOKEN_ADDRESS) as usize));
+    let in_host = host.is_some() && host == modules::key_at(place.pc);
+    let file = if in_host { file | IN_HOST } else { file };
     let start_ns = session.start_ns.load(Relaxed);
     let tick = &shared.ticks[written as usize % TICK_RING];
     tick.address.store(address, Relaxed);
     tick.file.store(file, Relaxed);
-    tick.node.store(counting.tree.index(counting.node_at(place)?), Relaxed);
+    tick.node.store(counting.tree.index(frame.node()?), Relaxed);
     tick.weight.store(weight, Relaxed);
     tick.time_ms.store(
         (sys::now_ns(sys::Clock::Monotonic).saturating_sub(start_ns) / 1_000_000) as u32,

@@ -5,6 +5,7 @@
 
 #![allow(unsafe_code)]
 
+use crate::annotations::Translations;
 use crate::arena::{Arena, Block};
 use crate::memory::Pool;
 use crate::{heap, modules, process, sys};
@@ -13,6 +14,7 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use costscope_wire::{
     self as wire, CHUNKS, Node, PAGE, ROOT, THREAD_LEN, Trouble, chunk_nodes, locate_node,
+    scope_key,
 };
 
 /// Beyond this many stacks (1 GiB), new ones hang directly under the root. Entries stay exact.
@@ -53,6 +55,7 @@ pub struct Tree {
     pub offset: u64,
     pub shared: &'static wire::Thread,
     chunks: [Cell<Chunk>; CHUNKS],
+    pub translations: Translations,
 }
 
 fn node_at(address: u64) -> Option<&'static Node> {
@@ -76,12 +79,26 @@ pub fn target(node: &'static Node) -> &'static Node {
     node_at(node.target.load(Relaxed)).unwrap_or(node)
 }
 
+/// Whether `address` lies in the code that the node has calls from.
+#[inline(always)]
+pub fn runs(node: &Node, address: usize) -> bool {
+    (address as u32).wrapping_sub(node.start.load(Relaxed)) <= node.len.load(Relaxed)
+}
+
+#[inline(always)]
+pub fn known_call(parent: &Node, function: u32) -> Option<&'static Node> {
+    let first = node_at(bucket(parent, function).load(Acquire) as u64);
+    let mut chain = core::iter::successors(first, |node| node_at(node.next.load(Relaxed)));
+    chain.find(|node| node.function.load(Relaxed) == function)
+}
+
 impl Tree {
     /// Makes a tree with only a root.
     pub fn new(arena: Arena, pool: &Pool) -> Option<Self> {
         let block = Self::block(arena, pool, THREAD_LEN + chunk_nodes(0) * size_of::<Node>())?;
+        let (chunks, translations) = Default::default();
         let tree =
-            Self { arena, offset: block.offset, shared: block.head()?, chunks: Default::default() };
+            Self { arena, offset: block.offset, shared: block.head()?, chunks, translations };
         tree.set_chunk(0, block, THREAD_LEN, pool)?;
         tree.shared.node_count.store(ROOT, Relaxed);
         tree.new_node(pool)?;
@@ -129,11 +146,7 @@ impl Tree {
 
     /// The node that counts calls of `function` from `parent`.
     pub fn call(&self, parent: &'static Node, function: u32, pool: &Pool) -> Option<&'static Node> {
-        let first = node_at(bucket(parent, function).load(Acquire) as u64);
-        let mut chain = core::iter::successors(first, |node| node_at(node.next.load(Relaxed)));
-        chain
-            .find(|node| node.function.load(Relaxed) == function)
-            .or_else(|| self.add(parent, function, pool))
+        known_call(parent, function).or_else(|| self.add(parent, function, pool))
     }
 
     #[cold]
@@ -148,6 +161,7 @@ impl Tree {
         // GHC's rule: a function that is on the stack already cuts the stack back to there.
         let mut ancestors = core::iter::successors(Some(parent), |node| self.parent(node));
         let target = ancestors.find(|node| node.function.load(Relaxed) == function);
+        let target = target.filter(|_| function != scope_key::RESUMED);
         node.target.store(address(target.unwrap_or(node)) as u64, Relaxed);
         node.function.store(function, Relaxed);
         node.parent.store(parent_index, Release);

@@ -22,6 +22,9 @@ pub struct Process {
     /// In a trace: when it called `_exit`, or 0, and with what.
     pub ended_at: AtomicU64,
     pub status: AtomicU32,
+    /// Nonzero if recording was paused when it began, and if it is now.
+    pub began_paused: AtomicU32,
+    pub is_paused: AtomicU32,
     /// The arguments, each followed by a NUL.
     pub command: Text<4000>,
 }
@@ -61,7 +64,7 @@ pub const TICK_RING: usize = 512;
 pub struct Tick {
     /// The module's address before loading, or an offset in its stubs, or the plain address.
     pub address: AtomicU64,
-    /// The plan's file number, possibly with [`IN_STUBS`]; or [`IN_RUNTIME`] or [`IN_NO_FILE`].
+    /// The plan's file number, possibly with [`IN_STUBS`] or [`IN_HOST`]; or [`IN_RUNTIME`] or [`IN_NO_FILE`].
     pub file: AtomicU32,
     pub node: AtomicU32,
     /// How many intervals passed: CPU timers fire only on the kernel's own tick.
@@ -70,6 +73,8 @@ pub struct Tick {
 }
 
 pub const IN_STUBS: u32 = 1 << 31;
+/// The node is a scope's, and the tick was in the function that opened it.
+pub const IN_HOST: u32 = 1 << 30;
 pub const IN_RUNTIME: u32 = u32::MAX;
 pub const IN_NO_FILE: u32 = u32::MAX - 1;
 
@@ -78,7 +83,7 @@ pub const IN_NO_FILE: u32 = u32::MAX - 1;
 pub struct Node {
     /// The address of the next node in the same hash bucket.
     pub next: AtomicU64,
-    /// The function's key.
+    /// The function's key, or a [`scope_key`](crate::scope_key).
     pub function: AtomicU32,
     /// The parent's index, or 0 while the node is being filled in.
     pub parent: AtomicU32,

@@ -6,6 +6,7 @@
 
 #![no_std]
 
+mod annotations;
 mod counts;
 mod heap;
 mod plain;
@@ -13,6 +14,7 @@ pub mod plan;
 mod session;
 mod trace;
 
+pub use annotations::*;
 pub use counts::*;
 pub use heap::*;
 pub use plain::{Plain, Text};

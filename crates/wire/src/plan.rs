@@ -29,6 +29,8 @@ pub struct Header {
     pub fixups: Array,
     /// The starts of the functions that a trace's [`Filter`](crate::Filter) names, in order.
     pub listed: Array,
+    /// The places of the module's sockets.
+    pub sockets: Array,
 }
 
 /// `len` items at `offset` bytes from the start of the plan.

@@ -31,7 +31,8 @@ pub struct Session {
     pub tracing: Tracing,
     pub arena_len: AtomicU64,
     pub next_free: AtomicU64,
-    /// New [`Process`](crate::Process), [`Thread`](crate::Thread) and [`Modules`](crate::Modules) blocks.
+    /// New [`Process`](crate::Process), [`Thread`](crate::Thread), [`Modules`](crate::Modules) and
+    /// [`Mark`](crate::Mark) blocks.
     pub announced: List,
     /// Unanswered [`Request`]s.
     pub requests: List,
@@ -41,6 +42,9 @@ pub struct Session {
     pub troubles: AtomicU32,
     /// Counted by the parent, so that the recorder knows to wait for a child that has yet to speak.
     pub forks_begun: AtomicU32,
+    pub marks: AtomicU32,
+    /// Nonzero if each program records nothing until it says so.
+    pub begins_paused: AtomicU32,
     pub tick_ns: AtomicU64,
     /// The timers' interval. Threads stop for a snapshot at its end, so then it may be less than a tick.
     pub timer_ns: AtomicU64,
@@ -92,6 +96,10 @@ pub enum Trouble {
     SharedThreadStorage = 64,
     TooManySites = 128,
     TooManyMappings = 256,
+    TooManyMarks = 512,
+    TooManyDeferredStacks = 1024,
+    UnalignedBlock = 2048,
+    CensusWithoutHeap = 4096,
 }
 
 /// A lock-free list of blocks, newest first. A process killed while pushing leaves it intact.
@@ -124,7 +132,7 @@ pub struct Link {
     pub kind: AtomicU32,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum BlockKind {
     Process = 1,
     Thread,
@@ -137,6 +145,14 @@ pub enum BlockKind {
     /// Asks for the file to be opened, as the first event is about to be traced.
     BeginRequest,
     Modules,
+    /// Asks for the key of a cost centre. The `path` has its label, module and file, each with a NUL.
+    /// The `address` is in the code that opens it.
+    ScopeRequest,
+    /// These two are for the [`Process`](crate::Process) at `address`, which has set its `is_paused`
+    /// or wants a census.
+    PauseRequest,
+    CensusRequest,
+    Mark,
 }
 
 #[repr(C)]
@@ -149,6 +165,9 @@ pub struct Request {
     pub answer: AtomicU64,
     /// An address inside the module, for when the loader has no path for it.
     pub address: AtomicU64,
+    /// For a scope: the plan's file number that `address` goes with, and the source line.
+    pub file: AtomicU32,
+    pub line: AtomicU32,
     pub path: Text<4000>,
 }
 

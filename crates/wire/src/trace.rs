@@ -53,6 +53,13 @@ pub enum RawKind {
     Fork,
     /// `function` is the number of events that the thread has dropped so far.
     Lost,
+    /// A scope opens or, if it is deferred work that has run before, goes on. `function` is its key,
+    /// and `call_site` a token with the address of `slot`.
+    Open,
+    Reopen,
+    /// The scope with the token in `call_site` ends, or is to go on later.
+    Close,
+    Suspend,
     /// What a damaged slot reads as.
     Nothing,
 }
@@ -74,6 +81,16 @@ impl RawEvent {
     pub const FAR: u16 = u16::MAX - 1;
     /// The reach of an exit hook that was jumped to, and so has the function's own return slot.
     pub const TAIL_CALL: u16 = u16::MAX;
+
+    /// Whether this and a later event are the two ends of one call.
+    pub fn is_ended_by(&self, later: &Self) -> bool {
+        use RawKind::*;
+        match (self.kind, later.kind) {
+            (Enter, Exit) => self.function == later.function,
+            (Open | Reopen, Close | Suspend) => self.call_site == later.call_site,
+            _ => false,
+        }
+    }
 }
 
 #[repr(C, align(32))]
@@ -105,6 +122,10 @@ impl Slot {
                 4 => Catch,
                 5 => Fork,
                 6 => Lost,
+                7 => Open,
+                8 => Reopen,
+                9 => Close,
+                10 => Suspend,
                 _ => Nothing,
             },
             function: function % (1 << Self::KIND_SHIFT),

@@ -89,7 +89,8 @@ impl Plan {
             ..Default::default()
         };
         let plan = Self { header, ..Self::default() };
-        if hooks.by_function.is_empty() && !wanted.contains(&true) {
+        // The runtime tells by the list of functions which one has opened a scope.
+        if hooks.by_function.is_empty() && !wanted.contains(&true) && elf.sockets().is_empty() {
             return plan;
         }
         // Reading all of the C library for a dozen hooks would double the start-up of a small program.

@@ -53,10 +53,13 @@ pub fn write(
     let seconds = |time_ms: u64| format!("{}.{:03}000", time_ms / 1000, time_ms % 1000);
     let labels: Vec<_> = bands.bands.iter().map(|band| label(band, bands.by, limit)).collect();
     writeln!(out, "BEGIN_SAMPLE {0}\nEND_SAMPLE {0}", seconds(0))?;
-    let mut end_ms = 0;
+    let (mut end_ms, mut marks) = (0, bands.marks.iter().peekable());
     for sample in &bands.samples {
+        while let Some((time_ms, _)) = marks.next_if(|mark| mark.0 <= sample.time_ms) {
+            writeln!(out, "MARK {}", seconds(*time_ms))?;
+        }
         let time = seconds(sample.time_ms);
-        if sample.is_walked {
+        if sample.is_walked && bands.marks.is_empty() {
             writeln!(out, "MARK {time}")?;
         }
         // Labels that were cut may have become the same.

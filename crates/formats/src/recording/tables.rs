@@ -3,7 +3,8 @@
 use super::{Damage, heap_tables, trace_tables};
 use costscope_model::{
     Binary, BinaryId, Call, CallId, CentreId, CentreKind, CodeAddress, CostCentre, Counts, Exit,
-    LeftAlone, Process, ProcessId, Run, Source, Symbol, Thread, ThreadId, Tick, TickSite, Update,
+    LeftAlone, Mark, Process, ProcessId, Run, Source, Symbol, Thread, ThreadId, Tick, TickSite,
+    Update,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -23,6 +24,7 @@ const THREADS: u32 = 10;
 const RENAMED: u32 = 11;
 const COUNTS: u32 = 12;
 const TICKS: u32 = 13;
+const MARKS: u32 = 26;
 
 type SymbolRow = (u64, String);
 type CodeRow = Option<(u32, u64)>;
@@ -152,6 +154,7 @@ pub fn encode_update(update: &Update) -> io::Result<Vec<u8>> {
         (site.thread.0, site.call.0, code_row(site.code), time_ms, count)
     });
     tables.put(TICKS, ticks)?;
+    tables.put(MARKS, update.marks.iter().map(|mark| (mark.thread.0, mark.time_ns, &mark.text)))?;
     heap_tables::encode(&mut tables, &update.heap)?;
     trace_tables::encode(&mut tables, &update.trace)?;
     tables.encode()
@@ -220,6 +223,11 @@ pub fn decode_update(payload: &[u8]) -> Result<Update, Damage> {
             site: TickSite { thread: ThreadId(thread), call: CallId(call), code: code(address) },
             time_ms,
             count,
+        })?,
+        marks: tables.get(MARKS, |(thread, time_ns, text)| Mark {
+            thread: ThreadId(thread),
+            time_ns,
+            text,
         })?,
         heap: heap_tables::decode(&tables)?,
         trace: trace_tables::decode(&tables)?,

@@ -49,6 +49,8 @@ pub struct Bands {
     pub bands: Vec<Band>,
     /// In order of time.
     pub samples: Vec<Sample>,
+    /// The program's own, each with its time in milliseconds, in order.
+    pub marks: Vec<(u64, String)>,
 }
 
 impl Sample {
@@ -91,7 +93,10 @@ impl Bands {
         let last: FxHashMap<_, _> =
             censuses.iter().enumerate().map(|(at, it)| (it.process, at)).collect();
         let (mut sieve, names) = (Sieve::new(profile, filter), &profile.heap.names);
-        let mut all = Self { by, bands: Vec::new(), samples: Vec::new() };
+        let marks = profile
+            .marks_where(|it| filter.has_process(profile.threads[it.thread.index()].process));
+        let marks = marks.into_iter().map(|it| (it.time_ns / 1_000_000, it.text.clone())).collect();
+        let mut all = Self { by, bands: Vec::new(), samples: Vec::new(), marks };
         let (mut indices, mut current) =
             (FxHashMap::default(), BTreeMap::<ProcessId, Current>::new());
         for (at, census) in censuses.iter().enumerate() {

@@ -2,10 +2,12 @@
 
 mod durations;
 mod filter;
+mod marks;
 mod timings;
 
 pub use durations::{Durations, three_digits};
 pub use filter::CallFilter;
+pub use marks::Marks;
 pub use timings::{FunctionTimes, Longest, Timings};
 
 use crate::{BinaryId, CentreId, ProcessId, SiteId, ThreadId};

@@ -113,7 +113,7 @@ pub fn build(profile: &Profile, options: &TreeOptions) -> Tree {
         profile,
         nodes: Nodes::new(),
         placed: FxHashMap::default(),
-        pushed: FxHashSet::default(),
+        pushed: FxHashSet::from_iter([CentreId::MAIN.index()]),
     };
     let bases = stacks.bases(options.root_at_threads, &mut centres);
     if options.everything {

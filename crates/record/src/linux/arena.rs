@@ -92,6 +92,7 @@ impl Arena {
         session.heap_mode.store(heap as u32, Relaxed);
         session.arena_len.store(len, Relaxed);
         session.take(size_of::<Session>());
+        session.begins_paused.store(options.begins_paused.into(), Relaxed);
         session.tick_ns.store(tick.as_nanos() as u64, Relaxed);
         let is_too_long =
             heap == HeapMode::Retainers && (tick.is_zero() || tick > LONGEST_STOP_TIMER);

@@ -1,6 +1,7 @@
 //! Every file that the program has loaded, each analysed and planned once for the whole recording.
 
-use super::arena::Arena;
+use super::annotated::{self, Scope};
+use super::arena::{Arena, text_of};
 use super::names;
 use super::selection::Selector;
 use crate::Options;
@@ -8,14 +9,16 @@ use costscope_binary::{
     self as binary, DebugFile, DebugInfo, Elf, Functions, HiddenAllocator, Hooks, Image,
     Instrumentation, Plan, Reason, Role, Sources, StubRange, Style,
 };
-use costscope_model::{CentreKind, Layout};
+use costscope_model::{BinaryId, CentreKind, Layout, Place};
 use costscope_wire::plan::{Array, Header, KEY_STEP};
-use costscope_wire::{HeapMode, Plain};
+use costscope_wire::{HeapMode, INTERFACE, Plain, Request, scope_key};
+use rustc_hash::FxHashMap;
 use std::cell::LazyCell;
 use std::fs::{File, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// Tells files apart, and a file from what it was before a rebuild.
@@ -55,6 +58,8 @@ pub struct Module {
     pub allocation_shims: Vec<usize>,
     pub has_allocator: bool,
     pub stub_ranges: Vec<StubRange>,
+    /// By function, whether its time is that of the open scope. Empty if the file has no annotations.
+    pub hosts: Vec<bool>,
 }
 
 impl Opened {
@@ -91,6 +96,9 @@ impl Opened {
 #[derive(Default)]
 struct Contents {
     modules: Vec<Arc<Module>>,
+    scopes: Vec<Arc<Scope>>,
+    /// By the texts and line of a request.
+    scope_keys: FxHashMap<(String, u32), u32>,
     /// All notes so far, and how many of them have been taken.
     notes: Vec<String>,
     notes_taken: usize,
@@ -130,6 +138,26 @@ impl<'a> Catalogue<'a> {
     /// Adds the modules that `known` lacks. A module's position is its file number.
     pub fn refresh(&self, known: &mut Vec<Arc<Module>>) {
         known.extend_from_slice(&self.contents().modules[known.len()..]);
+    }
+
+    pub fn scope(&self, key: u32) -> Option<Arc<Scope>> {
+        self.contents().scopes.get(scope_key::index(key)?).cloned()
+    }
+
+    /// Every process gets the same key for the same annotation.
+    pub fn scope_key(&self, request: &Request) -> u32 {
+        let Contents { modules, scopes, scope_keys, .. } = &mut *self.contents();
+        let name = (text_of(&request.path), request.line.load(Relaxed));
+        *scope_keys.entry(name).or_insert_with_key(|(texts, line)| {
+            let file = Some(request.file.load(Relaxed)).filter(|&it| (it as usize) < modules.len());
+            let opener =
+                Place { binary: file.map(BinaryId), address: request.address.load(Relaxed) };
+            let centre = annotated::centre(texts, *line);
+            let key = scope_key::of_index(scopes.len())
+                .filter(|_| self.selector.wants_scope(&centre, self.is_trace));
+            scopes.extend(key.map(|_| Arc::new(Scope { centre, opener })));
+            key.unwrap_or(scope_key::LEFT_OUT)
+        })
     }
 
     /// Adds a note to the recording, unless it is there already.
@@ -190,18 +218,21 @@ impl<'a> Catalogue<'a> {
                 centre,
             )
         };
-        let (wanted, listed) = if self.is_trace {
+        let sockets = self.sockets(&elf, &opened.name);
+        let hosts = if sockets.is_empty() { Vec::new() } else { annotated::hosts(&functions) };
+        let (mut wanted, listed) = if self.is_trace {
             // A hook may name a function of any library, if the program has a copy inlined.
             let traced = choose(Role::Program, instrumentation == Instrumentation::CallsHooks);
             (vec![false; traced.len()], self.selector.listed(&functions, &traced, elf.span().start))
         } else {
             (choose(role, true), Vec::new())
         };
+        wanted.iter_mut().zip(&hosts).for_each(|(wanted, is_host)| *wanted &= !is_host);
 
         let (file, first_key) = self.next_numbers(functions.all.len())?;
         let mut plan = Plan::new(&elf, &mut functions, &wanted, &hooks, first_key, self.style);
         plan.header.file = file;
-        let offset = self.store(&plan, &listed)?;
+        let offset = self.store(&plan, &listed, &sockets)?;
         self.note_gaps(&opened.name, &functions, &hooks, &plan);
         let Plan { counted, left_alone, stub_ranges, .. } = plan;
         let (build_id, allocation_shims) = (elf.build_id().to_vec(), hooks.allocation_shims);
@@ -226,9 +257,22 @@ impl<'a> Catalogue<'a> {
             allocation_shims,
             has_allocator: hooks.has_allocator,
             stub_ranges,
+            hosts,
         };
         self.contents().modules.push(Arc::new(module));
         Ok(offset)
+    }
+
+    /// The places of those that this runtime can serve.
+    fn sockets(&self, elf: &Elf, name: &str) -> Vec<u32> {
+        let mut sockets = elf.sockets();
+        for newer in sockets.extract_if(.., |socket| socket.version > INTERFACE.into()) {
+            self.note(format!(
+                "Annotations in {name} are ignored: they were built for version {} of the interface, and this costscope has version {INTERFACE}. Upgrade costscope.",
+                newer.version
+            ));
+        }
+        sockets.iter().map(|socket| socket.address.wrapping_sub(elf.span().start) as u32).collect()
     }
 
     /// The next file number, and the first of enough keys for its functions.
@@ -245,7 +289,7 @@ impl<'a> Catalogue<'a> {
         Ok((modules.len() as u32, first_key))
     }
 
-    fn store(&self, plan: &Plan, listed: &[u32]) -> io::Result<u64> {
+    fn store(&self, plan: &Plan, listed: &[u32], sockets: &[u32]) -> io::Result<u64> {
         fn place<T: Plain>(items: &[T], len: &mut u64) -> Array {
             let offset = len.next_multiple_of(16);
             *len = offset + size_of_val(items) as u64;
@@ -259,6 +303,7 @@ impl<'a> Catalogue<'a> {
             stubs: place(&plan.stubs, &mut len),
             fixups: place(&plan.fixups, &mut len),
             listed: place(listed, &mut len),
+            sockets: place(sockets, &mut len),
             len,
             ..plan.header
         };
@@ -271,16 +316,17 @@ impl<'a> Catalogue<'a> {
         self.arena.write(at(header.stubs), &plan.stubs)?;
         self.arena.write(at(header.fixups), &plan.fixups)?;
         self.arena.write(at(header.listed), listed)?;
+        self.arena.write(at(header.sockets), sockets)?;
         Ok(offset)
     }
 
     fn note_gaps(&self, name: &str, functions: &Functions, hooks: &Hooks, plan: &Plan) {
         match hooks.hidden_allocator {
             Some(HiddenAllocator::Stripped(allocator)) => self.note(format!(
-                "Allocation in {name} is not seen: it has {allocator} linked in, and no symbols for it. Profile a build that is not stripped."
+                "Allocation in {name} is not seen: it has {allocator} linked in, and no symbols for it. Profile a build that is not stripped or, in Rust, wrap the allocator in costscope::Allocator."
             )),
             Some(HiddenAllocator::RustGlobal) => self.note(format!(
-                "{name} has a #[global_allocator] of its own. Allocation is not seen wherever the compiler inlined it, so bytes are a lower bound, and live bytes an estimate."
+                "{name} has a #[global_allocator] of its own. Allocation is not seen wherever the compiler inlined it, so bytes are a lower bound, and live bytes an estimate. To see all of it, wrap it in costscope::Allocator."
             )),
             None => {}
         }

@@ -4,6 +4,7 @@
 //! program, the server answers the runtime, the collector reads the counts, and the writer names and
 //! stores them. Under `--retainers`, a fifth walks the snapshots, and in a trace one wakes the collector.
 
+mod annotated;
 mod arena;
 mod catalogue;
 mod collect;
@@ -26,6 +27,7 @@ use arena::Arena;
 use catalogue::Catalogue;
 use collect::{Checkpoint, Collector, Schedule, Tracer};
 use costscope_model::{Exit, Profile, Run, Setting};
+use costscope_wire::BlockKind;
 use signals::Signals;
 use std::ffi::OsStr;
 use std::io::Write;
@@ -44,9 +46,8 @@ enum Event {
     Exited(Exit),
     /// The user does not want to wait for the processes or walks that are left.
     Interrupted,
-    /// The offset of the request of a process that is about to exit, or to trace the first call.
-    Ending(u64),
-    Beginning(u64),
+    /// The offset and kind of a request that is the collector's to answer.
+    Asked(u64, BlockKind),
     /// A thread's ring is half full.
     Filling,
     Walked(Box<retainers::Walked>),
@@ -227,8 +228,7 @@ fn collect(
             match event {
                 Event::Exited(exit) => exited = Some((exit, Instant::now())),
                 Event::Interrupted => interrupted = true,
-                Event::Ending(request) => collector.process_is_ending(request),
-                Event::Beginning(request) => collector.trace_begins(request),
+                Event::Asked(request, kind) => collector.take_request(request, kind),
                 Event::Filling => {}
                 Event::Walked(walked) => collector.add_walk(*walked),
                 Event::WalksDone => walks_done = true,

@@ -72,6 +72,10 @@ impl<'a> Names<'a> {
             Centre::Traced(place) => {
                 CostCentre { kind: CentreKind::Function, ..self.name_traced(place) }
             }
+            Centre::Scope(key) => match self.catalogue.scope(key) {
+                Some(scope) => scope.centre.clone(),
+                None => CostCentre::new(CentreKind::Function, "<unknown>", "SYSTEM"),
+            },
             Centre::Unnamed(binary) => {
                 let name = &self.modules[binary.index()].opened.name;
                 CostCentre::new(CentreKind::Leaf, format!("[{name}]"), name)

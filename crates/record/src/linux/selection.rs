@@ -68,6 +68,13 @@ impl<'a> Selector<'a> {
         functions.all.iter().enumerate().map(is_wanted).collect()
     }
 
+    /// A profile has every annotation that is not excluded. A trace with `--include` has only those.
+    pub fn wants_scope(&self, centre: &CostCentre, is_trace: bool) -> bool {
+        let matches = |pattern: &Pattern| pattern.matches_centre(centre);
+        let is_included = any_matches(&self.include, matches) || self.include.is_empty();
+        (is_included || !is_trace) & !any_matches(&self.exclude, matches)
+    }
+
     pub fn has_patterns(&self) -> bool {
         !self.include.is_empty() || !self.exclude.is_empty()
     }

@@ -18,6 +18,12 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 const VDSO: &str = "linux-vdso.so.1";
+const FOR_THE_COLLECTOR: [BlockKind; 4] = [
+    BlockKind::EndRequest,
+    BlockKind::BeginRequest,
+    BlockKind::PauseRequest,
+    BlockKind::CensusRequest,
+];
 
 /// Ends the service, even if its holder panics, so that the program never waits in vain.
 pub struct StopOnDrop<'a>(pub &'a Arena);
@@ -62,10 +68,10 @@ pub(super) fn serve(arena: &Arena, catalogue: &Catalogue, forward: impl Fn(Event
                 request.pid.load(Relaxed),
                 PathBuf::from(OsString::from_vec(request.path.bytes().collect())),
             );
-            if kind == BlockKind::EndRequest as u32 {
-                forward(Event::Ending(offset));
-            } else if kind == BlockKind::BeginRequest as u32 {
-                forward(Event::Beginning(offset));
+            if let Some(&kind) = FOR_THE_COLLECTOR.iter().find(|&&it| it as u32 == kind) {
+                forward(Event::Asked(offset, kind));
+            } else if kind == BlockKind::ScopeRequest as u32 {
+                answer(request, catalogue.scope_key(request).into());
             } else if kind == BlockKind::ExecRequest as u32 {
                 answer(request, server.can_follow(pid, &path).into());
             } else {

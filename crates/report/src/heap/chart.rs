@@ -1,6 +1,9 @@
 //! The stacked chart, in a few lines of text.
 
 use super::{Sizes, seconds};
+use crate::fit::shorten;
+use crate::summary::counted;
+use costscope_formats::printable;
 use costscope_model::{Bands, Sample};
 use std::io::{self, Write};
 
@@ -25,12 +28,15 @@ pub fn write(
         return Ok(());
     };
     let columns = width.map_or(WIDEST, |width| width.saturating_sub(MARGIN + 2).clamp(8, WIDEST));
+    let column_at = |time_ms: u64| {
+        let share = u128::from(time_ms.min(last.time_ms)) * (columns as u128 - 1);
+        (share / u128::from(last.time_ms.max(1))) as usize
+    };
     // A column shows the largest sample in its span or, without one, the sample before.
     let mut shown: Vec<Option<&Sample>> = vec![None; columns];
     let mut latest = shown.clone();
     for sample in &bands.samples {
-        let column = (u128::from(sample.time_ms) * (columns as u128 - 1)
-            / u128::from(last.time_ms.max(1))) as usize;
+        let column = column_at(sample.time_ms);
         shown[column] = shown[column].into_iter().chain([sample]).max_by_key(|it| it.total().bytes);
         latest[column..].fill(Some(sample));
     }
@@ -55,6 +61,17 @@ pub fn write(
         let scale = if row == HEIGHT - 1 { Sizes::Rounded.of(top) } else { String::new() };
         writeln!(out, "{scale:>MARGIN$} │{}", cells.trim_end())?;
     }
-    writeln!(out, "{:>MARGIN$} └{}", 0, "─".repeat(columns))?;
-    writeln!(out, "{:MARGIN$}  0 s{:>rest$}\n", "", seconds(last.time_ms), rest = columns - 3)
+    let (mut axis, named) = (vec!['─'; columns], Vec::from_iter(bands.marks.iter().zip('a'..='z')));
+    bands.marks.iter().for_each(|&(time_ms, _)| axis[column_at(time_ms)] = '┴');
+    named.iter().rev().for_each(|&(&(time_ms, _), letter)| axis[column_at(time_ms)] = letter);
+    writeln!(out, "{:>MARGIN$} └{}", 0, String::from_iter(axis))?;
+    writeln!(out, "{:MARGIN$}  0 s{:>rest$}", "", seconds(last.time_ms), rest = columns - 3)?;
+    for ((time_ms, text), letter) in &named {
+        let text = shorten(&printable(text), columns.saturating_sub(10).max(WIDEST / 4));
+        writeln!(out, "{letter:>MARGIN$}  {}  {text}", seconds(*time_ms))?;
+    }
+    if let more @ 1.. = bands.marks.len() - named.len() {
+        writeln!(out, "{:>MARGIN$}  {}", '┴', counted(more, "more mark"))?;
+    }
+    writeln!(out)
 }

@@ -166,6 +166,37 @@ pub fn write_svg(
             r##"<path d="M{x:.1},{TOP}v-5" stroke="#888"><title>retainer census at {at}</title></path>"##
         )?;
     }
+    write_marks(&scale, &bands.marks, out)?;
     scale.write_axes(out)?;
     writeln!(out, "</svg>")
+}
+
+/// A mark that would cover the one before gets no line, and one that is near it no text.
+fn write_marks(scale: &Scale, marks: &[(u64, String)], out: &mut impl Write) -> io::Result<()> {
+    const LINE_ROOM: f64 = 2.0;
+    const TEXT_ROOM: f64 = 14.0;
+    let (mut last_line, mut last_text) = (0.0, 0.0);
+    for (time_ms, text) in marks {
+        let x = scale.x(*time_ms as f64).min(RIGHT);
+        if x < last_line + LINE_ROOM {
+            continue;
+        }
+        last_line = x;
+        writeln!(
+            out,
+            r##"<path d="M{x:.1},{TOP}V{BOTTOM}" stroke="#000" stroke-dasharray="2 3"><title>{} at {}</title></path>"##,
+            escaped(text),
+            seconds(*time_ms)
+        )?;
+        if x >= last_text + TEXT_ROOM {
+            last_text = x;
+            writeln!(
+                out,
+                r##"<text transform="translate({:.1},{TOP}) rotate(90)" font-size="11" stroke="#fff" stroke-width="3" paint-order="stroke">{}</text>"##,
+                x + 3.0,
+                escaped(&crate::fit::shorten(text, 50))
+            )?;
+        }
+    }
+    Ok(())
 }

@@ -7,7 +7,8 @@ use crate::summary::counted;
 use costscope_formats::printable;
 use costscope_formats::recording::Player;
 use costscope_model::{
-    CallFilter, CentreId, Event, FunctionTimes, Longest, Pattern, Profile, SiteId, ThreadId,
+    CallFilter, CentreId, Event, FunctionTimes, Longest, Mark, Marks, Pattern, Profile, SiteId,
+    ThreadId,
 };
 use std::io::{self, Write};
 
@@ -23,6 +24,9 @@ struct Printer<'a, W> {
     labels: &'a [String],
     open: Vec<Open>,
     is_newest_printed: bool,
+    /// The thread's heading, until it has a line.
+    heading: Option<String>,
+    has_printed: bool,
     out: &'a mut W,
 }
 
@@ -36,6 +40,10 @@ impl<W: Write> Printer<'_, W> {
     ) -> io::Result<()> {
         const DEEPEST_INDENT: usize = 100;
         const SPACES: [u8; 2 * DEEPEST_INDENT] = [b' '; _];
+        if let Some(heading) = self.heading.take() {
+            let gap = if std::mem::replace(&mut self.has_printed, true) { "\n" } else { "" };
+            writeln!(self.out, "{gap}{heading}\n{:>14} {:>10}  CALL", "seconds", "duration")?;
+        }
         write!(
             self.out,
             "{:4}.{:09} {duration:>10}  ",
@@ -58,6 +66,14 @@ impl<W: Write> Printer<'_, W> {
         let (label, remark) =
             (&self.labels[site.index()], if is_entry { "" } else { " /* began earlier */" });
         self.line(start_ns, "", self.open.len() - 1, format_args!("{label}() {{{remark}"))
+    }
+
+    fn print_marks(&mut self, marks: &[&Mark]) -> io::Result<()> {
+        marks.iter().try_for_each(|mark| {
+            self.print_newest()?;
+            let text = printable(&mark.text);
+            self.line(mark.time_ns, "", self.open.len(), format_args!("/* mark: {text} */"))
+        })
     }
 
     fn hear(&mut self, time_ns: u64, event: Event) -> io::Result<()> {
@@ -115,27 +131,32 @@ pub fn write_replay(
 ) -> io::Result<bool> {
     let labels: Vec<_> =
         profile.trace.sites.iter().map(|site| label(profile, site.centre)).collect();
-    let mut printer = Printer { labels: &labels, open: Vec::new(), is_newest_printed: true, out };
-    let mut has_printed = false;
+    let (open, heading) = Default::default();
+    let mut printer = Printer {
+        labels: &labels,
+        open,
+        is_newest_printed: true,
+        heading,
+        has_printed: false,
+        out,
+    };
+    let marks = Marks::new(profile, player.window());
     for &id in threads {
-        let mut unnamed = Some(&profile.threads[id.index()]);
+        let thread = &profile.threads[id.index()];
+        let process = &profile.processes[thread.process.index()];
+        let (thread_name, process_name) = (printable(&thread.name), printable(process.name()));
+        printer.heading = Some(format!(
+            "Thread {} ({thread_name}) of process {} ({process_name})",
+            thread.tid, process.pid
+        ));
+        let mut marks = marks.of(id);
         player.play(id, |time_ns, event| {
-            if let Some(thread) = unnamed.take() {
-                let process = &profile.processes[thread.process.index()];
-                let gap = if std::mem::replace(&mut has_printed, true) { "\n" } else { "" };
-                let (thread_name, process_name) =
-                    (printable(&thread.name), printable(process.name()));
-                writeln!(
-                    printer.out,
-                    "{gap}Thread {} ({thread_name}) of process {} ({process_name})",
-                    thread.tid, process.pid
-                )?;
-                writeln!(printer.out, "{:>14} {:>10}  CALL", "seconds", "duration")?;
-            }
+            printer.print_marks(Marks::take_before(&mut marks, time_ns))?;
             printer.hear(time_ns, event)
         })?;
+        printer.print_marks(marks)?;
     }
-    Ok(has_printed)
+    Ok(printer.has_printed)
 }
 
 /// The slowest call of the functions that a pattern matches.

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "tracer")]
 mod cyg_profile;
+pub mod doors;
 mod routines;
 mod x86_64;
 

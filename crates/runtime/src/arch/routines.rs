@@ -65,7 +65,7 @@ fn panic(_: &core::panic::PanicInfo) -> ! {
     unsafe { core::arch::asm!("ud2", options(noreturn)) }
 }
 
-const _: () = assert!(size_of::<Local>() == 40 && size_of::<Allocation>() == 112);
+const _: () = assert!(size_of::<Local>() == 48 && size_of::<Allocation>() == 112);
 const _: () = assert!(offset_of!(Allocation, retired) == 56);
 const _: () = assert!(offset_of!(Node, next) == 0 && plan::ENTER == 0);
 

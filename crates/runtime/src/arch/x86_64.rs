@@ -99,6 +99,8 @@ pub struct Local {
     pub thread: AtomicRef<Thread>,
     pub tally: AtomicRef<costscope_wire::Tally>,
     pub lane: AtomicRef<crate::trace::Lane>,
+    /// Counts the scopes that the thread has opened.
+    pub scopes: AtomicU64,
 }
 
 pub(super) fn local_offset() -> isize {

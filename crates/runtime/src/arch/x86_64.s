@@ -217,7 +217,7 @@ hidden costscope_no_frame
 .section .tdata, "awT", @progbits
 .balign 8
 hidden costscope_local
-    .quad costscope_no_frame, 0, 0, 0, 0
+    .quad costscope_no_frame, 0, 0, 0, 0, 0
 
 .section .init_array, "aw"
 .balign 8
@@ -266,7 +266,7 @@ costscope_call_runtime:
 // Jumped to in place of an allocating function, with the original in rax and its kind at [rsp - 16].
 // Builds an `Allocation` on the stack. Sanitizers find the allocator's caller by the frame pointer.
 .balign 16
-costscope_wrap_allocator:
+hidden costscope_wrap_allocator
     .cfi_startproc
     .cfi_personality 0x1b, {allocation_unwound}
     push rbp

@@ -9,6 +9,7 @@ use crate::memory::AtomicRef;
 use crate::process::{self, Process};
 use crate::thread::{self, Thread};
 use crate::{keeper, sys};
+use core::ops::Range;
 use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicU32, AtomicU64, compiler_fence};
 use costscope_wire::{BlockKind, Heap, HeapMode, Node, POOL_EVERY, Private, Tally};
@@ -104,6 +105,16 @@ pub fn retire(address: u64) -> Option<Block> {
     remove(address)
 }
 
+pub fn retire_all(range: Range<u64>) {
+    table::for_each_in(range, |address| _ = retire(address));
+}
+
+/// Takes out a block whose size is kept in the slot of this address: the start of a pool that the
+/// program has not told of.
+pub fn retire_around(address: u64) {
+    table::large_blocks_over(address).for_each(|start| _ = retire(start));
+}
+
 #[inline(always)]
 fn remove(address: u64) -> Option<Block> {
     let block = table::remove(address)?;
@@ -166,6 +177,6 @@ pub fn ending(thread: &Thread) {
     if let Some(process) = process::get().filter(|_| is_tracked() && thread.is_the_caller())
         && ENDED.swap(sys::pid(), Relaxed) != sys::pid()
     {
-        process.arena.ask(BlockKind::EndRequest, process.pid(), &[], process.offset() as usize);
+        process.ask(BlockKind::EndRequest);
     }
 }

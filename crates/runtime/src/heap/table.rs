@@ -4,8 +4,10 @@ use super::{Block, PRIVATE, SHARED};
 use crate::memory::on_demand;
 use crate::process;
 use core::hint::select_unpredictable;
+use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
+use costscope_wire::Trouble;
 use costscope_wire::table::{self, FAN_OUT, LEAF_SLOTS, LeafRef, PAGE_SLOTS, STEP};
 
 type Directory = [AtomicU64; FAN_OUT];
@@ -71,6 +73,9 @@ pub fn insert_quickly(Block { address, size, site }: Block) -> bool {
 }
 
 pub fn insert_slowly(Block { address, size, site }: Block) -> Option<()> {
+    if !address.is_multiple_of(8) {
+        process::report(Trouble::UnalignedBlock);
+    }
     let (first, [low, high], is_large) = table::encode(site, size);
     if is_large {
         slot_to_write(address + STEP)?.store(low, Relaxed);
@@ -105,6 +110,31 @@ pub fn remove(address: u64) -> Option<Block> {
     let block = block_at(address, slots)?;
     slots.first()?.store(0, Relaxed);
     Some(block)
+}
+
+/// The blocks that reach over `address`, and start so near that their size may be kept in its slot.
+pub fn large_blocks_over(address: u64) -> impl Iterator<Item = u64> {
+    let starts = [STEP, 2 * STEP].into_iter().filter_map(move |back| address.checked_sub(back));
+    starts.filter(move |&start| {
+        let block = slots_from(start).and_then(|slots| block_at(start, slots));
+        block.is_some_and(|block| block.size > address - start)
+    })
+}
+
+/// Visits the address of every block that starts in the range.
+pub fn for_each_in(range: Range<u64>, mut visit: impl FnMut(u64)) {
+    const PAGE_SPAN: u64 = PAGE_SLOTS as u64 * STEP;
+    let Some(first) = range.start.checked_next_multiple_of(8) else { return };
+    for mut address in [first, first.saturating_add(8)] {
+        while address < range.end && table::locate(address).is_some() {
+            let addresses = (address..range.end).step_by(STEP as usize);
+            let slots = slots_from(address).unwrap_or_default().iter().zip(addresses);
+            slots
+                .filter(|(slot, _)| table::is_start(slot.load(Relaxed)))
+                .for_each(|it| visit(it.1));
+            address = (address / PAGE_SPAN + 1) * PAGE_SPAN + address % STEP;
+        }
+    }
 }
 
 /// Visits every block, and returns the number of pages in use.

@@ -232,10 +232,7 @@ impl Lane {
         let last = ring.backlog.get(len.wrapping_sub(1)).map(Slot::get);
         if !is_full {
             sys::without_signals(|| self.write_backlog());
-        } else if event.kind == RawKind::Exit
-            && last
-                .is_some_and(|last| (last.kind, last.function) == (RawKind::Enter, event.function))
-        {
+        } else if last.is_some_and(|last| last.is_ended_by(&event)) {
             // An empty backlog would let the next event find the first free slot, and the ring full again.
             if len == 1 {
                 ring.backlog[0].set(&RawEvent { kind: RawKind::Nothing, time: 0, ..event });

@@ -18,7 +18,7 @@ use costscope_wire::{BlockKind, Modules, RawEvent, RawKind, Tracing};
 static HAS_INHERITED_CALLS: AtomicBool = AtomicBool::new(false);
 
 #[inline]
-fn now(tracing: &Tracing) -> u64 {
+pub fn now(tracing: &Tracing) -> u64 {
     let counts_cycles = tracing.counts_cycles.load(Relaxed) != 0;
     if counts_cycles { arch::cycles() } else { sys::now_ns(sys::Clock::Monotonic) }
 }
@@ -27,6 +27,10 @@ fn tracing() -> Option<(&'static Process, &'static Tracing)> {
     let process = process::get()?;
     let tracing = &process.arena.session.tracing;
     (tracing.ring_len.load(Relaxed) != 0).then_some((process, tracing))
+}
+
+pub fn is_on() -> bool {
+    tracing().is_some()
 }
 
 /// An entry or exit. `slot` holds `returns_to`, the hook's own return address.
@@ -46,11 +50,25 @@ pub fn called(kind: RawKind, function: u64, call_site: u64, slot: u64, returns_t
 
 #[inline(never)]
 fn called_slowly(kind: RawKind, function: u64, call_site: u64, slot: u64, reach: u16) {
-    if tracing().is_some_and(|(_, tracing)| filter::wants(tracing, function))
-        && let Some(thread) = thread::current()
+    if tracing().is_some_and(|(_, tracing)| filter::wants(tracing, function)) {
+        push_slowly(RawEvent { time: 0, kind, function, call_site, slot, reach });
+    }
+}
+
+#[inline(always)]
+pub fn scope_event(event: RawEvent) {
+    match local().lane.get() {
+        Some(lane) if lane.is_plain && lane.try_push(event, arch::cycles) => {}
+        _ => push_slowly(event),
+    }
+}
+
+#[inline]
+fn push_slowly(event: RawEvent) {
+    if let Some(thread) = thread::current()
         && let Some(lane) = local().lane.get().or_else(|| open_lane(thread))
     {
-        lane.push(RawEvent { time: 0, kind, function, call_site, slot, reach });
+        lane.push(event);
     }
 }
 
@@ -61,7 +79,7 @@ fn open_lane(thread: &Thread) -> Option<&'static Lane> {
         return None;
     }
     if tracing.has_begun.swap(1, Relaxed) == 0 {
-        process.arena.ask(BlockKind::BeginRequest, process.pid(), &[], 0);
+        process.ask(BlockKind::BeginRequest);
     }
     sys::without_signals(|| {
         if local().lane.get().is_none() {
@@ -146,6 +164,6 @@ pub fn ending(thread: &Thread, status: u8) -> Option<()> {
     let shared = process.shared()?;
     shared.status.store(status.into(), Relaxed);
     shared.ended_at.store(now(tracing), Release);
-    process.arena.ask(BlockKind::EndRequest, process.pid(), &[], process.offset() as usize);
+    process.ask(BlockKind::EndRequest);
     Some(())
 }

@@ -1,5 +1,6 @@
 //! Builds the programs in `tests/programs`, and runs them with and without the profiler.
 
+pub mod annotated;
 pub mod bands;
 mod heap;
 mod job;

@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
-/// Each snapshot keeps a copy of what the program changes, so exits wait once there are this many.
+/// Each snapshot keeps a copy of what the program changes, so programs wait once there are this many.
 const MOST_WALKS: usize = 16;
 
 pub struct Schedule {
@@ -23,8 +23,8 @@ pub struct Schedule {
     walker: Option<Sender<Job>>,
     calls_sent: usize,
     walking: usize,
-    /// The offsets of the requests of processes that are about to exit.
-    ending: VecDeque<u64>,
+    /// The offsets of the requests of processes that wait for a census.
+    waiting: VecDeque<(u64, Occasion)>,
     /// The requests from outside that have had their census, and those whose walks are done too.
     requests_taken: u32,
     pub requests_done: u32,
@@ -41,10 +41,14 @@ impl Schedule {
             walker,
             calls_sent: 0,
             walking: 0,
-            ending: VecDeque::new(),
+            waiting: VecDeque::new(),
             requests_taken: 0,
             requests_done: 0,
         }
+    }
+
+    pub fn queue(&mut self, request: u64, occasion: Occasion) {
+        self.waiting.push_back((request, occasion));
     }
 
     pub fn pause(&self) -> Option<Duration> {
@@ -53,13 +57,6 @@ impl Schedule {
 }
 
 impl Collector<'_> {
-    pub fn process_is_ending(&mut self, request: u64) {
-        self.schedule.iter_mut().for_each(|schedule| schedule.ending.push_back(request));
-        if self.tracer.is_some() {
-            self.traced_process_is_ending(request);
-        }
-    }
-
     pub fn add_walk(&mut self, Walked { census, names }: Walked) {
         self.schedule.iter_mut().for_each(|schedule| schedule.walking -= 1);
         self.ledger.heap().names.append(names);
@@ -69,14 +66,14 @@ impl Collector<'_> {
     /// Takes those that are due, and says whether someone now waits for a checkpoint.
     pub(super) fn take_censuses(&mut self) -> Option<bool> {
         const SWEEPS: Duration = Duration::from_secs(1);
-        while let Some(offset) = self
+        while let Some((offset, occasion)) = self
             .schedule
             .as_mut()
             .filter(|it| it.walking < MOST_WALKS)
-            .and_then(|it| it.ending.pop_front())
+            .and_then(|it| it.waiting.pop_front())
         {
             if let Some(request) = self.arena.get::<Request>(offset) {
-                self.census_of(request.address.load(Relaxed), Occasion::Exit);
+                self.census_of(request.address.load(Relaxed), occasion);
                 server::answer(request, 0);
             }
         }
@@ -115,7 +112,9 @@ impl Collector<'_> {
     fn census_of_all(&mut self, occasion: Occasion) {
         for offset in self.live_images() {
             // One that has been killed gets its last census once it is gone.
-            if self.images.get(&offset).is_some_and(|it| it.pid == 0 || proc::is_running(it.pid)) {
+            let image = self.images.get(&offset);
+            let image = image.filter(|it| !it.is_paused || occasion != Occasion::Timer);
+            if image.is_some_and(|it| it.pid == 0 || proc::is_running(it.pid)) {
                 self.census_of(offset, occasion);
             }
         }

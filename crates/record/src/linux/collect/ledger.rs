@@ -1,13 +1,14 @@
 //! The ids of centres and stacks across all threads, and what has changed since the last checkpoint.
 
 use super::Batch;
+use crate::linux::annotated::Scope;
 use crate::linux::catalogue::{Catalogue, Module};
 use costscope_model::{
-    BinaryId, Call, CallId, CentreId, CodeAddress, Counts, HeapUpdate, Place, Process, ProcessId,
-    Thread, ThreadId, Tick, TickSite, Trace, Update,
+    BinaryId, Call, CallId, CentreId, CodeAddress, Counts, HeapUpdate, Mark, Place, Process,
+    ProcessId, Thread, ThreadId, Tick, TickSite, Trace, Update,
 };
 use costscope_wire::plan::KEY_STEP;
-use costscope_wire::{IN_NO_FILE, IN_RUNTIME, IN_STUBS};
+use costscope_wire::{IN_HOST, IN_NO_FILE, IN_RUNTIME, IN_STUBS, scope_key};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
@@ -19,6 +20,8 @@ pub enum Centre {
     Function(BinaryId, usize),
     /// As a hook gave it.
     Traced(Place),
+    /// An annotation, by its key.
+    Scope(u32),
     /// Code in a file that belongs to no known function.
     Unnamed(BinaryId),
     /// Code in no file, as a JIT makes.
@@ -52,6 +55,8 @@ pub struct Ledger<'a> {
     call_ids: FxHashMap<Call, CallId>,
     /// By the stack that a thread hangs under, and a stack within the thread.
     joined: FxHashMap<(CallId, CallId), CallId>,
+    /// Whether any call leads back to `MAIN`.
+    has_deferred_work: bool,
     processes: u32,
     threads: u32,
     tick_ns: u64,
@@ -72,10 +77,11 @@ impl<'a> Ledger<'a> {
                 is_allocation_shim: false,
                 entries: 0,
             }],
-            centre_ids: FxHashMap::default(),
+            centre_ids: FxHashMap::from_iter([(Centre::Main, CentreId::MAIN)]),
             calls: vec![Call { parent: CallId::ROOT, centre: CentreId::MAIN }],
             call_ids: FxHashMap::default(),
             joined: FxHashMap::default(),
+            has_deferred_work: false,
             processes: 0,
             threads: 0,
             tick_ns,
@@ -110,6 +116,14 @@ impl<'a> Ledger<'a> {
         self.pending.renamed.push((thread, name));
     }
 
+    pub fn add_mark(&mut self, mark: Mark) {
+        self.pending.marks.push(mark);
+    }
+
+    pub fn scope(&self, key: u32) -> Option<Arc<Scope>> {
+        self.catalogue.scope(key)
+    }
+
     pub fn module(&mut self, binary: BinaryId) -> Option<&Module> {
         if binary.index() >= self.modules.len() {
             self.catalogue.refresh(&mut self.modules);
@@ -135,8 +149,24 @@ impl<'a> Ledger<'a> {
         })
     }
 
-    /// The call of the function with this key, if there is such a function.
-    pub fn function_call(&mut self, parent: CallId, key: u32) -> Option<CallId> {
+    /// The call that a node with this key counts, if the key is a real one.
+    pub fn node_call(&mut self, parent: CallId, key: u32) -> Option<CallId> {
+        match key {
+            _ if self.centre_of(parent).centre == Centre::Overhead => Some(parent),
+            scope_key::RESUMED => Some(parent),
+            scope_key::OVERHEAD => Some(self.call(CallId::ROOT, Centre::Overhead)),
+            scope_key::MAIN => {
+                self.has_deferred_work = true;
+                Some(self.call(parent, Centre::Main))
+            }
+            _ if scope_key::is_scope(key) => {
+                self.scope(key).map(|_| self.call(parent, Centre::Scope(key)))
+            }
+            _ => self.function_call(parent, key),
+        }
+    }
+
+    fn function_call(&mut self, parent: CallId, key: u32) -> Option<CallId> {
         let find = |modules: &[Arc<Module>]| {
             let file = modules.partition_point(|module| module.first_key <= key).checked_sub(1)?;
             let index = ((key - modules[file].first_key) / KEY_STEP) as usize;
@@ -164,7 +194,7 @@ impl<'a> Ledger<'a> {
 
     /// A thread's stack, pushed on the one that started the thread, with the recursion rule.
     pub fn join(&mut self, base: CallId, mut call: CallId) -> CallId {
-        if base == CallId::ROOT {
+        if base == CallId::ROOT && !self.has_deferred_work {
             return call;
         }
         let mut unjoined = Vec::new();
@@ -182,6 +212,7 @@ impl<'a> Ledger<'a> {
                 std::iter::successors(Some(whole), |it| Some(self.calls[it.index()].parent));
             let mut stack = stack.take_while(|&outer| outer != CallId::ROOT);
             let cut = stack.find(|outer| self.calls[outer.index()].centre == centre);
+            let cut = cut.or((centre == CentreId::MAIN).then_some(CallId::ROOT));
             whole = cut.unwrap_or_else(|| self.call(whole, self.centres[centre.index()].centre));
             self.joined.insert((base, call), whole);
         }
@@ -204,6 +235,9 @@ impl<'a> Ledger<'a> {
 
     pub fn count(&mut self, thread: ThreadId, call: CallId, counts: Counts) {
         let row = self.centre_of(call);
+        if row.centre == Centre::Overhead {
+            return;
+        }
         row.entries = row.entries.saturating_add(counts.entries);
         let payer = self.payer(call);
         for (call, counts) in [
@@ -217,12 +251,12 @@ impl<'a> Ledger<'a> {
     }
 
     /// The centre whose code a tick was in and, if that is in a file, the address there.
-    /// No centre means a PLT, whose few cycles belong to the call.
+    /// No centre means that the code belongs to the current call, as a PLT and the host of a scope do.
     fn locate(&mut self, file: u32, address: u64) -> (Option<Centre>, Option<CodeAddress>) {
-        let binary = BinaryId(file & !IN_STUBS);
+        let binary = BinaryId(file & !(IN_STUBS | IN_HOST));
         let module =
             if matches!(file, IN_RUNTIME | IN_NO_FILE) { None } else { self.module(binary) };
-        let Some(Module { functions, stub_ranges, .. }) = module else {
+        let Some(Module { functions, stub_ranges, hosts, .. }) = module else {
             return (
                 Some(if file == IN_RUNTIME { Centre::Overhead } else { Centre::Generated }),
                 None,
@@ -242,6 +276,8 @@ impl<'a> Ledger<'a> {
             }
         };
         let centre = match functions.containing(address) {
+            _ if file & IN_HOST != 0 => None,
+            Some(index) if hosts.get(functions.whole(index)) == Some(&true) => None,
             Some(index) => Some(Centre::Function(binary, functions.whole(index))),
             None => (!functions.is_in_plt(address)).then_some(Centre::Unnamed(binary)),
         };
@@ -259,6 +295,7 @@ impl<'a> Ledger<'a> {
     ) {
         let (centre, code) = self.locate(file, address);
         let call = match centre {
+            _ if self.centre_of(call).centre == Centre::Overhead => call,
             Some(Centre::Overhead) => self.call(CallId::ROOT, Centre::Overhead),
             Some(centre) if centre != self.centre_of(call).centre => self.call(call, centre),
             _ => call,

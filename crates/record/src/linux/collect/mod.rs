@@ -2,10 +2,12 @@
 
 mod census;
 mod ledger;
+mod requests;
 mod sites;
 mod thread;
 mod throttle;
 mod trace;
+mod troubles;
 
 pub use census::Schedule;
 pub use ledger::{Centre, Checkpoint};
@@ -15,7 +17,7 @@ use super::arena::{Arena, text_of};
 use super::catalogue::Catalogue;
 use super::proc::is_running;
 use costscope_model::{Exit, Occasion, Peak, Process, ProcessId};
-use costscope_wire::{self as wire, BlockKind, PAGE, Trouble};
+use costscope_wire::{self as wire, BlockKind, PAGE};
 use ledger::Ledger;
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::process::{Pid, test_kill_process};
@@ -25,47 +27,12 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::{Duration, Instant};
 use thread::Thread;
 use throttle::Throttle;
+use troubles::TROUBLES;
 
 /// Well within the time that a thread takes to fill its ring of ticks.
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 /// How long the blocks of the dead are kept, for children that have yet to read or refer to them.
 const GRACE: Duration = Duration::from_millis(500);
-
-const TROUBLES: [(Trouble, &str); 9] = [
-    (
-        Trouble::TooManySites,
-        "A process reached the limit of 8 million allocating stacks. The live blocks of later ones are charged to MAIN.",
-    ),
-    (
-        Trouble::TooManyMappings,
-        "A process has more than 65,536 mappings of its own. What only the later ones hold may be called UNREACHABLE.",
-    ),
-    (
-        Trouble::SharedThreadStorage,
-        "The program starts tasks with `clone` that share a thread's storage. Where they run at the same time, counts are estimates.",
-    ),
-    (
-        Trouble::OutOfMemory,
-        "The profiler could not map memory inside the program, so some counts are lower bounds. Raise `ulimit -v`, `ulimit -f` or vm.max_map_count.",
-    ),
-    (Trouble::NoTimer, "Some threads got no timer, so their time is UNSAMPLED. Raise `ulimit -i`."),
-    (
-        Trouble::Fibers,
-        "The program runs code on stacks of its own (fibers or coroutines). Entries and bytes are exact, but their place in the tree is an estimate.",
-    ),
-    (
-        Trouble::PatchRefused,
-        "Some code could not be patched, so its calls are not counted. It differs from its file, or the system forbids writing to code.",
-    ),
-    (
-        Trouble::TooManyStacks,
-        "A thread reached the limit of 16 million stacks. Its later ones hang directly under its root.",
-    ),
-    (
-        Trouble::ChildOutOfReach,
-        "Some child programs are not in the profile: they were started under another user, root directory or PID namespace.",
-    ),
-];
 
 /// A process image.
 struct Image<'a> {
@@ -74,6 +41,7 @@ struct Image<'a> {
     pid: u32,
     command: Vec<String>,
     ended: bool,
+    is_paused: bool,
     sites: Sites<'a>,
     /// How many of its threads have not ended.
     threads: usize,
@@ -95,6 +63,9 @@ pub struct Collector<'a> {
     /// Processes that have been promised the runtime and have not announced themselves yet.
     expected: FxHashSet<u32>,
     forks_seen: u32,
+    /// Whether any process has paused or resumed, and whether any has resumed.
+    has_paused: bool,
+    has_resumed: bool,
     /// The offsets of ended images and threads, oldest first.
     dead: VecDeque<(Instant, u64)>,
     throttle: Option<Throttle>,
@@ -131,6 +102,8 @@ impl<'a> Collector<'a> {
             latest: FxHashMap::default(),
             expected: FxHashSet::default(),
             forks_seen: 0,
+            has_paused: false,
+            has_resumed: false,
             dead: VecDeque::new(),
             throttle: light.then(Throttle::new),
             schedule,
@@ -204,6 +177,8 @@ impl<'a> Collector<'a> {
                 self.tracer
                     .as_mut()
                     .and_then(|tracer| tracer.add_modules(offset, &mut self.ledger));
+            } else if kind == BlockKind::Mark as u32 {
+                self.add_mark(offset);
             } else {
                 self.add_thread(offset);
             }
@@ -235,6 +210,7 @@ impl<'a> Collector<'a> {
             pid,
             command,
             ended: false,
+            is_paused: shared.began_paused.load(Relaxed) != 0,
             sites,
             threads: 0,
             peak,
@@ -258,7 +234,7 @@ impl<'a> Collector<'a> {
     fn add_thread(&mut self, offset: u64) -> Option<()> {
         let shared: &wire::Thread = self.arena.get(offset)?;
         let image = shared.process.load(Relaxed);
-        let Image { id: process, sites, threads, .. } = self.images.get_mut(&image)?;
+        let Image { id: process, sites, threads, is_paused, .. } = self.images.get_mut(&image)?;
         *threads += 1;
         sites.note_threads(*threads);
         let (starter, node) =
@@ -266,6 +242,7 @@ impl<'a> Collector<'a> {
         let mut starter = self.threads.get_mut(&starter);
         let origin = starter.as_mut().and_then(|it| it.origin_for(node, &mut self.ledger));
         let mut thread = Thread::new(self.arena, shared, image, *process, origin, &mut self.ledger);
+        thread.is_paused = *is_paused;
         if let Some(starter) = starter.filter(|_| self.schedule.is_some()) {
             let started_from = origin.filter(|_| node != 0).map(|(_, call)| call);
             thread.base =
@@ -387,6 +364,7 @@ impl<'a> Collector<'a> {
                 "No exported function ran. An executable exports its functions only if it is linked with -rdynamic.",
             );
         }
+        self.pause_note().into_iter().for_each(note);
         self.catalogue.selector.unused_patterns(self.tracer.is_some()).for_each(|text| note(&text));
         self.tracer.iter().for_each(|tracer| tracer.add_notes(self.catalogue));
         self.notice_requests();

@@ -22,6 +22,8 @@ pub struct Thread<'a> {
     /// The offset of its process.
     pub image: u64,
     pub ended: bool,
+    /// What it counts meanwhile is read and dropped.
+    pub is_paused: bool,
     pub id: ThreadId,
     origin: Option<(ThreadId, CallId)>,
     name: String,
@@ -58,6 +60,7 @@ impl<'a> Thread<'a> {
             shared,
             image,
             ended: false,
+            is_paused: false,
             id,
             origin,
             name,
@@ -110,7 +113,7 @@ impl<'a> Thread<'a> {
             index = (ROOT..index).contains(&parent).then_some(parent)?;
         };
         for (index, function) in unknown.into_iter().rev() {
-            call = ledger.function_call(call, function)?;
+            call = ledger.node_call(call, function)?;
             self.seen[index as usize].call = Some(call);
         }
         Some(call)
@@ -126,7 +129,9 @@ impl<'a> Thread<'a> {
                 bytes: node.bytes.load(Relaxed).saturating_sub(before.bytes),
                 blocks: node.blocks.load(Relaxed).saturating_sub(before.blocks),
             };
-            if more != Counts::default()
+            if self.is_paused {
+                self.seen[index as usize].counts += more;
+            } else if more != Counts::default()
                 && let Some(call) = self.call(index, ledger)
             {
                 self.seen[index as usize].counts += more;
@@ -168,26 +173,26 @@ impl<'a> Thread<'a> {
         self.catch_up();
         for step in 0..written.wrapping_sub(read).min(TICK_RING as u32) {
             let tick = &self.shared.ticks[read.wrapping_add(step) as usize % TICK_RING];
+            let weight = tick.weight.load(Relaxed).into();
+            self.ticks += weight;
+            if self.is_paused {
+                continue;
+            }
             let call = self.call(tick.node.load(Relaxed), ledger).unwrap_or(CallId::ROOT);
             // The tick has only the low half of its time, which wraps after 49 days.
             let age_ms = (now_ms as u32).wrapping_sub(tick.time_ms.load(Relaxed)) as i32;
-            let (time_ms, weight) =
-                (now_ms.saturating_sub(age_ms.max(0) as u64), tick.weight.load(Relaxed).into());
-            ledger.tick(
-                self.id,
-                call,
-                (tick.file.load(Relaxed), tick.address.load(Relaxed)),
-                time_ms,
-                weight,
-            );
-            self.ticks += weight;
+            let time_ms = now_ms.saturating_sub(age_ms.max(0) as u64);
+            let code = (tick.file.load(Relaxed), tick.address.load(Relaxed));
+            ledger.tick(self.id, call, code, time_ms, weight);
         }
         self.shared.ticks_read.store(written, Release);
     }
 
     pub fn end(&mut self, ledger: &mut Ledger, now_ms: u64) {
         self.ended = true;
-        ledger.settle_time(self.id, self.shared.cpu_ns.load(Relaxed), self.ticks, now_ms);
+        if !self.is_paused {
+            ledger.settle_time(self.id, self.shared.cpu_ns.load(Relaxed), self.ticks, now_ms);
+        }
     }
 
     pub fn free(self, offset: u64) {

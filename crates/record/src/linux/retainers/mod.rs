@@ -11,12 +11,13 @@ mod trace;
 pub use snapshot::{Snapshot, Subject};
 pub use stop::TRACING;
 
+use super::annotated::Scope;
 use super::arena::RUNTIME;
 use super::catalogue::{Catalogue, Module};
 use super::collect::Centre;
 use crate::Retainers;
 use costscope_binary::{Elf, Function, Image};
-use costscope_model::{CallId, Census, HeapNames, naming};
+use costscope_model::{BinaryId, CallId, Census, HeapNames, naming};
 use costscope_retain::{self as retain, Surveyor};
 use costscope_wire::IN_RUNTIME;
 use rustc_hash::FxHashMap;
@@ -45,32 +46,55 @@ pub struct Walked {
 #[derive(Default)]
 struct Stacks {
     modules: Vec<Arc<Module>>,
+    scopes: FxHashMap<u32, Arc<Scope>>,
     calls: Vec<(CallId, Centre)>,
 }
 
 impl Stacks {
-    fn frames(&self, call: CallId) -> impl Iterator<Item = (u32, &Module, &Function)> {
+    /// Innermost first, each with its label if it is an annotation.
+    fn frames(
+        &self,
+        call: CallId,
+    ) -> impl Iterator<Item = (u32, &Module, &Function, Option<&str>)> {
         let calls = std::iter::successors(Some(call), |call| Some(self.calls.get(call.index())?.0));
         calls.take_while(|&call| call != CallId::ROOT).filter_map(|call| {
-            let (_, Centre::Function(file, index)) = self.calls.get(call.index())? else {
-                return None;
+            let module = |file: BinaryId| self.modules.get(file.index());
+            let (file, index, label) = match self.calls.get(call.index())?.1 {
+                Centre::Function(file, index) => (file, index, None),
+                Centre::Scope(key) => {
+                    let Scope { centre, opener } = &**self.scopes.get(&key)?;
+                    let functions = &module(opener.binary?)?.functions;
+                    (opener.binary?, functions.containing(opener.address)?, Some(&*centre.label))
+                }
+                _ => return None,
             };
-            let module = self.modules.get(file.index())?;
-            Some((file.0, &**module, &module.functions.all[*index]))
+            Some((file.0, &**module(file)?, &module(file)?.functions.all[index], label))
         })
+    }
+
+    fn extend(&mut self, calls: Vec<(CallId, Centre)>, catalogue: &Catalogue) {
+        for (_, centre) in &calls {
+            if let &Centre::Scope(key) = centre {
+                self.scopes.extend(catalogue.scope(key).map(|scope| (key, scope)));
+            }
+        }
+        self.calls.extend(calls);
+        catalogue.refresh(&mut self.modules);
     }
 }
 
 impl retain::Stacks for Stacks {
     fn functions(&self, call: CallId) -> Vec<(u32, u64)> {
         const ENOUGH: usize = 6;
-        self.frames(call).take(ENOUGH).map(|(file, _, function)| (file, function.start)).collect()
+        let frames = self.frames(call).take(ENOUGH);
+        frames.map(|(file, _, function, _)| (file, function.start)).collect()
     }
 
     fn allocator(&self, call: CallId) -> String {
-        let mut labels = self.frames(call).map(|(_, module, function)| {
-            let kind = costscope_model::CentreKind::Function;
-            naming::centre(kind, function.symbol(), &module.opened.name, function.start, None).label
+        let mut labels = self.frames(call).map(|(_, module, function, label)| {
+            let (kind, name) = (costscope_model::CentreKind::Function, &module.opened.name);
+            let own = || naming::centre(kind, function.symbol(), name, function.start, None).label;
+            label.map_or_else(own, String::from)
         });
         labels.find(|label| !naming::is_container_code(label)).unwrap_or_else(|| "MAIN".into())
     }
@@ -96,8 +120,7 @@ pub fn walk_all(
     let (stacks, images) = Default::default();
     let mut walker = Walker { catalogue, surveyor, stacks, images, abandoned };
     for Job { mut census, snapshot, sites, calls } in jobs {
-        walker.stacks.calls.extend(calls);
-        catalogue.refresh(&mut walker.stacks.modules);
+        walker.stacks.extend(calls, catalogue);
         let mut names = HeapNames::default();
         if let Some(snapshot) = snapshot {
             // A fault of ours in one walk must not cost the recording its other censuses.

@@ -1,6 +1,7 @@
 //! Prints what costscope and its peers cost, as ratios to the plain run. See docs/performance.md.
 
 mod heap;
+mod scopes;
 mod trace;
 
 use anyhow::{Context, ensure};
@@ -146,8 +147,12 @@ fn main() -> anyhow::Result<()> {
     ensure!(!cfg!(debug_assertions), "run the benchmark with --release");
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let has = |flag: &str| arguments.iter().any(|argument| argument == flag);
-    let is_known = |argument: &String| ["--no-peers", "--heap", "--trace"].contains(&&**argument);
-    ensure!(arguments.iter().all(is_known), "usage: bench [--heap | --trace] [--no-peers]");
+    let is_known =
+        |argument: &String| ["--no-peers", "--heap", "--trace", "--scopes"].contains(&&**argument);
+    ensure!(
+        arguments.iter().all(is_known),
+        "usage: bench [--heap | --trace | --scopes] [--no-peers]"
+    );
     let (directory, with_peers) = (tempfile::tempdir()?, !has("--no-peers"));
     let built =
         |name| anyhow::Ok(workloads::workspace_program(name)?.to_string_lossy().into_owned());
@@ -158,6 +163,9 @@ fn main() -> anyhow::Result<()> {
     }
     if has("--trace") {
         return trace::print(&costscope, directory.path(), with_peers);
+    }
+    if has("--scopes") {
+        return scopes::print(&costscope, &built("scope-loop")?, directory.path());
     }
     let lua = workloads::lua(directory.path())?;
     let programs = [

@@ -10,6 +10,7 @@ use costscope_model::{CallFilter, Event, SiteId, Step};
 use costscope_wire::{
     self as wire, LONGEST_RING, RING_HEAD_LEN, RawEvent, RawKind, Ring, Slot, ring_bytes,
 };
+use rustc_hash::FxHashMap;
 use rustix::thread::futex;
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU8;
@@ -68,6 +69,9 @@ struct Packer {
     passed: Vec<SiteId>,
     writer: ChunkWriter,
     epoch: Epoch,
+    is_paused: bool,
+    /// By site, the entries that came during pauses.
+    skipped: FxHashMap<SiteId, u64>,
 }
 
 /// One event on its way through.
@@ -108,6 +112,12 @@ impl Program for Passing<'_, '_, '_> {
 impl Packer {
     #[inline]
     fn add(&mut self, time_ns: u64, event: Event) {
+        if self.is_paused {
+            if let Event::Enter(site) = event {
+                *self.skipped.entry(site).or_default() += 1;
+            }
+            return;
+        }
         let Some(filter) = &mut self.filter else { return self.writer.add(time_ns, event) };
         for &(time_ns, event) in filter.pass(time_ns, event) {
             self.writer.add(time_ns, event);
@@ -116,7 +126,7 @@ impl Packer {
     }
 
     fn add_steps(&mut self, times_ns: &[u64], steps: &[Step]) {
-        if self.filter.is_none() {
+        if self.filter.is_none() && !self.is_paused {
             return self.writer.add_steps(times_ns, steps);
         }
         times_ns.iter().zip(steps).for_each(|(&time_ns, &step)| self.add(time_ns, step.into()));
@@ -128,18 +138,28 @@ impl<'a> Lane<'a> {
     pub fn new(
         ring: SharedRing<'a>,
         writer: ChunkWriter,
-        filter: Option<CallFilter>,
+        (filter, is_paused): (Option<CallFilter>, bool),
         inherited: Option<Balancer>,
         around: &mut Surroundings,
     ) -> Self {
         let [low, high] = ring.head.stack.each_ref().map(|bound| bound.load(Relaxed) % (1 << 62));
         let balancer = inherited.unwrap_or_else(|| Balancer::new(low..high));
-        let mut packer = Packer { filter, passed: Vec::new(), writer, epoch: Epoch::default() };
+        let (passed, epoch, skipped) = Default::default();
+        let mut packer = Packer { filter, passed, writer, epoch, is_paused, skipped };
         // After the child's modules, which readers must hear of first.
         let mut passing =
             Passing { time_ns: around.space.start_ns + 1, packer: &mut packer, around };
         balancer.open().for_each(|site| passing.emit(Event::Resume(site)));
         Self { ring, read: 0, balancer, packer, lost: 0 }
+    }
+
+    /// A pause cuts the open calls, and its end goes on with those that are open then.
+    pub fn set_paused(&mut self, is_paused: bool, now_ns: u64) {
+        if std::mem::replace(&mut self.packer.is_paused, false) != is_paused {
+            let event = |site| if is_paused { Event::Cut } else { Event::Resume(site) };
+            self.balancer.open().for_each(|site| self.packer.add(now_ns, event(site)));
+        }
+        self.packer.is_paused = is_paused;
     }
 
     /// How many events wait in the ring.
@@ -248,7 +268,8 @@ impl<'a> Lane<'a> {
 
     /// The open calls that are in the trace.
     fn open(&self) -> impl Iterator<Item = SiteId> {
-        let unfiltered = self.packer.filter.is_none().then(|| self.balancer.open());
+        let unfiltered =
+            (self.packer.filter.is_none() && !self.packer.is_paused).then(|| self.balancer.open());
         unfiltered.into_iter().flatten().chain(self.packer.passed.iter().copied())
     }
 
@@ -267,6 +288,7 @@ impl<'a> Lane<'a> {
         passing.time_ns = time_ns;
         self.balancer.close_all(how, &mut passing);
         around.common.sealed.extend(self.seal());
+        self.packer.skipped.drain().for_each(|(site, n)| around.common.sites.discount(site, n));
     }
 
     pub fn free(self, arena: &Arena) {

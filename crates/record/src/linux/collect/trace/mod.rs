@@ -44,6 +44,7 @@ struct Image<'a> {
     listed: Vec<(u32, u64)>,
     /// When `exec` put another in its place.
     replaced_ns: Option<u64>,
+    is_paused: bool,
 }
 
 struct Thread<'a> {
@@ -127,10 +128,18 @@ impl<'a> Tracer<'a> {
             replaced.replaced_ns =
                 Some(self.common.clock.since_start(shared.started_ns.load(Relaxed)));
         }
-        self.images.insert(
-            offset,
-            Image { shared, space: AddressSpace::new(id), listed: Vec::new(), replaced_ns: None },
-        );
+        let (space, is_paused) = (AddressSpace::new(id), shared.began_paused.load(Relaxed) != 0);
+        let image = Image { shared, space, listed: Vec::new(), replaced_ns: None, is_paused };
+        self.images.insert(offset, image);
+    }
+
+    /// The image's rings must have been drained.
+    pub fn set_paused(&mut self, offset: u64, is_paused: bool) -> Option<()> {
+        self.images.get_mut(&offset)?.is_paused = is_paused;
+        let now_ns = self.now_ns();
+        let threads = self.threads.values_mut().filter(|thread| thread.image == offset);
+        threads.flat_map(|thread| &mut thread.lane).for_each(|it| it.set_paused(is_paused, now_ns));
+        Some(())
     }
 
     pub fn forget_image(&mut self, offset: u64) {
@@ -165,7 +174,7 @@ impl<'a> Tracer<'a> {
     ) -> Option<T> {
         let (thread, &Trace { depth, least_duration, .. }) =
             (self.threads.get_mut(&offset)?, self.options);
-        let Image { shared: process, space, .. } = self.images.get(&thread.image)?;
+        let Image { shared: process, space, is_paused, .. } = self.images.get(&thread.image)?;
         if thread.lane.is_none() && thread.inherited.is_none() {
             thread.inherited = self.common.forks.remove(&thread.shared.fork.load(Relaxed));
         }
@@ -177,7 +186,7 @@ impl<'a> Tracer<'a> {
             thread.lane = Some(Lane::new(
                 ring,
                 ChunkWriter::new(thread.id),
-                filter,
+                (filter, *is_paused),
                 thread.inherited.take(),
                 around,
             ));
@@ -239,6 +248,11 @@ impl<'a> Tracer<'a> {
         self.common.clock.now_ns()
     }
 
+    /// Converts a time that the runtime took.
+    pub fn time_ns(&mut self, time: u64) -> u64 {
+        self.common.clock.convert(time)
+    }
+
     pub fn calls(&self) -> Vec<u64> {
         self.common.sites.calls()
     }
@@ -282,7 +296,7 @@ impl Collector<'_> {
         Some(())
     }
 
-    pub fn trace_begins(&mut self, request: u64) {
+    pub(super) fn trace_begins(&mut self, request: u64) {
         self.tracer.iter_mut().for_each(|tracer| tracer.batch.awaited_by.push(request));
     }
 

@@ -9,21 +9,23 @@ use costscope_formats::with_commas;
 impl Collector<'_> {
     /// Why no call has been traced, if this is a trace and none has.
     pub fn why_no_calls(&self) -> Option<String> {
-        self.tracer.as_ref().filter(|tracer| !tracer.has_calls())?;
+        self.tracer.as_ref().filter(|tracer| !tracer.has_calls() && !self.is_all_paused())?;
         let mut modules = Vec::new();
         self.catalogue.refresh(&mut modules);
+        let is_annotated = modules.iter().any(|module| !module.hosts.is_empty());
         let with = |kind| modules.iter().find(|module| module.instrumentation == kind);
         Some(match (with(Instrumentation::DefinesHooks), with(Instrumentation::CallsHooks)) {
             (Some(module), _) => format!(
                 "{} has its own __cyg_profile_func_enter, which takes the calls of -finstrument-functions; run the program without it",
                 module.opened.name
             ),
-            (None, Some(_)) if self.catalogue.selector.has_patterns() => {
+            (None, hooked) if (hooked.is_some() || is_annotated) && self.catalogue.selector.has_patterns() => {
                 "--include and --exclude leave out every function that ran".into()
             }
             (None, Some(_)) => "none of the code that was compiled with -finstrument-functions ran".into(),
+            (None, None) if is_annotated => "none of the program's annotated code ran".into(),
             (None, None) => {
-                "the program has no hooks; compile it with -finstrument-functions, or use `costscope run`, which needs no rebuild".into()
+                "the program has no hooks; compile it with -finstrument-functions, annotate it with the costscope crate or header, or use `costscope run`, which needs no rebuild".into()
             }
         })
     }

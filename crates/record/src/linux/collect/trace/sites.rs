@@ -3,7 +3,7 @@
 use crate::linux::collect::ledger::{Centre, Ledger};
 use costscope_binary::{self as binary, Elf};
 use costscope_model::{BinaryId, Load, Place, ProcessId, Site, SiteId};
-use costscope_wire::RawEvent;
+use costscope_wire::{RawEvent, RawKind};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
@@ -106,7 +106,9 @@ pub struct Sites {
     cache: Box<[Cached; CACHE_LEN]>,
     ids: FxHashMap<(Place, Option<Place>), (SiteId, u16)>,
     catches: FxHashMap<Place, Option<usize>>,
-    calls: Vec<u64>,
+    scopes: FxHashMap<u32, SiteId>,
+    /// By site, without what the cache has yet to add.
+    calls: Vec<i64>,
 }
 
 impl Sites {
@@ -116,13 +118,15 @@ impl Sites {
             cache: Box::new([Cached::default(); CACHE_LEN]),
             ids: FxHashMap::default(),
             catches: FxHashMap::default(),
+            scopes: FxHashMap::default(),
             calls: Vec::new(),
         }
     }
 
     #[inline(always)]
     fn key(&self, entry: &RawEvent) -> (usize, u64) {
-        let call_site = entry.call_site & self.call_site_mask;
+        let is_call = entry.kind == RawKind::Enter;
+        let call_site = if is_call { entry.call_site & self.call_site_mask } else { 0 };
         let hash = entry.function.wrapping_add(call_site << 3).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         ((hash >> (u64::BITS - CACHE_LEN.ilog2())) as usize, call_site)
     }
@@ -135,7 +139,7 @@ impl Sites {
         if (found.function, found.call_site, found.epoch) != (entry.function, call_site, epoch.id) {
             return None;
         }
-        found.uncounted = found.uncounted.checked_add(1)?;
+        found.uncounted = found.uncounted.checked_add((entry.kind != RawKind::Reopen).into())?;
         Some((SiteId(found.site), found.code_len.into()))
     }
 
@@ -147,17 +151,20 @@ impl Sites {
     ) -> (SiteId, u32) {
         self.enter_known(entry, epoch).unwrap_or_else(|| {
             let (function, (index, call_site)) = (entry.function, self.key(entry));
-            let (site, code_len) = self.find(function, call_site, space, time_ns, ledger);
+            let (site, code_len) = match entry.kind {
+                RawKind::Enter => self.find(function, call_site, space, time_ns, ledger),
+                _ => (self.find_scope(function as u32, ledger), 0),
+            };
             let new = Cached {
                 function,
                 call_site,
                 epoch: epoch.id,
                 site: site.0,
                 code_len,
-                uncounted: 1,
+                uncounted: (entry.kind != RawKind::Reopen).into(),
             };
             let old = std::mem::replace(&mut self.cache[index], new);
-            self.calls[old.site as usize] += u64::from(old.uncounted);
+            self.calls[old.site as usize] += i64::from(old.uncounted);
             (site, code_len.into())
         })
     }
@@ -170,8 +177,24 @@ impl Sites {
     pub fn calls(&self) -> Vec<u64> {
         let mut calls = self.calls.clone();
         let counted = self.cache.iter().filter(|cached| cached.uncounted > 0);
-        counted.for_each(|cached| calls[cached.site as usize] += u64::from(cached.uncounted));
-        calls
+        counted.for_each(|cached| calls[cached.site as usize] += i64::from(cached.uncounted));
+        calls.into_iter().map(|calls| calls as u64).collect()
+    }
+
+    pub fn discount(&mut self, site: SiteId, entries: u64) {
+        self.calls[site.index()] -= entries as i64;
+    }
+
+    /// A scope has no address of its own, so it gets one in the code that opens it.
+    fn find_scope(&mut self, key: u32, ledger: &mut Ledger) -> SiteId {
+        *self.scopes.entry(key).or_insert_with(|| {
+            let function =
+                ledger.scope(key).map_or(Place { binary: None, address: 0 }, |it| it.opener);
+            let centre = ledger.centre(Centre::Scope(key));
+            ledger.trace().sites.push(Site { centre, function, caller: None });
+            self.calls.push(0);
+            SiteId(self.calls.len() as u32 - 1)
+        })
     }
 
     fn find(

@@ -2,9 +2,11 @@
 //!
 //! The runtime tells where each `longjmp` and exception leads, so those calls end on time. Jumps that
 //! it cannot see are found at the next event, from where that lies on the stack.
+//!
+//! A scope is like a call that is inlined into the frame below it, and has its token for a function.
 
 use costscope_model::{Event, SiteId, Step};
-use costscope_wire::{RawEvent, RawKind};
+use costscope_wire::{RawEvent, RawKind, TOKEN_ADDRESS, TOKEN_BIT};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -59,6 +61,16 @@ impl Frame {
     fn new(entry: &RawEvent, site: SiteId, host: Option<&Self>) -> Self {
         let (slot, hook) = host.map_or((entry.slot, hook_of(entry)), |host| (host.slot, host.hook));
         Self { function: entry.function, call_site: entry.call_site, slot, hook, site: site.0 }
+    }
+
+    #[inline(always)]
+    fn scope(&self, opening: &RawEvent, site: SiteId) -> Self {
+        Self { function: opening.call_site, site: site.0, ..*self }
+    }
+
+    /// For a scope, the slot of the frame that opened it.
+    fn opener(&self) -> Option<u64> {
+        (self.function & TOKEN_BIT != 0).then_some(self.function & TOKEN_ADDRESS)
     }
 
     /// Whether an entry plainly lies inside this call.
@@ -158,6 +170,15 @@ impl Balancer {
                 && callee.is_left_by(&event, caller)
             {
                 (*step, top) = (Step::RETURN, top - 1);
+            } else if event.kind == RawKind::Open && lowest == 0 && self.parked.is_empty() {
+                let Some([host, room, ..]) = frames.get_mut(top..) else { break };
+                let Some((site, _)) = site(&event) else { break };
+                (*room, *step, top) = (host.scope(&event, site), Step::enter(site), top + 1);
+            } else if event.kind == RawKind::Close
+                && top > 0
+                && frames[top].function == event.call_site
+            {
+                (*step, top) = (Step::RETURN, top - 1);
             } else {
                 break;
             }
@@ -182,8 +203,38 @@ impl Balancer {
             self.pop(Event::Return, program);
         } else if event.kind == RawKind::Exit {
             self.exit_afar(event, program);
+        } else if matches!(event.kind, RawKind::Open | RawKind::Reopen) {
+            self.open_scope(event, program);
+        } else if matches!(event.kind, RawKind::Close | RawKind::Suspend) {
+            self.close_scope(event, program);
         } else {
             self.unwind_to(event, program);
+        }
+    }
+
+    fn open_scope(&mut self, event: &RawEvent, program: &mut impl Program) {
+        let (site, _) = program.site(event);
+        self.switch_to(event.slot, program);
+        self.frames.push(self.top().scope(event, site));
+        program.emit(if event.kind == RawKind::Open {
+            Event::Enter(site)
+        } else {
+            Event::Resume(site)
+        });
+    }
+
+    /// One that has ended with its function is not found.
+    fn close_scope(&mut self, event: &RawEvent, program: &mut impl Program) {
+        if !self.parked.is_empty() {
+            self.switch_to(event.slot, program);
+        }
+        let mut open = self.frames[1..].iter().rev();
+        if let Some(inner) = open.position(|frame| frame.function == event.call_site) {
+            (0..inner).for_each(|_| self.pop(Event::Unwind, program));
+            self.pop(
+                if event.kind == RawKind::Close { Event::Return } else { Event::Cut },
+                program,
+            );
         }
     }
 
@@ -237,9 +288,15 @@ impl Balancer {
         if !self.switch_to(slot, program) {
             return;
         }
-        self.unwind_while(program, |top| top.slot < slot);
+        // An exception closes the scopes on its way itself.
+        let is_jump = event.kind == RawKind::Jump;
+        let is_skipped = |top: &Frame| is_jump && top.opener().is_some_and(|opener| opener < slot);
+        self.unwind_while(program, |top| top.slot < slot || is_skipped(top));
         let stack = self.frames[self.floor()..].iter().rev();
-        let inlined = stack.take_while(|frame| frame.slot == slot).count().saturating_sub(1);
+        let same_frame = stack.take_while(|frame| frame.slot == slot);
+        let inlined =
+            same_frame.clone().filter(|it| it.opener().is_none()).count().saturating_sub(1);
+        let above_scopes = same_frame.take_while(|frame| frame.opener().is_none()).count();
         let ended = match event.kind {
             // A function that calls `setjmp` is never inlined.
             RawKind::Jump => inlined,
@@ -248,7 +305,7 @@ impl Balancer {
                 .map_or(0, |open| inlined.saturating_sub(open - 1)),
             _ => 0,
         };
-        (0..ended).for_each(|_| self.pop(Event::Unwind, program));
+        (0..ended.min(above_scopes)).for_each(|_| self.pop(Event::Unwind, program));
     }
 
     /// An exit that matches no open call is dropped.

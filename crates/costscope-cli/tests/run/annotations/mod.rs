@@ -1,0 +1,6 @@
+//! Cost centres by hand.
+
+mod allocator;
+mod deferred;
+mod header;
+mod scopes;

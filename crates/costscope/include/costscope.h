@@ -1,0 +1,226 @@
+/* Cost centres by hand, for C and C++ programs that are profiled with costscope.
+ *
+ * There is nothing to link. Without the profiler, an annotation is a branch that is never taken.
+ * -DCOSTSCOPE_OFF removes them all, and so does any target but x86-64 Linux with gcc or clang.
+ *
+ *   COSTSCOPE_SCOPE("name");                    The rest of the block is a cost centre.
+ *   costscope_token t = COSTSCOPE_BEGIN("name");
+ *   costscope_end(t);                           The same, within one call of one function.
+ *
+ *   costscope_stack s = costscope_current();    The caller's stack, for later and for any thread.
+ *   COSTSCOPE_UNDER(s);                         The rest of the block is charged to it.
+ *   costscope::defer(callable)                  C++: does both.
+ *
+ *   costscope_mark("text");                     A mark on the heap chart and in a trace.
+ *   costscope_census();                         A census of the heap, under --heap or --retainers.
+ *   costscope_pause(); costscope_resume();      For all threads of the process. See also --paused.
+ *
+ *   costscope_pool_added(start, bytes);         From now on, only the blocks in this memory are live.
+ *   costscope_block_allocated(block, bytes);    To be in a census, it must be aligned to 8 bytes.
+ *   costscope_block_freed(block);               Before it can be handed out again.
+ *   costscope_pool_cleared(start, bytes);       Frees all blocks there, before a reset or a free.
+ *
+ * A name is a string literal, or __func__.
+ *
+ * SPDX-License-Identifier: MIT OR Apache-2.0
+ */
+#ifndef COSTSCOPE_H
+#define COSTSCOPE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Both are 0 without the profiler. */
+typedef uint64_t costscope_token;
+typedef uint64_t costscope_stack;
+
+#if defined(COSTSCOPE_OFF) || !defined(__GNUC__) || !defined(__linux__) || !defined(__x86_64__) || \
+    defined(__ILP32__)
+
+#define COSTSCOPE_INLINE_ inline
+#define COSTSCOPE_SCOPE(name) ((void)sizeof(name))
+#define COSTSCOPE_BEGIN(name) ((costscope_token)(0 * sizeof(name)))
+#define COSTSCOPE_UNDER(stack) ((void)(stack))
+#define COSTSCOPE_CALL_(call) ((void)0)
+#define COSTSCOPE_FUNCTION_ static inline
+
+COSTSCOPE_FUNCTION_ int costscope_is_profiled(void) { return 0; }
+COSTSCOPE_FUNCTION_ costscope_stack costscope_current(void) { return 0; }
+
+#else
+
+/* The interface to the profiler. Programs that are built with it keep working, so a new version only
+ * adds to the end of the table. What follows, up to the macros, is not for direct use. */
+
+/* It ends at its length or at a NUL, whichever comes first. */
+struct costscope_text_ {
+    const char *start;
+    size_t len;
+};
+
+/* One for each annotation. One with neither label nor find_label stands for uncounted work. */
+struct costscope_site_ {
+    uint32_t key; /* The profiler's, and 0 at first. */
+    uint32_t line;
+    struct costscope_text_ label, module, file;
+    struct costscope_text_ (*find_label)(void);
+};
+
+struct costscope_table_ {
+    costscope_token (*enter)(struct costscope_site_ *);
+    void (*leave)(costscope_token);
+    /* With a site, it counts an entry and gives the stack that has the site on top. */
+    costscope_stack (*defer)(struct costscope_site_ *);
+    /* Flags: 1 if the work runs for the first time, 2 if it outlives the calling function,
+     * 4 if a trace is to leave it out. */
+    costscope_token (*resume)(costscope_stack, uint64_t flags);
+    /* As leave, for work that is to be resumed. */
+    void (*suspend)(costscope_token);
+    void (*mark)(struct costscope_text_);
+    void (*census)(void);
+    void (*set_paused)(uint32_t);
+    /* Each passes its first three arguments to the fourth, which it takes for an allocator. */
+    void *(*allocate)(size_t size, size_t, void *, void *(*)(size_t, size_t, void *));
+    void *(*reallocate)(void *block, size_t size, void *, void *(*)(void *, size_t, void *));
+    void (*block_allocated)(void *, size_t);
+    void (*block_freed)(void *);
+    void (*pool_added)(void *, size_t);
+    void (*pool_cleared)(void *, size_t);
+};
+
+/* A profiler that has this version fills the table in, before any code of the file runs. */
+struct costscope_socket_ {
+    char magic[8];
+    uint64_t version;
+    const struct costscope_table_ *volatile table;
+};
+
+extern struct costscope_socket_ costscope_socket_1_ __attribute__((visibility("hidden")));
+__attribute__((weak, used, section("costscope_sockets"))) struct costscope_socket_
+    costscope_socket_1_ = {{'c', 's', 'c', 'o', 'p', 'e', ':', '1'}, 1, NULL};
+
+/* The profiler must see the annotated function as its caller, whatever the compiler's options. */
+#define COSTSCOPE_INLINE_ __inline__ __attribute__((always_inline, no_instrument_function))
+#define COSTSCOPE_FUNCTION_ static COSTSCOPE_INLINE_ __attribute__((unused))
+#define COSTSCOPE_OR_ELSE_(call, otherwise) \
+    (costscope_is_profiled() ? costscope_socket_1_.table->call : otherwise)
+#define COSTSCOPE_CALL_(call) COSTSCOPE_OR_ELSE_(call, (void)0)
+
+COSTSCOPE_FUNCTION_ int costscope_is_profiled(void) {
+    return __builtin_expect(costscope_socket_1_.table != NULL, 0) != 0;
+}
+
+COSTSCOPE_FUNCTION_ costscope_stack costscope_current(void) {
+    return COSTSCOPE_OR_ELSE_(defer(NULL), 0);
+}
+
+COSTSCOPE_FUNCTION_ void costscope_end_at_(const costscope_token *token) {
+    if (__builtin_expect(*token != 0, 0)) costscope_socket_1_.table->leave(*token);
+}
+
+#ifdef __cplusplus
+/* Refuses a name that is only known at run time, as C does. */
+#define COSTSCOPE_NAME_(name) constexpr const char *costscope_name_ = name;
+#define COSTSCOPE_NAMED_(name) costscope_name_
+#else
+#define COSTSCOPE_NAME_(name)
+#define COSTSCOPE_NAMED_(name) name
+#endif
+
+#define COSTSCOPE_JOIN_(a, b) a##b
+#define COSTSCOPE_GUARD_(number) \
+    __attribute__((cleanup(costscope_end_at_), unused)) const costscope_token COSTSCOPE_JOIN_( \
+        costscope_scope_, number)
+
+#define COSTSCOPE_BEGIN(name) \
+    __extension__({ \
+        COSTSCOPE_NAME_(name) \
+        static struct costscope_site_ costscope_here_ = { \
+            0, __LINE__, {COSTSCOPE_NAMED_(name), SIZE_MAX}, {"", 0}, {__FILE__, SIZE_MAX}, NULL}; \
+        COSTSCOPE_OR_ELSE_(enter(&costscope_here_), 0); \
+    })
+#define COSTSCOPE_SCOPE(name) COSTSCOPE_GUARD_(__COUNTER__) = COSTSCOPE_BEGIN(name)
+#define COSTSCOPE_UNDER(stack) COSTSCOPE_GUARD_(__COUNTER__) = costscope_resume_(stack)
+
+COSTSCOPE_FUNCTION_ costscope_token costscope_resume_(costscope_stack stack) {
+    return COSTSCOPE_OR_ELSE_(resume(stack, 1), 0);
+}
+
+COSTSCOPE_FUNCTION_ struct costscope_text_ costscope_text_of_(const char *start) {
+    struct costscope_text_ text;
+    text.start = start;
+    text.len = SIZE_MAX;
+    return text;
+}
+
+#endif
+
+COSTSCOPE_FUNCTION_ void costscope_end(costscope_token token) {
+    if (token != 0) COSTSCOPE_CALL_(leave(token));
+}
+
+COSTSCOPE_FUNCTION_ void costscope_mark(const char *text) {
+    (void)text;
+    COSTSCOPE_CALL_(mark(costscope_text_of_(text)));
+}
+
+COSTSCOPE_FUNCTION_ void costscope_census(void) { COSTSCOPE_CALL_(census()); }
+COSTSCOPE_FUNCTION_ void costscope_pause(void) { COSTSCOPE_CALL_(set_paused(1)); }
+COSTSCOPE_FUNCTION_ void costscope_resume(void) { COSTSCOPE_CALL_(set_paused(0)); }
+
+/* Not `const void *`, for which gcc would warn that the memory is read before it is written. */
+COSTSCOPE_FUNCTION_ void costscope_pool_added(void *start, size_t bytes) {
+    (void)start, (void)bytes;
+    COSTSCOPE_CALL_(pool_added(start, bytes));
+}
+
+COSTSCOPE_FUNCTION_ void costscope_block_allocated(void *block, size_t bytes) {
+    (void)block, (void)bytes;
+    COSTSCOPE_CALL_(block_allocated(block, bytes));
+}
+
+COSTSCOPE_FUNCTION_ void costscope_block_freed(void *block) {
+    (void)block;
+    COSTSCOPE_CALL_(block_freed(block));
+}
+
+COSTSCOPE_FUNCTION_ void costscope_pool_cleared(void *start, size_t bytes) {
+    (void)start, (void)bytes;
+    COSTSCOPE_CALL_(pool_cleared(start, bytes));
+}
+
+#ifdef __cplusplus
+#include <type_traits>
+#include <utility>
+
+namespace costscope {
+
+template <class Work> struct Deferred {
+    costscope_stack stack;
+    Work work;
+
+    template <class... Arguments>
+    COSTSCOPE_INLINE_ auto operator()(Arguments &&...arguments)
+        -> decltype(std::declval<Work &>()(std::declval<Arguments>()...)) {
+        COSTSCOPE_UNDER(stack);
+        return work(static_cast<Arguments &&>(arguments)...);
+    }
+
+    template <class... Arguments, class Fixed = const Work>
+    COSTSCOPE_INLINE_ auto operator()(Arguments &&...arguments) const
+        -> decltype(std::declval<Fixed &>()(std::declval<Arguments>()...)) {
+        COSTSCOPE_UNDER(stack);
+        return work(static_cast<Arguments &&>(arguments)...);
+    }
+};
+
+/* Charges each call of `work` to the caller's stack, on whichever thread it runs. */
+template <class Work>
+COSTSCOPE_INLINE_ Deferred<typename std::decay<Work>::type> defer(Work &&work) {
+    return {costscope_current(), static_cast<Work &&>(work)};
+}
+
+} /* namespace costscope */
+#endif
+
+#endif

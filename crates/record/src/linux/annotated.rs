@@ -1,0 +1,85 @@
+//! A program's own cost centres, and the functions that must not be patched beside them.
+
+use costscope_binary::Functions;
+use costscope_model::{CentreKind, CostCentre, Place, Source, naming};
+use rustc_hash::FxHashSet;
+use std::path::Path;
+
+/// A cost centre that the program has named.
+pub struct Scope {
+    pub centre: CostCentre,
+    /// In the code that first opened it.
+    pub opener: Place,
+}
+
+/// `texts` are the label, the module and the file, each with a NUL.
+pub fn centre(texts: &str, line: u32) -> CostCentre {
+    let mut texts = texts.split('\0');
+    let [label, module, file] = [(); 3].map(|()| texts.next().unwrap_or_default());
+    let stem = Path::new(file).file_stem().and_then(|stem| stem.to_str()).unwrap_or("SYSTEM");
+    let label = if label.trim().is_empty() { "<unnamed>" } else { label };
+    let source = Source { directory: String::new(), file: file.into(), line };
+    CostCentre {
+        source: (!file.is_empty()).then_some(source),
+        ..CostCentre::new(
+            CentreKind::Function,
+            label,
+            if module.is_empty() { stem } else { module },
+        )
+    }
+}
+
+/// The attribute puts one of these functions inside the function that it is on.
+const IN_FUNCTION: &str = "::__costscope_function";
+const IN_FUTURE: &str = "::__costscope_future";
+/// Only a program that uses the layer for `tracing` has this one.
+const LAYER: &str = "costscope::layer::site_of";
+
+/// Rust's newer mangling names each instance's types, but not in the path of an item inside it.
+fn path_of(symbol: &str) -> String {
+    let label = naming::label(symbol);
+    if !symbol.starts_with("_R") || label.starts_with("core::") {
+        return label;
+    }
+    let (mut path, mut depth, mut last) = (String::new(), 0, ' ');
+    for letter in label.replace("::<", "<").chars() {
+        match letter {
+            '<' if depth > 0 || last.is_alphanumeric() || matches!(last, '_' | '}') => depth += 1,
+            '>' if depth > 0 && last != '-' => depth -= 1,
+            _ if depth == 0 => path.push(letter),
+            _ => {}
+        }
+        last = letter;
+    }
+    path.replace("{closure#0}", "{{closure}}")
+}
+
+/// By index, the functions whose code belongs to whichever scope is open: those that are cost centres
+/// by annotation, the crate's own, and those of `tracing` that lie between a span and its creator.
+pub fn hosts(functions: &Functions) -> Vec<bool> {
+    let paths = functions.all.iter().map(|function| function.symbols.iter().map(|it| path_of(it)));
+    let paths: Vec<Vec<_>> = paths.map(Vec::from_iter).collect();
+    let mut annotated = FxHashSet::default();
+    for path in paths.iter().flatten() {
+        if let Some(function) = path.strip_suffix(IN_FUTURE) {
+            annotated.extend([function.into(), format!("{function}::{{{{closure}}}}")]);
+        }
+        annotated.extend(path.strip_suffix(IN_FUNCTION).map(String::from));
+    }
+    let has_layer = paths.iter().flatten().any(|path| path == LAYER);
+    let makes_spans = |path: &str| {
+        ["tracing::span::Span::", "tracing::span::Span>::", "tracing_core::dispatcher::"]
+            .iter()
+            .any(|start| path.starts_with(start))
+            || path.contains("tracing_") && path.ends_with("new_span")
+    };
+    let is_host = |path: &String| {
+        let bare = path.trim_start_matches('<');
+        annotated.contains(path)
+            || path.contains("__costscope_")
+            || bare.starts_with("costscope::")
+            || bare.starts_with("core::ptr::drop_in_place") && bare.contains("<costscope::scope::")
+            || has_layer && makes_spans(bare)
+    };
+    paths.iter().map(|paths| !paths.is_empty() && paths.iter().all(is_host)).collect()
+}

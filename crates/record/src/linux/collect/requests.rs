@@ -1,0 +1,70 @@
+//! What the program asks of the collector: censuses, pauses and marks.
+
+use super::Collector;
+use crate::linux::arena::text_of;
+use crate::linux::server;
+use costscope_model::{Mark, Occasion};
+use costscope_wire::{self as wire, BlockKind, PAGE, Request};
+use std::sync::atomic::Ordering::Relaxed;
+
+impl Collector<'_> {
+    pub fn take_request(&mut self, offset: u64, kind: BlockKind) {
+        match (kind, &mut self.schedule) {
+            (BlockKind::BeginRequest, _) => self.trace_begins(offset),
+            (BlockKind::PauseRequest, _) => _ = self.change_pause(offset),
+            (BlockKind::CensusRequest, Some(schedule)) => schedule.queue(offset, Occasion::Request),
+            (_, Some(schedule)) => schedule.queue(offset, Occasion::Exit),
+            (_, None) => _ = self.traced_process_is_ending(offset),
+        }
+    }
+
+    /// The asking thread waits, so its counts are exactly those up to its call.
+    fn change_pause(&mut self, offset: u64) -> Option<()> {
+        let request: &Request = self.arena.get(offset)?;
+        self.take_announcements();
+        self.drain_rings();
+        self.follow_pause(request.address.load(Relaxed));
+        server::answer(request, 0);
+        Some(())
+    }
+
+    fn follow_pause(&mut self, offset: u64) -> Option<()> {
+        let is_paused = self.arena.get::<wire::Process>(offset)?.is_paused.load(Relaxed) != 0;
+        self.images.get_mut(&offset)?.is_paused = is_paused;
+        (self.has_paused, self.has_resumed) = (true, self.has_resumed || !is_paused);
+        let now_ms = self.arena.elapsed_ms();
+        for thread in self.threads.values_mut().filter(|it| it.image == offset && !it.ended) {
+            thread.read_ticks(&mut self.ledger, now_ms);
+            thread.read_counts(&mut self.ledger);
+            thread.is_paused = is_paused;
+        }
+        self.tracer.as_mut()?.set_paused(offset, is_paused)
+    }
+
+    pub(super) fn is_all_paused(&self) -> bool {
+        self.arena.session().begins_paused.load(Relaxed) != 0 && !self.has_resumed
+    }
+
+    pub(super) fn pause_note(&self) -> Option<&'static str> {
+        if self.is_all_paused() {
+            Some("Nothing was recorded: --paused was given, and the program never called resume().")
+        } else {
+            self.has_paused.then_some(
+                "The program paused the recording at times. Entries, allocation and time are those of the rest.",
+            )
+        }
+    }
+
+    pub(super) fn add_mark(&mut self, offset: u64) -> Option<()> {
+        let mark: &wire::Mark = self.arena.get(offset)?;
+        let (thread, time) =
+            (self.threads.get(&mark.thread.load(Relaxed))?.id, mark.time.load(Relaxed));
+        let time_ns = match &mut self.tracer {
+            Some(tracer) => tracer.time_ns(time),
+            None => time.saturating_sub(self.arena.session().start_ns.load(Relaxed)),
+        };
+        self.ledger.add_mark(Mark { thread, time_ns, text: text_of(&mark.text) });
+        self.arena.free(offset, PAGE);
+        Some(())
+    }
+}

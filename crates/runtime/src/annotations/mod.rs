@@ -1,0 +1,62 @@
+//! What the `costscope` crate and header call: scopes, deferred work, marks and pools.
+
+pub mod blocks;
+mod control;
+mod deferred;
+mod interface;
+mod scopes;
+pub mod traced;
+
+pub use deferred::{Translations, stack_for_thread};
+pub use interface::{Site, plug_in};
+pub use scopes::{defer, distrust_scopes, enter, leave, resume};
+
+use crate::arch::{Entry, local};
+use crate::{modules, process};
+use core::sync::atomic::Ordering::Relaxed;
+use costscope_wire::{BlockKind, TOKEN_ADDRESS, TOKEN_BIT, scope_key};
+
+/// Flags for resuming deferred work.
+const FIRST_TIME: u64 = 1;
+const FLOATING: u64 = 2;
+const UNTRACED: u64 = 4;
+
+#[inline(always)]
+fn new_token(address: usize) -> u64 {
+    let scopes = &local().scopes;
+    let serial = scopes.load(Relaxed).wrapping_add(TOKEN_ADDRESS + 1);
+    scopes.store(serial, Relaxed);
+    TOKEN_BIT | serial | address as u64 & TOKEN_ADDRESS
+}
+
+/// The key of a site's cost centre, unless that is left out.
+#[inline]
+fn key_of(site: &Site, entry: Entry) -> Option<u32> {
+    let key = match site.key.load(Relaxed) {
+        0 => ask_for_key(site, entry),
+        key => key,
+    };
+    scope_key::is_scope(key).then_some(key)
+}
+
+#[cold]
+fn ask_for_key(site: &Site, entry: Entry) -> u32 {
+    const LONGEST_TEXT: usize = 1300;
+    let ask = |texts: [&[u8]; 3]| {
+        let process = process::get()?;
+        process.arena.ask_with(BlockKind::ScopeRequest, process.pid(), |request| {
+            let (file, address) = modules::locate(entry.return_address - 1);
+            request.file.store(file, Relaxed);
+            request.address.store(address, Relaxed);
+            request.line.store(site.line, Relaxed);
+            let cut = texts.iter().flat_map(|text| text.iter().take(LONGEST_TEXT).chain(&[0]));
+            request.path.set(cut.copied());
+        })
+    };
+    let key = match site.texts() {
+        Some(texts) => ask(texts).map_or(scope_key::LEFT_OUT, |key| key as u32),
+        None => scope_key::OVERHEAD,
+    };
+    site.key.store(key, Relaxed);
+    key
+}

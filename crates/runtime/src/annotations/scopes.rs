@@ -1,0 +1,125 @@
+//! Scopes on the shadow stack, among the frames of functions.
+
+use super::{FLOATING, Site, deferred, key_of, new_token};
+use crate::arch::{self, Entry, local};
+use crate::thread::{self, Thread};
+use crate::tree::{self, Tree};
+use crate::{modules, process};
+use core::sync::atomic::Ordering::Relaxed;
+use costscope_wire::{Node, scope_key};
+
+/// Gives the scope's token.
+#[inline(always)]
+pub fn enter(site: &Site, _: u64, entry: Entry) -> Option<u64> {
+    if let Some(caller) = local().top.get()?.surely_calling(entry)
+        && let Some(call) = tree::known_call(caller.node()?, site.key.load(Relaxed))
+        && let Some(frame) = caller.above()
+        && tree::runs(tree::target(call), entry.return_address)
+    {
+        let token = new_token(entry.return_address);
+        frame.open_scope((token, false), tree::target(call), &local().top);
+        arch::add_on_this_thread(&call.entries, 1);
+        return Some(token);
+    }
+    enter_slowly(site, entry)
+}
+
+#[inline(never)]
+fn enter_slowly(site: &Site, entry: Entry) -> Option<u64> {
+    let (key, thread) = (key_in_overhead(site, entry)?, thread::current()?);
+    open(thread, entry, false, |parent| count_entry(thread, parent, key))
+}
+
+/// Finding a label runs some of the program's code, which is not the user's.
+fn key_in_overhead(site: &Site, entry: Entry) -> Option<u32> {
+    if site.key.load(Relaxed) == 0 {
+        let thread = thread::current()?;
+        let token =
+            open(thread, entry, false, |parent| count_entry(thread, parent, scope_key::OVERHEAD))?;
+        key_of(site, entry);
+        leave(token, 0, entry);
+    }
+    key_of(site, entry)
+}
+
+fn count_entry(thread: &Thread, parent: &'static Node, key: u32) -> Option<&'static Node> {
+    let call = thread.counting()?.tree.call(parent, key, thread.pool)?;
+    arch::add_on_this_thread(&call.entries, 1);
+    Some(tree::target(call))
+}
+
+/// Opens a frame for the node that `choose` makes of the current one.
+fn open(
+    thread: &Thread,
+    entry: Entry,
+    floats: bool,
+    choose: impl FnOnce(&'static Node) -> Option<&'static Node>,
+) -> Option<u64> {
+    let counting = thread.counting()?;
+    let opened = || {
+        let caller = counting.caller(entry, false)?;
+        let (node, frame) = (choose(caller.node()?)?, counting.room_above(caller)?);
+        // A scope is closed explicitly, so a call from anywhere in its module may trust it.
+        if !tree::runs(node, entry.return_address)
+            && !counting.stacks.has_foreign()
+            && let Some(span) = modules::span_around(entry.return_address)
+        {
+            node.start.store(span.start as u32, Relaxed);
+            node.len.store(span.len() as u32, Relaxed);
+        }
+        let token = new_token(entry.return_address);
+        frame.open_scope((token, floats), node, frame.stack()?.top_in_use());
+        Some(token)
+    };
+    process::or_out_of_memory(opened())
+}
+
+/// Once a thread has other stacks, a call from a scope's module may come from any of them.
+#[cold]
+pub fn distrust_scopes(tree: &Tree) {
+    let nodes = (0..tree.len()).filter_map(|index| tree.node(index));
+    for node in nodes.filter(|node| scope_key::is_scope(node.function.load(Relaxed))) {
+        node.len.store(0, Relaxed);
+    }
+}
+
+/// Ends a scope and all that lies above it. One that has died with its function is not found.
+#[inline(always)]
+pub fn leave(token: u64, _: u64, entry: Entry) -> Option<u64> {
+    match local().top.get()?.outside_scope(token) {
+        Some(outside) => local().top.set(Some(outside)),
+        None => leave_other_stack(token, entry)?,
+    }
+    None
+}
+
+#[cold]
+fn leave_other_stack(token: u64, entry: Entry) -> Option<()> {
+    let running = thread::current()?.counting()?.stacks.running(entry.caller())?;
+    let outside = running.outside_scope(token)?;
+    outside.stack().map(|stack| stack.set_top(outside))
+}
+
+/// Gives the current stack or, with a site, counts an entry of it and gives the stack that has it too.
+pub fn defer(site: Option<&Site>, _: u64, entry: Entry) -> Option<u64> {
+    let (key, thread) = (site.and_then(|site| key_in_overhead(site, entry)), thread::current()?);
+    let current = crate::allocation::node_calling(entry)?;
+    let node = key.map_or(Some(current), |key| count_entry(thread, current, key))?;
+    Some(u64::from(deferred::stack_of(thread, node)?) + 1)
+}
+
+/// Goes on under a stack that `defer` gave, perhaps to another thread.
+#[inline(always)]
+pub fn resume(stack: u64, flags: u64, entry: Entry) -> Option<u64> {
+    let (thread, floats) = (thread::current()?, flags & FLOATING != 0);
+    let node = deferred::node_of(thread, stack.checked_sub(1)? as u32)?;
+    if let Some(caller) = local().top.get()?.surely_calling(entry)
+        && let Some(frame) = caller.above()
+        && tree::runs(node, entry.return_address)
+    {
+        let token = new_token(entry.return_address);
+        frame.open_scope((token, floats), node, &local().top);
+        return Some(token);
+    }
+    open(thread, entry, floats, |_| Some(node))
+}

@@ -1,0 +1,58 @@
+//! The ways in for annotations that must know the frame that they come from.
+
+#![allow(unsafe_code)]
+
+use super::Entry;
+use crate::annotations::{self, Site, blocks, traced};
+use core::arch::naked_asm;
+use core::sync::atomic::AtomicU64;
+use costscope_wire::plan::Allocator;
+
+/// A function of two arguments that passes them on with its own [`Entry`].
+macro_rules! door {
+    ($name:ident, $work:path, $first:ty) => {
+        #[unsafe(naked)]
+        pub extern "C" fn $name(first: $first, second: u64) -> u64 {
+            extern "C" fn pass(first: $first, second: u64, slot: usize, caller: usize) -> u64 {
+                $work(first, second, Entry { slot, return_address: caller }).unwrap_or(0)
+            }
+            naked_asm!(".cfi_startproc", "mov rdx, rsp", "mov rcx, [rsp]", "jmp {}", ".cfi_endproc", sym pass)
+        }
+    };
+}
+
+door!(enter, annotations::enter, &'static Site);
+door!(leave, annotations::leave, u64);
+door!(defer, annotations::defer, Option<&'static Site>);
+door!(resume, annotations::resume, u64);
+door!(block_allocated, blocks::allocated, u64);
+door!(enter_traced, traced::enter, &'static Site);
+door!(defer_traced, traced::defer, Option<&'static Site>);
+door!(resume_traced, traced::resume, u64);
+
+/// The flags that go with each allocator's number.
+pub static ALLOCATOR_FLAGS: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
+
+/// Calls its fourth argument with the first three, as a stub would an allocator.
+macro_rules! wrapper {
+    ($name:ident, $allocator:expr, $flags:literal) => {
+        #[unsafe(naked)]
+        pub extern "C" fn $name(_: usize, _: usize, _: usize, _: usize) -> usize {
+            naked_asm!(
+                ".cfi_startproc",
+                "mov rax, [rip + {flags} + 8 * {index}]",
+                "or rax, {allocator}",
+                "mov [rsp - 16], rax",
+                "mov rax, rcx",
+                "jmp costscope_wrap_allocator",
+                ".cfi_endproc",
+                flags = sym ALLOCATOR_FLAGS,
+                index = const $flags,
+                allocator = const $allocator as u32,
+            )
+        }
+    };
+}
+
+wrapper!(allocate, Allocator::SizeFirst, 0);
+wrapper!(reallocate, Allocator::Realloc, 1);
