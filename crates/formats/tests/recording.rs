@@ -12,6 +12,20 @@ const VERSION_1: &[u8] = include_bytes!("samples/version-1.costscope");
 /// Made from samples/version-1-heap.c.
 const VERSION_1_HEAP: &[u8] = include_bytes!("samples/version-1-heap.costscope");
 
+/// Made from samples/version-1-marks.c.
+const VERSION_1_MARKS: &[u8] = include_bytes!("samples/version-1-marks.costscope");
+
+#[test]
+fn version_1_with_marks_and_deferred_work_opens_whole() {
+    let profile = recording::read(VERSION_1_MARKS).unwrap();
+    let [mark] = &profile.marks[..] else { panic!("{:?}", profile.marks) };
+    assert_eq!((mark.thread.index(), &*mark.text), (1, "größe"));
+    let tree = Tree::new(&profile, &TreeOptions::default());
+    let is_phase = |node: &&costscope_model::Node| tree.centres[node.centre].label == "phase";
+    let phases = tree.nodes.iter().filter(is_phase).map(|it| (it.entries, it.individual.bytes));
+    assert_eq!(Vec::from_iter(phases), [(1, 100)]);
+}
+
 fn whole() -> Profile {
     recording::read(VERSION_1).unwrap()
 }
