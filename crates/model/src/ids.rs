@@ -15,6 +15,15 @@ macro_rules! ids {
 }
 
 ids!(BinaryId, CentreId, CallId, ProcessId, ThreadId, TypeId, RetainerId, SetId, PathId, SiteId);
+ids!(TaskId, TaskSiteId, LockId, EventId);
+
+impl TaskId {
+    pub const MAIN: Self = Self(0);
+}
+
+impl TaskSiteId {
+    pub const MAIN: Self = Self(0);
+}
 
 impl CentreId {
     pub const MAIN: Self = Self(0);

@@ -1,5 +1,6 @@
 //! Everything that a recording holds. It grows by [`Update`]s, both while recording and while reading.
 
+use crate::tasks::{TaskGraph, TasksUpdate};
 use crate::{
     Binary, CallId, CentreId, CentreKind, CodeAddress, CostCentre, Heap, HeapUpdate, ProcessId,
     ThreadId, Tick, Ticks, Trace,
@@ -25,6 +26,7 @@ pub struct Profile {
     pub marks: Vec<Mark>,
     pub heap: Heap,
     pub trace: Trace,
+    pub tasks: TaskGraph,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -145,11 +147,12 @@ pub struct Update {
     pub marks: Vec<Mark>,
     pub heap: HeapUpdate,
     pub trace: Trace,
+    pub tasks: TasksUpdate,
 }
 
 #[derive(Debug, thiserror::Error, PartialEq)]
 #[error("one of its {0} refers to something that it does not hold")]
-pub struct Inconsistent(&'static str);
+pub struct Inconsistent(pub(crate) &'static str);
 
 impl Profile {
     pub fn new(run: Run) -> Self {
@@ -168,6 +171,7 @@ impl Profile {
             marks: Vec::new(),
             heap: Heap::default(),
             trace: Trace::default(),
+            tasks: TaskGraph::default(),
         }
     }
 
@@ -185,6 +189,8 @@ impl Profile {
     /// Adds all of an update, or none of it.
     pub fn apply(&mut self, update: Update) -> Result<(), Inconsistent> {
         self.check(&update)?;
+        // This is the last thing that can fail.
+        self.tasks.apply(update.tasks)?;
         self.elapsed_ms = self.elapsed_ms.max(update.elapsed_ms);
         self.exit = self.exit.or(update.exit);
         self.notes.extend(update.notes);
@@ -280,6 +286,7 @@ impl Profile {
             marks: self.marks.clone(),
             heap: self.heap.as_update(),
             trace: self.trace.clone(),
+            tasks: self.tasks.as_update(),
         }
     }
 }

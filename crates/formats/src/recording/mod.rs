@@ -4,6 +4,7 @@ mod events;
 mod heap_tables;
 mod player;
 mod tables;
+mod task_tables;
 mod trace_tables;
 
 pub use events::{ChunkWriter, Sealed};

@@ -1,6 +1,6 @@
 //! The rows of a recording, spelled out apart from the model so that the model can change.
 
-use super::{Damage, heap_tables, trace_tables};
+use super::{Damage, heap_tables, task_tables, trace_tables};
 use costscope_model::{
     Binary, BinaryId, Call, CallId, CentreId, CentreKind, CodeAddress, CostCentre, Counts, Exit,
     LeftAlone, Mark, Process, ProcessId, Run, Source, Symbol, Thread, ThreadId, Tick, TickSite,
@@ -157,6 +157,7 @@ pub fn encode_update(update: &Update) -> io::Result<Vec<u8>> {
     tables.put(MARKS, update.marks.iter().map(|mark| (mark.thread.0, mark.time_ns, &mark.text)))?;
     heap_tables::encode(&mut tables, &update.heap)?;
     trace_tables::encode(&mut tables, &update.trace)?;
+    task_tables::encode(&mut tables, &update.tasks)?;
     tables.encode()
 }
 
@@ -231,5 +232,6 @@ pub fn decode_update(payload: &[u8]) -> Result<Update, Damage> {
         })?,
         heap: heap_tables::decode(&tables)?,
         trace: trace_tables::decode(&tables)?,
+        tasks: task_tables::decode(&tables)?,
     })
 }

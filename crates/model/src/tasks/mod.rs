@@ -1,0 +1,11 @@
+//! A program as tasks that work, spawn and wait for each other.
+
+mod graph;
+mod packing;
+mod step;
+
+pub use graph::{
+    Cursor, MOST_IDS, MOST_STEP_BYTES, Measured, Origin, TaskGraph, TaskSite, TasksUpdate,
+};
+pub use packing::StepLog;
+pub use step::{Access, Action, Amount, Instructions, Spawn, Step, Work};
