@@ -1,9 +1,11 @@
 //! Making one function a cost centre.
 
 use proc_macro2::{Span, TokenStream};
-use quote::{quote, quote_spanned};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::visit_mut::{self, VisitMut};
-use syn::{Attribute, Error, Expr, FnArg, Ident, ItemFn, Pat, ReturnType, Stmt, Type, parse_quote};
+use syn::{
+    Attribute, Error, Expr, FnArg, Ident, ItemFn, Meta, Pat, ReturnType, Stmt, Type, parse_quote,
+};
 
 pub fn is_named(attribute: &Attribute, name: &str) -> bool {
     attribute.path().segments.last().is_some_and(|segment| segment.ident == name)
@@ -29,42 +31,82 @@ pub fn annotate(function: &mut ItemFn) -> syn::Result<()> {
         let message = "a `const fn` cannot be a cost centre; annotate its caller, or drop `const`";
         return Err(Error::new(word.span, message));
     }
-    // The recorder finds the function by these names, and leaves it unpatched.
-    let (plain, future) =
-        (site(function, "__costscope_function"), site(function, "__costscope_future"));
-    let scope = Ident::new("_costscope_scope", Span::mixed_site());
+    let future = site(function, "future");
     if function.sig.asyncness.is_some() {
         annotate_async(function, &future);
-    } else if let Some(block) = returned_async_block(&mut function.block.stmts) {
-        *block = parse_quote!(#scope.future(#block));
-        let opening = parse_quote!(let #scope = ::costscope::__private::Making::new(#future););
-        function.block.stmts.insert(0, opening);
-    } else {
-        let opening = parse_quote!(let #scope = ::costscope::Scope::__enter(#plain););
-        function.block.stmts.insert(0, opening);
+        return Ok(());
     }
+    let scope = Ident::new("_costscope_scope", Span::mixed_site());
+    let opening = match wrap_returned_futures(&mut function.block.stmts, &scope) {
+        true => quote!(::costscope::__private::Making::new(#future)),
+        false => {
+            let site = site(function, "function");
+            quote!(::costscope::Scope::__enter(#site))
+        }
+    };
+    let (arguments, body) = (move_arguments_in(function), &function.block.stmts);
+    // The arguments, and the temporaries of the last expression, are to be dropped inside the scope.
+    // But a closure learns its signature from `-> impl Fn` only as the function's own last expression.
+    let body = match function.sig.output.to_token_stream().to_string().contains("impl ") {
+        true => quote!(#(#body)*),
+        false => quote!(match () { () => { #(#body)* } }),
+    };
+    function.block.stmts = parse_quote!(let #scope = #opening; #(#arguments)* #body);
     Ok(())
 }
 
-fn site(function: &ItemFn, marker: &str) -> TokenStream {
-    let marker = Ident::new(marker, Span::call_site());
+/// The symbol that the function is given in place of a mangled one.
+fn own_symbol(function: &ItemFn) -> Option<String> {
+    function.attrs.iter().find_map(|attribute| {
+        let inner = attribute.parse_args().ok().filter(|_| is_named(attribute, "unsafe"));
+        match inner.as_ref().unwrap_or(&attribute.meta) {
+            Meta::Path(path) if path.is_ident("no_mangle") => Some(function.sig.ident.to_string()),
+            Meta::NameValue(it) if it.path.is_ident("export_name") => {
+                let name = syn::parse2::<syn::LitStr>(it.value.to_token_stream()).ok()?;
+                name.parse::<Ident>().ok().map(|name| name.to_string())
+            }
+            _ => None,
+        }
+    })
+}
+
+/// The recorder finds the function by its marker's name, and leaves it unpatched.
+fn site(function: &ItemFn, kind: &str) -> TokenStream {
+    let marker = match own_symbol(function) {
+        Some(symbol) => format_ident!("__costscope_symbol_{symbol}"),
+        None => format_ident!("__costscope_{kind}"),
+    };
     let position = quote_spanned!(function.sig.ident.span()=> ::core::file!(), ::core::line!());
     quote!(::costscope::__site!(fn #marker, #position))
 }
 
-/// The `async` block that a function ends with, bare or as `async_trait` leaves it.
-fn returned_async_block(statements: &mut [Stmt]) -> Option<&mut Expr> {
-    let Stmt::Expr(last, None) = statements.last_mut()? else { return None };
+/// Wraps each `async` block that the statements can end with, bare or as `async_trait` leaves it.
+fn wrap_returned_futures(statements: &mut [Stmt], scope: &Ident) -> bool {
+    let Some(Stmt::Expr(last, None)) = statements.last_mut() else { return false };
+    wrap_futures(last, scope)
+}
+
+fn wrap_futures(value: &mut Expr, scope: &Ident) -> bool {
     let is_box_pin = |function: &Expr| {
         let Expr::Path(function) = function else { return false };
         let names = function.path.segments.iter().rev().map(|segment| &segment.ident);
         names.take(2).eq(["pin", "Box"].iter())
     };
-    let block = match last {
-        Expr::Call(call) => call.args.first_mut().filter(|_| is_box_pin(&call.func))?,
-        _ => last,
-    };
-    matches!(block, Expr::Async(_)).then_some(block)
+    let wrap = |value: &mut Expr| wrap_futures(value, scope);
+    match value {
+        Expr::Async(_) => {
+            *value = parse_quote!(#scope.wrap(#value));
+            true
+        }
+        Expr::Call(call) if is_box_pin(&call.func) => call.args.first_mut().is_some_and(wrap),
+        Expr::Block(inner) => wrap_returned_futures(&mut inner.block.stmts, scope),
+        Expr::If(it) => {
+            wrap_returned_futures(&mut it.then_branch.stmts, scope)
+                | it.else_branch.as_mut().is_some_and(|(_, other)| wrap(other))
+        }
+        Expr::Match(it) => it.arms.iter_mut().fold(false, |any, arm| any | wrap(&mut arm.body)),
+        _ => false,
+    }
 }
 
 struct EraseImpl;
@@ -87,7 +129,7 @@ fn annotate_async(function: &mut ItemFn, site: &TokenStream) {
     };
     let (body, value) = (function.block.clone(), Ident::new("value", Span::mixed_site()));
     // Stable Rust cannot write `Future<Output = !>`.
-    if matches!(output, Type::Never(_)) {
+    if output.to_token_stream().to_string() == "!" {
         *function.block = parse_quote!({
             ::costscope::Stack::__entering(#site).future(async #body).await
         });
@@ -97,6 +139,8 @@ fn annotate_async(function: &mut ItemFn, site: &TokenStream) {
     EraseImpl.visit_type_mut(&mut erased);
     let statements = &body.stmts;
     function.sig.asyncness = None;
+    // It would now be about the future, which has it anyway.
+    function.attrs.retain(|attribute| !is_named(attribute, "must_use"));
     function.sig.output = parse_quote!(-> impl ::core::future::Future<Output = #output>);
     // The first `return` gives the block its type, which `?` and coercions need.
     function.block.stmts = parse_quote! {
@@ -110,7 +154,7 @@ fn annotate_async(function: &mut ItemFn, site: &TokenStream) {
     };
 }
 
-/// Statements by which the future owns every argument, and drops each when an `async fn` would.
+/// Statements by which the body owns every argument, and drops each when the function would.
 fn move_arguments_in(function: &mut ItemFn) -> Vec<TokenStream> {
     let moved = |(index, argument): (usize, &mut FnArg)| match argument {
         FnArg::Receiver(receiver) => {
@@ -118,18 +162,17 @@ fn move_arguments_in(function: &mut ItemFn) -> Vec<TokenStream> {
             quote!(let _ = &#own;)
         }
         FnArg::Typed(argument) => {
-            let (pattern, attributes) = (argument.pat.clone(), &argument.attrs);
+            let (pattern, attributes) = (argument.pat.clone(), argument.attrs.clone());
+            argument.attrs.retain(|attribute| is_named(attribute, "cfg"));
             let own_name = match &*pattern {
                 Pat::Ident(it) if it.by_ref.is_none() && it.subpat.is_none() => Some(&it.ident),
                 _ => None,
             };
             let hidden = Ident::new(&format!("argument_{index}"), Span::mixed_site());
-            let name = own_name.unwrap_or(&hidden);
+            let (name, conditions) = (own_name.unwrap_or(&hidden), &argument.attrs);
+            let whole = own_name.is_none().then(|| quote!(#(#conditions)* let mut #name = #name;));
             *argument.pat = parse_quote!(#name);
-            let whole = own_name
-                .is_none()
-                .then(|| quote!(#(#attributes)* #[allow(unused_mut)] let mut #name = #name;));
-            quote!(#whole #(#attributes)* #[allow(clippy::redundant_locals)] let #pattern = #name;)
+            quote!(#whole #(#attributes)* let #pattern = #name;)
         }
     };
     function.sig.inputs.iter_mut().enumerate().map(moved).collect()

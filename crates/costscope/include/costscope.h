@@ -114,8 +114,9 @@ COSTSCOPE_FUNCTION_ costscope_stack costscope_current(void) {
     return COSTSCOPE_OR_ELSE_(defer(NULL), 0);
 }
 
+/* gcc lets C jump past a guard, whose token is then any number. */
 COSTSCOPE_FUNCTION_ void costscope_end_at_(const costscope_token *token) {
-    if (__builtin_expect(*token != 0, 0)) costscope_socket_1_.table->leave(*token);
+    if (costscope_is_profiled() && *token >> 63) costscope_socket_1_.table->leave(*token);
 }
 
 #ifdef __cplusplus

@@ -108,6 +108,11 @@ pub(crate) mod making {
 
         #[inline(always)]
         pub fn future<F: Future>(self, future: F) -> Deferred<F> {
+            self.wrap(future)
+        }
+
+        #[inline(always)]
+        pub fn wrap<F: Future>(&self, future: F) -> Deferred<F> {
             self.stack.future(future)
         }
     }

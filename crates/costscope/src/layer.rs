@@ -40,8 +40,8 @@ impl Layer {
 }
 
 std::thread_local! {
-    /// The spans that this thread is in, each with its scope's token.
-    static ENTERED: RefCell<Vec<(Id, u64)>> = const { RefCell::new(Vec::new()) };
+    /// The spans that this thread is in, each with its stack and its scope's token.
+    static ENTERED: RefCell<Vec<(Id, Stack, u64)>> = const { RefCell::new(Vec::new()) };
 }
 
 /// The recorder knows by this function's name that a program uses the layer.
@@ -82,26 +82,34 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
             && let Some(stack) =
                 uncounted(|| context.span(id)?.extensions().get::<Stack>().copied())
         {
-            let token = stack.resume(FIRST_TIME | FLOATING);
-            // As its thread ends, a span cannot be remembered, and so is closed at once.
-            let remember =
-                |entered: &RefCell<Vec<_>>| entered.borrow_mut().push((id.clone(), token));
-            if !uncounted(|| ENTERED.try_with(remember).is_ok()) {
-                drop(Scope::new(token));
-            }
+            enter(id.clone(), stack, FIRST_TIME);
         }
     }
 
     #[inline]
     fn on_exit(&self, id: &Id, _: Context<S>) {
-        let forget = |entered: &RefCell<Vec<(Id, u64)>>| {
-            let index = entered.borrow().iter().rposition(|(entered, _)| entered == id)?;
-            Some(entered.borrow_mut().remove(index).1)
+        // Spans may be left in any order, but a scope ends with all that were opened later.
+        let forget = |entered: &RefCell<Vec<(Id, Stack, u64)>>| {
+            let index = entered.borrow().iter().rposition(|(entered, ..)| entered == id)?;
+            let later = entered.borrow_mut().split_off(index + 1);
+            Some((entered.borrow_mut().pop()?.2, later))
         };
         if is_profiled()
-            && let Ok(Some(token)) = uncounted(|| ENTERED.try_with(forget))
+            && let Ok(Some((token, later))) = uncounted(|| ENTERED.try_with(forget))
         {
+            later.iter().rev().for_each(|&(.., token)| Scope::new(token).suspend());
             drop(Scope::new(token));
+            later.into_iter().for_each(|(id, stack, _)| enter(id, stack, 0));
         }
+    }
+}
+
+#[inline(always)]
+fn enter(id: Id, stack: Stack, flags: u64) {
+    let token = stack.resume(flags | FLOATING);
+    // As its thread ends, a span cannot be remembered, and so is closed at once.
+    let remember = |entered: &RefCell<Vec<_>>| entered.borrow_mut().push((id, stack, token));
+    if !uncounted(|| ENTERED.try_with(remember).is_ok()) {
+        drop(Scope::new(token));
     }
 }

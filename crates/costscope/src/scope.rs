@@ -22,7 +22,8 @@ use core::marker::PhantomData;
 /// # assert_eq!(table.len(), 1000);
 /// ```
 ///
-/// An `.await` in the expression is refused. Use [`scc_future!`](crate::scc_future) for that.
+/// An `.await` in the expression is refused. Use [`scc_future!`](crate::scc_future) for that, and for
+/// a macro that hides one.
 #[macro_export]
 macro_rules! scc {
     ($name:expr $(,)?) => {

@@ -32,6 +32,8 @@ pub fn centre(texts: &str, line: u32) -> CostCentre {
 /// The attribute puts one of these functions inside the function that it is on.
 const IN_FUNCTION: &str = "::__costscope_function";
 const IN_FUTURE: &str = "::__costscope_future";
+/// This one ends with the symbol of a function that is not mangled.
+const IN_UNMANGLED: &str = "::__costscope_symbol_";
 /// Only a program that uses the layer for `tracing` has this one.
 const LAYER: &str = "costscope::layer::site_of";
 
@@ -65,6 +67,7 @@ pub fn hosts(functions: &Functions) -> Vec<bool> {
             annotated.extend([function.into(), format!("{function}::{{{{closure}}}}")]);
         }
         annotated.extend(path.strip_suffix(IN_FUNCTION).map(String::from));
+        annotated.extend(path.split_once(IN_UNMANGLED).map(|(_, symbol)| symbol.into()));
     }
     let has_layer = paths.iter().flatten().any(|path| path == LAYER);
     let makes_spans = |path: &str| {

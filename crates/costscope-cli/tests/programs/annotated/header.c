@@ -43,6 +43,22 @@ FN void jumps(void) {
     after();
 }
 
+#if !defined(__cplusplus) && !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+FN void dirty(void) {
+    volatile char bytes[200];
+    TIMES(200) bytes[turn] = -1;
+    sink = bytes[0];
+}
+
+FN void skips(void) {
+    if (sink) goto out;
+    COSTSCOPE_SCOPE("skipped");
+out:
+    leaf();
+}
+#endif
+
 FN void forks(void) {
     COSTSCOPE_SCOPE("outer");
     pid_t child = fork();
@@ -155,6 +171,10 @@ int main(int argc, char **argv) {
     SCENARIO(fibers);
     SCENARIO(pools);
     SCENARIO(plugin);
+#if !defined(__cplusplus) && !defined(__clang__)
+    dirty();
+    SCENARIO(skips);
+#endif
 #ifdef __cplusplus
     SCENARIO(throws);
     SCENARIO(lambdas);

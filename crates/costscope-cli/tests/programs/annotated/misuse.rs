@@ -13,6 +13,8 @@ fn named() {}
 fn exported() {}
 
 async fn awaits() {
+    scc!("joined", tokio::join!(async {})); // cannot reach across an `.await`
+    scc!("inside", assert!(std::future::ready(true).await)); // cannot reach across an `.await`
     scc!("wait", {
         async {}.await // cannot reach across an `.await`
     })

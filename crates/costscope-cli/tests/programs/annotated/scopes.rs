@@ -62,7 +62,29 @@ impl Counter {
     }
 }
 
+struct Parting(usize);
+
+impl Drop for Parting {
+    fn drop(&mut self) {
+        take(self.0);
+    }
+}
+
+#[cost_centre]
+#[no_mangle]
+#[inline(never)]
+fn unmangled(_: Parting, _second: Parting) -> usize {
+    Parting(100).0
+}
+
+#[cost_centre]
+fn boxed(is_first: bool) -> std::pin::Pin<Box<dyn Future<Output = ()>>> {
+    if is_first { Box::pin(async {}) } else { Box::pin(async { scc!("in box", take(9)) }) }
+}
+
 fn functions() {
+    unmangled(Parting(1), Parting(10));
+    assert!(poll(std::pin::pin!(black_box(boxed(black_box(false))))));
     for _ in 0..black_box(5) {
         whole();
     }

@@ -129,6 +129,11 @@ async fn query(bytes: usize) {
 
 fn spans() {
     tracing_subscriber::registry().with(costscope::Layer::new()).init();
+    let first = tracing::info_span!("first").entered();
+    let second = tracing::info_span!("second").entered();
+    drop(first);
+    scc!("still inside", take(7));
+    drop(second);
     on_four_workers(async {
         let mut tasks = Vec::new();
         for _ in 0..20 {

@@ -54,6 +54,9 @@ fn jobs_on_a_rayon_pool() {
 #[test]
 fn spans_of_tracing() {
     let expected = [
+        ("first", 1, ANY),
+        ("first;second", 1, ANY),
+        ("first;second;still inside", 1, 7),
         ("get", 20, ANY),
         ("get;query", 20, ANY),
         ("get;query;decode", 20, 0),

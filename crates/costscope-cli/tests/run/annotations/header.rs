@@ -43,6 +43,14 @@ fn a_jump_or_an_exception_ends_the_scopes_that_it_leaves() {
 }
 
 #[test]
+fn c_may_jump_past_a_scope() {
+    let (sandbox, include) = (Sandbox::new(), format!("-I{CRATE}/include"));
+    let program = sandbox.build_with("gcc", "header", "annotated/header.c", &["-O0", &include]);
+    let recording = sandbox.profile(&[], &[&program, "skips"]);
+    assert_eq!((recording.run.status, recording.entries("skips;leaf")), (0, 1));
+}
+
+#[test]
 fn a_child_goes_on_in_its_parents_scope() {
     scenario("header.c", &[], "forks").assert_centres(&[("outer", 1, 0), ("outer;both", 2, 10)]);
 }

@@ -31,8 +31,13 @@ fn assert_functions(sandbox: &Sandbox) {
         ("scopes::generic", 2, 9),
         ("scopes::recursive", 4, 20),
         ("scopes::Counter::method", 1, 6),
+        ("scopes::unmangled", 1, 111),
+        // The box has the stack's number, a word of flags, and the future's state.
+        ("scopes::boxed", 1, 24),
+        ("scopes::boxed;in box", 1, 9),
     ];
     sandbox.assert_centres(&["./scopes", "functions"], &expected);
+    assert_eq!(sandbox.profile(&[], &["./scopes", "functions"]).entries("unmangled"), 0);
 }
 
 #[track_caller]
