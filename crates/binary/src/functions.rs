@@ -105,7 +105,7 @@ impl Functions {
         (address < self.all[index].end()).then_some(index)
     }
 
-    pub(crate) fn named(&self, symbol: &str) -> Option<&Function> {
+    pub fn named(&self, symbol: &str) -> Option<&Function> {
         self.all.iter().find(|function| function.symbols.iter().any(|own| **own == *symbol))
     }
 

@@ -1,8 +1,8 @@
 //! The functions that the runtime takes an interest in: allocators, and a few of glibc's.
 
 use crate::{Elf, Function, Functions, arch};
-use costscope_wire::HeapMode;
 use costscope_wire::plan::{Allocator, Hook};
+use costscope_wire::{HeapMode, Watched};
 use rustc_hash::FxHashMap;
 use std::cell::LazyCell;
 
@@ -63,6 +63,7 @@ pub(crate) enum Interest {
     Landing(u64),
     /// With whether its blocks go into the table of live ones.
     Wrap(Allocator, bool),
+    Watch(Watched),
 }
 
 fn wrap(allocator: Allocator) -> Interest {
@@ -200,7 +201,7 @@ impl Hooks {
     }
 }
 
-fn matching(
+pub(crate) fn matching(
     functions: &Functions,
     classify: &dyn Fn(&str) -> Option<Interest>,
 ) -> FxHashMap<usize, Interest> {

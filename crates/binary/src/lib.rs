@@ -13,9 +13,10 @@ mod mapping;
 mod plan;
 mod sources;
 mod unwind;
+mod watched;
 
 pub use annotations::Socket;
-pub use arch::{CALLEE_SAVED, PROGRAM_COUNTER, STACK_POINTER, open_calls};
+pub use arch::{CALLEE_SAVED, PROGRAM_COUNTER, STACK_POINTER, instruction_mix, open_calls};
 pub use debug::*;
 pub use debug_file::DebugFile;
 pub use elf::{Elf, Error, Linkage};
@@ -25,4 +26,4 @@ pub use image::{Image, Symbol};
 pub use mapping::map;
 pub use plan::{Plan, Reason, StubRange, Style};
 pub use sources::{Position, Sources};
-pub use unwind::{Registers, Unwinder, Unwound};
+pub use unwind::{FrameRule, Registers, Unwinder, Unwound};

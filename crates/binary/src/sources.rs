@@ -52,12 +52,31 @@ impl Sources {
                 let location = outermost.location.as_ref()?;
                 Some((location.file?.into(), location.line?))
             })?;
-        let directory =
-            unit.comp_dir.map(|path| path.to_string_lossy().into_owned()).unwrap_or_default();
-        let file: PathBuf = file.strip_prefix(&directory).unwrap_or(&file).components().collect();
         let symbol =
             outermost.function.map(|function| function.name.to_string_lossy().into_owned());
-        Some(Position { symbol, directory, file: file.to_string_lossy().into_owned(), line })
+        Some(Position::new(unit, symbol, &file, line))
+    }
+
+    /// The line at `address`, and then that of each call which it is inlined at.
+    pub fn lines(&self, address: u64) -> Option<Vec<Position>> {
+        let unit = self.finish(self.context.find_dwarf_and_unit(address))?;
+        let mut frames = self.finish(self.context.find_frames(address)).ok()?;
+        let lines = std::iter::from_fn(|| frames.next().ok()?).filter_map(|frame| {
+            let symbol =
+                frame.function.map(|function| function.name.to_string_lossy().into_owned());
+            let location = frame.location?;
+            Some(Position::new(unit, symbol, Path::new(location.file?), location.line.unwrap_or(0)))
+        });
+        Some(lines.collect())
+    }
+}
+
+impl Position {
+    fn new(unit: UnitRef<Bytes>, symbol: Option<String>, file: &Path, line: u32) -> Self {
+        let directory =
+            unit.comp_dir.map(|path| path.to_string_lossy().into_owned()).unwrap_or_default();
+        let file: PathBuf = file.strip_prefix(&directory).unwrap_or(file).components().collect();
+        Self { symbol, directory, file: file.to_string_lossy().into_owned(), line }
     }
 }
 

@@ -1,6 +1,6 @@
 //! From a frame's registers to its caller's, by `.eh_frame`.
 
-use crate::arch::{CALLEE_SAVED, REGISTERS, STACK_POINTER};
+use crate::arch::{CALLEE_SAVED, FRAME_POINTER, REGISTERS, STACK_POINTER};
 use crate::dwarf::Bytes;
 use crate::{Elf, Machine, Place, debug};
 use gimli::{
@@ -22,6 +22,15 @@ pub struct Unwound {
     pub is_signal: bool,
 }
 
+/// How to find the caller of an ordinary frame.
+pub struct FrameRule {
+    /// The frame address is this far above the frame pointer, or else the stack pointer.
+    pub offset: i64,
+    pub uses_frame_pointer: bool,
+    /// From the frame address to where the caller's frame pointer is saved.
+    pub saved_frame_pointer: Option<i64>,
+}
+
 pub struct Unwinder {
     table: EhFrame<Bytes>,
     bases: BaseAddresses,
@@ -30,6 +39,10 @@ pub struct Unwinder {
 }
 
 impl Unwinder {
+    pub fn open(data: memmap2::Mmap) -> Option<Self> {
+        crate::dwarf::keep(data).map(|elf| Self::new(&elf))
+    }
+
     pub(crate) fn new(elf: &Elf<'static>) -> Self {
         let section = elf.file.section_by_name(".eh_frame");
         let data = section.as_ref().and_then(|section| section.data().ok()).unwrap_or_default();
@@ -47,12 +60,37 @@ impl Unwinder {
         Self { table, bases, entries }
     }
 
-    /// Unwinds the frame that is at `address`, which is the file's own.
-    pub fn step(&self, address: u64, machine: &Machine) -> Option<Unwound> {
+    fn entry(&self, address: u64) -> Option<gimli::FrameDescriptionEntry<Bytes>> {
         let index = self.entries.partition_point(|&(start, _)| start <= address).checked_sub(1)?;
         let offset = EhFrameOffset(self.entries[index].1);
-        let entry =
-            self.table.fde_from_offset(&self.bases, offset, EhFrame::cie_from_offset).ok()?;
+        self.table.fde_from_offset(&self.bases, offset, EhFrame::cie_from_offset).ok()
+    }
+
+    pub fn rule(&self, address: u64) -> Option<FrameRule> {
+        let (entry, mut context) = (self.entry(address)?, UnwindContext::new());
+        let row =
+            entry.unwind_info_for_address(&self.table, &self.bases, &mut context, address).ok()?;
+        let &CfaRule::RegisterAndOffset { register, offset } = row.cfa() else { return None };
+        let saved = |number: usize| {
+            row.registers().find_map(|(register, rule)| match *rule {
+                RegisterRule::Offset(offset) if usize::from(register.0) == number => Some(offset),
+                _ => None,
+            })
+        };
+        // A thread's first frame has no return address.
+        saved(crate::PROGRAM_COUNTER)?;
+        let base = Some(usize::from(register.0))
+            .filter(|it| [FRAME_POINTER, STACK_POINTER].contains(it))?;
+        Some(FrameRule {
+            offset,
+            uses_frame_pointer: base == FRAME_POINTER,
+            saved_frame_pointer: saved(FRAME_POINTER),
+        })
+    }
+
+    /// Unwinds the frame that is at `address`, which is the file's own.
+    pub fn step(&self, address: u64, machine: &Machine) -> Option<Unwound> {
+        let entry = self.entry(address)?;
         let mut context = UnwindContext::new();
         let row =
             entry.unwind_info_for_address(&self.table, &self.bases, &mut context, address).ok()?;

@@ -8,6 +8,7 @@ mod replay;
 mod report;
 mod requests;
 mod run;
+mod tasks;
 mod trace;
 mod units;
 
@@ -34,6 +35,8 @@ enum Command {
     Run(run::Arguments),
     /// Run a program that is annotated or compiled with -finstrument-functions, and record each entry and exit
     Trace(trace::Arguments),
+    /// Run a program, and record its threads, tasks, locks and waits, for `sim`
+    Tasks(tasks::Arguments),
     /// Print a recording as GHC's time and allocation report
     Report(report::Arguments),
     /// Print the calls of a trace in order, indented
@@ -69,6 +72,7 @@ fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Run(arguments) => run::run(arguments),
         Command::Trace(arguments) => trace::trace(arguments),
+        Command::Tasks(arguments) => tasks::tasks(arguments),
         Command::Report(arguments) => report::report(arguments).map(done),
         Command::Replay(arguments) => replay::replay(arguments).map(done),
         Command::Heap(arguments) => heap::heap(arguments).map(done),

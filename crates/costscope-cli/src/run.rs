@@ -161,6 +161,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         debug_directories,
         heap,
         trace: None,
+        tasks: None,
     };
     let recorded = record::record(&options, &tell)?;
     if quiet {

@@ -103,6 +103,7 @@ impl Settings {
             debug_directories,
             heap: None,
             trace: Some(trace),
+            tasks: None,
         }
     }
 }

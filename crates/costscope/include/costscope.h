@@ -15,6 +15,11 @@
  *   costscope_census();                         A census of the heap, under --heap or --retainers.
  *   costscope_pause(); costscope_resume();      For all threads of the process. See also --paused.
  *
+ *   costscope_task t = COSTSCOPE_SPARK("name");  For `costscope tasks`: work that could run in parallel.
+ *   COSTSCOPE_SPARK_WITH("name", priority, bytes)
+ *   costscope_task_begin(t); ...; costscope_task_end(t);   Around that work, on any thread.
+ *   COSTSCOPE_JOIN(t);                          Where its result is needed.
+ *
  *   costscope_pool_added(start, bytes);         From now on, only the blocks in this memory are live.
  *   costscope_block_allocated(block, bytes);    To be in a census, it must be aligned to 8 bytes.
  *   costscope_block_freed(block);               Before it can be handed out again.
@@ -30,9 +35,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Both are 0 without the profiler. */
+/* All are 0 without the profiler. */
 typedef uint64_t costscope_token;
 typedef uint64_t costscope_stack;
+typedef uint64_t costscope_task;
 
 #if defined(COSTSCOPE_OFF) || !defined(__GNUC__) || !defined(__linux__) || !defined(__x86_64__) || \
     defined(__ILP32__)
@@ -41,11 +47,14 @@ typedef uint64_t costscope_stack;
 #define COSTSCOPE_SCOPE(name) ((void)sizeof(name))
 #define COSTSCOPE_BEGIN(name) ((costscope_token)(0 * sizeof(name)))
 #define COSTSCOPE_UNDER(stack) ((void)(stack))
+#define COSTSCOPE_MARKER_(operation, task, name, priority, bytes) \
+    costscope_unused_((task) + (priority) + (bytes) + sizeof(name))
 #define COSTSCOPE_CALL_(call) ((void)0)
 #define COSTSCOPE_FUNCTION_ static inline
 
 COSTSCOPE_FUNCTION_ int costscope_is_profiled(void) { return 0; }
 COSTSCOPE_FUNCTION_ costscope_stack costscope_current(void) { return 0; }
+COSTSCOPE_FUNCTION_ costscope_task costscope_unused_(uint64_t sum) { return 0 * sum; }
 
 #else
 
@@ -64,6 +73,12 @@ struct costscope_site_ {
     uint32_t line;
     struct costscope_text_ label, module, file;
     struct costscope_text_ (*find_label)(void);
+};
+
+struct costscope_marker_ {
+    struct costscope_text_ label, file;
+    uint32_t line, priority;
+    uint64_t data_bytes;
 };
 
 struct costscope_table_ {
@@ -86,6 +101,10 @@ struct costscope_table_ {
     void (*block_freed)(void *);
     void (*pool_added)(void *, size_t);
     void (*pool_cleared)(void *, size_t);
+    /* Three operations give a new key: 0 a spark's, in the group with this key or none; 1 a group's;
+     * 2 one that stands for the current task. 3 enters a task, or a pool's own waiting for 0; 4 leaves it;
+     * 5 leaves it for good; 6 joins a task or group. With an address, 7 has locked and 8 unlocks. */
+    uint64_t (*task)(uint32_t operation, uint64_t key, const struct costscope_marker_ *);
 };
 
 /* A profiler that has this version fills the table in, before any code of the file runs. */
@@ -104,7 +123,7 @@ __attribute__((weak, used, section("costscope_sockets"))) struct costscope_socke
 #define COSTSCOPE_FUNCTION_ static COSTSCOPE_INLINE_ __attribute__((unused))
 #define COSTSCOPE_OR_ELSE_(call, otherwise) \
     (costscope_is_profiled() ? costscope_socket_1_.table->call : otherwise)
-#define COSTSCOPE_CALL_(call) COSTSCOPE_OR_ELSE_(call, (void)0)
+#define COSTSCOPE_CALL_(call) (costscope_is_profiled() ? (void)costscope_socket_1_.table->call : (void)0)
 
 COSTSCOPE_FUNCTION_ int costscope_is_profiled(void) {
     return __builtin_expect(costscope_socket_1_.table != NULL, 0) != 0;
@@ -128,9 +147,9 @@ COSTSCOPE_FUNCTION_ void costscope_end_at_(const costscope_token *token) {
 #define COSTSCOPE_NAMED_(name) name
 #endif
 
-#define COSTSCOPE_JOIN_(a, b) a##b
+#define COSTSCOPE_PASTE_(a, b) a##b
 #define COSTSCOPE_GUARD_(number) \
-    __attribute__((cleanup(costscope_end_at_), unused)) const costscope_token COSTSCOPE_JOIN_( \
+    __attribute__((cleanup(costscope_end_at_), unused)) const costscope_token COSTSCOPE_PASTE_( \
         costscope_scope_, number)
 
 #define COSTSCOPE_BEGIN(name) \
@@ -154,7 +173,34 @@ COSTSCOPE_FUNCTION_ struct costscope_text_ costscope_text_of_(const char *start)
     return text;
 }
 
+#define COSTSCOPE_MARKER_(operation, task, name, priority, bytes) \
+    costscope_marker_at_(operation, task, name, __FILE__, __LINE__, priority, bytes)
+
+COSTSCOPE_FUNCTION_ costscope_task costscope_marker_at_(uint32_t operation, costscope_task key,
+                                                        const char *label, const char *file, uint32_t line,
+                                                        uint32_t priority, uint64_t data_bytes) {
+    struct costscope_marker_ marker;
+    marker.label = costscope_text_of_(label);
+    marker.file = costscope_text_of_(file);
+    marker.line = line;
+    marker.priority = priority;
+    marker.data_bytes = data_bytes;
+    return COSTSCOPE_OR_ELSE_(task(operation, key, &marker), 0);
+}
+
 #endif
+
+#define COSTSCOPE_SPARK(name) COSTSCOPE_SPARK_WITH(name, 0, 0)
+#define COSTSCOPE_SPARK_WITH(name, priority, bytes) COSTSCOPE_MARKER_(0, 0, name, priority, bytes)
+#define COSTSCOPE_JOIN(task) ((void)COSTSCOPE_MARKER_(6, task, "join", 0, 0))
+
+COSTSCOPE_FUNCTION_ void costscope_task_begin(costscope_task key) {
+    if (key != 0) COSTSCOPE_CALL_(task(3, key, NULL));
+}
+
+COSTSCOPE_FUNCTION_ void costscope_task_end(costscope_task key) {
+    if (key != 0) COSTSCOPE_CALL_(task(5, key, NULL));
+}
 
 COSTSCOPE_FUNCTION_ void costscope_end(costscope_token token) {
     if (token != 0) COSTSCOPE_CALL_(leave(token));

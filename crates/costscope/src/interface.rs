@@ -72,6 +72,31 @@ impl Site {
     }
 }
 
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Marker {
+    pub label: Text,
+    pub file: Text,
+    pub line: u32,
+    pub priority: u32,
+    pub data_bytes: u64,
+}
+
+#[repr(u32)]
+#[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "rayon"), allow(dead_code, reason = "only rayon's wrappers use some"))]
+pub enum Operation {
+    Spark,
+    NewGroup,
+    Lend,
+    Enter,
+    Leave,
+    Finish,
+    Join,
+    Locked,
+    Unlocking,
+}
+
 pub type Allocate = unsafe extern "C" fn(usize, usize, *const ()) -> *mut u8;
 pub type Reallocate = unsafe extern "C" fn(*mut u8, usize, *const ()) -> *mut u8;
 
@@ -91,4 +116,5 @@ pub struct Table {
     pub block_freed: extern "C" fn(*const ()),
     pub pool_added: extern "C" fn(*const (), usize),
     pub pool_cleared: extern "C" fn(*const (), usize),
+    pub task: extern "C" fn(Operation, u64, Option<&Marker>) -> u64,
 }

@@ -26,6 +26,7 @@
 //! | Name an expression, a block or a future | [`scc!`], [`scope!`], [`scc_future!`] |
 //! | Count functions, even inlined or `async` ones | [`cost_centre`] |
 //! | Charge a job or an iterator to the code that made it | [`defer`], [`Stack`] |
+//! | Predict how the program would scale | [`task`] |
 //! | Pick moments of interest | [`mark`], [`census`], [`pause`], [`resume`] |
 //! | Show another allocator, or a pool | [`Allocator`], [`pool`] |
 //!
@@ -34,6 +35,7 @@
 //! | Feature | Effect |
 //! |---|---|
 //! | `off` | Removes every annotation, in all crates of the program. So does any target but x86-64 Linux with glibc. |
+//! | `rayon` | Adds `rayon::join`, `scope` and an adaptor for parallel iterators, which tell of their tasks. |
 //! | `tracing` | Adds `Layer`, which makes cost centres of the spans of the `tracing` crate. |
 
 #![no_std]
@@ -46,6 +48,8 @@ mod interface;
 #[cfg(feature = "tracing")]
 mod layer;
 pub mod pool;
+#[cfg(feature = "rayon")]
+pub mod rayon;
 mod scope;
 #[cfg(all(
     not(feature = "off"),
@@ -64,6 +68,8 @@ mod socket;
 )))]
 #[path = "no_socket.rs"]
 mod socket;
+
+pub mod task;
 
 pub use allocator::Allocator;
 pub use control::{census, is_profiled, mark, pause, resume};

@@ -4,7 +4,8 @@
 mod linux;
 mod options;
 
-pub use options::{Auto, Heap, Options, Retainers, Selection, Trace};
+pub use costscope_wire::MOST_CORES;
+pub use options::{Auto, Heap, Options, Retainers, Selection, Tasks, Trace};
 
 use costscope_model::{Exit, Profile};
 use std::io;

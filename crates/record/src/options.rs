@@ -22,6 +22,13 @@ pub struct Options {
     pub heap: Option<Heap>,
     /// Given for a trace, which has no ticks and no heap.
     pub trace: Option<Trace>,
+    /// Given for a task graph, for which no function is counted.
+    pub tasks: Option<Tasks>,
+}
+
+pub struct Tasks {
+    /// How many the program is to believe that it has.
+    pub cores: Option<u32>,
 }
 
 pub struct Trace {
@@ -92,6 +99,7 @@ impl Options {
                 trace.flight_bytes.map(|it| format!("--flight={}", it as f64 / f64::from(1 << 20))),
             );
         }
+        words.extend(self.tasks.iter().flat_map(|it| it.cores).map(|it| format!("--cores={it}")));
         words
     }
 

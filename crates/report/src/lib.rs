@@ -17,5 +17,5 @@ pub use functions::write_functions;
 pub use heap::*;
 pub use inventory::{write_threads, write_unpatched};
 pub use neighbours::{Direction, write_neighbours};
-pub use summary::{notes, quoted, write_summary};
+pub use summary::{notes, quoted, write_summary, write_task_summary};
 pub use trace::{Slowest, write_replay, write_times, write_trace_summary};

@@ -62,6 +62,13 @@ pub(crate) fn write_ending(profile: &Profile, out: &mut impl Write) -> io::Resul
     )
 }
 
+pub fn write_task_summary(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
+    write_ending(profile, out)?;
+    let graph = &profile.tasks;
+    let (tasks, locks) = (counted(graph.task_count(), "task"), counted(graph.lock_count(), "lock"));
+    writeln!(out, "  {tasks} and {locks} are in the graph")
+}
+
 pub fn write_summary(
     profile: &Profile,
     tree: &Tree,

@@ -9,7 +9,7 @@ use crate::{process, sys};
 use core::ffi::{CStr, c_char};
 use core::fmt::Write;
 use core::sync::atomic::Ordering::Relaxed;
-use costscope_wire::{BlockKind, PRELOAD_VARIABLE, SESSION_VARIABLE};
+use costscope_wire::{BlockKind, Exec, PRELOAD_VARIABLE, SESSION_VARIABLE};
 
 /// A null-terminated list of C strings, or null.
 #[repr(transparent)]
@@ -89,12 +89,13 @@ pub fn before_exec(thread: &Thread, directory: Option<i32>, path: usize, variabl
         // With the variable set, `fexecve` has been through here, or another recording is starting.
         let taken =
             original.iter().any(|variable| variable.to_bytes().starts_with(SESSION_VARIABLE));
-        (!taken && can_follow(thread, directory, path)?).then(|| extend(thread, original))?
+        let answer = (!taken).then(|| can_follow(thread, directory, path))??;
+        (answer != 0).then(|| extend(thread, original, answer == Exec::FollowWithOpenMp as u64))?
     });
     *variables = extended.unwrap_or(*variables);
 }
 
-fn can_follow(thread: &Thread, directory: Option<i32>, path: usize) -> Option<bool> {
+fn can_follow(thread: &Thread, directory: Option<i32>, path: usize) -> Option<u64> {
     const AT_FDCWD: i32 = -100;
     const LONGEST_PATH: usize = 4200;
     let process = process::get()?;
@@ -124,15 +125,12 @@ fn can_follow(thread: &Thread, directory: Option<i32>, path: usize) -> Option<bo
                 .ok()?;
         }
         whole.push(path.iter().copied());
-        Some(
-            process.arena.ask(BlockKind::ExecRequest, sys::pid_in_proc()?, whole.written(), 0)?
-                != 0,
-        )
+        process.arena.ask(BlockKind::ExecRequest, sys::pid_in_proc()?, whole.written(), 0)
     })?
 }
 
-fn extend(thread: &Thread, original: Strings) -> Option<usize> {
-    const OUR_TEXT: usize = 256;
+fn extend(thread: &Thread, original: Strings, with_openmp: bool) -> Option<usize> {
+    const OUR_TEXT: usize = 512;
     let session = process::get()?.arena.session;
     let len = original.iter().count();
     let preloads =
@@ -146,6 +144,9 @@ fn extend(thread: &Thread, original: Strings) -> Option<usize> {
         let mut text = Writer::new(text);
         list[len] = text.end();
         text.push(PRELOAD_VARIABLE.iter().chain(preload).copied());
+        if with_openmp {
+            text.push([b':']).push(session.tasking.openmp_path.bytes());
+        }
         text.push([b':']).push(session.library_path.bytes()).push([0]);
         list[len + 1] = text.end();
         text.push(SESSION_VARIABLE.iter().copied()).push(session.arena_path.bytes()).push([0]);

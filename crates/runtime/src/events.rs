@@ -1,10 +1,10 @@
 //! What happens when patched code calls in.
 
-use crate::arch::{self, Entry, Registers};
+use crate::arch::{self, Caller, Entry, Registers};
 use crate::thread::{self, Counting, Routine};
-use crate::{environment, glibc, heap, modules, process, trace, tree};
+use crate::{environment, glibc, heap, modules, process, tasks, trace, tree};
 use costscope_wire::plan::Hook;
-use costscope_wire::{RawKind, Trouble};
+use costscope_wire::{Happening, RawKind, Trouble};
 
 /// Counts an entry that the entry routine could not: its stack is new, or its caller is in doubt.
 pub fn entered(function: u32, entry: Entry, by_tail_call: bool) {
@@ -38,6 +38,9 @@ fn push(counting: Counting, function: u32, entry: Entry, by_tail_call: bool) -> 
 
 pub fn hooked(hook: Hook, entry: Entry, registers: &mut Registers) {
     let Some(thread) = thread::current() else { return };
+    // What a hook does is not the program's work.
+    let probe = tasks::Probe::of_caller(thread);
+    let tell = |happening| probe.iter().for_each(|probe| probe.tell(happening, 0, [0; 3]));
     let arguments = &mut registers.arguments;
     match hook {
         Hook::ModulesChanged => modules::update(),
@@ -48,6 +51,11 @@ pub fn hooked(hook: Hook, entry: Entry, registers: &mut Registers) {
             {
                 *function = arch::thread_start();
                 *argument = core::ptr::from_ref(child) as usize;
+                let (sp, frame_pointer) =
+                    (entry.slot + size_of::<usize>(), registers.frame_pointer);
+                let caller = Caller { return_address: entry.return_address, sp, frame_pointer };
+                let token = *argument as u64;
+                probe.iter().for_each(|it| it.tell_from(Happening::Creating, caller, token, 0));
             }
         }
         Hook::MakeContext => {
@@ -68,9 +76,13 @@ pub fn hooked(hook: Hook, entry: Entry, registers: &mut Registers) {
                 trace::lending_thread();
             }
         }
-        Hook::ThreadEnd => thread.sign_off(),
+        Hook::ThreadEnd => {
+            tell(Happening::ThreadEnd);
+            thread.sign_off();
+        }
         Hook::Exit => heap::ending(thread),
         Hook::ProcessEnd => {
+            tell(Happening::ProcessEnd);
             heap::ending(thread);
             thread.sign_off();
             trace::ending(thread, arguments[0] as u8);
@@ -93,5 +105,8 @@ pub fn hooked(hook: Hook, entry: Entry, registers: &mut Registers) {
             let no_path = c"".as_ptr() as usize;
             environment::before_exec(thread, Some(arguments[0] as i32), no_path, &mut arguments[2]);
         }
+    }
+    if matches!(hook, Hook::Execve | Hook::Execveat | Hook::Fexecve) {
+        tell(Happening::Executing);
     }
 }

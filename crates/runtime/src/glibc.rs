@@ -6,6 +6,7 @@ use crate::arch::SignalContext;
 use crate::arena::Arena;
 use crate::environment::{self, Strings};
 use crate::{modules, process, sys, thread, ticks, trace};
+use core::cell::Cell;
 use core::ffi::{CStr, c_char};
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
@@ -39,6 +40,7 @@ unsafe extern "C" {
         module: usize,
     ) -> i32;
     fn makecontext(context: *mut SignalContext, function: extern "C" fn(), arguments: i32, ...);
+    safe fn __errno_location() -> &'static Cell<i32>;
     fn pthread_attr_getstacksize(attributes: usize, len: &mut usize) -> i32;
     /// Unlike `sigaction`, no sanitizer replaces this with code that is not ready yet.
     fn __sigaction(signal: i32, action: &[usize; 19], previous: usize) -> i32;
@@ -47,6 +49,10 @@ unsafe extern "C" {
 static SIGNAL_RETURN: AtomicUsize = AtomicUsize::new(0);
 static CONTEXT_RETURN: AtomicUsize = AtomicUsize::new(NOT_LEARNT);
 const NOT_LEARNT: usize = 1;
+
+pub fn errno() -> &'static Cell<i32> {
+    __errno_location()
+}
 
 /// The return address that a signal handler gets.
 pub fn signal_return() -> usize {

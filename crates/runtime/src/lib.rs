@@ -24,6 +24,7 @@ mod patch;
 mod process;
 mod stacks;
 mod sys;
+mod tasks;
 mod thread;
 mod ticks;
 mod trace;

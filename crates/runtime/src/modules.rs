@@ -4,7 +4,7 @@ use crate::glibc::{self, Loaded};
 use crate::memory::AtomicRef;
 use crate::patch::{Patched, Plan};
 use crate::process::{self, Process};
-use crate::{arch, heap, sys, trace};
+use crate::{arch, heap, sys, tasks, trace};
 use core::cell::Cell;
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -65,6 +65,7 @@ fn compare_with_loader(process: &Process) {
         gone.loaded.store(false, Release);
         gone.shown.link_map.store(0, Relaxed);
         ANY_UNLOADED.store(true, Relaxed);
+        tasks::forget_code();
         if let Some(patched) = gone.patched.take() {
             patched.release();
         }

@@ -303,6 +303,10 @@ pub fn futex_wake(word: &AtomicU32) {
     call(number::FUTEX, [input(word), 1, 1]);
 }
 
+pub fn nap(ns: u64) {
+    call(number::NANOSLEEP, [input(&[0, ns])]);
+}
+
 pub fn yield_now() {
     call(number::SCHED_YIELD, []);
 }

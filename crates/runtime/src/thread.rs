@@ -10,7 +10,7 @@ use crate::memory::{AtomicRef, Pool, Scratch};
 use crate::process::{self, Process};
 use crate::stacks::Stacks;
 use crate::tree::{self, Tree};
-use crate::{annotations, heap, sys, ticks};
+use crate::{annotations, heap, sys, tasks, ticks};
 use core::cell::Cell;
 use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
@@ -59,6 +59,7 @@ pub struct Thread {
     /// In a trace: the number of its last fork, and whether it could get no ring.
     pub last_fork: Cell<u32>,
     pub has_no_room: Cell<bool>,
+    pub stopwatch: tasks::Stopwatch,
     next: AtomicRef<Thread>,
 }
 
@@ -141,6 +142,7 @@ impl Thread {
                 unreported_ns: Cell::new(0),
                 last_fork: Cell::new(0),
                 has_no_room: Cell::new(false),
+                stopwatch: tasks::Stopwatch::default(),
                 next: AtomicRef::none(),
             })
         });
@@ -226,7 +228,7 @@ impl Thread {
         note_name(tree);
         session.announced.push(tree.offset, &shared.link);
         THREADS.push(self, &self.next);
-        COUNT.fetch_add(1, Relaxed);
+        let is_first = COUNT.fetch_add(1, Relaxed) == 0;
 
         let interval_ns = session.timer_ns.load(Relaxed);
         self.timer_start_ns.set(sys::now_ns(sys::Clock::ThreadCpu));
@@ -234,6 +236,7 @@ impl Thread {
         if self.timer.get().is_none() && interval_ns > 0 {
             session.report(Trouble::NoTimer);
         }
+        tasks::begin(process, self, tree, is_first);
     }
 
     /// A child of `vfork` has its parent's state, but not its clock or its end.

@@ -7,7 +7,7 @@
 
 use crate::arch::{self, SignalContext, local};
 use crate::thread;
-use crate::{glibc, modules, process, sys};
+use crate::{glibc, modules, process, sys, tasks};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU64, AtomicUsize};
 use costscope_wire::{IN_HOST, IN_RUNTIME, TICK_RING, TOKEN_ADDRESS};
@@ -70,6 +70,7 @@ extern "C" fn on_signal(signal: i32, info: &SignalInfo, context: &SignalContext)
     if info.code == SI_TIMER {
         record(info.overruns.saturating_add(1), context);
         modules::throttle();
+        tasks::on_tick();
     } else if let handler @ 1.. = GLIBC_HANDLER.load(Acquire) {
         // SAFETY: glibc installed this as a handler with three arguments.
         let handler = unsafe { core::mem::transmute::<usize, Handler>(handler) };

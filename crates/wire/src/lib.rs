@@ -12,6 +12,7 @@ mod heap;
 mod plain;
 pub mod plan;
 mod session;
+mod tasks;
 mod trace;
 
 pub use annotations::*;
@@ -19,6 +20,7 @@ pub use counts::*;
 pub use heap::*;
 pub use plain::{Plain, Text};
 pub use session::*;
+pub use tasks::*;
 pub use trace::*;
 
 /// The unit in which blocks are taken from the arena.

@@ -90,6 +90,7 @@ pub const ENTER_BY_TAIL_CALL: u32 = 320;
 pub const CALL_RUNTIME: u32 = 480;
 pub const WRAP_ALLOCATOR: u32 = 488;
 pub const BEFORE_FREE: u32 = 496;
+pub const WATCH: u32 = 504;
 pub const HEAD_LEN: u32 = 576;
 
 /// The length of the instructions that count an entry by calling [`ENTER`].

@@ -1,6 +1,6 @@
 //! The head of the arena, and the questions that the runtime puts to the recorder.
 
-use crate::{HeapMode, PAGE, Text, Tracing};
+use crate::{HeapMode, PAGE, Tasking, Text, Tracing};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -29,6 +29,7 @@ pub struct Session {
     /// Set with a request if a flight recorder is to save what it holds.
     pub save_wanted: AtomicU32,
     pub tracing: Tracing,
+    pub tasking: Tasking,
     pub arena_len: AtomicU64,
     pub next_free: AtomicU64,
     /// New [`Process`](crate::Process), [`Thread`](crate::Thread), [`Modules`](crate::Modules) and
@@ -138,7 +139,7 @@ pub enum BlockKind {
     Thread,
     /// Asks for the plan of a module. The answer is the plan's offset, or 0.
     PlanRequest,
-    /// Asks whether a program about to be executed can take the runtime. The answer is 1 or 0.
+    /// Asks whether a program about to be executed can take the runtime. The answer is 0, or an [`Exec`].
     ExecRequest,
     /// Asks for what is to be done at exit. The `address` is the offset of the [`Process`](crate::Process).
     EndRequest,
@@ -153,6 +154,16 @@ pub enum BlockKind {
     PauseRequest,
     CensusRequest,
     Mark,
+    /// Asks for the [`CodeFacts`](crate::CodeFacts) of a return address or, if the `path` has a label and a
+    /// file, each with a NUL, for the site of a task marker.
+    SiteRequest,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Exec {
+    Follow = 1,
+    /// With [`Tasking::openmp_path`] preloaded too.
+    FollowWithOpenMp,
 }
 
 #[repr(C)]

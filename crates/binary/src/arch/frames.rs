@@ -1,6 +1,7 @@
 //! Registers as DWARF numbers them, and return addresses.
 
 pub const REGISTERS: usize = 17;
+pub const FRAME_POINTER: usize = 6;
 pub const STACK_POINTER: usize = 7;
 pub const PROGRAM_COUNTER: usize = 16;
 /// rbx, rbp and r12 to r15.

@@ -3,6 +3,7 @@
 mod catches;
 mod donor;
 mod frames;
+mod mix;
 mod prologue;
 mod scan;
 mod stubs;
@@ -10,6 +11,7 @@ mod stubs;
 pub use catches::{ENTRY_HOOK, open_calls, plt_slot};
 pub use donor::movable_runs;
 pub use frames::*;
+pub use mix::instruction_mix;
 pub use prologue::{Prologue, Width};
 pub use scan::{
     Body, Branch, BranchKind, addresses_used, first_argument_goes_to, is_entry_state, is_padding,

@@ -162,6 +162,11 @@ impl Stubs {
                 self.pass(hook as u32 * plan::KEY_STEP + Call::Hook as u32);
                 self.branch_to_head(CALL, plan::CALL_RUNTIME);
             }
+            Interest::Watch(kind) => {
+                self.pass(kind as u32);
+                self.branch(&LOAD_ADDRESS_IN_RAX, Destination::Displaced(prologue.start));
+                self.branch_to_head(JUMP, plan::WATCH);
+            }
             Interest::Wrap(allocator, tracks) => {
                 let flags = [
                     (!abi_call, Allocator::KEEP_REGISTERS),

@@ -6,12 +6,12 @@
 
 #![allow(unsafe_code)]
 
-use super::collect::has_steady_cycles;
+use super::collect::{has_steady_cycles, measure_cycle};
 use super::preload::LIBRARY_PREFIX;
-use crate::{Options, Selection, Trace};
+use crate::{Options, Selection, Tasks, Trace};
 use costscope_wire::{
     Filter, HeapMode, LONGEST_RING, Link, List, PAGE, PRELOAD_VARIABLE, Plain, SESSION_MAGIC,
-    SESSION_VARIABLE, SHORTEST_RING, Session, Slot, Text,
+    SESSION_VARIABLE, SHORTEST_RING, Session, Slot, TaskRing, Text,
 };
 use memmap2::{MmapOptions, MmapRaw};
 use rustix::fs::{FallocateFlags, MemfdFlags, SealFlags};
@@ -103,8 +103,22 @@ impl Arena {
         session.library_path.set(library_path.bytes());
         session.library_inode.store(library_inode, Relaxed);
         options.trace.iter().for_each(|trace| arena.set_tracing(trace, &options.selection));
+        if let Some(tasks) = &options.tasks {
+            arena.set_tasking(tasks)?;
+        }
         arena.hold_lock();
         Ok(arena)
+    }
+
+    fn set_tasking(&self, tasks: &Tasks) -> io::Result<()> {
+        let (session, tasking) = (self.session(), &self.session().tasking);
+        tasking.ring.store(
+            session.take(size_of::<TaskRing>()).ok_or(io::ErrorKind::FileTooLarge)?,
+            Relaxed,
+        );
+        tasking.cycle_ns.store(measure_cycle().unwrap_or(0), Relaxed);
+        tasking.cores.store(tasks.cores.unwrap_or(0), Relaxed);
+        Ok(())
     }
 
     fn set_tracing(&self, trace: &Trace, Selection { include, exclude, .. }: &Selection) {
@@ -157,14 +171,15 @@ impl Arena {
     }
 
     /// The two entries that go at the end of the program's environment.
-    pub fn variables(&self) -> [Vec<u8>; 2] {
+    pub fn variables(&self, with_openmp: bool) -> [Vec<u8>; 2] {
         let (session, preload) =
             (self.session(), std::env::var_os("LD_PRELOAD").unwrap_or_default());
         // One from `preload-path` would start a second recorder.
         let is_ours = |path: &[u8]| memchr::memmem::find(path, LIBRARY_PREFIX.as_bytes()).is_some();
         let others =
             preload.as_bytes().split(|byte| b" :".contains(byte)).filter(|it| !is_ours(it));
-        let preload = others.collect::<Vec<_>>().join(&b':');
+        let openmp: Vec<_> = session.tasking.openmp_path.bytes().collect();
+        let preload = others.chain(with_openmp.then_some(&*openmp)).collect::<Vec<_>>().join(&b':');
         let library: Vec<_> = session.library_path.bytes().collect();
         let arena: Vec<_> = session.arena_path.bytes().collect();
         [[PRELOAD_VARIABLE, &preload, b":", &library].concat(), [SESSION_VARIABLE, &arena].concat()]

@@ -4,6 +4,7 @@ use super::annotated::{self, Scope};
 use super::arena::{Arena, text_of};
 use super::names;
 use super::selection::Selector;
+use super::task_sites::TaskSites;
 use crate::Options;
 use costscope_binary::{
     self as binary, DebugFile, DebugInfo, Elf, Functions, HiddenAllocator, Hooks, Image,
@@ -112,6 +113,8 @@ pub struct Catalogue<'a> {
     style: Style,
     heap: HeapMode,
     pub is_trace: bool,
+    /// Given if tasks are recorded.
+    pub task_sites: Option<TaskSites>,
     pub selector: Selector<'a>,
     contents: Mutex<Contents>,
 }
@@ -126,6 +129,7 @@ impl<'a> Catalogue<'a> {
             style,
             heap: options.heap_mode(),
             is_trace: options.trace.is_some(),
+            task_sites: options.tasks.as_ref().map(|_| TaskSites::default()),
             selector,
             contents: Mutex::default(),
         }
@@ -138,6 +142,10 @@ impl<'a> Catalogue<'a> {
     /// Adds the modules that `known` lacks. A module's position is its file number.
     pub fn refresh(&self, known: &mut Vec<Arc<Module>>) {
         known.extend_from_slice(&self.contents().modules[known.len()..]);
+    }
+
+    pub fn module(&self, file: u32) -> Option<Arc<Module>> {
+        self.contents().modules.get(file as usize).cloned()
     }
 
     pub fn scope(&self, key: u32) -> Option<Arc<Scope>> {
@@ -200,11 +208,14 @@ impl<'a> Catalogue<'a> {
         let debug = debug_file.as_ref().and_then(|file| Elf::parse(&file.data).ok());
         let mut functions = Functions::read(&elf, debug.as_ref());
         let role = Role::of(&elf);
-        let (hooks, instrumentation) = if self.is_trace {
+        let (mut hooks, instrumentation) = if self.is_trace {
             (Hooks::for_trace(&elf, &functions, role), Instrumentation::of(&elf, &functions, role))
         } else {
             (Hooks::find(&elf, &functions, role, self.heap), Instrumentation::None)
         };
+        if self.task_sites.is_some() {
+            hooks.watch_tasks(&functions, role);
+        }
         let choose = |role, has_sources: bool| {
             let sources = LazyCell::new(|| opened.sources(self.debug_directories));
             let centre = |index: usize| {
@@ -334,6 +345,7 @@ impl<'a> Catalogue<'a> {
             let symbol = functions.all[index].symbol();
             let effect = match self.is_trace {
                 true => "trace may lack processes, or end some calls late",
+                false if self.task_sites.is_some() => "graph may lack tasks, waits or allocation",
                 false => "profile may lack allocation, threads or processes",
             };
             self.note(format!(

@@ -2,7 +2,7 @@
 //!
 //! Four threads share the work, so that slow work never holds the program up: this one waits for the
 //! program, the server answers the runtime, the collector reads the counts, and the writer names and
-//! stores them. Under `--retainers`, a fifth walks the snapshots, and in a trace one wakes the collector.
+//! stores them. Under `--retainers`, a fifth walks the snapshots, and for a trace or tasks one wakes the collector.
 
 mod annotated;
 mod arena;
@@ -10,6 +10,7 @@ mod catalogue;
 mod collect;
 mod launch;
 mod names;
+mod openmp;
 mod output;
 pub mod preload;
 mod proc;
@@ -19,6 +20,7 @@ mod retainers;
 mod selection;
 mod server;
 mod signals;
+mod task_sites;
 mod trace_output;
 mod writer;
 
@@ -48,7 +50,7 @@ enum Event {
     Interrupted,
     /// The offset and kind of a request that is the collector's to answer.
     Asked(u64, BlockKind),
-    /// A thread's ring is half full.
+    /// A ring is half full.
     Filling,
     Walked(Box<retainers::Walked>),
     WalksDone,
@@ -84,7 +86,9 @@ pub fn record(options: &Options, tell: Tell) -> Result<Recorded, Error> {
     let inherited = launch::Inherited::take_over();
     let signals = Signals::take_over()?;
     let arena = &Arena::create(options)?;
-    let child = launch::Child::prepare(&program, &options.command, arena.variables(), &inherited)?;
+    let catalogue = &Catalogue::new(options, arena);
+    let variables = arena.variables(openmp::prepare(&program, arena, catalogue));
+    let child = launch::Child::prepare(&program, &options.command, variables, &inherited)?;
 
     let profile = new_profile(options, arena);
     let path = output_path(options, &profile, child.pid as u32);
@@ -101,7 +105,6 @@ pub fn record(options: &Options, tell: Tell) -> Result<Recorded, Error> {
     let writer = Writer::new(options, profile, path, Some(file), tell);
     inherited.let_go();
 
-    let catalogue = &Catalogue::new(options, arena);
     program::note_harmless_setuid(&program, catalogue);
     Ok(Session { options, arena, catalogue, tracer, tell }.run(writer, &|_| (), |send, is_over| {
         send(Event::Exited(signals.wait_for(pid)));
@@ -165,7 +168,7 @@ impl Session<'_> {
         std::thread::scope(|scope| {
             let send = move |event| drop(events.send(event));
             scope.spawn(move || server::serve(arena, catalogue, send));
-            if tracer.is_some() {
+            if tracer.is_some() || options.tasks.is_some() {
                 let bell = &arena.session().tracing.bell;
                 scope.spawn(move || server::on_bell(arena, bell, || send(Event::Filling)));
             }

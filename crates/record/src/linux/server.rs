@@ -4,7 +4,8 @@ use super::arena::Arena;
 use super::catalogue::{Catalogue, Identity, Opened};
 use super::proc::{Mapping, mappings};
 use super::{Event, program};
-use costscope_wire::{BlockKind, Request};
+use super::{openmp, task_sites::Finder};
+use costscope_wire::{BlockKind, Exec, Request};
 use rustc_hash::FxHashMap;
 use rustix::thread::futex;
 use std::ffi::OsString;
@@ -61,6 +62,7 @@ pub(super) fn serve(arena: &Arena, catalogue: &Catalogue, forward: impl Fn(Event
     let _stop = StopOnDrop(arena);
     let session = arena.session();
     let mut server = Server { catalogue, plans: FxHashMap::default(), vdso: None };
+    let mut finder = Finder::default();
     on_bell(arena, &session.doorbell, || {
         for (offset, kind) in arena.drain(&session.requests) {
             let Some(request) = arena.get::<Request>(offset) else { continue };
@@ -73,7 +75,21 @@ pub(super) fn serve(arena: &Arena, catalogue: &Catalogue, forward: impl Fn(Event
             } else if kind == BlockKind::ScopeRequest as u32 {
                 answer(request, catalogue.scope_key(request).into());
             } else if kind == BlockKind::ExecRequest as u32 {
-                answer(request, server.can_follow(pid, &path).into());
+                let verdict = server.can_follow(pid, &path).then(|| {
+                    match openmp::prepare(&reach(pid, &path), arena, catalogue) {
+                        true => Exec::FollowWithOpenMp,
+                        false => Exec::Follow,
+                    }
+                });
+                answer(request, verdict.map_or(0, |it| it as u64));
+            } else if let Some(sites) =
+                catalogue.task_sites.as_ref().filter(|_| kind == BlockKind::SiteRequest as u32)
+            {
+                let module = catalogue.module(request.file.load(Relaxed));
+                answer(
+                    request,
+                    finder.answer(request, module, sites, catalogue.debug_directories).pack(),
+                );
             } else {
                 answer(request, server.plan(pid, &path, request.address.load(Relaxed)));
             }

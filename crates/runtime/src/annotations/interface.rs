@@ -4,7 +4,7 @@
 
 use super::{blocks, control, traced};
 use crate::arch::doors;
-use crate::{heap, trace};
+use crate::{heap, tasks, trace};
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32};
 use costscope_wire::SOCKET_MAGIC;
@@ -28,6 +28,11 @@ pub struct Text {
 }
 
 impl Text {
+    /// Tells static texts apart without reading them.
+    pub fn identity(self) -> u64 {
+        self.start as u64 ^ (self.len as u64) << 47
+    }
+
     pub fn bytes(self) -> &'static [u8] {
         if self.start.is_null() {
             return &[];
@@ -62,6 +67,16 @@ impl Site {
     }
 }
 
+/// Where a task marker is, and what it says of its spark.
+#[repr(C)]
+pub struct Marker {
+    pub label: Text,
+    pub file: Text,
+    pub line: u32,
+    pub priority: u32,
+    pub data_bytes: u64,
+}
+
 type Door<T> = extern "C" fn(T, u64) -> u64;
 type Wrapper = extern "C" fn(usize, usize, usize, usize) -> usize;
 
@@ -81,6 +96,7 @@ struct Table {
     block_freed: extern "C" fn(u64),
     pool_added: extern "C" fn(u64, u64),
     pool_cleared: extern "C" fn(u64, u64),
+    task: extern "C" fn(u32, u64, Option<&Marker>) -> u64,
 }
 
 static COUNTING: Table = Table {
@@ -98,7 +114,26 @@ static COUNTING: Table = Table {
     block_freed: blocks::freed,
     pool_added: blocks::pool_added,
     pool_cleared: blocks::pool_cleared,
+    task: tasks::markers::mark,
 };
+
+/// A task graph has no cost centres, and no pauses.
+static TASKS: Table = Table {
+    enter: nothing,
+    leave: nothing,
+    defer: nothing,
+    resume: nothing,
+    suspend: nothing,
+    set_paused: {
+        extern "C" fn stay(_: u32) {}
+        stay
+    },
+    ..COUNTING
+};
+
+extern "C" fn nothing<T>(_: T, _: u64) -> u64 {
+    0
+}
 
 static TRACING: Table = Table {
     enter: doors::enter_traced,
@@ -108,7 +143,7 @@ static TRACING: Table = Table {
     suspend: traced::suspend,
     allocate: call_through,
     reallocate: call_through,
-    block_allocated: traced::ignore,
+    block_allocated: nothing,
     ..COUNTING
 };
 
@@ -134,7 +169,11 @@ pub unsafe fn plug_in(address: usize) {
         for (cell, flags) in doors::ALLOCATOR_FLAGS.iter().zip(flags) {
             cell.store(if heap::is_tracked() { flags.into() } else { 0 }, Relaxed);
         }
-        socket.table = if trace::is_on() { &TRACING } else { &COUNTING };
+        socket.table = match trace::is_on() {
+            true => &TRACING,
+            false if tasks::is_wanted() => &TASKS,
+            false => &COUNTING,
+        };
         IS_IN_USE.store(true, Relaxed);
     }
 }

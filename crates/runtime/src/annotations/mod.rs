@@ -8,7 +8,7 @@ mod scopes;
 pub mod traced;
 
 pub use deferred::{Translations, stack_for_thread};
-pub use interface::{Site, plug_in};
+pub use interface::{Marker, Site, Text, plug_in};
 pub use scopes::{defer, distrust_scopes, enter, leave, resume};
 
 use crate::arch::{Entry, local};

@@ -36,7 +36,3 @@ pub extern "C" fn leave(token: u64, _: u64) -> u64 {
 pub extern "C" fn suspend(token: u64, _: u64) -> u64 {
     record(RawKind::Suspend, 0, token)
 }
-
-pub extern "C" fn ignore(_: u64, _: u64) -> u64 {
-    0
-}

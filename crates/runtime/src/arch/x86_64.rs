@@ -25,6 +25,7 @@ pub mod number {
     pub const MREMAP: usize = 25;
     pub const MADVISE: usize = 28;
     pub const DUP2: usize = 33;
+    pub const NANOSLEEP: usize = 35;
     pub const GETPID: usize = 39;
     pub const CLONE: usize = 56;
     pub const EXECVE: usize = 59;
@@ -39,6 +40,8 @@ pub mod number {
     pub const PRCTL: usize = 157;
     pub const GETTID: usize = 186;
     pub const FUTEX: usize = 202;
+    pub const SCHED_SETAFFINITY: usize = 203;
+    pub const SCHED_GETAFFINITY: usize = 204;
     pub const TIMER_CREATE: usize = 222;
     pub const TIMER_SETTIME: usize = 223;
     pub const TIMER_DELETE: usize = 226;
@@ -130,6 +133,37 @@ pub fn local() -> &'static Local {
 pub struct Registers {
     pub arguments: [usize; 6],
     pub(super) rax_r10_r11: [usize; 3],
+    pub frame_pointer: usize,
+}
+
+/// What the wrapper of a watched function keeps on the stack.
+#[repr(C)]
+pub struct WatchedCall {
+    seventh_argument: usize,
+    pub arguments: [usize; 6],
+    /// The function's address, until it has returned.
+    pub result: usize,
+    /// The wrapper's saved frame pointer and return address.
+    frame: &'static [usize; 2],
+    pub kind: u32,
+    /// These two are for what must be known afterwards.
+    pub site: u32,
+    pub began_ns: u64,
+}
+
+impl WatchedCall {
+    pub fn caller(&self) -> Caller {
+        let [frame_pointer, return_address] = *self.frame;
+        Caller { return_address, sp: self.frame.as_ptr_range().end as usize, frame_pointer }
+    }
+}
+
+/// What it takes to unwind a frame that is in a call.
+#[derive(Clone, Copy)]
+pub struct Caller {
+    pub return_address: usize,
+    pub sp: usize,
+    pub frame_pointer: usize,
 }
 
 impl Registers {

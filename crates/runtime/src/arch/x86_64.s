@@ -192,7 +192,11 @@ hidden costscope_head
     jmp [rip + .Lwrap_allocator_address]
 .org costscope_head + {BEFORE_FREE}, 0xcc
     jmp [rip + .Lbefore_free_address]
+.org costscope_head + {WATCH}, 0xcc
+    jmp [rip + .Lwatch_address]
 .balign 8, 0xcc
+.Lwatch_address:
+    .quad costscope_watch
 .Lbefore_free_address:
     .quad costscope_before_free
 .Lcall_runtime_address:
@@ -328,6 +332,55 @@ costscope_before_free:
     .cfi_adjust_cfa_offset -8
     .endr
     jmp rax
+    .cfi_endproc
+
+// Jumped to in place of a watched function, as the allocators' wrapper is. Builds a `WatchedCall` on the
+// stack, whose first word is also the function's seventh argument.
+.balign 16
+costscope_watch:
+    .cfi_startproc
+    push rbp
+    .cfi_adjust_cfa_offset 8
+    .cfi_offset rbp, -16
+    mov rbp, rsp
+    .cfi_def_cfa_register rbp
+    sub rsp, 40
+    and rsp, -16
+    push qword ptr [rbp - 8]
+    push rbp
+    .irp register, rax, r9, r8, rcx, rdx, rsi, rdi
+    push \register
+    .endr
+    push qword ptr [rbp + 16]
+    // Ten words keep the stack aligned.
+    mov rdi, rsp
+    call {before_watched}
+    cmp al, 1
+    ja .Lanswered
+    mov rdi, [rsp + 8]
+    mov rsi, [rsp + 16]
+    mov rdx, [rsp + 24]
+    mov rcx, [rsp + 32]
+    mov r8, [rsp + 40]
+    mov r9, [rsp + 48]
+    mov rax, [rsp + 56]
+    je .Lwatch_return
+    .cfi_remember_state
+    leave
+    .cfi_def_cfa rsp, 8
+    .cfi_restore rbp
+    jmp rax
+    .cfi_restore_state
+.Lwatch_return:
+    call rax
+    mov [rsp + 56], rax
+    mov rdi, rsp
+    call {after_watched}
+.Lanswered:
+    mov rax, [rsp + 56]
+    leave
+    .cfi_def_cfa rsp, 8
+    ret
     .cfi_endproc
 
 hidden costscope_thread_start

@@ -4,6 +4,7 @@ mod census;
 mod ledger;
 mod requests;
 mod sites;
+mod tasks;
 mod thread;
 mod throttle;
 mod trace;
@@ -11,7 +12,7 @@ mod troubles;
 
 pub use census::Schedule;
 pub use ledger::{Centre, Checkpoint};
-pub use trace::{Batch, Tracer, has_steady_cycles};
+pub use trace::{Batch, Tracer, has_steady_cycles, measure_cycle};
 
 use super::arena::{Arena, text_of};
 use super::catalogue::Catalogue;
@@ -25,6 +26,7 @@ use sites::Sites;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::{Duration, Instant};
+use tasks::Tasks;
 use thread::Thread;
 use throttle::Throttle;
 use troubles::TROUBLES;
@@ -73,6 +75,7 @@ pub struct Collector<'a> {
     schedule: Option<Schedule>,
     /// Missing unless this is a trace.
     tracer: Option<Tracer<'a>>,
+    tasks: Option<Tasks<'a>>,
     next_checkpoint: Instant,
 }
 
@@ -108,6 +111,7 @@ impl<'a> Collector<'a> {
             throttle: light.then(Throttle::new),
             schedule,
             tracer,
+            tasks: Tasks::new(arena, catalogue),
             next_checkpoint: Instant::now() + FIRST_CHECKPOINT,
         }
     }
@@ -272,6 +276,7 @@ impl<'a> Collector<'a> {
         let ending = self.threads.iter().filter(|(_, thread)| !thread.ended && has_ended(thread));
         let ending: Vec<u64> = ending.map(|(&offset, _)| offset).collect();
         self.drain_rings();
+        self.tasks.iter_mut().for_each(|tasks| tasks.drain(all_end));
         let now_ms = self.arena.elapsed_ms();
         for (&offset, thread) in self.threads.iter_mut().filter(|(_, thread)| !thread.ended) {
             let ends = all_end || ending.binary_search(&offset).is_ok();
@@ -340,7 +345,9 @@ impl<'a> Collector<'a> {
         let requests_done = (self.schedule.as_ref().map(|schedule| schedule.requests_done))
             .or(self.tracer.as_ref().map(|tracer| tracer.requests_done))
             .unwrap_or(0);
-        Checkpoint { requests_done, batch, ..self.ledger.take(self.arena.elapsed_ms()) }
+        let mut checkpoint = self.ledger.take(self.arena.elapsed_ms());
+        self.tasks.iter_mut().for_each(|tasks| tasks.add_to(&mut checkpoint.update));
+        Checkpoint { requests_done, batch, ..checkpoint }
     }
 
     /// The last checkpoint, of a run that `ended` with `left` processes still running.
@@ -364,6 +371,7 @@ impl<'a> Collector<'a> {
                 "No exported function ran. An executable exports its functions only if it is linked with -rdynamic.",
             );
         }
+        self.tasks.iter_mut().for_each(|tasks| tasks.finish(exit));
         self.pause_note().into_iter().for_each(note);
         self.catalogue.selector.unused_patterns(self.tracer.is_some()).for_each(|text| note(&text));
         self.tracer.iter().for_each(|tracer| tracer.add_notes(self.catalogue));

@@ -26,6 +26,14 @@ fn cycles() -> u64 {
     }
 }
 
+/// Nanoseconds a cycle, times 2^32, to about one part in a thousand.
+pub fn measure_cycle() -> Option<u64> {
+    let clock = has_steady_cycles().then(|| Clock::new(0, true))?;
+    std::thread::sleep(std::time::Duration::from_micros(200));
+    let ((from, from_ns), (to, to_ns)) = (*clock.readings.front()?, clock.read());
+    ((to_ns - from_ns) << SCALE_BITS).checked_div(to.checked_sub(from)?)
+}
+
 /// A range of the runtime's times that one straight line converts.
 #[derive(Clone, Copy, Default)]
 pub struct Span {

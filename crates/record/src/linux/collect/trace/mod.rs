@@ -6,7 +6,7 @@ mod lane;
 mod notes;
 mod sites;
 
-pub use clock::has_steady_cycles;
+pub use clock::{has_steady_cycles, measure_cycle};
 
 use super::Collector;
 use super::ledger::Ledger;

@@ -1,0 +1,179 @@
+//! From events, in the order in which they happened, to the steps of tasks.
+
+use super::locks::Locks;
+use super::log::Log;
+use super::openmp::OpenMp;
+use super::sparks::Sparks;
+use super::threads::Threads;
+use super::waits::Waits;
+use costscope_model::tasks::{Action, Amount, Work};
+use costscope_model::{TaskId, TaskSiteId};
+use costscope_wire::{Happening, IN_LOCK, TaskEvent};
+use rustc_hash::FxHashMap;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Working,
+    /// In a pool's own waiting, which the markers describe better. What work there is still counts.
+    Muted,
+    /// In OpenMP's, where all is spinning.
+    Idle,
+}
+
+/// A task that a thread is running, perhaps inside another.
+#[derive(Clone, Copy)]
+pub struct Frame {
+    pub task: TaskId,
+    /// 0 for the thread's own task.
+    pub key: u32,
+    /// Where the task was spawned.
+    pub site: TaskSiteId,
+    pub mode: Mode,
+    pub is_chunk: bool,
+}
+
+impl Frame {
+    pub fn new(task: TaskId, key: u32, site: TaskSiteId) -> Self {
+        Self { task, key, site, mode: Mode::Working, is_chunk: false }
+    }
+}
+
+/// What a thread is doing.
+pub struct Runner {
+    pub own: Frame,
+    pub nested: Vec<Frame>,
+    /// Nanoseconds, blocks and bytes that are in no step yet.
+    unwritten: [u64; 3],
+}
+
+impl Runner {
+    pub fn new(own: Frame) -> Self {
+        Self { own, nested: Vec::new(), unwritten: [0; 3] }
+    }
+
+    pub fn top(&mut self) -> &mut Frame {
+        self.nested.last_mut().unwrap_or(&mut self.own)
+    }
+
+    pub fn write_work(&mut self, site: TaskSiteId, log: &mut Log) {
+        if self.unwritten != [0; 3] {
+            let ([ns, allocations, bytes], top) = (std::mem::take(&mut self.unwritten), self.top());
+            let site = if site.0 == 0 { top.site } else { site };
+            log.push(
+                top.task,
+                site,
+                Action::Work(Work { amount: Amount::Time(ns), allocations, bytes }),
+            );
+        }
+    }
+}
+
+/// An event, with the task that it is a step of.
+#[derive(Clone, Copy)]
+pub struct Now {
+    pub event: TaskEvent,
+    pub task: TaskId,
+    pub site: TaskSiteId,
+}
+
+/// An address in a process.
+pub type Object = (u32, u64);
+
+impl Now {
+    pub fn object(&self) -> Object {
+        (self.event.process, self.event.object)
+    }
+}
+
+pub type Runners = FxHashMap<u32, Runner>;
+
+#[derive(Default)]
+pub struct Builder {
+    pub log: Log,
+    runners: Runners,
+    threads: Threads,
+    locks: Locks,
+    waits: Waits,
+    sparks: Sparks,
+    openmp: OpenMp,
+}
+
+impl Builder {
+    pub fn add(&mut self, event: TaskEvent) {
+        use Happening::*;
+        let Self { log, runners, threads, locks, waits, sparks, openmp } = self;
+        if log.is_full() {
+            return log.approximate("The graph reached its limit of 90 million tasks or 2 GiB, and has only the start of the run.");
+        }
+        if matches!(event.happening, ProcessStart | ThreadStart) {
+            return threads.start(event, runners, log);
+        }
+        let Some(runner) = runners.get_mut(&event.thread) else { return };
+        let Frame { task, mode, site: spawned_at, .. } = *runner.top();
+        if mode != Mode::Idle {
+            let more = [event.work_ns, event.blocks.into(), event.bytes];
+            runner
+                .unwritten
+                .iter_mut()
+                .zip(more)
+                .for_each(|(sum, more)| *sum = sum.saturating_add(more));
+        }
+        let site =
+            Some(event.site & !IN_LOCK).filter(|&it| it > 0 && (it as usize) < log.site_count());
+        let now = Now { event, task, site: site.map_or(spawned_at, TaskSiteId) };
+        let is_library_call = (Locked as u32..=Acquired as u32).contains(&(event.happening as u32));
+        // A wake that finds no waiter is no step, and a program may have millions of those.
+        if event.happening == Progress
+            || is_library_call && mode != Mode::Working
+            || event.happening == Waking && !waits.has_waiters(&now)
+        {
+            return waits.skip(&now, locks);
+        }
+        runner.write_work(now.site, log);
+        if !matches!(
+            event.happening,
+            Locked | LockedShared | Unlocking | Waiting | Woken | TimedOut
+        ) {
+            waits.write_timeouts(event.thread, log);
+        }
+        match event.happening {
+            Locked | LockedShared => locks.lock(&now, log),
+            Unlocking => locks.unlock(&now, log),
+            Slept => {
+                threads.note_sleep(event.thread);
+                log.push(task, now.site, Action::Sleep(event.value));
+            }
+            Woken | TimedOut => {
+                let waker = waits.wake_up(&now, locks, log);
+                waker.and_then(|waker| threads.woken_by(waker, &now, log));
+            }
+            _ if is_library_call => waits.add(&now, locks, log),
+            Spark | Lend | Enter | Leave | Finish | Join => sparks.add(&now, runner, log),
+            ProcessEnd => self.end_process(event.process),
+            Forking | Executing | Reaped | Creating | ThreadEnd | Joined => {
+                threads.add(&now, mode, runners, log)
+            }
+            _ => openmp.add(&now, runner, sparks, log),
+        }
+    }
+
+    fn end_process(&mut self, process: u32) {
+        let Self { log, runners, threads, waits, sparks, .. } = self;
+        let Some((main, members)) = threads.members(process) else { return };
+        for &thread in &members {
+            runners.get_mut(&thread).into_iter().for_each(|it| it.write_work(TaskSiteId(0), log));
+        }
+        sparks.end_process(process, main, log);
+        threads.end_process(process, |thread| waits.is_waiting(thread), runners, log);
+        members.into_iter().for_each(|thread| waits.forget(thread));
+    }
+
+    pub fn finish(&mut self, has_exited: bool) {
+        if !has_exited {
+            self.log.approximate(
+                "The program was killed, so the graph ends where its main thread had got to.",
+            );
+        }
+        self.threads.processes().into_iter().for_each(|process| self.end_process(process));
+    }
+}

@@ -1,0 +1,163 @@
+//! What the calls of the C library's locks, waits and sleeps come to.
+
+#![allow(unsafe_code)]
+
+use super::{Probe, cores, openmp, sites};
+use crate::arch::{WatchedCall, local, number};
+use crate::{glibc, sys};
+use costscope_wire::{Happening, Watched};
+
+const ETIMEDOUT: i32 = 110;
+const ALL: u64 = i32::MAX as u64;
+
+#[repr(u8)]
+pub enum Verdict {
+    /// The function runs, and returns straight to its caller.
+    Pass,
+    Watch,
+    /// It does not run. The result is filled in.
+    Answer,
+}
+
+/// What an argument points to.
+///
+/// # Safety
+/// The call must have succeeded, and so have read or written that.
+unsafe fn pointee<T>(address: usize) -> Option<T> {
+    // SAFETY: the caller's promise.
+    (address != 0).then(|| unsafe { (address as *const T).read_unaligned() })
+}
+
+fn now_ns() -> u64 {
+    sys::now_ns(sys::Clock::Monotonic)
+}
+
+pub extern "C" fn before(call: &mut WatchedCall) -> Verdict {
+    let verdict = Watched::from_number(call.kind).and_then(|kind| match kind {
+        Watched::Syscall if call.arguments[0] != number::FUTEX => cores::before_syscall(call),
+        Watched::GetAffinity | Watched::OnlineCores | Watched::ConfiguredCores => {
+            cores::believed().map(|_| Verdict::Watch)
+        }
+        Watched::SetAffinity => cores::ignore(call),
+        Watched::StartTool => Some(Verdict::Watch),
+        Watched::NextChunk => openmp::before_chunk(),
+        // OpenMP says itself what its runtime is doing.
+        _ if openmp::is_caller(call) => openmp::own_call(kind, call),
+        _ => begin(kind, call),
+    });
+    verdict.unwrap_or(Verdict::Pass)
+}
+
+#[inline]
+fn begin(kind: Watched, call: &mut WatchedCall) -> Option<Verdict> {
+    /// What lies between two tries in a wait. A longer stretch is work.
+    const LONGEST_SPIN_NS: u64 = 5000;
+    let spins = matches!(kind, Watched::Yield | Watched::Lock | Watched::LockShared)
+        && local().thread.get().is_some_and(|thread| thread.stopwatch.is_spinning.get());
+    let probe = Probe::with(|ns| !spins || ns > LONGEST_SPIN_NS)?;
+    let [first, second, third, fourth, ..] = call.arguments.map(|word| word as u64);
+    if kind != Watched::Yield {
+        call.site = sites::of_caller(probe.thread, call.caller());
+    }
+    let tell = |happening, object, value| probe.tell(happening, call.site, [object, value, 0]);
+    let only_tell = |happening, object, value| {
+        tell(happening, object, value);
+        Some(Verdict::Pass)
+    };
+    match kind {
+        Watched::Unlock => return only_tell(Happening::Unlocking, first, 0),
+        Watched::Signal => return only_tell(Happening::Waking, first, 1),
+        Watched::Broadcast => return only_tell(Happening::Waking, first, ALL),
+        Watched::BarrierInit => return only_tell(Happening::NewBarrier, first, third & ALL),
+        Watched::SemaphoreInit => return only_tell(Happening::NewSemaphore, first, third & ALL),
+        Watched::SemaphorePost => return only_tell(Happening::Posting, first, 0),
+        Watched::Fork => return only_tell(Happening::Forking, 0, 0),
+        Watched::BarrierWait => tell(Happening::Arriving, first, 0),
+        Watched::ConditionWait => tell(Happening::Waiting, first, second),
+        Watched::Syscall => match third & 0x7f {
+            // WAIT and WAIT_BITSET; WAKE, WAKE_OP and WAKE_BITSET; the two that requeue.
+            0 | 9 => tell(Happening::Waiting, second, 0),
+            1 | 5 | 10 => return only_tell(Happening::Waking, second, (fourth as u32).into()),
+            3 | 4 => return only_tell(Happening::Waking, second, ALL),
+            _ => return None,
+        },
+        _ => {}
+    }
+    if matches!(kind, Watched::ConditionWait | Watched::Syscall | Watched::Sleep) {
+        call.began_ns = now_ns();
+    }
+    probe.thread.stopwatch.is_waiting.set(true);
+    Some(Verdict::Watch)
+}
+
+pub extern "C" fn after(call: &mut WatchedCall) {
+    match Watched::from_number(call.kind) {
+        Some(Watched::Syscall) if call.arguments[0] != number::FUTEX => cores::after_syscall(call),
+        Some(Watched::GetAffinity) if call.result as i32 == 0 => {
+            cores::fill_mask(call.arguments[2], call.arguments[1]);
+        }
+        Some(Watched::OnlineCores) => call.result = cores::believed().unwrap_or(call.result),
+        // A program may have a place for each core that it can find itself on.
+        Some(Watched::ConfiguredCores) => {
+            call.result = cores::believed().unwrap_or(0).max(call.result as u32 as usize);
+        }
+        Some(Watched::StartTool) => openmp::offer_tool(call),
+        Some(Watched::NextChunk) => _ = openmp::after_chunk(call),
+        Some(Watched::GetAffinity) | None => {}
+        Some(kind) => _ = end(kind, call),
+    }
+}
+
+#[inline]
+fn end(kind: Watched, call: &WatchedCall) -> Option<()> {
+    const EOWNERDEAD: i32 = 130;
+    let (probe, result) = (Probe::after_waiting()?, call.result as i32);
+    let first = call.arguments[0] as u64;
+    let waited_ns = || now_ns().saturating_sub(call.began_ns);
+    let (happening, object, value) = match kind {
+        Watched::Lock if matches!(result, 0 | EOWNERDEAD) => (Happening::Locked, first, 0),
+        Watched::LockShared if result == 0 => (Happening::LockedShared, first, 0),
+        Watched::Lock | Watched::LockShared | Watched::Yield => {
+            probe.thread.stopwatch.is_spinning.set(true);
+            return None;
+        }
+        Watched::ConditionWait if result == ETIMEDOUT => (Happening::TimedOut, 0, waited_ns()),
+        Watched::Syscall if result < 0 && glibc::errno().get() == ETIMEDOUT => {
+            (Happening::TimedOut, 0, waited_ns())
+        }
+        Watched::ConditionWait | Watched::Syscall => (Happening::Woken, 0, 0),
+        Watched::SemaphoreWait if result == 0 => (Happening::Acquired, first, 0),
+        Watched::Join if result == 0 => (Happening::Joined, first, 0),
+        Watched::Sleep => (Happening::Slept, 0, waited_ns().min(longest_sleep(call))),
+        Watched::Wait4 | Watched::WaitId => (Happening::Reaped, reaped(kind, call)?.into(), 0),
+        _ => return None,
+    };
+    probe.tell(happening, call.site, [object, value, 0]);
+    Some(())
+}
+
+/// On a busy core a sleeper also waits for its turn, which is not the program's doing.
+fn longest_sleep(call: &WatchedCall) -> u64 {
+    const TIMER_SLACK_NS: u64 = 60_000;
+    let [_, is_absolute, request, ..] = call.arguments;
+    // SAFETY: `clock_nanosleep` has succeeded.
+    let asked =
+        (call.result as i32 == 0 && is_absolute & 1 == 0).then(|| unsafe { pointee(request) });
+    asked
+        .flatten()
+        .map_or(u64::MAX, |[seconds, ns]: [u64; 2]| seconds * 1_000_000_000 + ns + TIMER_SLACK_NS)
+}
+
+/// The id of the child, if it has ended and not just stopped or gone on.
+fn reaped(kind: Watched, call: &WatchedCall) -> Option<u32> {
+    let result = call.result as i32;
+    if kind == Watched::Wait4 {
+        // SAFETY: `wait4` has found a child.
+        let status: Option<u32> = (result > 0).then(|| unsafe { pointee(call.arguments[1]) })?;
+        return status.is_none_or(|status| status & 0x7f != 0x7f).then_some(result as u32);
+    }
+    // SAFETY: `waitid` has filled in a `siginfo_t`.
+    let [_, _, code, _, pid]: [u32; 5] =
+        (result == 0).then(|| unsafe { pointee(call.arguments[2]) })??;
+    matches!(code, 1..=3).then_some(pid)
+}
