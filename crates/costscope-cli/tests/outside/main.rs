@@ -8,6 +8,7 @@ mod allocators;
 mod header;
 mod heap_tools;
 mod live_heap;
+mod openmp;
 mod real_programs;
 mod refusals;
 #[allow(dead_code, unused_imports, reason = "the default suite uses the rest")]

@@ -25,5 +25,6 @@ mod selection;
 mod signals;
 mod snapshots;
 mod support;
+mod tasks;
 mod threads;
 mod trace;

@@ -6,6 +6,7 @@ mod heap;
 mod job;
 mod known;
 mod recording;
+pub mod tasks;
 pub mod trace;
 
 pub use job::{Finished, Job, wait_until};

@@ -1,0 +1,4 @@
+//! `costscope tasks`, on programs whose speed-up follows from arithmetic.
+
+mod markers;
+mod threads;
