@@ -8,6 +8,8 @@ mod replay;
 mod report;
 mod requests;
 mod run;
+mod sim;
+mod sim_files;
 mod trace;
 mod units;
 
@@ -42,6 +44,8 @@ enum Command {
     Heap(heap::HeapArguments),
     /// Say who holds the memory, with the path from a root
     Why(heap::WhyArguments),
+    /// Predict how a task graph, or a Cargo build, would run on more processors
+    Sim(sim::Arguments),
     /// Ask a running recording for a census of the heap now
     Census(requests::Target),
     /// Ask a running trace or flight recorder to write what it holds
@@ -73,6 +77,7 @@ fn main() -> ExitCode {
         Command::Replay(arguments) => replay::replay(arguments).map(done),
         Command::Heap(arguments) => heap::heap(arguments).map(done),
         Command::Why(arguments) => heap::why(arguments).map(done),
+        Command::Sim(arguments) => sim::sim(arguments).map(done),
         Command::Census(target) => target.ask(Request::Census).map(done),
         Command::Save(target) => target.ask(Request::Save).map(done),
         Command::Export(arguments) => export::export(arguments).map(done),

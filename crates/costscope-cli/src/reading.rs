@@ -2,14 +2,14 @@
 
 use crate::playing::Playing;
 use crate::{tell, units, usage_error};
-use anyhow::anyhow;
+use anyhow::{anyhow, ensure};
 use costscope_formats::ghc::prof::Detail;
-use costscope_formats::{printable, recording};
+use costscope_formats::{input, printable};
 use costscope_model::{FunctionTimes, HeapFilter, Pattern, Profile, Tree, Window};
 use costscope_record::{Recording, Request, RequestError, request};
 use costscope_report::Choice;
 use std::fs::File;
-use std::io::{self, BufReader, ErrorKind, IsTerminal};
+use std::io::{self, ErrorKind, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -120,22 +120,29 @@ pub fn read(path: &Path) -> anyhow::Result<Profile> {
     read_now(path)
 }
 
-fn read_now(path: &Path) -> anyhow::Result<Profile> {
-    let profile =
-        File::open(path).map_err(recording::Error::Io).and_then(|file| match path.is_file() {
-            true => recording::read_seeking(file),
-            false => recording::read(BufReader::new(file)),
-        });
+/// Any kind of file that holds a profile or a task graph. `verb` is the command that records one.
+pub fn read_any(path: &Path, verb: &str) -> anyhow::Result<Profile> {
+    let profile = File::open(path).map_err(input::Error::Io).and_then(input::read);
     profile.map_err(|error| {
-        let is_missing =
-            matches!(&error, recording::Error::Io(error) if error.kind() == ErrorKind::NotFound);
-        let remedy = if is_missing {
-            "; check the path, or record with `costscope run -o FILE -- PROGRAM`"
-        } else {
-            ""
+        let remedy = match &error {
+            input::Error::Io(error) if error.kind() == ErrorKind::NotFound => {
+                format!("; check the path, or record with `costscope {verb} -o FILE -- PROGRAM`")
+            }
+            input::Error::Unknown => format!("; make one with `costscope {verb} -- PROGRAM`"),
+            _ => String::new(),
         };
         anyhow!("cannot read {}: {error}{remedy}", path.display())
     })
+}
+
+fn read_now(path: &Path) -> anyhow::Result<Profile> {
+    let profile = read_any(path, "run")?;
+    ensure!(
+        profile.tasks.is_empty() || profile.is_trace() || !profile.counts.is_empty(),
+        "{0} holds only a task graph; use `costscope sim {0}`, or record a profile with `costscope run -- PROGRAM`",
+        path.display()
+    );
+    Ok(profile)
 }
 
 /// The width to fit: the one that was asked for, or the terminal's.

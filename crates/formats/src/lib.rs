@@ -1,10 +1,14 @@
 //! A module per file format. Readers produce the model, and writers consume it.
 
+pub mod cargo_timings;
 pub mod ctf;
 pub mod folded;
 pub mod ghc;
+pub mod input;
+pub mod machine;
 pub mod perfetto;
 pub mod recording;
+pub mod task_json;
 
 use std::borrow::Cow;
 

@@ -6,6 +6,7 @@ mod ids;
 pub mod naming;
 mod pattern;
 mod profile;
+pub mod simulation;
 pub mod tasks;
 mod ticks;
 mod trace;

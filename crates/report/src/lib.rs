@@ -7,7 +7,9 @@ mod functions;
 mod heap;
 mod inventory;
 mod neighbours;
+pub mod scaling;
 mod summary;
+mod svg;
 mod table;
 mod trace;
 

@@ -3,12 +3,14 @@
 mod events;
 mod heap_tables;
 mod player;
+mod simulated;
 mod tables;
 mod task_tables;
 mod trace_tables;
 
 pub use events::{ChunkWriter, Sealed};
 pub use player::Player;
+pub use simulated::SimulatedTrace;
 
 use costscope_model::{Inconsistent, Profile, Run, Update};
 use std::io::{self, BufReader, Read, Seek};

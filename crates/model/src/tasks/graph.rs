@@ -67,6 +67,14 @@ pub struct TasksUpdate {
     pub steps: StepLog,
 }
 
+/// What a graph that was written by hand calls things, by their numbers. Recordings keep none.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Names {
+    pub tasks: Vec<String>,
+    pub locks: Vec<String>,
+    pub events: Vec<String>,
+}
+
 /// A place among a task's steps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cursor(u32);
@@ -89,6 +97,7 @@ pub struct TaskGraph {
     pub mixes: BTreeMap<Option<TaskSiteId>, Instructions>,
     /// One for each event.
     pub signals_needed: Vec<u32>,
+    pub names: Names,
     lock_count: usize,
     tasks: Vec<Ends>,
     bytes: Vec<u8>,
@@ -102,6 +111,7 @@ impl Default for TaskGraph {
             sites: vec![TaskSite::named("MAIN")],
             mixes: BTreeMap::new(),
             signals_needed: Vec::new(),
+            names: Names::default(),
             lock_count: 0,
             tasks: Vec::new(),
             bytes: LAST_LINK.into(),

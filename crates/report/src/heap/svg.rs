@@ -2,7 +2,7 @@
 
 use super::table::{fitted, largest};
 use super::{Sizes, band_title, seconds, title};
-use costscope_formats::printable;
+use crate::svg::{escaped, ticks};
 use costscope_model::{Bands, Profile};
 use std::io::{self, Write};
 
@@ -21,18 +21,6 @@ const BOTTOM: f64 = 430.0;
 const LEGEND_TOP: f64 = 480.0;
 const LEGEND_ROW: f64 = 20.0;
 const LEGEND_LETTERS: usize = 110;
-
-fn escaped(text: &str) -> String {
-    // XML has no way to write these two.
-    html_escape::encode_quoted_attribute(&printable(text))
-        .replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
-}
-
-/// The multiples of the least of some round steps that leaves at most seven of them in `span`.
-fn ticks(span: f64, mut steps: impl Iterator<Item = f64>) -> impl Iterator<Item = f64> {
-    let step = steps.find(|step| span / step <= 7.0).unwrap_or(span);
-    (0..).map(move |count| f64::from(count) * step).take_while(move |&at| at <= span)
-}
 
 struct Scale {
     end_ms: f64,

@@ -12,7 +12,7 @@ use crate::table::INEXACT;
 use costscope_model::three_digits;
 
 /// With three significant digits.
-fn duration(ns: u64) -> String {
+pub(crate) fn duration(ns: u64) -> String {
     let ns = three_digits(ns);
     let (unit, len) = match ns {
         ..1_000 => return format!("{ns} ns"),

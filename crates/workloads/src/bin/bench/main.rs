@@ -1,7 +1,9 @@
 //! Prints what costscope and its peers cost, as ratios to the plain run. See docs/performance.md.
 
 mod heap;
+mod machine;
 mod scopes;
+mod sim;
 mod trace;
 
 use anyhow::{Context, ensure};
@@ -147,11 +149,12 @@ fn main() -> anyhow::Result<()> {
     ensure!(!cfg!(debug_assertions), "run the benchmark with --release");
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let has = |flag: &str| arguments.iter().any(|argument| argument == flag);
-    let is_known =
-        |argument: &String| ["--no-peers", "--heap", "--trace", "--scopes"].contains(&&**argument);
+    let is_known = |argument: &String| {
+        ["--no-peers", "--heap", "--trace", "--scopes", "--sim"].contains(&&**argument)
+    };
     ensure!(
         arguments.iter().all(is_known),
-        "usage: bench [--heap | --trace | --scopes] [--no-peers]"
+        "usage: bench [--heap | --trace | --scopes | --sim] [--no-peers]"
     );
     let (directory, with_peers) = (tempfile::tempdir()?, !has("--no-peers"));
     let built =
@@ -163,6 +166,10 @@ fn main() -> anyhow::Result<()> {
     }
     if has("--trace") {
         return trace::print(&costscope, directory.path(), with_peers);
+    }
+    if has("--sim") {
+        machine::print()?;
+        return sim::print(&costscope, directory.path());
     }
     if has("--scopes") {
         return scopes::print(&costscope, &built("scope-loop")?, directory.path());

@@ -1,0 +1,152 @@
+//! `costscope sim`
+
+use crate::sim_files::Files;
+use crate::{reading, usage_error};
+use anyhow::{anyhow, ensure};
+use costscope_formats::{machine, printable};
+use costscope_model::Profile;
+use costscope_model::simulation::{MACHINE_NAMES, Machine, SparkOrder};
+use costscope_model::tasks::Origin;
+use costscope_report::scaling;
+use costscope_simulate::{MOST_PROCESSORS, Question, WhatIf};
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+
+const LADDER: [u32; 7] = [1, 2, 4, 8, 16, 32, 64];
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  costscope sim app.costscope --procs 2,16,64
+  costscope sim app.costscope --what-if parse=2x --svg charts
+  costscope sim graph.json --machine gransim --set latency=400 --procs 8 --gr app.gr
+  costscope sim target/cargo-timings/cargo-timing.html")]
+pub struct Arguments {
+    /// A recording made by `costscope tasks`, a report of `cargo build --timings`, or a JSON task graph
+    #[arg(required_unless_present = "print_machine")]
+    file: Option<PathBuf>,
+    /// The numbers of processors; `light` or 0 means as many as can be used [default: 1,2,4,8,16,32,64]
+    #[arg(long, short, value_name = "N,...", value_delimiter = ',', value_parser = processors)]
+    procs: Vec<u32>,
+    /// Show what it would gain if a site, given by label or FILE:LINE, were this much faster
+    #[arg(long, value_name = "SITE=2x")]
+    what_if: Vec<WhatIf>,
+    /// Print the answer as JSON
+    #[arg(long)]
+    json: bool,
+    /// Show this many rows in each list
+    #[arg(long, value_name = "N", default_value = "10")]
+    top: usize,
+    /// shared-memory, gransim, ideal, cluster, bonzo, boring, or a TOML file [default: shared-memory]
+    #[arg(long, short, value_name = "NAME|FILE", help_heading = "Machine")]
+    machine: Option<PathBuf>,
+    /// Change a field of the machine, such as latency=400; later ones win
+    #[arg(long, value_name = "FIELD=VALUE", help_heading = "Machine")]
+    set: Vec<String>,
+    /// Print all fields of the machine as a TOML file, and stop
+    #[arg(long, help_heading = "Machine")]
+    print_machine: bool,
+    /// For the random choices, such as whom to steal from
+    #[arg(long, value_name = "N", default_value = "0", help_heading = "Machine")]
+    seed: u64,
+    #[command(flatten)]
+    files: Files,
+}
+
+fn processors(text: &str) -> Result<u32, String> {
+    let count = if text.trim() == "light" { Some(0) } else { text.trim().parse().ok() };
+    count.filter(|&count| count <= MOST_PROCESSORS).ok_or(format!(
+        "give whole numbers up to the limit of {MOST_PROCESSORS}, or light, such as 1,2,16"
+    ))
+}
+
+impl Arguments {
+    fn machine(&self) -> anyhow::Result<Machine> {
+        let named = self.machine.as_ref().and_then(|name| Machine::named(name.to_str()?));
+        let mut machine = match (named, &self.machine) {
+            (Some(machine), _) => machine,
+            (None, None) => Machine::default(),
+            (None, Some(path)) => {
+                let name = path.display().to_string();
+                let file = File::open(path).map_err(|error| {
+                    let names = MACHINE_NAMES.join(", ");
+                    anyhow!("cannot read the machine {name}: {error}; give a TOML file, or one of {names}")
+                })?;
+                let read = machine::read(file, Machine::default());
+                let read =
+                    read.map_err(|error| anyhow!("cannot read the machine {name}: {error}"))?;
+                Machine { name, ..read }
+            }
+        };
+        for setting in &self.set {
+            let refuse = |why: &str| usage_error(&format!("--set {}: {why}", printable(setting)));
+            let (field, value) = setting
+                .split_once('=')
+                .ok_or_else(|| refuse("write FIELD=VALUE, such as latency=400"))?;
+            machine.set(field.trim(), value).map_err(|error| refuse(&error.to_string()))?;
+        }
+        Ok(machine)
+    }
+
+    /// A build is also replayed with the jobs that it had.
+    fn processors(&self, build_jobs: Option<u32>) -> Vec<u32> {
+        if !self.procs.is_empty() {
+            return self.procs.clone();
+        }
+        let jobs = build_jobs
+            .filter(|jobs| (1..=MOST_PROCESSORS).contains(jobs) && !LADDER.contains(jobs));
+        let mut counts: Vec<_> = LADDER.into_iter().chain(jobs).collect();
+        counts.sort_unstable();
+        counts
+    }
+}
+
+pub fn sim(arguments: Arguments) -> anyhow::Result<()> {
+    let out = &mut BufWriter::new(io::stdout().lock());
+    let mut machine = arguments.machine()?;
+    let Some(path) = arguments.file.as_deref().filter(|_| !arguments.print_machine) else {
+        machine::write(&machine, out)?;
+        return Ok(out.flush()?);
+    };
+    arguments.files.refuse_to_overwrite(path)?;
+    let mut profile = reading::read_any(path, "tasks")?;
+    ensure!(
+        !profile.tasks.is_empty(),
+        "{} holds no task graph; record one with `costscope tasks -- PROGRAM`",
+        path.display()
+    );
+    if profile.run.command.is_empty() {
+        profile.run.command.push(path.display().to_string());
+    }
+    let Profile { tasks: graph, run, .. } = &profile;
+    let build = graph.measured.filter(|it| it.origin == Origin::Build);
+    // Cargo keeps its units in one queue, on whatever machine.
+    if build.is_some() && !arguments.set.iter().any(|it| it.contains("spark_order")) {
+        machine.spark_order = SparkOrder::Shared;
+    }
+    let question = Question {
+        machine,
+        processors: arguments.processors(build.map(|it| it.cores)),
+        seed: arguments.seed,
+        what_ifs: arguments.what_if.clone(),
+    };
+    let answer = costscope_simulate::answer(graph, &question)
+        .map_err(|error| anyhow!("cannot simulate {}: {error}", path.display()))?;
+    arguments.files.write(&profile, &question, &answer)?;
+    if arguments.json {
+        serde_json::to_writer_pretty(&mut *out, &answer).map_err(io::Error::from)?;
+        writeln!(out)?;
+    } else {
+        scaling::write_answer(
+            run.program_name(),
+            &answer,
+            arguments.top,
+            reading::width(None),
+            out,
+        )?;
+    }
+    out.flush()?;
+    reading::tell_recorded_notes(&profile);
+    Ok(())
+}

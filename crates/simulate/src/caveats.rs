@@ -1,0 +1,75 @@
+//! How far an answer can be trusted.
+
+use crate::{Outcome, Program};
+use costscope_model::tasks::Origin;
+
+pub fn approximations(program: &Program, counts: &[u32], outcomes: &[Outcome]) -> Vec<String> {
+    let graph = program.graph;
+    let mut notes = graph.approximations.clone();
+    let most = |of: fn(&Outcome) -> u64| outcomes.iter().map(of).max().unwrap_or(0);
+    let tasks = || program.tasks().zip(&program.births).skip(1);
+    if program.is_main_cut_off {
+        notes.push(
+            "The main thread is cut off, so the run is simulated only as far as it was recorded."
+                .into(),
+        );
+    }
+    let is_missing = |task| graph.steps(task).next().is_none();
+    if let empty @ 1.. = tasks().filter(|&(task, it)| it.is_spawned && is_missing(task)).count() {
+        notes.push(format!("Tasks that have no recorded steps, and so count as empty: {empty}."));
+    }
+    if let orphans @ 1.. = tasks().filter(|&(task, it)| !it.is_spawned && !is_missing(task)).count()
+    {
+        notes.push(format!(
+            "Tasks that are left out, since their spawn was not recorded: {orphans}."
+        ));
+    }
+    if let locks @ 1.. = most(|it| it.forced_locks) {
+        notes.push(format!(
+            "Taken in another order than the recorded one, the locks deadlocked. Waiters that were let through to go on: {locks}."
+        ));
+    }
+    if let waits @ 1.. = most(|it| it.forced_waits) {
+        notes.push(format!(
+            "Waits and joins that nothing recorded would end, and that were ended once nothing else could run: {waits}."
+        ));
+    }
+    let least_done = outcomes.iter().map(|it| it.working).min().unwrap_or(program.work.into());
+    let undone = 100.0 * (1.0 - least_done as f64 / program.work as f64);
+    if undone >= 1.0 {
+        notes.push(format!(
+            "Up to {undone:.0}% of the work is still undone when main ends, since nothing in the graph waits for it. If the program does wait, the times are too short."
+        ));
+    }
+    if let Some(measured) = graph.measured.filter(|it| it.origin == Origin::Program)
+        && counts.iter().any(|&count| count == 0 || count > measured.believed_cores)
+        && tasks().all(|(_, birth)| birth.is_mandatory || !birth.is_spawned)
+        && tasks().any(|(_, birth)| birth.is_spawned)
+    {
+        let (believed, wanted) = (measured.believed_cores, counts.iter().max().unwrap_or(&0));
+        notes.push(format!(
+            "The program's parallelism is all in threads, and it believed that it had {believed} core(s). If it starts a thread for each core, the figures above {believed} are too low: record it with `costscope tasks --cores {}`.",
+            if *wanted > believed { wanted.to_string() } else { "N".into() }
+        ));
+    }
+    if program.prices.rescales_time() && program.has_timed_work {
+        let mix = if graph.mixes.is_empty() { "an assumed" } else { "the sampled" };
+        notes.push(format!(
+            "The work is an estimate: its time was rescaled to this machine's instruction costs by {mix} mix of instructions."
+        ));
+    }
+    notes
+}
+
+pub fn unknowns(program: &Program) -> Vec<String> {
+    let hardware = "Work is taken to run as fast on many cores as on few. Memory bandwidth, shared caches, false sharing, SMT and lower clocks under load all slow it, and none is simulated.";
+    let own = program.graph.measured.map(|it| match it.origin {
+        Origin::Program => {
+            "Contention in atomics, the allocator and the kernel is not seen, and waits for I/O keep their recorded length."
+        }
+        Origin::Build => {
+            "Each unit counts as one job of its recorded length, though rustc may use several cores for it."
+        }
+    });
+    [hardware].into_iter().chain(own).map(String::from).collect()
+}

@@ -1,0 +1,86 @@
+//! How large the tasks of each spawn site are. A task's size is its own work, without its children's.
+
+use crate::{Place, Program};
+use costscope_model::tasks::Action;
+use serde::Serialize;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct SiteSizes {
+    #[serde(flatten)]
+    pub place: Place,
+    pub tasks: u64,
+    /// Those of them that are mandatory.
+    pub threads: u64,
+    pub total_s: f64,
+    pub mean_s: f64,
+    pub min_s: f64,
+    pub median_s: f64,
+    pub max_s: f64,
+    /// Whether the mean is less than it costs to run a task on another processor.
+    pub too_small: bool,
+    /// Without the empty buckets.
+    pub histogram: Vec<SizeBucket>,
+}
+
+/// The tasks of at least 2^`log2_ns` nanoseconds, and less than twice that. The first takes all below.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct SizeBucket {
+    pub log2_ns: u32,
+    pub tasks: u64,
+    pub work_s: f64,
+}
+
+/// A steal, a new thread, the wake of whoever waits for it, and the fetch of its result.
+pub fn break_even(program: &Program) -> u64 {
+    let it = &program.machine.costs;
+    let message = it.mpacktime + it.latency + it.munpacktime;
+    3 * message + it.threadcreatetime + it.threadqueuetime + it.lunblocktime
+}
+
+/// With the most work first.
+pub fn sizes(program: &Program) -> Vec<SiteSizes> {
+    let mut sites = vec![(0, Vec::new()); program.graph.sites.len()];
+    for (task, birth) in program.tasks().zip(&program.births).skip(1).filter(|it| it.1.is_spawned) {
+        let cycles = program.graph.steps(task).map(|step| match step.action {
+            Action::Work(work) => program.cycles(task, step.site, &work),
+            _ => 0,
+        });
+        let (threads, sizes) = &mut sites[birth.site.index()];
+        *threads += u64::from(birth.is_mandatory);
+        sizes.push(cycles.fold(0, u64::saturating_add));
+    }
+    let spawning = sites.into_iter().enumerate().filter(|(_, (_, sizes))| !sizes.is_empty());
+    let mut rows: Vec<_> =
+        spawning.map(|(site, (threads, sizes))| row(program, site, threads, sizes)).collect();
+    rows.sort_by(|a, b| b.total_s.total_cmp(&a.total_s));
+    rows
+}
+
+fn row(program: &Program, site: usize, threads: u64, mut sizes: Vec<u64>) -> SiteSizes {
+    let machine = program.machine;
+    let seconds =
+        |sizes: &[u64]| machine.seconds(sizes.iter().copied().fold(0, u64::saturating_add));
+    let log2_ns = |cycles: u64| ((cycles as f64 / machine.clock_ghz + 0.5) as u64).max(1).ilog2();
+    sizes.sort_unstable();
+    let (mut histogram, mut rest) = (Vec::new(), &sizes[..]);
+    while let Some(&least) = rest.first() {
+        let bucket;
+        (bucket, rest) = rest.split_at(rest.partition_point(|&it| log2_ns(it) == log2_ns(least)));
+        let (tasks, work_s) = (bucket.len() as u64, seconds(bucket));
+        histogram.push(SizeBucket { log2_ns: log2_ns(least), tasks, work_s });
+    }
+    let (total_s, last) = (seconds(&sizes), sizes.len() - 1);
+    let mean_s = total_s / sizes.len() as f64;
+    SiteSizes {
+        place: Place::of(program.graph, site),
+        tasks: sizes.len() as u64,
+        threads,
+        total_s,
+        mean_s,
+        min_s: machine.seconds(sizes[0]),
+        median_s: machine.seconds(sizes[last / 2]),
+        max_s: machine.seconds(sizes[last]),
+        too_small: mean_s < machine.seconds(break_even(program)),
+        histogram,
+    }
+}
