@@ -215,7 +215,7 @@ impl TaskSlot {
 }
 
 pub const MOST_TASK_SITES: u32 = 1 << 20;
-/// Added to a site if the call came from the slow path of a lock that is otherwise unseen.
+/// Added to a site if the call came from a lock that is left out: the loader's, or the slow path of one of Rust's.
 pub const IN_LOCK: u32 = 1 << 31;
 
 /// What the recorder knows of a return address. With it, the runtime unwinds out of libraries.

@@ -5,7 +5,7 @@ use super::catalogue::Module;
 use costscope_binary::{self as binary, Position, Role, Sources, Unwinder};
 use costscope_model::tasks::TaskSite;
 use costscope_model::{Source, naming};
-use costscope_wire::{CodeFacts, MOST_TASK_SITES, Request};
+use costscope_wire::{CodeFacts, IN_RUNTIME, MOST_TASK_SITES, Request};
 use rustc_hash::FxHashMap;
 use std::cell::OnceCell;
 use std::path::PathBuf;
@@ -98,6 +98,9 @@ impl Finder {
             let site = sites.number(TaskSite { label: label.into(), source: Some(source) });
             return CodeFacts { site, ..CodeFacts::default() };
         }
+        if request.file.load(Relaxed) == IN_RUNTIME {
+            return CodeFacts { is_library: true, ..CodeFacts::default() };
+        }
         let Some(module) = module.filter(|it| it.opened.is_unchanged()) else {
             return CodeFacts {
                 site: sites.number(TaskSite::named("[generated-code]")),
@@ -142,7 +145,7 @@ impl Finder {
             Some(((it.offset / 8).try_into().ok()?, it.uses_frame_pointer, saved_words))
         });
         let (frame_words, uses_frame_pointer, saved_words) = steps.unwrap_or_default();
-        let is_in_lock = is_library && is_slow_path_of_lock(&label);
+        let is_in_lock = module.role == Role::Loader || is_library && is_slow_path_of_lock(&label);
         CodeFacts {
             site: sites.number(site),
             is_library,

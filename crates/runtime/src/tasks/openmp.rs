@@ -4,7 +4,7 @@
 
 use super::watched::Verdict;
 use super::{Probe, cores, sites};
-use crate::arch::WatchedCall;
+use crate::arch::{WatchedCall, local};
 use crate::{modules, sys};
 use core::cell::Cell;
 use core::ffi::{CStr, c_char};
@@ -43,7 +43,11 @@ pub fn is_caller(call: &WatchedCall) -> bool {
 pub fn own_call(kind: Watched, call: &mut WatchedCall) -> Option<Verdict> {
     const NAP_NS: u64 = 200_000;
     cores::believed().filter(|_| kind == Watched::Yield)?;
+    let stopwatch = &local().thread.get()?.stopwatch;
+    let is_waiting = stopwatch.is_waiting.get();
+    let _probe = Probe::with(|_| !is_waiting);
     sys::nap(NAP_NS);
+    stopwatch.is_waiting.set(is_waiting);
     call.result = 0;
     Some(Verdict::Answer)
 }

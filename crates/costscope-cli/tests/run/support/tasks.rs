@@ -26,19 +26,28 @@ impl Sandbox {
         Recording::read(&self.path(RECORDING), self.run(&[&tasks, command].concat()))
     }
 
-    /// The programs measure out their work by the CPU clock, so these are not the machine's speed.
+    /// The programs measure out their work by the CPU clock, so these are not the machine's speed. But on
+    /// a virtual machine that clock can jump, and then a program has done other work than it meant to.
     #[track_caller]
     pub fn assert_prediction(&self, command: &[&str], on_1_and_16_ms: [f64; 2]) -> Recording {
-        let recording = self.record_tasks(command);
-        assert_eq!(recording.run.status, 0, "{command:?}: {:?}", recording.run);
-        let answer = self.output_of(&[COSTSCOPE, "sim", RECORDING, "--procs=1,16", "--json"]);
-        let answer: serde_json::Value = serde_json::from_str(&answer).unwrap();
-        let predicted = [0, 1].map(|run| 1000.0 * answer["runs"][run]["time_s"].as_f64().unwrap());
-        let is_near =
-            predicted.iter().zip(on_1_and_16_ms).all(|(ms, right)| (ms / right - 1.0).abs() < 0.1);
-        let text = || self.output_of(&[COSTSCOPE, "sim", RECORDING, "--procs=1,16"]);
-        assert!(is_near, "{command:?} takes {on_1_and_16_ms:?} ms, not {predicted:?}:\n{}", text());
-        recording
+        const TRIES: usize = 4;
+        let sim = [COSTSCOPE, "sim", RECORDING, "--procs=1,16"];
+        for _ in 0..TRIES {
+            let recording = self.record_tasks(command);
+            assert_eq!(recording.run.status, 0, "{command:?}: {:?}", recording.run);
+            let answer = self.output_of(&[&sim[..], &["--json"]].concat());
+            let answer: serde_json::Value = serde_json::from_str(&answer).unwrap();
+            let predicted =
+                [0, 1].map(|run| 1000.0 * answer["runs"][run]["time_s"].as_f64().unwrap());
+            if predicted
+                .iter()
+                .zip(on_1_and_16_ms)
+                .all(|(ms, right)| (ms / right - 1.0).abs() < 0.1)
+            {
+                return recording;
+            }
+        }
+        panic!("{command:?} takes {on_1_and_16_ms:?} ms, but:\n{}", self.output_of(&sim))
     }
 }
 

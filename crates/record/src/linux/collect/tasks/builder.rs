@@ -125,6 +125,7 @@ impl Builder {
         // A wake that finds no waiter is no step, and a program may have millions of those.
         if event.happening == Progress
             || is_library_call && mode != Mode::Working
+            || matches!(event.happening, Locked | Unlocking) && event.site & IN_LOCK != 0
             || event.happening == Waking && !waits.has_waiters(&now)
         {
             return waits.skip(&now, locks);
