@@ -134,11 +134,17 @@ pub fn answer(graph: &TaskGraph, question: &Question) -> Result<Answer, Error> {
     question.what_ifs.iter().try_for_each(|it| it.sites(graph).map(drop))?;
     let machine = &question.machine;
     let program = Program::new(graph, machine, &[])?;
-    let span = span(&program)?;
-    let alone = run(&program, question, 1)?;
-    let outcome =
-        |&count| if count == 1 { Ok(alone.clone()) } else { run(&program, question, count) };
-    let outcomes = question.processors.iter().map(outcome).collect::<Result<Vec<_>, _>>()?;
+    let outcome = |&count| (count != 1).then(|| run(&program, question, count)).transpose();
+    let analyse = || Ok((span(&program)?, run(&program, question, 1)?, sizes::sizes(&program)));
+    // These two take about as long as each other. More threads would each need a run's memory.
+    let (outcomes, analysis) = std::thread::scope(|scope| {
+        let analysis = scope.spawn(analyse);
+        let outcomes: Result<Vec<_>, _> = question.processors.iter().map(outcome).collect();
+        (outcomes, analysis.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    });
+    let (span, alone, task_sizes) = analysis?;
+    let outcomes: Vec<_> =
+        outcomes?.into_iter().map(|it| it.unwrap_or_else(|| alone.clone())).collect();
     let singly = question.what_ifs.chunks(1);
     let together = (question.what_ifs.len() > 1).then_some(&question.what_ifs[..]);
     let what_if = singly.chain(together).map(|changes| what_if(graph, question, changes));
@@ -155,7 +161,7 @@ pub fn answer(graph: &TaskGraph, question: &Question) -> Result<Answer, Error> {
         one_processor_s: machine.seconds(alone.cycles),
         critical_path: critical_path(&program, &span),
         break_even_s: machine.seconds(sizes::break_even(&program)),
-        task_sizes: sizes::sizes(&program),
+        task_sizes,
         what_if: what_if.collect::<Result<_, _>>()?,
         approximations: caveats::approximations(&program, &question.processors, &outcomes),
         unknowns: caveats::unknowns(&program),

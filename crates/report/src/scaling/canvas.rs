@@ -5,9 +5,9 @@ use crate::fit::shorten;
 use crate::svg::{escaped, ticks};
 use std::io::{self, Write};
 
-const WIDTH: f64 = 1100.0;
-const LEFT: f64 = 170.0;
-const RIGHT: f64 = 1050.0;
+const WIDTH: f64 = 1170.0;
+const LEFT: f64 = 240.0;
+const RIGHT: f64 = 1120.0;
 const TOP: f64 = 50.0;
 const BELOW: f64 = 90.0;
 
@@ -100,7 +100,7 @@ impl<'a, W: Write> Canvas<'a, W> {
     }
 
     pub fn row_label(&mut self, y: f64, label: &str) -> io::Result<()> {
-        let ((x, y), label) = (self.place((0.0, y)), escaped(&shorten(label, 26)));
+        let ((x, y), label) = (self.place((0.0, y)), escaped(&shorten(label, 38)));
         writeln!(
             self.out,
             r#"<text x="{x}" y="{y:.1}" dx="-8" dy="4" text-anchor="end" font-size="11">{label}</text>"#

@@ -76,7 +76,8 @@ pub fn write_thread_chart(
     let mut canvas = Canvas::new(&title, height, out)?;
     for (number, life) in timeline.lives.iter().enumerate() {
         let middle = 1.0 - (number as f64 + 0.5) * row;
-        canvas.row_label(middle, &format!("{} {}", sites[life.site.index()].label, life.thread))?;
+        canvas
+            .row_label(middle, &format!("{} #{}", sites[life.site.index()].label, life.thread))?;
         for (x, state) in stretches(&life.states).filter_map(|(x, state)| Some((x, state?))) {
             let half = row
                 * match state {

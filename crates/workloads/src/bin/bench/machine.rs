@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 const ROUNDS: usize = 21;
 
@@ -95,18 +95,10 @@ fn line_transfer(cores: [usize; 2]) -> f64 {
     })
 }
 
-/// What the waker pays for a thread that is asleep on another core.
-fn waking(cores: [usize; 2]) -> f64 {
-    const WAKES: u32 = 20;
-    let (word, done) = (&AtomicU32::new(0), &AtomicU32::new(0));
-    let timed_wake = |number| {
-        thread::sleep(Duration::from_micros(200));
-        let ns = ns_each(1, |_| wake(word, number));
-        spin_until(done, number);
-        ns
-    };
-    let sleeper = || (1..=WAKES).for_each(|it| (sleep_until(word, it), store(done, it)).0);
-    pair(cores, || crate::spread((1..=WAKES).map(timed_wake))[1], sleeper)
+/// The system call alone. All that a sleeper adds counts as its delay, or as the switch to it.
+fn waking() -> f64 {
+    let word = AtomicU32::new(0);
+    ns_each(5000, |number| wake(&word, number))
 }
 
 fn creating() -> f64 {
@@ -133,9 +125,9 @@ pub fn print() -> anyhow::Result<()> {
     let rows: [(&str, &dyn Fn() -> f64); 7] = [
         ("latency", &|| ping_pong(apart, 2000, store, spin_until)),
         ("additional_latency, munpacktime", &|| line_transfer(apart)),
-        ("lunblocktime", &|| waking(apart)),
-        ("gunblocktime", &|| ping_pong(apart, 200, wake, sleep_until)),
-        ("threadcontextswitchtime", &|| ping_pong(together, 500, wake, sleep_until)),
+        ("lunblocktime", &waking),
+        ("gunblocktime", &|| ping_pong(apart, 200, wake, sleep_until) - waking()),
+        ("threadcontextswitchtime", &|| ping_pong(together, 500, wake, sleep_until) - waking()),
         ("threadcreatetime", &creating),
         ("threadqueuetime", &queueing),
     ];
