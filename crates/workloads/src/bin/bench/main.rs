@@ -4,6 +4,7 @@ mod heap;
 mod machine;
 mod scopes;
 mod sim;
+mod tasks;
 mod trace;
 
 use anyhow::{Context, ensure};
@@ -150,11 +151,11 @@ fn main() -> anyhow::Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let has = |flag: &str| arguments.iter().any(|argument| argument == flag);
     let is_known = |argument: &String| {
-        ["--no-peers", "--heap", "--trace", "--scopes", "--sim"].contains(&&**argument)
+        ["--no-peers", "--heap", "--trace", "--scopes", "--sim", "--tasks"].contains(&&**argument)
     };
     ensure!(
         arguments.iter().all(is_known),
-        "usage: bench [--heap | --trace | --scopes | --sim] [--no-peers]"
+        "usage: bench [--heap | --trace | --scopes | --sim | --tasks] [--no-peers]"
     );
     let (directory, with_peers) = (tempfile::tempdir()?, !has("--no-peers"));
     let built =
@@ -170,6 +171,9 @@ fn main() -> anyhow::Result<()> {
     if has("--sim") {
         machine::print()?;
         return sim::print(&costscope, directory.path());
+    }
+    if has("--tasks") {
+        return tasks::print(&costscope, &built("spark-jobs")?, directory.path());
     }
     if has("--scopes") {
         return scopes::print(&costscope, &built("scope-loop")?, directory.path());

@@ -26,9 +26,16 @@ pub fn print(costscope: &str, jobs: &str, directory: &Path) -> anyhow::Result<()
     // 20,000 tasks of 50 µs take a second.
     let steps = TRIAL_STEPS / plain_seconds(&on_one_core(TRIAL_STEPS))?;
     let tool = [costscope, "tasks"];
-    let [_, one_core, _] = rounds(ROUNDS, &["taskset", "-c", "0", costscope, "tasks"], &on_one_core(steps), |plain, ours| ours / plain)?;
+    let [_, one_core, _] = rounds(
+        ROUNDS,
+        &["taskset", "-c", "0", costscope, "tasks"],
+        &on_one_core(steps),
+        |plain, ours| ours / plain,
+    )?;
     let all_cores = ratio(ROUNDS, &tool, &on_one_core(steps)[3..])?;
-    println!("Recording tasks of 50 µs, over the plain run: {one_core:.2} on one core, {all_cores} on all\n");
+    println!(
+        "Recording tasks of 50 µs, over the plain run: {one_core:.2} on one core, {all_cores} on all\n"
+    );
 
     let (input, file) = (workloads::cargo()?, text(&directory.join("tasks.costscope")));
     let programs = [
@@ -44,7 +51,11 @@ pub fn print(costscope: &str, jobs: &str, directory: &Path) -> anyhow::Result<()
         let pairs = (0..ROUNDS / 2).map(pair).collect::<anyhow::Result<Vec<(f64, f64)>>>()?;
         let (measured, predicted): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
         let error = 100.0 * (spread(predicted.clone())[1] / spread(measured.clone())[1] - 1.0);
-        println!("| {name} | {} | {} | {error:+.0}% |", median_and_range(measured), median_and_range(predicted));
+        println!(
+            "| {name} | {} | {} | {error:+.0}% |",
+            median_and_range(measured),
+            median_and_range(predicted)
+        );
     }
     Ok(())
 }
