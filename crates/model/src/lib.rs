@@ -19,4 +19,4 @@ pub use pattern::Pattern;
 pub use profile::{Call, Counts, Exit, Inconsistent, Mark, Process, Profile, Run, Thread, Update};
 pub use ticks::{Tick, TickSite, Ticks};
 pub use trace::*;
-pub use tree::{Costs, Edge, Node, Tree, TreeOptions};
+pub use tree::{Costs, Edge, Node, Placement, Tree, TreeOptions};

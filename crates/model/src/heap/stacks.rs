@@ -48,6 +48,11 @@ impl<'a> Stacks<'a> {
         number
     }
 
+    /// The caller's number and the top centre of each stack that has a number so far.
+    pub fn all(&self) -> &[(u32, &'a CostCentre)] {
+        &self.shown
+    }
+
     pub fn top(&self, number: u32) -> &'a CostCentre {
         self.shown[number as usize].1
     }

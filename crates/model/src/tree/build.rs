@@ -1,6 +1,6 @@
 //! From a profile's per-thread calls to one tree.
 
-use super::{Costs, Edge, Node, Tree, TreeOptions};
+use super::{Costs, Edge, Node, Placement, Tree, TreeOptions};
 use crate::{
     BinaryId, CallId, CentreId, CentreKind, CodeAddress, CostCentre, Profile, ThreadId, naming,
 };
@@ -103,7 +103,7 @@ impl Stacks<'_> {
     }
 }
 
-pub fn build(profile: &Profile, options: &TreeOptions) -> Tree {
+pub fn build(profile: &Profile, options: &TreeOptions) -> (Tree, Placement) {
     let mut chosen = vec![options.threads.is_none(); profile.threads.len()];
     options.threads.iter().flatten().for_each(|thread| chosen[thread.index()] = true);
     let is_chosen = |thread: ThreadId| chosen[thread.index()];
@@ -156,7 +156,9 @@ pub fn build(profile: &Profile, options: &TreeOptions) -> Tree {
     });
     let mut edges: Vec<_> = edges.collect();
     edges.sort_unstable_by_key(|edge| (edge.caller, edge.callee));
-    Tree { centres, nodes: merge_nodes(stacks.nodes.nodes, &shown), edges, total: Costs::default() }
+    let (nodes, merged) = merge_nodes(stacks.nodes.nodes, &shown);
+    let placement = Placement { bases, placed: stacks.placed, merged, shown };
+    (Tree { centres, nodes, edges, total: Costs::default() }, placement)
 }
 
 pub fn flat(profile: &Profile) -> Tree {
@@ -174,7 +176,12 @@ pub fn flat(profile: &Profile) -> Tree {
         }
     }
     let (shown, centres) = merge_centres(profile.centres.clone());
-    Tree { centres, nodes: merge_nodes(nodes, &shown), edges: Vec::new(), total: Costs::default() }
+    Tree {
+        centres,
+        nodes: merge_nodes(nodes, &shown).0,
+        edges: Vec::new(),
+        total: Costs::default(),
+    }
 }
 
 /// The named functions that were patched and never seen.
@@ -221,8 +228,9 @@ fn merge_centres(centres: Vec<CostCentre>) -> (Vec<usize>, Vec<CostCentre>) {
     (shown, merged)
 }
 
-/// Merges siblings that look alike, and drops the subtrees in which nothing happened.
-fn merge_nodes(nodes: Vec<Node>, shown: &[usize]) -> Vec<Node> {
+/// Merges siblings that look alike, and drops the subtrees in which nothing happened. Also gives
+/// each node's new index.
+fn merge_nodes(nodes: Vec<Node>, shown: &[usize]) -> (Vec<Node>, Vec<usize>) {
     let mut used: Vec<bool> =
         nodes.iter().map(|node| node.entries > 0 || node.individual != Costs::default()).collect();
     for (index, node) in nodes.iter().enumerate().rev() {
@@ -236,5 +244,5 @@ fn merge_nodes(nodes: Vec<Node>, shown: &[usize]) -> Vec<Node> {
         }
         merged.nodes[new_index[index]].add(node.entries, node.individual);
     }
-    merged.nodes
+    (merged.nodes, new_index)
 }

@@ -1,10 +1,12 @@
 //! The tree of cost-centre stacks that reports show: summed over threads, with GHC's recursion rule.
 
 mod build;
+mod placement;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use build::first_lookalikes;
+pub use placement::Placement;
 
 use crate::{CostCentre, Profile, ThreadId};
 
@@ -80,7 +82,13 @@ pub struct Tree {
 
 impl Tree {
     pub fn new(profile: &Profile, options: &TreeOptions) -> Self {
-        Self::summed(build::build(profile, options))
+        Self::placed(profile, options).0
+    }
+
+    /// The tree, and where the profile's calls lie in it.
+    pub fn placed(profile: &Profile, options: &TreeOptions) -> (Self, Placement) {
+        let (tree, placement) = build::build(profile, options);
+        (Self::summed(tree), placement)
     }
 
     /// Every centre directly under `MAIN`. It has the same sums by centre, and is far quicker to make.
@@ -103,7 +111,7 @@ impl Tree {
     }
 
     /// For each node, whether its centre or that of an ancestor is chosen.
-    fn within(&self, chosen: &[bool]) -> Vec<bool> {
+    pub fn within(&self, chosen: &[bool]) -> Vec<bool> {
         let mut within = vec![false; self.nodes.len()];
         for (index, node) in self.nodes.iter().enumerate() {
             within[index] = chosen[node.centre] || within[node.parent];
