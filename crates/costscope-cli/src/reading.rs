@@ -40,7 +40,7 @@ impl Part {
     pub fn choice(&self) -> Choice {
         let (threads, processes, focus) =
             (self.thread.clone(), self.process.clone(), self.focus.clone());
-        Choice { threads, processes, focus, root_at_threads: false }
+        Choice { threads, processes, focus, ..Choice::default() }
     }
 
     pub fn window(&self) -> anyhow::Result<Window> {

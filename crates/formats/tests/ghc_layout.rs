@@ -13,7 +13,7 @@ fn ghc_rows() -> Vec<(usize, Vec<&'static str>)> {
 }
 
 fn profile_and_tree() -> (Profile, Tree) {
-    let mut tree = Tree { centres: vec![], nodes: vec![], edges: vec![], total: Costs::default() };
+    let mut tree = Tree::default();
     let mut path = Vec::new();
     for (depth, cells) in ghc_rows() {
         let centre = CostCentre::new(CentreKind::BuiltIn, cells[0], cells[1]);

@@ -9,6 +9,8 @@ pub struct CostCentre {
     pub label: String,
     pub module: String,
     pub source: Option<Source>,
+    /// GHC's own text for the position, such as `F.hs:(8,1)-(9,59)` or `<entire-module>`.
+    pub span: Option<String>,
     pub code: Option<CodeAddress>,
     /// The labels of other functions that share this one's code, and so its counts.
     pub folded: Vec<String>,
@@ -31,11 +33,23 @@ pub enum CentreKind {
 impl CostCentre {
     pub fn new(kind: CentreKind, label: impl Into<String>, module: impl Into<String>) -> Self {
         let (label, module) = (label.into(), module.into());
-        Self { kind, label, module, source: None, code: None, folded: Vec::new(), throttled: false }
+        Self {
+            kind,
+            label,
+            module,
+            source: None,
+            span: None,
+            code: None,
+            folded: Vec::new(),
+            throttled: false,
+        }
     }
 
     /// The text of GHC's SRC column.
     pub fn position(&self) -> String {
+        if let Some(span) = &self.span {
+            return span.clone();
+        }
         match (&self.source, self.kind) {
             (Some(source), _) => source.to_string(),
             (None, CentreKind::BuiltIn | CentreKind::Overhead) => "<built-in>".into(),

@@ -1,8 +1,12 @@
 //! A profile as it was recorded ([`Profile`]) and as it is shown ([`Tree`]). No I/O.
 
+mod basis;
 mod centre;
+mod comparison;
+mod ghc;
 mod heap;
 mod ids;
+mod merge;
 pub mod naming;
 mod pattern;
 mod profile;
@@ -12,9 +16,13 @@ mod ticks;
 mod trace;
 mod tree;
 
+pub use basis::{Basis, Measure};
 pub use centre::{Binary, CentreKind, CodeAddress, CostCentre, LeftAlone, Source, Symbol};
+pub use comparison::{Change, ComparedNode, Comparison, Side};
+pub use ghc::*;
 pub use heap::*;
 pub use ids::*;
+pub use merge::{Merger, Unmergeable};
 pub use pattern::Pattern;
 pub use profile::{Call, Counts, Exit, Inconsistent, Mark, Process, Profile, Run, Thread, Update};
 pub use ticks::{Tick, TickSite, Ticks};

@@ -2,8 +2,8 @@
 
 use crate::tasks::{TaskGraph, TasksUpdate};
 use crate::{
-    Binary, CallId, CentreId, CentreKind, CodeAddress, CostCentre, Heap, HeapUpdate, ProcessId,
-    ThreadId, Tick, Ticks, Trace,
+    Basis, Binary, CallId, CentreId, CentreKind, CodeAddress, CostCentre, Ghc, Heap, HeapUpdate,
+    ProcessId, ThreadId, Tick, Ticks, Trace,
 };
 use rustc_hash::FxHashMap;
 
@@ -27,6 +27,10 @@ pub struct Profile {
     pub heap: Heap,
     pub trace: Trace,
     pub tasks: TaskGraph,
+    /// See [`Profile::basis`].
+    pub stated_basis: Basis,
+    /// Present if it was read from one of GHC's files. A recording does not keep it.
+    pub ghc: Option<Box<Ghc>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -148,6 +152,7 @@ pub struct Update {
     pub heap: HeapUpdate,
     pub trace: Trace,
     pub tasks: TasksUpdate,
+    pub basis: Basis,
 }
 
 #[derive(Debug, thiserror::Error, PartialEq)]
@@ -172,6 +177,8 @@ impl Profile {
             heap: Heap::default(),
             trace: Trace::default(),
             tasks: TaskGraph::default(),
+            stated_basis: Basis::default(),
+            ghc: None,
         }
     }
 
@@ -193,6 +200,7 @@ impl Profile {
         self.tasks.apply(update.tasks)?;
         self.elapsed_ms = self.elapsed_ms.max(update.elapsed_ms);
         self.exit = self.exit.or(update.exit);
+        self.stated_basis = self.stated_basis | update.basis;
         self.notes.extend(update.notes);
         self.binaries.extend(update.binaries);
         self.centres.extend(update.centres);
@@ -287,6 +295,7 @@ impl Profile {
             heap: self.heap.as_update(),
             trace: self.trace.clone(),
             tasks: self.tasks.as_update(),
+            basis: self.stated_basis,
         }
     }
 }

@@ -1,6 +1,8 @@
 //! Which part of a profile to show.
 
-use costscope_model::{CostCentre, Pattern, ProcessId, Profile, ThreadId, Tree, TreeOptions};
+use costscope_model::{
+    CostCentre, Moment, Pattern, ProcessId, Profile, ThreadId, Tree, TreeOptions,
+};
 
 #[derive(Debug, thiserror::Error)]
 pub enum NoMatch {
@@ -23,6 +25,8 @@ pub struct Choice {
     pub processes: Vec<Pattern>,
     pub focus: Vec<Pattern>,
     pub root_at_threads: bool,
+    /// Also give each stack its part of this census.
+    pub live: Option<Moment>,
 }
 
 impl Choice {
@@ -32,6 +36,7 @@ impl Choice {
             threads: self.chosen_threads(profile)?,
             root_at_threads: self.root_at_threads,
             everything,
+            live: self.live,
         };
         let mut tree = Tree::new(profile, &options);
         if !self.focus.is_empty() {

@@ -37,12 +37,7 @@ pub fn write(
     limit: Option<usize>,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let flag = match bands.by {
-        Breakdown::CostCentre => "-hc",
-        Breakdown::Module => "-hm",
-        Breakdown::Type => "-hy",
-        Breakdown::Retainer => "-hr",
-    };
+    let flag = bands.by.ghc_flag();
     let arguments: String =
         profile.run.command.iter().skip(1).map(|word| format!(" {word}")).collect();
     let job = format!("{}{arguments} +RTS {flag}", profile.run.program_name());

@@ -2,9 +2,9 @@
 
 use super::{Damage, heap_tables, task_tables, trace_tables};
 use costscope_model::{
-    Binary, BinaryId, Call, CallId, CentreId, CentreKind, CodeAddress, CostCentre, Counts, Exit,
-    LeftAlone, Mark, Process, ProcessId, Run, Source, Symbol, Thread, ThreadId, Tick, TickSite,
-    Update,
+    Basis, Binary, BinaryId, Call, CallId, CentreId, CentreKind, CodeAddress, CostCentre, Counts,
+    Exit, LeftAlone, Mark, Process, ProcessId, Run, Source, Symbol, Thread, ThreadId, Tick,
+    TickSite, Update,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -25,6 +25,8 @@ const RENAMED: u32 = 11;
 const COUNTS: u32 = 12;
 const TICKS: u32 = 13;
 const MARKS: u32 = 26;
+const SPANS: u32 = 27;
+const BASIS: u32 = 28;
 
 type SymbolRow = (u64, String);
 type CodeRow = Option<(u32, u64)>;
@@ -130,6 +132,19 @@ pub fn encode_update(update: &Update) -> io::Result<Vec<u8>> {
         (kind, &centre.label, &centre.module, source, code_row(centre.code), &centre.folded)
     });
     tables.put(CENTRES, centres)?;
+    let spans = (0u32..).zip(&update.centres).filter_map(|(at, it)| Some((at, it.span.as_ref()?)));
+    tables.put(SPANS, spans)?;
+    let basis = Some(update.basis).filter(|&it| it != Basis::default()).map(|it| {
+        (
+            it.is_rounded,
+            it.is_timed,
+            it.is_partial,
+            it.lacks_entries,
+            it.lacks_bytes,
+            it.lacks_blocks,
+        )
+    });
+    tables.put(BASIS, basis)?;
     tables.put(THROTTLED, update.throttled.iter().map(|centre| centre.0))?;
     tables.put(CALLS, update.calls.iter().map(|call| (call.parent.0, call.centre.0)))?;
     tables.put(
@@ -164,7 +179,11 @@ pub fn encode_update(update: &Update) -> io::Result<Vec<u8>> {
 pub fn decode_update(payload: &[u8]) -> Result<Update, Damage> {
     let tables = Tables::decode(payload)?;
     let (elapsed_ms, bucket_ms) = tables.get(PROGRESS, |row| row)?.pop().unwrap_or_default();
-    Ok(Update {
+    let basis = |(is_rounded, is_timed, is_partial, lacks_entries, lacks_bytes, lacks_blocks)| {
+        Basis { is_rounded, is_timed, is_partial, lacks_entries, lacks_bytes, lacks_blocks }
+    };
+    let mut update = Update {
+        basis: tables.get(BASIS, basis)?.pop().unwrap_or_default(),
         elapsed_ms,
         bucket_ms,
         exit: tables
@@ -233,5 +252,9 @@ pub fn decode_update(payload: &[u8]) -> Result<Update, Damage> {
         heap: heap_tables::decode(&tables)?,
         trace: trace_tables::decode(&tables)?,
         tasks: task_tables::decode(&tables)?,
-    })
+    };
+    for (at, span) in tables.get(SPANS, |row: (u32, String)| row)? {
+        update.centres.get_mut(at as usize).ok_or(Damage::Undecodable)?.span = Some(span);
+    }
+    Ok(update)
 }

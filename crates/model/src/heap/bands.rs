@@ -11,9 +11,48 @@ pub enum Breakdown {
     Module,
     Type,
     Retainer,
+    /// This and the rest come only from GHC.
+    Description,
+    ClosureType,
+    InfoTable,
+    Biography,
+    Era,
+    /// One band, of what was live after each major collection.
+    Whole,
 }
 
 impl Breakdown {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::CostCentre => "cost centre",
+            Self::Module => "module",
+            Self::Type => "type",
+            Self::Retainer => "retainer",
+            Self::Description => "description",
+            Self::ClosureType => "closure type",
+            Self::InfoTable => "info table",
+            Self::Biography => "biography",
+            Self::Era => "era",
+            Self::Whole => "total",
+        }
+    }
+
+    /// The option of GHC's runtime that records it.
+    pub fn ghc_flag(self) -> &'static str {
+        match self {
+            Self::CostCentre => "-hc",
+            Self::Module => "-hm",
+            Self::Type => "-hy",
+            Self::Retainer => "-hr",
+            Self::Description => "-hd",
+            Self::ClosureType => "-hT",
+            Self::InfoTable => "-hi",
+            Self::Biography => "-hb",
+            Self::Era => "-he",
+            Self::Whole => "-l",
+        }
+    }
+
     pub fn needs_walk(self) -> bool {
         matches!(self, Self::Type | Self::Retainer)
     }
@@ -26,6 +65,10 @@ pub struct Band {
     pub label: String,
     /// The label without spaces, where that differs by more than those.
     pub compact: Option<String>,
+    /// The stacks in one of GHC's retainer sets, if they are known.
+    pub members: Vec<String>,
+    /// The mean of its bytes and that of their squares, if taken over more than the samples.
+    pub moments: Option<[f64; 2]>,
     /// At the sample where it was largest.
     pub peak: Live,
     /// Summed over each process's first census, and over each one's last.
@@ -36,6 +79,8 @@ pub struct Band {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sample {
     pub time_ms: u64,
+    /// Microseconds on top, since GHC's censuses can be less than a millisecond apart.
+    pub extra_us: u16,
     /// In order of band. An absent band is empty.
     pub bands: Vec<(usize, Live)>,
     pub resident: Option<Resident>,
@@ -54,6 +99,15 @@ pub struct Bands {
 }
 
 impl Sample {
+    pub(crate) fn at(time_us: u64, bands: Vec<(usize, Live)>) -> Self {
+        let (time_ms, extra_us) = (time_us / 1000, (time_us % 1000) as u16);
+        Self { time_ms, extra_us, bands, resident: None, is_walked: false }
+    }
+
+    pub fn exact_ms(&self) -> f64 {
+        self.time_ms as f64 + f64::from(self.extra_us) / 1000.0
+    }
+
     pub fn total(&self) -> Live {
         self.bands.iter().map(|&(_, live)| live).sum()
     }
@@ -73,6 +127,19 @@ struct Current {
 }
 
 impl Profile {
+    /// The breakdowns that the file has, the one that says most first.
+    pub fn breakdowns(&self) -> Vec<Breakdown> {
+        use Breakdown::*;
+        match self.ghc_heap() {
+            Some(heap) => heap.breakdowns(self),
+            None if self.heap.censuses.iter().any(|it| it.walk.is_some()) => {
+                vec![Retainer, Type, CostCentre, Module]
+            }
+            None if self.heap.censuses.is_empty() => Vec::new(),
+            None => vec![CostCentre, Module],
+        }
+    }
+
     /// The censuses that can answer for this filter, in order of time.
     pub fn censuses(&self, filter: &HeapFilter, needs_walk: bool) -> Vec<&Census> {
         let fits = |census: &&Census| {
@@ -89,6 +156,9 @@ impl Bands {
     pub fn new(profile: &Profile, by: Breakdown, filter: &HeapFilter) -> Self {
         /// The censuses of one round come within this time.
         const ROUND_MS: u64 = 50;
+        if let Some(heap) = profile.ghc_heap() {
+            return heap.bands(profile, by, filter);
+        }
         let censuses = profile.censuses(filter, by.needs_walk());
         let last: FxHashMap<_, _> =
             censuses.iter().enumerate().map(|(at, it)| (it.process, at)).collect();
@@ -122,7 +192,7 @@ impl Bands {
                                 Some(names.compact_set_label(set)),
                             )
                         }
-                        Breakdown::Module | Breakdown::Type => (None, key.1.into(), None),
+                        _ => (None, key.1.into(), None),
                     };
                     all.bands.push(Band { id, label, compact, ..Band::default() });
                     all.bands.len() - 1
@@ -142,6 +212,43 @@ impl Bands {
             all.add_sample(census, &current);
         }
         all
+    }
+
+    /// The samples are those of one process.
+    pub(crate) fn of_samples(
+        profile: &Profile,
+        by: Breakdown,
+        mut bands: Vec<Band>,
+        samples: Vec<Sample>,
+    ) -> Self {
+        for &(band, live) in samples.iter().flat_map(|sample| &sample.bands) {
+            bands[band].peak.bytes = bands[band].peak.bytes.max(live.bytes);
+        }
+        samples
+            .first()
+            .iter()
+            .flat_map(|it| &it.bands)
+            .for_each(|&(band, live)| bands[band].first = live);
+        samples
+            .last()
+            .iter()
+            .flat_map(|it| &it.bands)
+            .for_each(|&(band, live)| bands[band].last = live);
+        let marks = profile.marks_where(|_| true).into_iter();
+        let marks = marks.map(|it| (it.time_ns / 1_000_000, it.text.clone())).collect();
+        Self { by, bands, samples, marks }
+    }
+
+    /// For each band, the mean of its bytes over the censuses, and their standard deviation.
+    pub fn spreads(&self) -> Vec<(f64, f64)> {
+        let mut moments = vec![[0.0; 2]; self.bands.len()];
+        let share = 1.0 / self.samples.len() as f64;
+        for &(band, live) in self.samples.iter().flat_map(|sample| &sample.bands) {
+            moments[band][0] += share * live.bytes as f64;
+            moments[band][1] += share * (live.bytes as f64).powi(2);
+        }
+        let moments = self.bands.iter().zip(moments).map(|(band, own)| band.moments.unwrap_or(own));
+        moments.map(|[mean, square]| (mean, (square - mean * mean).max(0.0).sqrt())).collect()
     }
 
     fn add_sample(&mut self, census: &Census, current: &BTreeMap<ProcessId, Current>) {
@@ -164,6 +271,7 @@ impl Bands {
         let (time_ms, is_walked) = (census.time_ms, census.walk.is_some());
         self.samples.push(Sample {
             time_ms,
+            extra_us: 0,
             bands: bands.into_iter().collect(),
             resident,
             is_walked,

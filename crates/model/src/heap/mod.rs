@@ -3,12 +3,14 @@
 mod bands;
 mod filter;
 mod holders;
+mod moment;
 mod stacks;
 mod thinning;
 
 pub use bands::{Band, Bands, Breakdown, Sample};
 pub use filter::{HeapFilter, Sieve};
 pub use holders::{Path, Retainer, RetainerKind, RetainerSet};
+pub use moment::Moment;
 pub use stacks::Stacks;
 
 use crate::{CallId, PathId, ProcessId, SetId, TypeId};

@@ -6,13 +6,6 @@ use crate::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-impl Node {
-    fn add(&mut self, entries: u64, costs: Costs) {
-        self.entries = self.entries.saturating_add(entries);
-        self.individual += costs;
-    }
-}
-
 /// Nodes interned by parent and centre.
 struct Nodes {
     nodes: Vec<Node>,
@@ -104,8 +97,7 @@ impl Stacks<'_> {
 }
 
 pub fn build(profile: &Profile, options: &TreeOptions) -> (Tree, Placement) {
-    let mut chosen = vec![options.threads.is_none(); profile.threads.len()];
-    options.threads.iter().flatten().for_each(|thread| chosen[thread.index()] = true);
+    let chosen = options.chosen(profile);
     let is_chosen = |thread: ThreadId| chosen[thread.index()];
 
     let mut centres = profile.centres.clone();
@@ -147,6 +139,10 @@ pub fn build(profile: &Profile, options: &TreeOptions) -> (Tree, Placement) {
         };
         stacks.nodes.nodes[index].individual += Costs { ticks: tick.count, ..Costs::default() };
     }
+    for (call, live) in options.live_rows(profile) {
+        let index = stacks.place(0, call);
+        stacks.nodes.nodes[index].live += live;
+    }
 
     let edges = edges.into_iter().map(|((caller, callee), (calls, recursive))| Edge {
         caller,
@@ -158,7 +154,7 @@ pub fn build(profile: &Profile, options: &TreeOptions) -> (Tree, Placement) {
     edges.sort_unstable_by_key(|edge| (edge.caller, edge.callee));
     let (nodes, merged) = merge_nodes(stacks.nodes.nodes, &shown);
     let placement = Placement { bases, placed: stacks.placed, merged, shown };
-    (Tree { centres, nodes, edges, total: Costs::default() }, placement)
+    (Tree { centres, nodes, edges, ..Tree::default() }, placement)
 }
 
 pub fn flat(profile: &Profile) -> Tree {
@@ -176,12 +172,7 @@ pub fn flat(profile: &Profile) -> Tree {
         }
     }
     let (shown, centres) = merge_centres(profile.centres.clone());
-    Tree {
-        centres,
-        nodes: merge_nodes(nodes, &shown).0,
-        edges: Vec::new(),
-        total: Costs::default(),
-    }
+    Tree { centres, nodes: merge_nodes(nodes, &shown).0, ..Tree::default() }
 }
 
 /// The named functions that were patched and never seen.
@@ -209,7 +200,7 @@ pub fn first_lookalikes(centres: &[CostCentre]) -> Vec<CentreId> {
 }
 
 /// Gives the centres that look alike as one, and for each original the index of that one.
-fn merge_centres(centres: Vec<CostCentre>) -> (Vec<usize>, Vec<CostCentre>) {
+pub(super) fn merge_centres(centres: Vec<CostCentre>) -> (Vec<usize>, Vec<CostCentre>) {
     let (mut shown, mut merged) = (Vec::<usize>::new(), Vec::<CostCentre>::new());
     for (first, centre) in first_lookalikes(&centres).into_iter().zip(centres) {
         let index = shown.get(first.index()).copied().unwrap_or(merged.len());
@@ -231,8 +222,7 @@ fn merge_centres(centres: Vec<CostCentre>) -> (Vec<usize>, Vec<CostCentre>) {
 /// Merges siblings that look alike, and drops the subtrees in which nothing happened. Also gives
 /// each node's new index.
 fn merge_nodes(nodes: Vec<Node>, shown: &[usize]) -> (Vec<Node>, Vec<usize>) {
-    let mut used: Vec<bool> =
-        nodes.iter().map(|node| node.entries > 0 || node.individual != Costs::default()).collect();
+    let mut used: Vec<bool> = nodes.iter().map(|node| !node.is_idle()).collect();
     for (index, node) in nodes.iter().enumerate().rev() {
         used[node.parent] |= used[index];
     }
@@ -243,6 +233,7 @@ fn merge_nodes(nodes: Vec<Node>, shown: &[usize]) -> (Vec<Node>, Vec<usize>) {
             new_index[index] = merged.push(new_index[node.parent], shown[node.centre], |_| None);
         }
         merged.nodes[new_index[index]].add(node.entries, node.individual);
+        merged.nodes[new_index[index]].live += node.live;
     }
     (merged.nodes, new_index)
 }

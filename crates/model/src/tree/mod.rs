@@ -1,6 +1,7 @@
 //! The tree of cost-centre stacks that reports show: summed over threads, with GHC's recursion rule.
 
 mod build;
+mod ghc;
 mod placement;
 #[cfg(test)]
 mod tests;
@@ -8,7 +9,7 @@ mod tests;
 pub(crate) use build::first_lookalikes;
 pub use placement::Placement;
 
-use crate::{CostCentre, Profile, ThreadId};
+use crate::{Basis, CallId, CostCentre, HeapFilter, Live, Moment, Profile, ThreadId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Costs {
@@ -47,6 +48,21 @@ pub struct Node {
     pub entries: u64,
     pub individual: Costs,
     pub inherited: Costs,
+    /// Its own part of the census that [`TreeOptions::live`] asked for.
+    pub live: Live,
+    /// The `no.` that GHC's report gave it.
+    pub number: Option<u64>,
+}
+
+impl Node {
+    fn add(&mut self, entries: u64, costs: Costs) {
+        self.entries = self.entries.saturating_add(entries);
+        self.individual += costs;
+    }
+
+    fn is_idle(&self) -> bool {
+        self.entries == 0 && self.individual == Costs::default() && self.live.bytes == 0
+    }
 }
 
 /// All calls from one centre to another.
@@ -67,10 +83,32 @@ pub struct TreeOptions {
     pub root_at_threads: bool,
     /// Include the profiler's overhead, and centres that never ran, as GHC's `-pa` does.
     pub everything: bool,
+    /// Also give each stack what it had live at this census of each chosen process.
+    pub live: Option<Moment>,
+}
+
+impl TreeOptions {
+    /// For each thread, whether it is chosen.
+    fn chosen(&self, profile: &Profile) -> Vec<bool> {
+        let mut chosen = vec![self.threads.is_none(); profile.threads.len()];
+        self.threads.iter().flatten().for_each(|thread| chosen[thread.index()] = true);
+        chosen
+    }
+
+    /// The heaps of the chosen threads' processes.
+    pub fn heap_filter(&self, profile: &Profile) -> HeapFilter {
+        let process = |thread: &ThreadId| profile.threads[thread.index()].process;
+        let processes = self.threads.as_ref().map(|threads| threads.iter().map(process).collect());
+        HeapFilter { processes, ..HeapFilter::default() }
+    }
+
+    fn live_rows(&self, profile: &Profile) -> Vec<(CallId, Live)> {
+        self.live.map_or(Vec::new(), |moment| profile.live_at(moment, &self.heap_filter(profile)))
+    }
 }
 
 /// Functions with the same label, module and position, such as generic instances, are one centre here.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Tree {
     pub centres: Vec<CostCentre>,
     /// Node 0 is `MAIN`.
@@ -78,6 +116,9 @@ pub struct Tree {
     pub edges: Vec<Edge>,
     /// What percentages are of. A focus leaves it as it was.
     pub total: Costs,
+    pub basis: Basis,
+    /// The centres that GHC's summary listed, in its order. A focus drops them.
+    pub stated: Vec<(usize, Costs)>,
 }
 
 impl Tree {
@@ -87,18 +128,23 @@ impl Tree {
 
     /// The tree, and where the profile's calls lie in it.
     pub fn placed(profile: &Profile, options: &TreeOptions) -> (Self, Placement) {
-        let (tree, placement) = build::build(profile, options);
-        (Self::summed(tree), placement)
+        let (tree, placement) = match &profile.ghc {
+            Some(file) => ghc::build(profile, file, options),
+            None => build::build(profile, options),
+        };
+        (Self::summed(tree, profile), placement)
     }
 
     /// Every centre directly under `MAIN`. It has the same sums by centre, and is far quicker to make.
     pub fn flat(profile: &Profile) -> Self {
-        Self::summed(build::flat(profile))
+        Self::summed(build::flat(profile), profile)
     }
 
-    fn summed(mut tree: Self) -> Self {
+    fn summed(mut tree: Self, profile: &Profile) -> Self {
         tree.sum_inherited();
-        tree.total = tree.nodes[0].inherited;
+        tree.total =
+            profile.ghc.as_ref().and_then(|it| it.total).unwrap_or(tree.nodes[0].inherited);
+        tree.basis = profile.basis();
         tree
     }
 
@@ -133,11 +179,12 @@ impl Tree {
                 new_index[index] = self.nodes.len();
                 node.parent = new_index[node.parent];
                 if !within[index] {
-                    node.individual = Costs::default();
+                    (node.individual, node.live) = Default::default();
                 }
                 self.nodes.push(node);
             }
         }
+        self.stated.clear();
         self.sum_inherited();
     }
 
@@ -149,7 +196,27 @@ impl Tree {
             *entries = entries.saturating_add(node.entries);
             *costs += node.individual;
         }
+        // A summary's percentage is rounded once, and a sum over stacks many times.
+        if self.basis.is_rounded {
+            self.stated.iter().for_each(|&(centre, _)| sums[centre].1 = Costs::default());
+            self.stated.iter().for_each(|&(centre, costs)| sums[centre].1 += costs);
+        }
         sums
+    }
+
+    /// The costs of each centre together with all that it calls.
+    pub fn inherited_by_centre(&self) -> Vec<Costs> {
+        let mut inherited = vec![Costs::default(); self.centres.len()];
+        for (node, _) in self.nodes.iter().zip(self.outermost()).filter(|&(_, is_it)| is_it) {
+            inherited[node.centre] += node.inherited;
+        }
+        inherited
+    }
+
+    /// A node's centres, innermost first.
+    pub fn stack(&self, node: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(node), |&node| (node != 0).then(|| self.nodes[node].parent))
+            .map(|node| self.nodes[node].centre)
     }
 
     /// For each node, whether no ancestor has the same centre. Only these may be summed for a centre's

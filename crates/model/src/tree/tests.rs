@@ -105,8 +105,11 @@ fn threads_hang_under_their_origin_or_their_name() {
         entries(&pool().tree(&TreeOptions::default())),
         map([("main", 1), ("main start job", 4)])
     );
-    let options =
-        TreeOptions { root_at_threads: true, threads: Some(vec![ThreadId(1)]), everything: false };
+    let options = TreeOptions {
+        root_at_threads: true,
+        threads: Some(vec![ThreadId(1)]),
+        ..TreeOptions::default()
+    };
     assert_eq!(entries(&pool().tree(&options)), map([("THREAD:worker job", 4)]));
 }
 

@@ -84,12 +84,7 @@ fn seconds(time_ms: u64) -> String {
 }
 
 fn title(profile: &Profile, by: Breakdown) -> String {
-    let by = match by {
-        Breakdown::CostCentre => "cost centre",
-        Breakdown::Module => "module",
-        Breakdown::Type => "type",
-        Breakdown::Retainer => "retainer",
-    };
+    let by = by.name();
     format!("{}: the live heap by {by}", printable(profile.run.program_name()))
 }
 

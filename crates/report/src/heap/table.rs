@@ -50,7 +50,7 @@ pub(super) fn fitted(band: &Band, by: Breakdown, room: usize) -> String {
     let separator = match by {
         Breakdown::CostCentre => "/",
         Breakdown::Retainer => ", ",
-        Breakdown::Module | Breakdown::Type => return shorten_paths(&title, room),
+        _ => return shorten_paths(&title, room),
     };
     let id = title.strip_suffix(&band.label).unwrap_or_default();
     let room = room.saturating_sub(id.len());
@@ -76,10 +76,9 @@ pub fn write_bands(
     /// What the columns before the label take.
     const NUMBERS_WIDTH: usize = 50;
     let heading = match bands.by {
-        Breakdown::CostCentre => "ALLOCATING STACK",
-        Breakdown::Module => "MODULE",
-        Breakdown::Type => "TYPE",
-        Breakdown::Retainer => "RETAINER SET",
+        Breakdown::CostCentre => "ALLOCATING STACK".into(),
+        Breakdown::Retainer => "RETAINER SET".into(),
+        other => other.name().to_uppercase(),
     };
     let censuses = counted(bands.samples.len(), "census");
     writeln!(out, "{}, {censuses} in {}", title(profile, bands.by), seconds(profile.elapsed_ms))?;
@@ -101,7 +100,7 @@ pub fn write_bands(
     let (listed, other) = largest(bands, layout.most_bands.unwrap_or(usize::MAX));
     let count = listed.len();
     chart::write(bands, &listed[..count.min(FILLS.len())], layout.width, out)?;
-    let mut table = Table::new(&["peak", "in blocks", "final", "growth", ""], &[heading]);
+    let mut table = Table::new(&["peak", "in blocks", "final", "growth", ""], &[&heading]);
     for (rank, band) in listed.iter().map(|&band| &bands.bands[band]).chain(&other).enumerate() {
         let fill = FILLS.get(rank).filter(|_| rank < count).unwrap_or(&OTHER_FILL);
         let has_chart = bands.samples.len() > 1;

@@ -1,0 +1,197 @@
+//! Two profiles side by side, matched by name so that they may come from different builds.
+
+use crate::{Basis, CostCentre, Measure, Profile, Tree};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeMap;
+use std::ops::{AddAssign, Index};
+
+/// The old and the new amount of each measure. Time is in nanoseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Change([[u64; 2]; Measure::ALL.len()]);
+
+impl Index<Measure> for Change {
+    type Output = [u64; 2];
+
+    fn index(&self, measure: Measure) -> &[u64; 2] {
+        &self.0[measure as usize]
+    }
+}
+
+impl AddAssign for Change {
+    fn add_assign(&mut self, more: Self) {
+        let pairs = self.0.as_flattened_mut().iter_mut().zip(more.0.as_flattened());
+        pairs.for_each(|(sum, &more)| *sum = sum.saturating_add(more));
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ComparedNode {
+    /// The root is its own parent. Every other node comes after its parent.
+    pub parent: usize,
+    pub centre: usize,
+    pub individual: Change,
+    pub inherited: Change,
+}
+
+pub struct Side<'a> {
+    pub profile: &'a Profile,
+    pub tree: &'a Tree,
+    /// Bytes by retainer set, from [`Profile::held_at`].
+    pub held: BTreeMap<String, u64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Comparison {
+    /// As the new profile has them, if it does.
+    pub centres: Vec<CostCentre>,
+    /// Node 0 is `MAIN`.
+    pub nodes: Vec<ComparedNode>,
+    /// For each centre, its individual amounts over all its stacks.
+    pub functions: Vec<Change>,
+    /// Bytes by retainer set. Empty unless both profiles have them.
+    pub holders: Vec<(String, [u64; 2])>,
+    pub total: Change,
+    /// Those that both profiles have. The others are 0 throughout.
+    pub measures: Vec<Measure>,
+    pub bases: [Basis; 2],
+    /// The most time that one sample stands for, or 0 if time was not sampled.
+    sample_ns: [u64; 2],
+    /// How far rounding may have moved a figure, for each measure and side.
+    rounding: Change,
+}
+
+/// The labels that functions of several modules have, in either profile.
+fn ambiguous_labels<'a>(sides: &[Side<'a>; 2]) -> FxHashSet<&'a str> {
+    let mut ambiguous = FxHashSet::default();
+    for side in sides {
+        let mut modules = FxHashMap::default();
+        for centre in side.tree.nodes.iter().map(|node| &side.tree.centres[node.centre]) {
+            if *modules.entry(&centre.label).or_insert(&centre.module) != &centre.module {
+                ambiguous.insert(&*centre.label);
+            }
+        }
+    }
+    ambiguous
+}
+
+impl Comparison {
+    pub fn new(old: Side, new: Side) -> Self {
+        /// The kernel delivers a CPU timer's ticks in lumps of about this much.
+        const LUMP_NS: u64 = 4_000_000;
+        let sides = [old, new];
+        let [old, new] = &sides;
+        let is_shared = |measure: &Measure| {
+            sides.iter().all(|side| side.profile.measures(*measure))
+                && (*measure != Measure::Live
+                    || old.profile.live_breakdown() == new.profile.live_breakdown())
+        };
+        let sample_ns = |side: &Side| match side.profile.run.tick_ns {
+            _ if side.tree.basis.is_timed => 0,
+            tick_ns if side.profile.ghc.is_some() => tick_ns,
+            tick_ns => tick_ns.max(LUMP_NS),
+        };
+        let mut both = Self {
+            centres: Vec::new(),
+            nodes: vec![ComparedNode::default()],
+            functions: Vec::new(),
+            holders: holders(&old.held, &new.held),
+            total: Change::default(),
+            measures: Measure::ALL.into_iter().filter(is_shared).collect(),
+            bases: [old.tree.basis, new.tree.basis],
+            sample_ns: [sample_ns(old), sample_ns(new)],
+            rounding: Change::default(),
+        };
+        let ambiguous = ambiguous_labels(&sides);
+        let (mut centres, mut children) = (FxHashMap::default(), FxHashMap::default());
+        for (at, side) in sides.iter().enumerate().rev() {
+            let shared = side.tree.centres.iter().map(|centre| {
+                let module = ambiguous.contains(&*centre.label).then_some(&centre.module);
+                *centres.entry((&centre.label, module)).or_insert_with(|| {
+                    both.centres.push(centre.clone());
+                    both.centres.len() - 1
+                })
+            });
+            let shared: Vec<usize> = shared.collect();
+            both.add(at, side, &shared, &mut children);
+        }
+        both.nodes.iter_mut().for_each(|node| node.inherited = node.individual);
+        for index in (1..both.nodes.len()).rev() {
+            let ComparedNode { parent, inherited, .. } = both.nodes[index];
+            both.nodes[parent].inherited += inherited;
+        }
+        both.total = both.nodes[0].inherited;
+        both
+    }
+
+    fn add(
+        &mut self,
+        at: usize,
+        Side { profile, tree, .. }: &Side,
+        shared: &[usize],
+        children: &mut FxHashMap<(usize, usize), usize>,
+    ) {
+        let measures = self.measures.clone();
+        let change = |node: &crate::Node| {
+            let mut change = Change::default();
+            for &measure in &measures {
+                let unit = if measure == Measure::Time { profile.run.tick_ns } else { 1 };
+                change.0[measure as usize][at] = measure.of(node).saturating_mul(unit);
+            }
+            change
+        };
+        let mut functions: Vec<_> = tree
+            .by_centre()
+            .into_iter()
+            .map(|(entries, individual)| crate::Node { entries, individual, ..Default::default() })
+            .collect();
+        let mut placed = vec![0; tree.nodes.len()];
+        for (index, node) in tree.nodes.iter().enumerate() {
+            if index > 0 {
+                let (parent, centre) = (placed[node.parent], shared[node.centre]);
+                placed[index] = *children.entry((parent, centre)).or_insert_with(|| {
+                    self.nodes.push(ComparedNode { parent, centre, ..ComparedNode::default() });
+                    self.nodes.len() - 1
+                });
+            }
+            self.nodes[placed[index]].individual += change(node);
+            functions[node.centre].live += node.live;
+        }
+        self.functions.resize(self.centres.len(), Change::default());
+        for ((function, centre), &shared) in functions.iter().zip(&tree.centres).zip(shared) {
+            self.functions[shared] += change(function);
+            self.centres[shared].throttled |= centre.throttled;
+        }
+        if tree.basis.is_rounded {
+            let whole = change(&crate::Node { individual: tree.total, ..Default::default() });
+            self.rounding += Change(whole.0.map(|pair| pair.map(|amount| amount / 1000)));
+        }
+    }
+
+    /// How large a difference between these amounts must be to mean anything.
+    ///
+    /// Samples fall as a Poisson process does, and three standard deviations are allowed for.
+    pub fn noise(&self, measure: Measure, amounts: [u64; 2]) -> u64 {
+        let variance: f64 = (0..2).map(|at| amounts[at] as f64 * self.sample_ns[at] as f64).sum();
+        let sampling = if measure == Measure::Time { 3.0 * variance.sqrt() } else { 0.0 };
+        self.rounding[measure].into_iter().fold(sampling as u64, u64::saturating_add)
+    }
+
+    pub fn has_changed(&self, measure: Measure, amounts: [u64; 2]) -> bool {
+        amounts[0].abs_diff(amounts[1]) > self.noise(measure, amounts)
+    }
+
+    /// A node's centres, innermost first.
+    pub fn stack(&self, node: usize) -> impl Iterator<Item = &CostCentre> {
+        std::iter::successors(Some(node), |&node| (node != 0).then(|| self.nodes[node].parent))
+            .map(|node| &self.centres[self.nodes[node].centre])
+    }
+}
+
+fn holders(old: &BTreeMap<String, u64>, new: &BTreeMap<String, u64>) -> Vec<(String, [u64; 2])> {
+    let mut both = BTreeMap::<&String, [u64; 2]>::new();
+    for (at, side) in [old, new].into_iter().enumerate() {
+        side.iter().for_each(|(label, &bytes)| both.entry(label).or_default()[at] = bytes);
+    }
+    let rows = both.into_iter().filter(|_| !old.is_empty() && !new.is_empty());
+    rows.map(|(label, bytes)| (label.clone(), bytes)).collect()
+}

@@ -1,0 +1,120 @@
+//! The sum of many censuses, as one for each program.
+
+use super::Interned;
+use crate::{
+    CallId, Census, HeapFilter, HeapNames, Holding, Live, Moment, Occasion, Path, PathId,
+    ProcessId, Profile, Retainer, RetainerId, RetainerSet, Row, SetId, TypeId, Walk,
+};
+use std::collections::BTreeMap;
+
+#[derive(Default)]
+pub struct HeapSum {
+    types: Interned<String>,
+    retainers: Interned<Retainer>,
+    sets: Interned<RetainerSet>,
+    paths: Interned<Path>,
+    processes: BTreeMap<ProcessId, CensusSum>,
+}
+
+#[derive(Default)]
+struct CensusSum {
+    rows: BTreeMap<(CallId, Option<Holding>), Live>,
+    retained: BTreeMap<PathId, Live>,
+    walk: Walk,
+    /// Then the holders of the rest would not add up to the live bytes.
+    lacks_a_walk: bool,
+}
+
+/// The sum's ids for those of one profile.
+struct Renamed {
+    types: Vec<TypeId>,
+    sets: Vec<SetId>,
+    paths: Vec<PathId>,
+}
+
+impl HeapSum {
+    fn rename(&mut self, sum: &mut HeapNames, more: &HeapNames) -> Renamed {
+        let types = more.types.iter().map(|it| TypeId(self.types.row(it.clone(), &mut sum.types)));
+        let types: Vec<_> = types.collect();
+        let retainers = more.retainers.iter().cloned();
+        let retainers: Vec<_> =
+            retainers.map(|it| RetainerId(self.retainers.row(it, &mut sum.retainers))).collect();
+        let sets = more.sets.iter().cloned().map(|mut set| {
+            if let RetainerSet::Members(members) = &mut set {
+                members.iter_mut().for_each(|member| *member = retainers[member.index()]);
+                members.sort_unstable();
+            }
+            SetId(self.sets.row(set, &mut sum.sets))
+        });
+        let (sets, mut paths): (_, Vec<PathId>) = (sets.collect(), Vec::new());
+        for mut path in more.paths.iter().cloned() {
+            match &mut path {
+                Path::Root(retainer) => *retainer = retainers[retainer.index()],
+                Path::Step { parent, block_type, .. } => {
+                    (*parent, *block_type) = (paths[parent.index()], types[block_type.index()])
+                }
+            }
+            paths.push(PathId(self.paths.row(path, &mut sum.paths)));
+        }
+        Renamed { types, sets, paths }
+    }
+
+    pub fn add(
+        &mut self,
+        sum: &mut Profile,
+        more: &Profile,
+        calls: &[CallId],
+        processes: &[ProcessId],
+    ) {
+        let all = HeapFilter::default();
+        if more.ghc.is_some() {
+            let census = self.processes.entry(processes[0]).or_default();
+            census.lacks_a_walk = true;
+            for (call, live) in more.live_at(Moment::Largest, &all) {
+                *census.rows.entry((calls[call.index()], None)).or_default() += live;
+            }
+        }
+        let Renamed { types, sets, paths } = self.rename(&mut sum.heap.names, &more.heap.names);
+        for Census { process, rows, walk, .. } in more.censuses_at(Moment::Largest, &all) {
+            let census = self.processes.entry(processes[process.index()]).or_default();
+            for row in rows {
+                let holding = row.holding.map(|it| Holding {
+                    block_type: types[it.block_type.index()],
+                    set: sets[it.set.index()],
+                    path: it.path.map(|path| paths[path.index()]),
+                    ..it
+                });
+                *census.rows.entry((calls[row.call.index()], holding)).or_default() += row.live;
+            }
+            census.lacks_a_walk |= walk.is_none();
+            let (Some(walk), own) = (walk, &mut census.walk) else { continue };
+            own.guessed_bytes = own.guessed_bytes.saturating_add(walk.guessed_bytes);
+            own.threads_not_stopped = own.threads_not_stopped.max(walk.threads_not_stopped);
+            for &(path, live) in &walk.retained {
+                *census.retained.entry(paths[path.index()]).or_default() += live;
+            }
+        }
+    }
+
+    pub fn finish(self) -> Vec<Census> {
+        let census = |(number, (process, sum)): (u64, (ProcessId, CensusSum))| {
+            let is_walked = !sum.lacks_a_walk;
+            let row = |((call, holding), live): ((_, Option<_>), _)| Row {
+                call,
+                holding: holding.filter(|_| is_walked),
+                live,
+            };
+            Census {
+                number,
+                process,
+                time_ms: 0,
+                occasion: Occasion::Request,
+                resident: None,
+                rows: sum.rows.into_iter().map(row).collect(),
+                walk: is_walked
+                    .then(|| Walk { retained: sum.retained.into_iter().collect(), ..sum.walk }),
+            }
+        };
+        (0..).zip(self.processes).map(census).collect()
+    }
+}

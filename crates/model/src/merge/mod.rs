@@ -1,0 +1,204 @@
+//! The sum of many profiles, in space that grows with their distinct stacks and not with their number.
+
+mod heap;
+
+use crate::{
+    Basis, Breakdown, Call, CallId, CentreId, CentreKind, CostCentre, Exit, Measure, Process,
+    ProcessId, Profile, Run, Thread, ThreadId, Tick, TickSite,
+};
+use heap::HeapSum;
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::hash::Hash;
+
+#[derive(Debug, thiserror::Error, PartialEq)]
+pub enum Unmergeable {
+    #[error(
+        "a trace's time is measured wall time and a profile's is sampled CPU time, so they do not add up; merge each kind by itself"
+    )]
+    Clocks,
+    #[error("its heap is broken down by {}, and only stacks can be merged; record with +RTS -hc", .0.name())]
+    Breakdown(Breakdown),
+    #[error("it has no stacks; record with `costscope run -- PROGRAM`, or with GHC's +RTS -P")]
+    NoStacks,
+}
+
+/// Gives each distinct key the index of its row in a table.
+struct Interned<K>(FxHashMap<K, u32>);
+
+impl<K> Default for Interned<K> {
+    fn default() -> Self {
+        Self(FxHashMap::default())
+    }
+}
+
+impl<K: Eq + Hash> Interned<K> {
+    fn index<T>(&mut self, key: K, table: &mut Vec<T>, row: impl FnOnce() -> T) -> u32 {
+        *self.0.entry(key).or_insert_with(|| {
+            table.push(row());
+            table.len() as u32 - 1
+        })
+    }
+}
+
+impl<K: Eq + Hash + Clone> Interned<K> {
+    fn row(&mut self, row: K, table: &mut Vec<K>) -> u32 {
+        self.index(row.clone(), table, || row)
+    }
+}
+
+/// A label, module and position, and how many centres before it in its profile have the same.
+type Look = (String, String, String, u32);
+type ThreadKey = (ProcessId, String, Option<(ThreadId, CallId)>);
+
+/// Processes are one if their programs have the same name, and threads if they also have the same
+/// name and origin. Of each process's censuses, the largest is added.
+#[derive(Default)]
+pub struct Merger {
+    sum: Option<Profile>,
+    count: usize,
+    centres: Interned<Look>,
+    calls: Interned<Call>,
+    processes: Interned<String>,
+    threads: Interned<ThreadKey>,
+    time_ns: BTreeMap<(ThreadId, CallId), u64>,
+    heap: HeapSum,
+    /// For each measure, how many of the profiles have it.
+    measured: [usize; Measure::ALL.len()],
+}
+
+fn greatest_common_divisor(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
+}
+
+impl Merger {
+    /// A trace must have been summed up in ticks.
+    pub fn add(&mut self, more: &Profile) -> Result<(), Unmergeable> {
+        let has_heap =
+            more.measures(Measure::Live) && more.live_breakdown() == Breakdown::CostCentre;
+        match more.ghc_heap() {
+            _ if more.has_costs() || has_heap => {}
+            Some(heap) => return Err(Unmergeable::Breakdown(heap.by)),
+            None => return Err(Unmergeable::NoStacks),
+        }
+        if self.sum.as_ref().is_some_and(|sum| sum.stated_basis.is_timed != more.basis().is_timed) {
+            return Err(Unmergeable::Clocks);
+        }
+        let mut sum = self
+            .sum
+            .take()
+            .unwrap_or_else(|| Profile::new(Run { options: Vec::new(), ..more.run.clone() }));
+        sum.run.tick_ns = greatest_common_divisor(sum.run.tick_ns, more.run.tick_ns);
+        sum.run.start_unix_ms = sum.run.start_unix_ms.min(more.run.start_unix_ms);
+        sum.elapsed_ms = sum.elapsed_ms.saturating_add(more.elapsed_ms);
+        sum.stated_basis = sum.stated_basis | more.basis();
+        Self::add_notes(&mut sum, more);
+        let calls = self.add_stacks(&mut sum, more);
+        let (processes, threads) = self.add_threads(&mut sum, more, &calls);
+        for (&(thread, call), &counts) in &more.counts {
+            *sum.counts.entry((threads[thread.index()], calls[call.index()])).or_default() +=
+                counts;
+        }
+        for Tick { site, count, .. } in more.ticks.sorted() {
+            let key = (threads[site.thread.index()], calls[site.call.index()]);
+            let time_ns = self.time_ns.entry(key).or_default();
+            *time_ns = time_ns.saturating_add(count.saturating_mul(more.run.tick_ns));
+        }
+        if has_heap {
+            self.heap.add(&mut sum, more, &calls, &processes);
+        }
+        for measure in Measure::ALL {
+            let has_it = if measure == Measure::Live { has_heap } else { more.measures(measure) };
+            self.measured[measure as usize] += usize::from(has_it);
+        }
+        (self.sum, self.count) = (Some(sum), self.count + 1);
+        Ok(())
+    }
+
+    fn add_notes(sum: &mut Profile, more: &Profile) {
+        const MOST_NOTES: usize = 20;
+        for note in &more.notes {
+            if sum.notes.len() < MOST_NOTES && !sum.notes.contains(note) {
+                sum.notes.push(note.clone());
+            }
+        }
+    }
+
+    /// Gives the sum's call for each of the profile's.
+    fn add_stacks(&mut self, sum: &mut Profile, more: &Profile) -> Vec<CallId> {
+        let (mut lookalikes, mut centres) = (FxHashMap::<_, u32>::default(), vec![CentreId::MAIN]);
+        for centre in &more.centres[1..] {
+            // Instances of a generic function stay apart, or a call of one by another would be cut.
+            let look = (&centre.label, &centre.module, centre.position());
+            let ordinal = *lookalikes.entry(look).and_modify(|it| *it += 1).or_default();
+            let look = (centre.label.clone(), centre.module.clone(), centre.position(), ordinal);
+            let new = || CostCentre { code: None, ..centre.clone() };
+            let id = CentreId(self.centres.index(look, &mut sum.centres, new));
+            let kept = &mut sum.centres[id.index()];
+            kept.throttled |= centre.throttled;
+            if centre.kind == CentreKind::Function {
+                kept.kind = centre.kind;
+            }
+            centres.push(id);
+        }
+        let mut calls = vec![CallId::ROOT];
+        for call in &more.calls[1..] {
+            let call =
+                Call { parent: calls[call.parent.index()], centre: centres[call.centre.index()] };
+            calls.push(CallId(self.calls.row(call, &mut sum.calls)));
+        }
+        calls
+    }
+
+    fn add_threads(
+        &mut self,
+        sum: &mut Profile,
+        more: &Profile,
+        calls: &[CallId],
+    ) -> (Vec<ProcessId>, Vec<ThreadId>) {
+        let processes = more.processes.iter().map(|process| {
+            let pid = sum.processes.len() as u32 + 1;
+            let new = || Process { pid, parent_pid: 0, command: process.command.clone() };
+            ProcessId(self.processes.index(process.name().into(), &mut sum.processes, new))
+        });
+        let (processes, mut threads): (Vec<_>, Vec<ThreadId>) = (processes.collect(), Vec::new());
+        for Thread { process, name, origin, .. } in &more.threads {
+            let (process, tid) = (processes[process.index()], sum.threads.len() as u32 + 1);
+            let origin =
+                origin.map(|(parent, call)| (threads[parent.index()], calls[call.index()]));
+            let new = || Thread { process, tid, name: name.clone(), origin };
+            let key = (process, name.clone(), origin);
+            threads.push(ThreadId(self.threads.index(key, &mut sum.threads, new)));
+        }
+        (processes, threads)
+    }
+
+    /// Nothing if no profile was added.
+    pub fn finish(self) -> Option<Profile> {
+        let mut sum = self.sum?;
+        for ((thread, call), time_ns) in self.time_ns {
+            let (site, count) =
+                (TickSite { thread, call, code: None }, time_ns / sum.run.tick_ns.max(1));
+            sum.ticks.add(Tick { site, time_ms: 0, count });
+        }
+        let has = |measure: Measure| self.measured[measure as usize];
+        sum.stated_basis = Basis {
+            lacks_entries: has(Measure::Entries) == 0,
+            lacks_bytes: has(Measure::Bytes) == 0,
+            lacks_blocks: has(Measure::Blocks) == 0,
+            ..sum.stated_basis
+        };
+        for measure in Measure::ALL.into_iter().filter(|&it| (1..self.count).contains(&has(it))) {
+            sum.stated_basis.is_partial = true;
+            let (some, all, name) = (has(measure), self.count, measure.name());
+            sum.notes.push(format!("Only {some} of the {all} merged profiles have `{name}`."));
+        }
+        if has(Measure::Live) > 0 {
+            sum.notes
+                .push("The live heap is the sum of each merged process's largest census.".into());
+        }
+        sum.heap.censuses = self.heap.finish();
+        sum.exit = Some(Exit::Code(0));
+        Some(sum)
+    }
+}
