@@ -205,7 +205,7 @@ impl Machine {
                 additional_latency: 3,
                 fetchtime: 303,
                 lunblocktime: 550,
-                gunblocktime: 60_000,
+                gunblocktime: 24_000,
                 munpacktime: 3,
                 threadcreatetime: 40,
                 threadqueuetime: 80,

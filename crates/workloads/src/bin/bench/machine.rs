@@ -29,22 +29,6 @@ fn bind(core: usize) {
     sched_setaffinity(None, &set).expect("the core is one of ours");
 }
 
-/// A halted core, and a virtual one above all, is slow to wake. One that was busy just now is not halted.
-fn kept_awake(cores: [usize; 2], measure: impl FnOnce() -> f64) -> f64 {
-    let is_done = &AtomicU32::new(0);
-    thread::scope(|scope| {
-        for core in cores {
-            scope.spawn(move || {
-                bind(core);
-                while is_done.load(Acquire) == 0 {
-                    thread::yield_now();
-                }
-            });
-        }
-        (measure(), store(is_done, 1)).0
-    })
-}
-
 /// Runs two threads, each bound to a core.
 fn pair<T: Send>(
     cores: [usize; 2],
@@ -139,14 +123,11 @@ pub fn print() -> anyhow::Result<()> {
     let cores: Vec<_> = (0..CpuSet::MAX_CPU).filter(|&core| ours.is_set(core)).collect();
     ensure!(cores.len() > 1, "measuring communication takes two cores");
     let (apart, together) = ([cores[0], cores[cores.len() - 1]], [cores[0]; 2]);
-    let rows: [(&str, &dyn Fn() -> f64); 8] = [
+    let rows: [(&str, &dyn Fn() -> f64); 7] = [
         ("latency", &|| ping_pong(apart, 2000, store, spin_until)),
         ("additional_latency, munpacktime", &|| line_transfer(apart)),
         ("lunblocktime", &waking),
-        ("gunblocktime", &|| {
-            kept_awake(apart, || ping_pong(apart, 200, wake, sleep_until)) - waking()
-        }),
-        ("the same to a halted core", &|| ping_pong(apart, 200, wake, sleep_until) - waking()),
+        ("gunblocktime", &|| ping_pong(apart, 200, wake, sleep_until) - waking()),
         ("threadcontextswitchtime", &|| ping_pong(together, 500, wake, sleep_until) - waking()),
         ("threadcreatetime", &creating),
         ("threadqueuetime", &queueing),
