@@ -1,5 +1,6 @@
 //! The `costscope` command: arguments, messages and exit codes.
 
+mod browser;
 mod export;
 mod heap;
 mod playing;
@@ -13,6 +14,7 @@ mod sim_files;
 mod tasks;
 mod trace;
 mod units;
+mod view;
 
 use clap::{Parser, Subcommand};
 use costscope_record::Request;
@@ -49,6 +51,8 @@ enum Command {
     Why(heap::WhyArguments),
     /// Predict how a task graph, or a Cargo build, would run on more processors
     Sim(sim::Arguments),
+    /// Write one HTML page that shows all that a file holds, and open it
+    View(view::Arguments),
     /// Ask a running recording for a census of the heap now
     Census(requests::Target),
     /// Ask a running trace or flight recorder to write what it holds
@@ -82,6 +86,7 @@ fn main() -> ExitCode {
         Command::Heap(arguments) => heap::heap(arguments).map(done),
         Command::Why(arguments) => heap::why(arguments).map(done),
         Command::Sim(arguments) => sim::sim(arguments).map(done),
+        Command::View(arguments) => view::view(arguments).map(done),
         Command::Census(target) => target.ask(Request::Census).map(done),
         Command::Save(target) => target.ask(Request::Save).map(done),
         Command::Export(arguments) => export::export(arguments).map(done),

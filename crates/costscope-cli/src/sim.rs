@@ -6,7 +6,7 @@ use anyhow::{anyhow, ensure};
 use costscope_formats::{machine, printable};
 use costscope_model::Profile;
 use costscope_model::simulation::{MACHINE_NAMES, Machine, SparkOrder};
-use costscope_model::tasks::Origin;
+use costscope_model::tasks::{Origin, TaskGraph};
 use costscope_report::scaling;
 use costscope_simulate::{MOST_PROCESSORS, Question, WhatIf};
 use std::fs::File;
@@ -26,9 +26,6 @@ pub struct Arguments {
     /// A recording made by `costscope tasks`, a report of `cargo build --timings`, or a JSON task graph
     #[arg(required_unless_present = "print_machine")]
     file: Option<PathBuf>,
-    /// The numbers of processors; `light` or 0 means as many as can be used [default: 1,2,4,8,16,32,64]
-    #[arg(long, short, value_name = "N,...", value_delimiter = ',', value_parser = processors)]
-    procs: Vec<u32>,
     /// Show what it would gain if a site, given by label or FILE:LINE, were this much faster
     #[arg(long, value_name = "SITE=2x")]
     what_if: Vec<WhatIf>,
@@ -38,20 +35,31 @@ pub struct Arguments {
     /// Show this many rows in each list
     #[arg(long, value_name = "N", default_value = "10")]
     top: usize,
+    #[command(flatten)]
+    simulation: Simulation,
+    /// Print all fields of the machine as a TOML file, and stop
+    #[arg(long, help_heading = "Machine")]
+    print_machine: bool,
+    #[command(flatten)]
+    files: Files,
+}
+
+/// What a task graph is run on.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Simulation {
+    /// The numbers of processors; `light` or 0 means as many as can be used [default: 1,2,4,8,16,32,64]
+    #[arg(long, short, value_name = "N,...", value_delimiter = ',', value_parser = processors)]
+    procs: Vec<u32>,
     /// shared-memory, gransim, ideal, cluster, bonzo, boring, or a TOML file [default: shared-memory]
     #[arg(long, short, value_name = "NAME|FILE", help_heading = "Machine")]
     machine: Option<PathBuf>,
     /// Change a field of the machine, such as latency=400; later ones win
     #[arg(long, value_name = "FIELD=VALUE", help_heading = "Machine")]
     set: Vec<String>,
-    /// Print all fields of the machine as a TOML file, and stop
-    #[arg(long, help_heading = "Machine")]
-    print_machine: bool,
     /// For the random choices, such as whom to steal from
     #[arg(long, value_name = "N", default_value = "0", help_heading = "Machine")]
     seed: u64,
-    #[command(flatten)]
-    files: Files,
 }
 
 fn processors(text: &str) -> Result<u32, String> {
@@ -61,8 +69,8 @@ fn processors(text: &str) -> Result<u32, String> {
     ))
 }
 
-impl Arguments {
-    fn machine(&self) -> anyhow::Result<Machine> {
+impl Simulation {
+    pub fn machine(&self) -> anyhow::Result<Machine> {
         let named = self.machine.as_ref().and_then(|name| Machine::named(name.to_str()?));
         let mut machine = match (named, &self.machine) {
             (Some(machine), _) => machine,
@@ -100,11 +108,21 @@ impl Arguments {
         counts.sort_unstable();
         counts
     }
+
+    pub fn question(&self, mut machine: Machine, graph: &TaskGraph) -> Question {
+        let build = graph.measured.filter(|it| it.origin == Origin::Build);
+        // Cargo keeps its units in one queue, on whatever machine.
+        if build.is_some() && !self.set.iter().any(|it| it.contains("spark_order")) {
+            machine.spark_order = SparkOrder::Shared;
+        }
+        let processors = self.processors(build.map(|it| it.cores));
+        Question { machine, processors, seed: self.seed, what_ifs: Vec::new() }
+    }
 }
 
 pub fn sim(arguments: Arguments) -> anyhow::Result<()> {
     let out = &mut BufWriter::new(io::stdout().lock());
-    let mut machine = arguments.machine()?;
+    let machine = arguments.simulation.machine()?;
     let Some(path) = arguments.file.as_deref().filter(|_| !arguments.print_machine) else {
         machine::write(&machine, out)?;
         return Ok(out.flush()?);
@@ -120,16 +138,9 @@ pub fn sim(arguments: Arguments) -> anyhow::Result<()> {
         profile.run.command.push(path.display().to_string());
     }
     let Profile { tasks: graph, run, .. } = &profile;
-    let build = graph.measured.filter(|it| it.origin == Origin::Build);
-    // Cargo keeps its units in one queue, on whatever machine.
-    if build.is_some() && !arguments.set.iter().any(|it| it.contains("spark_order")) {
-        machine.spark_order = SparkOrder::Shared;
-    }
     let question = Question {
-        machine,
-        processors: arguments.processors(build.map(|it| it.cores)),
-        seed: arguments.seed,
         what_ifs: arguments.what_if.clone(),
+        ..arguments.simulation.question(machine, graph)
     };
     let answer = costscope_simulate::answer(graph, &question)
         .map_err(|error| anyhow!("cannot simulate {}: {error}", path.display()))?;

@@ -1,0 +1,148 @@
+//! `costscope view`
+
+use crate::playing::Playing;
+use crate::reading::{self, Part};
+use crate::sim::Simulation;
+use crate::{browser, tell};
+use anyhow::{anyhow, ensure};
+use costscope_model::{HeapFilter, Profile, WHOLE_TRACE};
+use costscope_page::{LineOptions, Page, StackOptions, Traced};
+use costscope_report::matching_processes;
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+#[derive(clap::Args)]
+#[command(
+    mut_arg("file", |it| it.help("Any file that costscope reads")),
+    mut_arg("procs", |it| it.help_heading("Machine")),
+    after_help = "\
+The page needs no server and no network, so it can be sent to others. Press ? in it for the keys.
+
+Examples:
+  costscope view app.costscope
+  costscope view app.costscope --source --no-open -o report.html
+  costscope view trace.costscope --since 1.2s --until 1.3s
+  costscope view old.costscope new.costscope"
+)]
+pub struct Arguments {
+    #[command(flatten)]
+    part: Part,
+    /// Where to write the page; - is standard output [default: FILE's name with .html added, in this folder]
+    #[arg(short, long, value_name = "PAGE.html")]
+    output: Option<PathBuf>,
+    /// Do not open a browser
+    #[arg(long)]
+    no_open: bool,
+    /// Embed the source text around each function's start and each sampled line
+    #[arg(long)]
+    source: bool,
+    /// Another folder with separate debug files
+    #[arg(long = "debug-dir", value_name = "DIR")]
+    debug_directories: Vec<PathBuf>,
+    /// Sum the smallest stacks beyond this many
+    #[arg(long, value_name = "N", default_value = "1000000", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Size")]
+    max_stacks: u32,
+    /// Merge the timeline's shortest spans beyond this many
+    #[arg(long, value_name = "N", default_value = "600000", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Size")]
+    max_spans: u32,
+    #[command(flatten)]
+    simulation: Simulation,
+}
+
+/// Without its folder, which is nobody else's business.
+fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
+}
+
+/// As `reading::read`, and also a bare task graph.
+fn read(path: &Path) -> anyhow::Result<Profile> {
+    let profile = reading::read_any(path, "run")?;
+    let may_be_growing = profile.is_trace() && profile.exit.is_none() && path.is_file();
+    if may_be_growing { reading::read(path) } else { Ok(profile) }
+}
+
+impl Arguments {
+    /// Nothing means standard output.
+    fn output(&self) -> anyhow::Result<Option<PathBuf>> {
+        let usual = || format!("{}.html", file_name(&self.part.file)).into();
+        let path = self.output.clone().unwrap_or_else(usual);
+        let input = self.part.file.canonicalize().ok();
+        let is_input = input.is_some() && path.canonicalize().ok() == input;
+        ensure!(!is_input, "{} is the input itself; choose another name with -o", path.display());
+        Ok(Some(path).filter(|path| path != Path::new("-")))
+    }
+
+    fn page(&self) -> anyhow::Result<Page> {
+        let (part, machine) = (&self.part, self.simulation.machine()?);
+        let mut profile = read(&part.file)?;
+        let mut page = Page::new(&file_name(&part.file), &profile);
+        let lines = LineOptions {
+            debug_directories: self.debug_directories.clone(),
+            with_text: self.source,
+        };
+        let options =
+            StackOptions { choice: part.choice(), most_stacks: self.max_stacks as usize, lines };
+        let is_windowed = part.window()? != WHOLE_TRACE;
+        if is_windowed || [&part.focus, &part.thread, &part.process].iter().any(|it| !it.is_empty())
+        {
+            page.note("This page has only the part of the file that was chosen on the command line, and its shares are of that part.");
+        }
+        if profile.is_trace() || is_windowed {
+            self.add_trace(&mut page, &mut profile, &options)?;
+        } else {
+            page.add_cost_centres(&profile, &options, None)?;
+        }
+        let processes = matching_processes(&profile, &part.process)?;
+        page.add_heap(
+            &profile,
+            &HeapFilter { processes, stacks: part.focus.clone(), ..HeapFilter::default() },
+        )?;
+        page.add_scaling(&profile.tasks, &self.simulation.question(machine, &profile.tasks))
+            .map_err(|error| anyhow!("cannot show {}: {error}", part.file.display()))?;
+        Ok(page)
+    }
+
+    fn add_trace(
+        &self,
+        page: &mut Page,
+        profile: &mut Profile,
+        options: &StackOptions,
+    ) -> anyhow::Result<()> {
+        let mut playing = Playing::new(&self.part, profile)?;
+        playing.focus(&self.part, profile, None)?;
+        let functions = &playing.time(profile, 1)?;
+        playing.show_progress();
+        let Playing { player, threads } = &mut playing;
+        let traced = Traced { player, threads, functions, most_calls: self.max_spans as usize };
+        page.add_cost_centres(profile, options, Some(traced))?;
+        if let damaged @ 1.. = playing.player.damaged() {
+            page.note(format!(
+                "The file is damaged, and {damaged} of its chunks of events were left out."
+            ));
+        }
+        playing.finish();
+        Ok(())
+    }
+}
+
+pub fn view(arguments: Arguments) -> anyhow::Result<()> {
+    let (output, page) = (arguments.output()?, arguments.page()?);
+    let write_to = |target: &mut dyn Write| {
+        let out = &mut BufWriter::new(target);
+        page.write(out).and_then(|()| out.flush())
+    };
+    let Some(path) = output else { return Ok(write_to(&mut io::stdout().lock())?) };
+    File::create(&path).and_then(|mut file| write_to(&mut file)).map_err(|error| {
+        anyhow!("cannot write {}: {error}; choose another place with -o", path.display())
+    })?;
+    let path = std::path::absolute(path)?;
+    writeln!(io::stdout(), "{}", path.display())?;
+    if !arguments.no_open
+        && browser::has_display()
+        && let Err(error) = browser::open(&path)
+    {
+        tell(&format!("no browser was opened, as {error}; open the page yourself, or set BROWSER"));
+    }
+    Ok(())
+}

@@ -1,0 +1,141 @@
+//! The rows behind the charts: who holds each group of blocks, and which stack allocated it.
+
+use crate::columns::{Interner, sum_equal};
+use costscope_formats::with_commas;
+use costscope_model::{self as model, HeapFilter, Path, Profile, SetId, Sieve};
+use serde::Serialize;
+use std::cmp::Reverse;
+
+const MOST_ROWS: usize = 400_000;
+
+#[derive(Serialize)]
+pub struct Censuses<'a> {
+    /// In order of time.
+    censuses: Vec<Census>,
+    /// Each stack's caller, and its top function's label and module among the words. The first is `MAIN`.
+    stacks: Vec<[u32; 3]>,
+    words: Interner<&'a str>,
+    types: &'a [String],
+    sets: Vec<String>,
+    paths: Vec<Step>,
+}
+
+#[derive(Serialize)]
+struct Step {
+    /// Missing for a root.
+    parent: Option<u32>,
+    label: String,
+    block_type: Option<u32>,
+    guessed: bool,
+}
+
+#[derive(Default, Serialize)]
+struct Census {
+    number: u64,
+    process: u32,
+    time_ms: u64,
+    is_exit: bool,
+    stack: Vec<u32>,
+    bytes: Vec<u64>,
+    blocks: Vec<u64>,
+    walk: Option<Walk>,
+}
+
+#[derive(Default, Serialize)]
+struct Walk {
+    block_type: Vec<u32>,
+    set: Vec<u32>,
+    path: Vec<Option<u32>>,
+    beyond: Vec<u8>,
+    /// A path, and the bytes that it retains.
+    retained: Vec<(u32, u64)>,
+    guessed_bytes: u64,
+}
+
+/// All if they fit. Otherwise the largest and the last, and as many more as fit, evenly spread.
+fn chosen(all: &[&model::Census]) -> Vec<usize> {
+    let largest = |needs_walk: bool| {
+        let fitting = (0..all.len()).filter(|&at| !needs_walk || all[at].walk.is_some());
+        fitting.max_by_key(|&at| all[at].total().bytes)
+    };
+    let last_walked = all.iter().rposition(|it| it.walk.is_some());
+    let needed = [largest(false), largest(true), last_walked, all.len().checked_sub(1)];
+    let mut others = Vec::from_iter(0..all.len());
+    // Every 64th comes before every 32nd, and so on.
+    others.sort_by_key(|at| Reverse(at.trailing_zeros()));
+    let mut rows = 0;
+    let fitting = others.into_iter().take_while(|&at| {
+        rows += all[at].rows.len();
+        rows <= MOST_ROWS
+    });
+    let mut chosen: Vec<_> = needed.into_iter().flatten().chain(fitting).collect();
+    chosen.sort_unstable();
+    chosen.dedup();
+    chosen
+}
+
+impl Census {
+    fn new(census: &model::Census, sieve: &mut Sieve) -> Self {
+        let rows =
+            census.rows.iter().filter_map(|row| Some((row.holding, sieve.pass(row)?, row.live)));
+        let mut rows: Vec<_> = rows.collect();
+        sum_equal(&mut rows, |row| (row.0, row.1), |sum, row| sum.2 += row.2);
+        let holdings = rows.iter().filter_map(|row| row.0);
+        let walk = census.walk.as_ref().map(|walk| Walk {
+            block_type: holdings.clone().map(|it| it.block_type.0).collect(),
+            set: holdings.clone().map(|it| it.set.0).collect(),
+            path: holdings.clone().map(|it| it.path.map(|it| it.0)).collect(),
+            beyond: holdings.map(|it| it.beyond.into()).collect(),
+            retained: walk.retained.iter().map(|(path, live)| (path.0, live.bytes)).collect(),
+            guessed_bytes: walk.guessed_bytes,
+        });
+        Self {
+            number: census.number,
+            process: census.process.0,
+            time_ms: census.time_ms,
+            is_exit: census.occasion == model::Occasion::Exit,
+            stack: rows.iter().map(|row| row.1).collect(),
+            bytes: rows.iter().map(|row| row.2.bytes).collect(),
+            blocks: rows.iter().map(|row| row.2.blocks).collect(),
+            walk,
+        }
+    }
+}
+
+impl<'a> Censuses<'a> {
+    pub fn new(profile: &'a Profile, filter: &'a HeapFilter, notes: &mut Vec<String>) -> Self {
+        let (all, names) = (profile.censuses(filter, false), &profile.heap.names);
+        let (mut sieve, mut words) = (Sieve::new(profile, filter), Interner::default());
+        let censuses: Vec<_> =
+            chosen(&all).into_iter().map(|at| Census::new(all[at], &mut sieve)).collect();
+        if censuses.len() < all.len() {
+            let [kept, all] = [censuses.len(), all.len()].map(|it| with_commas(it as u64));
+            notes.push(format!(
+                "To keep the page small, it has the holders and stacks of {kept} of the {all} censuses. `costscope why --census` has the others."
+            ));
+        }
+        let stacks = sieve.stacks.all().iter();
+        let stacks = stacks
+            .map(|(caller, top)| [*caller, words.number(&*top.label), words.number(&top.module)]);
+        let paths = names.paths.iter().map(|path| match path {
+            Path::Root(retainer) => {
+                let label = names.retainers[retainer.index()].to_string();
+                Step { parent: None, label, block_type: None, guessed: false }
+            }
+            Path::Step { parent, field, block_type, guessed } => Step {
+                parent: Some(parent.0),
+                label: field.clone(),
+                block_type: Some(block_type.0),
+                guessed: *guessed,
+            },
+        });
+        Self {
+            censuses,
+            stacks: stacks.collect(),
+            words,
+            types: &names.types,
+            sets: (0..names.sets.len() as u32).map(|set| names.set_label(SetId(set))).collect(),
+            paths: paths.collect(),
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! The heap view's data: a chart for each breakdown, and the censuses that explain them.
+
+mod censuses;
+mod chart;
+
+use crate::Page;
+use chart::Chart;
+use costscope_model::{Bands, Breakdown, HeapFilter, ProcessId, Profile};
+use serde::Serialize;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::io;
+
+const MOST_PROCESSES: usize = 24;
+
+#[derive(Serialize)]
+struct Heap {
+    charts: Vec<Chart>,
+    /// The labels of those with censuses, by id.
+    processes: BTreeMap<u32, String>,
+    /// The most that one process had live, between censuses too, and how far off that can be.
+    peak: Option<[u64; 2]>,
+}
+
+/// Those with censuses, largest first.
+fn processes(profile: &Profile, filter: &HeapFilter) -> Vec<ProcessId> {
+    let mut largest = BTreeMap::<ProcessId, u64>::new();
+    for census in profile.censuses(filter, false) {
+        let bytes = largest.entry(census.process).or_default();
+        *bytes = census.total().bytes.max(*bytes);
+    }
+    let mut processes: Vec<_> = largest.keys().copied().collect();
+    processes.sort_by_key(|process| Reverse(largest[process]));
+    processes
+}
+
+fn charts(profile: &Profile, filter: &HeapFilter, process: Option<ProcessId>) -> Vec<Chart> {
+    let breakdowns = [
+        (Breakdown::Retainer, "retainer"),
+        (Breakdown::Type, "type"),
+        (Breakdown::CostCentre, "cost-centre"),
+        (Breakdown::Module, "module"),
+    ];
+    let chart = |(by, name): (Breakdown, &str)| {
+        let numbers: Vec<_> =
+            profile.censuses(filter, by.needs_walk()).iter().map(|it| it.number).collect();
+        Chart::new(&Bands::new(profile, by, filter), name, process, &numbers)
+    };
+    breakdowns.into_iter().filter_map(chart).collect()
+}
+
+impl Page {
+    pub fn add_heap(&mut self, profile: &Profile, filter: &HeapFilter) -> io::Result<()> {
+        let (mut all, processes) = (charts(profile, filter, None), processes(profile, filter));
+        if all.is_empty() {
+            return Ok(());
+        }
+        self.overview.notes.extend(costscope_report::heap_notes(profile, filter));
+        for &process in processes.iter().take(MOST_PROCESSES).filter(|_| processes.len() > 1) {
+            let filter = HeapFilter { processes: Some(vec![process]), ..filter.clone() };
+            all.extend(charts(profile, &filter, Some(process)));
+        }
+        if processes.len() > MOST_PROCESSES {
+            self.note(format!(
+                "Only the {MOST_PROCESSES} largest processes have heap charts of their own. `costscope view` takes --process for another."
+            ));
+        }
+        let label = |id: &ProcessId| {
+            let process = &profile.processes[id.index()];
+            (id.0, format!("{} ({})", process.name(), process.pid))
+        };
+        let peaks = processes.iter().filter_map(|process| profile.heap.peaks.get(process));
+        let peak = peaks.map(|it| [it.bytes, it.tolerance]).max().filter(|_| !filter.picks_rows());
+        self.add(
+            "heap",
+            &Heap { charts: all, processes: processes.iter().map(label).collect(), peak },
+        )?;
+        if !processes.is_empty() {
+            let censuses = censuses::Censuses::new(profile, filter, &mut self.overview.notes);
+            self.add("censuses", &censuses)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,61 @@
+//! What was run, and how far its figures can be trusted.
+
+use costscope_formats::with_commas;
+use costscope_model::{Exit, Profile};
+use costscope_report::quoted;
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub struct Overview {
+    pub program: String,
+    /// As a shell must be given it.
+    file: String,
+    command: String,
+    options: String,
+    start_unix_ms: i64,
+    elapsed_ms: u64,
+    /// Missing if all went well.
+    ending: Option<String>,
+    processes: usize,
+    threads: usize,
+    pub notes: Vec<String>,
+    version: &'static str,
+}
+
+pub fn command_line(words: &[String]) -> String {
+    words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ")
+}
+
+impl Overview {
+    pub fn new(file: &str, profile: &Profile) -> Self {
+        let ending = match profile.exit {
+            Some(Exit::Code(0)) => None,
+            Some(Exit::Code(code)) => Some(format!("exited with status {code}")),
+            Some(Exit::Signal(0)) => Some("was killed by a signal".into()),
+            Some(Exit::Signal(signal)) => Some(format!("was killed by signal {signal}")),
+            None => Some("partial: the file ends before the program did".into()),
+        };
+        let mut notes = profile.notes.clone();
+        let left_alone: usize = profile.binaries.iter().map(|it| it.left_alone_count()).sum();
+        if left_alone > 0 && !profile.is_trace() {
+            notes.push(format!(
+                "{} of the functions could not be patched safely, so their entries are not counted. `costscope report --unpatched` lists them.",
+                with_commas(left_alone as u64)
+            ));
+        }
+        let program = Some(profile.run.program_name()).filter(|name| !name.is_empty());
+        Self {
+            program: program.unwrap_or(file).into(),
+            file: quoted(file),
+            command: command_line(&profile.run.command),
+            options: profile.run.options.join(" "),
+            start_unix_ms: profile.run.start_unix_ms,
+            elapsed_ms: profile.elapsed_ms,
+            ending,
+            processes: profile.processes.len(),
+            threads: profile.threads.len(),
+            notes,
+            version: env!("CARGO_PKG_VERSION"),
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! What the reader can choose between: threads or, if their rows are too many, groups of them.
+
+use super::rows::Rows;
+use crate::columns::{Interner, Rising};
+use costscope_model::{Profile, Thread};
+use serde::Serialize;
+
+#[derive(Default, Serialize)]
+pub struct Lane {
+    /// Lanes with the same label here form a group. It is empty for a file that has no processes.
+    pub process: String,
+    pub thread: String,
+    counts: CountColumns,
+    samples: SampleColumns,
+    edges: EdgeColumns,
+}
+
+#[derive(Default, Serialize)]
+struct CountColumns {
+    node: Rising,
+    entries: Vec<u64>,
+    bytes: Vec<u64>,
+    blocks: Vec<u64>,
+}
+
+#[derive(Default, Serialize)]
+struct SampleColumns {
+    node: Rising,
+    bucket: Vec<u32>,
+    place: Vec<u32>,
+    ticks: Vec<u64>,
+}
+
+#[derive(Default, Serialize)]
+struct EdgeColumns {
+    caller: Rising,
+    callee: Vec<u32>,
+    calls: Vec<u64>,
+    recursive: Vec<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Grouping {
+    Thread,
+    ThreadName,
+    Program,
+    All,
+}
+
+impl Grouping {
+    fn labels(self, profile: &Profile, thread: &Thread) -> [String; 2] {
+        let process = &profile.processes[thread.process.index()];
+        let (program, name) = (process.name(), &thread.name);
+        match self {
+            Self::Thread => {
+                [format!("{program} ({})", process.pid), format!("{name} ({})", thread.tid)]
+            }
+            Self::ThreadName => [program.into(), name.clone()],
+            Self::Program => [program.into(), "all threads".into()],
+            Self::All => ["all processes".into(), "all threads".into()],
+        }
+    }
+}
+
+pub fn group(
+    profile: &Profile,
+    mut rows: Rows,
+    most_stacks: usize,
+    notes: &mut Vec<String>,
+) -> Vec<Lane> {
+    const MOST_LANES: usize = 2000;
+    let most_rows = most_stacks.saturating_mul(3).max(100_000);
+    let mut threads: Vec<&Thread> = profile.threads.iter().collect();
+    let mut labels = Vec::new();
+    for grouping in [Grouping::Thread, Grouping::ThreadName, Grouping::Program, Grouping::All] {
+        let (mut groups, mut firsts) = (Interner::default(), Vec::new());
+        let mut number = |&thread| {
+            let number = groups.number(grouping.labels(profile, thread));
+            firsts.extend((number as usize == firsts.len()).then_some(thread));
+            number
+        };
+        let numbers: Vec<u32> = threads.iter().map(&mut number).collect();
+        let lanes = (rows.counts.iter_mut().map(|row| &mut row.lane))
+            .chain(rows.samples.iter_mut().map(|row| &mut row.lane))
+            .chain(rows.edges.iter_mut().map(|row| &mut row.lane));
+        lanes.for_each(|lane| *lane = numbers[*lane as usize]);
+        rows.sum();
+        (threads, labels) = (firsts, groups.values);
+        let fits = labels.len() <= MOST_LANES && rows.counts.len() + rows.edges.len() <= most_rows;
+        if fits || labels.len() == 1 {
+            if grouping != Grouping::Thread {
+                notes.push("To keep the page small, threads and processes can be chosen only in groups. `costscope view` takes --thread and --process for single ones.".into());
+            }
+            break;
+        }
+    }
+    columns(labels, &rows)
+}
+
+/// The rows must be summed. Lanes without any are left out.
+pub fn columns(labels: Vec<[String; 2]>, rows: &Rows) -> Vec<Lane> {
+    let lanes =
+        labels.into_iter().map(|[process, thread]| Lane { process, thread, ..Lane::default() });
+    let mut lanes: Vec<_> = lanes.collect();
+    for row in &rows.counts {
+        let counts = &mut lanes[row.lane as usize].counts;
+        counts.node.0.push(row.node.into());
+        counts.entries.push(row.counts.entries);
+        counts.bytes.push(row.counts.bytes);
+        counts.blocks.push(row.counts.blocks);
+    }
+    for row in &rows.samples {
+        let samples = &mut lanes[row.lane as usize].samples;
+        samples.node.0.push(row.node.into());
+        samples.bucket.push(row.bucket);
+        samples.place.push(row.place);
+        samples.ticks.push(row.ticks);
+    }
+    for row in &rows.edges {
+        let edges = &mut lanes[row.lane as usize].edges;
+        edges.caller.0.push(row.caller.into());
+        edges.callee.push(row.callee);
+        edges.calls.push(row.calls);
+        edges.recursive.push(row.recursive);
+    }
+    lanes.retain(|lane| !lane.counts.entries.is_empty() || !lane.samples.ticks.is_empty());
+    lanes
+}

@@ -1,0 +1,162 @@
+//! The cost-centre view's data: one tree, and each thread's costs in it, which the page sums as chosen.
+
+mod lanes;
+mod rows;
+mod shape;
+
+pub(crate) use rows::Sample;
+
+use crate::lines::{LineOptions, Lines};
+use crate::timeline::Traced;
+use crate::{Error, Page};
+use costscope_model::{
+    CentreKind, CostCentre, FunctionTimes, Placement, Profile, Tree, TreeOptions, naming,
+};
+use costscope_report::{Choice, matching_centres};
+use lanes::Lane;
+use rows::Rows;
+use serde::Serialize;
+use shape::Shape;
+use std::collections::BTreeMap;
+
+pub struct StackOptions {
+    pub choice: Choice,
+    /// The smallest beyond this many are summed.
+    pub most_stacks: usize,
+    pub lines: LineOptions,
+}
+
+#[derive(Serialize)]
+struct Stacks {
+    centres: Vec<Centre>,
+    #[serde(flatten)]
+    shape: Shape,
+    lanes: Vec<Lane>,
+    tick_ns: u64,
+    /// Whether time is measured wall time, and not sampled CPU time.
+    is_trace: bool,
+    /// Bucket 0 starts at `start_ns`.
+    start_ns: u64,
+    bucket_ns: u64,
+    lines: Lines,
+    /// By centre.
+    durations: BTreeMap<usize, Durations>,
+}
+
+#[derive(Serialize)]
+struct Centre {
+    label: String,
+    module: String,
+    /// The file as a number among those of the lines, and the line.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<[u32; 2]>,
+    kind: &'static str,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    throttled: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    folded: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Durations {
+    /// The least, the median and the 99th percentile.
+    spread_ns: [Option<u64>; 3],
+    longest_ns: u64,
+    longest_start_ns: u64,
+    longest_thread: u32,
+    longest_is_whole: bool,
+}
+
+impl Centre {
+    fn new(centre: &CostCentre, lines: &mut Lines) -> Self {
+        let kind = match centre.kind {
+            CentreKind::BuiltIn | CentreKind::Overhead => "built-in",
+            CentreKind::Leaf => "uncounted",
+            CentreKind::Function if naming::is_library_code(&centre.label) => "library",
+            CentreKind::Function => "own",
+        };
+        let CostCentre { label, module, folded, throttled, .. } = centre.clone();
+        let source = centre.source.as_ref().map(|source| lines.line(source));
+        Self { label, module, source, kind, throttled, folded }
+    }
+}
+
+fn durations(functions: &[FunctionTimes], placement: &Placement) -> BTreeMap<usize, Durations> {
+    let timed = (0..).zip(functions).filter_map(|(centre, it)| Some((centre, it, it.longest?)));
+    let rows = timed.map(|(centre, times, longest)| {
+        let durations = Durations {
+            spread_ns: [0, 50, 99].map(|percent| times.durations.percentile(percent)),
+            longest_ns: longest.ns,
+            longest_start_ns: longest.start_ns,
+            longest_thread: longest.thread.0,
+            longest_is_whole: longest.is_whole,
+        };
+        (placement.centre(costscope_model::CentreId(centre)), durations)
+    });
+    rows.collect()
+}
+
+/// For each node, whether it passes through the focus.
+fn focused(tree: &Tree, choice: &Choice) -> Result<Vec<bool>, Error> {
+    let mut chosen = vec![choice.focus.is_empty(); tree.centres.len()];
+    for pattern in &choice.focus {
+        matching_centres(tree, pattern)?.into_iter().for_each(|centre| chosen[centre] = true);
+    }
+    Ok(tree.within(&chosen))
+}
+
+impl Page {
+    /// For a trace, the profile must have been timed in ticks of a nanosecond. This adds its timeline too.
+    pub fn add_cost_centres(
+        &mut self,
+        profile: &Profile,
+        options: &StackOptions,
+        traced: Option<Traced>,
+    ) -> Result<(), Error> {
+        let threads = options.choice.threads(profile)?;
+        let tree_options = TreeOptions { threads: Some(threads.clone()), ..TreeOptions::default() };
+        let (tree, placement) = Tree::placed(profile, &tree_options);
+        let mut lines = Lines::default();
+        let mut rows = Rows::counted(profile, &threads, &tree, &placement);
+        let durations = traced.as_ref().map(|it| durations(it.functions, &placement));
+        let (start_ns, bucket_ns) = match traced {
+            Some(traced) => {
+                self.add_trace(profile, traced, &tree, &placement, &mut rows.samples)?
+            }
+            None => {
+                let places = lines.locate(profile, &options.lines);
+                rows.add_ticks(profile, &threads, &placement, &places);
+                (0, profile.ticks.bucket_ms().saturating_mul(1_000_000))
+            }
+        };
+        rows.keep(&focused(&tree, &options.choice)?);
+        if rows.counts.is_empty() && rows.samples.is_empty() {
+            return Ok(());
+        }
+        // The recording's own notes come first, and the overview has those.
+        let notes = costscope_report::notes(profile, &tree);
+        self.overview.notes.extend(notes.into_iter().skip(profile.notes.len()));
+
+        let mut centres: Vec<_> =
+            tree.centres.iter().map(|it| Centre::new(it, &mut lines)).collect();
+        centres.push(Centre::new(&shape::stand_in(), &mut lines));
+        let shape = Shape::new(&tree, &mut rows, options.most_stacks);
+        let bucket_ns = bucket_ns.saturating_mul(rows.widen_buckets());
+        let lanes = lanes::group(profile, rows, options.most_stacks, &mut self.overview.notes);
+        lines.finish(profile, &options.lines, &mut self.overview.notes);
+        let (tick_ns, is_trace) = (profile.run.tick_ns, profile.is_trace());
+        let durations = durations.unwrap_or_default();
+        let stacks = Stacks {
+            centres,
+            shape,
+            lanes,
+            tick_ns,
+            is_trace,
+            start_ns,
+            bucket_ns,
+            lines,
+            durations,
+        };
+        Ok(self.add("stacks", &stacks)?)
+    }
+}

@@ -1,0 +1,144 @@
+//! Costs by thread and node. A row's `lane` is its thread, until threads are grouped.
+
+use crate::columns::sum_equal;
+use costscope_model::{
+    CallId, CentreKind, CodeAddress, Counts, Placement, Profile, ThreadId, Tree,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub struct Count {
+    pub lane: u32,
+    pub node: u32,
+    pub counts: Counts,
+    /// The centre that made these entries, and whether the recursion rule hides that.
+    pub caller: u32,
+    pub is_cut: bool,
+}
+
+pub struct Sample {
+    pub lane: u32,
+    pub node: u32,
+    pub bucket: u32,
+    /// One more than the number of its place among the lines, or 0.
+    pub place: u32,
+    pub ticks: u64,
+}
+
+pub struct Edge {
+    pub lane: u32,
+    pub caller: u32,
+    pub callee: u32,
+    pub calls: u64,
+    pub recursive: u64,
+}
+
+#[derive(Default)]
+pub struct Rows {
+    pub counts: Vec<Count>,
+    pub samples: Vec<Sample>,
+    pub edges: Vec<Edge>,
+}
+
+impl Rows {
+    pub fn counted(
+        profile: &Profile,
+        threads: &[ThreadId],
+        tree: &Tree,
+        placement: &Placement,
+    ) -> Self {
+        let threads = FxHashSet::from_iter(threads);
+        let chosen = profile.counts.iter().filter(|((thread, _), counts)| {
+            threads.contains(thread) && **counts != Counts::default()
+        });
+        let counts = chosen.map(|(&(thread, call), &counts)| {
+            let from = profile.calls[call.index()].parent;
+            let (node, parent) = (placement.node(thread, call), placement.node(thread, from));
+            let caller = match from {
+                CallId::ROOT => tree.nodes[parent].centre,
+                _ => placement.centre(profile.calls[from.index()].centre),
+            };
+            let is_cut = node == 0 || tree.nodes[node].parent != parent;
+            Count { lane: thread.0, node: node as u32, counts, caller: caller as u32, is_cut }
+        });
+        Self { counts: counts.collect(), ..Self::default() }
+    }
+
+    pub fn add_ticks(
+        &mut self,
+        profile: &Profile,
+        threads: &[ThreadId],
+        placement: &Placement,
+        places: &FxHashMap<CodeAddress, u32>,
+    ) {
+        let threads = FxHashSet::from_iter(threads);
+        for tick in profile.ticks.sorted() {
+            let (thread, call) = (tick.site.thread, tick.site.call);
+            let kind = profile.centres[profile.calls[call.index()].centre.index()].kind;
+            if threads.contains(&thread) && kind != CentreKind::Overhead && tick.count > 0 {
+                self.samples.push(Sample {
+                    lane: thread.0,
+                    node: placement.node(thread, call) as u32,
+                    bucket: (tick.time_ms / profile.ticks.bucket_ms()) as u32,
+                    place: tick.site.code.and_then(|it| places.get(&it)).map_or(0, |it| it + 1),
+                    ticks: tick.count,
+                });
+            }
+        }
+    }
+
+    pub fn keep(&mut self, nodes: &[bool]) {
+        self.counts.retain(|row| nodes[row.node as usize]);
+        self.samples.retain(|row| nodes[row.node as usize]);
+    }
+
+    /// Must come before nodes are merged or renumbered.
+    pub fn find_edges(&mut self, tree: &Tree) {
+        let edges = self.counts.iter().filter(|row| row.counts.entries > 0).map(|row| Edge {
+            lane: row.lane,
+            caller: row.caller,
+            callee: tree.nodes[row.node as usize].centre as u32,
+            calls: row.counts.entries,
+            recursive: if row.is_cut { row.counts.entries } else { 0 },
+        });
+        self.edges = edges.collect();
+    }
+
+    fn sum_samples(&mut self) {
+        sum_equal(
+            &mut self.samples,
+            |row| (row.lane, row.node, row.bucket, row.place),
+            |sum, row| sum.ticks = sum.ticks.saturating_add(row.ticks),
+        );
+    }
+
+    /// Leaves each table in order of lane, and then of node or caller.
+    pub fn sum(&mut self) {
+        self.sum_samples();
+        sum_equal(
+            &mut self.counts,
+            |row| (row.lane, row.node),
+            |sum, row| sum.counts += row.counts,
+        );
+        sum_equal(
+            &mut self.edges,
+            |row| (row.lane, row.caller, row.callee),
+            |sum, row| {
+                sum.calls = sum.calls.saturating_add(row.calls);
+                sum.recursive = sum.recursive.saturating_add(row.recursive);
+            },
+        );
+    }
+
+    /// Keeps the samples few, and tells how many times wider that has made a bucket.
+    pub fn widen_buckets(&mut self) -> u64 {
+        const MOST_SAMPLES: usize = 600_000;
+        let mut factor = 1;
+        self.sum_samples();
+        while self.samples.len() > MOST_SAMPLES && self.samples.iter().any(|row| row.bucket > 0) {
+            self.samples.iter_mut().for_each(|row| row.bucket /= 2);
+            self.sum_samples();
+            factor *= 2;
+        }
+        factor
+    }
+}

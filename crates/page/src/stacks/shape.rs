@@ -1,0 +1,101 @@
+//! The tree in preorder, with its smallest stacks summed if there are too many.
+
+use super::rows::Rows;
+use costscope_model::{CentreKind, CostCentre, Tree};
+use serde::Serialize;
+
+/// Ticks, bytes, blocks and entries.
+type Amounts = [f64; 4];
+
+#[derive(Serialize)]
+pub struct Shape {
+    depth: Vec<u32>,
+    centre: Vec<u32>,
+    summed: Option<Summed>,
+}
+
+#[derive(Serialize)]
+struct Summed {
+    stacks: usize,
+    /// Each centre's own and inherited amounts, which the page can no longer work out.
+    exact: Vec<[Amounts; 2]>,
+}
+
+/// The centre of the summed stacks. It comes after the tree's.
+pub fn stand_in() -> CostCentre {
+    CostCentre::new(CentreKind::BuiltIn, "(smaller stacks)", "MAIN")
+}
+
+fn add(sum: &mut Amounts, more: Amounts) {
+    sum.iter_mut().zip(more).for_each(|(sum, more)| *sum += more);
+}
+
+fn own_and_inherited(tree: &Tree, rows: &Rows) -> [Vec<Amounts>; 2] {
+    let mut own = vec![Amounts::default(); tree.nodes.len()];
+    for row in &rows.counts {
+        let amounts = [0, row.counts.bytes, row.counts.blocks, row.counts.entries];
+        add(&mut own[row.node as usize], amounts.map(|it| it as f64));
+    }
+    rows.samples.iter().for_each(|row| own[row.node as usize][0] += row.ticks as f64);
+    let mut inherited = own.clone();
+    for (index, node) in tree.nodes.iter().enumerate().skip(1).rev() {
+        let amounts = inherited[index];
+        add(&mut inherited[node.parent], amounts);
+    }
+    [own, inherited]
+}
+
+fn by_centre(tree: &Tree, own: &[Amounts], inherited: &[Amounts]) -> Vec<[Amounts; 2]> {
+    let mut sums = vec![[Amounts::default(); 2]; tree.centres.len()];
+    for (index, is_outermost) in tree.outermost().into_iter().enumerate() {
+        let [own_sum, inherited_sum] = &mut sums[tree.nodes[index].centre];
+        add(own_sum, own[index]);
+        add(inherited_sum, if is_outermost { inherited[index] } else { Amounts::default() });
+    }
+    sums
+}
+
+impl Shape {
+    /// Gives the rows their edges, and their nodes' new numbers.
+    pub fn new(tree: &Tree, rows: &mut Rows, most: usize) -> Self {
+        rows.find_edges(tree);
+        let [own, inherited] = own_and_inherited(tree, rows);
+        // No child has a greater share than its parent, so those above any limit form a tree.
+        let share = |amounts: &Amounts| {
+            amounts.iter().zip(inherited[0]).map(|(it, all)| it / all.max(1.0)).fold(0.0, f64::max)
+        };
+        let shares: Vec<f64> = inherited.iter().map(share).collect();
+        let limit = if shares.len() > most {
+            *shares.clone().select_nth_unstable_by(most, |a, b| b.total_cmp(a)).1
+        } else {
+            0.0
+        };
+        let is_kept = |index: usize| index == 0 || shares[index] > limit;
+
+        let mut shape = Self { depth: Vec::new(), centre: Vec::new(), summed: None };
+        let (mut numbers, mut stand_ins) = (vec![0; shares.len()], vec![None; shares.len()]);
+        let mut stacks = 0;
+        for (index, depth) in tree.in_order(|index| tree.nodes[index].centre) {
+            let node = &tree.nodes[index];
+            numbers[index] = if is_kept(index) {
+                shape.push(depth, node.centre)
+            } else if is_kept(node.parent) && shares[index] > 0.0 {
+                *stand_ins[node.parent].get_or_insert_with(|| shape.push(depth, tree.centres.len()))
+            } else {
+                numbers[node.parent]
+            };
+            stacks += usize::from(!is_kept(index) && shares[index] > 0.0);
+        }
+        rows.counts.iter_mut().for_each(|row| row.node = numbers[row.node as usize]);
+        rows.samples.iter_mut().for_each(|row| row.node = numbers[row.node as usize]);
+        shape.summed =
+            (stacks > 0).then(|| Summed { stacks, exact: by_centre(tree, &own, &inherited) });
+        shape
+    }
+
+    fn push(&mut self, depth: usize, centre: usize) -> u32 {
+        self.depth.push(depth as u32);
+        self.centre.push(centre as u32);
+        self.depth.len() as u32 - 1
+    }
+}

@@ -1,0 +1,98 @@
+import assert from "node:assert/strict";
+import * as on from "../support.js";
+
+const CHART = "Heap over time";
+
+/** The peak, final size and growth of each band of `costscope heap`, as the page's table has them. */
+export async function assertBands(page, report, column) {
+  const lines = report
+    .split(/\n +peak .*growth.*\n/)[1]
+    .trim()
+    .split("\n");
+  const expected = lines.map((line) => line.replace("-", "−").match(/[+−]?[\d.,]+ (B|[KMG]iB)/g));
+  const rows = await on.rowsOf(page, "Bands");
+  assert.ok(rows.length > 0 && column in rows[0]);
+  assert.deepEqual(
+    rows.map((row) => [row.Peak, row.Final, row.Growth]),
+    expected.slice(0, rows.length),
+  );
+}
+
+export function suite(onPage) {
+  const file = on.recordedShop();
+  const path = on.writePage(file, "-o", "heap.html");
+  const why = on.costscope("why", file, "--census", "last");
+
+  onPage("each breakdown has the bands of the text report", path, "view=heap", async (page) => {
+    for (const title of ["Retainer", "Type", "Cost centre", "Module"]) {
+      await page.getByRole("group", { name: "Break down by" }).getByText(title).click();
+      const by = title.toLowerCase().replace(" ", "-");
+      await assertBands(page, on.costscope("heap", file, "--by", by), title);
+    }
+  });
+
+  onPage(
+    "a click on a band shows who holds it and who allocated it",
+    path,
+    "view=heap&rss=off",
+    async (page) => {
+      const point = await on.pointOf(page, CHART, 0.975, -60);
+      await page.mouse.click(...point);
+      await on.type(page, "End");
+      const [root, , field] = await on.rowsOf(page, "Holders");
+      assert.equal(field["Path from a root"], ".receipt char[]");
+      assert.ok(
+        why.includes(
+          `${root["Path from a root"]} retains ${root.Retains} in ${root.Blocks} blocks`,
+        ),
+        why,
+      );
+      assert.ok(why.includes(`.receipt: char[], ${field.Retains} in ${field.Blocks} blocks`), why);
+      const stacks = (await on.rowsOf(page, "Allocating stacks")).map(
+        (row) => row["Function, then its callers"],
+      );
+      assert.deepEqual(stacks, [
+        "print_receipt shop",
+        "take_order shop",
+        "main shop",
+        "take_order shop",
+      ]);
+    },
+  );
+
+  onPage(
+    "an earlier moment has that census's blocks, and its RSS",
+    path,
+    "view=heap",
+    async (page) => {
+      const censuses = on.costscope("heap", file, "--censuses").trim().split("\n");
+      const [number, , , live, blocks, resident] = censuses.at(-3).trim().split(/ {2,}/);
+      await on.canvas(page, CHART).focus();
+      await on.type(page, "End", "ArrowLeft", "ArrowLeft");
+      const heading = await page
+        .getByRole("region", { name: "Selected band" })
+        .locator("h2")
+        .textContent();
+      assert.ok(heading.includes(`${live} in ${blocks} blocks, census ${number} `), heading);
+      await page.getByRole("searchbox").fill("orders");
+      assert.deepEqual(
+        (await on.rowsOf(page, "Bands")).map((row) => row.Retainer),
+        ["static orders"],
+      );
+      const time = on.numberIn(/at (.*)$/.exec(heading)[1]) * (heading.endsWith("ms") ? 1 : 1000);
+      await page.goto(
+        `${page.url().split("#")[0]}#view=heap&heap-range=${time + 0.1}_${time + 0.2}`,
+      );
+      assert.equal((await on.tipAt(page, CHART, 0.5, 40)).RSS, resident);
+    },
+  );
+
+  onPage("the overview leads to the growing holder and to the leak", path, "", async (page) => {
+    await on.follow(page, /Fastest-growing holder.*static orders/);
+    assert.equal((await on.rowsOf(page, "Holders"))[0]["Path from a root"], "static orders");
+    await page.goBack();
+    await on.follow(page, RegExp(`Leaked ${/UNREACHABLE: (.*) in 5 blocks/.exec(why)[1]}`));
+    const [first] = await on.rowsOf(page, "Allocating stacks");
+    assert.deepEqual([first["Function, then its callers"], first.Blocks], ["lose shop", "5"]);
+  });
+}

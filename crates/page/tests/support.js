@@ -1,0 +1,193 @@
+// Runs costscope in a folder of its own, and opens its pages in Chromium.
+
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { fileURLToPath, pathToFileURL } from "node:url";
+import { chromium } from "playwright-core";
+
+export const ROOT = fileURLToPath(new URL("../../..", import.meta.url));
+const COSTSCOPE = resolve(ROOT, process.env.COSTSCOPE ?? "target/debug/costscope");
+export const MARKUP = '</script><img src=x onerror=alert(1)> & "';
+
+export const folder = mkdtempSync(join(tmpdir(), "costscope-page-"));
+process.on("exit", () => rmSync(folder, { recursive: true }));
+
+export const run = (program, ...words) =>
+  execFileSync(program, words, {
+    cwd: folder,
+    encoding: "utf8",
+    stdio: "pipe",
+    maxBuffer: 1 << 30,
+  });
+export const costscope = (...words) => run(COSTSCOPE, ...words);
+
+export function buildShop(output, ...flags) {
+  const [header, source] = ["costscope/include", "page/tests/programs/shop.c"].map((it) =>
+    join(ROOT, "crates", it),
+  );
+  run("cc", "-O2", "-g", "-pthread", `-I${header}`, source, "-o", output, ...flags);
+  return `./${output}`;
+}
+
+const once = (make) => {
+  let made;
+  return () => (made ??= make());
+};
+
+/** The name of a recording of the shop, with retainers. */
+export const recordedShop = once(() => {
+  costscope(
+    "run",
+    "--retainers",
+    "-i",
+    "0.03",
+    "-o",
+    "shop.costscope",
+    "--",
+    buildShop("shop"),
+    MARKUP,
+  );
+  return "shop.costscope";
+});
+
+export const writePage = (...words) => costscope("view", "--no-open", ...words).trim();
+
+export const launch = () =>
+  chromium.launch({
+    executablePath: process.env.CHROMIUM ?? run("sh", "-c", "command -v chromium").trim(),
+  });
+
+/** Gives the page, and a list that collects its errors, dialogs and requests. */
+export async function visit(browser, path, fragment = "", options = {}) {
+  const page = await browser.newPage({ viewport: { width: 1400, height: 900 }, ...options });
+  const [url, faults] = [pathToFileURL(path).href, []];
+  page.on("console", (it) => ["error", "warning"].includes(it.type()) && faults.push(it.text()));
+  page.on("pageerror", (error) => faults.push(error.stack));
+  page.on("dialog", (dialog) => faults.push(`dialog: ${dialog.message()}`) && dialog.dismiss());
+  page.on(
+    "request",
+    (it) => it.isNavigationRequest() || it.url().startsWith("data:") || faults.push(it.url()),
+  );
+  await page.goto(`${url}#${fragment}`);
+  await settle(page);
+  return { page, faults };
+}
+
+/** Waits until the view is built and drawn. */
+export async function settle(page) {
+  await page.waitForFunction(() => document.querySelector("main")?.ariaBusy === "false");
+  await page.evaluate(
+    () => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done))),
+  );
+}
+
+/** The text of each cell of a table's rows, by the title of its column. A bar gives amount and share. */
+export async function rowsOf(page, label) {
+  await settle(page);
+  return page.getByRole("treegrid", { name: label, exact: true }).evaluate((table) => {
+    const text = (cell) => cell.innerText.replaceAll(/\s+/g, " ").trim();
+    const [head, ...rows] = [...table.querySelectorAll("[role=row]")].map((row) =>
+      [...row.children].map(text),
+    );
+    return rows.map((cells) => Object.fromEntries(cells.map((cell, at) => [head[at], cell])));
+  });
+}
+
+/** The terms of the description lists inside an element. */
+export const factsOf = (locator) =>
+  locator.evaluate((element) =>
+    Object.fromEntries(
+      [...element.querySelectorAll("dt")].map((it) => [it.textContent, it.nextSibling.textContent]),
+    ),
+  );
+
+export const canvas = (page, name) => page.getByRole("application", { name, exact: true });
+
+/** A point of a canvas: a share of its width, and pixels from its top or, if negative, its bottom. */
+export async function pointOf(page, name, across, down) {
+  await settle(page);
+  const { x, y, width, height } = await canvas(page, name).boundingBox();
+  return [x + across * width, y + (down < 0 ? height + down : down)];
+}
+
+export async function tipAt(page, name, across, down) {
+  await page.mouse.move(...(await pointOf(page, name, across, down)));
+  const tip = page.getByRole("tooltip");
+  return { title: await tip.locator("strong").textContent(), ...(await factsOf(tip)) };
+}
+
+export async function drag(page, name, from, to, down) {
+  await page.mouse.move(...(await pointOf(page, name, from, down)));
+  await page.mouse.down();
+  await page.mouse.move(...(await pointOf(page, name, to, down)), { steps: 3 });
+  await page.mouse.up();
+}
+
+export async function press(page, name) {
+  await page.getByRole("button", { name, exact: true }).first().click();
+  await settle(page);
+}
+
+export async function follow(page, name) {
+  await page.getByRole("link", { name }).click();
+  await settle(page);
+}
+
+/** The value of a key in the URL, once that has it. */
+export async function stateOf(page, key) {
+  const value = (key) => new URLSearchParams(location.hash.slice(1)).get(key);
+  return (await page.waitForFunction(value, key)).jsonValue();
+}
+
+/** The cells of the first line of a text report that matches. */
+export function lineOf(report, pattern) {
+  const line = report.split("\n").find((it) => pattern.test(it));
+  assert.ok(line, `no ${pattern} in:\n${report}`);
+  return line.trim().replaceAll(" us", " µs").split(/ {2,}/);
+}
+
+/** The sum over the stacks that match, in the folded export. */
+export function folded(file, by, pattern, ...options) {
+  const lines = costscope("export", file, "--to", "folded", "--by", by, ...options)
+    .trim()
+    .split("\n");
+  const rows = lines.map((line) => /^(.*) (\d+)$/.exec(line));
+  return rows.filter((row) => pattern.test(row[1])).reduce((sum, row) => sum + Number(row[2]), 0);
+}
+
+/** The number that a text starts with. */
+export const numberIn = (text) => parseFloat(text.replaceAll(",", ""));
+
+export const rowWith = (rows, column, start) => {
+  const row = rows.find((it) => it[column].startsWith(start));
+  assert.ok(row, `no ${start} in ${JSON.stringify(rows)}`);
+  return row;
+};
+
+export const totalsOf = (page) => factsOf(page.locator(".totals:visible"));
+
+export async function choose(page, menu, start) {
+  const select = page.getByRole("combobox", { name: menu });
+  const labels = await select.locator("option").allTextContents();
+  await select.selectOption({ label: labels.findLast((it) => it.startsWith(start)) });
+  await settle(page);
+}
+
+export async function type(page, ...keys) {
+  for (const key of keys) await page.keyboard.press(key);
+  await settle(page);
+}
+
+/** The red, green and blue at a point of a canvas, which is given as for `pointOf`. */
+export async function colourAt(page, name, across, down) {
+  await settle(page);
+  const read = (it, [x, y]) => {
+    const pen = new OffscreenCanvas(1, 1).getContext("2d");
+    pen.drawImage(it, -Math.round(x * it.width), y < 0 ? -it.height - y : -y);
+    return [...pen.getImageData(0, 0, 1, 1).data.slice(0, 3)];
+  };
+  return canvas(page, name).evaluate(read, [across, down]);
+}

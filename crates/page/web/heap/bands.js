@@ -1,0 +1,40 @@
+// How breakdowns and their bands are named and coloured.
+
+import { itemsOf, shorten, shortenRetainer } from "#ui/names";
+import { GREY, PALETTE } from "#ui/theme";
+import { sum } from "#util";
+
+/** @import { Chart } from "#schema" */
+/** @import { Shortener } from "#ui/parts" */
+
+const PALE_GREY = "#a9b0b9";
+
+/** @param {Chart} chart */
+export const titleOf = ({ by }) => by[0].toUpperCase() + by.slice(1).replaceAll("-", " ");
+
+/** @type {(separator: string, joiner: string, shortener: Shortener) => Shortener} */
+const itemwise = (separator, joiner, shortener) => (label, room) => {
+  if (label.length <= room) return label;
+  const items = itemsOf(label, separator);
+  return items
+    .map((item) => shortener(item.trim(), items.length > 1 ? room / 2 : room))
+    .join(joiner);
+};
+
+/** @type {Record<string, Shortener>} */
+const SHORTENERS = {
+  "cost-centre": itemwise("/", "/", shorten),
+  retainer: itemwise(",", ", ", shortenRetainer),
+};
+
+/** @param {string} by */
+export const shortenerOf = (by) => SHORTENERS[by] ?? shorten;
+
+/** @param {number} rank The palette serves twice, the second time with stripes. The rest are grey. */
+export function fillOf(rank) {
+  if (rank >= 2 * PALETTE.length) return { colour: rank % 2 ? GREY : PALE_GREY, isStriped: false };
+  return { colour: PALETTE[rank % PALETTE.length], isStriped: rank >= PALETTE.length };
+}
+
+/** @type {(chart: Chart, sample: number) => number} */
+export const totalAt = ({ bands }, sample) => sum(bands, (band) => band.bytes[sample]);

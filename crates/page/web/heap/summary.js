@@ -1,0 +1,125 @@
+// What the overview says of the heap.
+
+import { has, load } from "#data";
+import { shortenerOf, titleOf, totalAt } from "#heap/bands";
+import { bytes, count, counted, moment, share, signed } from "#ui/format";
+import { greatest, indices, maxBy, sum } from "#util";
+
+/** @import { Finding, Summary } from "#overview" */
+/** @import { Chart } from "#schema" */
+/** @import { Total } from "#ui/parts" */
+
+const RANKED = 8;
+const LEAKED = "UNREACHABLE";
+
+/** @type {(chart: Chart, band: number, sample: number) => Finding["link"]} */
+const link = ({ by }, band, sample) => ({ view: "heap", "heap-by": by, band, sample });
+
+/** @type {(chart: Chart, band: number) => number} */
+const peakSample = ({ bands }, band) => bands[band].bytes.lastIndexOf(greatest(bands[band].bytes));
+
+/** @type {(chart: Chart, sample: number) => string} */
+const timeOf = (chart, sample) => moment(chart.time_ms[sample] * 1e6, 1e6);
+
+/**
+ * Growth counts up to the largest census, since a program may free everything before it exits.
+ * @type {(chart: Chart, largest: number) => Finding[]}
+ */
+function fastestGrowing(chart, largest) {
+  const growth = (/** @type {number} */ band) =>
+    chart.bands[band].bytes[largest] - chart.bands[band].bytes[0];
+  const holders = indices(chart.bands.length).filter(
+    (it) => !chart.bands[it].is_rest && chart.bands[it].label !== LEAKED,
+  );
+  const band = maxBy(holders, growth);
+  if (band === undefined || growth(band) <= 0) return [];
+  const [from, to] = [0, largest].map(
+    (sample) => `${bytes(chart.bands[band].bytes[sample])} at ${timeOf(chart, sample)}`,
+  );
+  return [
+    {
+      title: `Fastest-growing ${chart.by === "retainer" ? "holder" : titleOf(chart).toLowerCase()}`,
+      figure: signed(growth(band), bytes),
+      subject: chart.bands[band].label,
+      shortener: shortenerOf(chart.by),
+      detail: `From ${from} to ${to}`,
+      link: link(chart, band, largest),
+    },
+  ];
+}
+
+/** @type {(chart: Chart) => Finding[]} */
+function leaks(chart) {
+  const band = chart.bands.findIndex((it) => it.label === LEAKED && it.peak > 0);
+  if (band < 0 || chart.by !== "retainer") return [];
+  const { peak, peak_blocks } = chart.bands[band];
+  const sample = peakSample(chart, band);
+  const detail = `${counted(peak_blocks, "block")} that no root reaches, at ${timeOf(chart, sample)}`;
+  return [
+    {
+      title: "Leaked",
+      figure: bytes(peak),
+      subject: LEAKED,
+      detail,
+      link: link(chart, band, sample),
+    },
+  ];
+}
+
+/** @returns {Promise<Summary>} */
+export async function summariseHeap() {
+  const { charts, peak, processes } = await load("heap");
+  const [chart] = charts;
+  const fullest =
+    maxBy(
+      charts.filter((it) => it.process === null),
+      (it) => it.samples,
+    ) ?? chart;
+  const largestOf = (/** @type {Chart} */ it) =>
+    maxBy(indices(it.time_ms.length), (at) => totalAt(it, at)) ?? 0;
+  const largest = largestOf(chart);
+  const whose = Object.keys(processes).length > 1 ? "of one process" : "between censuses too";
+  /** @type {Total[]} */
+  const totals = [
+    peak
+      ? ["Peak heap", bytes(peak[0]), peak[1] > 0 ? `± ${bytes(peak[1])}` : whose]
+      : [
+          "Largest heap",
+          bytes(totalAt(fullest, largestOf(fullest))),
+          `at ${timeOf(fullest, largestOf(fullest))}`,
+        ],
+    [
+      "Final heap",
+      bytes(sum(fullest.bands, (band) => band.last)),
+      `after ${counted(fullest.samples, "census")}`,
+    ],
+  ];
+  const held = (/** @type {number} */ band) => chart.bands[band].bytes[largest];
+  const ranked = indices(chart.bands.length)
+    .filter(held)
+    .sort((a, b) => held(b) - held(a));
+  const rows = ranked.slice(0, RANKED).map((band) => ({
+    label: chart.bands[band].label,
+    shortener: shortenerOf(chart.by),
+    amount: bytes(held(band)),
+    share: share(held(band), totalAt(chart, largest)),
+    link: link(chart, band, largest),
+  }));
+  const notes = [];
+  if (has("censuses") && chart.by !== "retainer") {
+    notes.push("Holders and leaks were not looked for. `costscope run --retainers` finds them.");
+  }
+  if (fullest.time_ms.length < fullest.samples) {
+    notes.push(
+      `The heap's chart has ${count(fullest.time_ms.length)} of ${count(fullest.samples)} censuses: the largest of each stretch.`,
+    );
+  }
+  return {
+    totals,
+    findings: [...fastestGrowing(chart, largest), ...leaks(chart)],
+    rankings: [
+      { title: `Live at ${timeOf(chart, largest)}, by ${titleOf(chart).toLowerCase()}`, rows },
+    ],
+    notes,
+  };
+}

@@ -1,0 +1,77 @@
+// The first view: what was run, its totals, and what each other view has found.
+
+import { load } from "#data";
+import { href } from "#state";
+import { h } from "#ui/dom";
+import { counted, duration } from "#ui/format";
+import { bar, name, noteList, totalList } from "#ui/parts";
+import { kinds } from "#views";
+
+/** @import { Overview } from "#schema" */
+/** @import { Changes } from "#state" */
+/** @import { Shortener, Total } from "#ui/parts" */
+
+/** @typedef {{title: string, figure: string, subject: string, shortener?: Shortener, detail: string, link: Changes}} Finding */
+/** @typedef {{label: string, shortener?: Shortener, amount: string, share: number, link: Changes}} Ranked */
+/** @typedef {{title: string, rows: Ranked[]}} Ranking */
+/** @typedef {{totals: Total[], findings: Finding[], rankings: Ranking[], notes: string[]}} Summary */
+
+/** @param {Overview} run */
+function heading(run) {
+  const start = new Date(run.start_unix_ms);
+  const facts = [
+    run.start_unix_ms > 0 &&
+      start.toLocaleString("en-GB", { dateStyle: "long", timeStyle: "short" }),
+    run.threads > 1 && `${counted(run.processes, "process")}, ${counted(run.threads, "thread")}`,
+    run.options && `recorded with ${run.options}`,
+    run.file,
+  ];
+  return h(
+    "section",
+    { class: "heading" },
+    h("h1", {}, run.program, run.ending && h("span", { class: "badge" }, run.ending)),
+    run.command && h("code", { class: "command" }, run.command),
+    h("p", { class: "faint" }, facts.filter(Boolean).join(" · ")),
+  );
+}
+
+/** @param {Finding} finding */
+const findingCard = ({ title, figure, subject, shortener, detail, link }) =>
+  h(
+    "a",
+    { class: "card finding", href: href(link) },
+    h("h3", {}, title),
+    h("strong", {}, figure),
+    name(subject, 36, shortener),
+    h("p", { class: "faint" }, detail.replaceAll(/(?<=[\d←]) /g, "\u00a0")),
+  );
+
+/** @param {Ranking} ranking */
+function rankingCard({ title, rows }) {
+  const items = rows.map(({ label, shortener, amount, share, link }) =>
+    h("a", { href: href(link) }, name(label, 34, shortener), bar(amount, share)),
+  );
+  return h("section", { class: "card ranking", "aria-label": title }, h("h2", {}, title), items);
+}
+
+export async function overviewView() {
+  const run = await load("overview");
+  const summaries = await Promise.all(kinds.flatMap((kind) => kind.summarise?.() ?? []));
+  const totals = summaries.flatMap((it) => it.totals);
+  if (run.elapsed_ms > 0) totals.unshift(["Wall time", duration(run.elapsed_ms * 1e6)]);
+  const rankings = summaries.flatMap((it) => it.rankings).filter((it) => it.rows.length > 0);
+  const notes = [...run.notes, ...summaries.flatMap((it) => it.notes)];
+  const element = h(
+    "div",
+    { class: "document" },
+    heading(run),
+    totalList(totals),
+    kinds.length === 0 &&
+      h("p", { class: "notice" }, "This file has no costs, censuses, calls or tasks to show."),
+    h("div", { class: "findings" }, summaries.flatMap((it) => it.findings).map(findingCard)),
+    h("div", { class: "pairs" }, rankings.map(rankingCard)),
+    noteList("Not seen, or only estimated", notes),
+    h("p", { class: "faint" }, `Made by costscope ${run.version}`),
+  );
+  return { element, update() {} };
+}

@@ -1,0 +1,197 @@
+// The data of each section of the page, as the Rust in `../src` writes it.
+
+/** @typedef {number[]} Rising The steps from each value to the next. */
+/** @typedef {[number, number]} Range */
+
+/**
+ * @typedef {object} Overview
+ * @property {string} program
+ * @property {string} file Quoted for a shell.
+ * @property {string} command
+ * @property {string} options
+ * @property {number} start_unix_ms
+ * @property {number} elapsed_ms
+ * @property {string | null} ending
+ * @property {number} processes
+ * @property {number} threads
+ * @property {string[]} notes
+ * @property {string} version
+ */
+
+/**
+ * @typedef {object} Centre
+ * @property {string} label
+ * @property {string} module
+ * @property {[file: number, line: number]} [source]
+ * @property {"own" | "library" | "uncounted" | "built-in"} kind
+ * @property {boolean} [throttled]
+ * @property {string[]} [folded]
+ */
+
+/**
+ * @typedef {object} Lane A thread, or a group of them.
+ * @property {string} process
+ * @property {string} thread
+ * @property {{node: Rising, entries: number[], bytes: number[], blocks: number[]}} counts
+ * @property {{node: Rising, bucket: number[], place: number[], ticks: number[]}} samples
+ * @property {{caller: Rising, callee: number[], calls: number[], recursive: number[]}} edges
+ */
+
+/** @typedef {[inFunction: number, file: number, line: number]} Frame */
+
+/**
+ * @typedef {object} Lines
+ * @property {{name: string}[]} files
+ * @property {string[]} functions
+ * @property {Frame[][]} places Each goes on into what is inlined there.
+ * @property {Record<number, Record<number, string>> | null} text By file and line.
+ */
+
+/**
+ * @typedef {object} Durations
+ * @property {(number | null)[]} spread_ns The least, the median and the 99th percentile.
+ * @property {number} longest_ns
+ * @property {number} longest_start_ns
+ * @property {number} longest_thread
+ * @property {boolean} longest_is_whole
+ */
+
+/**
+ * @typedef {object} Stacks
+ * @property {Centre[]} centres
+ * @property {number[]} depth Of each node, in preorder.
+ * @property {number[]} centre
+ * @property {{stacks: number, exact: [own: number[], total: number[]][]} | null} summed
+ * @property {Lane[]} lanes
+ * @property {number} tick_ns
+ * @property {boolean} is_trace
+ * @property {number} start_ns
+ * @property {number} bucket_ns
+ * @property {Lines} lines
+ * @property {Record<number, Durations>} durations
+ */
+
+/**
+ * @typedef {object} Band
+ * @property {string} label
+ * @property {number | null} id
+ * @property {boolean} is_rest
+ * @property {number} peak
+ * @property {number} peak_blocks
+ * @property {number} first
+ * @property {number} last
+ * @property {number[]} bytes
+ */
+
+/**
+ * @typedef {object} Chart
+ * @property {string} by
+ * @property {number | null} process
+ * @property {number[]} time_ms
+ * @property {(number | null)[]} census
+ * @property {(number | null)[]} resident
+ * @property {Band[]} bands
+ * @property {[timeMs: number, text: string][]} marks
+ * @property {number} samples
+ */
+
+/**
+ * @typedef {object} Heap
+ * @property {Chart[]} charts
+ * @property {Record<number, string>} processes
+ * @property {[bytes: number, tolerance: number] | null} peak
+ */
+
+/**
+ * @typedef {object} Walk
+ * @property {number[]} block_type
+ * @property {number[]} set
+ * @property {(number | null)[]} path
+ * @property {number[]} beyond
+ * @property {[path: number, bytes: number][]} retained
+ * @property {number} guessed_bytes
+ */
+
+/**
+ * @typedef {object} Census
+ * @property {number} number
+ * @property {number} process
+ * @property {number} time_ms
+ * @property {boolean} is_exit
+ * @property {number[]} stack
+ * @property {number[]} bytes
+ * @property {number[]} blocks
+ * @property {Walk | null} walk
+ */
+
+/**
+ * @typedef {object} Censuses
+ * @property {Census[]} censuses
+ * @property {[caller: number, label: number, module: number][]} stacks
+ * @property {string[]} words
+ * @property {string[]} types
+ * @property {string[]} sets
+ * @property {{parent: number | null, label: string, block_type: number | null, guessed: boolean}[]} paths
+ */
+
+/** @typedef {Record<"gap" | "length" | "name" | "flags" | "count" | "idle", number[]>} SpanColumns */
+
+/**
+ * @typedef {object} Timeline
+ * @property {"trace" | "eventlog"} kind
+ * @property {number} start_ns
+ * @property {number} end_ns
+ * @property {string[]} names
+ * @property {("running" | "collecting" | "waiting")[]} activities In an eventlog, that of each name.
+ * @property {{id: number, label: string, rows: SpanColumns[], marks: [number, string][]}[]} tracks
+ * @property {number} grain_ns
+ * @property {{label: string, time_ns: number[], bytes: number[]}[]} counters
+ */
+
+/** @typedef {{site: string, source: string | null}} Place */
+/** @typedef {Place & Record<"taken" | "contended" | "waited_s" | "held_s", number>} Lock */
+/** @typedef {Place & Record<"time_s" | "sleep_s", number>} PathPart */
+/** @typedef {"working_s" | "idle_s" | "locks_s" | "communication_s" | "overhead_s"} Share */
+
+/**
+ * @typedef {Record<"procs" | "procs_used" | "time_s" | "speedup" | "efficiency" | Share, number>
+ *   & {bounds_s: Range, locks: Lock[]}} Run
+ */
+
+/**
+ * @typedef {Place & Record<"tasks" | "total_s" | "mean_s" | "min_s" | "median_s" | "max_s", number>
+ *   & {too_small: boolean, histogram: {log2_ns: number, tasks: number}[]}} SiteSizes
+ */
+
+/**
+ * @typedef {object} Answer
+ * @property {number} work_s
+ * @property {number} span_s
+ * @property {number} parallelism
+ * @property {number} tasks
+ * @property {string} machine
+ * @property {number | null} measured_s
+ * @property {number | null} measured_cores
+ * @property {number} one_processor_s
+ * @property {Run[]} runs
+ * @property {PathPart[]} critical_path
+ * @property {number} break_even_s
+ * @property {SiteSizes[]} task_sizes
+ * @property {string[]} approximations
+ * @property {string[]} unknowns
+ */
+
+/** @typedef {{threads: number[][], sparks: number[], processors: number[][]}} Activity */
+/** @typedef {{answer: Answer, activities: (Activity | null)[]}} Scaling */
+
+/**
+ * @typedef {object} Sections
+ * @property {Overview} overview
+ * @property {Stacks} stacks
+ * @property {Heap} heap
+ * @property {Censuses} censuses
+ * @property {Timeline} timeline
+ * @property {Scaling} scaling
+ */
+
+export {};

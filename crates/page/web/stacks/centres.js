@@ -1,0 +1,30 @@
+// How a cost centre is shown.
+
+import { count } from "#ui/format";
+import { aside, name } from "#ui/parts";
+import { theme } from "#ui/theme";
+
+/** @import { Centre, Stacks } from "#schema" */
+
+/** @type {(data: Stacks, centre: Centre) => string} Its source line, or else its module. */
+export const placeOf = ({ lines }, { source, module }) =>
+  source ? `${lines.files[source[0]].name}:${source[1]}` : module;
+
+/** @param {string} path */
+export const withoutFolder = (path) => path.slice(path.lastIndexOf("/") + 1);
+
+/** @type {(data: Stacks, centre: Centre) => import("#ui/dom").Child} */
+export const centreCell = (data, centre) => [
+  name(centre.label),
+  centre.kind !== "built-in" && aside(withoutFolder(placeOf(data, centre))),
+];
+
+/** @type {(centre: Centre, entries: number) => string} */
+export function entriesText({ kind, throttled }, entries) {
+  if (entries === 0 && kind !== "own" && kind !== "library") return "–";
+  return `${throttled ? "≥ " : ""}${count(entries)}`;
+}
+
+/** @param {Pick<Centre, "kind" | "module" | "label">} centre The program's modules each have a hue. */
+export const colourOf = ({ kind, module, label }) =>
+  theme().tint(kind === "own" ? module : undefined, label);

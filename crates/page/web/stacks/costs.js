@@ -1,0 +1,106 @@
+// The costs of the chosen threads in the chosen range of time.
+
+import { load } from "#data";
+import { MEASURES } from "#stacks/measures";
+import { Tree } from "#stacks/tree";
+import { cached, greatest, memo } from "#util";
+
+/** @import { Lane, Range, Stacks } from "#schema" */
+/** @import { Measure } from "#stacks/measures" */
+/** @import { Amounts } from "#stacks/tree" */
+
+export class Costs {
+  /**
+   * @param {Stacks} data
+   * @param {Tree} tree
+   * @param {Lane[]} lanes
+   * @param {Range} [buckets] Only time is kept by bucket.
+   */
+  constructor(data, tree, lanes, buckets) {
+    this.data = data;
+    this.tree = tree;
+    this.lanes = lanes;
+    this.buckets = buckets;
+  }
+
+  byNode = cached((/** @type {Measure} */ measure) => {
+    const own = new Float64Array(this.tree.size);
+    if (measure === "time") {
+      this.forEachSample((node, ns) => (own[node] += ns));
+    } else if (!this.buckets) {
+      for (const { counts } of this.lanes) {
+        const amounts = counts[measure];
+        for (let row = 0, node = 0; row < amounts.length; row++)
+          own[(node += counts.node[row])] += amounts[row];
+      }
+    }
+    return { own, total: this.tree.inherited(own) };
+  });
+
+  /** @type {(measure: Measure) => Amounts} */
+  byCentre = cached((measure) => {
+    const { summed, tick_ns, lanes } = this.data;
+    if (!summed || this.buckets || this.lanes.length < lanes.length)
+      return this.tree.byCentre(this.byNode(measure));
+    const [column, unit] = [MEASURES.indexOf(measure), measure === "time" ? tick_ns : 1];
+    const [own, total] = [0, 1].map((side) =>
+      Float64Array.from(
+        this.data.centres,
+        (_, centre) => (summed.exact[centre]?.[side][column] ?? 0) * unit,
+      ),
+    );
+    return { own, total };
+  });
+
+  /** Those that anything here has. */
+  measures = memo(() => MEASURES.filter((measure) => this.whole(measure) > 0));
+
+  /** @param {Measure} measure */
+  whole(measure) {
+    return this.byNode(measure).total[0];
+  }
+
+  /** @param {(node: number, ns: number, bucket: number, place: number) => void} visit */
+  forEachSample(visit) {
+    const [first, end] = this.buckets ?? [0, Infinity];
+    for (const { samples } of this.lanes) {
+      for (let row = 0, node = 0; row < samples.ticks.length; row++) {
+        node += samples.node[row];
+        const bucket = samples.bucket[row];
+        if (bucket >= first && bucket < end)
+          visit(node, samples.ticks[row] * this.data.tick_ns, bucket, samples.place[row]);
+      }
+    }
+  }
+
+  /** @param {(caller: number, callee: number, calls: number, recursive: number) => void} visit */
+  forEachEdge(visit) {
+    for (const { edges } of this.buckets ? [] : this.lanes) {
+      for (let row = 0, caller = 0; row < edges.calls.length; row++) {
+        visit(
+          (caller += edges.caller[row]),
+          edges.callee[row],
+          edges.calls[row],
+          edges.recursive[row],
+        );
+      }
+    }
+  }
+
+  /** @param {number} centre Gives its largest stack, by the first measure that it has. */
+  largestNode(centre, preferred = MEASURES[0]) {
+    const nodes = this.tree.nodesWhere((it) => it === centre);
+    for (const measure of [preferred, ...this.measures()]) {
+      const { total } = this.byNode(measure);
+      const most = greatest(nodes.map((node) => total[node]));
+      if (most > 0) return nodes.find((node) => total[node] === most);
+    }
+    return nodes.at(0);
+  }
+}
+
+/** The costs of the whole run. */
+export const loadCosts = memo(async () => {
+  const data = await load("stacks");
+  return new Costs(data, new Tree(data.depth, data.centre, data.centres.length), data.lanes);
+});

@@ -1,0 +1,210 @@
+// A flame graph, with the root on top and the heaviest callee on the left.
+
+import * as state from "#state";
+import { onKeys } from "#ui/dom";
+import { drawName, outline } from "#ui/drawing";
+import { Surface } from "#ui/surface";
+import { theme } from "#ui/theme";
+import { Viewport } from "#ui/viewport";
+import { cached, memo, sum } from "#util";
+
+/** @import { Range } from "#schema" */
+/** @import { Tree } from "#stacks/tree" */
+/** @import { Pen } from "#ui/surface" */
+/** @import { Tip } from "#ui/tooltip" */
+
+/**
+ * @typedef {object} Looks
+ * @property {(node: number) => string} label
+ * @property {(node: number) => string} colour
+ * @property {(node: number) => Tip} describe
+ */
+
+const ROW = 20;
+/** Siblings that are narrower than this are drawn as one grey block. */
+const NARROWEST = 1.5;
+
+export class Flame {
+  #tree;
+  #looks;
+  #keys;
+  #viewport;
+  /** @type {Float64Array} */
+  #weights = new Float64Array(1);
+  /** @type {number | undefined} */
+  #selected;
+  /** @type {number | undefined} */
+  #hovered;
+
+  /**
+   * @param {Tree} tree
+   * @param {Looks} looks
+   * @param {string} prefix For its keys in the state.
+   */
+  constructor(tree, looks, prefix = "") {
+    this.#tree = tree;
+    this.#looks = looks;
+    const keys = (this.#keys = { node: `${prefix}node`, zoom: `${prefix}zoom`, x: `${prefix}x` });
+    const surface = (this.surface = new Surface("Flame graph", (pen) => this.#draw(pen)));
+    this.#viewport = new Viewport(surface, keys.x, 1e-12);
+    this.controls = this.#viewport.controls(() => this.zoomTo(undefined));
+    surface.onClick((x, y) => {
+      const node = this.#nodeAt(x, y);
+      if (node === undefined) state.set({ [keys.node]: undefined });
+      else this.zoomTo(node);
+    });
+    surface.onHover((x, y) => this.#hover(this.#nodeAt(x, y)));
+    surface.canvas.addEventListener("pointerleave", () => this.#hover(undefined));
+    onKeys(surface.canvas, {
+      ArrowUp: () => this.#step((node) => tree.parent[node]),
+      ArrowDown: () => this.#step((node) => this.#callees(node).nodes[0]),
+      ArrowLeft: () => this.#step((node) => this.#sibling(node, -1)),
+      ArrowRight: () => this.#step((node) => this.#sibling(node, 1)),
+      Enter: () => this.zoomTo(this.#selected),
+    });
+  }
+
+  /** @param {number | undefined} node */
+  zoomTo(node) {
+    state.set({
+      [this.#keys.node]: node,
+      [this.#keys.zoom]: node || undefined,
+      [this.#keys.x]: undefined,
+    });
+  }
+
+  /** @param {Float64Array} weights Each node's, with its callees. */
+  update(weights) {
+    const isReweighed = weights !== this.#weights;
+    const selected = state.getIndex(this.#keys.node, this.#tree.size);
+    this.#weights = weights;
+    const zoomed = this.#tree.path(state.getIndex(this.#keys.zoom, this.#tree.size) ?? 0);
+    const range =
+      state.getRange(this.#keys.x) ?? this.#rangeOf(zoomed.findLast((it) => weights[it] > 0) ?? 0);
+    if (isReweighed) this.#viewport.jumpTo(range);
+    else this.#viewport.glideTo(range);
+    if (selected !== this.#selected && selected !== undefined) {
+      const top = this.#tree.depth[selected] * ROW;
+      this.surface.reveal(top - ROW, top + 3 * ROW);
+    }
+    this.#selected = selected;
+  }
+
+  #layout = memo((/** @type {Float64Array} */ weights) =>
+    cached((/** @type {number} */ node) => {
+      const nodes = this.#tree.children(node).filter((child) => weights[child] > 0);
+      nodes.sort((a, b) => weights[b] - weights[a]);
+      return { nodes, weight: sum(nodes, (child) => weights[child]) };
+    }),
+  );
+
+  /** @param {number} node */
+  #callees(node) {
+    return this.#layout(this.#weights)(node);
+  }
+
+  /** @type {(node: number, step: number) => number | undefined} */
+  #sibling(node, step) {
+    const { nodes } = this.#callees(this.#tree.parent[node]);
+    return node === 0 ? undefined : nodes[nodes.indexOf(node) + step];
+  }
+
+  /** @type {(node: number) => Range} As shares of the whole. */
+  #rangeOf(node) {
+    const weights = this.#weights;
+    if (node === 0 || weights[0] === 0) return [0, 1];
+    const start = sum(this.#tree.path(node).slice(1), (step) => {
+      const { nodes } = this.#callees(this.#tree.parent[step]);
+      return sum(nodes.slice(0, Math.max(0, nodes.indexOf(step))), (it) => weights[it]);
+    });
+    return [start / weights[0], (start + weights[node]) / weights[0]];
+  }
+
+  /** @type {(x: number, y: number) => number | undefined} */
+  #nodeAt(x, y) {
+    const weights = this.#weights;
+    let offset = this.#viewport.valueAt(x) * weights[0];
+    /** @type {number | undefined} */
+    let node = weights[0] > 0 ? 0 : undefined;
+    for (
+      let depth = Math.floor((y + this.surface.scrollTop) / ROW);
+      depth > 0 && node !== undefined;
+      depth--
+    ) {
+      node = this.#callees(node).nodes.find((child) => {
+        const isHit = offset < weights[child];
+        if (!isHit) offset -= weights[child];
+        return isHit;
+      });
+    }
+    return node;
+  }
+
+  /** @param {number | undefined} node */
+  #hover(node) {
+    if (node !== this.#hovered) this.surface.redraw();
+    this.#hovered = node;
+    return node === undefined ? undefined : this.#looks.describe(node);
+  }
+
+  /** @param {(node: number) => number | undefined} next */
+  #step(next) {
+    const node = this.#selected === undefined ? 0 : next(this.#selected);
+    if (node === undefined) return;
+    const [from, to] = this.#rangeOf(node);
+    const { span } = this.#viewport;
+    const seen = Math.min(to, this.#viewport.to) - Math.max(from, this.#viewport.from);
+    const zoom = seen < span / 200 ? { [this.#keys.zoom]: node, [this.#keys.x]: undefined } : {};
+    state.adjust({ [this.#keys.node]: node, ...zoom });
+  }
+
+  /** @param {Pen} pen */
+  #draw(pen) {
+    const [weights, { width, scrollTop }] = [this.#weights, this.surface];
+    const scale = width / (this.#viewport.span * weights[0]);
+    const pending = weights[0] > 0 ? [{ node: 0, x: this.#viewport.x(0) }] : [];
+    let bottom = 0;
+    for (let next; (next = pending.pop());) {
+      let { x } = next;
+      const y = this.#tree.depth[next.node] * ROW - scrollTop;
+      bottom = Math.max(bottom, y + scrollTop + 2 * ROW);
+      this.#drawFrame(pen, next.node, x, x + weights[next.node] * scale, y);
+      const callees = this.#callees(next.node);
+      const end = x + callees.weight * scale;
+      for (const node of callees.nodes) {
+        const own = weights[node] * scale;
+        if (x > width) break;
+        if (own < NARROWEST) {
+          pen.fillStyle = theme().dimmed;
+          if (end > 0)
+            pen.fillRect(Math.max(x, 0), y + ROW, Math.min(end, width) - Math.max(x, 0), ROW - 1);
+          break;
+        }
+        if (x + own > 0) pending.push({ node, x });
+        x += own;
+      }
+    }
+    const selectedDepth = this.#selected === undefined ? 0 : this.#tree.depth[this.#selected];
+    this.surface.contentHeight = Math.max(bottom, (selectedDepth + 3) * ROW);
+    pen.fillStyle = theme().faint;
+    if (weights[0] === 0) pen.fillText("There is nothing to show for this choice.", 12, ROW);
+  }
+
+  /** @type {(pen: Pen, node: number, from: number, to: number, y: number) => void} */
+  #drawFrame(pen, node, from, to, y) {
+    if (y < -ROW || y > this.surface.height) return;
+    const left = Math.max(from, 0);
+    const width = Math.min(to, this.surface.width + 1) - left - (to - from > 3 ? 1 : 0.4);
+    const { centre } = this.#tree;
+    pen.fillStyle = this.#looks.colour(node);
+    pen.fillRect(left, y, width, ROW - 1);
+    pen.fillStyle = theme().ink;
+    drawName(pen, this.#looks.label(node), left + 5, y + ROW / 2, width - 8);
+    if (this.#hovered !== undefined && centre[node] === centre[this.#hovered]) {
+      pen.globalAlpha = 0.14;
+      pen.fillRect(left, y, width, ROW - 1);
+      pen.globalAlpha = 1;
+    }
+    if (node === this.#selected) outline(pen, left, y, width, ROW - 1);
+  }
+}

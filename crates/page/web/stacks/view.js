@@ -1,0 +1,209 @@
+// The cost-centre view: its choices, and the flame graph or table that they shape.
+
+import * as state from "#state";
+import { colourOf, entriesText, placeOf } from "#stacks/centres";
+import { Costs, loadCosts } from "#stacks/costs";
+import { detailsPanel } from "#stacks/details";
+import { Flame } from "#stacks/flame";
+import { laneChoice } from "#stacks/lanes";
+import { FORMATS, TITLES } from "#stacks/measures";
+import { RangeStrip } from "#stacks/range";
+import { bottomUp, topDown } from "#stacks/tables";
+import { replaceControls, searchBox, segmented } from "#ui/controls";
+import { h } from "#ui/dom";
+import { counted, percent, share } from "#ui/format";
+import { matcher } from "#ui/search";
+import { Table } from "#ui/table";
+import { theme } from "#ui/theme";
+import { memo } from "#util";
+
+/** @import { Lane } from "#schema" */
+/** @import { Measure } from "#stacks/measures" */
+/** @import { Caller } from "#stacks/tables" */
+/** @import { Tip } from "#ui/tooltip" */
+
+/** @type {[string, string][]} */
+const MODES = [
+  ["flame", "Flame graph"],
+  ["down", "Top-down"],
+  ["up", "Bottom-up"],
+];
+
+/** @type {(costs: Costs, node: number) => Tip} */
+function describe(costs, node) {
+  const centre = costs.data.centres[costs.tree.centre[node]];
+  /** @type {Tip["rows"]} */
+  const rows = costs.measures().map((measure) => {
+    const { own, total } = costs.byNode(measure);
+    const [format, part] = [FORMATS[measure], percent(share(total[node], total[0]))];
+    if (measure === "entries")
+      return ["Entries", `${entriesText(centre, own[node])}, with callees ${format(total[node])}`];
+    return (
+      total[node] > 0 && [
+        TITLES[measure],
+        `${format(total[node])} (${part}), own ${format(own[node])}`,
+      ]
+    );
+  });
+  return { title: centre.label, rows: [...rows, ["In", placeOf(costs.data, centre)]] };
+}
+
+class StacksView {
+  #whole;
+  #costs;
+  /** @type {Measure} */
+  #measure = "time";
+  /** @type {Uint8Array | undefined} For each centre, whether the search matches it. */
+  #found;
+  #lanes;
+  #range;
+  #flame;
+  #details;
+  /** @type {Table<number>} */
+  #down = new Table("Top-down");
+  /** @type {Table<Caller>} */
+  #up = new Table("Bottom-up");
+  #choices = h("div", { class: "choices" });
+  #search = searchBox("q", "Search functions", (step) => this.#goToMatch(step));
+
+  /** @param {Costs} whole */
+  constructor(whole) {
+    const { data, tree } = (this.#whole = this.#costs = whole);
+    this.#lanes = laneChoice(data.lanes);
+    this.#range = new RangeStrip(data);
+    this.#details = detailsPanel(data, (centre) => this.#selectCentre(centre));
+    this.#flame = new Flame(tree, {
+      label: (node) => data.centres[tree.centre[node]].label,
+      colour: (node) => {
+        if (!this.#found) return colourOf(data.centres[tree.centre[node]]);
+        return this.#found[tree.centre[node]] ? theme().found : theme().dimmed;
+      },
+      describe: (node) => describe(this.#costs, node),
+    });
+    this.#down.onSelect = (node) => state.adjust({ node });
+    this.#down.onFollow = (node) => this.#showInFlame(node);
+    this.#up.onSelect = ({ centre }) =>
+      state.adjust({ node: this.#costs.largestNode(centre, this.#measure) });
+    this.#up.onFollow = ({ centre }) =>
+      this.#showInFlame(this.#costs.largestNode(centre, this.#measure));
+    this.element = h(
+      "div",
+      { class: "view" },
+      h("div", { class: "toolbar" }, this.#choices, this.#flame.controls, this.#search.element),
+      this.#range.element,
+      this.#flame.surface.element,
+      this.#down.element,
+      this.#up.element,
+      this.#details.element,
+    );
+  }
+
+  update() {
+    const { tree } = this.#whole;
+    const mode = state.getOption(
+      "as",
+      MODES.map(([value]) => value),
+    );
+    const measures = this.#whole.measures();
+    const measure = (this.#measure = state.getOption("by", measures) ?? "time");
+    const unranged = this.#costsOf(this.#lanes.chosen());
+    const buckets = measure === "time" ? this.#range.buckets : undefined;
+    const costs = (this.#costs = buckets ? this.#costsWithin(unranged, ...buckets) : unranged);
+    const found = (this.#found = this.#find(state.get("q")));
+    const node = state.getIndex("node", tree.size);
+    const centre = node === undefined ? undefined : tree.centre[node];
+
+    this.#showChoices(mode, measure, unranged);
+    this.#search.update(found ? this.#foundText(costs, measure, found) : "");
+    this.#range.update(unranged, centre);
+    this.#details.update(costs, measure, centre);
+    this.#flame.surface.element.hidden = this.#flame.controls.hidden = mode !== "flame";
+    this.#down.element.hidden = mode !== "down";
+    this.#up.element.hidden = mode !== "up";
+    if (mode === "flame") {
+      this.#flame.update(costs.byNode(measure).total);
+    } else if (mode === "down") {
+      this.#showDown(costs, measure, found);
+      this.#down.select(node === undefined ? [] : tree.path(node));
+    } else {
+      const roots = this.#showUp(costs, measure, found);
+      if (this.#up.selected?.centre !== centre)
+        this.#up.select(roots.filter((row) => row.centre === centre));
+    }
+  }
+
+  #costsOf = memo((/** @type {Lane[]} */ lanes) => {
+    const { data, tree } = this.#whole;
+    return lanes.length === data.lanes.length ? this.#whole : new Costs(data, tree, lanes);
+  });
+
+  /** @type {(costs: Costs, first: number, end: number) => Costs} */
+  #costsWithin = memo(
+    ({ data, tree, lanes }, first, end) => new Costs(data, tree, lanes, [first, end]),
+  );
+
+  #find = memo((/** @type {string} */ query) => {
+    const matches = matcher(query);
+    return matches && Uint8Array.from(this.#whole.data.centres, (it) => Number(matches(it.label)));
+  });
+
+  /** @type {(costs: Costs, measure: Measure, found: Uint8Array) => string} */
+  #foundText = memo((costs, measure, found) => {
+    const { total } = costs.byCentre(measure);
+    const functions = total.filter((amount, centre) => amount > 0 && found[centre]).length;
+    const part = share(
+      costs.tree.sumThrough(costs.byNode(measure).total, found),
+      costs.whole(measure),
+    );
+    return `${counted(functions, "function")}, ${percent(part)} of ${measure}`;
+  });
+
+  /** @type {(mode: string, measure: Measure, costs: Costs) => void} */
+  #showChoices = memo((mode, measure, _costs) => {
+    /** @type {[Measure, string][]} */
+    const measures = this.#whole.measures().map((it) => [it, TITLES[it]]);
+    replaceControls(
+      this.#choices,
+      segmented("Show as", MODES, mode, (as) => state.set({ as })),
+      segmented("Weigh by", measures, measure, (by) =>
+        state.set({ by, x: undefined, range: undefined }),
+      ),
+      ...this.#lanes.menus(),
+    );
+  });
+
+  /** @type {(...given: Parameters<typeof topDown>) => void} */
+  #showDown = memo((...given) => this.#down.show(topDown(...given)));
+
+  /** @type {(...given: Parameters<typeof bottomUp>) => Caller[]} */
+  #showUp = memo((...given) => {
+    const content = bottomUp(...given);
+    this.#up.show(content);
+    return content.roots;
+  });
+
+  /** @param {number | undefined} centre */
+  #selectCentre(centre) {
+    if (centre === undefined) state.set({ node: undefined });
+    else this.#flame.zoomTo(this.#costs.largestNode(centre, this.#measure));
+  }
+
+  /** @param {number | undefined} node */
+  #showInFlame(node) {
+    state.set({ as: undefined, node, zoom: node, x: undefined });
+  }
+
+  /** @param {number} step */
+  #goToMatch(step) {
+    const { tree } = this.#costs;
+    const { total } = this.#costs.byNode(this.#measure);
+    const nodes = tree
+      .nodesWhere((centre) => this.#found?.[centre])
+      .filter((node) => total[node] > 0);
+    nodes.sort((a, b) => total[b] - total[a]);
+    const at = nodes.indexOf(state.getIndex("node", tree.size) ?? -1);
+    if (nodes.length > 0) this.#flame.zoomTo(nodes.at(at < 0 ? 0 : (at + step) % nodes.length));
+  }
+}
+
+export const stacksView = async () => new StacksView(await loadCosts());

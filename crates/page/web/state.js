@@ -1,0 +1,84 @@
+// What the reader has chosen. It lives in the URL's fragment, which anyone may have edited.
+
+/** @import { Range } from "#schema" */
+/** @typedef {Record<string, string | number | undefined>} Changes `undefined` drops a key. */
+
+/** Browsers ignore a page that writes its URL on every frame. */
+const WRITE_DELAY_MS = 200;
+
+let current = new URLSearchParams(location.hash.slice(1));
+let pendingWrite = 0;
+/** @type {(() => void)[]} */
+const listeners = [];
+const notify = () => listeners.forEach((listener) => listener());
+
+addEventListener("popstate", () => {
+  clearTimeout(pendingWrite);
+  current = new URLSearchParams(location.hash.slice(1));
+  notify();
+});
+
+/** @param {() => void} listener */
+export const onChange = (listener) => listeners.push(listener);
+
+/** @param {string} key */
+export const get = (key) => current.get(key) ?? "";
+
+/** @type {(key: string, count: number) => number | undefined} */
+export const getIndex = (key, count) =>
+  /^\d+$/.test(get(key)) && Number(get(key)) < count ? Number(get(key)) : undefined;
+
+/**
+ * The first option, unless another is chosen.
+ * @type {<T extends string>(key: string, options: readonly T[]) => T}
+ */
+export const getOption = (key, options) => options.find((it) => it === get(key)) ?? options[0];
+
+/** @type {(key: string) => Range | undefined} */
+export function getRange(key) {
+  const [from, to] = get(key).split("_").map(parseFloat);
+  return Number.isFinite(to - from) && from < to ? [from, to] : undefined;
+}
+
+/** @param {Range} range */
+export const rangeText = (range) => range.map((end) => Number(end.toPrecision(15))).join("_");
+
+/** @type {(base: URLSearchParams, changes: Changes) => URLSearchParams} */
+function changed(base, changes) {
+  const result = new URLSearchParams(base);
+  for (const [key, value] of Object.entries(changes)) {
+    if (value === undefined || value === "") result.delete(key);
+    else result.set(key, String(value));
+  }
+  return result;
+}
+
+/** @param {Changes} choices A link to these, and to nothing else that is chosen now. */
+export const href = (choices) => `#${changed(new URLSearchParams(), choices)}`;
+
+const write = () => history.replaceState(null, "", `#${current}`);
+
+/** @param {Changes} changes For what is on the screen already. */
+export function remember(changes) {
+  current = changed(current, changes);
+  clearTimeout(pendingWrite);
+  pendingWrite = setTimeout(write, WRITE_DELAY_MS);
+}
+
+/** @param {Changes} changes A small step, which Back passes over. */
+export function adjust(changes) {
+  remember(changes);
+  notify();
+}
+
+/** @param {Changes} changes A step that Back undoes. */
+export function set(changes) {
+  const next = changed(current, changes);
+  if (`${next}` !== `${current}`) {
+    clearTimeout(pendingWrite);
+    write();
+    current = next;
+    history.pushState(null, "", `#${current}`);
+  }
+  notify();
+}

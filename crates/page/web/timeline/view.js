@@ -1,0 +1,172 @@
+// The timeline view: its choices, the chart, and the selected span.
+
+import { has, load } from "#data";
+import { loadCosts } from "#stacks/costs";
+import * as state from "#state";
+import { TimelineChart } from "#timeline/chart";
+import { ACTIVITY_COLOURS, describe, titleOf } from "#timeline/describe";
+import { minimap } from "#timeline/minimap";
+import { factsOf, FLAGS, loadTimeline, nextMatch, spanOf } from "#timeline/tracks";
+import { button, menu, replaceControls, searchBox } from "#ui/controls";
+import { fill, h } from "#ui/dom";
+import { counted, duration, moment } from "#ui/format";
+import { fact, legend, prose } from "#ui/parts";
+import { matcher } from "#ui/search";
+import { greatest, memo } from "#util";
+
+/** @import { Range, Timeline } from "#schema" */
+/** @import { Span, Track } from "#timeline/tracks" */
+
+const LEVELS = [1, 4, 12, 32];
+/** Several tracks start with this many, so that one does not push the others out of sight. */
+const SHARED_LEVELS = 12;
+
+/** @type {(data: Timeline, file: string, range: Range) => string} */
+function summarised({ kind, grain_ns }, file, [from, to]) {
+  const merged = `${kind === "trace" ? "Calls" : "Spans"} shorter than ${duration(grain_ns)} may be merged, and are then striped.`;
+  const command = `costscope view ${file} --since ${Math.floor(from)}ns --until ${Math.ceil(to)}ns`;
+  return `${merged} For the detail of what is in view, run \`${command}\``;
+}
+
+/** @type {(data: Timeline, tracks: Track[], found: Uint8Array) => string} */
+function foundText({ kind }, tracks, found) {
+  let [matches, isExact] = [0, true];
+  for (const { name, count, flags } of tracks.flatMap((track) => track.rows)) {
+    for (let at = 0; at < name.length; at++) {
+      if (flags[at] & FLAGS.mixed) isExact = false;
+      if (found[name[at]]) matches += flags[at] & FLAGS.mixed ? 1 : count[at];
+    }
+  }
+  return `${isExact ? "" : "≥ "}${counted(matches, kind === "trace" ? "call" : "span")}`;
+}
+
+/** @type {(data: Timeline, tracks: Track[], track: string, levels: string) => (HTMLElement | false)[]} */
+function choices({ kind, activities }, tracks, track, levels) {
+  const deepest = greatest(tracks.map((it) => it.rows.length));
+  /** @type {[string, string][][]} */
+  const [trackOptions, levelOptions] = [
+    tracks.map((it, index) => [String(index), it.label]),
+    LEVELS.filter((it) => it < deepest).map((it) => [String(it), counted(it, "level")]),
+  ];
+  const all = kind === "trace" ? "All threads" : "All capabilities";
+  return [
+    tracks.length > 1 &&
+      menu("Track", [["", all], ...trackOptions], track, (track) => state.set({ track })),
+    levelOptions.length > 0 &&
+      menu("Depth", [["Infinity", "All levels"], ...levelOptions], levels, (levels) =>
+        state.set({ levels }),
+      ),
+    activities.length > 0 && legend(Object.entries(ACTIVITY_COLOURS)),
+  ];
+}
+
+/** @param {Span} span */
+async function showFunction(span) {
+  const node = (await loadCosts()).largestNode(factsOf(span).name);
+  state.set({ view: "stacks", as: "up", node, q: undefined, range: undefined });
+}
+
+/** @type {(data: Timeline, span: Span, zoom: () => void) => import("#ui/dom").Child} */
+const spanDetails = (data, span, zoom) => [
+  h(
+    "div",
+    {},
+    h("h2", {}, h("code", {}, titleOf(data, span))),
+    h(
+      "dl",
+      { class: "facts" },
+      describe(data, span).map(([label, value]) => fact(label, value)),
+    ),
+  ),
+  h(
+    "div",
+    { class: "choices" },
+    button("Zoom to it", zoom, "Enter, or a double click"),
+    data.kind === "trace" && has("stacks") && button("All its calls", () => showFunction(span)),
+  ),
+];
+
+export async function timelineView() {
+  const [{ data, tracks: all }, { file }] = await Promise.all([loadTimeline(), load("overview")]);
+  const chart = new TimelineChart(data);
+  const { viewport } = chart;
+  const strip = minimap(viewport);
+  const [controls, notice] = [h("div", { class: "choices" }), h("p", { class: "notice" })];
+  const details = h("div", { class: "details-heading", "aria-live": "polite" });
+
+  const tracksOf = memo((/** @type {number | undefined} */ index) =>
+    index === undefined ? all : [all[index]],
+  );
+  const tracks = () => tracksOf(state.getIndex("track", all.length));
+  const selectedIn = memo(spanOf);
+  const selected = () => selectedIn(tracks(), state.get("call"));
+  const find = memo((/** @type {string} */ query) => {
+    const matches = matcher(query);
+    return matches && Uint8Array.from(data.names, (name) => Number(matches(name)));
+  });
+  const search = searchBox("timeline-q", "Search", (step) => {
+    const found = find(state.get("timeline-q"));
+    if (found) chart.zoomTo(nextMatch(tracks(), found, selected(), step));
+  });
+  const showChoices = memo((/** @type {string} */ track, /** @type {string} */ levels) =>
+    replaceControls(controls, ...choices(data, all, track, levels)),
+  );
+  const textOf = memo(foundText);
+  const sum = () => {
+    const range = state.rangeText([viewport.from, viewport.to]);
+    state.set({
+      view: "stacks",
+      range,
+      by: undefined,
+      node: undefined,
+      zoom: undefined,
+      x: undefined,
+    });
+  };
+
+  viewport.onMove = () => {
+    const { from, to, span } = viewport;
+    strip.update(tracks(), `${duration(span)} from ${moment(from, span / 100, to)}`);
+    if (data.grain_ns > 0) fill(notice, prose(summarised(data, file, [from, to])));
+  };
+  const element = h(
+    "div",
+    { class: "view" },
+    h(
+      "div",
+      { class: "toolbar" },
+      controls,
+      chart.controls,
+      data.kind === "trace" &&
+        has("stacks") &&
+        button("Sum up", sum, "The cost centres of the time in view"),
+      search.element,
+    ),
+    data.grain_ns > 0 && notice,
+    strip.element,
+    chart.surface.element,
+    h("section", { class: "details", "aria-label": "Selected span" }, details),
+  );
+  function update() {
+    const [span, found] = [selected(), find(state.get("timeline-q"))];
+    const isCrowded = tracks().length > 1 && all.some((it) => it.rows.length > SHARED_LEVELS);
+    const levels =
+      [...LEVELS, Infinity].find((it) => String(it) === state.get("levels")) ??
+      (isCrowded ? SHARED_LEVELS : Infinity);
+    showChoices(String(state.getIndex("track", all.length) ?? ""), String(levels));
+    search.update(found ? textOf(data, tracks(), found) : "");
+    details.hidden = !span;
+    if (span)
+      fill(
+        details,
+        spanDetails(data, span, () => chart.zoomTo(span)),
+      );
+    chart.update({
+      tracks: tracks(),
+      levels: Math.max(levels, (span?.depth ?? 0) + 1),
+      selected: span,
+      found,
+    });
+  }
+  return { element, update };
+}

@@ -1,0 +1,37 @@
+// The views that this page has data for.
+
+import { has } from "#data";
+import { summariseHeap } from "#heap/summary";
+import { heapView } from "#heap/view";
+import { summariseScaling } from "#scaling/summary";
+import { scalingView } from "#scaling/view";
+import { summariseStacks } from "#stacks/summary";
+import { stacksView } from "#stacks/view";
+import { timelineView } from "#timeline/view";
+
+/** @import { Sections } from "#schema" */
+/** @import { Summary } from "#overview" */
+
+/**
+ * @typedef {object} View
+ * @property {HTMLElement} element
+ * @property {() => void} update Brings it into line with the state.
+ */
+
+/**
+ * @typedef {object} Kind
+ * @property {keyof Sections} id
+ * @property {string} title
+ * @property {() => Promise<View>} create
+ * @property {() => Promise<Summary>} [summarise]
+ */
+
+/** @type {Kind[]} */
+const KINDS = [
+  { id: "stacks", title: "Cost centres", create: stacksView, summarise: summariseStacks },
+  { id: "heap", title: "Heap", create: heapView, summarise: summariseHeap },
+  { id: "timeline", title: "Timeline", create: timelineView },
+  { id: "scaling", title: "Scaling", create: scalingView, summarise: summariseScaling },
+];
+
+export const kinds = KINDS.filter((kind) => has(kind.id));
