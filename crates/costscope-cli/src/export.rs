@@ -1,10 +1,14 @@
 //! `costscope export`
 
+use crate::by::{By, Census};
 use crate::playing::{Limits, Playing};
 use crate::{heap, reading, usage_error};
 use anyhow::{anyhow, ensure};
-use costscope_formats::{ctf, folded, ghc, perfetto};
-use costscope_model::{Bands, Breakdown, Node, Profile};
+use costscope_formats::{
+    Export, callgrind, ctf, firefox, folded, ghc, perfetto, pprof, speedscope,
+};
+use costscope_model::{Bands, Breakdown, Measure, Profile, Tree};
+use costscope_report::{Choice, Layering};
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -17,6 +21,14 @@ enum Format {
     GhcJson,
     /// One line for each stack, for flame graph tools
     Folded,
+    /// Gzipped protobuf, for go tool pprof, Pyroscope and Parca
+    Pprof,
+    /// For profiler.firefox.com, with a track for each thread
+    Firefox,
+    /// For speedscope.app
+    Speedscope,
+    /// For KCachegrind and callgrind_annotate
+    Callgrind,
     /// GHC's heap profile, for hp2ps
     Hp,
     /// The heap as a stacked chart
@@ -28,35 +40,49 @@ enum Format {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum By {
-    /// Folded stacks by ticks or, from a trace, nanoseconds
-    Time,
-    /// Folded stacks by bytes allocated
-    Alloc,
-    /// Folded stacks by blocks allocated
-    Blocks,
-    /// Folded stacks by entries
-    Entries,
-    /// The heap by allocating stack
-    #[value(alias = "cost-center", alias = "stack")]
-    CostCentre,
-    /// The heap by allocating module
-    Module,
-    /// The heap by type
-    Type,
-    /// The heap by retainer set
-    Retainer,
+enum Order {
+    /// The band with the highest peak at the bottom
+    Peak,
+    /// The largest on top, as hp2ps has it
+    #[value(alias = "size")]
+    Area,
+    /// The roughest on top (hp2ps -d)
+    Deviation,
+    /// By label, from the top (hp2ps -i-)
+    Name,
 }
 
-impl By {
-    fn breakdown(self) -> Option<Breakdown> {
-        match self {
-            Self::CostCentre => Some(Breakdown::CostCentre),
-            Self::Module => Some(Breakdown::Module),
-            Self::Type => Some(Breakdown::Type),
-            Self::Retainer => Some(Breakdown::Retainer),
-            Self::Time | Self::Alloc | Self::Blocks | Self::Entries => None,
-        }
+/// The choices of hp2ps.
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "Chart")]
+struct Chart {
+    /// Draw this many bands, the last of which sums the rest; 0 draws all
+    #[arg(long, short = 'm', value_name = "N", default_value = "16")]
+    bands: usize,
+    /// Count among the rest the smallest bands that together stay under this share of the area
+    #[arg(long, short = 't', value_name = "PERCENT", default_value = "0", value_parser = crate::report::percent)]
+    threshold: f64,
+    /// How to stack the bands [default: area for GHC's files, else peak]
+    #[arg(long, value_name = "BY")]
+    order: Option<Order>,
+    /// Stack them the other way up
+    #[arg(long)]
+    reverse: bool,
+}
+
+impl Chart {
+    fn layering(&self, profile: &Profile) -> Layering {
+        use costscope_report::Order::*;
+        let order = match self.order {
+            None if profile.ghc.is_some() => Area,
+            None | Some(Order::Peak) => Peak,
+            Some(Order::Area) => Area,
+            Some(Order::Deviation) => Deviation,
+            Some(Order::Name) => Name,
+        };
+        let most_bands = Some(self.bands).filter(|&most| most > 0);
+        Layering { most_bands, threshold_percent: self.threshold, order, is_reversed: self.reverse }
     }
 }
 
@@ -68,28 +94,34 @@ pub struct Arguments {
     /// Where to write it [default: standard output]
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
-    /// What folded stacks count [default: time], or what the heap's bands are [default: retainer if the recording has that, else cost-centre]
+    /// What stacks are weighed by [default: time], or what the heap's bands are [default: as for `heap`]
     #[arg(long, value_name = "WHAT")]
     by: Option<By>,
     /// Cut the labels of a .hp file to this many bytes, as GHC's -L does [default: no limit]
     #[arg(short = 'L', long = "label-length", value_name = "N", value_parser = clap::value_parser!(u32).range(5..))]
     label_length: Option<u32>,
-    /// Draw this many bands, the last of which sums the rest
-    #[arg(long, value_name = "N", default_value = "16", value_parser = clap::value_parser!(u32).range(1..))]
-    bands: u32,
+    /// Which census of each process gives the live bytes of stacks
+    #[arg(long, value_name = "WHICH", default_value = "largest")]
+    census: Census,
     #[command(flatten)]
     input: reading::Arguments,
     #[command(flatten)]
     filters: heap::Filters,
     #[command(flatten)]
     limits: Limits,
+    #[command(flatten)]
+    chart: Chart,
 }
 
 pub fn export(arguments: Arguments) -> anyhow::Result<()> {
     let is_heap = matches!(arguments.to, Format::Hp | Format::Svg);
     let is_events = matches!(arguments.to, Format::Ctf | Format::Perfetto);
-    let breakdown = arguments.by.and_then(By::breakdown);
-    if is_heap && arguments.by.is_some() && breakdown.is_none() {
+    let (measure, breakdown) = match arguments.by {
+        Some(By::Stacks(measure)) => (Some(measure), None),
+        Some(By::Heap(by)) => (None, Some(Breakdown::from(by))),
+        None => (None, None),
+    };
+    if is_heap && measure.is_some() {
         return Err(usage_error(
             "the heap can be broken down --by cost-centre, module, type or retainer",
         ));
@@ -103,13 +135,19 @@ pub fn export(arguments: Arguments) -> anyhow::Result<()> {
         return Err(usage_error("--depth and --min-duration go with --to ctf or --to perfetto"));
     } else if is_events {
         return export_events(&arguments);
+    } else if arguments.to == Format::Pprof
+        && arguments.output()?.is_none()
+        && io::stdout().is_terminal()
+    {
+        return Err(usage_error("pprof's format is not text; name a file with -o"));
     }
-    let tick_ns = if arguments.to == Format::Folded { 1 } else { reading::GHC_TICK_NS };
+    let is_in_ticks = matches!(arguments.to, Format::GhcProf | Format::GhcJson | Format::Firefox);
+    let tick_ns = if is_in_ticks { reading::GHC_TICK_NS } else { 1 };
     let (profile, _) = arguments.input.part.read(tick_ns)?;
     if is_heap {
         export_heap(&arguments, &profile, breakdown)
     } else {
-        export_stacks(&arguments, &profile)
+        export_stacks(&arguments, &profile, measure)
     }
 }
 
@@ -163,7 +201,7 @@ fn export_heap(
         &arguments.input.part.process,
     )?;
     let by = by.unwrap_or_else(|| heap::usual_breakdown(profile));
-    heap::check(profile, &filter, by.needs_walk())?;
+    heap::check(profile, &filter, by)?;
     let bands = Bands::new(profile, by, &filter);
     write_output(arguments, |out| match arguments.to {
         Format::Hp => {
@@ -172,7 +210,7 @@ fn export_heap(
         _ => costscope_report::write_svg(
             profile,
             &bands,
-            arguments.bands as usize,
+            &arguments.chart.layering(profile),
             !filter.picks_rows(),
             out,
         ),
@@ -181,22 +219,55 @@ fn export_heap(
     Ok(())
 }
 
-fn export_stacks(arguments: &Arguments, profile: &Profile) -> anyhow::Result<()> {
-    ensure!(
-        !(profile.is_trace() && matches!(arguments.by, Some(By::Alloc | By::Blocks))),
-        "a trace does not see allocation; record that with `costscope run -- PROGRAM`"
-    );
-    let tree = arguments.input.tree(profile, arguments.to == Format::GhcJson)?;
-    let weight = |node: &Node| match arguments.by {
-        Some(By::Alloc) => node.individual.bytes,
-        Some(By::Blocks) => node.individual.blocks,
-        Some(By::Entries) => node.entries,
-        _ => node.individual.ticks,
-    };
-    write_output(arguments, |out| match arguments.to {
-        Format::GhcProf => ghc::prof::write(profile, &tree, arguments.input.detail(), out),
+/// The one that was asked for or, failing that, the first that the file has.
+fn measure(profile: &Profile, asked: Option<Measure>) -> anyhow::Result<Measure> {
+    let mut known = Measure::ALL.into_iter().filter(|&it| profile.measures(it));
+    known.find(|&it| asked.is_none_or(|asked| asked == it)).ok_or_else(|| {
+        anyhow!(match asked {
+            Some(Measure::Bytes | Measure::Blocks) if profile.basis().is_timed => {
+                "a trace does not see allocation; record that with `costscope run -- PROGRAM`"
+            }
+            Some(Measure::Blocks) => "GHC does not count blocks; choose --by alloc",
+            Some(Measure::Live) => "this file has no census of the heap; record with `costscope run --heap`, or GHC's +RTS -hc",
+            _ => "this file has no such figures by stack; run the program with +RTS -P, and export its .prof file",
+        })
+    })
+}
+
+fn export_stacks(
+    arguments: &Arguments,
+    profile: &Profile,
+    asked: Option<Measure>,
+) -> anyhow::Result<()> {
+    let (to, input) = (arguments.to, &arguments.input);
+    let is_ghcs = matches!(to, Format::GhcProf | Format::GhcJson);
+    let measure = measure(profile, asked.or(is_ghcs.then_some(Measure::Time)))?;
+    let live = (!is_ghcs).then_some(arguments.census.into());
+    let choice = Choice { live, ..input.choice() };
+    let options =
+        choice.options(profile, input.all && to != Format::Firefox || to == Format::GhcJson)?;
+    let (mut tree, placement) = Tree::placed(profile, &options);
+    let (focus, threads) = (choice.focused_centres(&tree)?, choice.threads(profile)?);
+    if !choice.focus.is_empty() && to != Format::Firefox {
+        tree.focus(&focus);
+    }
+    let export =
+        &Export { profile, tree: &tree, measure, notes: &costscope_report::notes(profile, &tree) };
+    write_output(arguments, |out| match to {
+        Format::GhcProf => ghc::prof::write(profile, &tree, input.detail(), out),
         Format::GhcJson => ghc::json::write(profile, &tree, out),
-        _ => folded::write(&tree, weight, out),
+        Format::Pprof => pprof::write(export, out),
+        Format::Speedscope => speedscope::write(export, out),
+        Format::Callgrind => callgrind::write(export, out),
+        Format::Firefox => {
+            let is_within_focus = &tree.within(&focus);
+            firefox::write(
+                export,
+                &firefox::Part { placement: &placement, threads: &threads, is_within_focus },
+                out,
+            )
+        }
+        _ => folded::write(&tree, |node| measure.of(node), out),
     })?;
     reading::tell_notes(profile, &tree);
     Ok(())
@@ -220,7 +291,7 @@ fn write_output(
         .map_err(|error| cannot_write(path, &error))
 }
 
-fn cannot_write(path: &Path, error: &io::Error) -> anyhow::Error {
+pub fn cannot_write(path: &Path, error: &io::Error) -> anyhow::Error {
     anyhow!("cannot write {}: {error}; choose another place with -o", path.display())
 }
 

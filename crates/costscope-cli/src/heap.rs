@@ -1,23 +1,11 @@
 //! `costscope heap`, `why` and `census`
 
+use crate::by::HeapBy;
 use crate::{reading, tell};
 use costscope_model::{Bands, Breakdown, HeapFilter, Pattern, Profile};
 use costscope_report::{self as report, CensusChoice, HeapLayout, NoHeap, Question, Sizes};
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum By {
-    /// The stack that allocated the blocks
-    #[value(alias = "cost-center", alias = "stack")]
-    CostCentre,
-    /// The module of the function that did
-    Module,
-    /// The blocks' type; needs --retainers
-    Type,
-    /// Who holds the blocks; needs --retainers
-    Retainer,
-}
 
 /// Several of one option mean "or", and different options mean "and".
 #[derive(clap::Args)]
@@ -74,7 +62,7 @@ impl Filters {
 #[derive(clap::Args)]
 #[group(skip)]
 struct Input {
-    /// A recording made by `costscope run --heap` or `--retainers`
+    /// A recording made by `costscope run --heap` or `--retainers`, or GHC's .hp or .eventlog file
     file: PathBuf,
     #[command(flatten)]
     filters: Filters,
@@ -93,6 +81,9 @@ struct Input {
     /// Lay out as for a terminal this wide; 0 cuts nothing
     #[arg(long, value_name = "COLUMNS", help_heading = "Layout")]
     width: Option<u16>,
+    /// Print all of it as JSON
+    #[arg(long, help_heading = "Layout")]
+    json: bool,
 }
 
 impl Input {
@@ -109,13 +100,17 @@ impl Input {
 
 /// The breakdown that says most, of those that the recording has.
 pub fn usual_breakdown(profile: &Profile) -> Breakdown {
-    let is_walked = profile.heap.censuses.iter().any(|census| census.walk.is_some());
-    if is_walked { Breakdown::Retainer } else { Breakdown::CostCentre }
+    profile.breakdowns().first().copied().unwrap_or(Breakdown::CostCentre)
 }
 
 /// The recording's notes often say why it lacks something.
-pub fn check(profile: &Profile, filter: &HeapFilter, needs_walk: bool) -> Result<(), NoHeap> {
-    report::check_heap(profile, filter, needs_walk).inspect_err(|_| tell_notes(profile, filter))
+pub fn check(profile: &Profile, filter: &HeapFilter, by: Breakdown) -> Result<(), NoHeap> {
+    report::check_heap(profile, filter, by).inspect_err(|_| tell_notes(profile, filter))
+}
+
+pub fn layout(sizes: Sizes, width: Option<usize>, shows_all: bool) -> HeapLayout {
+    const BANDS_ON_TERMINAL: usize = 20;
+    HeapLayout { sizes, width, most_bands: width.filter(|_| !shows_all).map(|_| BANDS_ON_TERMINAL) }
 }
 
 pub fn tell_notes(profile: &Profile, filter: &HeapFilter) {
@@ -136,9 +131,9 @@ Examples:
 pub struct HeapArguments {
     #[command(flatten)]
     input: Input,
-    /// What the bands are [default: retainer if the recording has that, else cost-centre]
+    /// What the bands are [default: that of GHC's file; retainer if the recording has that; else cost-centre]
     #[arg(long, value_name = "WHAT")]
-    by: Option<By>,
+    by: Option<HeapBy>,
     /// List this many bands, the last of which sums the rest
     #[arg(long, value_name = "N", conflicts_with = "all", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Layout")]
     bands: Option<u32>,
@@ -148,23 +143,17 @@ pub struct HeapArguments {
 }
 
 pub fn heap(HeapArguments { input, by, bands, censuses }: HeapArguments) -> anyhow::Result<()> {
-    const BANDS_ON_TERMINAL: usize = 20;
     let (profile, filter) = input.read()?;
-    let by = by.map_or(usual_breakdown(&profile), |by| match by {
-        By::CostCentre => Breakdown::CostCentre,
-        By::Module => Breakdown::Module,
-        By::Type => Breakdown::Type,
-        By::Retainer => Breakdown::Retainer,
-    });
-    check(&profile, &filter, by.needs_walk() && !censuses)?;
+    let by = by.map_or(usual_breakdown(&profile), Breakdown::from);
+    check(&profile, &filter, by)?;
     let (out, width) = (&mut BufWriter::new(io::stdout().lock()), reading::width(input.width));
-    if censuses {
+    if input.json {
+        report::json::write_heap(&profile, &Bands::new(&profile, by, &filter), &filter, out)?;
+    } else if censuses {
         report::write_censuses(&profile, &filter, input.sizes(), width, out)?;
     } else {
-        let most_bands = bands
-            .map(|most| most as usize)
-            .or(width.filter(|_| !input.all).map(|_| BANDS_ON_TERMINAL));
-        let layout = HeapLayout { sizes: input.sizes(), width, most_bands };
+        let mut layout = layout(input.sizes(), width, input.all);
+        layout.most_bands = bands.map(|most| most as usize).or(layout.most_bands);
         report::write_bands(&profile, &Bands::new(&profile, by, &filter), &filter, &layout, out)?;
     }
     out.flush()?;
@@ -198,12 +187,13 @@ pub fn why(WhyArguments { input, pattern, census, since }: WhyArguments) -> anyh
     const HOLDERS: usize = 12;
     const PLACES: usize = 6;
     let (profile, filter) = input.read()?;
-    check(&profile, &filter, true)?;
+    check(&profile, &filter, Breakdown::Retainer)?;
     let limits = (!input.all).then_some((HOLDERS, PLACES));
     let (sizes, width) = (input.sizes(), reading::width(input.width));
     let question = Question { pattern, census, since, limits, sizes, width };
     let out = &mut BufWriter::new(io::stdout().lock());
-    match report::write_why(&profile, &filter, &question, out) {
+    let write = if input.json { report::write_why_json } else { report::write_why };
+    match write(&profile, &filter, &question, out) {
         Err(NoHeap::Io(error)) => return Err(error.into()),
         answered => answered?,
     }

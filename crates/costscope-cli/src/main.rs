@@ -1,8 +1,11 @@
 //! The `costscope` command: arguments, messages and exit codes.
 
 mod browser;
+mod by;
+mod diff;
 mod export;
 mod heap;
+mod merge;
 mod playing;
 mod reading;
 mod replay;
@@ -22,7 +25,8 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 /// A profiler for Linux programs: exact entries and allocation, and sampled time, for each stack of
-/// cost centres, and who holds the heap. It needs no rebuild and no root. It also traces calls.
+/// cost centres, and who holds the heap. It needs no rebuild and no root. It also traces calls,
+/// and opens GHC's own profiles.
 #[derive(Parser)]
 #[command(name = "costscope", version, max_term_width = 100)]
 #[command(
@@ -53,6 +57,10 @@ enum Command {
     Sim(sim::Arguments),
     /// Write one HTML page that shows all that a file holds, and open it
     View(view::Arguments),
+    /// Show what changed between two profiles, and fail if it grew too much
+    Diff(diff::Arguments),
+    /// Sum the profiles of many runs or hosts
+    Merge(merge::Arguments),
     /// Ask a running recording for a census of the heap now
     Census(requests::Target),
     /// Ask a running trace or flight recorder to write what it holds
@@ -87,6 +95,8 @@ fn main() -> ExitCode {
         Command::Why(arguments) => heap::why(arguments).map(done),
         Command::Sim(arguments) => sim::sim(arguments).map(done),
         Command::View(arguments) => view::view(arguments).map(done),
+        Command::Diff(arguments) => diff::diff(arguments),
+        Command::Merge(arguments) => merge::merge(arguments).map(done),
         Command::Census(target) => target.ask(Request::Census).map(done),
         Command::Save(target) => target.ask(Request::Save).map(done),
         Command::Export(arguments) => export::export(arguments).map(done),

@@ -4,20 +4,20 @@ use crate::playing::Playing;
 use crate::{tell, units, usage_error};
 use anyhow::{anyhow, ensure};
 use costscope_formats::ghc::prof::Detail;
-use costscope_formats::{input, printable};
+use costscope_formats::input::{self, Purpose};
+use costscope_formats::printable;
 use costscope_model::{FunctionTimes, HeapFilter, Pattern, Profile, Tree, Window};
 use costscope_record::{Recording, Request, RequestError, request};
 use costscope_report::Choice;
-use std::fs::File;
 use std::io::{self, ErrorKind, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 /// A recording, and which part of it to take.
-#[derive(clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 #[group(skip)]
 pub struct Part {
-    /// A recording made by `costscope run` or `costscope trace`
+    /// A recording made by `costscope run` or `trace`, or GHC's .prof, .hp or .eventlog file
     pub file: PathBuf,
     /// Only the stacks that pass through a matching function or module
     #[arg(long, value_name = "PAT", help_heading = "Choosing")]
@@ -37,6 +37,11 @@ pub struct Part {
 }
 
 impl Part {
+    /// The same part of another file.
+    pub fn of(&self, file: &Path) -> Self {
+        Self { file: file.into(), ..self.clone() }
+    }
+
     pub fn choice(&self) -> Choice {
         let (threads, processes, focus) =
             (self.thread.clone(), self.process.clone(), self.focus.clone());
@@ -51,6 +56,11 @@ impl Part {
         } else {
             Ok(window)
         }
+    }
+
+    /// Reads the recording, and leaves the focus to its tree.
+    pub fn read_stacks(&self, tick_ns: u64) -> anyhow::Result<Profile> {
+        Ok(Self { focus: Vec::new(), ..self.clone() }.read(tick_ns)?.0)
     }
 
     /// Reads the recording. A trace is summed up in ticks of this length, and gives its functions' times.
@@ -82,7 +92,7 @@ pub struct Arguments {
     amounts: bool,
     /// As -P, with the profiler's overhead and every cost centre, even those that never ran (GHC's -pa)
     #[arg(long, short)]
-    all: bool,
+    pub all: bool,
     #[command(flatten)]
     pub part: Part,
     /// Hang each thread's stacks under its name, not under the stack that started it; suits pools
@@ -99,9 +109,12 @@ impl Arguments {
         }
     }
 
+    pub fn choice(&self) -> Choice {
+        Choice { root_at_threads: self.root_at_threads, ..self.part.choice() }
+    }
+
     pub fn tree(&self, profile: &Profile, everything: bool) -> anyhow::Result<Tree> {
-        let choice = Choice { root_at_threads: self.root_at_threads, ..self.part.choice() };
-        Ok(choice.tree(profile, everything || self.all)?)
+        Ok(self.choice().tree(profile, everything || self.all)?)
     }
 }
 
@@ -120,10 +133,10 @@ pub fn read(path: &Path) -> anyhow::Result<Profile> {
     read_now(path)
 }
 
-/// Any kind of file that holds a profile or a task graph. `verb` is the command that records one.
-pub fn read_any(path: &Path, verb: &str) -> anyhow::Result<Profile> {
-    let profile = File::open(path).map_err(input::Error::Io).and_then(input::read);
-    profile.map_err(|error| {
+/// Any kind of file that holds a profile or a task graph.
+pub fn read_any(path: &Path, purpose: Purpose) -> anyhow::Result<Profile> {
+    let verb = if purpose == Purpose::Simulation { "tasks" } else { "run" };
+    input::open(path, purpose).map_err(|error| {
         let remedy = match &error {
             input::Error::Io(error) if error.kind() == ErrorKind::NotFound => {
                 format!("; check the path, or record with `costscope {verb} -o FILE -- PROGRAM`")
@@ -136,7 +149,7 @@ pub fn read_any(path: &Path, verb: &str) -> anyhow::Result<Profile> {
 }
 
 fn read_now(path: &Path) -> anyhow::Result<Profile> {
-    let profile = read_any(path, "run")?;
+    let profile = read_any(path, Purpose::Reports)?;
     ensure!(
         profile.tasks.is_empty() || profile.is_trace() || !profile.counts.is_empty(),
         "{0} holds only a task graph; use `costscope sim {0}`, or record a profile with `costscope run -- PROGRAM`",

@@ -21,21 +21,21 @@ pub struct Arguments {
     slowest: Option<Pattern>,
     #[command(flatten)]
     limits: Limits,
+    /// Print the events as JSON
+    #[arg(long)]
+    json: bool,
 }
 
-pub fn replay(Arguments { part, slowest, limits }: Arguments) -> anyhow::Result<()> {
+pub fn replay(Arguments { part, slowest, limits, json }: Arguments) -> anyhow::Result<()> {
     let mut profile = reading::read(&part.file)?;
     let mut playing = Playing::new(&part, &profile)?;
     let out = &mut BufWriter::with_capacity(1 << 16, io::stdout().lock());
     if let Some(pattern) = slowest {
         let functions = playing.time(&mut profile, 1)?;
         let slowest = Slowest::find(&profile, &functions, &pattern)?;
-        slowest.introduce(
-            &profile,
-            &mut playing.player,
-            limits.filter().unwrap_or_default(),
-            out,
-        )?;
+        let (mut introduction, filter) = (Vec::new(), limits.filter().unwrap_or_default());
+        slowest.introduce(&profile, &mut playing.player, filter, &mut introduction)?;
+        out.write_all(if json { &[] } else { &introduction })?;
         playing.threads = vec![slowest.call.thread];
     } else {
         playing.focus(&part, &profile, limits.filter())?;
@@ -44,7 +44,13 @@ pub fn replay(Arguments { part, slowest, limits }: Arguments) -> anyhow::Result<
     if std::fs::metadata("/dev/stdout").is_ok_and(|metadata| metadata.is_file()) {
         playing.show_progress();
     }
-    let has_calls = write_replay(&profile, &mut playing.player, &playing.threads, out)?;
+    let Playing { player, threads } = &mut playing;
+    let has_calls = match json {
+        true => {
+            costscope_report::json::write_replay(&profile, player, threads, out).map(|()| true)?
+        }
+        false => write_replay(&profile, player, threads, out)?,
+    };
     out.flush()?;
     playing.finish();
     if !has_calls && !profile.trace.chunks.is_empty() {

@@ -1,8 +1,9 @@
 //! `costscope report`
 
-use crate::reading;
-use costscope_model::{HeapFilter, Pattern};
-use costscope_report::{self as report, Direction, Layout};
+use crate::{heap, reading};
+use anyhow::ensure;
+use costscope_model::{Bands, HeapFilter, Pattern};
+use costscope_report::{self as report, Direction, Layout, Sizes};
 use std::io::{self, BufWriter, Write};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -54,9 +55,12 @@ pub struct Arguments {
     /// The functions that could not be patched safely, each with its reason
     #[arg(long, group = "view", help_heading = "Other views")]
     unpatched: bool,
+    /// Print the data of all these views as JSON, unpruned
+    #[arg(long, conflicts_with_all = ["callers", "callees"], help_heading = "Other views")]
+    json: bool,
 }
 
-fn percent(text: &str) -> Result<f64, &'static str> {
+pub fn percent(text: &str) -> Result<f64, &'static str> {
     let percent =
         text.trim_end_matches('%').parse().ok().filter(|percent| (0.0..=100.0).contains(percent));
     percent.ok_or("give a number from 0 to 100, with a decimal point, such as 0.5")
@@ -90,7 +94,15 @@ pub fn report(arguments: Arguments) -> anyhow::Result<()> {
         .into_iter()
         .filter_map(|(pattern, direction)| Some((pattern.as_ref()?, direction)))
         .collect();
-    if arguments.threads {
+    let is_plain = !arguments.functions && neighbours.is_empty();
+    ensure!(
+        profile.has_costs() || is_plain || arguments.json,
+        "{} has no time or allocation by cost centre; run the program with +RTS -p for that",
+        arguments.input.part.file.display()
+    );
+    if arguments.json {
+        report::json::write_report(&profile, &tree, times.as_deref().unwrap_or_default(), out)?;
+    } else if arguments.threads {
         report::write_threads(&profile, layout.width, out)?;
     } else if arguments.unpatched {
         report::write_unpatched(&profile, out)?;
@@ -99,18 +111,29 @@ pub fn report(arguments: Arguments) -> anyhow::Result<()> {
     } else if arguments.functions {
         report::write_functions(&tree, &layout, out)?;
     } else if neighbours.is_empty() {
-        report::write_cost_centres(&profile, &tree, &layout, out)?;
+        let processes = report::matching_processes(&profile, &arguments.input.part.process)?;
+        let filter = HeapFilter { processes, ..HeapFilter::default() };
+        if profile.has_costs() {
+            report::write_cost_centres(&profile, &tree, &layout, out)?;
+        } else if let (Some(&by), None) = (profile.breakdowns().first(), profile.ghc_runtime()) {
+            let layout = heap::layout(Sizes::Rounded, layout.width, arguments.input.all);
+            report::write_bands(
+                &profile,
+                &Bands::new(&profile, by, &filter),
+                &filter,
+                &layout,
+                out,
+            )?;
+        }
         if let Some(times) = &times {
             writeln!(out, "\n")?;
             report::write_times(&profile, times, &layout, out)?;
         }
-        let processes = report::matching_processes(&profile, &arguments.input.part.process)?;
-        report::write_heap_appendix(
-            &profile,
-            &HeapFilter { processes, ..HeapFilter::default() },
-            layout.width,
-            out,
-        )?;
+        if profile.has_costs() && profile.ghc_runtime().is_some() {
+            writeln!(out, "\n")?;
+        }
+        report::write_runtime(&profile, layout.width, out)?;
+        report::write_heap_appendix(&profile, &filter, layout.width, out)?;
     }
     for (pattern, direction) in neighbours {
         let centres = report::matching_centres(&tree, pattern)?;

@@ -3,6 +3,7 @@
 use crate::sim_files::Files;
 use crate::{reading, usage_error};
 use anyhow::{anyhow, ensure};
+use costscope_formats::input::Purpose;
 use costscope_formats::{machine, printable};
 use costscope_model::Profile;
 use costscope_model::simulation::{MACHINE_NAMES, Machine, SparkOrder};
@@ -23,7 +24,7 @@ Examples:
   costscope sim graph.json --machine gransim --set latency=400 --procs 8 --gr app.gr
   costscope sim target/cargo-timings/cargo-timing.html")]
 pub struct Arguments {
-    /// A recording made by `costscope tasks`, a report of `cargo build --timings`, or a JSON task graph
+    /// A recording made by `costscope tasks`, a report of `cargo build --timings`, GHC's eventlog, or a JSON task graph
     #[arg(required_unless_present = "print_machine")]
     file: Option<PathBuf>,
     /// Show what it would gain if a site, given by label or FILE:LINE, were this much faster
@@ -128,10 +129,10 @@ pub fn sim(arguments: Arguments) -> anyhow::Result<()> {
         return Ok(out.flush()?);
     };
     arguments.files.refuse_to_overwrite(path)?;
-    let mut profile = reading::read_any(path, "tasks")?;
+    let mut profile = reading::read_any(path, Purpose::Simulation)?;
     ensure!(
         !profile.tasks.is_empty(),
-        "{} holds no task graph; record one with `costscope tasks -- PROGRAM`",
+        "{} holds no task graph; record one with `costscope tasks -- PROGRAM`, or log a Haskell program's threads with +RTS -ls",
         path.display()
     );
     if profile.run.command.is_empty() {

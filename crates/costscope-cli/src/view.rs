@@ -5,6 +5,7 @@ use crate::reading::{self, Part};
 use crate::sim::Simulation;
 use crate::{browser, tell};
 use anyhow::{anyhow, ensure};
+use costscope_formats::input::Purpose;
 use costscope_model::{HeapFilter, Profile, WHOLE_TRACE};
 use costscope_page::{LineOptions, Page, StackOptions, Traced};
 use costscope_report::matching_processes;
@@ -57,7 +58,7 @@ fn file_name(path: &Path) -> String {
 
 /// As `reading::read`, and also a bare task graph.
 fn read(path: &Path) -> anyhow::Result<Profile> {
-    let profile = reading::read_any(path, "run")?;
+    let profile = reading::read_any(path, Purpose::Reports)?;
     let may_be_growing = profile.is_trace() && profile.exit.is_none() && path.is_file();
     if may_be_growing { reading::read(path) } else { Ok(profile) }
 }

@@ -1,12 +1,14 @@
 //! Tells a file's kind from its content, and reads it.
 
+use crate::ghc::read as ghc;
 use crate::{cargo_timings, recording, task_json};
 use costscope_model::tasks::TaskGraph;
 use costscope_model::{Exit, Profile, Run};
 use serde::de::IgnoredAny;
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, Read, Seek};
+use std::path::Path;
 
 /// Text is read whole.
 pub const MOST_TEXT_BYTES: u64 = 256 << 20;
@@ -17,67 +19,162 @@ pub enum Error {
     Io(#[from] io::Error),
     #[error(transparent)]
     Recording(#[from] recording::Error),
-    #[error("it is not a costscope recording, a JSON task graph or a report of Cargo's timings")]
+    #[error(
+        "it is not a costscope recording, one of GHC's .prof, .hp or .eventlog files, a JSON task graph or a report of Cargo's timings"
+    )]
     Unknown,
     #[error("it is larger than the limit of {} MiB for a text file", .0 >> 20)]
     TooLarge(u64),
     #[error("it is not in UTF-8; save it in that encoding")]
     Encoding,
+    #[error(
+        "it is empty; record it again, and check that the disk has room. GHC fills a .prof file only as the program exits"
+    )]
+    Empty,
+    #[error("a trace cannot be read while it is compressed; unpack it with gunzip")]
+    CompressedTrace,
     #[error("{0}")]
     Invalid(String),
 }
 
+/// What a file is read for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Reports,
+    /// An eventlog then gives its graph of threads too.
+    Simulation,
+}
+
+#[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Recording,
+    Gzip,
+    Eventlog,
+    HeapProfile,
+    Report,
     Json,
     Html,
 }
 
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
 fn kind(head: &[u8]) -> Result<Kind, Error> {
-    let text = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(head);
-    match text.trim_ascii_start() {
-        [b'{', ..] => Ok(Kind::Json),
-        [b'<', ..] => Ok(Kind::Html),
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err(Error::Encoding),
-        _ => Ok(Kind::Recording),
-    }
+    let has = |text: &str| memchr::memmem::find(head, text.as_bytes()).is_some();
+    Ok(match head.trim_ascii_start() {
+        [] => return Err(Error::Empty),
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => return Err(Error::Encoding),
+        [0x89, ..] => Kind::Recording,
+        [0x1f, 0x8b, ..] => Kind::Gzip,
+        [b'h', b'd', b'r', b'b', ..] => Kind::Eventlog,
+        [b'J', b'O', b'B', b' ' | b'\t', ..] => Kind::HeapProfile,
+        [b'{', ..] => Kind::Json,
+        [b'<', ..] => Kind::Html,
+        _ if has(ghc::prof::TITLE) || ghc::prof::RETAINER_LINES.into_iter().any(has) => {
+            Kind::Report
+        }
+        _ => return Err(Error::Unknown),
+    })
 }
 
-/// Without a byte-order mark.
-pub fn read_text(reader: impl Read, most_bytes: u64) -> Result<String, Error> {
+pub(crate) fn read_bytes(reader: impl Read, most_bytes: u64) -> Result<Vec<u8>, Error> {
     let mut bytes = Vec::new();
     if reader.take(most_bytes + 1).read_to_end(&mut bytes)? as u64 > most_bytes {
         return Err(Error::TooLarge(most_bytes));
     }
-    let text = String::from_utf8(bytes).or(Err(Error::Encoding))?;
+    Ok(bytes)
+}
+
+/// Without a byte-order mark.
+pub fn read_text(reader: impl Read, most_bytes: u64) -> Result<String, Error> {
+    let text = String::from_utf8(read_bytes(reader, most_bytes)?).or(Err(Error::Encoding))?;
     Ok(text.strip_prefix('\u{feff}').map(String::from).unwrap_or(text))
 }
 
-/// The file may be a pipe.
-pub fn read(file: File) -> Result<Profile, Error> {
-    let about = file.metadata()?;
-    let mut reader = BufReader::new(file);
-    let read_graph = match kind(reader.fill_buf()?)? {
-        Kind::Json => json,
-        Kind::Html => cargo_timings::read_html,
-        Kind::Recording => {
-            let profile = if about.is_file() {
-                reader.rewind()?;
-                recording::read_seeking(reader.into_inner())
-            } else {
-                recording::read(reader)
-            };
-            return profile.map_err(|error| match error {
-                recording::Error::NotARecording => Error::Unknown,
-                other => other.into(),
-            });
+/// A compressed file that was cut off ends there, as a plain one does.
+struct UpToTheCut<R>(R);
+
+impl<R: Read> Read for UpToTheCut<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.0.read(buffer) {
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => Ok(0),
+            read => read,
         }
-    };
-    if about.len() > MOST_TEXT_BYTES {
-        return Err(Error::TooLarge(MOST_TEXT_BYTES));
     }
-    let tasks = read_graph(&read_text(reader, MOST_TEXT_BYTES)?)?;
-    Ok(Profile { tasks, exit: Some(Exit::Code(0)), ..Profile::new(Run::default()) })
+}
+
+/// The kind of what follows, and all of that.
+fn sniff<'a>(mut input: impl Read + 'a) -> Result<(Kind, Box<dyn BufRead + 'a>), Error> {
+    const HEAD_BYTES: u64 = 4096;
+    const BUFFER_BYTES: usize = 1 << 16;
+    let mut head = Vec::new();
+    (&mut input).take(HEAD_BYTES).read_to_end(&mut head)?;
+    let head = head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&head).to_vec();
+    Ok((
+        kind(&head)?,
+        Box::new(BufReader::with_capacity(BUFFER_BYTES, Cursor::new(head).chain(input))),
+    ))
+}
+
+/// As [`sniff`], and also says whether it was compressed.
+fn unpacked<'a>(input: impl Read + 'a) -> Result<(Kind, Box<dyn BufRead + 'a>, bool), Error> {
+    let (kind, input) = sniff(input)?;
+    let is_packed = kind == Kind::Gzip;
+    let (kind, input) = match is_packed {
+        true => sniff(UpToTheCut(flate2::bufread::MultiGzDecoder::new(input)))?,
+        false => (kind, input),
+    };
+    Ok((kind, input, is_packed))
+}
+
+/// The file may be a pipe. Retainer bands get their members from the `.prof` file beside it.
+pub fn open(path: &Path, purpose: Purpose) -> Result<Profile, Error> {
+    let mut profile = read(&File::open(path)?, purpose)?;
+    if ghc::sets::are_wanted(&profile) {
+        let plain = if path.extension().is_some_and(|it| it == "gz") {
+            path.with_extension("")
+        } else {
+            path.into()
+        };
+        let beside = ["prof", "prof.gz"]
+            .into_iter()
+            .find_map(|it| File::open(plain.with_extension(it)).ok());
+        let sets = beside.and_then(|file| ghc::sets::read(unpacked(file).ok()?.1).ok());
+        ghc::sets::attach(&mut profile, sets.unwrap_or_default());
+    }
+    Ok(profile)
+}
+
+fn read(mut file: &File, purpose: Purpose) -> Result<Profile, Error> {
+    let (about, (kind, input, is_packed)) = (file.metadata()?, unpacked(file)?);
+    let graph =
+        |tasks| Profile { tasks, exit: Some(Exit::Code(0)), ..Profile::new(Run::default()) };
+    match kind {
+        Kind::Recording => {
+            let profile = if about.is_file() && !is_packed {
+                file.rewind()?;
+                recording::read_seeking(file)
+            } else {
+                recording::read(input)
+            };
+            match profile {
+                Ok(profile) if is_packed && profile.is_trace() => Err(Error::CompressedTrace),
+                Err(recording::Error::NotARecording) => Err(Error::Unknown),
+                other => Ok(other?),
+            }
+        }
+        Kind::Gzip => Err(Error::Unknown),
+        Kind::Eventlog => ghc::eventlog::read(input, purpose == Purpose::Simulation),
+        Kind::HeapProfile => ghc::hp::read(input),
+        Kind::Report => ghc::prof::read(input),
+        Kind::Json | Kind::Html if about.len() > MOST_TEXT_BYTES => {
+            Err(Error::TooLarge(MOST_TEXT_BYTES))
+        }
+        Kind::Html => cargo_timings::read_html(&read_text(input, MOST_TEXT_BYTES)?).map(graph),
+        Kind::Json => match read_bytes(input, MOST_TEXT_BYTES)? {
+            bytes if ghc::json::is_one(&bytes) => ghc::json::read(&bytes),
+            bytes => json(str::from_utf8(&bytes).or(Err(Error::Encoding))?).map(graph),
+        },
+    }
 }
 
 fn json(text: &str) -> Result<TaskGraph, Error> {

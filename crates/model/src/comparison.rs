@@ -58,6 +58,8 @@ pub struct Comparison {
     sample_ns: [u64; 2],
     /// How far rounding may have moved a figure, for each measure and side.
     rounding: Change,
+    /// A report states its totals exactly, but a focus takes a sum of its rounded rows.
+    has_rounded_total: bool,
 }
 
 /// The labels that functions of several modules have, in either profile.
@@ -100,6 +102,9 @@ impl Comparison {
             bases: [old.tree.basis, new.tree.basis],
             sample_ns: [sample_ns(old), sample_ns(new)],
             rounding: Change::default(),
+            has_rounded_total: sides.iter().any(|Side { tree, .. }| {
+                tree.basis.is_rounded && tree.nodes[0].inherited != tree.total
+            }),
         };
         let ambiguous = ambiguous_labels(&sides);
         let (mut centres, mut children) = (FxHashMap::default(), FxHashMap::default());
@@ -171,9 +176,20 @@ impl Comparison {
     ///
     /// Samples fall as a Poisson process does, and three standard deviations are allowed for.
     pub fn noise(&self, measure: Measure, amounts: [u64; 2]) -> u64 {
+        self.rounding[measure]
+            .into_iter()
+            .fold(self.sampling_noise(measure, amounts), u64::saturating_add)
+    }
+
+    /// The same for the totals.
+    pub fn total_noise(&self, measure: Measure) -> u64 {
+        let noise = if self.has_rounded_total { Self::noise } else { Self::sampling_noise };
+        noise(self, measure, self.total[measure])
+    }
+
+    fn sampling_noise(&self, measure: Measure, amounts: [u64; 2]) -> u64 {
         let variance: f64 = (0..2).map(|at| amounts[at] as f64 * self.sample_ns[at] as f64).sum();
-        let sampling = if measure == Measure::Time { 3.0 * variance.sqrt() } else { 0.0 };
-        self.rounding[measure].into_iter().fold(sampling as u64, u64::saturating_add)
+        if measure == Measure::Time { (3.0 * variance.sqrt()) as u64 } else { 0 }
     }
 
     pub fn has_changed(&self, measure: Measure, amounts: [u64; 2]) -> bool {

@@ -1,7 +1,7 @@
 //! Which part of a profile to show.
 
 use costscope_model::{
-    CostCentre, Moment, Pattern, ProcessId, Profile, ThreadId, Tree, TreeOptions,
+    Comparison, CostCentre, Moment, Pattern, ProcessId, Profile, Side, ThreadId, Tree, TreeOptions,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -32,23 +32,56 @@ pub struct Choice {
 impl Choice {
     /// With `everything`, the tree has the profiler's overhead and the centres that never ran.
     pub fn tree(&self, profile: &Profile, everything: bool) -> Result<Tree, NoMatch> {
-        let options = TreeOptions {
-            threads: self.chosen_threads(profile)?,
-            root_at_threads: self.root_at_threads,
-            everything,
-            live: self.live,
-        };
-        let mut tree = Tree::new(profile, &options);
+        let mut tree = Tree::new(profile, &self.options(profile, everything)?);
         if !self.focus.is_empty() {
-            let mut chosen = vec![false; tree.centres.len()];
-            for pattern in &self.focus {
-                matching_centres(&tree, pattern)?
-                    .into_iter()
-                    .for_each(|centre| chosen[centre] = true);
-            }
-            tree.focus(&chosen);
+            tree.focus(&self.focused_centres(&tree)?);
         }
         Ok(tree)
+    }
+
+    pub fn options(&self, profile: &Profile, everything: bool) -> Result<TreeOptions, NoMatch> {
+        let (threads, root_at_threads) = (self.chosen_threads(profile)?, self.root_at_threads);
+        Ok(TreeOptions { threads, root_at_threads, everything, live: self.live })
+    }
+
+    /// For each centre, whether the focus picks it. No focus picks all.
+    pub fn focused_centres(&self, tree: &Tree) -> Result<Vec<bool>, NoMatch> {
+        let mut chosen = vec![self.focus.is_empty(); tree.centres.len()];
+        for pattern in &self.focus {
+            matching_centres(tree, pattern)?.into_iter().for_each(|centre| chosen[centre] = true);
+        }
+        Ok(chosen)
+    }
+
+    /// A focus need match in only one of them, since a function may be new or gone.
+    pub fn compare(&self, profiles: [&Profile; 2], moment: Moment) -> Result<Comparison, NoMatch> {
+        let side = |profile| {
+            let options = TreeOptions { live: Some(moment), ..self.options(profile, false)? };
+            let held = match self.focus.is_empty() {
+                true => profile.held_at(moment, &options.heap_filter(profile)),
+                false => Default::default(),
+            };
+            Ok((Tree::new(profile, &options), held))
+        };
+        let mut sides = [side(profiles[0])?, side(profiles[1])?];
+        let mut chosen = sides.each_ref().map(|(tree, _)| vec![false; tree.centres.len()]);
+        for pattern in &self.focus {
+            let found = match sides.each_ref().map(|(tree, _)| matching_centres(tree, pattern)) {
+                [Err(error), Err(_)] => return Err(error),
+                found => found.map(Result::unwrap_or_default),
+            };
+            for (chosen, found) in chosen.iter_mut().zip(found) {
+                found.into_iter().for_each(|centre| chosen[centre] = true);
+            }
+        }
+        if !self.focus.is_empty() {
+            sides.iter_mut().zip(&chosen).for_each(|((tree, _), chosen)| tree.focus(chosen));
+        }
+        let [(old, old_held), (new, new_held)] = sides;
+        Ok(Comparison::new(
+            Side { profile: profiles[0], tree: &old, held: old_held },
+            Side { profile: profiles[1], tree: &new, held: new_held },
+        ))
     }
 
     pub fn threads(&self, profile: &Profile) -> Result<Vec<ThreadId>, NoMatch> {

@@ -2,7 +2,7 @@
 
 use crate::fit::shorten;
 use crate::summary::quoted;
-use crate::table::INEXACT;
+use crate::table::{INEXACT, ROUNDED};
 use costscope_formats::ghc::prof::{self, Detail, Names, Widths};
 use costscope_formats::with_commas;
 use costscope_model::{Costs, Profile, Tree};
@@ -61,14 +61,16 @@ pub fn write_cost_centres(
         out,
         profile,
         tree.total,
-        if profile.exit.is_some() { "Final" } else { "Partial" },
+        if tree.basis.is_partial { "Partial" } else { "Final" },
         &command,
     )?;
-    if profile.is_trace() {
+    if tree.basis.is_timed {
         writeln!(
             out,
             "\tThis is a trace: times are measured wall time, and allocation is not seen.\n"
         )?;
+    } else if tree.basis.lacks_entries {
+        writeln!(out, "\tThese are time samples: entries and allocation by stack are not seen.\n")?;
     }
     let mut names: Vec<_> = tree.centres.iter().map(Names::of).collect();
     if layout.width.is_some() {
@@ -135,7 +137,7 @@ fn write_tree(
     };
     let mut widths = Widths::new(
         rows.iter().map(|&(index, depth)| (&names[tree.nodes[index].centre], depth)),
-        tree.nodes.len(),
+        tree.last_number(),
         layout.detail,
     );
     if layout.width.is_some() {
@@ -172,13 +174,16 @@ fn fit(mut widths: Widths, percentages: usize, tree: &Tree, layout: &Layout) -> 
     const NARROWEST: usize = 12;
     let total = tree.total;
     let digits = |number: u64| number.to_string().len();
-    if layout.blocks {
+    if tree.basis.is_rounded {
+        widths.mark = ROUNDED;
+    }
+    if layout.blocks && !tree.basis.lacks_blocks {
         widths.blocks = digits(total.blocks).max("blocks".len());
     }
     let Some(limit) = layout.width else { return widths };
     for (width, largest) in [(&mut widths.ticks, total.ticks), (&mut widths.bytes, total.bytes)] {
         if *width > 0 {
-            *width = digits(largest).max("ticks".len());
+            *width = (digits(largest) + widths.mark.len()).max("ticks".len());
         }
     }
     let taken = |width: usize| if width > 0 { width + 1 } else { 0 };

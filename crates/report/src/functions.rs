@@ -1,7 +1,7 @@
 //! One row for each cost centre, summed over its stacks.
 
 use crate::cost_centres::FEW_ROWS;
-use crate::table::{Table, entries, label_and_place, percentages};
+use crate::table::{ROUNDED, Table, entries, label_and_place, percentages};
 use crate::{Layout, Sort};
 use costscope_formats::ghc::prof::Detail;
 use costscope_formats::with_commas;
@@ -9,10 +9,7 @@ use costscope_model::{Costs, Tree};
 use std::io::{self, Write};
 
 pub fn write_functions(tree: &Tree, layout: &Layout, out: &mut impl Write) -> io::Result<()> {
-    let mut inherited = vec![Costs::default(); tree.centres.len()];
-    for (node, _) in tree.nodes.iter().zip(tree.outermost()).filter(|&(_, outermost)| outermost) {
-        inherited[node.centre] += node.inherited;
-    }
+    let inherited = tree.inherited_by_centre();
     let everything = layout.detail == Detail::Everything;
     let mut rows: Vec<_> = tree.by_centre().into_iter().enumerate().collect();
     rows.retain(|&(centre, (entries, _))| {
@@ -28,7 +25,9 @@ pub fn write_functions(tree: &Tree, layout: &Layout, out: &mut impl Write) -> io
         time.max(alloc)
     });
 
-    let amounts = usize::from(layout.detail != Detail::Percentages || layout.blocks) * 3;
+    let has_amounts = layout.detail != Detail::Percentages || layout.blocks;
+    let amounts = usize::from(has_amounts) * if tree.basis.lacks_blocks { 2 } else { 3 };
+    let mark = if tree.basis.is_rounded { ROUNDED } else { "" };
     let headings =
         ["%time", "%alloc", "inh.%time", "inh.%alloc", "entries", "ticks", "bytes", "blocks"];
     let mut table = Table::new(&headings[..5 + amounts], &["COST CENTRE", "SRC"]);
@@ -37,8 +36,10 @@ pub fn write_functions(tree: &Tree, layout: &Layout, out: &mut impl Write) -> io
         let shares = percentages(costs, tree.total)
             .into_iter()
             .chain(percentages(inherited[index], tree.total));
-        let amounts =
-            [costs.ticks, costs.bytes, costs.blocks].map(with_commas).into_iter().take(amounts);
+        let amounts = [costs.ticks, costs.bytes, costs.blocks]
+            .map(|it| format!("{mark}{}", with_commas(it)))
+            .into_iter()
+            .take(amounts);
         table.push(
             shares.chain([entries(centre, count)]).chain(amounts).chain(label_and_place(centre)),
         );

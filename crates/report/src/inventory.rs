@@ -6,12 +6,8 @@ use costscope_formats::{printable, with_commas};
 use costscope_model::{CentreKind, Counts, Profile, naming};
 use std::io::{self, Write};
 
-pub fn write_threads(
-    profile: &Profile,
-    width: Option<usize>,
-    out: &mut impl Write,
-) -> io::Result<()> {
-    const LONGEST_COMMAND: usize = 60;
+/// The ticks and counts of each.
+pub(crate) fn thread_sums(profile: &Profile) -> Vec<(u64, Counts)> {
     let mut sums = vec![(0u64, Counts::default()); profile.threads.len()];
     for (&(thread, _), &counts) in &profile.counts {
         sums[thread.index()].1 += counts;
@@ -24,7 +20,16 @@ pub fn write_threads(
             *ticks = ticks.saturating_add(tick.count);
         }
     }
-    let mut rows: Vec<_> = profile.threads.iter().zip(sums).collect();
+    sums
+}
+
+pub fn write_threads(
+    profile: &Profile,
+    width: Option<usize>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    const LONGEST_COMMAND: usize = 60;
+    let mut rows: Vec<_> = profile.threads.iter().zip(thread_sums(profile)).collect();
     rows.sort_by_key(|(thread, _)| thread.process);
     let mut table = Table::new(&["pid", "tid", "secs", "bytes", "entries"], &["PROCESS", "THREAD"]);
     for (thread, (ticks, counts)) in rows {

@@ -2,11 +2,14 @@
 
 mod choice;
 mod cost_centres;
+pub mod diff;
 mod fit;
 mod functions;
 mod heap;
 mod inventory;
+pub mod json;
 mod neighbours;
+mod runtime;
 pub mod scaling;
 mod summary;
 mod svg;
@@ -19,5 +22,6 @@ pub use functions::write_functions;
 pub use heap::*;
 pub use inventory::{write_threads, write_unpatched};
 pub use neighbours::{Direction, write_neighbours};
-pub use summary::{notes, quoted, write_summary, write_task_summary};
+pub use runtime::write_runtime;
+pub use summary::{counted, notes, quoted, write_summary, write_task_summary};
 pub use trace::{Slowest, write_replay, write_times, write_trace_summary};

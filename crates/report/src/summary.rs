@@ -1,10 +1,10 @@
 //! The few lines that end a recording, and the notes that go with every report.
 
 use crate::Sort;
-use crate::table::{INEXACT, Table, entries, label_and_place, percentages};
+use crate::table::{INEXACT, ROUNDED, Table, entries, label_and_place, percentages};
 use bytesize::ByteSize;
 use costscope_formats::{printable, with_commas};
-use costscope_model::{CostCentre, Costs, Exit, Profile, Tree};
+use costscope_model::{CentreKind, CostCentre, Costs, Exit, Profile, Tree};
 use std::io::{self, Write};
 
 /// A word as a shell must be given it.
@@ -12,7 +12,7 @@ pub fn quoted(word: &str) -> String {
     printable(&shlex::try_quote(word).unwrap_or(word.into())).into_owned()
 }
 
-pub(crate) fn counted(count: usize, noun: &str) -> String {
+pub fn counted(count: usize, noun: &str) -> String {
     let plural = if count == 1 {
         ""
     } else if noun.ends_with('s') {
@@ -26,6 +26,19 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
 /// What was not seen, or is not exact.
 pub fn notes(profile: &Profile, tree: &Tree) -> Vec<String> {
     let mut notes: Vec<_> = profile.notes.iter().map(|note| printable(note).into_owned()).collect();
+    if tree.basis.is_rounded {
+        notes.push(format!("The report has only percentages, so the ticks and bytes of its rows are estimates, marked {ROUNDED} in tables. +RTS -P gives them exactly."));
+    }
+    let is_hidden = |centre: &CostCentre| centre.kind == CentreKind::Overhead;
+    if profile.ghc.is_some()
+        && tree.centres.iter().any(is_hidden)
+        && !tree.nodes.iter().any(|it| is_hidden(&tree.centres[it.centre]))
+    {
+        notes.push(
+            "As with +RTS -p, the ticks of GC, IDLE and SYSTEM are left out. --all includes them."
+                .into(),
+        );
+    }
     let throttled = profile.centres.iter().filter(|centre| centre.throttled).count();
     if throttled > 0 {
         notes.push(format!(

@@ -9,6 +9,9 @@ use std::io::{self, Write};
 /// What marks a count that `--light` made a lower bound.
 pub const INEXACT: &str = ">=";
 
+/// What marks an amount that was worked out from a rounded percentage.
+pub const ROUNDED: &str = "~";
+
 const GAP: &str = "  ";
 
 pub struct Table {

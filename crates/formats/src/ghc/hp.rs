@@ -45,7 +45,8 @@ pub fn write(
     writeln!(out, "DATE \"{}\"", super::time_after(profile, 0))?;
     writeln!(out, "SAMPLE_UNIT \"seconds\"\nVALUE_UNIT \"bytes\"")?;
 
-    let seconds = |time_ms: u64| format!("{}.{:03}000", time_ms / 1000, time_ms % 1000);
+    let exactly = |ms: u64, extra_us: u16| format!("{}.{:03}{extra_us:03}", ms / 1000, ms % 1000);
+    let seconds = |time_ms| exactly(time_ms, 0);
     let labels: Vec<_> = bands.bands.iter().map(|band| label(band, bands.by, limit)).collect();
     writeln!(out, "BEGIN_SAMPLE {0}\nEND_SAMPLE {0}", seconds(0))?;
     let (mut end_ms, mut marks) = (0, bands.marks.iter().peekable());
@@ -53,7 +54,7 @@ pub fn write(
         while let Some((time_ms, _)) = marks.next_if(|mark| mark.0 <= sample.time_ms) {
             writeln!(out, "MARK {}", seconds(*time_ms))?;
         }
-        let time = seconds(sample.time_ms);
+        let time = exactly(sample.time_ms, sample.extra_us);
         if sample.is_walked && bands.marks.is_empty() {
             writeln!(out, "MARK {time}")?;
         }

@@ -19,10 +19,12 @@ pub fn write(profile: &Profile, tree: &Tree, out: &mut impl Write) -> io::Result
         "\"rts_arguments\": [\"-pj\"],\n\"end_time\": {},",
         json!(super::end_time(profile))
     )?;
+    let processors = profile.ghc.as_ref().map(|file| file.processors).filter(|&it| it > 1);
     writeln!(
         out,
-        "\"initial_capabilities\": 0,\n\"total_time\": {:11.2},",
-        run.seconds(tree.total.ticks)
+        "\"initial_capabilities\": {},\n\"total_time\": {:11.2},",
+        processors.unwrap_or(0),
+        run.seconds(tree.total.ticks) / f64::from(processors.unwrap_or(1))
     )?;
     writeln!(
         out,
@@ -37,7 +39,8 @@ pub fn write(profile: &Profile, tree: &Tree, out: &mut impl Write) -> io::Result
         write!(out, "{}{{\"id\": {}, ", if index == 0 { "" } else { ", " }, index + 1)?;
         write!(
             out,
-            "\"label\": {label}, \"module\": {module}, \"src_loc\": {source}, \"is_caf\": false}}"
+            "\"label\": {label}, \"module\": {module}, \"src_loc\": {source}, \"is_caf\": {}}}",
+            centre.label == "CAF" || centre.label.starts_with("CAF:")
         )?;
     }
     write!(out, "],\n\"profile\": ")?;

@@ -2,6 +2,7 @@
 
 use crate::{marked_label, printable, with_commas};
 use costscope_model::{CostCentre, Costs, Profile, SetId, Tree};
+use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
@@ -46,19 +47,30 @@ pub struct Widths {
     pub bytes: usize,
     /// Not one of GHC's columns.
     pub blocks: usize,
+    /// What goes before ticks and bytes, to say that they are not exact.
+    pub mark: &'static str,
 }
 
 impl Widths {
     /// GHC's widths for rows with these names and indents.
     pub fn new<'a>(
         rows: impl Iterator<Item = (&'a Names, usize)>,
-        last_id: usize,
+        last_id: u64,
         detail: Detail,
     ) -> Self {
         let (ticks, bytes) = if detail == Detail::Percentages { (0, 0) } else { (5, 9) };
         let id = last_id.to_string().len().max(3);
-        let headings =
-            Self { label: 11, module: 6, source: 3, id, entries: 11, ticks, bytes, blocks: 0 };
+        let headings = Self {
+            label: 11,
+            module: 6,
+            source: 3,
+            id,
+            entries: 11,
+            ticks,
+            bytes,
+            blocks: 0,
+            mark: "",
+        };
         rows.fold(headings, |widths, (names, indent)| Self {
             label: widths.label.max(indent + names.label.chars().count()),
             module: widths.module.max(names.module.chars().count()),
@@ -98,6 +110,14 @@ impl Widths {
         writeln!(out)
     }
 
+    fn write_costs(&self, out: &mut impl Write, costs: Costs) -> io::Result<()> {
+        if self.mark.is_empty() {
+            return self.write_amounts(out, [&costs.ticks, &costs.bytes, &costs.blocks]);
+        }
+        let [ticks, bytes] = [costs.ticks, costs.bytes].map(|it| format!("{}{it}", self.mark));
+        self.write_amounts(out, [&ticks, &bytes, &costs.blocks])
+    }
+
     pub fn write_summary_heading(&self, out: &mut impl Write) -> io::Result<()> {
         self.write_names(out, "COST CENTRE", "MODULE", "SRC")?;
         write!(out, " {:>6} {:>6}", "%time", "%alloc")?;
@@ -115,7 +135,7 @@ impl Widths {
         self.write_names(out, &names.label, &names.module, &names.source)?;
         let (time, alloc) = costs.percent_of(total);
         write!(out, " {time:6.1} {alloc:6.1}")?;
-        self.write_amounts(out, [&costs.ticks, &costs.bytes, &costs.blocks])
+        self.write_costs(out, costs)
     }
 
     fn write_id_and_entries(
@@ -151,14 +171,11 @@ impl Widths {
     ) -> io::Result<()> {
         let node = &tree.nodes[index];
         self.write_names(out, label, module, source)?;
-        self.write_id_and_entries(out, &(index + 1).to_string(), entries)?;
+        self.write_id_and_entries(out, &tree.number(index).to_string(), entries)?;
         let (time, alloc) = node.individual.percent_of(tree.total);
         let (all_time, all_alloc) = node.inherited.percent_of(tree.total);
         write!(out, "  {time:5.1}  {alloc:5.1}   {all_time:5.1}  {all_alloc:5.1}")?;
-        self.write_amounts(
-            out,
-            [&node.individual.ticks, &node.individual.bytes, &node.individual.blocks],
-        )
+        self.write_costs(out, node.individual)
     }
 }
 
@@ -176,10 +193,12 @@ pub fn write_header(
         super::end_time(profile)
     )?;
     writeln!(out, "\t   {command}\n")?;
-    let (seconds, interval) = (profile.run.seconds(total.ticks), profile.run.tick_ns / 1000);
+    let processors = profile.ghc.as_ref().map_or(1, |file| file.processors.max(1));
+    let seconds = profile.run.seconds(total.ticks) / f64::from(processors);
+    let (interval, plural) = (profile.run.tick_ns / 1000, if processors > 1 { "s" } else { "" });
     writeln!(
         out,
-        "\ttotal time  = {seconds:11.2} secs   ({} ticks @ {interval} us, 1 processor)",
+        "\ttotal time  = {seconds:11.2} secs   ({} ticks @ {interval} us, {processors} processor{plural})",
         total.ticks
     )?;
     writeln!(
@@ -191,11 +210,18 @@ pub fn write_header(
 
 /// The centres that the summary lists, with their individual costs, in its order.
 pub fn summary(tree: &Tree, detail: Detail) -> Vec<(usize, Costs)> {
+    let stated: FxHashMap<_, _> =
+        tree.stated.iter().enumerate().map(|(at, row)| (row.0, at)).collect();
+    let is_listed = |&(centre, costs): &(usize, Costs)| match detail {
+        Detail::Everything => true,
+        _ if tree.basis.is_rounded && !stated.is_empty() => stated.contains_key(&centre),
+        _ => costs.stands_out_in(tree.total),
+    };
     let all = tree.by_centre().into_iter().map(|(_, costs)| costs).enumerate();
-    let mut rows: Vec<_> = all
-        .filter(|(_, costs)| detail == Detail::Everything || costs.stands_out_in(tree.total))
-        .collect();
-    rows.sort_by_key(|&(centre, costs)| Reverse((costs.ticks, centre)));
+    let mut rows: Vec<_> = all.filter(is_listed).collect();
+    rows.sort_by_key(|&(centre, costs)| {
+        (Reverse(costs.ticks), stated.get(&centre).copied().unwrap_or(usize::MAX), Reverse(centre))
+    });
     rows
 }
 
@@ -203,7 +229,7 @@ pub fn summary(tree: &Tree, detail: Detail) -> Vec<(usize, Costs)> {
 pub fn ghc_order(tree: &Tree) -> Vec<(usize, usize)> {
     tree.in_order(|index| {
         let node = &tree.nodes[index];
-        (Reverse(node.entries), &tree.centres[node.centre].label, Reverse(index))
+        (Reverse(node.entries), &tree.centres[node.centre].label, Reverse(tree.number(index)))
     })
 }
 
@@ -243,7 +269,7 @@ pub fn write(
     let rows = ghc_order(tree);
     let widths = Widths::new(
         rows.iter().map(|&(index, depth)| (&names[tree.nodes[index].centre], depth)),
-        tree.nodes.len(),
+        tree.last_number(),
         detail,
     );
     widths.write_tree_heading(out)?;
@@ -263,8 +289,12 @@ pub fn write(
 /// The members of every set that has held bytes, as `+RTS -hr` ends its report.
 pub fn write_retainer_sets(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     let names = &profile.heap.names;
-    if !names.sets.is_empty() {
+    let listed = profile.ghc.as_ref().map_or(&[][..], |file| &file.retainer_sets);
+    if !names.sets.is_empty() || !listed.is_empty() {
         writeln!(out, "\nRetainer sets created during profiling:")?;
+    }
+    for set in listed {
+        writeln!(out, "SET {} = {{<{}>}}", set.id, printable(&set.members.join(">, <")))?;
     }
     for (set, id) in names.sets.iter().zip((0..).map(SetId)) {
         let members =

@@ -29,6 +29,8 @@ pub struct Runtime {
     /// The program's markers and messages, of which the profile may keep only some.
     pub markers: u64,
     pub messages: u64,
+    /// Each with its time.
+    pub first_messages: Vec<(u64, String)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

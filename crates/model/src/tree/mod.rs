@@ -213,6 +213,15 @@ impl Tree {
         inherited
     }
 
+    /// What a report calls the node.
+    pub fn number(&self, node: usize) -> u64 {
+        self.nodes[node].number.unwrap_or(node as u64 + 1)
+    }
+
+    pub fn last_number(&self) -> u64 {
+        (0..self.nodes.len()).map(|node| self.number(node)).max().unwrap_or(0)
+    }
+
     /// A node's centres, innermost first.
     pub fn stack(&self, node: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(Some(node), |&node| (node != 0).then(|| self.nodes[node].parent))

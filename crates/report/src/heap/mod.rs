@@ -1,15 +1,18 @@
 //! Reports on the live heap.
 
 mod chart;
+mod ghc;
+mod layers;
 mod overview;
 mod svg;
 mod table;
 mod why;
 
+pub use layers::{Layering, Order};
 pub use overview::{heap_notes, write_censuses, write_heap_appendix, write_heap_overview};
 pub use svg::write_svg;
 pub use table::{HeapLayout, write_bands};
-pub use why::{CensusChoice, Question, write_why};
+pub use why::{CensusChoice, Question, write_why, write_why_json};
 
 use bytesize::ByteSize;
 use costscope_formats::{printable, with_commas};
@@ -33,13 +36,29 @@ pub enum NoHeap {
         "no holder, field, type or allocating function in that census matches `{0}`; a pattern matches whole names, so try `*{0}*`"
     )]
     NoMatch(String),
+    #[error(
+        "this file has no census of the heap; run the program with +RTS {0}, and open its .hp or .eventlog file"
+    )]
+    NoGhcCensus(&'static str),
+    #[error("this file has the heap only by {}; run the program with +RTS {} for that", .has.name(), .wanted.ghc_flag())]
+    OtherBreakdown { has: Breakdown, wanted: Breakdown },
+    #[error("this file has the heap only by {}, so it cannot be filtered that way; GHC can filter as it records, as in +RTS -hy -hcparse", .0.name())]
+    Unfilterable(Breakdown),
+    #[error("only GHC's files have the heap by {}; choose cost-centre, module, type or retainer", .0.name())]
+    OnlyGhc(Breakdown),
     #[error(transparent)]
     Io(#[from] std::io::Error),
 }
 
-/// Says why, if the recording cannot answer.
-pub fn check_heap(profile: &Profile, filter: &HeapFilter, needs_walk: bool) -> Result<(), NoHeap> {
-    let needs_walk = needs_walk || filter.needs_walk();
+/// Says why, if the file cannot give this breakdown.
+pub fn check_heap(profile: &Profile, filter: &HeapFilter, by: Breakdown) -> Result<(), NoHeap> {
+    use Breakdown::*;
+    if profile.ghc.is_some() {
+        return ghc::check(profile, filter, by);
+    } else if !matches!(by, CostCentre | Module | Type | Retainer) {
+        return Err(NoHeap::OnlyGhc(by));
+    }
+    let needs_walk = by.needs_walk() || filter.needs_walk();
     let was_given = |option: &str| profile.run.options.iter().any(|given| given == option);
     match (was_given("--heap"), was_given("--retainers")) {
         _ if !profile.censuses(filter, needs_walk).is_empty() => Ok(()),
@@ -58,7 +77,7 @@ pub enum Sizes {
 }
 
 impl Sizes {
-    fn of(self, bytes: u64) -> String {
+    pub(crate) fn of(self, bytes: u64) -> String {
         match self {
             Self::Rounded => ByteSize(bytes).to_string(),
             Self::Exact => format!("{} B", with_commas(bytes)),
@@ -70,7 +89,11 @@ impl Sizes {
         format!("{sign}{}", self.of(from.abs_diff(to)))
     }
 
+    /// GHC does not count blocks.
     fn with_blocks(self, live: Live) -> String {
+        if live.blocks == 0 && live.bytes > 0 {
+            return self.of(live.bytes);
+        }
         format!(
             "{} in {}",
             self.of(live.bytes),
@@ -84,8 +107,11 @@ fn seconds(time_ms: u64) -> String {
 }
 
 fn title(profile: &Profile, by: Breakdown) -> String {
-    let by = by.name();
-    format!("{}: the live heap by {by}", printable(profile.run.program_name()))
+    let program = printable(profile.run.program_name());
+    match by {
+        Breakdown::Whole => format!("{program}: the live heap after each major collection"),
+        _ => format!("{program}: the live heap by {}", by.name()),
+    }
 }
 
 /// A band's name after its id, if it has one.

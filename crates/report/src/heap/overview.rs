@@ -82,7 +82,8 @@ pub fn write_heap_overview(
     out: &mut impl Write,
 ) -> io::Result<()> {
     let filter = &HeapFilter { processes: filter.processes.clone(), ..HeapFilter::default() };
-    let whole = Bands::new(profile, Breakdown::Module, filter);
+    let by = profile.ghc_heap().map_or(Breakdown::Module, |heap| heap.by);
+    let whole = Bands::new(profile, by, filter);
     let Some(largest) = whole.largest() else { return Ok(()) };
     let peaks: Vec<_> =
         profile.heap.peaks.iter().filter(|&(&process, _)| filter.has_process(process)).collect();
@@ -139,7 +140,15 @@ pub fn write_heap_appendix(
     width: Option<usize>,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    if profile.censuses(filter, false).is_empty() {
+    if let Some(file) = &profile.ghc {
+        if file.heap.as_ref().is_some_and(|heap| heap.by != Breakdown::Whole)
+            && (profile.has_costs() || file.runtime.is_some())
+        {
+            writeln!(out, "\nLive heap (`costscope heap` has more):")?;
+            write_heap_overview(profile, filter, Sizes::Rounded, out)?;
+        }
+        return write_retainer_sets(profile, out);
+    } else if profile.censuses(filter, false).is_empty() {
         return Ok(());
     }
     writeln!(out, "\nLive heap (`costscope heap` has more):")?;
@@ -163,6 +172,9 @@ pub fn write_censuses(
     width: Option<usize>,
     out: &mut impl Write,
 ) -> io::Result<()> {
+    if let Some(heap) = profile.ghc_heap() {
+        return super::ghc::write_censuses(heap, sizes, width, out);
+    }
     let numbers = ["census", "time", "pid", "live", "blocks", "RSS", "sets", "pause", "walk"];
     let mut table = Table::new(&numbers, &["TAKEN"]);
     let milliseconds = |microseconds: u64| format!("{:.1} ms", microseconds as f64 / 1000.0);

@@ -1,9 +1,10 @@
 //! The stacked chart as SVG.
 
-use super::table::{fitted, largest};
+use super::layers::{Layering, Layers};
+use super::table::fitted;
 use super::{Sizes, band_title, seconds, title};
 use crate::svg::{escaped, ticks};
-use costscope_model::{Bands, Profile};
+use costscope_model::{Bands, Profile, Sample};
 use std::io::{self, Write};
 
 /// Paul Tol's "muted" scheme, which colour-blind people can tell apart. Grey is for the rest.
@@ -36,11 +37,9 @@ impl Scale {
         BOTTOM - (BOTTOM - TOP) * bytes / self.top_bytes
     }
 
-    fn points(&self, points: impl Iterator<Item = (u64, u64)>) -> String {
+    fn points(&self, points: impl Iterator<Item = (f64, u64)>) -> String {
         points
-            .map(|(time_ms, bytes)| {
-                format!("{:.1},{:.1} ", self.x(time_ms as f64), self.y(bytes as f64))
-            })
+            .map(|(time_ms, bytes)| format!("{:.1},{:.1} ", self.x(time_ms), self.y(bytes as f64)))
             .collect()
     }
 
@@ -67,20 +66,27 @@ impl Scale {
     }
 }
 
-/// Draws at most `most_bands`, the last of which sums the rest. RSS is drawn if `with_resident`.
+/// Of those that fall within half a pixel, only the largest can be seen.
+fn visible<'a>(samples: &'a [Sample], scale: &Scale) -> Vec<&'a Sample> {
+    let column = |sample: &Sample| (2.0 * scale.x(sample.exact_ms())) as u64;
+    let columns = samples.chunk_by(|one, next| column(one) == column(next));
+    columns.filter_map(|samples| samples.iter().max_by_key(|it| it.total().bytes)).collect()
+}
+
+/// RSS is drawn if `with_resident`.
 pub fn write_svg(
     profile: &Profile,
     bands: &Bands,
-    most_bands: usize,
+    layering: &Layering,
     with_resident: bool,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let (listed, other) = largest(bands, most_bands);
+    let Layers { listed, other, is_top_down } = layering.layers(bands);
     let residents = bands
         .samples
         .iter()
         .filter(|_| with_resident)
-        .filter_map(|it| Some((it.time_ms, it.resident?.bytes)));
+        .filter_map(|it| Some((it.exact_ms(), it.resident?.bytes)));
     let mut residents: Vec<_> = residents.collect();
     let top = bands.largest().map_or(0, |sample| sample.total().bytes);
     // Far above the heap, the line would flatten it.
@@ -88,8 +94,8 @@ pub fn write_svg(
         residents.clear();
     }
     let top = residents.iter().map(|&(_, bytes)| bytes).fold(top, u64::max);
-    let end_ms = bands.samples.last().map_or(0, |sample| sample.time_ms).max(1);
-    let scale = Scale { end_ms: end_ms as f64, top_bytes: 1.04 * top.max(1) as f64 };
+    let end_ms = bands.samples.last().map_or(0.0, Sample::exact_ms).max(1.0);
+    let scale = Scale { end_ms, top_bytes: 1.04 * top.max(1) as f64 };
 
     let rows = listed.len() + usize::from(other.is_some()) + usize::from(!residents.is_empty());
     let height = LEGEND_TOP + LEGEND_ROW * rows as f64;
@@ -101,17 +107,24 @@ pub fn write_svg(
     writeln!(out, r##"<title>{title}</title><rect width="100%" height="100%" fill="#fff"/>"##)?;
     writeln!(out, r#"<text x="{LEFT}" y="28" font-size="17">{title}</text>"#)?;
 
-    let mut floor: Vec<(u64, u64)> = [0]
-        .into_iter()
-        .chain(bands.samples.iter().map(|it| it.time_ms))
-        .map(|time| (time, 0))
-        .collect();
-    for (rank, band) in listed.iter().map(|&band| &bands.bands[band]).chain(&other).enumerate() {
+    let samples = visible(&bands.samples, &scale);
+    let times = [0.0].into_iter().chain(samples.iter().map(|it| it.exact_ms()));
+    let mut floor: Vec<(f64, u64)> = times.map(|time| (time, 0)).collect();
+    let mut layers: Vec<_> =
+        listed.iter().map(|&band| &bands.bands[band]).chain(&other).enumerate().collect();
+    if is_top_down {
+        layers.reverse();
+    }
+    for (rank, band) in layers {
         let mut roof = floor.clone();
-        for ((_, bytes), sample) in roof[1..].iter_mut().zip(&bands.samples) {
-            *bytes = listed
-                .get(rank)
-                .map_or(sample.total().bytes, |&band| bytes.saturating_add(sample.bytes_of(band)));
+        for ((_, bytes), sample) in roof[1..].iter_mut().zip(&samples) {
+            let rest = || {
+                listed.iter().fold(sample.total().bytes, |rest, &it| {
+                    rest.saturating_sub(sample.bytes_of(it))
+                })
+            };
+            *bytes = bytes
+                .saturating_add(listed.get(rank).map_or_else(rest, |&band| sample.bytes_of(band)));
         }
         let colour = if rank < listed.len() { COLOURS[rank % COLOURS.len()] } else { OTHER_COLOUR };
         let paint = format!(
@@ -121,6 +134,11 @@ pub fn write_svg(
         let peak = Sizes::Rounded.of(band.peak.bytes);
         let (tip, label) =
             (escaped(&band_title(band)), escaped(&fitted(band, bands.by, LEGEND_LETTERS)));
+        let tip = if band.members.is_empty() {
+            tip
+        } else {
+            format!("{tip} = {}", escaped(&super::ghc::members(band)))
+        };
         let outline = scale.points(roof.iter().chain(floor.iter().rev()).copied());
         let y = LEGEND_TOP + LEGEND_ROW * rank as f64;
         writeln!(

@@ -18,14 +18,14 @@ pub struct HeapLayout {
 }
 
 /// The bands to list, largest first, and one for the rest if there are more than `most` in all.
-pub(super) fn largest(bands: &Bands, most: usize) -> (Vec<usize>, Option<Band>) {
+fn largest(bands: &Bands, most: usize) -> (Vec<usize>, Option<Band>) {
     let mut listed = bands.ranked();
     let rest = (listed.len() > most).then(|| listed.split_off(most.saturating_sub(1)));
     (listed, rest.map(|rest| other(bands, &rest)))
 }
 
 /// What these bands come to together.
-fn other(bands: &Bands, rest: &[usize]) -> Band {
+pub(super) fn other(bands: &Bands, rest: &[usize]) -> Band {
     let mut is_other = vec![false; bands.bands.len()];
     rest.iter().for_each(|&band| is_other[band] = true);
     let sums = bands
@@ -80,7 +80,8 @@ pub fn write_bands(
         Breakdown::Retainer => "RETAINER SET".into(),
         other => other.name().to_uppercase(),
     };
-    let censuses = counted(bands.samples.len(), "census");
+    let censuses =
+        counted(profile.ghc_heap().map_or(bands.samples.len(), |it| it.count as usize), "census");
     writeln!(out, "{}, {censuses} in {}", title(profile, bands.by), seconds(profile.elapsed_ms))?;
     write_heap_overview(profile, filter, layout.sizes, out)?;
     if filter.picks_rows() {
@@ -100,13 +101,18 @@ pub fn write_bands(
     let (listed, other) = largest(bands, layout.most_bands.unwrap_or(usize::MAX));
     let count = listed.len();
     chart::write(bands, &listed[..count.min(FILLS.len())], layout.width, out)?;
-    let mut table = Table::new(&["peak", "in blocks", "final", "growth", ""], &[&heading]);
+    let has_blocks = !profile.basis().lacks_blocks;
+    let has_members = bands.bands.iter().any(|band| !band.members.is_empty());
+    let mut table = Table::new(
+        &["peak", if has_blocks { "in blocks" } else { "" }, "final", "growth", ""],
+        &[&heading, if has_members { "MEMBERS" } else { "" }],
+    );
     for (rank, band) in listed.iter().map(|&band| &bands.bands[band]).chain(&other).enumerate() {
         let fill = FILLS.get(rank).filter(|_| rank < count).unwrap_or(&OTHER_FILL);
         let has_chart = bands.samples.len() > 1;
         table.push([
             layout.sizes.of(band.peak.bytes),
-            with_commas(band.peak.blocks),
+            if has_blocks { with_commas(band.peak.blocks) } else { String::new() },
             layout.sizes.of(band.last.bytes),
             if has_chart {
                 layout.sizes.change(band.first.bytes, band.last.bytes)
@@ -121,6 +127,7 @@ pub fn write_bands(
                     .width
                     .map_or(usize::MAX, |width| width.saturating_sub(NUMBERS_WIDTH).max(24)),
             ),
+            super::ghc::members(band),
         ]);
     }
     table.write(out, layout.width)

@@ -17,7 +17,7 @@ fn corpus(name: &str) -> PathBuf {
 #[ignore = "needs ../shared/corpus"]
 fn builds_replay_within_three_percent() {
     for name in ["swim-j12.json", "hawktracer-j4.json"] {
-        let graph = input::read(File::open(corpus(name)).unwrap()).unwrap().tasks;
+        let graph = input::open(&corpus(name), input::Purpose::Simulation).unwrap().tasks;
         let machine = Machine { spark_order: SparkOrder::Shared, ..Machine::default() };
         let processors = vec![graph.measured.unwrap().cores];
         let it = answer(&graph, &Question { machine, processors, ..Question::default() }).unwrap();

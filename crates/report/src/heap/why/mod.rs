@@ -1,7 +1,11 @@
 //! `why`: which census, and which of its blocks, a question is about.
 
 mod answer;
+mod json;
 
+pub use json::write_why_json;
+
+use super::ghc::Holders;
 use super::overview::{largest_walked, shares};
 use super::{NoHeap, Sizes, seconds};
 use answer::Answer;
@@ -131,12 +135,33 @@ fn matches(
         || holding.path.is_some_and(|path| names.steps(path).any(on_path))
 }
 
+/// The blocks that a question is about.
+struct Subject<'a> {
+    census: &'a Census,
+    earlier: Option<&'a Census>,
+    stacks: Stacks<'a>,
+    amounts: Amounts,
+}
+
 pub fn write_why(
     profile: &Profile,
     filter: &HeapFilter,
     question: &Question,
     out: &mut impl Write,
 ) -> Result<(), NoHeap> {
+    if let Some(heap) = profile.ghc_heap() {
+        return Ok(Holders::new(profile, heap, filter, question)?.write(profile, question, out)?);
+    }
+    let Subject { census, earlier, stacks, amounts } = subject(profile, filter, question)?;
+    write_heading(profile, census, earlier, question, out)?;
+    Ok(Answer::new(&profile.heap.names, &stacks, question, census, earlier).write(&amounts, out)?)
+}
+
+fn subject<'a>(
+    profile: &'a Profile,
+    filter: &'a HeapFilter,
+    question: &Question,
+) -> Result<Subject<'a>, NoHeap> {
     let census = choose(profile, filter, question.census.unwrap_or(CensusChoice::Largest))?;
     let own = HeapFilter { processes: Some(vec![census.process]), ..filter.clone() };
     let earlier = question.since.map(|choice| choose(profile, &own, choice)).transpose()?;
@@ -161,8 +186,7 @@ pub fn write_why(
         }
     }
     earlier.inspect(|earlier| subtract(&mut shown, amounts(earlier, &mut sieve)));
-    write_heading(profile, census, earlier, question, out)?;
-    Ok(Answer::new(names, &sieve.stacks, question, census, earlier).write(&shown, out)?)
+    Ok(Subject { census, earlier, stacks: sieve.stacks, amounts: shown })
 }
 
 fn write_heading(

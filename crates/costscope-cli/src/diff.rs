@@ -1,0 +1,86 @@
+//! `costscope diff`
+
+use crate::by::Census;
+use crate::reading::{self, Part};
+use crate::tell;
+use anyhow::ensure;
+use costscope_report::Sizes;
+use costscope_report::diff::{self, DiffLayout, Limit};
+use std::io::{self, BufWriter, ErrorKind, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+/// Apart from our own failures and from usage errors, so that a script can tell.
+const EXCEEDED: u8 = 3;
+
+#[derive(clap::Args)]
+#[command(
+    mut_arg("file", |it| it.value_name("OLD").help("The profile to compare with: a recording, or one of GHC's files")),
+    after_help = "\
+Functions are matched by name, so the two may come from different builds. Exits with 3 if a limit is passed.
+
+Examples:
+  costscope diff old.costscope new.costscope
+  costscope diff old.costscope new.costscope --fail-above entries=2%,alloc=5%
+  costscope diff old.prof new.prof --focus parse"
+)]
+pub struct Arguments {
+    #[command(flatten)]
+    old: Part,
+    /// The profile after the change
+    new: PathBuf,
+    /// Fail if a total grew by more than this; the measures are entries, alloc, blocks, retained and time
+    #[arg(long, value_name = "MEASURE=N%,...", value_delimiter = ',')]
+    fail_above: Vec<Limit>,
+    /// Which census of each process gives the retained bytes
+    #[arg(long, value_name = "WHICH", default_value = "largest", help_heading = "Choosing")]
+    census: Census,
+    /// Show this many rows in each table
+    #[arg(long, value_name = "N", default_value = "10", help_heading = "Layout")]
+    top: usize,
+    /// Show every row that changed
+    #[arg(long, short, conflicts_with = "top", help_heading = "Layout")]
+    all: bool,
+    /// Give sizes to the byte
+    #[arg(long, help_heading = "Layout")]
+    bytes: bool,
+    /// Lay out as for a terminal this wide; 0 cuts nothing
+    #[arg(long, value_name = "COLUMNS", help_heading = "Layout")]
+    width: Option<u16>,
+    /// Print every difference as JSON
+    #[arg(long, help_heading = "Layout")]
+    json: bool,
+}
+
+pub fn diff(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    let part = &arguments.old;
+    let [old, new] = [part.read_stacks(1)?, part.of(&arguments.new).read_stacks(1)?];
+    let comparison = part.choice().compare([&old, &new], arguments.census.into())?;
+    ensure!(
+        !comparison.measures.is_empty(),
+        "{} and {} have nothing that can be compared; record both in the same way",
+        part.file.display(),
+        arguments.new.display()
+    );
+    let notes = diff::notes([&old, &new], &comparison);
+    let verdicts = arguments.fail_above.iter().map(|limit| limit.check(&comparison));
+    let verdicts = verdicts.collect::<Result<Vec<_>, _>>()?;
+
+    let out = &mut BufWriter::new(io::stdout().lock());
+    let layout = DiffLayout {
+        top: if arguments.all { usize::MAX } else { arguments.top },
+        sizes: if arguments.bytes { Sizes::Exact } else { Sizes::Rounded },
+        width: reading::width(arguments.width),
+    };
+    let written = match arguments.json {
+        true => diff::write_json(&comparison, &verdicts, &notes, out),
+        false => diff::write_text(&comparison, &layout, out),
+    };
+    // A closed pipe must not turn a failing gate into a success.
+    match written.and_then(|()| out.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => return Err(error.into()),
+        _ => notes.iter().for_each(|note| tell(&format!("note: {note}"))),
+    }
+    verdicts.iter().for_each(|verdict| tell(&verdict.to_string()));
+    Ok(if verdicts.iter().any(|it| it.is_exceeded) { EXCEEDED.into() } else { ExitCode::SUCCESS })
+}

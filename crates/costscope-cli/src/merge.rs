@@ -1,0 +1,58 @@
+//! `costscope merge`
+
+use crate::reading::{GHC_TICK_NS, Part};
+use crate::tell;
+use anyhow::{Context, anyhow};
+use costscope_formats::recording;
+use costscope_model::Merger;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+The files are read one at a time. OUT may be among them, to keep a running sum.
+
+Examples:
+  costscope merge host-*.costscope -o fleet.costscope
+  costscope merge run1.prof run2.prof -o both.costscope")]
+pub struct Arguments {
+    /// Recordings, or GHC's files
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The recording to write
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+}
+
+/// An older file stays until the new one is whole, since it may be the sum so far.
+fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    if !path.is_file() {
+        return fs::write(path, bytes);
+    }
+    let path = path.canonicalize()?;
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
+    io::Write::write_all(&mut file, bytes)?;
+    file.as_file().set_permissions(path.metadata()?.permissions())?;
+    Ok(file.persist(path).map(drop)?)
+}
+
+pub fn merge(Arguments { files, output }: Arguments) -> anyhow::Result<()> {
+    let mut merger = Merger::default();
+    for file in &files {
+        let profile = Part::default().of(file).read_stacks(GHC_TICK_NS)?;
+        merger
+            .add(&profile)
+            .map_err(|error| anyhow!("cannot merge {}: {error}", file.display()))?;
+    }
+    let sum = merger.finish().context("give at least one file")?;
+    let bytes = [recording::encode_start(&sum.run)?, recording::encode_update(&sum.as_update())?];
+    replace(&output, &bytes.concat())
+        .map_err(|error| crate::export::cannot_write(&output, &error))?;
+    crate::reading::tell_recorded_notes(&sum);
+    let name = costscope_report::quoted(&output.to_string_lossy());
+    tell(&format!(
+        "wrote the sum of {} to {name}",
+        costscope_report::counted(files.len(), "profile")
+    ));
+    Ok(())
+}

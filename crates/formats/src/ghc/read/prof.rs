@@ -1,0 +1,257 @@
+//! The report that `+RTS -p`, `-P` and `-pa` write, with the lines that `-hr` puts around it.
+
+use super::builder::{Builder, MOST_STACKS};
+use super::lines::Lines;
+use super::rounding::{self, Shares};
+use super::rows::Columns;
+use super::{invalid, json, sets};
+use crate::input::{Error, MOST_TEXT_BYTES, read_bytes};
+use costscope_model::{CallId, CentreId, Costs, Profile};
+use rustc_hash::FxHashSet;
+use std::io::{BufRead, Read};
+
+pub const TITLE: &str = "Time and Allocation Profiling Report";
+/// How the lines begin that `-hr` adds.
+pub const RETAINER_LINES: [&str; 4] = [
+    "Retainer Profiling:",
+    "Retainer sets created",
+    "Max auxiliary stack",
+    "Average number of visits",
+];
+
+struct Stack {
+    depth: Option<usize>,
+    centre: CentreId,
+    entries: u64,
+    individual: [f32; 2],
+    inherited: [f32; 2],
+    amounts: [u64; 2],
+}
+
+#[derive(Clone, Copy, Default)]
+enum Part {
+    #[default]
+    Start,
+    Header,
+    Table(Columns),
+    /// What follows the tree, from this line on.
+    Rest(u64),
+}
+
+#[derive(Default)]
+struct Reader {
+    builder: Builder,
+    part: Part,
+    /// The ticks and their length.
+    time: Option<(u64, u64)>,
+    bytes: Option<u64>,
+    has_amounts: bool,
+    stacks: Vec<Stack>,
+    ids: FxHashSet<u64>,
+}
+
+pub fn read(input: impl BufRead) -> Result<Profile, Error> {
+    let (mut lines, mut reader) = (Lines::new(input), Reader::default());
+    while let Some(line) = lines.next()? {
+        if matches!(reader.part, Part::Start) && line.starts_with(b"{") {
+            let first = line.to_vec();
+            return json::read(&read_bytes(first.chain(lines.reader), MOST_TEXT_BYTES)?);
+        }
+        let line = String::from_utf8_lossy(line).into_owned();
+        reader.hear(&line, lines.number)?;
+    }
+    reader.finish()
+}
+
+/// From `0.69 secs (686 ticks @ 1000 us, 2 processors)`: the ticks, their length and the processors.
+fn total_time(line: &str) -> Option<(u64, u64, u32)> {
+    let words: Vec<_> =
+        line.split_once('(')?.1.split([' ', ',', ')']).filter(|it| !it.is_empty()).collect();
+    let [ticks, "ticks", "@", length, unit, ref rest @ ..] = words[..] else { return None };
+    let unit_ns = match unit {
+        "us" => 1000,
+        "ms" => 1_000_000,
+        _ => return None,
+    };
+    let processors = rest.first().map_or(Some(1), |it| it.parse().ok())?;
+    Some((ticks.parse().ok()?, length.parse::<u64>().ok()?.checked_mul(unit_ns)?, processors))
+}
+
+fn total_bytes(line: &str) -> Option<u64> {
+    let digits = line.split_once("bytes")?.0.chars().filter(char::is_ascii_digit);
+    digits.collect::<String>().parse().ok()
+}
+
+impl Reader {
+    fn hear(&mut self, line: &str, number: u64) -> Result<(), Error> {
+        let words = line.trim_start();
+        if let Some(set) = sets::parse(line) {
+            self.builder.file.retainer_sets.push(set);
+            return Ok(());
+        } else if RETAINER_LINES.iter().any(|start| words.starts_with(start)) {
+            return Ok(());
+        }
+        let unreadable = || {
+            Error::Invalid(format!(
+                "line {number} is not as GHC writes it; copy or record the file again"
+            ))
+        };
+        match self.part {
+            Part::Start => {
+                if let Some((date, _)) = words.split_once(TITLE) {
+                    self.builder.set_date(date);
+                    self.part = Part::Header;
+                }
+            }
+            Part::Header if words.starts_with("total time") => {
+                let (ticks, tick_ns, processors) = total_time(words).ok_or_else(unreadable)?;
+                (self.time, self.builder.file.processors) =
+                    (Some((ticks, tick_ns)), processors.max(1));
+            }
+            Part::Header if words.starts_with("total alloc") => {
+                self.bytes = Some(total_bytes(words).ok_or_else(unreadable)?);
+            }
+            Part::Header | Part::Table(_)
+                if self.stacks.is_empty() && words.starts_with("COST CENTRE") =>
+            {
+                let columns = Columns::of_heading(line).ok_or_else(unreadable)?;
+                (self.part, self.has_amounts) = (Part::Table(columns), columns.has_amounts);
+            }
+            Part::Header if self.builder.profile.run.command.is_empty() => {
+                self.builder.set_command(words.split_whitespace());
+            }
+            Part::Table(columns) if columns.is_tree() => {
+                if !self.add_stack(columns, line) {
+                    self.part = Part::Rest(number);
+                } else if self.stacks.len() > MOST_STACKS {
+                    return invalid("it has more than the limit of 20 million stacks");
+                }
+            }
+            Part::Table(columns) => self.add_summary_row(columns, line),
+            Part::Header | Part::Rest(_) => {}
+        }
+        Ok(())
+    }
+
+    fn total(&self) -> [u64; 2] {
+        [self.time.map_or(0, |time| time.0), self.bytes.unwrap_or(0)]
+    }
+
+    fn add_summary_row(&mut self, columns: Columns, line: &str) {
+        let Some(row) = columns.row(line) else { return };
+        let nearest = [0, 1].map(|at| rounding::nearest(row.individual[at], self.total()[at]));
+        let [ticks, bytes] = if self.has_amounts { row.amounts } else { nearest };
+        let centre = self.builder.centre(row.label, row.module, row.source);
+        self.builder.file.summary.push((centre, Costs { ticks, bytes, blocks: 0 }));
+    }
+
+    /// Says whether the line belongs to the tree, and is no leftover of another report.
+    fn add_stack(&mut self, columns: Columns, line: &str) -> bool {
+        let row = columns.row(line).filter(|row| (row.depth == Some(0)) == self.stacks.is_empty());
+        let Some(row) = row.filter(|row| self.ids.insert(row.id)) else { return false };
+        self.builder.file.stack_numbers.push(row.id);
+        self.stacks.push(Stack {
+            depth: row.depth,
+            centre: self.builder.centre(row.label, row.module, row.source),
+            entries: row.entries,
+            individual: row.individual,
+            inherited: row.inherited,
+            amounts: row.amounts,
+        });
+        true
+    }
+
+    fn finish(mut self) -> Result<Profile, Error> {
+        let (Some((_, tick_ns)), Some(_), false) = (self.time, self.bytes, self.stacks.is_empty())
+        else {
+            return match self.part {
+                Part::Start if !self.builder.file.retainer_sets.is_empty() => {
+                    Ok(self.builder.finish())
+                }
+                Part::Start => invalid(
+                    "it has neither a report nor retainer sets, which GHC writes as the program exits; let the program end, or open its .hp file",
+                ),
+                Part::Rest(line) => invalid(format!(
+                    "line {line} should be the row of MAIN; copy or record the file again"
+                )),
+                _ => invalid(
+                    "it lacks its totals or its tree of stacks; copy or record the file again",
+                ),
+            };
+        };
+        let (parents, total) = (parents(&self.stacks), self.total());
+        let [(ticks, has_all_ticks), (bytes, has_all_bytes)] =
+            [0, 1].map(|at| self.amounts(&parents, at));
+        self.builder.set_totals(Costs { ticks: total[0], bytes: total[1], blocks: 0 }, tick_ns);
+        for (index, stack) in self.stacks.iter().enumerate() {
+            if index > 0 {
+                self.builder.add_call(CallId(parents[index] as u32), stack.centre)?;
+            }
+            let costs = Costs { ticks: ticks[index], bytes: bytes[index], blocks: 0 };
+            self.builder.charge(CallId(index as u32), stack.entries, costs);
+        }
+        self.builder.profile.stated_basis.is_rounded = !self.has_amounts;
+        if !(has_all_ticks && has_all_bytes) {
+            self.builder
+                .mark_partial("its rows add up to less than its totals, so some are missing.");
+        }
+        if let Part::Rest(line) = self.part {
+            self.builder.note(format!(
+                "From line {line} on, the file is not part of the tree. That was ignored."
+            ));
+        }
+        if self.stacks.iter().any(|stack| stack.depth.is_none()) {
+            self.builder.note("A cost centre with an empty label shows no indent, so its place in the tree was inferred.");
+        }
+        Ok(self.builder.finish())
+    }
+
+    /// Each stack's ticks or bytes, and whether those are all.
+    fn amounts(&self, parents: &[usize], at: usize) -> (Vec<u64>, bool) {
+        let total = self.total()[at];
+        if self.has_amounts {
+            let amounts: Vec<_> = self.stacks.iter().map(|stack| stack.amounts[at]).collect();
+            let is_whole = amounts.iter().copied().fold(0, u64::saturating_add) >= total;
+            return (amounts, is_whole);
+        }
+        let shares = self.stacks.iter().zip(parents).map(|(stack, &parent)| Shares {
+            parent,
+            individual: stack.individual[at],
+            inherited: stack.inherited[at],
+        });
+        rounding::amounts(&shares.collect::<Vec<_>>(), total)
+    }
+}
+
+/// A stack that is open, with the inherited percentages that its rows so far leave unexplained.
+struct Open {
+    index: usize,
+    depth: usize,
+    unexplained: [f32; 2],
+}
+
+fn parents(stacks: &[Stack]) -> Vec<usize> {
+    let (mut parents, mut open) = (Vec::new(), Vec::<Open>::new());
+    for (index, stack) in stacks.iter().enumerate() {
+        let depth = stack.depth.unwrap_or_else(|| {
+            let least = stacks.get(index + 1).and_then(|next| next.depth).map_or(1, |it| it - 1);
+            infer_depth(stack, &open, least.max(1))
+        });
+        open.truncate(open.partition_point(|it| it.depth < depth));
+        parents.push(open.last().map_or(0, |parent| parent.index));
+        if let Some(parent) = open.last_mut() {
+            parent.unexplained = [0, 1].map(|at| parent.unexplained[at] - stack.inherited[at]);
+        }
+        let unexplained = [0, 1].map(|at| stack.inherited[at] - stack.individual[at]);
+        open.push(Open { index, depth, unexplained });
+    }
+    parents
+}
+
+/// Under the deepest stack that still has room for what this one inherits.
+fn infer_depth(stack: &Stack, open: &[Open], least: usize) -> usize {
+    const ROUNDING: f32 = 0.15;
+    let has_room =
+        |it: &&Open| (0..2).all(|at| it.unexplained[at] + ROUNDING >= stack.inherited[at]);
+    open.iter().rfind(has_room).map_or(1, |parent| parent.depth + 1).max(least)
+}

@@ -1,0 +1,57 @@
+//! What the formats of other profilers are written from.
+
+use crate::marked_label;
+use costscope_model::{Measure, Node, Profile, Tree};
+use rustc_hash::FxHashMap;
+
+pub struct Export<'a> {
+    pub profile: &'a Profile,
+    pub tree: &'a Tree,
+    /// The one to show first. The profile has it.
+    pub measure: Measure,
+    pub notes: &'a [String],
+}
+
+impl Export<'_> {
+    /// Those that the profile has, starting with the one to show first.
+    pub(crate) fn measures(&self) -> Vec<Measure> {
+        let others =
+            Measure::ALL.into_iter().filter(|&it| it != self.measure && self.profile.measures(it));
+        [self.measure].into_iter().chain(others).collect()
+    }
+
+    /// A node's own amount, with time in nanoseconds.
+    pub(crate) fn amount(&self, measure: Measure, node: &Node) -> u64 {
+        let unit = if measure == Measure::Time { self.profile.run.tick_ns } else { 1 };
+        measure.of(node).saturating_mul(unit)
+    }
+
+    /// For each centre. Other tools tell functions apart by name alone, so one that several modules
+    /// have, such as `CAF`, names its module.
+    pub(crate) fn names(&self) -> Vec<String> {
+        let mut modules = FxHashMap::default();
+        for centre in &self.tree.centres {
+            let only = modules.entry(&centre.label).or_insert(Some(&centre.module));
+            *only = only.filter(|&module| *module == centre.module);
+        }
+        let names = self.tree.centres.iter().map(|centre| match modules[&centre.label] {
+            Some(_) => marked_label(centre),
+            None => format!("{} [{}]", marked_label(centre), centre.module),
+        });
+        names.collect()
+    }
+
+    pub(crate) fn title(&self, measure: Measure) -> String {
+        let what = match measure {
+            Measure::Time if self.tree.basis.is_timed => "wall time",
+            Measure::Time => "CPU time",
+            Measure::Entries => "entries",
+            Measure::Bytes => "bytes allocated",
+            Measure::Blocks => "blocks allocated",
+            Measure::Live => "bytes live",
+        };
+        let is_rounded =
+            self.tree.basis.is_rounded && matches!(measure, Measure::Time | Measure::Bytes);
+        format!("{what}{}", if is_rounded { " (from rounded percentages)" } else { "" })
+    }
+}

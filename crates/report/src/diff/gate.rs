@@ -1,0 +1,85 @@
+//! Limits on how much a total may grow.
+
+use super::{amount, percent};
+use crate::Sizes;
+use costscope_model::{Comparison, Measure};
+use std::fmt;
+use std::str::FromStr;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Limit {
+    pub measure: Measure,
+    pub percent: f64,
+}
+
+impl FromStr for Limit {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let limit = text.split_once('=').and_then(|(name, share)| {
+            let measure = Measure::ALL.into_iter().find(|it| it.name() == name.trim())?;
+            let percent = share.trim().strip_suffix('%')?.trim_end().parse().ok()?;
+            (0.0..f64::INFINITY).contains(&percent).then_some(Self { measure, percent })
+        });
+        limit.ok_or_else(|| {
+            let names = Measure::ALL.map(Measure::name).join(", ");
+            format!("write MEASURE=PERCENT% with a decimal point, such as alloc=2.5%; the measures are {names}")
+        })
+    }
+}
+
+/// Why a limit cannot be checked. To pass then would hide a regression.
+#[derive(Debug, thiserror::Error, PartialEq)]
+pub enum Ungated {
+    #[error("the files do not both have `{}`, so no limit on it can be checked; record both in the same way, with --heap for `retained`", .0.name())]
+    Missing(Measure),
+    #[error("a file is partial, so no limit can be checked; record it again")]
+    Partial,
+    #[error(
+        "--light made the entries lower bounds, so no limit on them can be checked; record without it"
+    )]
+    Throttled,
+}
+
+pub struct Verdict {
+    pub limit: Limit,
+    pub amounts: [u64; 2],
+    pub is_exceeded: bool,
+}
+
+impl Limit {
+    /// Growth must pass both the limit and the noise.
+    pub fn check(self, comparison: &Comparison) -> Result<Verdict, Ungated> {
+        let Self { measure, percent } = self;
+        if !comparison.measures.contains(&measure) {
+            return Err(Ungated::Missing(measure));
+        } else if comparison.bases.iter().any(|basis| basis.is_partial) {
+            return Err(Ungated::Partial);
+        } else if measure == Measure::Entries && comparison.centres.iter().any(|it| it.throttled) {
+            return Err(Ungated::Throttled);
+        }
+        let amounts @ [old, new] = comparison.total[measure];
+        let growth = new.saturating_sub(old);
+        let is_exceeded = 100.0 * growth as f64 > percent * old as f64
+            && growth > comparison.total_noise(measure);
+        Ok(Verdict { limit: self, amounts, is_exceeded })
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Limit { measure, percent: limit } = self.limit;
+        let [old, new] = self.amounts.map(|it| amount(measure, it, Sizes::Exact));
+        let change = percent(self.amounts).map_or(String::new(), |it| format!(" ({it:+.2}%)"));
+        let verdict = match percent(self.amounts) {
+            _ if self.is_exceeded => "above",
+            Some(change) if change > limit => "which is within noise, and so passes",
+            _ => "within",
+        };
+        write!(
+            out,
+            "{} went from {old} to {new}{change}, {verdict} the limit of {limit}%",
+            measure.name()
+        )
+    }
+}

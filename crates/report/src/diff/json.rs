@@ -1,0 +1,69 @@
+//! `diff --json`. See docs/json.md.
+
+use super::{Verdict, percent};
+use crate::json::seconds;
+use costscope_formats::json::Object;
+use costscope_model::{Change, Comparison, Measure};
+use serde_json::{Map, Value, json};
+use std::io::{self, Write};
+
+fn pair(measure: Measure, amounts @ [old, new]: [u64; 2], noise: u64) -> Value {
+    let value = |it| if measure == Measure::Time { json!(seconds(it)) } else { json!(it) };
+    json!({
+        "old": value(old),
+        "new": value(new),
+        "percent": percent(amounts),
+        "noise": value(noise),
+        "changed": old.abs_diff(new) > noise,
+    })
+}
+
+/// Adds a field for each measure. Gives nothing if none differs.
+fn with_amounts(
+    comparison: &Comparison,
+    change: &Change,
+    names: impl FnOnce() -> Value,
+) -> Option<Value> {
+    comparison.measures.iter().find(|&&it| change[it][0] != change[it][1])?;
+    let mut row = names();
+    for &measure in &comparison.measures {
+        row[measure.name()] =
+            pair(measure, change[measure], comparison.noise(measure, change[measure]));
+    }
+    Some(row)
+}
+
+pub fn write_json(
+    comparison: &Comparison,
+    verdicts: &[Verdict],
+    notes: &[String],
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let mut object = Object::new(out);
+    object.field("partial", comparison.bases.iter().any(|it| it.is_partial))?;
+    object.field("rounded", comparison.bases.iter().any(|it| it.is_rounded))?;
+    object.field("notes", notes)?;
+    let total = |&it: &Measure| {
+        (it.name().into(), pair(it, comparison.total[it], comparison.total_noise(it)))
+    };
+    object.field("total", comparison.measures.iter().map(total).collect::<Map<_, _>>())?;
+    let limits = verdicts.iter().map(|it| {
+        json!({"measure": it.limit.measure.name(), "percent": it.limit.percent, "exceeded": it.is_exceeded})
+    });
+    object.rows("limits", limits)?;
+    let functions =
+        comparison.functions.iter().zip(&comparison.centres).filter_map(|(change, it)| {
+            with_amounts(comparison, change, || json!({"label": it.label, "module": it.module}))
+        });
+    object.rows("functions", functions)?;
+    let stacks = comparison.nodes.iter().enumerate().filter_map(|(index, node)| {
+        let labels = || comparison.stack(index).map(|it| &it.label).collect::<Vec<_>>();
+        with_amounts(comparison, &node.individual, || json!({"stack": labels()}))
+    });
+    object.rows("stacks", stacks)?;
+    let holders = comparison.holders.iter().filter(|(_, [old, new])| old != new);
+    let holders = holders
+        .map(|(set, it)| json!({"retainer_set": set, "retained": pair(Measure::Live, *it, 0)}));
+    object.rows("holders", holders)?;
+    object.end()
+}

@@ -1,0 +1,148 @@
+//! The totals, and then the largest changes of each measure.
+
+use super::{amount, percent};
+use crate::Sizes;
+use crate::summary::counted;
+use crate::table::{ROUNDED, Table, label_and_place};
+use costscope_model::{Comparison, Measure};
+use std::cmp::Reverse;
+use std::io::{self, Write};
+
+#[derive(Clone, Copy)]
+pub struct DiffLayout {
+    /// The most rows in each table.
+    pub top: usize,
+    pub sizes: Sizes,
+    pub width: Option<usize>,
+}
+
+const HEADINGS: [&str; 4] = ["old", "new", "change", "%"];
+
+fn cells(
+    measure: Measure,
+    amounts @ [old, new]: [u64; 2],
+    sizes: Sizes,
+    mark: &str,
+) -> [String; 4] {
+    let sign = ["-", "", "+"][(new.cmp(&old) as i8 + 1) as usize];
+    let share = match percent(amounts) {
+        _ if old == new => "0%".into(),
+        None => "new".into(),
+        Some(_) if new == 0 => "gone".into(),
+        Some(percent) if percent.abs() < 0.05 => format!("{sign}<0.1%"),
+        Some(percent) => format!("{percent:+.1}%"),
+    };
+    let [old, new, change] = [old, new, old.abs_diff(new)].map(|it| amount(measure, it, sizes));
+    [format!("{mark}{old}"), format!("{mark}{new}"), format!("{mark}{sign}{change}"), share]
+}
+
+fn title(measure: Measure) -> &'static str {
+    match measure {
+        Measure::Time => "Time",
+        Measure::Entries => "Entries",
+        Measure::Bytes => "Allocation",
+        Measure::Blocks => "Blocks allocated",
+        Measure::Live => "Retained bytes",
+    }
+}
+
+struct Section<'a> {
+    comparison: &'a Comparison,
+    measure: Measure,
+    layout: &'a DiffLayout,
+}
+
+impl Section<'_> {
+    /// Writes nothing, and says so, if no row has changed by more than noise.
+    fn write(
+        &self,
+        noun: &str,
+        headings: &[&str],
+        amounts: impl Iterator<Item = [u64; 2]>,
+        names: impl Fn(usize) -> Vec<String>,
+        out: &mut impl Write,
+    ) -> io::Result<bool> {
+        let &Self { comparison, measure, layout } = self;
+        let differing = amounts.enumerate().filter(|(_, [old, new])| old != new);
+        let (mut rows, noisy): (Vec<_>, Vec<_>) =
+            differing.partition(|row| comparison.has_changed(measure, row.1));
+        if rows.is_empty() {
+            return Ok(false);
+        }
+        rows.sort_by_key(|&(_, [old, new])| Reverse(old.abs_diff(new)));
+        let is_rounded = comparison.bases.iter().any(|it| it.is_rounded)
+            && matches!(measure, Measure::Time | Measure::Bytes);
+        let mut table = Table::new(&HEADINGS, headings);
+        for &(index, amounts) in rows.iter().take(layout.top) {
+            let mark = if is_rounded { ROUNDED } else { "" };
+            table.push(cells(measure, amounts, layout.sizes, mark).into_iter().chain(names(index)));
+        }
+        writeln!(out, "\n{} by {noun}", title(measure))?;
+        table.write(out, layout.width)?;
+        if let more @ 1.. = rows.len().saturating_sub(layout.top) {
+            writeln!(out, "And {}; --all lists them.", counted(more, "smaller change"))?;
+        }
+        if !noisy.is_empty() {
+            writeln!(out, "Left out as noise: {}.", counted(noisy.len(), "difference"))?;
+        }
+        Ok(true)
+    }
+
+    /// Innermost first, and without the outer end if it is long.
+    fn stack(&self, node: usize) -> String {
+        let most = self.layout.width.map_or(usize::MAX, |width| (width / 30).max(2));
+        let labels: Vec<_> = self.comparison.stack(node).map(|centre| &*centre.label).collect();
+        labels[..labels.len().min(most)].join(" < ")
+            + if labels.len() > most { " < …" } else { "" }
+    }
+}
+
+pub fn write_text(
+    comparison: &Comparison,
+    layout: &DiffLayout,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let mut totals = Table::new(&HEADINGS, &["TOTAL"]);
+    for &measure in &comparison.measures {
+        let (amounts @ [old, new], noise) =
+            (comparison.total[measure], comparison.total_noise(measure));
+        let remark = match old.abs_diff(new) {
+            _ if noise == 0 => String::new(),
+            change => {
+                let side = if change > noise { "beyond" } else { "within" };
+                format!(", {side} the noise of ±{}", amount(measure, noise, layout.sizes))
+            }
+        };
+        totals.push(
+            cells(measure, amounts, layout.sizes, "")
+                .into_iter()
+                .chain([format!("{}{remark}", measure.name())]),
+        );
+    }
+    totals.write(out, layout.width)?;
+
+    let mut has_changes = false;
+    // Blocks mostly say what bytes do.
+    let bytes_are_same =
+        comparison.functions.iter().all(|it| it[Measure::Bytes][0] == it[Measure::Bytes][1]);
+    for &measure in
+        comparison.measures.iter().filter(|&&it| it != Measure::Blocks || bytes_are_same)
+    {
+        let section = Section { comparison, measure, layout };
+        let functions = comparison.functions.iter().map(|it| it[measure]);
+        let names = |centre: usize| label_and_place(&comparison.centres[centre]).into();
+        has_changes |= section.write("function", &["COST CENTRE", "SRC"], functions, names, out)?;
+        let stacks = comparison.nodes.iter().map(|it| it.individual[measure]);
+        has_changes |=
+            section.write("stack", &["STACK"], stacks, |node| vec![section.stack(node)], out)?;
+    }
+    let (section, holders) =
+        (Section { comparison, measure: Measure::Live, layout }, &comparison.holders);
+    let name = |at: usize| vec![holders[at].0.clone()];
+    has_changes |=
+        section.write("holder", &["RETAINER SET"], holders.iter().map(|it| it.1), name, out)?;
+    if !has_changes {
+        writeln!(out, "\nNo function or stack has changed by more than noise.")?;
+    }
+    Ok(())
+}

@@ -1,0 +1,55 @@
+//! `why --json`. See docs/json.md.
+
+use super::{Holders, Question, Subject, subject};
+use crate::json::{begin, census_row, ghc_census_row};
+use crate::{NoHeap, heap_notes};
+use costscope_model::{HeapFilter, Path, Profile};
+use serde_json::json;
+use std::cmp::Reverse;
+use std::io::Write;
+
+pub fn write_why_json(
+    profile: &Profile,
+    filter: &HeapFilter,
+    question: &Question,
+    out: &mut impl Write,
+) -> Result<(), NoHeap> {
+    let notes = [profile.notes.clone(), heap_notes(profile, filter)].concat();
+    if let Some(heap) = profile.ghc_heap() {
+        let Holders { census, earlier, sets, .. } = Holders::new(profile, heap, filter, question)?;
+        let mut object = begin(profile, &notes, out)?;
+        object.field("census", ghc_census_row(&heap.censuses[census]))?;
+        object.field("since", earlier.map(|at| ghc_census_row(&heap.censuses[at])))?;
+        let rows = sets.iter().map(|(band, bytes)| {
+            json!({"retainer_set": band.label, "members": band.members, "bytes": bytes})
+        });
+        object.rows("holdings", rows)?;
+        return Ok(object.end()?);
+    }
+    let Subject { census, earlier, stacks, amounts } = subject(profile, filter, question)?;
+    let (names, mut object) = (&profile.heap.names, begin(profile, &notes, out)?);
+    object.field("census", census_row(profile, census))?;
+    object.field("since", earlier.map(|it| census_row(profile, it)))?;
+    let mut roots: Vec<_> = census.walk.iter().flat_map(|walk| &walk.retained).collect();
+    roots.retain(|(path, _)| matches!(names.paths[path.index()], Path::Root(_)));
+    roots.sort_by_key(|(_, live)| Reverse(live.bytes));
+    let root = |&&(path, live): &&(_, costscope_model::Live)| json!({"root": names.path_label(path), "bytes": live.bytes, "blocks": live.blocks});
+    object.rows("roots", roots.iter().map(root))?;
+    let mut amounts: Vec<_> = amounts.into_iter().collect();
+    amounts.sort_by_key(|(_, live)| Reverse(live.bytes));
+    let rows = amounts.into_iter().map(|((holding, stack), live)| {
+        let members = names.sets[holding.set.index()].members().iter();
+        json!({
+            "retainer_set": names.set_label(holding.set),
+            "members": members.map(|it| names.retainers[it.index()].to_string()).collect::<Vec<_>>(),
+            "path": holding.path.map(|path| names.path_label(path)),
+            "beyond_path": holding.beyond,
+            "type": names.types[holding.block_type.index()],
+            "stack": stacks.centres(stack).map(|it| &it.label).collect::<Vec<_>>(),
+            "bytes": live.bytes,
+            "blocks": live.blocks,
+        })
+    });
+    object.rows("holdings", rows)?;
+    Ok(object.end()?)
+}

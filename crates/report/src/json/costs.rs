@@ -1,0 +1,157 @@
+//! `report --json`
+
+use super::{begin, mark_row, runtime, seconds};
+use crate::inventory::thread_sums;
+use costscope_model::{
+    CentreKind, CostCentre, Costs, FunctionTimes, Measure, Profile, Tree, naming,
+};
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use serde_json::{Value, json};
+use std::io::{self, Write};
+
+/// What the file does not measure is null.
+#[derive(Serialize)]
+struct Amounts {
+    time_s: Option<f64>,
+    ticks: Option<u64>,
+    bytes: Option<u64>,
+    blocks: Option<u64>,
+}
+
+#[derive(Serialize)]
+struct Stack {
+    id: usize,
+    parent: Option<usize>,
+    function: usize,
+    entries: Option<u64>,
+    individual: Amounts,
+    inherited: Amounts,
+}
+
+struct Report<'a> {
+    profile: &'a Profile,
+    tree: &'a Tree,
+}
+
+impl Report<'_> {
+    fn amounts(&self, costs: Costs) -> Amounts {
+        let of = |measure, amount| self.profile.measures(measure).then_some(amount);
+        let ticks = of(Measure::Time, costs.ticks);
+        Amounts {
+            time_s: ticks.map(|ticks| self.profile.run.seconds(ticks)),
+            ticks,
+            bytes: of(Measure::Bytes, costs.bytes),
+            blocks: of(Measure::Blocks, costs.blocks),
+        }
+    }
+
+    fn entries(&self, centre: usize, entries: u64) -> Option<u64> {
+        let is_counted = self.tree.centres[centre].kind != CentreKind::Leaf;
+        (is_counted && self.profile.measures(Measure::Entries)).then_some(entries)
+    }
+
+    fn stacks(&self) -> impl Iterator<Item = Stack> {
+        self.tree.nodes.iter().enumerate().map(|(id, node)| Stack {
+            id,
+            parent: (id > 0).then_some(node.parent),
+            function: node.centre,
+            entries: self.entries(node.centre, node.entries),
+            individual: self.amounts(node.individual),
+            inherited: self.amounts(node.inherited),
+        })
+    }
+
+    fn functions(&self, times: &[FunctionTimes]) -> impl Iterator<Item = Value> {
+        let look =
+            |centre: &CostCentre| (centre.label.clone(), centre.module.clone(), centre.position());
+        let timed = self.profile.centres.iter().zip(times).filter(|(_, it)| it.longest.is_some());
+        let timed: FxHashMap<_, _> =
+            timed.map(|(centre, it)| (look(centre), durations(it))).collect();
+        let sums = self.tree.by_centre().into_iter().zip(self.tree.inherited_by_centre());
+        self.tree.centres.iter().zip(sums).enumerate().map(
+            move |(id, (centre, ((entries, own), all)))| {
+                json!({
+                    "id": id,
+                    "label": centre.label,
+                    "module": centre.module,
+                    "file": centre.source.as_ref().map(|it| &it.file),
+                    "line": centre.source.as_ref().map(|it| it.line),
+                    "entries": self.entries(id, entries),
+                    "throttled": centre.throttled,
+                    "individual": self.amounts(own),
+                    "inherited": self.amounts(all),
+                    "durations": timed.get(&look(centre)),
+                })
+            },
+        )
+    }
+
+    fn threads(&self) -> impl Iterator<Item = Value> {
+        self.profile.threads.iter().zip(thread_sums(self.profile)).map(|(thread, (ticks, counts))| {
+            let process = &self.profile.processes[thread.process.index()];
+            json!({
+                "pid": process.pid,
+                "process": process.name(),
+                "tid": thread.tid,
+                "name": thread.name,
+                "entries": self.profile.measures(Measure::Entries).then_some(counts.entries),
+                "individual": self.amounts(Costs { ticks, bytes: counts.bytes, blocks: counts.blocks }),
+            })
+        })
+    }
+
+    fn unpatched(&self) -> impl Iterator<Item = Value> {
+        self.profile.binaries.iter().flat_map(|binary| {
+            binary.left_alone.iter().flat_map(move |group| {
+                group.functions.iter().map(move |it| {
+                    let centre = naming::centre(
+                        CentreKind::Function,
+                        &it.name,
+                        &binary.name,
+                        it.address,
+                        None,
+                    );
+                    json!({"binary": binary.path, "label": centre.label, "reason": group.reason})
+                })
+            })
+        })
+    }
+}
+
+fn durations(times: &FunctionTimes) -> Value {
+    let [min, median, p99] = [0, 50, 99].map(|it| times.durations.percentile(it).map(seconds));
+    let max = times.longest.map(|it| seconds(it.ns));
+    json!({"min_s": min, "median_s": median, "p99_s": p99, "max_s": max})
+}
+
+/// `times` are a trace's, and otherwise empty.
+pub fn write_report(
+    profile: &Profile,
+    tree: &Tree,
+    times: &[FunctionTimes],
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let report = Report { profile, tree };
+    let mut object = begin(profile, &crate::notes(profile, tree), out)?;
+    let entries = tree.nodes.iter().map(|node| node.entries).fold(0, u64::saturating_add);
+    let clock = if tree.basis.is_timed { "measured" } else { "sampled" };
+    object.field("time", profile.measures(Measure::Time).then_some(clock))?;
+    object.field("rounded", tree.basis.is_rounded)?;
+    object.field("entries", profile.measures(Measure::Entries).then_some(entries))?;
+    object.field("total", report.amounts(tree.total))?;
+    let has_costs = profile.has_costs();
+    object.rows("functions", report.functions(times).filter(|_| has_costs))?;
+    object.rows("stacks", report.stacks().filter(|_| has_costs))?;
+    let calls = tree.edges.iter().map(|it| {
+        json!({"caller": it.caller, "callee": it.callee, "calls": it.calls, "recursive": it.recursive})
+    });
+    object.rows("calls", calls)?;
+    object.rows("threads", report.threads())?;
+    object.rows("marks", profile.marks_where(|_| true).into_iter().map(mark_row))?;
+    object.rows("unpatched", report.unpatched())?;
+    let sets = profile.ghc.iter().flat_map(|file| &file.retainer_sets);
+    object.rows("retainer_sets", sets.map(|it| json!({"id": it.id, "members": it.members})))?;
+    object.field("eventlog", profile.ghc_runtime().map(runtime::of))?;
+    object.end()
+}

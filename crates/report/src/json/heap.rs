@@ -1,0 +1,81 @@
+//! `heap --json`
+
+use super::begin;
+use crate::heap_notes;
+use costscope_model::{Bands, Census, GhcCensus, HeapFilter, Occasion, Profile};
+use serde::Serialize;
+use serde_json::{Value, json};
+use std::io::{self, Write};
+
+#[derive(Serialize)]
+struct Sample {
+    time_s: f64,
+    bytes: u64,
+    rss_bytes: Option<u64>,
+    bands: Vec<(usize, u64)>,
+}
+
+pub fn census_row(profile: &Profile, census: &Census) -> Value {
+    let (total, walk) = (census.total(), census.walk.as_ref());
+    json!({
+        "number": census.number,
+        "time_s": census.time_ms as f64 / 1e3,
+        "bytes": total.bytes,
+        "blocks": total.blocks,
+        "pid": profile.processes[census.process.index()].pid,
+        "taken": match census.occasion {
+            Occasion::Timer => "timer",
+            Occasion::Request => "request",
+            Occasion::Exit => "exit",
+        },
+        "guessed_bytes": walk.map(|walk| walk.guessed_bytes),
+        "roots_complete": walk.map(|walk| walk.threads_not_stopped == 0),
+    })
+}
+
+pub fn ghc_census_row(census: &GhcCensus) -> Value {
+    json!({"number": census.number, "time_s": census.time_us as f64 / 1e6, "bytes": census.total()})
+}
+
+pub fn write_heap(
+    profile: &Profile,
+    bands: &Bands,
+    filter: &HeapFilter,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let mut object =
+        begin(profile, &[profile.notes.clone(), heap_notes(profile, filter)].concat(), out)?;
+    object.field("by", bands.by.name().replace(' ', "-"))?;
+    let peaks = profile.heap.peaks.iter().filter(|&(&process, _)| filter.has_process(process));
+    let peaks = peaks.map(|(process, it)| {
+        json!({"pid": profile.processes[process.index()].pid, "bytes": it.bytes, "tolerance_bytes": it.tolerance})
+    });
+    object.rows("peaks", peaks)?;
+    let has_blocks = !profile.basis().lacks_blocks;
+    let rows = bands.bands.iter().map(|band| {
+        json!({
+            "id": band.id,
+            "label": band.label,
+            "members": band.members,
+            "peak_bytes": band.peak.bytes,
+            "peak_blocks": has_blocks.then_some(band.peak.blocks),
+            "first_bytes": band.first.bytes,
+            "final_bytes": band.last.bytes,
+        })
+    });
+    object.rows("bands", rows)?;
+    let samples = bands.samples.iter().map(|sample| Sample {
+        time_s: (sample.exact_ms() * 1e3).round() / 1e6,
+        bytes: sample.total().bytes,
+        rss_bytes: sample.resident.map(|it| it.bytes),
+        bands: sample.bands.iter().map(|&(band, live)| (band, live.bytes)).collect(),
+    });
+    object.rows("samples", samples)?;
+    let own = profile.censuses(filter, false).into_iter().map(|it| census_row(profile, it));
+    let ghcs = profile.ghc_heap().into_iter().flat_map(|heap| &heap.censuses).map(ghc_census_row);
+    object.rows("censuses", own.chain(ghcs))?;
+    let marks =
+        bands.marks.iter().map(|(ms, text)| json!({"time_s": *ms as f64 / 1e3, "text": text}));
+    object.rows("marks", marks)?;
+    object.end()
+}
