@@ -15,7 +15,7 @@ const EXCEEDED: u8 = 3;
 
 #[derive(clap::Args)]
 #[command(
-    mut_arg("file", |it| it.value_name("OLD").help("The profile to compare with: a recording, or one of GHC's files")),
+    mut_arg("file", |it| it.index(1).value_name("OLD").help("The profile to compare with: a recording, or one of GHC's files")),
     after_help = "\
 Functions are matched by name, so the two may come from different builds. Exits with 3 if a limit is passed.
 
@@ -28,6 +28,7 @@ pub struct Arguments {
     #[command(flatten)]
     old: Part,
     /// The profile after the change
+    #[arg(index = 2)]
     new: PathBuf,
     /// Fail if a total grew by more than this; the measures are entries, alloc, blocks, retained and time
     #[arg(long, value_name = "MEASURE=N%,...", value_delimiter = ',')]

@@ -37,6 +37,7 @@ fn profile_and_tree() -> (Profile, Tree) {
             entries: cells[4].parse().unwrap(),
             individual,
             inherited: Costs::default(),
+            ..Node::default()
         });
         path.iter().for_each(|&node| tree.nodes[node].inherited += individual);
     }

@@ -60,7 +60,7 @@ pub fn write_cost_centres(
     prof::write_header(
         out,
         profile,
-        tree.total,
+        (tree.total.ticks, (!tree.basis.lacks_entries).then_some(tree.total.bytes)),
         if tree.basis.is_partial { "Partial" } else { "Final" },
         &command,
     )?;
@@ -128,6 +128,9 @@ fn write_tree(
     };
     let footnote = prune(tree, &mut rows, layout);
     let entries = |index: usize| {
+        if tree.basis.lacks_entries {
+            return "-".into();
+        }
         let node = &tree.nodes[index];
         format!(
             "{}{}",

@@ -5,6 +5,9 @@
 #![cfg(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu"))]
 
 mod allocators;
+mod exports;
+mod ghc_corpus;
+mod ghc_runs;
 mod header;
 mod heap_tools;
 mod live_heap;

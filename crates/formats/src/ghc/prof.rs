@@ -179,11 +179,11 @@ impl Widths {
     }
 }
 
-/// `state` is `Final` in all of GHC's reports.
+/// `state` is `Final` in all of GHC's reports. Without `bytes`, the allocation is said to be unknown.
 pub fn write_header(
     out: &mut impl Write,
     profile: &Profile,
-    total: Costs,
+    (ticks, bytes): (u64, Option<u64>),
     state: &str,
     command: &str,
 ) -> io::Result<()> {
@@ -194,17 +194,18 @@ pub fn write_header(
     )?;
     writeln!(out, "\t   {command}\n")?;
     let processors = profile.ghc.as_ref().map_or(1, |file| file.processors.max(1));
-    let seconds = profile.run.seconds(total.ticks) / f64::from(processors);
+    let seconds = profile.run.seconds(ticks) / f64::from(processors);
     let (interval, plural) = (profile.run.tick_ns / 1000, if processors > 1 { "s" } else { "" });
     writeln!(
         out,
         "\ttotal time  = {seconds:11.2} secs   ({} ticks @ {interval} us, {processors} processor{plural})",
-        total.ticks
+        ticks
     )?;
+    let Some(bytes) = bytes else { return writeln!(out, "\ttotal alloc = {:>11}\n", "not seen") };
     writeln!(
         out,
         "\ttotal alloc = {:>11} bytes  (excludes profiling overheads)\n",
-        with_commas(total.bytes)
+        with_commas(bytes)
     )
 }
 
@@ -247,7 +248,13 @@ pub fn write(
     let arguments: String =
         profile.run.command.iter().skip(1).map(|argument| format!(" {argument}")).collect();
     let command = format!("{} +RTS {flag} -RTS{arguments}", profile.run.program_name());
-    write_header(out, profile, tree.total, "Final", &printable(&command))?;
+    write_header(
+        out,
+        profile,
+        (tree.total.ticks, Some(tree.total.bytes)),
+        "Final",
+        &printable(&command),
+    )?;
 
     // GHC's labels and modules have no spaces, and the tools that read this file split rows on them.
     let word = |text: &str| printable(text).replace(' ', "_");

@@ -110,7 +110,8 @@ pub fn write_text(
             _ if noise == 0 => String::new(),
             change => {
                 let side = if change > noise { "beyond" } else { "within" };
-                format!(", {side} the noise of ±{}", amount(measure, noise, layout.sizes))
+                let cause = if measure == Measure::Time { "sampling" } else { "rounding" };
+                format!(", {side} {cause} noise of ±{}", amount(measure, noise, layout.sizes))
             }
         };
         totals.push(

@@ -6,7 +6,7 @@ use costscope_model::tasks::{Action, Amount, Spawn, TaskGraph, TasksUpdate, Work
 use costscope_model::{TaskId, TaskSiteId};
 use costscope_simulate::{Program, Question, Watchers, answer, simulate};
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 fn corpus(name: &str) -> PathBuf {

@@ -4,6 +4,7 @@ pub mod annotated;
 pub mod bands;
 mod heap;
 mod job;
+pub mod json;
 mod known;
 mod recording;
 pub mod tasks;

@@ -46,6 +46,7 @@ struct Reader {
     time: Option<(u64, u64)>,
     bytes: Option<u64>,
     has_amounts: bool,
+    has_retainer_lines: bool,
     stacks: Vec<Stack>,
     ids: FxHashSet<u64>,
 }
@@ -89,6 +90,7 @@ impl Reader {
             self.builder.file.retainer_sets.push(set);
             return Ok(());
         } else if RETAINER_LINES.iter().any(|start| words.starts_with(start)) {
+            self.has_retainer_lines = true;
             return Ok(());
         }
         let unreadable = || {
@@ -168,9 +170,10 @@ impl Reader {
                 Part::Start if !self.builder.file.retainer_sets.is_empty() => {
                     Ok(self.builder.finish())
                 }
-                Part::Start => invalid(
-                    "it has neither a report nor retainer sets, which GHC writes as the program exits; let the program end, or open its .hp file",
-                ),
+                Part::Start if self.has_retainer_lines => {
+                    self.builder.note("The file has neither a report nor retainer sets. GHC writes those as the program exits, and sets only for a plain -hr. The censuses are in the run's .hp file.");
+                    Ok(self.builder.finish())
+                }
                 Part::Rest(line) => invalid(format!(
                     "line {line} should be the row of MAIN; copy or record the file again"
                 )),

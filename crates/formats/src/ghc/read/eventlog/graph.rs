@@ -75,7 +75,7 @@ impl Happenings {
         if self.all.is_empty() {
             return Ok(graph);
         }
-        self.all.sort_by_key(|it| it.time_ns);
+        self.all.sort_by_key(|it| (it.time_ns, !matches!(it.what, What::Created)));
         let mut weaver = Weaver { labels: self.labels, ..Weaver::default() };
         self.all.into_iter().for_each(|happening| weaver.hear(happening));
         graph

@@ -1,0 +1,152 @@
+//! `.hp` files, and their charts.
+
+use crate::support::json::{censuses, list, row, sample};
+use crate::support::{Sandbox, assert_contains};
+use serde_json::json;
+
+fn hp(job: &str, samples: &[&str]) -> String {
+    let samples = [&[""], samples, &[""]].concat().into_iter().enumerate();
+    let samples =
+        samples.map(|(at, rows)| format!("BEGIN_SAMPLE {at}.50\n{rows}END_SAMPLE {at}.50\n"));
+    let units = "SAMPLE_UNIT \"seconds\"\nVALUE_UNIT \"bytes\"";
+    format!(
+        "JOB \"{job}\"\nDATE \"Fri Dec  4 11:22 2026\"\n{units}\n{}",
+        samples.collect::<String>()
+    )
+}
+
+#[test]
+fn each_breakdown_is_told_from_the_job_or_the_labels() {
+    let sandbox = Sandbox::new();
+    for (name, by) in [
+        ("leak-hc-l.hp", "cost-centre"),
+        ("leak-hb-l.hp", "biography"),
+        ("leak-hr.hp", "retainer"),
+        ("leak-hT.hp", "closure-type"),
+        ("retain-hy-by-hr.hp", "type"),
+    ] {
+        assert_eq!(sandbox.json(&["heap", &sample(name)])["by"], by);
+    }
+    assert_eq!(
+        sandbox.json(&["heap", sandbox.write("a", hp("a", &["0x409f78\t16\n"]))])["by"],
+        "info-table"
+    );
+    assert_contains(
+        &sandbox.refusal(&["heap", &sample("leak-hb-l.hp"), "--by=type"]),
+        &["only by biography", "+RTS -hy"],
+    );
+    assert_contains(
+        &sandbox.refusal(&["heap", &sample("leak-hb-l.hp"), "--type=Int"]),
+        &["cannot be filtered"],
+    );
+}
+
+#[test]
+fn the_heap_profile_and_the_eventlog_of_one_run_agree() {
+    let sandbox = Sandbox::new();
+    for run in ["leak-hc-l", "leak-hb-l", "retain-hr-l"] {
+        let [hp, log] = ["hp", "eventlog"]
+            .map(|it| censuses(&sandbox.json(&["heap", &sample(&format!("{run}.{it}"))])));
+        assert!(hp.len() > 3);
+        assert_eq!(hp, log, "{run}");
+    }
+}
+
+#[test]
+fn a_set_whose_id_changes_is_one_band_with_its_members() {
+    let sandbox = Sandbox::new();
+    let heap = sandbox.json(&["heap", &sample("leak-hr.hp")]);
+    assert_eq!(list(&heap["bands"]).iter().filter(|band| band["label"] == "step").count(), 1);
+    let heap = sandbox.json(&["heap", &sample("retain-hr-l.hp")]);
+    let shared = row(&heap["bands"], "holdLeft,holdRight");
+    assert_eq!(shared["members"], json!(["Main.holdLeft,Main.main", "Main.holdRight,Main.main"]));
+    assert_eq!(shared["peak_bytes"], 400_000);
+    assert_contains(
+        &sandbox.text(&["why", &sample("retain-hr-l.hp"), "newCache"]),
+        &["Main.newCache < Main.main"],
+    );
+}
+
+#[test]
+fn sets_with_one_label_stay_apart_and_a_cut_label_is_followed() {
+    let sandbox = Sandbox::new();
+    let text = hp(
+        "a +RTS -hr",
+        &[
+            "(3)CAF\t10\n(36)CAF\t200\n(99)aVeryLongRetainer,anoth\t5\n",
+            "(40)CAF\t201\n(4)CAF\t11\n(100)aVeryLongRetainer,anot\t6\n",
+            "(40)CAF\t202\n(98)aVeryLongRetainer,anoth\t7\n",
+        ],
+    );
+    let heap = sandbox.json(&["heap", sandbox.write("a.hp", text)]);
+    let sizes = list(&heap["bands"]).iter().map(|it| json!([it["first_bytes"], it["final_bytes"]]));
+    assert_eq!(serde_json::Value::from_iter(sizes), json!([[10, 0], [200, 202], [5, 7]]));
+    assert_contains(&heap["notes"].to_string(), &[".prof"]);
+}
+
+#[test]
+fn commas_crlf_spaces_and_repeated_labels_are_ordinary() {
+    let sandbox = Sandbox::new();
+    let text = hp(r#"a ""b"" +RTS -hy"#, &["Map k v\t10\nDATE\t3\nMap k v\t5\n", "Int\t8\n"]);
+    let clean = sandbox.json(&["heap", sandbox.write("a.hp", &text)]);
+    assert_eq!(json!(censuses(&clean)), json!([{"Map k v": 15, "DATE": 3}, {"Int": 8}]));
+    assert_eq!(
+        (&clean["command"], &clean["samples"][1]["time_s"]),
+        (&json!(["a", "\"b\""]), &json!(2.5))
+    );
+    for saved in
+        [text.replace('.', ","), text.replace('\n', "\r\n\r\n"), text.replace('\t', "    ")]
+    {
+        assert_eq!(sandbox.json(&["heap", sandbox.write("b.hp", saved)]), clean);
+    }
+}
+
+#[test]
+fn a_half_written_census_is_dropped_wherever_it_ends() {
+    let (sandbox, text) = (Sandbox::new(), hp("a +RTS -hy", &["Int\t10\n", "Int\t12345\n"]));
+    for end in text.find("BEGIN_SAMPLE 2").unwrap()
+        ..text.find("END_SAMPLE 2").unwrap() + "END_SAMPLE ".len()
+    {
+        let heap = sandbox.json(&["heap", sandbox.write("a.hp", &text[..end])]);
+        assert_eq!(
+            (json!(censuses(&heap)), &heap["partial"]),
+            (json!([{"Int": 10}]), &json!(true)),
+            "{}",
+            &text[..end]
+        );
+    }
+}
+
+#[test]
+fn an_exported_heap_profile_has_the_same_censuses() {
+    let (sandbox, log) = (Sandbox::new(), sample("leak-hc-l.eventlog"));
+    sandbox.text(&["export", &log, "--to=hp", "-o", "a.hp"]);
+    assert_eq!(
+        censuses(&sandbox.json(&["heap", "a.hp"])),
+        censuses(&sandbox.json(&["heap", &log]))
+    );
+}
+
+#[test]
+fn the_chart_has_the_choices_of_hp2ps() {
+    let sandbox = Sandbox::new();
+    let steady = "steady\t500\nbit\t4\ncrumb\t3\n";
+    sandbox.write("a.hp", hp("a +RTS -hy", &[steady, &format!("{steady}<spike>\t900\n"), steady]));
+    let bottom_up = |options: &[&str]| {
+        let svg = sandbox.text(&[&["export", "a.hp", "--to=svg"], options].concat());
+        let names = svg
+            .split("<g><title>")
+            .skip(1)
+            .map(|it| it.split([':', ' ']).next().unwrap().to_owned());
+        names.collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(bottom_up(&[]), "crumb bit &lt;spike&gt; steady");
+    assert_eq!(bottom_up(&["-m", "2"]), "OTHER steady");
+    assert_eq!(bottom_up(&["-t", "0.5"]), "OTHER bit &lt;spike&gt; steady");
+    assert_eq!(bottom_up(&["-t", "1", "--order=deviation"]), "OTHER steady &lt;spike&gt;");
+    assert_eq!(
+        bottom_up(&["-m", "0", "--order=name", "--reverse"]),
+        "&lt;spike&gt; bit crumb steady"
+    );
+    assert_eq!(bottom_up(&["--order=peak"]), "&lt;spike&gt; steady bit crumb");
+}

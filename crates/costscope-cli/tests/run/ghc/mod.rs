@@ -1,0 +1,5 @@
+//! GHC's own files.
+
+mod eventlogs;
+mod heaps;
+mod reports;
