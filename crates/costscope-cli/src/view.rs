@@ -6,16 +6,16 @@ use crate::sim::Simulation;
 use crate::{browser, tell};
 use anyhow::{anyhow, ensure};
 use costscope_formats::input::Purpose;
-use costscope_model::{HeapFilter, Profile, WHOLE_TRACE};
+use costscope_model::{Comparison, HeapFilter, Moment, Profile, Side, Tree, WHOLE_TRACE};
 use costscope_page::{LineOptions, Page, StackOptions, Traced};
-use costscope_report::matching_processes;
+use costscope_report::{Choice, matching_processes};
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 #[command(
-    mut_arg("file", |it| it.help("Any file that costscope reads")),
+    mut_arg("file", |it| it.index(1).help("Any file that costscope reads")),
     mut_arg("procs", |it| it.help_heading("Machine")),
     after_help = "\
 The page needs no server and no network, so it can be sent to others. Press ? in it for the keys.
@@ -29,6 +29,9 @@ Examples:
 pub struct Arguments {
     #[command(flatten)]
     part: Part,
+    /// A newer file, to show what has grown and what has shrunk since FILE
+    #[arg(index = 2)]
+    new: Option<PathBuf>,
     /// Where to write the page; - is standard output [default: FILE's name with .html added, in this folder]
     #[arg(short, long, value_name = "PAGE.html")]
     output: Option<PathBuf>,
@@ -63,42 +66,82 @@ fn read(path: &Path) -> anyhow::Result<Profile> {
     if may_be_growing { reading::read(path) } else { Ok(profile) }
 }
 
+struct Compared {
+    profile: Profile,
+    tree: Tree,
+    filter: HeapFilter,
+}
+
+impl Compared {
+    fn read(part: &Part) -> anyhow::Result<Self> {
+        let (profile, _) = part.read(1)?;
+        let tree = Choice { live: Some(Moment::Largest), ..part.choice() }.tree(&profile, false)?;
+        Ok(Self { filter: heap_filter(part, &profile)?, profile, tree })
+    }
+
+    fn side(&self) -> Side<'_> {
+        let Self { profile, tree, filter } = self;
+        Side { profile, tree, held: profile.held_at(Moment::Largest, filter) }
+    }
+}
+
+fn heap_filter(part: &Part, profile: &Profile) -> anyhow::Result<HeapFilter> {
+    let processes = matching_processes(profile, &part.process)?;
+    Ok(HeapFilter { processes, stacks: part.focus.clone(), ..HeapFilter::default() })
+}
+
 impl Arguments {
     /// Nothing means standard output.
     fn output(&self) -> anyhow::Result<Option<PathBuf>> {
-        let usual = || format!("{}.html", file_name(&self.part.file)).into();
-        let path = self.output.clone().unwrap_or_else(usual);
-        let input = self.part.file.canonicalize().ok();
-        let is_input = input.is_some() && path.canonicalize().ok() == input;
+        let usual = match &self.new {
+            Some(new) => format!("{}.diff.html", file_name(new)),
+            None => format!("{}.html", file_name(&self.part.file)),
+        };
+        let path = self.output.clone().unwrap_or(usual.into());
+        let mut inputs = self.new.iter().chain([&self.part.file]).flat_map(|it| it.canonicalize());
+        let is_input = path.canonicalize().is_ok_and(|path| inputs.any(|input| input == path));
         ensure!(!is_input, "{} is the input itself; choose another name with -o", path.display());
         Ok(Some(path).filter(|path| path != Path::new("-")))
+    }
+
+    fn empty_page(&self, profile: &Profile) -> anyhow::Result<Page> {
+        let Part { file, focus, thread, process, .. } = &self.part;
+        let mut page = Page::new(&file_name(file), profile);
+        if self.part.window()? != WHOLE_TRACE
+            || [focus, thread, process].iter().any(|it| !it.is_empty())
+        {
+            page.note("This page has only the part that was chosen on the command line, and its shares are of that part.");
+        }
+        Ok(page)
+    }
+
+    fn diff_page(&mut self, new: PathBuf) -> anyhow::Result<Page> {
+        let old = Compared::read(&self.part)?;
+        let old_name = file_name(&std::mem::replace(&mut self.part.file, new));
+        let new = Compared::read(&self.part)?;
+        let mut page = self.empty_page(&new.profile)?;
+        page.compare_with(&old_name, &old.profile);
+        page.add_diff(&Comparison::new(old.side(), new.side()), self.max_stacks as usize)?;
+        Ok(page)
     }
 
     fn page(&self) -> anyhow::Result<Page> {
         let (part, machine) = (&self.part, self.simulation.machine()?);
         let mut profile = read(&part.file)?;
-        let mut page = Page::new(&file_name(&part.file), &profile);
+        let mut page = self.empty_page(&profile)?;
         let lines = LineOptions {
             debug_directories: self.debug_directories.clone(),
             with_text: self.source,
         };
         let options =
             StackOptions { choice: part.choice(), most_stacks: self.max_stacks as usize, lines };
-        let is_windowed = part.window()? != WHOLE_TRACE;
-        if is_windowed || [&part.focus, &part.thread, &part.process].iter().any(|it| !it.is_empty())
-        {
-            page.note("This page has only the part of the file that was chosen on the command line, and its shares are of that part.");
-        }
-        if profile.is_trace() || is_windowed {
+        if profile.is_trace() || part.window()? != WHOLE_TRACE {
             self.add_trace(&mut page, &mut profile, &options)?;
         } else {
             page.add_cost_centres(&profile, &options, None)?;
         }
-        let processes = matching_processes(&profile, &part.process)?;
-        page.add_heap(
-            &profile,
-            &HeapFilter { processes, stacks: part.focus.clone(), ..HeapFilter::default() },
-        )?;
+        page.add_heap(&profile, &heap_filter(part, &profile)?)?;
+        page.add_eventlog(&profile)?;
         page.add_scaling(&profile.tasks, &self.simulation.question(machine, &profile.tasks))
             .map_err(|error| anyhow!("cannot show {}: {error}", part.file.display()))?;
         Ok(page)
@@ -127,8 +170,12 @@ impl Arguments {
     }
 }
 
-pub fn view(arguments: Arguments) -> anyhow::Result<()> {
-    let (output, page) = (arguments.output()?, arguments.page()?);
+pub fn view(mut arguments: Arguments) -> anyhow::Result<()> {
+    let output = arguments.output()?;
+    let page = match arguments.new.clone() {
+        Some(new) => arguments.diff_page(new)?,
+        None => arguments.page()?,
+    };
     let write_to = |target: &mut dyn Write| {
         let out = &mut BufWriter::new(target);
         page.write(out).and_then(|()| out.flush())

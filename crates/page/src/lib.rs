@@ -3,6 +3,7 @@
 //! `web/schema.js` describes the data as the modules see it.
 
 mod columns;
+mod diff;
 mod heap;
 mod html;
 mod lines;
@@ -41,6 +42,14 @@ impl Page {
     /// `file` is the profile's name, as the page's commands should give it.
     pub fn new(file: &str, profile: &Profile) -> Self {
         Self { overview: Overview::new(file, profile), sections: Vec::new() }
+    }
+
+    /// For a diff, in which this page's own file is the new one.
+    pub fn compare_with(&mut self, file: &str, old: &Profile) {
+        self.overview.old_file = Some(costscope_report::quoted(file));
+        let notes = old.notes.iter().filter(|note| !self.overview.notes.contains(note));
+        let notes: Vec<_> = notes.map(|note| format!("In the old file: {note}")).collect();
+        self.overview.notes.extend(notes);
     }
 
     /// Tells the reader of something that was not seen, or only estimated.

@@ -10,6 +10,7 @@ pub struct Overview {
     pub program: String,
     /// As a shell must be given it.
     file: String,
+    pub old_file: Option<String>,
     command: String,
     options: String,
     start_unix_ms: i64,
@@ -47,6 +48,7 @@ impl Overview {
         Self {
             program: program.unwrap_or(file).into(),
             file: quoted(file),
+            old_file: None,
             command: command_line(&profile.run.command),
             options: profile.run.options.join(" "),
             start_unix_ms: profile.run.start_unix_ms,

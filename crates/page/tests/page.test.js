@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
-import { after, describe, test } from "node:test";
+import { after, test } from "node:test";
 import { launch, visit } from "./support.js";
 
 const browser = await launch();
@@ -27,4 +27,4 @@ const onPage = (name, path, fragment, body, options) =>
 const names = readdirSync(new URL("suites", import.meta.url));
 const modules = await Promise.all(names.map((name) => import(`./suites/${name}`)));
 after(() => browser.close());
-modules.forEach(({ suite }, at) => describe(names[at], () => suite(onPage)));
+modules.forEach(({ suite }) => suite(onPage));

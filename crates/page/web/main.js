@@ -12,13 +12,14 @@ import { kinds } from "#views";
 
 /** @import { Kind } from "#views" */
 
-/** @type {Kind[]} */
+/** @typedef {Omit<Kind, "summarise">} Tab */
+/** @type {Tab[]} */
 const tabs = [{ id: "overview", title: "Overview", create: overviewView }, ...kinds];
 const chosenTab = () => tabs.find((tab) => tab.id === state.get("view")) ?? tabs[0];
 const main = h("main", {});
 const help = helpDialog();
 
-const viewOf = cached(async (/** @type {Kind} */ tab) => {
+const viewOf = cached(async (/** @type {Tab} */ tab) => {
   const view = await tab.create();
   view.element.hidden = true;
   main.append(view.element);

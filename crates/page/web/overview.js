@@ -11,7 +11,17 @@ import { kinds } from "#views";
 /** @import { Changes } from "#state" */
 /** @import { Shortener, Total } from "#ui/parts" */
 
-/** @typedef {{title: string, figure: string, subject: string, shortener?: Shortener, detail: string, link: Changes}} Finding */
+/**
+ * @typedef {object} Finding
+ * @property {string} title
+ * @property {string} figure
+ * @property {string} [tone] The figure's class.
+ * @property {string} subject
+ * @property {Shortener} [shortener]
+ * @property {string} detail
+ * @property {Changes} link
+ */
+
 /** @typedef {{label: string, shortener?: Shortener, amount: string, share: number, link: Changes}} Ranked */
 /** @typedef {{title: string, rows: Ranked[]}} Ranking */
 /** @typedef {{totals: Total[], findings: Finding[], rankings: Ranking[], notes: string[]}} Summary */
@@ -24,7 +34,7 @@ function heading(run) {
       start.toLocaleString("en-GB", { dateStyle: "long", timeStyle: "short" }),
     run.threads > 1 && `${counted(run.processes, "process")}, ${counted(run.threads, "thread")}`,
     run.options && `recorded with ${run.options}`,
-    run.file,
+    run.old_file === null ? run.file : `from ${run.old_file} to ${run.file}`,
   ];
   return h(
     "section",
@@ -36,12 +46,12 @@ function heading(run) {
 }
 
 /** @param {Finding} finding */
-const findingCard = ({ title, figure, subject, shortener, detail, link }) =>
+const findingCard = ({ title, figure, tone, subject, shortener, detail, link }) =>
   h(
     "a",
     { class: "card finding", href: href(link) },
     h("h3", {}, title),
-    h("strong", {}, figure),
+    h("strong", { class: tone }, figure),
     name(subject, 36, shortener),
     h("p", { class: "faint" }, detail.replaceAll(/(?<=[\d←]) /g, "\u00a0")),
   );
@@ -56,9 +66,10 @@ function rankingCard({ title, rows }) {
 
 export async function overviewView() {
   const run = await load("overview");
-  const summaries = await Promise.all(kinds.flatMap((kind) => kind.summarise?.() ?? []));
+  const summaries = await Promise.all(kinds.map((kind) => kind.summarise()));
   const totals = summaries.flatMap((it) => it.totals);
-  if (run.elapsed_ms > 0) totals.unshift(["Wall time", duration(run.elapsed_ms * 1e6)]);
+  if (run.elapsed_ms > 0 && run.old_file === null)
+    totals.unshift(["Wall time", duration(run.elapsed_ms * 1e6)]);
   const rankings = summaries.flatMap((it) => it.rankings).filter((it) => it.rows.length > 0);
   const notes = [...run.notes, ...summaries.flatMap((it) => it.notes)];
   const element = h(
@@ -67,7 +78,13 @@ export async function overviewView() {
     heading(run),
     totalList(totals),
     kinds.length === 0 &&
-      h("p", { class: "notice" }, "This file has no costs, censuses, calls or tasks to show."),
+      h(
+        "p",
+        { class: "notice" },
+        run.old_file === null
+          ? "This file has no costs, censuses, calls or tasks to show."
+          : "These files have no costs in common.",
+      ),
     h("div", { class: "findings" }, summaries.flatMap((it) => it.findings).map(findingCard)),
     h("div", { class: "pairs" }, rankings.map(rankingCard)),
     noteList("Not seen, or only estimated", notes),

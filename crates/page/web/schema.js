@@ -7,6 +7,7 @@
  * @typedef {object} Overview
  * @property {string} program
  * @property {string} file Quoted for a shell.
+ * @property {string | null} old_file The other one, in a diff.
  * @property {string} command
  * @property {string} options
  * @property {number} start_unix_ms
@@ -24,6 +25,7 @@
  * @property {string} module
  * @property {[file: number, line: number]} [source]
  * @property {"own" | "library" | "uncounted" | "built-in"} kind
+ * @property {string} [span] GHC's text for its position.
  * @property {boolean} [throttled]
  * @property {string[]} [folded]
  */
@@ -62,6 +64,7 @@
  * @property {number[]} depth Of each node, in preorder.
  * @property {number[]} centre
  * @property {{stacks: number, exact: [own: number[], total: number[]][]} | null} summed
+ * @property {{whole: number[], own: number[][]} | null} stated Ticks and bytes, as GHC's report sums them.
  * @property {Lane[]} lanes
  * @property {number} tick_ns
  * @property {boolean} is_trace
@@ -75,6 +78,7 @@
  * @typedef {object} Band
  * @property {string} label
  * @property {number | null} id
+ * @property {string[]} members The stacks in one of GHC's retainer sets.
  * @property {boolean} is_rest
  * @property {number} peak
  * @property {number} peak_blocks
@@ -136,14 +140,33 @@
 
 /** @typedef {Record<"gap" | "length" | "name" | "flags" | "count" | "idle", number[]>} SpanColumns */
 
+/** @typedef {{step_ns: number, busy_ns: [running: number[], collecting: number[]]}} Load */
+
+/**
+ * @typedef {object} TrackData
+ * @property {number} id
+ * @property {string} label
+ * @property {SpanColumns[]} rows
+ * @property {Load | null} load
+ * @property {[timeNs: number, text: string][]} marks
+ */
+
+/**
+ * @typedef {object} Runtime An eventlog's totals.
+ * @property {number} running_ns
+ * @property {number} pause_ns
+ * @property {number} collections
+ * @property {number | null} allocated_bytes
+ * @property {[converted: number, all: number]} sparks
+ * @property {[label: string, runningNs: number][]} threads
+ */
+
 /**
  * @typedef {object} Timeline
- * @property {"trace" | "eventlog"} kind
  * @property {number} start_ns
  * @property {number} end_ns
  * @property {string[]} names
- * @property {("running" | "collecting" | "waiting")[]} activities In an eventlog, that of each name.
- * @property {{id: number, label: string, rows: SpanColumns[], marks: [number, string][]}[]} tracks
+ * @property {TrackData[]} tracks
  * @property {number} grain_ns
  * @property {{label: string, time_ns: number[], bytes: number[]}[]} counters
  */
@@ -184,6 +207,26 @@
 /** @typedef {{threads: number[][], sparks: number[], processors: number[][]}} Activity */
 /** @typedef {{answer: Answer, activities: (Activity | null)[]}} Scaling */
 
+/** @typedef {Record<"old" | "change" | "is_noise", number[]>} Pairs */
+
+/**
+ * @typedef {object} Compared
+ * @property {"time" | "entries" | "alloc" | "blocks" | "retained"} name
+ * @property {Pairs} stacks By node, with callees.
+ * @property {Pairs} own By centre.
+ * @property {Pairs} total By centre, with callees.
+ */
+
+/**
+ * @typedef {object} Diff
+ * @property {[label: string, module: string][]} centres
+ * @property {number[]} depth Of each node, in preorder.
+ * @property {number[]} centre
+ * @property {Compared[]} measures
+ * @property {string[]} holders
+ * @property {Pairs} held
+ */
+
 /**
  * @typedef {object} Sections
  * @property {Overview} overview
@@ -191,7 +234,9 @@
  * @property {Heap} heap
  * @property {Censuses} censuses
  * @property {Timeline} timeline
+ * @property {Runtime} runtime
  * @property {Scaling} scaling
+ * @property {Diff} diff
  */
 
 export {};

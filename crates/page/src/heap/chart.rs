@@ -12,7 +12,7 @@ pub struct Chart {
     by: String,
     /// Missing for the sum of all.
     process: Option<u32>,
-    time_ms: Vec<u64>,
+    time_ms: Vec<f64>,
     /// The number of the census that made each sample.
     census: Vec<Option<u64>>,
     resident: Vec<Option<u64>>,
@@ -27,6 +27,7 @@ pub struct Chart {
 struct Band {
     label: String,
     id: Option<u32>,
+    members: Vec<String>,
     is_rest: bool,
     peak: u64,
     peak_blocks: u64,
@@ -48,12 +49,7 @@ fn kept_samples(bands: &Bands) -> Vec<usize> {
 }
 
 impl Chart {
-    pub fn new(
-        bands: &Bands,
-        by: &str,
-        process: Option<ProcessId>,
-        censuses: &[u64],
-    ) -> Option<Self> {
+    pub fn new(bands: &Bands, process: Option<ProcessId>, censuses: &[u64]) -> Option<Self> {
         if bands.samples.is_empty() {
             return None;
         }
@@ -62,7 +58,10 @@ impl Chart {
         for (rank, &index) in ranked.iter().enumerate() {
             let band = &bands.bands[index];
             if rank < MOST_BANDS {
-                shown.push(Band { label: band.label.clone(), id: band.id, ..Band::default() });
+                let (label, members) = (band.label.clone(), band.members.clone());
+                // GHC's may have been at a census that was not kept.
+                let peak = band.peak.bytes;
+                shown.push(Band { label, id: band.id, members, peak, ..Band::default() });
             } else if rank == MOST_BANDS {
                 let label = format!("{} smaller bands", with_commas((ranked.len() - rank) as u64));
                 shown.push(Band { label, is_rest: true, ..Band::default() });
@@ -85,9 +84,9 @@ impl Chart {
         }
         let samples = kept.iter().map(|&at| &bands.samples[at]);
         Some(Self {
-            by: by.into(),
+            by: bands.by.name().replace(' ', "-"),
             process: process.map(|it| it.0),
-            time_ms: samples.clone().map(|it| it.time_ms).collect(),
+            time_ms: samples.clone().map(|it| it.exact_ms()).collect(),
             census: kept.iter().map(|&at| censuses.get(at).copied()).collect(),
             resident: samples.map(|it| it.resident.map(|it| it.bytes)).collect(),
             bands: shown,

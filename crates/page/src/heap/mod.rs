@@ -35,18 +35,12 @@ fn processes(profile: &Profile, filter: &HeapFilter) -> Vec<ProcessId> {
 }
 
 fn charts(profile: &Profile, filter: &HeapFilter, process: Option<ProcessId>) -> Vec<Chart> {
-    let breakdowns = [
-        (Breakdown::Retainer, "retainer"),
-        (Breakdown::Type, "type"),
-        (Breakdown::CostCentre, "cost-centre"),
-        (Breakdown::Module, "module"),
-    ];
-    let chart = |(by, name): (Breakdown, &str)| {
-        let numbers: Vec<_> =
-            profile.censuses(filter, by.needs_walk()).iter().map(|it| it.number).collect();
-        Chart::new(&Bands::new(profile, by, filter), name, process, &numbers)
+    let chart = |by: Breakdown| {
+        let censuses = profile.censuses(filter, by.needs_walk());
+        let numbers: Vec<_> = censuses.iter().map(|it| it.number).collect();
+        Chart::new(&Bands::new(profile, by, filter), process, &numbers)
     };
-    breakdowns.into_iter().filter_map(chart).collect()
+    profile.breakdowns().into_iter().filter_map(chart).collect()
 }
 
 impl Page {

@@ -5,6 +5,7 @@ mod rows;
 mod shape;
 
 pub(crate) use rows::Sample;
+pub(crate) use shape::limit;
 
 use crate::lines::{LineOptions, Lines};
 use crate::timeline::Traced;
@@ -31,6 +32,7 @@ struct Stacks {
     centres: Vec<Centre>,
     #[serde(flatten)]
     shape: Shape,
+    stated: Option<Stated>,
     lanes: Vec<Lane>,
     tick_ns: u64,
     /// Whether time is measured wall time, and not sampled CPU time.
@@ -43,6 +45,23 @@ struct Stacks {
     durations: BTreeMap<usize, Durations>,
 }
 
+/// Ticks and bytes as a report of GHC's sums them, where its rows are rounded.
+#[derive(Serialize)]
+struct Stated {
+    whole: [u64; 2],
+    /// By centre.
+    own: Vec<[u64; 2]>,
+}
+
+impl Stated {
+    fn new(tree: &Tree) -> Option<Self> {
+        tree.basis.is_rounded.then(|| Self {
+            whole: [tree.total.ticks, tree.total.bytes],
+            own: tree.by_centre().iter().map(|(_, own)| [own.ticks, own.bytes]).collect(),
+        })
+    }
+}
+
 #[derive(Serialize)]
 struct Centre {
     label: String,
@@ -50,6 +69,8 @@ struct Centre {
     /// The file as a number among those of the lines, and the line.
     #[serde(skip_serializing_if = "Option::is_none")]
     source: Option<[u32; 2]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    span: Option<String>,
     kind: &'static str,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     throttled: bool,
@@ -75,9 +96,9 @@ impl Centre {
             CentreKind::Function if naming::is_library_code(&centre.label) => "library",
             CentreKind::Function => "own",
         };
-        let CostCentre { label, module, folded, throttled, .. } = centre.clone();
+        let CostCentre { label, module, span, folded, throttled, .. } = centre.clone();
         let source = centre.source.as_ref().map(|source| lines.line(source));
-        Self { label, module, source, kind, throttled, folded }
+        Self { label, module, source, span, kind, throttled, folded }
     }
 }
 
@@ -149,6 +170,7 @@ impl Page {
         let stacks = Stacks {
             centres,
             shape,
+            stated: Stated::new(&tree).filter(|_| options.choice.focus.is_empty()),
             lanes,
             tick_ns,
             is_trace,

@@ -55,6 +55,15 @@ fn by_centre(tree: &Tree, own: &[Amounts], inherited: &[Amounts]) -> Vec<[Amount
     sums
 }
 
+/// No more than `most` of the shares are greater than this.
+pub fn limit(shares: &[f64], most: usize) -> f64 {
+    if shares.len() > most {
+        *shares.to_vec().select_nth_unstable_by(most, |a, b| b.total_cmp(a)).1
+    } else {
+        0.0
+    }
+}
+
 impl Shape {
     /// Gives the rows their edges, and their nodes' new numbers.
     pub fn new(tree: &Tree, rows: &mut Rows, most: usize) -> Self {
@@ -65,11 +74,7 @@ impl Shape {
             amounts.iter().zip(inherited[0]).map(|(it, all)| it / all.max(1.0)).fold(0.0, f64::max)
         };
         let shares: Vec<f64> = inherited.iter().map(share).collect();
-        let limit = if shares.len() > most {
-            *shares.clone().select_nth_unstable_by(most, |a, b| b.total_cmp(a)).1
-        } else {
-            0.0
-        };
+        let limit = limit(&shares, most);
         let is_kept = |index: usize| index == 0 || shares[index] > limit;
 
         let mut shape = Self { depth: Vec::new(), centre: Vec::new(), summed: None };

@@ -1,5 +1,6 @@
 //! The timeline's data: tracks that have rows of spans.
 
+mod eventlog;
 mod self_time;
 mod spans;
 mod trace;
@@ -12,26 +13,30 @@ use spans::RowColumns;
 
 #[derive(Serialize)]
 struct Timeline {
-    /// `trace` or `eventlog`.
-    kind: &'static str,
     start_ns: u64,
     end_ns: u64,
     /// What spans are of. In a trace these are the cost centres, by the same numbers.
     names: Vec<String>,
-    /// In an eventlog, that of each name.
-    activities: Vec<&'static str>,
     tracks: Vec<Track>,
     /// Unless 0, spans that are shorter than this may be merged.
     grain_ns: u64,
     counters: Vec<Counter>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Track {
     id: u32,
     label: String,
     rows: Vec<RowColumns>,
+    load: Option<Load>,
     marks: Vec<(u64, String)>,
+}
+
+/// The time that a capability ran threads, and collected garbage, in each step from time 0.
+#[derive(Serialize)]
+struct Load {
+    step_ns: u64,
+    busy_ns: [Vec<u64>; 2],
 }
 
 /// Bytes over time.

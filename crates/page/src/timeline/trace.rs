@@ -132,6 +132,7 @@ impl Page {
                 id: thread.0,
                 label: label(profile, thread),
                 rows: spans.columns(thread.index()),
+                load: None,
                 marks,
             }
         });
@@ -139,13 +140,11 @@ impl Page {
             tracks.filter(|it| !it.rows.is_empty() || !it.marks.is_empty()).collect();
         if !tracks.is_empty() {
             let timeline = Timeline {
-                kind: "trace",
                 start_ns: first_ns,
                 end_ns,
                 names: tree.centres.iter().map(|centre| centre.label.clone()).collect(),
                 tracks,
                 grain_ns: spans.grain_ns,
-                activities: Vec::new(),
                 counters: Vec::new(),
             };
             self.add_timeline(&timeline)?;

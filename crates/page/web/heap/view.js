@@ -4,6 +4,7 @@ import { has, load } from "#data";
 import { fillOf, shortenerOf, titleOf, totalAt } from "#heap/bands";
 import { HeapChart } from "#heap/chart";
 import { detailsPanel } from "#heap/details";
+import { membersPanel } from "#heap/members";
 import * as state from "#state";
 import { numberColumn, textColumn } from "#ui/columns";
 import { menu, replaceControls, searchBox, segmented } from "#ui/controls";
@@ -107,7 +108,7 @@ function chosen({ charts }) {
 
 export async function heapView() {
   const heap = await load("heap");
-  const details = has("censuses") ? detailsPanel(await load("censuses")) : undefined;
+  const details = has("censuses") ? detailsPanel(await load("censuses")) : membersPanel();
   const plot = new HeapChart(chosen(heap));
   /** @type {Table<number>} */
   const table = new Table("Bands");
@@ -132,7 +133,7 @@ export async function heapView() {
     { class: "view" },
     h("div", { class: "toolbar" }, controls, plot.controls, search.element),
     h("div", { class: "beside" }, plot.surface.element, table.element),
-    details?.element,
+    details.element,
   );
   function update() {
     const shown = chosen(heap);
@@ -142,7 +143,7 @@ export async function heapView() {
     plot.update(shown);
     showBands(chart, bands);
     table.select(band === undefined ? [] : [band]);
-    details?.update(chart, sample, band);
+    details.update(chart, sample, band);
   }
   return { element, update };
 }

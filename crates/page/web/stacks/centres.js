@@ -7,8 +7,10 @@ import { theme } from "#ui/theme";
 /** @import { Centre, Stacks } from "#schema" */
 
 /** @type {(data: Stacks, centre: Centre) => string} Its source line, or else its module. */
-export const placeOf = ({ lines }, { source, module }) =>
-  source ? `${lines.files[source[0]].name}:${source[1]}` : module;
+export function placeOf({ lines }, { source, span, module }) {
+  if (span) return `${module} ${span}`;
+  return source ? `${lines.files[source[0]].name}:${source[1]}` : module;
+}
 
 /** @param {string} path */
 export const withoutFolder = (path) => path.slice(path.lastIndexOf("/") + 1);
@@ -16,7 +18,8 @@ export const withoutFolder = (path) => path.slice(path.lastIndexOf("/") + 1);
 /** @type {(data: Stacks, centre: Centre) => import("#ui/dom").Child} */
 export const centreCell = (data, centre) => [
   name(centre.label),
-  centre.kind !== "built-in" && aside(withoutFolder(placeOf(data, centre))),
+  centre.kind !== "built-in" &&
+    aside(centre.span ? centre.module : withoutFolder(placeOf(data, centre))),
 ];
 
 /** @type {(centre: Centre, entries: number) => string} */

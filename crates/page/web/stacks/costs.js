@@ -39,6 +39,25 @@ export class Costs {
 
   /** @type {(measure: Measure) => Amounts} */
   byCentre = cached((measure) => {
+    const { own, total } = this.#sumByCentre(measure);
+    const stated = this.#stated(measure);
+    if (!stated) return { own, total };
+    return { own: own.map((_, centre) => stated(this.data.stated?.own[centre])), total };
+  });
+
+  /**
+   * GHC's summary and totals are more exact than sums of its rounded rows.
+   * @param {Measure} measure
+   */
+  #stated(measure) {
+    const column = ["time", "bytes"].indexOf(measure);
+    if (!this.data.stated || column < 0) return undefined;
+    const unit = measure === "time" ? this.data.tick_ns : 1;
+    return (/** @type {number[] | undefined} */ amounts) => (amounts?.[column] ?? 0) * unit;
+  }
+
+  /** @type {(measure: Measure) => Amounts} */
+  #sumByCentre(measure) {
     const { summed, tick_ns, lanes } = this.data;
     if (!summed || this.buckets || this.lanes.length < lanes.length)
       return this.tree.byCentre(this.byNode(measure));
@@ -50,14 +69,14 @@ export class Costs {
       ),
     );
     return { own, total };
-  });
+  }
 
   /** Those that anything here has. */
   measures = memo(() => MEASURES.filter((measure) => this.whole(measure) > 0));
 
   /** @param {Measure} measure */
   whole(measure) {
-    return this.byNode(measure).total[0];
+    return this.#stated(measure)?.(this.data.stated?.whole) ?? this.byNode(measure).total[0];
   }
 
   /** @param {(node: number, ns: number, bucket: number, place: number) => void} visit */

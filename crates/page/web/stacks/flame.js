@@ -27,7 +27,6 @@ const NARROWEST = 1.5;
 export class Flame {
   #tree;
   #looks;
-  #keys;
   #viewport;
   /** @type {Float64Array} */
   #weights = new Float64Array(1);
@@ -39,18 +38,16 @@ export class Flame {
   /**
    * @param {Tree} tree
    * @param {Looks} looks
-   * @param {string} prefix For its keys in the state.
    */
-  constructor(tree, looks, prefix = "") {
+  constructor(tree, looks) {
     this.#tree = tree;
     this.#looks = looks;
-    const keys = (this.#keys = { node: `${prefix}node`, zoom: `${prefix}zoom`, x: `${prefix}x` });
     const surface = (this.surface = new Surface("Flame graph", (pen) => this.#draw(pen)));
-    this.#viewport = new Viewport(surface, keys.x, 1e-12);
+    this.#viewport = new Viewport(surface, "x", 1e-12);
     this.controls = this.#viewport.controls(() => this.zoomTo(undefined));
     surface.onClick((x, y) => {
       const node = this.#nodeAt(x, y);
-      if (node === undefined) state.set({ [keys.node]: undefined });
+      if (node === undefined) state.set({ node: undefined });
       else this.zoomTo(node);
     });
     surface.onHover((x, y) => this.#hover(this.#nodeAt(x, y)));
@@ -67,20 +64,26 @@ export class Flame {
   /** @param {number | undefined} node */
   zoomTo(node) {
     state.set({
-      [this.#keys.node]: node,
-      [this.#keys.zoom]: node || undefined,
-      [this.#keys.x]: undefined,
+      node,
+      zoom: node || undefined,
+      x: undefined,
     });
+  }
+
+  /** @type {(nodes: number[], step: number) => void} Goes round them, from the selected one. */
+  zoomToNext(nodes, step) {
+    const at = nodes.indexOf(state.getIndex("node", this.#tree.size) ?? -1);
+    if (nodes.length > 0) this.zoomTo(nodes.at(at < 0 ? 0 : (at + step) % nodes.length));
   }
 
   /** @param {Float64Array} weights Each node's, with its callees. */
   update(weights) {
     const isReweighed = weights !== this.#weights;
-    const selected = state.getIndex(this.#keys.node, this.#tree.size);
+    const selected = state.getIndex("node", this.#tree.size);
     this.#weights = weights;
-    const zoomed = this.#tree.path(state.getIndex(this.#keys.zoom, this.#tree.size) ?? 0);
+    const zoomed = this.#tree.path(state.getIndex("zoom", this.#tree.size) ?? 0);
     const range =
-      state.getRange(this.#keys.x) ?? this.#rangeOf(zoomed.findLast((it) => weights[it] > 0) ?? 0);
+      state.getRange("x") ?? this.#rangeOf(zoomed.findLast((it) => weights[it] > 0) ?? 0);
     if (isReweighed) this.#viewport.jumpTo(range);
     else this.#viewport.glideTo(range);
     if (selected !== this.#selected && selected !== undefined) {
@@ -154,8 +157,8 @@ export class Flame {
     const [from, to] = this.#rangeOf(node);
     const { span } = this.#viewport;
     const seen = Math.min(to, this.#viewport.to) - Math.max(from, this.#viewport.from);
-    const zoom = seen < span / 200 ? { [this.#keys.zoom]: node, [this.#keys.x]: undefined } : {};
-    state.adjust({ [this.#keys.node]: node, ...zoom });
+    const zoom = seen < span / 200 ? { zoom: node, x: undefined } : {};
+    state.adjust({ node, ...zoom });
   }
 
   /** @param {Pen} pen */

@@ -29,7 +29,7 @@ function heaviestStack(costs, measure, title) {
   const zoom = path.findLast((it) => total[it] >= 8 * own[node]);
   return {
     title,
-    figure: percent(share(own[node], total[0])),
+    figure: percent(share(own[node], costs.whole(measure))),
     subject,
     detail: `${FORMATS[measure](own[node])} of its own${named.join("")}`,
     link: { view: "stacks", by: measure, node, zoom },

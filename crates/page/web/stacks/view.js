@@ -35,7 +35,7 @@ function describe(costs, node) {
   /** @type {Tip["rows"]} */
   const rows = costs.measures().map((measure) => {
     const { own, total } = costs.byNode(measure);
-    const [format, part] = [FORMATS[measure], percent(share(total[node], total[0]))];
+    const [format, part] = [FORMATS[measure], percent(share(total[node], costs.whole(measure)))];
     if (measure === "entries")
       return ["Entries", `${entriesText(centre, own[node])}, with callees ${format(total[node])}`];
     return (
@@ -201,8 +201,7 @@ class StacksView {
       .nodesWhere((centre) => this.#found?.[centre])
       .filter((node) => total[node] > 0);
     nodes.sort((a, b) => total[b] - total[a]);
-    const at = nodes.indexOf(state.getIndex("node", tree.size) ?? -1);
-    if (nodes.length > 0) this.#flame.zoomTo(nodes.at(at < 0 ? 0 : (at + step) % nodes.length));
+    this.#flame.zoomToNext(nodes, step);
   }
 }
 

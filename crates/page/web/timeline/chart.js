@@ -3,8 +3,9 @@
 import * as state from "#state";
 import { COUNTERS_HEIGHT, countersAt, drawCounters } from "#timeline/counters";
 import { describe, titleOf } from "#timeline/describe";
+import { describeLoad, drawLoad, LOAD_HEIGHT } from "#timeline/load";
 import { drawRow, ROW } from "#timeline/rows";
-import { factsOf, keyOf, spanNear } from "#timeline/tracks";
+import { factsOf, keyOf, spanNear, zoomedTo } from "#timeline/tracks";
 import { onKeys } from "#ui/dom";
 import { clip, drawCut, drawTimeAxis, outline, traceLine } from "#ui/drawing";
 import { counted, moment } from "#ui/format";
@@ -70,7 +71,9 @@ export class TimelineChart {
     let top = AXIS + (this.#data.counters.length > 0 ? COUNTERS_HEIGHT : 0);
     this.#tops = [
       top,
-      ...shown.tracks.map((it) => (top += HEADING + this.#levelsOf(it) * ROW + GAP)),
+      ...shown.tracks.map(
+        (it) => (top += HEADING + (it.load ? LOAD_HEIGHT : this.#levelsOf(it) * ROW) + GAP),
+      ),
     ];
     this.surface.contentHeight = top;
     this.viewport.glideTo(state.getRange("window") ?? this.viewport.limits);
@@ -80,10 +83,7 @@ export class TimelineChart {
 
   /** @param {Span | undefined} span */
   zoomTo(span) {
-    if (!span) return;
-    const { start, end } = factsOf(span);
-    const margin = Math.max((end - start) / 10, 1);
-    state.set({ call: keyOf(span), window: state.rangeText([start - margin, end + margin]) });
+    if (span) state.set(zoomedTo(span));
   }
 
   /** @param {Track} track */
@@ -119,9 +119,10 @@ export class TimelineChart {
   /** @type {(x: number, y: number) => Tip | undefined} */
   #describe(x, y) {
     const [span, row] = [this.#spanAt(x, y), this.#rowAt(y)];
-    if (span) return { title: titleOf(this.#data, span), rows: describe(this.#data, span) };
+    if (span) return { title: titleOf(this.#data, span), rows: describe(span) };
     if (y >= AXIS && y + this.surface.scrollTop < this.#tops[0])
       return countersAt(this.#data, this.viewport.valueAt(x));
+    if (row?.track.load) return describeLoad(row.track.label, row.track.load, this.viewport, x);
     const mark = row?.track.marks.find(
       ([time]) => Math.abs(this.viewport.x(time) - x) <= 2 * REACH,
     );
@@ -176,6 +177,7 @@ export class TimelineChart {
       const top = this.#tops[index] - scrollTop;
       if (top > height || this.#tops[index + 1] < scrollTop) return;
       this.#drawHeading(pen, track, top);
+      if (track.load) drawLoad(pen, track.load, viewport, top + HEADING);
       for (let depth = 0; depth < this.#levelsOf(track); depth++) {
         const y = top + HEADING + depth * ROW;
         if (y > 0 && y < height) drawRow(pen, this.#data, track.rows[depth], viewport, y, found);

@@ -1,19 +1,15 @@
 // What is said of a span, and its colour.
 
-import { FLAGS, factsOf } from "#timeline/tracks";
+import { factsOf, FLAGS, isTrace } from "#timeline/tracks";
 import { count, duration, moment } from "#ui/format";
-import { COLOURS, GREY, theme } from "#ui/theme";
+import { COLOURS, theme } from "#ui/theme";
 
 /** @import { Timeline } from "#schema" */
 /** @import { Span } from "#timeline/tracks" */
 
-export const ACTIVITY_COLOURS = { running: COLOURS.sky, collecting: COLOURS.red, waiting: GREY };
-
-/** @type {(data: Timeline, name: number) => string} */
-export function colourOf({ activities }, name) {
-  const activity = activities[name];
-  return activity ? theme().wash(ACTIVITY_COLOURS[activity], 0.62) : theme().tintAt(name);
-}
+/** @param {number} name An eventlog's spans are all collections, with a name for each generation. */
+export const colourOf = (name) =>
+  isTrace ? theme().tintAt(name) : theme().wash(name % 2 ? COLOURS.red : COLOURS.orange, 0.7);
 
 /** @type {(data: Timeline, span: Span) => string} */
 export function titleOf({ names }, span) {
@@ -21,13 +17,13 @@ export function titleOf({ names }, span) {
   return flags & FLAGS.mixed ? `${names[name]} and others` : names[name];
 }
 
-/** @type {(data: Timeline, span: Span) => [label: string, value: string][]} */
-export function describe({ kind }, span) {
+/** @type {(span: Span) => [label: string, value: string][]} */
+export function describe(span) {
   const { start, end, flags, busy, count: merged } = factsOf(span);
   const isOpen = flags & (FLAGS.resumed | FLAGS.cut);
   /** @type {([string, string] | false | 0)[]} */
   const rows = [
-    merged > 1 && [kind === "trace" ? "Merged calls" : "Merged spans", count(merged)],
+    merged > 1 && ["Merged calls", count(merged)],
     [merged > 1 ? "Together" : "Duration", `${isOpen ? "≥ " : ""}${duration(busy)}`],
     ["Start", flags & FLAGS.resumed ? "before this part" : moment(start, (end - start) / 100)],
     flags & FLAGS.cut && ["End", "after this part"],

@@ -1,9 +1,10 @@
 // The whole timeline in a strip, with the part that is in view.
 
+import { sharesIn } from "#timeline/load";
 import { h } from "#ui/dom";
 import { Surface } from "#ui/surface";
 import { COLOURS, theme } from "#ui/theme";
-import { clamp, greatest, memo } from "#util";
+import { clamp, greatest, memo, sum } from "#util";
 
 /** @import { Track } from "#timeline/tracks" */
 /** @import { Viewport } from "#ui/viewport" */
@@ -11,7 +12,7 @@ import { clamp, greatest, memo } from "#util";
 const BINS = 600;
 
 /**
- * The time that spans cover in each bin, summed over all rows.
+ * The time that spans cover in each bin, summed over all rows. Where there are capabilities, how many run.
  * @type {(tracks: Track[], first: number, last: number) => Float64Array}
  */
 function coverage(tracks, first, last) {
@@ -31,7 +32,13 @@ function coverage(tracks, first, last) {
     }
   }
   let level = 0;
-  return steps.slice(0, BINS).map((change) => (level += change));
+  const loads = tracks.flatMap((track) => track.load ?? []);
+  const timeOf = (/** @type {number} */ bin) => first + (bin * (last - first)) / BINS;
+  return steps.slice(0, BINS).map((change, bin) => {
+    level += change;
+    if (loads.length === 0) return level;
+    return sum(loads, (load) => sharesIn(load, [timeOf(bin), timeOf(bin + 1)])[0]);
+  });
 }
 
 /** @param {Viewport} viewport */

@@ -36,7 +36,7 @@ export function drawRow(pen, data, row, viewport, y, found) {
     const right = Math.max(Math.floor(Math.min(viewport.x(end[at]), viewport.width + 1)), left + 1);
     const next = Math.max(at + 1, firstAbove(end, viewport.valueAt(right + 1)));
     const isFound = found && name.slice(at, next).some((it) => found[it]);
-    const colour = found ? (isFound ? theme().found : theme().dimmed) : colourOf(data, name[at]);
+    const colour = found ? (isFound ? theme().found : theme().dimmed) : colourOf(name[at]);
     const isDistinct = right - left > DISTINCT;
     if (colour !== run.colour || left > run.right || isDistinct) {
       flush();

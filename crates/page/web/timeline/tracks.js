@@ -1,14 +1,16 @@
 // Tracks of spans, unpacked so that a moment can be looked up in them.
 
-import { load } from "#data";
+import { has, load } from "#data";
+import { rangeText } from "#state";
 import { firstAbove, indices, memo } from "#util";
 
-/** @import { SpanColumns } from "#schema" */
+/** @import { SpanColumns, TrackData } from "#schema" */
 
 /** @typedef {SpanColumns & {start: Float64Array, end: Float64Array}} Row */
-/** @typedef {{id: number, label: string, rows: Row[], marks: [number, string][]}} Track */
+/** @typedef {Omit<TrackData, "rows"> & {rows: Row[]}} Track */
 /** @typedef {{track: Track, depth: number, at: number}} Span */
 
+export const isTrace = !has("runtime");
 export const FLAGS = { resumed: 1, cut: 2, unwound: 4, mixed: 8 };
 
 /** @type {(columns: SpanColumns) => Row} */
@@ -63,6 +65,13 @@ export function spanNear(track, depth, time, slack) {
 export function keyOf(span) {
   const { name, start } = factsOf(span);
   return [span.track.id, name, start, span.depth].join("_");
+}
+
+/** @param {Span} span The state in which it is selected and fills the view. */
+export function zoomedTo(span) {
+  const { start, end } = factsOf(span);
+  const margin = Math.max((end - start) / 10, 1);
+  return { call: keyOf(span), window: rangeText([start - margin, end + margin]) };
 }
 
 /**

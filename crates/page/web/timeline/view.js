@@ -4,9 +4,10 @@ import { has, load } from "#data";
 import { loadCosts } from "#stacks/costs";
 import * as state from "#state";
 import { TimelineChart } from "#timeline/chart";
-import { ACTIVITY_COLOURS, describe, titleOf } from "#timeline/describe";
+import { describe, titleOf } from "#timeline/describe";
+import { ACTIVITIES } from "#timeline/load";
 import { minimap } from "#timeline/minimap";
-import { factsOf, FLAGS, loadTimeline, nextMatch, spanOf } from "#timeline/tracks";
+import { factsOf, FLAGS, isTrace, loadTimeline, nextMatch, spanOf } from "#timeline/tracks";
 import { button, menu, replaceControls, searchBox } from "#ui/controls";
 import { fill, h } from "#ui/dom";
 import { counted, duration, moment } from "#ui/format";
@@ -22,14 +23,14 @@ const LEVELS = [1, 4, 12, 32];
 const SHARED_LEVELS = 12;
 
 /** @type {(data: Timeline, file: string, range: Range) => string} */
-function summarised({ kind, grain_ns }, file, [from, to]) {
-  const merged = `${kind === "trace" ? "Calls" : "Spans"} shorter than ${duration(grain_ns)} may be merged, and are then striped.`;
+function summarised({ grain_ns }, file, [from, to]) {
+  const merged = `Calls shorter than ${duration(grain_ns)} may be merged, and are then striped.`;
   const command = `costscope view ${file} --since ${Math.floor(from)}ns --until ${Math.ceil(to)}ns`;
   return `${merged} For the detail of what is in view, run \`${command}\``;
 }
 
-/** @type {(data: Timeline, tracks: Track[], found: Uint8Array) => string} */
-function foundText({ kind }, tracks, found) {
+/** @type {(tracks: Track[], found: Uint8Array) => string} */
+function foundText(tracks, found) {
   let [matches, isExact] = [0, true];
   for (const { name, count, flags } of tracks.flatMap((track) => track.rows)) {
     for (let at = 0; at < name.length; at++) {
@@ -37,18 +38,18 @@ function foundText({ kind }, tracks, found) {
       if (found[name[at]]) matches += flags[at] & FLAGS.mixed ? 1 : count[at];
     }
   }
-  return `${isExact ? "" : "≥ "}${counted(matches, kind === "trace" ? "call" : "span")}`;
+  return `${isExact ? "" : "≥ "}${counted(matches, isTrace ? "call" : "pause")}`;
 }
 
-/** @type {(data: Timeline, tracks: Track[], track: string, levels: string) => (HTMLElement | false)[]} */
-function choices({ kind, activities }, tracks, track, levels) {
+/** @type {(tracks: Track[], track: string, levels: string) => (HTMLElement | false)[]} */
+function choices(tracks, track, levels) {
   const deepest = greatest(tracks.map((it) => it.rows.length));
   /** @type {[string, string][][]} */
   const [trackOptions, levelOptions] = [
     tracks.map((it, index) => [String(index), it.label]),
     LEVELS.filter((it) => it < deepest).map((it) => [String(it), counted(it, "level")]),
   ];
-  const all = kind === "trace" ? "All threads" : "All capabilities";
+  const all = isTrace ? "All threads" : "All tracks";
   return [
     tracks.length > 1 &&
       menu("Track", [["", all], ...trackOptions], track, (track) => state.set({ track })),
@@ -56,7 +57,7 @@ function choices({ kind, activities }, tracks, track, levels) {
       menu("Depth", [["Infinity", "All levels"], ...levelOptions], levels, (levels) =>
         state.set({ levels }),
       ),
-    activities.length > 0 && legend(Object.entries(ACTIVITY_COLOURS)),
+    !isTrace && legend(ACTIVITIES),
   ];
 }
 
@@ -75,14 +76,14 @@ const spanDetails = (data, span, zoom) => [
     h(
       "dl",
       { class: "facts" },
-      describe(data, span).map(([label, value]) => fact(label, value)),
+      describe(span).map(([label, value]) => fact(label, value)),
     ),
   ),
   h(
     "div",
     { class: "choices" },
     button("Zoom to it", zoom, "Enter, or a double click"),
-    data.kind === "trace" && has("stacks") && button("All its calls", () => showFunction(span)),
+    isTrace && has("stacks") && button("All its calls", () => showFunction(span)),
   ),
 ];
 
@@ -109,7 +110,7 @@ export async function timelineView() {
     if (found) chart.zoomTo(nextMatch(tracks(), found, selected(), step));
   });
   const showChoices = memo((/** @type {string} */ track, /** @type {string} */ levels) =>
-    replaceControls(controls, ...choices(data, all, track, levels)),
+    replaceControls(controls, ...choices(all, track, levels)),
   );
   const textOf = memo(foundText);
   const sum = () => {
@@ -137,9 +138,7 @@ export async function timelineView() {
       { class: "toolbar" },
       controls,
       chart.controls,
-      data.kind === "trace" &&
-        has("stacks") &&
-        button("Sum up", sum, "The cost centres of the time in view"),
+      isTrace && has("stacks") && button("Sum up", sum, "The cost centres of the time in view"),
       search.element,
     ),
     data.grain_ns > 0 && notice,
@@ -154,7 +153,7 @@ export async function timelineView() {
       [...LEVELS, Infinity].find((it) => String(it) === state.get("levels")) ??
       (isCrowded ? SHARED_LEVELS : Infinity);
     showChoices(String(state.getIndex("track", all.length) ?? ""), String(levels));
-    search.update(found ? textOf(data, tracks(), found) : "");
+    search.update(found ? textOf(tracks(), found) : "");
     details.hidden = !span;
     if (span)
       fill(

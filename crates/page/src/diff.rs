@@ -1,0 +1,154 @@
+//! The diff view's data: the old and the new amounts of each stack, function and holder.
+
+use crate::Page;
+use crate::stacks::limit;
+use costscope_model::{Change, Comparison, Measure};
+use serde::Serialize;
+use std::io;
+
+#[derive(Serialize)]
+struct Diff<'a> {
+    /// Each one's label and module.
+    centres: Vec<[&'a str; 2]>,
+    depth: Vec<usize>,
+    centre: Vec<usize>,
+    measures: Vec<Compared>,
+    holders: Vec<&'a str>,
+    held: Pairs,
+}
+
+#[derive(Serialize)]
+struct Compared {
+    name: &'static str,
+    /// By node, with callees.
+    stacks: Pairs,
+    /// These two are by centre.
+    own: Pairs,
+    total: Pairs,
+}
+
+#[derive(Default, Serialize)]
+struct Pairs {
+    old: Vec<u64>,
+    /// Mostly 0, so this packs better than the new amount.
+    change: Vec<i128>,
+    /// 1 where the change is too small to mean anything.
+    is_noise: Vec<u8>,
+}
+
+impl Pairs {
+    fn new(both: &Comparison, measure: Measure, amounts: impl Iterator<Item = [u64; 2]>) -> Self {
+        let mut pairs = Self::default();
+        for [old, new] in amounts {
+            pairs.old.push(old);
+            pairs.change.push(i128::from(new) - i128::from(old));
+            pairs.is_noise.push((old != new && !both.has_changed(measure, [old, new])).into());
+        }
+        pairs
+    }
+}
+
+/// The nodes, each with its depth.
+fn preorder(both: &Comparison) -> Vec<(usize, usize)> {
+    let mut children = vec![Vec::new(); both.nodes.len()];
+    both.nodes
+        .iter()
+        .enumerate()
+        .skip(1)
+        .for_each(|(index, node)| children[node.parent].push(index));
+    let (mut order, mut pending) = (Vec::new(), vec![(0, 0)]);
+    while let Some((node, depth)) = pending.pop() {
+        order.push((node, depth));
+        pending.extend(children[node].iter().map(|&child| (child, depth + 1)));
+    }
+    order
+}
+
+/// A function that is twice on a stack counts once.
+fn inherited_by_centre(both: &Comparison, order: &[(usize, usize)]) -> Vec<Change> {
+    let mut sums = vec![Change::default(); both.centres.len()];
+    let (mut stack, mut open) = (Vec::new(), vec![0u32; sums.len()]);
+    for &(index, depth) in order {
+        stack.drain(depth..).for_each(|centre: usize| open[centre] -= 1);
+        let node = &both.nodes[index];
+        if open[node.centre] == 0 {
+            sums[node.centre] += node.inherited;
+        }
+        open[node.centre] += 1;
+        stack.push(node.centre);
+    }
+    sums
+}
+
+/// A node's largest share of any total. No child's is greater than its parent's.
+fn share(both: &Comparison, node: usize) -> f64 {
+    let amounts = both
+        .measures
+        .iter()
+        .flat_map(|&it| both.nodes[node].inherited[it].into_iter().zip(both.total[it]));
+    amounts.map(|(part, whole)| part as f64 / whole.max(1) as f64).fold(0.0, f64::max)
+}
+
+impl Page {
+    pub fn add_diff(&mut self, both: &Comparison, most_stacks: usize) -> io::Result<()> {
+        let mut order = preorder(both);
+        let inherited = inherited_by_centre(both, &order);
+        let shares: Vec<_> = (0..both.nodes.len()).map(|node| share(both, node)).collect();
+        let limit = limit(&shares, most_stacks);
+        order.retain(|&(node, _)| node == 0 || shares[node] > limit);
+        if limit > 0.0 {
+            self.note("To keep the page small, it leaves out the smallest stacks. Their costs are in their callers', and each function's figures are exact. `--max-stacks` sets the limit.");
+        }
+        let compared = |&measure: &Measure| Compared {
+            name: measure.name(),
+            stacks: Pairs::new(
+                both,
+                measure,
+                order.iter().map(|it| both.nodes[it.0].inherited[measure]),
+            ),
+            own: Pairs::new(both, measure, both.functions.iter().map(|it| it[measure])),
+            total: Pairs::new(both, measure, inherited.iter().map(|it| it[measure])),
+        };
+        self.overview.notes.extend(notes(both));
+        let diff = Diff {
+            centres: both.centres.iter().map(|it| [&*it.label, &it.module]).collect(),
+            depth: order.iter().map(|it| it.1).collect(),
+            centre: order.iter().map(|it| both.nodes[it.0].centre).collect(),
+            measures: both
+                .measures
+                .iter()
+                .filter(|&&it| both.total[it] != [0, 0])
+                .map(compared)
+                .collect(),
+            holders: both.holders.iter().map(|it| &*it.0).collect(),
+            held: Pairs::new(both, Measure::Live, both.holders.iter().map(|it| it.1)),
+        };
+        if diff.measures.is_empty() { Ok(()) } else { self.add("diff", &diff) }
+    }
+}
+
+fn notes(both: &Comparison) -> impl Iterator<Item = String> {
+    let [old, new] = both.bases;
+    let has = |measure| both.measures.contains(&measure);
+    let notes = [
+        (
+            has(Measure::Time) && !(old.is_timed && new.is_timed),
+            "Time is sampled. A change of less than three standard deviations is marked as noise, and left grey. One run can differ from the next by more than that.",
+        ),
+        (
+            has(Measure::Time) && old.is_timed != new.is_timed,
+            "One time is traced wall time and the other sampled CPU time, so they are not alike.",
+        ),
+        (has(Measure::Live), "The live heap is that of each process's largest census."),
+        (
+            (old | new).is_rounded,
+            "Time and bytes were worked out from rounded percentages. Changes that rounding can explain are marked as noise.",
+        ),
+        (old.is_partial, "The old file ends before its program did."),
+        (
+            both.centres.iter().any(|it| it.throttled),
+            "--light stopped counting some functions, so their entries are lower bounds, and changes in them mean little.",
+        ),
+    ];
+    notes.into_iter().filter(|it| it.0).map(|it| it.1.into())
+}

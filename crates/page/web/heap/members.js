@@ -1,0 +1,37 @@
+// What a band of GHC's stands for. Its files have no blocks to look into.
+
+import { totalAt } from "#heap/bands";
+import { fill, h } from "#ui/dom";
+import { bytes, moment, percent, share } from "#ui/format";
+import { aside, fact } from "#ui/parts";
+
+/** @import { Chart } from "#schema" */
+
+export function membersPanel() {
+  const heading = h("div", { "aria-live": "polite" });
+  return {
+    element: h(
+      "section",
+      { class: "details", "aria-label": "Selected band" },
+      h("div", { class: "details-heading" }, heading),
+    ),
+    /** @type {(chart: Chart, sample: number, index: number | undefined) => void} */
+    update(chart, sample, index) {
+      const [total, band] = [
+        totalAt(chart, sample),
+        index === undefined ? undefined : chart.bands[index],
+      ];
+      const live = band?.bytes[sample] ?? total;
+      const time = moment(chart.time_ms[sample] * 1e6, 1e5);
+      const title = band ? h("code", {}, band.label) : "The whole heap";
+      const members = band?.members.map((stack) =>
+        fact("Retained by", h("code", {}, stack.replaceAll(",", " ← ") || "MAIN")),
+      );
+      fill(
+        heading,
+        h("h2", {}, title, aside(`${bytes(live)} (${percent(share(live, total))}) at ${time}`)),
+        h("dl", { class: "facts members" }, members),
+      );
+    },
+  };
+}

@@ -1,0 +1,59 @@
+// What the overview says of an eventlog's runtime.
+
+import { has, load } from "#data";
+import { factsOf, loadTimeline, zoomedTo } from "#timeline/tracks";
+import { bytes, count, counted, duration, moment, percent, share } from "#ui/format";
+import { greatest } from "#util";
+
+/** @import { Finding, Summary } from "#overview" */
+/** @import { Timeline } from "#schema" */
+/** @import { Track } from "#timeline/tracks" */
+/** @import { Total } from "#ui/parts" */
+
+const RANKED = 8;
+
+/** @type {(data: Timeline, tracks: Track[]) => Finding[]} */
+function longestPause({ names, end_ns }, [track]) {
+  const lengths = track.rows.at(0)?.length;
+  if (!lengths) return [];
+  const span = { track, depth: 0, at: lengths.indexOf(greatest(lengths)) };
+  const { busy, start, name } = factsOf(span);
+  const [detail, link] = [
+    `At ${moment(start, end_ns / 1000)}`,
+    { view: "timeline", ...zoomedTo(span) },
+  ];
+  return [{ title: "Longest pause", figure: duration(busy), subject: names[name], detail, link }];
+}
+
+/** @returns {Promise<Summary>} */
+export async function summariseTimeline() {
+  // A trace has cost centres, which say it all, and its timeline is slow to unpack.
+  if (!has("runtime")) return { totals: [], findings: [], rankings: [], notes: [] };
+  const [{ data, tracks }, runtime] = await Promise.all([loadTimeline(), load("runtime")]);
+  const { running_ns, pause_ns, collections, allocated_bytes, sparks, threads } = runtime;
+  const link = { view: "timeline" };
+  /** @type {(Total | false)[]} */
+  const totals = [
+    running_ns > 0 && ["Running", duration(running_ns), "over all capabilities"],
+    collections > 0 && [
+      "Paused for GC",
+      duration(pause_ns),
+      `${percent(share(pause_ns, data.end_ns))}, in ${counted(collections, "collection")}`,
+    ],
+    Boolean(allocated_bytes) && ["Allocated", bytes(allocated_bytes ?? 0)],
+    sparks[1] > 0 && ["Sparks", count(sparks[1]), `${count(sparks[0])} converted`],
+  ];
+  const rows = threads
+    .slice(0, RANKED)
+    .map(([label, ns]) => ({ label, amount: duration(ns), share: share(ns, running_ns), link }));
+  const step = greatest(tracks.map((track) => track.load?.step_ns ?? 0));
+  return {
+    totals: totals.filter((total) => total !== false),
+    findings: longestPause(data, tracks),
+    rankings: [{ title: "Busiest threads", rows }],
+    notes:
+      step > 0
+        ? [`The timeline has each capability's activity in steps of up to ${duration(step)}.`]
+        : [],
+  };
+}
