@@ -46,7 +46,7 @@ impl Page {
 
     /// For a diff, in which this page's own file is the new one.
     pub fn compare_with(&mut self, file: &str, old: &Profile) {
-        self.overview.old_file = Some(costscope_report::quoted(file));
+        self.overview.old = Some([costscope_report::quoted(file), overview::command_line(&old.run.command)]);
         let notes = old.notes.iter().filter(|note| !self.overview.notes.contains(note));
         let notes: Vec<_> = notes.map(|note| format!("In the old file: {note}")).collect();
         self.overview.notes.extend(notes);

@@ -10,7 +10,8 @@ pub struct Overview {
     pub program: String,
     /// As a shell must be given it.
     file: String,
-    pub old_file: Option<String>,
+    /// The other file of a diff, and its command.
+    pub old: Option<[String; 2]>,
     command: String,
     options: String,
     start_unix_ms: i64,
@@ -48,7 +49,7 @@ impl Overview {
         Self {
             program: program.unwrap_or(file).into(),
             file: quoted(file),
-            old_file: None,
+            old: None,
             command: command_line(&profile.run.command),
             options: profile.run.options.join(" "),
             start_unix_ms: profile.run.start_unix_ms,

@@ -3,7 +3,17 @@
 import { statSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { canvas, costscope, launch, pointOf, ROOT, run, settle, writePage } from "./support.js";
+import {
+  canvas,
+  COSTSCOPE,
+  costscope,
+  launch,
+  pointOf,
+  ROOT,
+  run,
+  settle,
+  writePage,
+} from "./support.js";
 
 const ROUNDS = 5;
 const FRAMES = 120;
@@ -44,7 +54,10 @@ async function measure(browser, title, recording, view, chart) {
       const page = await browser.newPage({ viewport: { width: 1400, height: 900 } });
       const open = () => page.goto(`${pathToFileURL(path)}#view=${first}`).then(() => settle(page));
       opening[first].push(await secondsOf(open));
-      if (first === view) frames.push(...(await zoomFrames(page, chart)));
+      if (first === view) {
+        frames.push(...(await zoomFrames(page, chart)));
+        await page.waitForURL(/&(x|window)=/);
+      }
       await page.close();
     }
   }
@@ -58,8 +71,8 @@ async function measure(browser, title, recording, view, chart) {
 
 const browser = await launch();
 costscope("run", "-o", "compile", "--", "c++", "-O2", "-std=c++17", "-c", program("ledger.cpp"));
-const stacks =
-  costscope("export", "compile", "--to", "folded", "--by", "entries").split("\n").length - 1;
+const count = `"$0" export compile --to folded --by entries | wc -l`;
+const stacks = run("sh", "-c", count, COSTSCOPE).trim();
 await measure(browser, `g++, ${stacks} stacks`, "compile", "stacks", "Flame graph");
 
 run("cc", "-O2", "-pthread", "-finstrument-functions", program("sorters.c"), "-o", "sorters");

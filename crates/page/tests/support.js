@@ -10,7 +10,7 @@ import { chromium } from "playwright-core";
 
 export const ROOT = fileURLToPath(new URL("../../..", import.meta.url));
 const TARGET = process.env.CARGO_TARGET_DIR ?? "target";
-const COSTSCOPE = resolve(ROOT, process.env.COSTSCOPE ?? `${TARGET}/debug/costscope`);
+export const COSTSCOPE = resolve(ROOT, process.env.COSTSCOPE ?? `${TARGET}/debug/costscope`);
 export const MARKUP = '</script><img src=x onerror=alert(1)> & "';
 
 export const folder = mkdtempSync(join(tmpdir(), "costscope-page-"));

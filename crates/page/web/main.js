@@ -32,7 +32,7 @@ const buttons = tabs.map((tab, index) =>
 
 /** @type {(error: unknown) => never} */
 function showFailure(error) {
-  const remedy = "It needs a browser from 2023 or later. If it has one, the file may be cut short.";
+  const remedy = "It needs a browser from 2024 or later. If it has one, the file may be cut short.";
   const text = `This page cannot be shown. ${remedy} (${error})`;
   main.replaceChildren(h("p", { class: "notice", role: "alert" }, text));
   throw error;

@@ -34,12 +34,15 @@ function heading(run) {
       start.toLocaleString("en-GB", { dateStyle: "long", timeStyle: "short" }),
     run.threads > 1 && `${counted(run.processes, "process")}, ${counted(run.threads, "thread")}`,
     run.options && `recorded with ${run.options}`,
-    run.old_file === null ? run.file : `from ${run.old_file} to ${run.file}`,
+    run.old ? `from ${run.old[0]} to ${run.file}` : run.file,
   ];
   return h(
     "section",
     { class: "heading" },
     h("h1", {}, run.program, run.ending && h("span", { class: "badge" }, run.ending)),
+    run.old &&
+      run.old[1] !== run.command &&
+      h("code", { class: "command faint" }, `${run.old[1]} →`),
     run.command && h("code", { class: "command" }, run.command),
     h("p", { class: "faint" }, facts.filter(Boolean).join(" · ")),
   );
@@ -68,8 +71,7 @@ export async function overviewView() {
   const run = await load("overview");
   const summaries = await Promise.all(kinds.map((kind) => kind.summarise()));
   const totals = summaries.flatMap((it) => it.totals);
-  if (run.elapsed_ms > 0 && run.old_file === null)
-    totals.unshift(["Wall time", duration(run.elapsed_ms * 1e6)]);
+  if (run.elapsed_ms > 0 && !run.old) totals.unshift(["Wall time", duration(run.elapsed_ms * 1e6)]);
   const rankings = summaries.flatMap((it) => it.rankings).filter((it) => it.rows.length > 0);
   const notes = [...run.notes, ...summaries.flatMap((it) => it.notes)];
   const element = h(
@@ -81,7 +83,7 @@ export async function overviewView() {
       h(
         "p",
         { class: "notice" },
-        run.old_file === null
+        !run.old
           ? "This file has no costs, censuses, calls or tasks to show."
           : "These files have no costs in common.",
       ),

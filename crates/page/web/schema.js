@@ -7,7 +7,7 @@
  * @typedef {object} Overview
  * @property {string} program
  * @property {string} file Quoted for a shell.
- * @property {string | null} old_file The other one, in a diff.
+ * @property {[file: string, command: string] | null} old The other one, in a diff.
  * @property {string} command
  * @property {string} options
  * @property {number} start_unix_ms

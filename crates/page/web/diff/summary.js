@@ -3,13 +3,24 @@
 import { changeAt, changeText, MEASURES, ratioText, realChange } from "#diff/changes";
 import { loadDiff, mostChangedNode } from "#diff/stacks";
 import { shortenerOf } from "#heap/bands";
-import { bytes, signed } from "#ui/format";
+import { bytes, share, signed } from "#ui/format";
 import { indices, maxBy } from "#util";
 
 /** @import { Format } from "#diff/changes" */
-/** @import { Finding, Summary } from "#overview" */
-/** @import { Pairs } from "#schema" */
+/** @import { Finding, Ranking, Summary } from "#overview" */
+/** @import { Compared, Diff, Pairs } from "#schema" */
+/** @import { Tree } from "#stacks/tree" */
 /** @import { Total } from "#ui/parts" */
+
+const RANKED = 8;
+
+/** @type {(tree: Tree, measure: Compared, centre: number) => Finding["link"]} */
+const linkTo = (tree, measure, centre) => ({
+  view: "diff",
+  as: "functions",
+  by: measure.name,
+  node: mostChangedNode(tree, measure, centre),
+});
 
 /**
  * The row that grew most, and the one that shrank most.
@@ -30,6 +41,23 @@ const extremes = (what, pairs, format, about) =>
     };
   });
 
+/** @type {(data: Diff, tree: Tree, measure: Compared) => Ranking} The shares are of the old total. */
+function ranking({ centres }, tree, measure) {
+  const { title, format } = MEASURES[measure.name];
+  const size = (/** @type {number} */ centre) =>
+    Math.abs(realChange(changeAt(measure.own, centre)));
+  const changed = indices(centres.length)
+    .filter(size)
+    .sort((a, b) => size(b) - size(a));
+  const rows = changed.slice(0, RANKED).map((centre) => ({
+    label: centres[centre][0],
+    amount: signed(measure.own.change[centre], format),
+    share: share(size(centre), measure.stacks.old[0]),
+    link: linkTo(tree, measure, centre),
+  }));
+  return { title: `${title}: own changes, as shares of the old total`, rows };
+}
+
 /** @returns {Promise<Summary>} */
 export async function summariseDiff() {
   const { data, tree } = await loadDiff();
@@ -42,23 +70,27 @@ export async function summariseDiff() {
       change.change ? changeText(change, format) : "the same",
     ];
   });
-  const functions = data.measures
-    .filter(({ name }) => name !== "blocks")
-    .flatMap((measure) =>
-      extremes(
-        MEASURES[measure.name].title,
-        measure.own,
-        MEASURES[measure.name].format,
-        (centre) => ({
-          subject: data.centres[centre][0],
-          link: { view: "diff", by: measure.name, node: mostChangedNode(tree, measure, centre) },
-        }),
-      ),
-    );
+  const measures = data.measures.filter(({ name }) => name !== "blocks");
+  const functions = measures.flatMap((measure) =>
+    extremes(
+      MEASURES[measure.name].title,
+      measure.own,
+      MEASURES[measure.name].format,
+      (centre) => ({
+        subject: data.centres[centre][0],
+        link: linkTo(tree, measure, centre),
+      }),
+    ),
+  );
   const holders = extremes("Holder", data.held, bytes, (at) => ({
     subject: data.holders[at],
     shortener: shortenerOf("retainer"),
     link: { view: "diff", as: "holders" },
   }));
-  return { totals, findings: [...functions, ...holders], rankings: [], notes: [] };
+  return {
+    totals,
+    findings: [...functions, ...holders],
+    rankings: measures.map((it) => ranking(data, tree, it)),
+    notes: [],
+  };
 }

@@ -49,6 +49,10 @@ const centreColumn = ({ centres }, centreOf) =>
 /** @type {(pairs: Pairs, at: number) => boolean} */
 const hasAny = ({ old, change }, at) => old[at] > 0 || change[at] > 0;
 
+/** @type {(rows: number[], pairs: Pairs) => number[]} This orders the noise, which the table's sorting leaves alone. */
+const largestFirst = (rows, { change }) =>
+  rows.sort((a, b) => Math.abs(change[b]) - Math.abs(change[a]));
+
 /** @type {(data: Diff, measure: Compared, filter: Filter) => Content<number>} */
 export function functionTable(data, { name, own, total }, filter) {
   const { format } = MEASURES[name];
@@ -60,7 +64,7 @@ export function functionTable(data, { name, own, total }, filter) {
       changeColumn("With callees", total, format, "The change in it and in all that it calls"),
       centreColumn(data, (centre) => centre),
     ],
-    roots: indices(data.centres.length).filter(isShown),
+    roots: largestFirst(indices(data.centres.length).filter(isShown), own),
     sortBy: "Change",
     empty: "No function matches.",
   };
@@ -81,7 +85,12 @@ export function stackTable(data, tree, { name, stacks }) {
     ],
     roots: [0],
     sortBy: "Change",
-    children: cached((node) => tree.children(node).filter((child) => hasAny(stacks, child))),
+    children: cached((node) =>
+      largestFirst(
+        tree.children(node).filter((child) => hasAny(stacks, child)),
+        stacks,
+      ),
+    ),
     startsOpen: (node) => node === 0 || leads[node] > 0,
   };
 }

@@ -1,7 +1,7 @@
 // The callers or the callees of a function, with the calls that the recursion rule cuts.
 
 import { centreCell, entriesText } from "#stacks/centres";
-import { FORMATS, TITLES } from "#stacks/measures";
+import { FORMATS, INHERITED_TITLES } from "#stacks/measures";
 import { shareColumn, textColumn } from "#ui/columns";
 import { count } from "#ui/format";
 import { aside } from "#ui/parts";
@@ -62,13 +62,19 @@ export function neighbours(costs, measure, subject, wantsCallers) {
       : centreCell(costs.data, centres[centre]);
   return {
     columns: [
-      shareColumn(TITLES[measure], (row) => row.amount, FORMATS[measure], costs.whole(measure), {
-        hint: "Spent in these calls. That of a recursive call is in the outer one's.",
-      }),
+      shareColumn(
+        INHERITED_TITLES[measure],
+        (row) => row.amount,
+        FORMATS[measure],
+        costs.whole(measure),
+        {
+          hint: "Spent in these calls. That of a recursive call is in the outer one's.",
+        },
+      ),
       ...(costs.buckets ? [] : calls),
       textColumn(wantsCallers ? "Caller" : "Callee", (row) => centres[row.centre].label, cell),
     ],
     roots: find(costs, measure, subject, wantsCallers),
-    sortBy: TITLES[measure],
+    sortBy: INHERITED_TITLES[measure],
   };
 }

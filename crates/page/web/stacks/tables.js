@@ -1,8 +1,9 @@
 // The stacks as rows: from MAIN down, and from each function up through its callers.
 
 import { centreCell, entriesText } from "#stacks/centres";
-import { FORMATS, TITLES } from "#stacks/measures";
+import { FORMATS, INHERITED_TITLES, TITLES } from "#stacks/measures";
 import { shareColumn, textColumn } from "#ui/columns";
+import { count } from "#ui/format";
 import { cached, groupBy, indices, sum } from "#util";
 
 /** @import { Costs } from "#stacks/costs" */
@@ -56,8 +57,16 @@ function columns(costs, chosen, centreOf, amount) {
     value: (row) => amount(row, "entries", "own"),
     cell: (row) => entriesText(centre(row), amount(row, "entries", "own")),
   };
+  const calls = shareColumn(
+    INHERITED_TITLES.entries,
+    (/** @type {Row} */ row) => amount(row, "entries", "total"),
+    count,
+    costs.whole("entries"),
+    { hint: "Its own entries, and those of all that it calls" },
+  );
   return [
     ...shares,
+    ...(chosen === "entries" ? [calls] : []),
     ...(costs.measures().includes("entries") ? [entries] : []),
     textColumn(
       "Cost centre",
@@ -95,7 +104,7 @@ export function topDown(costs, measure, found) {
       (node, it, part) => costs.byNode(it)[part][node],
     ),
     roots: leads?.[0] === 0 ? [] : [0],
-    sortBy: TITLES[measure],
+    sortBy: INHERITED_TITLES[measure],
     children,
     startsOpen,
     empty: "No function matches.",

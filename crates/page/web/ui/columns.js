@@ -34,7 +34,7 @@ export const numberColumn = (title, value, format, more) => ({
  */
 export const shareColumn = (title, value, format, whole, more) => ({
   title,
-  width: 144,
+  width: Math.max(144, 72 + 8 * format(whole).length),
   value,
   cell: (row) => value(row) > 0 && bar(format(value(row)), share(value(row), whole)),
   ...more,
