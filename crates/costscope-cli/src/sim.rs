@@ -71,6 +71,10 @@ fn processors(text: &str) -> Result<u32, String> {
 }
 
 impl Simulation {
+    pub fn has_counts(&self) -> bool {
+        !self.procs.is_empty()
+    }
+
     pub fn machine(&self) -> anyhow::Result<Machine> {
         let named = self.machine.as_ref().and_then(|name| Machine::named(name.to_str()?));
         let mut machine = match (named, &self.machine) {

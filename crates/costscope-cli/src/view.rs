@@ -6,9 +6,9 @@ use crate::sim::Simulation;
 use crate::{browser, tell};
 use anyhow::{anyhow, ensure};
 use costscope_formats::input::Purpose;
-use costscope_model::{Comparison, HeapFilter, Moment, Profile, Side, Tree, WHOLE_TRACE};
+use costscope_model::{HeapFilter, Moment, Profile, WHOLE_TRACE};
 use costscope_page::{LineOptions, Page, StackOptions, Traced};
-use costscope_report::{Choice, matching_processes};
+use costscope_report::matching_processes;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -60,34 +60,10 @@ fn file_name(path: &Path) -> String {
 }
 
 /// As `reading::read`, and also a bare task graph.
-fn read(path: &Path) -> anyhow::Result<Profile> {
-    let profile = reading::read_any(path, Purpose::Reports)?;
+fn read(path: &Path, purpose: Purpose) -> anyhow::Result<Profile> {
+    let profile = reading::read_any(path, purpose)?;
     let may_be_growing = profile.is_trace() && profile.exit.is_none() && path.is_file();
     if may_be_growing { reading::read(path) } else { Ok(profile) }
-}
-
-struct Compared {
-    profile: Profile,
-    tree: Tree,
-    filter: HeapFilter,
-}
-
-impl Compared {
-    fn read(part: &Part) -> anyhow::Result<Self> {
-        let (profile, _) = part.read(1)?;
-        let tree = Choice { live: Some(Moment::Largest), ..part.choice() }.tree(&profile, false)?;
-        Ok(Self { filter: heap_filter(part, &profile)?, profile, tree })
-    }
-
-    fn side(&self) -> Side<'_> {
-        let Self { profile, tree, filter } = self;
-        Side { profile, tree, held: profile.held_at(Moment::Largest, filter) }
-    }
-}
-
-fn heap_filter(part: &Part, profile: &Profile) -> anyhow::Result<HeapFilter> {
-    let processes = matching_processes(profile, &part.process)?;
-    Ok(HeapFilter { processes, stacks: part.focus.clone(), ..HeapFilter::default() })
 }
 
 impl Arguments {
@@ -104,31 +80,33 @@ impl Arguments {
         Ok(Some(path).filter(|path| path != Path::new("-")))
     }
 
-    fn empty_page(&self, profile: &Profile) -> anyhow::Result<Page> {
-        let Part { file, focus, thread, process, .. } = &self.part;
-        let mut page = Page::new(&file_name(file), profile);
-        if self.part.window()? != WHOLE_TRACE
-            || [focus, thread, process].iter().any(|it| !it.is_empty())
-        {
-            page.note("This page has only the part that was chosen on the command line, and its shares are of that part.");
-        }
-        Ok(page)
+    fn is_of_a_part(&self) -> anyhow::Result<bool> {
+        let Part { focus, thread, process, .. } = &self.part;
+        Ok(self.part.window()? != WHOLE_TRACE
+            || [focus, thread, process].iter().any(|it| !it.is_empty()))
     }
 
-    fn diff_page(&mut self, new: PathBuf) -> anyhow::Result<Page> {
-        let old = Compared::read(&self.part)?;
-        let old_name = file_name(&std::mem::replace(&mut self.part.file, new));
-        let new = Compared::read(&self.part)?;
-        let mut page = self.empty_page(&new.profile)?;
-        page.compare_with(&old_name, &old.profile);
-        page.add_diff(&Comparison::new(old.side(), new.side()), self.max_stacks as usize)?;
-        Ok(page)
+    fn diff_page(&self, new: &Path) -> anyhow::Result<Page> {
+        let part = &self.part;
+        let profiles = [&part.read_stacks(1)?, &part.of(new).read_stacks(1)?];
+        let comparison = part.choice().compare(profiles, Moment::Largest)?;
+        ensure!(
+            !comparison.measures.is_empty(),
+            "{} and {} have nothing that can be compared; record both in the same way",
+            part.file.display(),
+            new.display()
+        );
+        let names = [&*file_name(&part.file), &file_name(new)];
+        Ok(Page::diff(names, profiles, &comparison, self.max_stacks as usize)?)
     }
 
     fn page(&self) -> anyhow::Result<Page> {
         let (part, machine) = (&self.part, self.simulation.machine()?);
-        let mut profile = read(&part.file)?;
-        let mut page = self.empty_page(&profile)?;
+        // An eventlog's graph of threads can be huge, and says nothing of most programs.
+        let purpose =
+            if self.simulation.has_counts() { Purpose::Simulation } else { Purpose::Reports };
+        let mut profile = read(&part.file, purpose)?;
+        let mut page = Page::new(&file_name(&part.file), &profile);
         let lines = LineOptions {
             debug_directories: self.debug_directories.clone(),
             with_text: self.source,
@@ -140,7 +118,11 @@ impl Arguments {
         } else {
             page.add_cost_centres(&profile, &options, None)?;
         }
-        page.add_heap(&profile, &heap_filter(part, &profile)?)?;
+        let processes = matching_processes(&profile, &part.process)?;
+        page.add_heap(
+            &profile,
+            &HeapFilter { processes, stacks: part.focus.clone(), ..HeapFilter::default() },
+        )?;
         page.add_eventlog(&profile)?;
         page.add_scaling(&profile.tasks, &self.simulation.question(machine, &profile.tasks))
             .map_err(|error| anyhow!("cannot show {}: {error}", part.file.display()))?;
@@ -170,12 +152,15 @@ impl Arguments {
     }
 }
 
-pub fn view(mut arguments: Arguments) -> anyhow::Result<()> {
+pub fn view(arguments: Arguments) -> anyhow::Result<()> {
     let output = arguments.output()?;
-    let page = match arguments.new.clone() {
+    let mut page = match &arguments.new {
         Some(new) => arguments.diff_page(new)?,
         None => arguments.page()?,
     };
+    if arguments.is_of_a_part()? {
+        page.note("This page has only the part that was chosen on the command line, and its shares are of that part.");
+    }
     let write_to = |target: &mut dyn Write| {
         let out = &mut BufWriter::new(target);
         page.write(out).and_then(|()| out.flush())

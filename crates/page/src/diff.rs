@@ -1,8 +1,10 @@
 //! The diff view's data: the old and the new amounts of each stack, function and holder.
 
 use crate::Page;
+use crate::overview::command_line;
 use crate::stacks::limit;
-use costscope_model::{Change, Comparison, Measure};
+use costscope_model::{Change, Comparison, Measure, Profile};
+use costscope_report::quoted;
 use serde::Serialize;
 use std::io;
 
@@ -44,6 +46,15 @@ impl Pairs {
             pairs.change.push(i128::from(new) - i128::from(old));
             pairs.is_noise.push((old != new && !both.has_changed(measure, [old, new])).into());
         }
+        pairs
+    }
+
+    /// A total may be exact where its rows are rounded.
+    fn of_stacks(both: &Comparison, measure: Measure, order: &[(usize, usize)]) -> Self {
+        let mut pairs =
+            Self::new(both, measure, order.iter().map(|it| both.nodes[it.0].inherited[measure]));
+        let [old, new] = both.total[measure];
+        pairs.is_noise[0] = (1..=both.total_noise(measure)).contains(&old.abs_diff(new)).into();
         pairs
     }
 }
@@ -90,7 +101,21 @@ fn share(both: &Comparison, node: usize) -> f64 {
 }
 
 impl Page {
-    pub fn add_diff(&mut self, both: &Comparison, most_stacks: usize) -> io::Result<()> {
+    /// The old file comes first. Beyond `most_stacks`, the smallest are left out.
+    pub fn diff(
+        files: [&str; 2],
+        profiles: [&Profile; 2],
+        both: &Comparison,
+        most_stacks: usize,
+    ) -> io::Result<Self> {
+        let mut page = Self::new(files[1], profiles[1]);
+        page.overview.old = Some([quoted(files[0]), command_line(&profiles[0].run.command)]);
+        page.overview.notes = notes(profiles, both);
+        page.add_diff(both, most_stacks)?;
+        Ok(page)
+    }
+
+    fn add_diff(&mut self, both: &Comparison, most_stacks: usize) -> io::Result<()> {
         let mut order = preorder(both);
         let inherited = inherited_by_centre(both, &order);
         let shares: Vec<_> = (0..both.nodes.len()).map(|node| share(both, node)).collect();
@@ -101,15 +126,10 @@ impl Page {
         }
         let compared = |&measure: &Measure| Compared {
             name: measure.name(),
-            stacks: Pairs::new(
-                both,
-                measure,
-                order.iter().map(|it| both.nodes[it.0].inherited[measure]),
-            ),
+            stacks: Pairs::of_stacks(both, measure, &order),
             own: Pairs::new(both, measure, both.functions.iter().map(|it| it[measure])),
             total: Pairs::new(both, measure, inherited.iter().map(|it| it[measure])),
         };
-        self.overview.notes.extend(notes(both));
         let diff = Diff {
             centres: both.centres.iter().map(|it| [&*it.label, &it.module]).collect(),
             depth: order.iter().map(|it| it.1).collect(),
@@ -127,28 +147,13 @@ impl Page {
     }
 }
 
-fn notes(both: &Comparison) -> impl Iterator<Item = String> {
-    let [old, new] = both.bases;
-    let has = |measure| both.measures.contains(&measure);
-    let notes = [
-        (
-            has(Measure::Time) && !(old.is_timed && new.is_timed),
-            "Time is sampled. A change of less than three standard deviations is marked as noise, and left grey. One run can differ from the next by more than that.",
-        ),
-        (
-            has(Measure::Time) && old.is_timed != new.is_timed,
-            "One time is traced wall time and the other sampled CPU time, so they are not alike.",
-        ),
-        (has(Measure::Live), "The live heap is that of each process's largest census."),
-        (
-            (old | new).is_rounded,
-            "Time and bytes were worked out from rounded percentages. Changes that rounding can explain are marked as noise.",
-        ),
-        (old.is_partial, "The old file ends before its program did."),
-        (
-            both.centres.iter().any(|it| it.throttled),
-            "--light stopped counting some functions, so their entries are lower bounds, and changes in them mean little.",
-        ),
-    ];
-    notes.into_iter().filter(|it| it.0).map(|it| it.1.into())
+fn notes(profiles: [&Profile; 2], both: &Comparison) -> Vec<String> {
+    let mut notes = costscope_report::diff::notes(profiles, both);
+    if both.measures.contains(&Measure::Time) && both.bases.iter().any(|it| !it.is_timed) {
+        notes.push("Time is sampled. A change of less than three standard deviations counts as noise, and stays grey. One run can differ from the next by more than that.".into());
+    }
+    if both.measures.contains(&Measure::Live) {
+        notes.push("The live heap is that of each process's largest census.".into());
+    }
+    notes
 }

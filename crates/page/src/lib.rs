@@ -44,14 +44,6 @@ impl Page {
         Self { overview: Overview::new(file, profile), sections: Vec::new() }
     }
 
-    /// For a diff, in which this page's own file is the new one.
-    pub fn compare_with(&mut self, file: &str, old: &Profile) {
-        self.overview.old = Some([costscope_report::quoted(file), overview::command_line(&old.run.command)]);
-        let notes = old.notes.iter().filter(|note| !self.overview.notes.contains(note));
-        let notes: Vec<_> = notes.map(|note| format!("In the old file: {note}")).collect();
-        self.overview.notes.extend(notes);
-    }
-
     /// Tells the reader of something that was not seen, or only estimated.
     pub fn note(&mut self, note: impl Into<String>) {
         self.overview.notes.push(note.into());

@@ -15,9 +15,9 @@ export function placeOf({ lines }, { source, span, module }) {
 /** @param {string} path */
 export const withoutFolder = (path) => path.slice(path.lastIndexOf("/") + 1);
 
-/** @type {(data: Stacks, centre: Centre) => import("#ui/dom").Child} */
-export const centreCell = (data, centre) => [
-  name(centre.label),
+/** @type {(data: Stacks, centre: Centre, room?: number) => import("#ui/dom").Child} */
+export const centreCell = (data, centre, room = 64) => [
+  name(centre.label, room),
   centre.kind !== "built-in" &&
     aside(centre.span ? centre.module : withoutFolder(placeOf(data, centre))),
 ];

@@ -12,6 +12,8 @@ import { aside } from "#ui/parts";
 
 /** @typedef {{centre: number, calls: number, recursive: number, amount: number}} Neighbour */
 
+const NAME_ROOM = 30;
+
 /** @type {(costs: Costs, measure: Measure, subject: number, wantsCallers: boolean) => Neighbour[]} */
 function find(costs, measure, subject, wantsCallers) {
   const { tree } = costs;
@@ -56,10 +58,10 @@ export function neighbours(costs, measure, subject, wantsCallers) {
   const cell = ({ centre, recursive }) =>
     recursive > 0
       ? [
-          centreCell(costs.data, { ...centres[centre], kind: "built-in" }),
+          centreCell(costs.data, { ...centres[centre], kind: "built-in" }, NAME_ROOM),
           aside(`${count(recursive)} recursive`),
         ]
-      : centreCell(costs.data, centres[centre]);
+      : centreCell(costs.data, centres[centre], NAME_ROOM);
   return {
     columns: [
       shareColumn(
