@@ -8,7 +8,7 @@ use anyhow::{anyhow, ensure};
 use costscope_formats::input::Purpose;
 use costscope_model::{HeapFilter, Moment, Profile, WHOLE_TRACE};
 use costscope_page::{LineOptions, Page, StackOptions, Traced};
-use costscope_report::matching_processes;
+use costscope_report::{check_heap, matching_processes};
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -119,10 +119,11 @@ impl Arguments {
             page.add_cost_centres(&profile, &options, None)?;
         }
         let processes = matching_processes(&profile, &part.process)?;
-        page.add_heap(
-            &profile,
-            &HeapFilter { processes, stacks: part.focus.clone(), ..HeapFilter::default() },
-        )?;
+        let filter = HeapFilter { processes, stacks: part.focus.clone(), ..HeapFilter::default() };
+        if let Some(heap) = profile.ghc_heap() {
+            check_heap(&profile, &filter, heap.by)?;
+        }
+        page.add_heap(&profile, &filter)?;
         page.add_eventlog(&profile)?;
         page.add_scaling(&profile.tasks, &self.simulation.question(machine, &profile.tasks))
             .map_err(|error| anyhow!("cannot show {}: {error}", part.file.display()))?;

@@ -20,6 +20,7 @@ pub struct Overview {
     ending: Option<String>,
     processes: usize,
     threads: usize,
+    is_rounded: bool,
     pub notes: Vec<String>,
     version: &'static str,
 }
@@ -45,6 +46,10 @@ impl Overview {
                 with_commas(left_alone as u64)
             ));
         }
+        let has_sets = profile.ghc.as_ref().is_some_and(|it| !it.retainer_sets.is_empty());
+        if has_sets && profile.ghc_heap().is_none() {
+            notes.push("The sizes of its retainer sets are in the .hp file beside it. Give that to `costscope view`.".into());
+        }
         let program = Some(profile.run.program_name()).filter(|name| !name.is_empty());
         Self {
             program: program.unwrap_or(file).into(),
@@ -53,10 +58,16 @@ impl Overview {
             command: command_line(&profile.run.command),
             options: profile.run.options.join(" "),
             start_unix_ms: profile.run.start_unix_ms,
-            elapsed_ms: profile.elapsed_ms,
+            // The times in GHC's other files are not those of a clock.
+            elapsed_ms: if profile.ghc.is_some() && profile.ghc_runtime().is_none() {
+                0
+            } else {
+                profile.elapsed_ms
+            },
             ending,
             processes: profile.processes.len(),
-            threads: profile.threads.len(),
+            threads: if profile.ghc.is_some() { 0 } else { profile.threads.len() },
+            is_rounded: profile.basis().is_rounded,
             notes,
             version: env!("CARGO_PKG_VERSION"),
         }

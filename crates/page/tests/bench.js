@@ -12,6 +12,7 @@ import {
   ROOT,
   run,
   settle,
+  WINDOW,
   writePage,
 } from "./support.js";
 
@@ -51,7 +52,7 @@ async function measure(browser, title, recording, view, chart) {
   const [opening, frames] = [{ overview: [], [view]: [] }, []];
   for (let round = 0; round < ROUNDS; round++) {
     for (const first of Object.keys(opening)) {
-      const page = await browser.newPage({ viewport: { width: 1400, height: 900 } });
+      const page = await browser.newPage(WINDOW);
       const open = () => page.goto(`${pathToFileURL(path)}#view=${first}`).then(() => settle(page));
       opening[first].push(await secondsOf(open));
       if (first === view) {

@@ -5,7 +5,7 @@ import { execFileSync } from "node:child_process";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
-import { fileURLToPath, pathToFileURL } from "node:url";
+import { fileURLToPath } from "node:url";
 import { chromium } from "playwright-core";
 
 export const ROOT = fileURLToPath(new URL("../../..", import.meta.url));
@@ -56,26 +56,12 @@ export const recordedShop = once(() => {
 
 export const writePage = (...words) => costscope("view", "--no-open", ...words).trim();
 
+export const WINDOW = { viewport: { width: 1400, height: 900 } };
+
 export const launch = () =>
   chromium.launch({
     executablePath: process.env.CHROMIUM ?? run("sh", "-c", "command -v chromium").trim(),
   });
-
-/** Gives the page, and a list that collects its errors, dialogs and requests. */
-export async function visit(browser, path, fragment = "", options = {}) {
-  const page = await browser.newPage({ viewport: { width: 1400, height: 900 }, ...options });
-  const [url, faults] = [pathToFileURL(path).href, []];
-  page.on("console", (it) => ["error", "warning"].includes(it.type()) && faults.push(it.text()));
-  page.on("pageerror", (error) => faults.push(error.stack));
-  page.on("dialog", (dialog) => faults.push(`dialog: ${dialog.message()}`) && dialog.dismiss());
-  page.on(
-    "request",
-    (it) => it.isNavigationRequest() || it.url().startsWith("data:") || faults.push(it.url()),
-  );
-  await page.goto(`${url}#${fragment}`);
-  await settle(page);
-  return { page, faults };
-}
 
 /** Waits until the view is built and drawn. */
 export async function settle(page) {
@@ -191,4 +177,25 @@ export async function colourAt(page, name, across, down) {
     return [...pen.getImageData(0, 0, 1, 1).data.slice(0, 3)];
   };
   return canvas(page, name).evaluate(read, [across, down]);
+}
+
+/** The peak, final size and growth of each band of `costscope heap`, as the page's table has them. */
+export async function assertBands(page, report, column) {
+  const lines = report
+    .split(/\n +peak .*growth.*\n/)[1]
+    .trim()
+    .split("\n");
+  const expected = lines.map((line) => line.replace("-", "−").match(/[+−]?[\d.,]+ (B|[KMG]iB)/g));
+  const rows = await rowsOf(page, "Bands");
+  assert.ok(rows.length > 0 && column in rows[0]);
+  assert.deepEqual(
+    rows.map((row) => [row.Peak, row.Final, row.Growth]),
+    expected.slice(0, rows.length),
+  );
+}
+
+/** A row of the bottom-up table, as the first columns of `report --functions`. */
+export function functionCells(row) {
+  const shareOf = (column) => /([\d.]+)%/.exec(row[column])?.[1] ?? "0.0";
+  return [...["Own time", "Own bytes", "Time", "Bytes"].map(shareOf), row.Entries];
 }

@@ -15,6 +15,7 @@
  * @property {string | null} ending
  * @property {number} processes
  * @property {number} threads
+ * @property {boolean} is_rounded Whether time and bytes come from rounded percentages.
  * @property {string[]} notes
  * @property {string} version
  */

@@ -134,6 +134,9 @@ impl Page {
         options: &StackOptions,
         traced: Option<Traced>,
     ) -> Result<(), Error> {
+        if !profile.has_costs() {
+            return Ok(());
+        }
         let threads = options.choice.threads(profile)?;
         let tree_options = TreeOptions { threads: Some(threads.clone()), ..TreeOptions::default() };
         let (tree, placement) = Tree::placed(profile, &tree_options);

@@ -90,6 +90,9 @@ impl Page {
             let all = with_commas(totals.collections);
             self.note(format!("Of {all} collections, the timeline has the longest pause in each stretch of time. Its capabilities and the totals have them all."));
         }
+        if profile.tasks.is_empty() && totals.running_ns > 0 {
+            self.note("Scaling is not predicted. `costscope view --procs 1,2,4,8` simulates the log's threads.");
+        }
         let counters = [counter("Heap size", &runtime.heap_size), counter("Live", &runtime.live)];
         self.add_timeline(&Timeline {
             start_ns: 0,

@@ -46,19 +46,24 @@ export function suite(onPage) {
   );
 
   onPage(
-    "the tables put the largest change first, and mark noise",
+    "the tables have the rows of diff, and mark noise",
     path,
     "view=diff&as=functions&by=entries",
     async (page) => {
-      const [first] = await on.rowsOf(page, "Functions");
-      assert.deepEqual(Object.values(first), [
-        "1,018",
-        "818",
-        "−200",
-        "−19.6%",
-        "−200",
-        "count_item shop",
-      ]);
+      const rows = await on.rowsOf(page, "Functions");
+      const cellsOf = (row) =>
+        [row.Old, row.New, row.Change, row.Ratio].map((it) => it.replace("−", "-"));
+      const report = on.costscope("diff", old, now);
+      assert.deepEqual(
+        [rows[0]["Cost centre"], rows[0]["With callees"]],
+        ["count_item shop", "−200"],
+      );
+      for (const name of ["count_item", "take_order", "price"]) {
+        assert.deepEqual(
+          cellsOf(on.rowWith(rows, "Cost centre", name)),
+          on.lineOf(report, RegExp(`%  ${name}  `)).slice(0, 4),
+        );
+      }
       await on.press(page, "Top-down");
       assert.equal(
         on.rowWith(await on.rowsOf(page, "Top-down"), "Cost centre", "take_order").Change,

@@ -3,21 +3,6 @@ import * as on from "../support.js";
 
 const CHART = "Heap over time";
 
-/** The peak, final size and growth of each band of `costscope heap`, as the page's table has them. */
-export async function assertBands(page, report, column) {
-  const lines = report
-    .split(/\n +peak .*growth.*\n/)[1]
-    .trim()
-    .split("\n");
-  const expected = lines.map((line) => line.replace("-", "−").match(/[+−]?[\d.,]+ (B|[KMG]iB)/g));
-  const rows = await on.rowsOf(page, "Bands");
-  assert.ok(rows.length > 0 && column in rows[0]);
-  assert.deepEqual(
-    rows.map((row) => [row.Peak, row.Final, row.Growth]),
-    expected.slice(0, rows.length),
-  );
-}
-
 export function suite(onPage) {
   const file = on.recordedShop();
   const path = on.writePage(file, "-o", "heap.html");
@@ -27,7 +12,7 @@ export function suite(onPage) {
     for (const title of ["Retainer", "Type", "Cost centre", "Module"]) {
       await page.getByRole("group", { name: "Break down by" }).getByText(title).click();
       const by = title.toLowerCase().replace(" ", "-");
-      await assertBands(page, on.costscope("heap", file, "--by", by), title);
+      await on.assertBands(page, on.costscope("heap", file, "--by", by), title);
     }
   });
 

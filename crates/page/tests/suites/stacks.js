@@ -50,11 +50,9 @@ export function suite(onPage) {
         "</script>",
       ]) {
         const row = on.rowWith(rows, "Cost centre", name);
-        const shares = ["Own time", "Own bytes", "Time", "Bytes"].map(
-          (it) => /([\d.]+)%/.exec(row[it])?.[1] ?? "0.0",
-        );
+
         assert.deepEqual(
-          [...shares, row.Entries],
+          on.functionCells(row),
           on.lineOf(functions, RegExp(`  ${name}`)).slice(0, 5),
         );
       }
@@ -223,6 +221,7 @@ export function suite(onPage) {
     path,
     nonsense,
     async (page) => {
+      await page.emulateMedia({ colorScheme: "dark" });
       assert.ok((await on.colourAt(page, FLAME, 0.5, level(0))).every((channel) => channel < 80));
       await page.emulateMedia({ colorScheme: "light" });
       assert.ok((await on.colourAt(page, FLAME, 0.5, level(0))).every((channel) => channel > 180));
@@ -230,6 +229,5 @@ export function suite(onPage) {
       assert.equal(await page.locator("[aria-current]").textContent(), "Heap");
       assert.ok(await page.getByRole("dialog", { name: "Keys" }).isVisible());
     },
-    { colorScheme: "dark" },
   );
 }

@@ -91,7 +91,7 @@ export function stackTable(data, tree, { name, stacks }) {
         stacks,
       ),
     ),
-    startsOpen: (node) => node === 0 || leads[node] > 0,
+    startsOpen: (node) => leads[node] > 0 || stacks.old[node] >= stacks.old[0] / 2,
   };
 }
 

@@ -191,7 +191,11 @@ export class HeapChart {
     const x = clamp(this.#viewport.x(chart.time_ms[sample]), -9, box.right + 9);
     pen.restore();
     if (x >= box.left - 1 && x <= box.right + 1) this.#drawCursor(pen, box, x);
-    bands.forEach((band, at) => this.#drawLabel(pen, band, xs, heights[at], heights[at + 1]));
+    /** @type {Box[]} */
+    const taken = [];
+    bands.forEach((band, at) =>
+      this.#drawLabel(pen, band, xs, heights[at], heights[at + 1], taken),
+    );
   }
 
   /** @type {(pen: Pen, band: number, xs: number[], lower: number[], upper: number[]) => void} */
@@ -205,17 +209,31 @@ export class HeapChart {
     if (isStriped) pen.fill();
   }
 
-  /** @type {(pen: Pen, band: number, xs: number[], lower: number[], upper: number[]) => void} */
-  #drawLabel(pen, band, xs, lower, upper) {
+  /** @type {(pen: Pen, band: number, xs: number[], lower: number[], upper: number[], taken: Box[]) => void} */
+  #drawLabel(pen, band, xs, lower, upper, taken) {
     const { chart } = this.#shown;
     const { left, right } = this.#box;
     const text = shortenerOf(chart.by)(chart.bands[band].label, 40);
     const width = Math.min(pen.measureText(text).width, 260);
-    const inside = indices(xs.length).filter(
-      (at) => xs[at] - width / 2 > left + 12 && xs[at] + width / 2 < right - 12,
+    /** @type {(at: number) => Box} */
+    const boxAt = (at) => {
+      const [half, middle] = [width / 2 + 12, (lower[at] + upper[at]) / 2];
+      return { left: xs[at] - half, right: xs[at] + half, top: middle - 11, bottom: middle + 11 };
+    };
+    /** @param {Box} box */
+    const isFree = (box) =>
+      box.left > left &&
+      box.right < right &&
+      taken.every(
+        (it) =>
+          it.right < box.left || it.left > box.right || it.bottom < box.top || it.top > box.bottom,
+      );
+    const roomy = indices(xs.length).filter(
+      (at) => lower[at] - upper[at] >= 26 && isFree(boxAt(at)),
     );
-    const at = maxBy(inside, (it) => lower[it] - upper[it]);
-    if (at === undefined || lower[at] - upper[at] < 30) return;
+    const at = maxBy(roomy, (it) => lower[it] - upper[it]);
+    if (at === undefined) return;
+    taken.push(boxAt(at));
     const [x, y] = [xs[at] - width / 2, (lower[at] + upper[at]) / 2];
     pen.fillStyle = `${theme().paper}d8`;
     pen.beginPath();

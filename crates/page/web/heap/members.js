@@ -22,7 +22,7 @@ export function membersPanel() {
         index === undefined ? undefined : chart.bands[index],
       ];
       const live = band?.bytes[sample] ?? total;
-      const time = moment(chart.time_ms[sample] * 1e6, 1e5);
+      const time = moment(chart.time_ms[sample] * 1e6, 1e6);
       const title = band ? h("code", {}, band.label) : "The whole heap";
       const members = band?.members.map((stack) =>
         fact("Retained by", h("code", {}, stack.replaceAll(",", " ← ") || "MAIN")),

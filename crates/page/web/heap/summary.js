@@ -94,6 +94,16 @@ export async function summariseHeap() {
       `after ${counted(fullest.samples, "census")}`,
     ],
   ];
+  if (chart.by === "total") {
+    return {
+      totals,
+      findings: [],
+      rankings: [],
+      notes: [
+        "The heap is known only after major collections, and as a whole. `+RTS -hT` breaks it down.",
+      ],
+    };
+  }
   const held = (/** @type {number} */ band) => chart.bands[band].bytes[largest];
   const ranked = indices(chart.bands.length)
     .filter(held)

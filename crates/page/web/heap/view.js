@@ -33,8 +33,8 @@ function bandTable(chart, bands) {
   return {
     columns: [
       textColumn(titleOf(chart), (index) => band(index).label, cell),
-      numberColumn("Peak", (index) => band(index).peak, bytes, { width: 76 }),
-      numberColumn("Final", (index) => band(index).last, bytes, { width: 76 }),
+      numberColumn("Peak", (index) => band(index).peak, bytes),
+      numberColumn("Final", (index) => band(index).last, bytes),
       numberColumn(
         "Growth",
         (index) => band(index).last - band(index).first,

@@ -28,6 +28,8 @@ export function entriesText({ kind, throttled }, entries) {
   return `${throttled ? "≥ " : ""}${count(entries)}`;
 }
 
-/** @param {Pick<Centre, "kind" | "module" | "label">} centre The program's modules each have a hue. */
-export const colourOf = ({ kind, module, label }) =>
-  theme().tint(kind === "own" ? module : undefined, label);
+/** @type {(data: Stacks, centre: Centre) => string} The hue is that of its source file, or else its module. */
+export function colourOf({ lines }, { kind, source, module, label }) {
+  const family = source ? lines.files[source[0]].name : module;
+  return theme().tint(kind === "own" ? family : undefined, label);
+}

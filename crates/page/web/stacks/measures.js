@@ -1,5 +1,6 @@
 // What a stack can be weighed by.
 
+import { load } from "#data";
 import { bytes, count, duration } from "#ui/format";
 
 /** @typedef {"time" | "bytes" | "blocks" | "entries"} Measure */
@@ -13,5 +14,15 @@ export const TITLES = { time: "Time", bytes: "Bytes", blocks: "Blocks", entries:
 /** Unlike the others, entries are by custom a function's own. */
 export const INHERITED_TITLES = { ...TITLES, entries: "Entries within" };
 
+const estimate = await load("overview").then(
+  (run) => (run.is_rounded ? "~" : ""),
+  () => "",
+);
+
 /** @type {Record<Measure, (amount: number) => string>} */
-export const FORMATS = { time: duration, bytes, blocks: count, entries: count };
+export const FORMATS = {
+  time: (ns) => estimate + duration(ns),
+  bytes: (amount) => estimate + bytes(amount),
+  blocks: count,
+  entries: count,
+};

@@ -65,7 +65,7 @@ export class RangeStrip {
   update(costs, centre) {
     const { buckets } = this;
     this.#spent = this.#sum(costs, centre);
-    this.#caption.textContent = buckets ? this.#text(buckets) : "Drag to choose a range of time";
+    this.#caption.textContent = buckets ? this.#text(buckets) : "Drag to choose a range";
     this.#clear.hidden = !buckets;
     this.#surface.redraw();
   }

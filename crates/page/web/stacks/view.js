@@ -75,7 +75,7 @@ class StacksView {
     this.#flame = new Flame(tree, {
       label: (node) => data.centres[tree.centre[node]].label,
       colour: (node) => {
-        if (!this.#found) return colourOf(data.centres[tree.centre[node]]);
+        if (!this.#found) return colourOf(data, data.centres[tree.centre[node]]);
         return this.#found[tree.centre[node]] ? theme().found : theme().dimmed;
       },
       describe: (node) => describe(this.#costs, node),

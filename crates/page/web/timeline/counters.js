@@ -12,7 +12,7 @@ import { cached, firstAbove, greatest } from "#util";
 
 export const COUNTERS_HEIGHT = 96;
 const LEGEND_HEIGHT = 22;
-const LINES = [COLOURS.blue, COLOURS.orange, COLOURS.green];
+const LINES = [COLOURS.pink, COLOURS.green];
 
 const peakOf = cached((/** @type {Timeline["counters"][0]} */ counter) => greatest(counter.bytes));
 

@@ -9,7 +9,7 @@ import { cached, clamp } from "#util";
 /** @import { Tip } from "#ui/tooltip" */
 /** @import { Viewport } from "#ui/viewport" */
 
-export const LOAD_HEIGHT = 44;
+export const LOAD_HEIGHT = 56;
 /** @type {[label: string, colour: string][]} In the order of the data. */
 export const ACTIVITIES = [
   ["Running", COLOURS.blue],
