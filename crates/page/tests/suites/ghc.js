@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import * as on from "../support.js";
 
-const sample = (name) => join(on.ROOT, "crates/costscope-cli/tests/samples", name);
+const sample = (name) => join(on.ROOT, "crates/costscope-cli/tests/samples/ghc", name);
 
 export function suite(onPage) {
   const prof = sample("nfib-p.prof");
