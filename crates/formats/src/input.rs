@@ -31,6 +31,8 @@ pub enum Error {
         "it is empty; record it again, and check that the disk has room. GHC fills a .prof file only as the program exits"
     )]
     Empty,
+    #[error("its lines end in CR alone; save it with LF or CRLF")]
+    LineEnds,
     #[error("a trace cannot be read while it is compressed; unpack it with gunzip")]
     CompressedTrace,
     #[error("{0}")]
@@ -66,9 +68,12 @@ fn kind(head: &[u8]) -> Result<Kind, Error> {
         [0x89, ..] => Kind::Recording,
         [0x1f, 0x8b, ..] => Kind::Gzip,
         [b'h', b'd', b'r', b'b', ..] => Kind::Eventlog,
-        [b'J', b'O', b'B', b' ' | b'\t', ..] => Kind::HeapProfile,
         [b'{', ..] => Kind::Json,
         [b'<', ..] => Kind::Html,
+        _ if has("\r") && !has("\n") && (has("JOB") || has(ghc::prof::TITLE)) => {
+            return Err(Error::LineEnds);
+        }
+        [b'J', b'O', b'B', b' ' | b'\t', ..] => Kind::HeapProfile,
         _ if has(ghc::prof::TITLE) || ghc::prof::RETAINER_LINES.into_iter().any(has) => {
             Kind::Report
         }

@@ -178,7 +178,7 @@ impl Reader {
                     "line {line} should be the row of MAIN; copy or record the file again"
                 )),
                 _ => invalid(
-                    "it lacks its totals or its tree of stacks; copy or record the file again",
+                    "its totals or its tree cannot be found, as when it is cut off, or pasted with colour codes or no-break spaces; use the file as GHC wrote it",
                 ),
             };
         };

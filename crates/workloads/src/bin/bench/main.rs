@@ -1,5 +1,6 @@
 //! Prints what costscope and its peers cost, as ratios to the plain run. See docs/performance.md.
 
+mod ghc;
 mod heap;
 mod machine;
 mod scopes;
@@ -151,11 +152,12 @@ fn main() -> anyhow::Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let has = |flag: &str| arguments.iter().any(|argument| argument == flag);
     let is_known = |argument: &String| {
-        ["--no-peers", "--heap", "--trace", "--scopes", "--sim", "--tasks"].contains(&&**argument)
+        ["--no-peers", "--heap", "--trace", "--scopes", "--sim", "--tasks", "--ghc"]
+            .contains(&&**argument)
     };
     ensure!(
         arguments.iter().all(is_known),
-        "usage: bench [--heap | --trace | --scopes | --sim | --tasks] [--no-peers]"
+        "usage: bench [--heap | --trace | --scopes | --sim | --tasks | --ghc] [--no-peers]"
     );
     let (directory, with_peers) = (tempfile::tempdir()?, !has("--no-peers"));
     let built =
@@ -171,6 +173,9 @@ fn main() -> anyhow::Result<()> {
     if has("--sim") {
         machine::print()?;
         return sim::print(&costscope, directory.path());
+    }
+    if has("--ghc") {
+        return ghc::print(&costscope, directory.path());
     }
     if has("--tasks") {
         return tasks::print(&costscope, &built("spark-jobs")?, directory.path());
