@@ -35,7 +35,7 @@ pub fn notes(profile: &Profile, tree: &Tree) -> Vec<String> {
         && !tree.nodes.iter().any(|it| is_hidden(&tree.centres[it.centre]))
     {
         notes.push(
-            "As with +RTS -p, the ticks of GC, IDLE and SYSTEM are left out. --all includes them."
+            "As with +RTS -p, the ticks of GC, IDLE and SYSTEM are left out. `report --all` includes them."
                 .into(),
         );
     }

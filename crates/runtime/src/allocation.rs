@@ -19,9 +19,21 @@ pub fn resizing(call: &mut Allocation) {
 /// Runs once the function has returned.
 #[inline]
 pub fn finished(call: &Allocation, allocator: Allocator) -> Option<()> {
-    if matches!(allocator, Allocator::Map | Allocator::Remap) {
-        return mapped(call, allocator);
+    // The usual kind gets a copy of its own, which asks no more about the kind.
+    match allocator {
+        Allocator::SizeFirst => count(call, Allocator::SizeFirst),
+        Allocator::Map | Allocator::Remap => mapped(call, allocator),
+        _ => count_any(call, allocator),
     }
+}
+
+#[inline(never)]
+fn count_any(call: &Allocation, allocator: Allocator) -> Option<()> {
+    count(call, allocator)
+}
+
+#[inline(always)]
+fn count(call: &Allocation, allocator: Allocator) -> Option<()> {
     let asked = allocator.size(&call.arguments);
     let size = asked.filter(|_| allocator.has_succeeded(call.result));
     // Allocators call each other, as `new` does `malloc`, and only the outermost counts. But after a
@@ -58,7 +70,7 @@ pub fn finished(call: &Allocation, allocator: Allocator) -> Option<()> {
     Some(())
 }
 
-#[inline]
+#[inline(always)]
 pub fn node_calling(entry: Entry) -> Option<&'static Node> {
     let is_settled = process::get().is_some_and(|process| !process.has_forked());
     let top = local().top.get().filter(|_| is_settled);

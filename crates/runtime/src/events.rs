@@ -20,7 +20,7 @@ fn push(counting: Counting, function: u32, entry: Entry, by_tail_call: bool) -> 
         caller.set_node(tree::target(call));
         call
     } else {
-        modules::refresh_bounds(caller.node()?);
+        modules::refresh_bounds(caller.call()?);
         // A leaf has no frame, but a signal handler that interrupts one belongs under it.
         let leaf =
             entry.signal_context().and_then(|context| modules::leaf_at(context.interrupted().pc));

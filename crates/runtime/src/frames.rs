@@ -94,6 +94,11 @@ impl Frame {
     }
 
     pub fn node(&self) -> Option<&'static Node> {
+        self.call().map(crate::tree::target)
+    }
+
+    /// The node as it was stored, which for a recursive call may be the one that counts that.
+    pub fn call(&self) -> Option<&'static Node> {
         self.node_cell()?.get()
     }
 
@@ -188,12 +193,12 @@ impl Frame {
             return self.stack().map(|_| self);
         }
         let frame = self.reaching(entry.slot);
-        let is_sure = if frame.slot() == entry.slot {
-            frame.return_address.load(Relaxed) == entry.return_address
-        } else {
-            frame.runs(entry.return_address)
-        };
-        is_sure.then_some(frame)
+        if frame.slot() == entry.slot && frame.return_address.load(Relaxed) == entry.return_address
+        {
+            return Some(frame);
+        }
+        // Any other frame with this slot is that of the caller's previous call.
+        Some(frame.reaching(entry.slot + 1)).filter(|frame| frame.runs(entry.return_address))
     }
 
     /// Whether `address` lies in this frame's function.

@@ -75,6 +75,7 @@ fn address<T>(item: &T) -> usize {
 }
 
 /// The node that a call through `node` makes current.
+#[inline(always)]
 pub fn target(node: &'static Node) -> &'static Node {
     node_at(node.target.load(Relaxed)).unwrap_or(node)
 }
@@ -162,6 +163,9 @@ impl Tree {
         let mut ancestors = core::iter::successors(Some(parent), |node| self.parent(node));
         let target = ancestors.find(|node| node.function.load(Relaxed) == function);
         let target = target.filter(|_| function != scope_key::RESUMED);
+        // A frame can then hold this node in place of its target, which saves each entry a load that
+        // the next one would wait for.
+        target.inspect(|target| node.buckets.store(target.buckets.load(Relaxed), Relaxed));
         node.target.store(address(target.unwrap_or(node)) as u64, Relaxed);
         node.function.store(function, Relaxed);
         node.parent.store(parent_index, Release);

@@ -90,7 +90,7 @@ pub struct Node {
     pub entries: AtomicU64,
     /// The address of the node that becomes current: this one or, for recursion, an ancestor.
     pub target: AtomicU64,
-    /// The address of the hash buckets for its children.
+    /// The address of the hash buckets for the children of `target`.
     pub buckets: AtomicU64,
     /// The low half of the function's address. Half is enough to recognise a return address.
     pub start: AtomicU32,

@@ -99,7 +99,7 @@ pub const COUNTER_LEN: u8 = 14;
 /// Room for the runtime's own copy of the usual path, in place of that call. The copy is entered
 /// after [`INLINE_COLD_LEN`] bytes, which hold its way out to the call.
 pub const INLINE_COLD_LEN: u32 = 32;
-pub const INLINE_LEN: u32 = INLINE_COLD_LEN + 141;
+pub const INLINE_LEN: u32 = INLINE_COLD_LEN + 137;
 pub const INLINE_LEAF_LEN: u32 = INLINE_COLD_LEN + 101;
 
 /// A function of the C library, the loader or an allocator that the runtime must hear of before it runs.

@@ -114,11 +114,13 @@ fn events_agree_with_the_reference_dumps() {
             between("running thread", "stopping thread"),
             "{file}"
         );
-        assert_eq!(
-            nanoseconds(&log["capabilities"], "gc_s"),
-            between("starting GC", "finished GC"),
-            "{file}"
-        );
+        if list(&log["capabilities"]).len() == 1 {
+            assert_eq!(
+                nanoseconds(&log["generations"], "pause_s"),
+                between("starting GC", "finished GC"),
+                "{file}"
+            );
+        }
         let collections = starting("GC stats").count().max(starting("requesting").count());
         assert_eq!(sum(&log["generations"], "collections"), collections as u64, "{file}");
         let copied = starting("GC stats").map(|it| number_before(it.1, " bytes copied"));

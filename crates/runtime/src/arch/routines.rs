@@ -22,7 +22,6 @@ core::arch::global_asm!(
     STACK = const Frame::STACK,
     FUNCTION = const offset_of!(Node, function),
     ENTRIES = const offset_of!(Node, entries),
-    TARGET = const offset_of!(Node, target),
     WINDOW = const crate::tree::WINDOW,
     BUCKETS = const offset_of!(Node, buckets),
     LOCAL_HOLE = const LOCAL_HOLE,

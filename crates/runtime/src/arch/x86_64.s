@@ -69,8 +69,7 @@
     mov [rax + {SLOT}], rsp
     mov rcx, [rsp + 8]
     mov [rax + {RETURN}], rcx
-    mov rcx, [rdx + {TARGET}]
-    mov [rax + {NODE}], rcx
+    mov [rax + {NODE}], rdx
     mov qword ptr fs:[{TOP}], rax
     hole \routine, {LOCAL_HOLE}
     cmp rsp, [rax + {SLOT}]
@@ -174,8 +173,7 @@ hidden costscope_head
     cmp dword ptr [rcx + {LEN}], 0
     je .Ltail_call_slowly
     find_passed_child .Ltail_call_slowly
-    mov rcx, [rdx + {TARGET}]
-    mov [rax + {NODE}], rcx
+    mov [rax + {NODE}], rdx
     mov qword ptr fs:[{TOP}], rax
     hole costscope_head, {LOCAL_HOLE}
     inc qword ptr [rdx + {ENTRIES}]

@@ -62,7 +62,8 @@ fn two_threads() -> Log {
         of_thread(8, 70, 1),
         stops(70, 2, 5),
         (9, 81, vec![]),
-        (10, 86, vec![]),
+        (22, 84, vec![]),
+        (10, 99, vec![]),
     ];
     let first = [
         of_thread(0, 0, 1),
@@ -95,7 +96,7 @@ fn threads_and_collections_add_up_across_blocks() {
         log["threads"],
         json!([{"id": 2, "label": "", "running_s": 0.06}, {"id": 1, "label": "", "running_s": 0.04}])
     );
-    assert_eq!(log["capabilities"][1]["gc_s"], 0.005);
+    assert_eq!(log["capabilities"][1]["gc_s"], 0.003, "a helper logs its end late");
     assert_eq!(log["stops"], json!({"MVar": 1, "finished": 2}));
 }
 

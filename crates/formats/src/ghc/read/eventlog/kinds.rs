@@ -16,6 +16,7 @@ pub const SPARK_THREAD_CREATED: u16 = 15;
 pub const STARTUP: u16 = 17;
 pub const BLOCK: u16 = 18;
 pub const MESSAGE: u16 = 19;
+pub const GC_DONE: u16 = 22;
 pub const RUNTIME_NAME: u16 = 29;
 pub const ARGUMENTS: u16 = 30;
 pub const PID: u16 = 32;

@@ -24,6 +24,8 @@ struct State {
     clock_ns: u64,
     running: Option<(u32, u64)>,
     collecting_since: Option<u64>,
+    /// When it last finished its part of that collection.
+    done_ns: Option<u64>,
     /// Every capability logs a collection's start and end, and one its figures, before or after the end.
     figures: Option<Figures>,
     unclaimed: Option<(u64, u64)>,
@@ -68,6 +70,7 @@ impl Scheduler {
 
     #[inline]
     fn hear_on(&mut self, at: usize, Event { id, time_ns, mut fields, .. }: Event) -> Option<()> {
+        let is_alone = self.states.len() == 1;
         let (state, capability) = (&mut self.states[at], &mut self.runtime.capabilities[at]);
         let sparks = &mut state.counted_sparks;
         match id {
@@ -83,13 +86,21 @@ impl Scheduler {
                 let is_parallel = id == PARALLEL_GC_ASKED;
                 state.figures = Some(Figures { generation: None, is_parallel, copied_bytes: 0 });
             }
-            GC_STARTS => (state.collecting_since, state.unclaimed) = (Some(time_ns), None),
+            GC_STARTS => {
+                (state.collecting_since, state.done_ns, state.unclaimed) =
+                    (Some(time_ns), None, None)
+            }
+            GC_DONE => state.done_ns = Some(time_ns),
             GC_ENDS => {
-                let (from_ns, to_ns) = state.stretch(state.collecting_since?, time_ns);
-                (state.collecting_since, state.unclaimed) = (None, Some((from_ns, to_ns)));
+                // A capability that only helps, and then has nothing to do, logs the end when it next wakes.
+                let is_helper = state.figures.is_none() && !is_alone;
+                let end_ns = state.done_ns.filter(|_| is_helper).unwrap_or(time_ns);
+                let (from_ns, to_ns) = state.stretch(state.collecting_since?, end_ns);
+                (state.collecting_since, state.unclaimed) =
+                    (None, Some((from_ns, time_ns.max(from_ns))));
                 capability.collecting_ns += to_ns - from_ns;
                 capability.activity.add(Activity::COLLECTING, from_ns, to_ns);
-                if !self.has_gc_figures && self.states.len() == 1 {
+                if !self.has_gc_figures && is_alone {
                     let alone = Figures { generation: None, is_parallel: false, copied_bytes: 0 };
                     self.states[at].figures.get_or_insert(alone);
                 }
