@@ -292,7 +292,9 @@ fn write_output(
 }
 
 pub fn cannot_write(path: &Path, error: &io::Error) -> anyhow::Error {
-    anyhow!("cannot write {}: {error}; choose another place with -o", path.display())
+    let message = format!("cannot write {}: {error}; choose another place with -o", path.display());
+    // The cause tells `main` of a closed pipe.
+    anyhow!(io::Error::from(error.kind())).context(message)
 }
 
 impl Arguments {

@@ -5,6 +5,8 @@ mod by;
 mod diff;
 mod export;
 mod heap;
+mod manual;
+mod memory;
 mod merge;
 mod playing;
 mod reading;
@@ -69,6 +71,10 @@ enum Command {
     Export(export::Arguments),
     /// Print the path of a library that traces a program through LD_PRELOAD, with no launcher
     PreloadPath(trace::PreloadArguments),
+    /// Print the script that completes these commands in a shell
+    Completions(manual::CompletionArguments),
+    /// Write the man pages to a folder
+    ManPages(manual::PageArguments),
     #[command(name = costscope_record::ATTACH_COMMAND, hide = true)]
     Attach(trace::AttachArguments),
 }
@@ -85,7 +91,15 @@ fn usage_error(message: &str) -> anyhow::Error {
 
 fn main() -> ExitCode {
     let done = |()| ExitCode::SUCCESS;
-    let outcome = match Arguments::parse().command {
+    let command = Arguments::parse().command;
+    // A recorder must outlive a failed `try_reserve`, or the program would lose its profile.
+    if !matches!(
+        command,
+        Command::Run(_) | Command::Trace(_) | Command::Tasks(_) | Command::Attach(_)
+    ) {
+        memory::refuse_when_exhausted();
+    }
+    let outcome = match command {
         Command::Run(arguments) => run::run(arguments),
         Command::Trace(arguments) => trace::trace(arguments),
         Command::Tasks(arguments) => tasks::tasks(arguments),
@@ -101,13 +115,13 @@ fn main() -> ExitCode {
         Command::Save(target) => target.ask(Request::Save).map(done),
         Command::Export(arguments) => export::export(arguments).map(done),
         Command::PreloadPath(arguments) => trace::preload_path(arguments).map(done),
+        Command::Completions(arguments) => manual::completions(arguments).map(done),
+        Command::ManPages(arguments) => manual::man_pages(arguments).map(done),
         Command::Attach(arguments) => trace::attach(arguments).map(done),
     };
     outcome.unwrap_or_else(|error| {
-        if error
-            .downcast_ref::<io::Error>()
-            .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
-        {
+        let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
+        if causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
         if let Some(usage) = error.downcast_ref::<clap::Error>() {

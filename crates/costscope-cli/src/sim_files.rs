@@ -52,7 +52,8 @@ pub struct Files {
 }
 
 fn cannot_write(path: &Path, error: io::Error) -> anyhow::Error {
-    anyhow!("cannot write {}: {error}; choose another place", path.display())
+    let message = format!("cannot write {}: {error}; choose another place", path.display());
+    anyhow!(error).context(message)
 }
 
 /// A file that is written bit by bit, until the first error.

@@ -4,7 +4,7 @@ pub mod gr;
 pub mod hp;
 pub mod json;
 pub mod prof;
-pub(crate) mod read;
+pub mod read;
 
 use costscope_model::Profile;
 

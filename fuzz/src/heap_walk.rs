@@ -1,0 +1,149 @@
+//! The walk of a heap that holds anything at all, by the types of real programs.
+
+use costscope_binary::{
+    DebugFile, DebugInfo, Image, Machine, PROGRAM_COUNTER, Place, STACK_POINTER, map,
+};
+use costscope_model::CallId;
+use costscope_retain::{Blocks, Memory, Module, Snapshot, Stacks, Surveyor, Thread};
+use std::cell::RefCell;
+use std::fs::File;
+use std::ops::Range;
+use std::path::Path;
+use std::process::Command;
+use std::rc::Rc;
+
+const BIAS: u64 = 0x5555_0000_0000;
+const HEAP: u64 = 0x6000_0000_0000;
+const BLOCKS: usize = 32;
+/// From the start of one block to that of the next.
+const STRIDE: u64 = 4096;
+const STACK: Range<u64> = 0x7000_0000_0000..0x7000_0000_0800;
+
+struct Program {
+    module: Module,
+    /// The addresses of its vtables and of its own functions.
+    landmarks: Vec<u64>,
+    /// Kept, since it takes long to compile the types.
+    surveyor: Surveyor,
+}
+
+thread_local! {
+    static PROGRAMS: RefCell<[Program; 2]> = RefCell::new([
+        Program::build("rustc", "holders.rs", &["-Copt-level=2", "--edition=2021"]),
+        Program::build("c++", "holders.cpp", &["-O2", "-std=c++20", "-pthread"]),
+    ]);
+}
+
+impl Program {
+    fn build(compiler: &str, source: &str, flags: &[&str]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("holders");
+        let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("../crates/costscope-cli/tests");
+        let mut compile = Command::new(compiler);
+        compile
+            .arg(sources.join("programs").join(source))
+            .args(flags)
+            .args(["-g", "-o"])
+            .arg(&path);
+        assert!(compile.status().unwrap().success(), "this failed: {compile:?}");
+
+        let data = || map(&File::open(&path).unwrap()).unwrap();
+        let mut image = Image::open("holders".into(), data(), None).unwrap();
+        image.debug = DebugInfo::open(DebugFile { path: path.clone(), data: data() }, &path, &[]);
+        let debug = image.debug.as_ref().unwrap();
+        let symbols = image.symbols.iter().filter_map(|symbol| match symbol.name {
+            // An object points past the two words that start its class's table.
+            name if name.starts_with("_ZTV") => Some(symbol.start + 16),
+            name if name.contains("holders") || !name.starts_with("_R") => Some(symbol.start),
+            _ => None,
+        });
+        let variables = debug.statics.iter().filter_map(|it| {
+            match debug.locate(&it.location, &Machine::at_rest(0, None))?.first()?.place {
+                Place::Memory(address) => Some(address),
+                _ => None,
+            }
+        });
+        let landmarks = symbols.chain(variables).map(|address| BIAS + address).collect();
+        let module = Module { file: 0, image: Rc::new(image), bias: BIAS, is_ours: false };
+        Self { module, landmarks, surveyor: Surveyor::new(Vec::new(), 4) }
+    }
+}
+
+/// Every address holds one of the input's words, which repeat.
+struct Words(Vec<u64>);
+
+impl Memory for Words {
+    fn read(&self, address: u64, bytes: &mut [u8]) -> usize {
+        if !(BIAS..STACK.end).contains(&address) {
+            return 0;
+        }
+        let words = self.0.iter().cycle().skip((address / 8) as usize % self.0.len());
+        let from = words.flat_map(|word| word.to_le_bytes()).skip(address as usize % 8);
+        bytes.iter_mut().zip(from).for_each(|(byte, value)| *byte = value);
+        bytes.len()
+    }
+}
+
+/// Random bytes would hardly ever be a pointer, so two of them choose among the words that matter.
+fn word([kind, value]: [u8; 2], landmarks: &[u64]) -> u64 {
+    let (detail, value) = (u64::from(kind / 8), u64::from(value));
+    let block = HEAP + value % BLOCKS as u64 * STRIDE;
+    match kind % 8 {
+        0 => value,
+        1 | 2 => block,
+        3 => block + detail * 8,
+        4 => landmarks[(detail << 8 | value) as usize % landmarks.len()] + value % 2 * detail,
+        5 => STACK.start + value * 8,
+        6 => (value << (detail * 2)).wrapping_neg(),
+        _ => value << (detail * 2),
+    }
+}
+
+/// Each block is allocated by the function at one of the landmarks.
+struct Allocators<'a>(&'a [u64]);
+
+impl Stacks for Allocators<'_> {
+    fn functions(&self, call: CallId) -> Vec<(u32, u64)> {
+        vec![(0, self.0[call.index() * 7 % self.0.len()] - BIAS)]
+    }
+
+    fn allocator(&self, call: CallId) -> String {
+        format!("allocator_{}", call.index())
+    }
+}
+
+/// The input is a byte that picks the program, a size and a stack for each block, and then memory.
+pub fn heap_walk(bytes: &[u8]) {
+    let Some((&program, rest)) = bytes.split_first() else { return };
+    let Some((sizes, words @ [_, ..])) = rest.as_chunks().0.split_at_checked(BLOCKS) else {
+        return;
+    };
+    PROGRAMS.with_borrow_mut(|programs| {
+        let Program { module, landmarks, surveyor } = &mut programs[usize::from(program % 2)];
+        let memory = &Words(words.iter().map(|&it| word(it, landmarks)).collect());
+        let (mut blocks, mut live_bytes) = (Blocks::default(), 0);
+        for (index, &[size, call]) in (0..).zip(sizes) {
+            let size = if size < 192 { u64::from(size) } else { u64::from(size - 191) * 64 };
+            blocks.push(HEAP + index * STRIDE, size, CallId(call.into()));
+            live_bytes += size;
+        }
+        let mut registers = std::array::from_fn(|index| memory.0.get(index).copied());
+        registers[STACK_POINTER] = Some(STACK.start + 256);
+        registers[PROGRAM_COUNTER] = Some(word([4 | program & !7, words[0][1]], landmarks));
+        let storage = vec![Some(STACK.start)];
+        let thread =
+            Thread { registers, stack: STACK, running_on: STACK, storage, ..Thread::default() };
+        let snapshot = Snapshot {
+            memory,
+            modules: vec![module.clone()],
+            threads: vec![thread],
+            regions: Vec::new(),
+            stacks: &Allocators(landmarks),
+            threads_not_stopped: 0,
+        };
+        let survey = surveyor.survey(&snapshot, blocks);
+        let total: costscope_model::Live = survey.rows.iter().map(|row| row.live).sum();
+        assert_eq!((total.bytes, total.blocks), (live_bytes, BLOCKS as u64), "bands must add up");
+        assert!(survey.walk.retained.iter().all(|(_, live)| live.bytes <= live_bytes));
+    });
+}

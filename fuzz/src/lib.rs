@@ -1,0 +1,15 @@
+//! What each fuzz target does with its input. A target fails by a panic, a hang or a huge allocation.
+
+mod heap_walk;
+mod names;
+mod planner;
+mod readers;
+mod recordings;
+mod reports;
+mod simulation;
+
+pub use heap_walk::heap_walk;
+pub use names::names;
+pub use planner::planner;
+pub use readers::*;
+pub use recordings::{change_a_frame, recording};

@@ -1,0 +1,133 @@
+//! The reports and exports of a profile. Each may refuse it, so their errors are dropped.
+
+use crate::simulation;
+use costscope_formats::ghc::prof::Detail;
+use costscope_formats::{Export, callgrind, firefox, folded, ghc, pprof, recording, speedscope};
+use costscope_model::{Bands, HeapFilter, Measure, Merger, Moment, Pattern, Profile, Tree};
+use costscope_page::{LineOptions, Page, StackOptions};
+use costscope_report::diff::{self, DiffLayout};
+use costscope_report::{
+    self as report, Choice, Direction, HeapLayout, Layering, Layout, Order, Question, Sizes,
+};
+use std::io;
+
+const WIDTHS: [Option<usize>; 2] = [None, Some(60)];
+
+pub fn all(profile: &Profile) {
+    text(profile);
+    exports(profile);
+    heap(profile);
+    page(profile);
+    diff_and_merge(profile);
+    if !profile.tasks.is_empty() {
+        simulation::on_usual_machines(&profile.tasks);
+    }
+}
+
+fn text(profile: &Profile) {
+    let Ok(tree) = Choice::default().tree(profile, false) else { return };
+    let out = &mut io::sink();
+    report::notes(profile, &tree);
+    _ = report::json::write_report(profile, &tree, &[], out);
+    _ = report::write_unpatched(profile, out);
+    for width in WIDTHS {
+        _ = report::write_threads(profile, width, out);
+        _ = report::write_runtime(profile, width, out);
+        _ = report::write_heap_appendix(profile, &HeapFilter::default(), width, out);
+        if !profile.has_costs() {
+            continue;
+        }
+        let layout = &Layout { width, detail: Detail::Amounts, ..Layout::default() };
+        _ = report::write_cost_centres(profile, &tree, layout, out);
+        _ = report::write_functions(&tree, layout, out);
+        if let Ok(centres) = report::matching_centres(&tree, &Pattern::new("*a*")) {
+            _ = report::write_neighbours(&tree, &centres, Direction::Callers, layout, out);
+            _ = report::write_neighbours(&tree, &centres, Direction::Callees, layout, out);
+        }
+    }
+}
+
+fn exports(profile: &Profile) {
+    let choice = Choice { live: Some(Moment::Largest), ..Choice::default() };
+    let (Ok(options), Ok(threads)) = (choice.options(profile, false), choice.threads(profile))
+    else {
+        return;
+    };
+    let ((tree, placement), out) = (Tree::placed(profile, &options), &mut io::sink());
+    if profile.measures(Measure::Time) {
+        _ = ghc::prof::write(profile, &tree, Detail::Everything, out);
+        _ = ghc::json::write(profile, &tree, out);
+    }
+    let Ok(focus) = choice.focused_centres(&tree) else { return };
+    let is_within_focus = &tree.within(&focus);
+    let part = &firefox::Part { placement: &placement, threads: &threads, is_within_focus };
+    for measure in Measure::ALL.into_iter().filter(|&it| profile.measures(it)) {
+        let export = &Export { profile, tree: &tree, measure, notes: &[] };
+        _ = folded::write(&tree, |node| measure.of(node), out);
+        _ = pprof::write(export, out);
+        _ = speedscope::write(export, out);
+        _ = callgrind::write(export, out);
+        _ = firefox::write(export, part, out);
+    }
+}
+
+fn heap(profile: &Profile) {
+    let (filter, sizes, out) = (&HeapFilter::default(), Sizes::Rounded, &mut io::sink());
+    report::heap_notes(profile, filter);
+    for by in profile.breakdowns().to_vec() {
+        if report::check_heap(profile, filter, by).is_err() {
+            continue;
+        }
+        let bands = &Bands::new(profile, by, filter);
+        let layout = &HeapLayout { sizes, width: Some(60), most_bands: Some(4) };
+        let layering = &Layering {
+            most_bands: Some(4),
+            threshold_percent: 1.0,
+            order: Order::Deviation,
+            is_reversed: false,
+        };
+        _ = report::write_bands(profile, bands, filter, layout, out);
+        _ = report::write_censuses(profile, filter, sizes, None, out);
+        _ = report::json::write_heap(profile, bands, filter, out);
+        _ = report::write_svg(profile, bands, layering, true, out);
+        _ = ghc::hp::write(profile, bands, Some(9), out);
+    }
+    if report::check_heap(profile, filter, costscope_model::Breakdown::Retainer).is_ok() {
+        for since in [None, "first".parse().ok()] {
+            let (limits, width) = (Some((3, 3)), Some(60));
+            let question = &Question { pattern: None, census: None, since, limits, sizes, width };
+            _ = report::write_why(profile, filter, question, out);
+            _ = report::write_why_json(profile, filter, question, out);
+        }
+    }
+}
+
+pub fn stack_options() -> StackOptions {
+    StackOptions { choice: Choice::default(), most_stacks: 8, lines: LineOptions::default() }
+}
+
+fn page(profile: &Profile) {
+    let mut page = Page::new("app", profile);
+    _ = page.add_cost_centres(profile, &stack_options(), None);
+    _ = page.add_heap(profile, &HeapFilter::default());
+    _ = page.add_eventlog(profile);
+}
+
+/// The sum of a profile and itself must be a recording that opens whole.
+fn diff_and_merge(profile: &Profile) {
+    let mut merger = Merger::default();
+    let is_merged = merger.add(profile).and_then(|()| merger.add(profile)).is_ok();
+    let Some(sum) = merger.finish().filter(|_| is_merged) else { return };
+    let bytes = [recording::encode_start(&sum.run), recording::encode_update(&sum.as_update())];
+    let read = recording::read(&bytes.map(Result::unwrap).concat()[..]).unwrap();
+    assert_eq!(read.calls, sum.calls, "{:?}", read.notes);
+
+    let (both, out) = ([profile, &sum], &mut io::sink());
+    let Ok(comparison) = Choice::default().compare(both, Moment::Largest) else { return };
+    if !comparison.measures.is_empty() {
+        let layout = DiffLayout { top: 10, sizes: Sizes::Rounded, width: Some(60) };
+        _ = diff::write_text(&comparison, &layout, out);
+        _ = diff::write_json(&comparison, &[], &diff::notes(both, &comparison), out);
+        _ = Page::diff(["old", "new"], both, &comparison, 8);
+    }
+}
