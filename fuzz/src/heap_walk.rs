@@ -7,6 +7,7 @@ use costscope_model::CallId;
 use costscope_retain::{Blocks, Memory, Module, Snapshot, Stacks, Surveyor, Thread};
 use std::cell::RefCell;
 use std::fs::File;
+use std::io;
 use std::ops::Range;
 use std::path::Path;
 use std::process::Command;
@@ -70,16 +71,17 @@ impl Program {
 }
 
 /// Every address holds one of the input's words, which repeat.
-struct Words(Vec<u64>);
+struct Words(Vec<u8>);
 
 impl Memory for Words {
     fn read(&self, address: u64, bytes: &mut [u8]) -> usize {
         if !(BIAS..STACK.end).contains(&address) {
             return 0;
         }
-        let words = self.0.iter().cycle().skip((address / 8) as usize % self.0.len());
-        let from = words.flat_map(|word| word.to_le_bytes()).skip(address as usize % 8);
-        bytes.iter_mut().zip(from).for_each(|(byte, value)| *byte = value);
+        let (mut from, mut rest) = (address as usize % self.0.len(), &mut *bytes);
+        while !rest.is_empty() {
+            io::Write::write(&mut rest, &self.0[std::mem::take(&mut from)..]).unwrap();
+        }
         bytes.len()
     }
 }
@@ -120,14 +122,15 @@ pub fn heap_walk(bytes: &[u8]) {
     };
     PROGRAMS.with_borrow_mut(|programs| {
         let Program { module, landmarks, surveyor } = &mut programs[usize::from(program % 2)];
-        let memory = &Words(words.iter().map(|&it| word(it, landmarks)).collect());
+        let values = Vec::from_iter(words.iter().map(|&it| word(it, landmarks)));
+        let memory = &Words(values.iter().flat_map(|it| it.to_le_bytes()).collect());
         let (mut blocks, mut live_bytes) = (Blocks::default(), 0);
         for (index, &[size, call]) in (0..).zip(sizes) {
             let size = if size < 192 { u64::from(size) } else { u64::from(size - 191) * 64 };
             blocks.push(HEAP + index * STRIDE, size, CallId(call.into()));
             live_bytes += size;
         }
-        let mut registers = std::array::from_fn(|index| memory.0.get(index).copied());
+        let mut registers = std::array::from_fn(|index| values.get(index).copied());
         registers[STACK_POINTER] = Some(STACK.start + 256);
         registers[PROGRAM_COUNTER] = Some(word([4 | program & !7, words[0][1]], landmarks));
         let storage = vec![Some(STACK.start)];

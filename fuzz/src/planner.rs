@@ -3,7 +3,7 @@
 use costscope_binary::{
     Elf, Functions, Hooks, Instrumentation, Plan, Role, Style, instruction_mix, open_calls,
 };
-use costscope_wire::heap::HeapMode;
+use costscope_wire::HeapMode;
 use costscope_wire::plan::{KEY_STEP, MAX_EDIT, NONE};
 
 pub fn planner(bytes: &[u8]) {

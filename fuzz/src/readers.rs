@@ -12,15 +12,15 @@ use std::io::Write;
 pub fn any_file(bytes: &[u8]) {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(bytes).unwrap();
-    input::open(file.path(), Purpose::Simulation).iter().for_each(reports::all);
+    input::open(file.path(), Purpose::Simulation).iter().for_each(|it| reports::of(it, bytes));
 }
 
 pub fn ghc_prof(bytes: &[u8]) {
-    ghc::prof::read(bytes).iter().for_each(reports::all);
+    ghc::prof::read(bytes).iter().for_each(|it| reports::of(it, bytes));
 }
 
 pub fn ghc_json(bytes: &[u8]) {
-    ghc::json::read(bytes).iter().for_each(reports::all);
+    ghc::json::read(bytes).iter().for_each(|it| reports::of(it, bytes));
 }
 
 /// After a zero byte comes the `.prof` file that lists the retainer sets.
@@ -31,11 +31,11 @@ pub fn ghc_hp(bytes: &[u8]) {
         let sets = ghc::sets::read(files.next().unwrap_or_default());
         ghc::sets::attach(&mut profile, sets.unwrap_or_default());
     }
-    reports::all(&profile);
+    reports::of(&profile, bytes);
 }
 
 pub fn ghc_eventlog(bytes: &[u8]) {
-    ghc::eventlog::read(bytes, true).iter().for_each(reports::all);
+    ghc::eventlog::read(bytes, true).iter().for_each(|it| reports::of(it, bytes));
 }
 
 fn simulate(bytes: &[u8], read: fn(&str) -> Result<TaskGraph, Error>) {

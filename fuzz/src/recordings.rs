@@ -18,7 +18,7 @@ pub fn recording(bytes: &[u8]) {
             profile = play(bytes, profile, &threads, window);
         }
     }
-    reports::all(&profile);
+    reports::of(&profile, bytes);
 }
 
 /// Gives the profile with the trace's stacks.

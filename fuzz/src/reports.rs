@@ -13,12 +13,17 @@ use std::io;
 
 const WIDTHS: [Option<usize>; 2] = [None, Some(60)];
 
-pub fn all(profile: &Profile) {
-    text(profile);
-    exports(profile);
-    heap(profile);
-    page(profile);
-    diff_and_merge(profile);
+/// They take far longer than reading, so under the fuzzer the input picks one kind of them.
+pub fn of(profile: &Profile, input: &[u8]) {
+    let kinds = [text, exports, heap, page, diff_and_merge, scaling];
+    if cfg!(fuzzing) {
+        kinds[crc32fast::hash(input) as usize % kinds.len()](profile);
+    } else {
+        kinds.iter().for_each(|write| write(profile));
+    }
+}
+
+fn scaling(profile: &Profile) {
     if !profile.tasks.is_empty() {
         simulation::on_usual_machines(&profile.tasks);
     }

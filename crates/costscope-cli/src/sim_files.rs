@@ -107,10 +107,11 @@ impl Files {
         {
             write_charts(folder, profile, answer, &timeline)?;
         }
+        // A closed stderr must not cost the answer.
         if self.stats {
-            scaling::write_statistics(last, &mut io::stderr())?;
+            let _ = scaling::write_statistics(last, &mut io::stderr());
         } else if self.gr.is_some() {
-            scaling::write_totals(last, &mut io::stderr())?;
+            let _ = scaling::write_totals(last, &mut io::stderr());
         }
         Ok(())
     }

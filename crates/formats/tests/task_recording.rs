@@ -101,7 +101,7 @@ fn the_sample_opens_whole_and_is_written_back_the_same() {
 
 #[test]
 fn a_missing_site_or_a_number_past_the_limit_spoils_only_its_checkpoint() {
-    for (site, task) in [(2, 0), (1, MOST_IDS)] {
+    for (site, task) in [(2, 0), (1, MOST_IDS), (1, MOST_IDS - 1)] {
         let [first, mut second] = checkpoints();
         second.steps.push(TaskId(0), TaskSiteId(site), Action::Join(TaskId(task)));
         let profile = recording::read(&file_of([first, second])[..]).unwrap();

@@ -6,6 +6,7 @@
 
 mod allocation;
 mod annotations;
+mod bad_input;
 mod census;
 mod command_line;
 mod comparing;

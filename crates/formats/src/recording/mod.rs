@@ -126,7 +126,9 @@ impl FrameReader {
         };
         let len = u32::from_le_bytes(*len);
         self.packed.clear();
-        Ok(Some(if input.take(len.into()).read_to_end(&mut self.packed)? < len as usize {
+        Ok(Some(if len as usize > zstd::zstd_safe::compress_bound(LONGEST_FRAME as usize) {
+            Err(Damage::TooLarge)
+        } else if input.take(len.into()).read_to_end(&mut self.packed)? < len as usize {
             Err(Damage::CutOff)
         } else if crc32fast::hash(&self.packed) != u32::from_le_bytes(*checksum) {
             Err(Damage::Checksum)

@@ -206,8 +206,15 @@ impl TaskGraph {
 
     /// Adds all of an update, or none of it if it is malformed or passes a limit.
     pub fn apply(&mut self, new: TasksUpdate) -> Result<(), crate::Inconsistent> {
+        // A small file must not claim gigabytes by one high number. Each task has steps, but a
+        // recorder may number locks and events that it never uses.
+        const SPARE_TASKS: usize = 1 << 16;
+        const SPARE_IDS: usize = 1 << 22;
         let extent = Extent::of(&new).filter(|it| {
+            let bytes = self.bytes.len() + it.bytes;
             it.sites <= self.sites.len() + new.sites.len()
+                && it.tasks <= SPARE_TASKS + bytes
+                && it.locks.max(it.events) <= SPARE_IDS + 16 * bytes
                 && it.tasks.max(it.locks).max(it.events) <= MOST_IDS as usize
                 && it.bytes <= MOST_STEP_BYTES - self.bytes.len()
         });
