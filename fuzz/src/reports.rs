@@ -16,7 +16,7 @@ const WIDTHS: [Option<usize>; 2] = [None, Some(60)];
 /// They take far longer than reading, so under the fuzzer the input picks one kind of them.
 pub fn of(profile: &Profile, input: &[u8]) {
     let kinds = [text, exports, heap, page, diff_and_merge, scaling];
-    if cfg!(fuzzing) {
+    if cfg!(feature = "libfuzzer") {
         kinds[crc32fast::hash(input) as usize % kinds.len()](profile);
     } else {
         kinds.iter().for_each(|write| write(profile));

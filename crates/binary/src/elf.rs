@@ -28,7 +28,7 @@ pub enum Linkage {
 
 pub struct Elf<'a> {
     pub(crate) file: ElfFile64<'a, Le>,
-    /// The sections of code, without the PLT, in order of address.
+    /// The sections of code, without the PLT, in order of address and without overlaps.
     pub(crate) code: Vec<(u64, &'a [u8])>,
     pub(crate) plt: Vec<Range<u64>>,
 }
@@ -44,15 +44,23 @@ impl<'a> Elf<'a> {
         if file.elf_header().e_machine(Le) != elf::EM_X86_64 {
             return Err(Error::OtherProcessor);
         }
+        // The loader ignores sections, so a program runs even if they are wrong. Only those that
+        // it maps are believed, with room above for any displacement.
+        let is_mapped = |start: u64, len: u64| {
+            const HIGHEST: u64 = u64::MAX - (1 << 32);
+            let Some(end @ ..HIGHEST) = start.checked_add(len) else { return false };
+            file.segments().any(|it| it.address() <= start && end - it.address() <= it.size())
+        };
         let (mut code, mut plt) = (Vec::new(), Vec::new());
         for section in file.sections().filter(|section| section.kind() == SectionKind::Text) {
             if section.name().is_ok_and(|name| name.starts_with(".plt") || name == ".iplt") {
                 plt.push(section.address()..section.address().saturating_add(section.size()));
-            } else if section.address().checked_add(section.size()).is_some() {
+            } else if section.size() > 0 && is_mapped(section.address(), section.size()) {
                 code.push((section.address(), section.data()?));
             }
         }
         code.sort_unstable_by_key(|&(address, _)| address);
+        code.dedup_by(|later, first| later.0 - first.0 < first.1.len() as u64);
         Ok(Self { file, code, plt })
     }
 
