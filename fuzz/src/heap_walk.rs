@@ -35,6 +35,11 @@ thread_local! {
     ]);
 }
 
+/// Ahead of the first input, for which the compilers would look like a hang.
+pub fn build_programs() {
+    PROGRAMS.with(|_| ());
+}
+
 impl Program {
     fn build(compiler: &str, source: &str, flags: &[&str]) -> Self {
         let folder = tempfile::tempdir().unwrap();

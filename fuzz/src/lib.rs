@@ -8,7 +8,7 @@ mod recordings;
 mod reports;
 mod simulation;
 
-pub use heap_walk::heap_walk;
+pub use heap_walk::{build_programs, heap_walk};
 pub use names::names;
 pub use planner::planner;
 pub use readers::*;
