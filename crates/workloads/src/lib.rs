@@ -55,18 +55,22 @@ pub fn lua(directory: &Path) -> anyhow::Result<Words> {
     Ok(vec![text(&program), source("work.lua")])
 }
 
-/// The same interpreter. `lua_src` takes no flags, so this finds its sources and compiles them.
-pub fn lua_with_flags(flags: &[&str], directory: &Path) -> anyhow::Result<String> {
+/// The sources of one of this workspace's dependencies.
+pub fn package(name: &str) -> anyhow::Result<PathBuf> {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(env!("CARGO_MANIFEST_DIR")).args(["metadata", "--format-version=1"]);
     let metadata: serde_json::Value =
         serde_json::from_str(&output_of(cargo.args(["--filter-platform", TARGET]))?)?;
     let manifest = (metadata["packages"].as_array().into_iter().flatten())
-        .find(|package| package["name"] == "lua-src")
+        .find(|package| package["name"] == name)
         .and_then(|package| package["manifest_path"].as_str())
-        .context("Cargo does not know lua-src")?;
-    let package = Path::new(manifest).with_file_name("");
-    let sources = (package.read_dir()?.flatten())
+        .with_context(|| format!("Cargo does not know {name}"))?;
+    Ok(Path::new(manifest).with_file_name(""))
+}
+
+/// The same interpreter. `lua_src` takes no flags, so this finds its sources and compiles them.
+pub fn lua_with_flags(flags: &[&str], directory: &Path) -> anyhow::Result<String> {
+    let sources = (package("lua-src")?.read_dir()?.flatten())
         .find(|entry| entry.file_name().to_string_lossy().starts_with("lua-5.4"))
         .context("lua-src has no Lua 5.4")?
         .path();
