@@ -10,6 +10,15 @@ use std::process::Command;
 
 const TARGET: &str = "x86_64-unknown-linux-gnu";
 
+pub const RECORDING_MODES: [&[&str]; 6] = [
+    &["run"],
+    &["run", "--light"],
+    &["run", "--heap"],
+    &["run", "--retainers"],
+    &["tasks"],
+    &["trace"],
+];
+
 /// A program and its arguments.
 pub type Words = Vec<String>;
 
@@ -122,6 +131,11 @@ pub fn workspace_program(name: &str) -> anyhow::Result<PathBuf> {
     // With `--examples`, Cargo picks the features that it does for tests, and so reuses their build.
     let profile = if cfg!(debug_assertions) { "--examples" } else { "--release" };
     cargo_build(name, &["--workspace", profile])
+}
+
+/// The binary that `COSTSCOPE` names, such as an installed one, or else this workspace's.
+pub fn chosen_costscope() -> anyhow::Result<PathBuf> {
+    std::env::var_os("COSTSCOPE").map_or_else(|| workspace_program("costscope"), |it| Ok(it.into()))
 }
 
 /// The tutorial's service, in the tutorial's profile.

@@ -2,20 +2,11 @@
 //! See docs/recording.md.
 
 use anyhow::{Context, bail, ensure};
-use costscope_workloads::{self as workloads, output_of, text};
+use costscope_workloads::{self as workloads, RECORDING_MODES, output_of, text};
 use std::fs::{File, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
-
-const MODES: [&[&str]; 6] = [
-    &["run"],
-    &["run", "--light"],
-    &["run", "--heap"],
-    &["run", "--retainers"],
-    &["tasks"],
-    &["trace"],
-];
 
 /// Each of `programs/real/jobs.sh`, its exit status, and a process that must be in its recording.
 const JOBS: [(&str, i32, &str); 27] = [
@@ -142,10 +133,7 @@ fn main() -> anyhow::Result<()> {
     let names = JOBS.map(|(name, ..)| name);
     let is_known = |name: &String| names.contains(&&**name);
     ensure!(chosen.iter().all(is_known), "usage: unnoticed [{}]...", names.join(" | "));
-    let costscope = match std::env::var_os("COSTSCOPE") {
-        Some(path) => path.into(),
-        None => workloads::workspace_program("costscope")?,
-    };
+    let costscope = workloads::chosen_costscope()?;
     let (stage, mut differences) = (Stage::new(&costscope)?, 0);
     for (job, status, process) in JOBS {
         if !chosen.is_empty() && !chosen.iter().any(|name| name == job) {
@@ -158,7 +146,7 @@ fn main() -> anyhow::Result<()> {
             "{job} fails by itself; docs/recording.md lists the packages that it needs:\n{}",
             plain.printed
         );
-        for mode in MODES {
+        for mode in RECORDING_MODES {
             let start = std::time::Instant::now();
             let recorded = stage.run(job, mode)?;
             print!("{job:15} {:16} {:5.1} s  ", mode.join(" "), start.elapsed().as_secs_f64());
