@@ -1,5 +1,6 @@
 //! What cannot be profiled or written, where setting it up takes a tool or root.
 
+use crate::support::modes::MODES;
 use crate::support::{COSTSCOPE, Recording, Sandbox, assert_contains, source_path};
 
 #[track_caller]
@@ -55,4 +56,53 @@ fn on_a_really_full_disk_the_program_goes_on() {
     assert_contains(&run.stderr, &["small/out", "No space left"]);
     let elsewhere = run.stderr.trim_end().rsplit_once("costscope report ").unwrap().1.to_owned();
     assert_eq!(Recording::read(elsewhere.as_ref(), run).entries("main;parse;token"), 120);
+}
+
+#[test]
+#[ignore = "needs unshare, and the right to mount a tmpfs in a namespace"]
+fn in_every_mode_what_fitted_on_a_full_disk_opens_and_says_that_it_is_partial() {
+    let sandbox = Sandbox::new();
+    sandbox.build_for_all_modes("stress.c");
+    sandbox.build_as("libfirst.so", "library.c", &["-shared", "-fPIC"]);
+    sandbox.output_of(&["cp", "libfirst.so", "libsecond.so"]);
+    let plain = sandbox.output_of(&["./plain", "1", "100"]);
+    let script = r#"mkdir -p small && mount -t tmpfs -o size=4k tmpfs small &&
+        ln -sf small/out out.costscope && "$@" && cp small/out cut"#;
+    for mode in MODES {
+        let start = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"];
+        let run =
+            sandbox.run(&[&start[..], &mode.recorder(), &[mode.program(), "1", "100"]].concat());
+        assert_eq!((run.status, &run.stdout), (0, &plain), "{mode:?}: {}", run.stderr);
+        assert_contains(&run.stderr, &["No space left"]);
+        let report = sandbox.costscope(&["report", "cut"]);
+        assert_eq!(report.status, 0, "{mode:?}: {report:?}");
+        let text = (report.stdout + &report.stderr).to_lowercase();
+        assert!(text.contains("partial") || text.contains("could not be written"), "{text}");
+    }
+}
+
+#[test]
+#[ignore = "needs root, and setpriv"]
+fn another_user_can_reach_neither_the_shared_memory_nor_the_runtime() {
+    let sandbox = Sandbox::new();
+    let script = r#"for file in /proc/$PPID/fd/*; do
+            case $(readlink "$file") in /memfd:costscope-*)
+                head -c 1 "$file" >/dev/null && echo ours
+                setpriv --reuid=65534 --regid=65534 --clear-groups head -c 1 "$file" 2>&1 | grep -o denied
+            esac
+        done"#;
+    let recording = sandbox.record(&[], &["env", "LC_ALL=C", "sh", "-c", script]);
+    assert_eq!(recording.run.stdout, "ours\ndenied\n".repeat(2));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn nothing_is_unpacked_below_another_users_folder() {
+    let sandbox = Sandbox::new();
+    sandbox.output_of(&["install", "-d", "-o", "65534", "theirs", "costscope-0"]);
+    let home = format!("HOME={}", sandbox.path("theirs").display());
+    let run =
+        sandbox.run(&["env", "-u", "XDG_CACHE_HOME", &home, COSTSCOPE, "preload-path", "fast"]);
+    assert_eq!((run.status, &*run.stdout), (1, ""));
+    assert_contains(&run.stderr, &["another user can change", "theirs"]);
 }

@@ -169,15 +169,6 @@ fn libraries_that_come_and_go_with_thread_locals_do_not_seem_to_leak() {
     assert_only_the_leak_is_unreachable(&recording);
 }
 
-/// The names of the processes that run a program in the sandbox, as keepers and snapshots do.
-fn processes_of(sandbox: &Sandbox) -> Vec<String> {
-    let folder = sandbox.path("").canonicalize().unwrap();
-    let all = std::fs::read_dir("/proc").unwrap().filter_map(|entry| Some(entry.ok()?.path()));
-    all.filter(|path| path.join("exe").read_link().is_ok_and(|it| it.starts_with(&folder)))
-        .filter_map(|path| std::fs::read_to_string(path.join("comm")).ok())
-        .collect()
-}
-
 #[test]
 fn processes_that_fork_exec_and_exit_cost_no_walk() {
     let recording = repeated("flux.c", "processes");
@@ -195,10 +186,10 @@ fn no_helper_is_left_however_the_run_ends() {
         let job = sandbox.start_recording(OFTEN, &[&program, "processes"]);
         job.expect_line("ready");
         sandbox.take_census();
-        assert!(processes_of(&sandbox).contains(&"heap-keeper\n".into()));
+        assert!(sandbox.processes().contains(&"heap-keeper\n".into()));
         end(&job);
         job.finish();
-        wait_until("the helpers to end", || processes_of(&sandbox).is_empty());
+        wait_until("the helpers to end", || sandbox.processes().is_empty());
     }
 }
 

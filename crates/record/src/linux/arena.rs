@@ -2,7 +2,7 @@
 //!
 //! Both are memory files, which the program reaches through this process's `/proc/PID/fd`. That is
 //! private to the user, needs no disk, and leaves nothing behind. The program can scribble on the
-//! arena, so every offset read from it is checked.
+//! arena, so every offset read from it is checked, and no setting is read back.
 
 #![allow(unsafe_code)]
 
@@ -23,7 +23,8 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
 pub const ARENA_NAME: &str = "costscope-arena";
@@ -40,6 +41,40 @@ pub struct Arena {
     _library: File,
     /// Never unmapped: the kernel must find the recorder's lock in it when this process ends.
     map: &'static MmapRaw,
+    pub settings: Settings,
+    is_closed: AtomicBool,
+    has_met_damage: AtomicBool,
+}
+
+/// What the session was given before the program could write to it.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Settings {
+    /// By `CLOCK_MONOTONIC`.
+    pub start_ns: u64,
+    pub tick_ns: u64,
+    pub begins_paused: bool,
+    /// 0 if the program is told the truth.
+    pub cores: u32,
+    /// Those that only the runtime goes by.
+    others: [u64; 5],
+}
+
+impl Settings {
+    fn of(session: &Session) -> Self {
+        Self {
+            start_ns: session.start_ns.load(Relaxed),
+            tick_ns: session.tick_ns.load(Relaxed),
+            begins_paused: session.begins_paused.load(Relaxed) != 0,
+            cores: session.tasking.cores.load(Relaxed),
+            others: [
+                session.magic.load(Relaxed),
+                session.arena_len.load(Relaxed),
+                session.timer_ns.load(Relaxed),
+                session.heap_mode.load(Relaxed).into(),
+                session.recorder_is_alive().into(),
+            ],
+        }
+    }
 }
 
 fn memory_file(name: &str) -> io::Result<(File, String)> {
@@ -80,12 +115,13 @@ impl Arena {
         }
         let (file, arena_path) = memory_file(ARENA_NAME)?;
         file.set_len(len)?;
-        rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW)?;
+        rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
         let map = Box::leak(Box::new(MmapOptions::new().map_raw(&file)?));
         map.advise(memmap2::Advice::DontDump)?;
 
         let library_inode = library.metadata()?.ino();
-        let arena = Self { file, _library: library, map };
+        let (settings, is_closed, has_met_damage) = Default::default();
+        let arena = Self { file, _library: library, map, settings, is_closed, has_met_damage };
         let session = arena.session();
         session.magic.store(SESSION_MAGIC, Relaxed);
         session.recorder_pid.store(std::process::id(), Relaxed);
@@ -107,7 +143,7 @@ impl Arena {
             arena.set_tasking(tasks)?;
         }
         arena.hold_lock();
-        Ok(arena)
+        Ok(Self { settings: Settings::of(session), ..arena })
     }
 
     fn set_tasking(&self, tasks: &Tasks) -> io::Result<()> {
@@ -167,7 +203,33 @@ impl Arena {
 
     /// Tells the runtime that no more answers will come, as this process's death would.
     pub fn close(&self) {
+        self.is_closed.store(true, Release);
         self.session().recorder_lock[0].store(0, Relaxed);
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.is_closed.load(Acquire)
+    }
+
+    /// Gives `is_sound` back, and remembers if it was not.
+    pub fn check(&self, is_sound: bool) -> bool {
+        if !is_sound {
+            self.has_met_damage.store(true, Relaxed);
+        }
+        is_sound
+    }
+
+    /// Whether one thread can have taken this many nanoseconds, or steps that take no less, by now.
+    pub fn check_amount(&self, amount: u64) -> bool {
+        /// Clocks of CPU time can jump, on a virtual machine.
+        const SLACK_NS: u64 = 60_000_000_000;
+        self.check(amount <= SLACK_NS || amount - SLACK_NS <= 2_000_000 * self.elapsed_ms())
+    }
+
+    /// Whether something has been read that the runtime cannot have written.
+    pub fn is_damaged(&self) -> bool {
+        self.has_met_damage.load(Relaxed)
+            || Settings::of(self.session()) != self.settings && !self.is_closed()
     }
 
     /// The two entries that go at the end of the program's environment.
@@ -192,9 +254,10 @@ impl Arena {
 
     /// The items of the block at `offset`, if it lies in the used part of the arena.
     pub fn slice<T: Plain>(&self, offset: u64, len: usize) -> Option<&[T]> {
-        let end = offset.checked_add((len * size_of::<T>()) as u64)?;
+        let end = offset.saturating_add((len * size_of::<T>()) as u64);
         let used = self.session().next_free.load(Relaxed).min(self.map.len() as u64);
-        (offset >= size_of::<Session>() as u64 && offset.is_multiple_of(PAGE as u64) && end <= used)
+        let is_block = offset >= size_of::<Session>() as u64 && offset.is_multiple_of(PAGE as u64);
+        (offset != 0 && self.check(is_block && end <= used))
             // SAFETY: the range is aligned and inside the mapping, and any bytes are a valid `T`.
             .then(|| unsafe {
                 std::slice::from_raw_parts(self.map.as_ptr().add(offset as usize).cast(), len)
@@ -203,6 +266,11 @@ impl Arena {
 
     pub fn get<T: Plain>(&self, offset: u64) -> Option<&T> {
         self.slice(offset, 1)?.first()
+    }
+
+    /// The offset of `len` new bytes.
+    pub fn take(&self, len: usize) -> Option<u64> {
+        self.session().take(len).filter(|&offset| self.slice::<u8>(offset, len).is_some())
     }
 
     /// Empties a list, and gives each block's offset and kind, oldest first.
@@ -235,6 +303,6 @@ impl Arena {
     }
 
     pub fn elapsed_ms(&self) -> u64 {
-        monotonic_ns().saturating_sub(self.session().start_ns.load(Relaxed)) / 1_000_000
+        monotonic_ns().saturating_sub(self.settings.start_ns) / 1_000_000
     }
 }

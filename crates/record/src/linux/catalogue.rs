@@ -318,7 +318,7 @@ impl<'a> Catalogue<'a> {
             len,
             ..plan.header
         };
-        let offset = self.arena.session().take(len as usize).ok_or(io::ErrorKind::OutOfMemory)?;
+        let offset = self.arena.take(len as usize).ok_or(io::ErrorKind::OutOfMemory)?;
         let at = |array: Array| offset + u64::from(array.offset);
         self.arena.write(offset, &[header])?;
         self.arena.write(at(header.functions), &plan.functions)?;

@@ -58,7 +58,7 @@ enum Event {
 
 fn new_profile(options: &Options, arena: &Arena) -> Profile {
     let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    let monotonic_ns = arena.session().start_ns.load(Relaxed);
+    let monotonic_ns = arena.settings.start_ns;
     let unix_ns =
         (since_epoch.as_nanos() as u64).saturating_sub(arena::monotonic_ns() - monotonic_ns);
     let mut profile = Profile::new(Run {
@@ -130,6 +130,7 @@ pub fn attach(
     options.command = words.map(|word| OsStr::from_bytes(word).into()).collect();
     let (options, arena) = (&options, &Arena::create(&options)?);
     arena.adopt_library(library)?;
+    let _in_use = preload::InUse::mark(library);
 
     let profile = new_profile(options, arena);
     let path = output_path(options, &profile, pid);

@@ -43,7 +43,7 @@ impl Drop for StopOnDrop<'_> {
 pub fn on_bell(arena: &Arena, bell: &AtomicU32, mut work: impl FnMut()) {
     loop {
         let rung = bell.load(Acquire);
-        if !arena.session().recorder_is_alive() {
+        if arena.is_closed() {
             return;
         }
         work();

@@ -6,6 +6,7 @@ mod heap;
 mod job;
 pub mod json;
 mod known;
+pub mod modes;
 mod recording;
 pub mod tasks;
 pub mod trace;
@@ -44,7 +45,9 @@ pub struct Sandbox(tempfile::TempDir);
 
 impl Sandbox {
     pub fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        // Whatever the umask: `preload-path` avoids a folder that the group can change.
+        let permissions = std::os::unix::fs::PermissionsExt::from_mode(0o755);
+        Self(tempfile::Builder::new().permissions(permissions).tempdir().unwrap())
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -116,6 +119,15 @@ impl Sandbox {
     #[track_caller]
     pub fn export(&self, format: &str, options: &[&str]) -> String {
         self.output_of(&[&[COSTSCOPE, "export", RECORDING, "--to", format], options].concat())
+    }
+
+    /// The names of the processes that run a program in the sandbox, as keepers and snapshots do.
+    pub fn processes(&self) -> Vec<String> {
+        let folder = self.path("").canonicalize().unwrap();
+        let all = std::fs::read_dir("/proc").unwrap().filter_map(|entry| Some(entry.ok()?.path()));
+        all.filter(|path| path.join("exe").read_link().is_ok_and(|it| it.starts_with(&folder)))
+            .filter_map(|path| std::fs::read_to_string(path.join("comm")).ok())
+            .collect()
     }
 
     pub fn start_recording(&self, options: &[&str], command: &[&str]) -> Job {

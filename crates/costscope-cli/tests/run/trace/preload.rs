@@ -3,7 +3,10 @@
 use super::NESTING;
 use crate::support::{COSTSCOPE, Finished, Job, RECORDING, Sandbox, assert_contains};
 use costscope_model::Exit;
-use std::fs;
+use std::fs::{self, File, FileTimes, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 const OUTPUT: (&str, &str) = ("COSTSCOPE_OUTPUT", RECORDING);
 
@@ -180,4 +183,57 @@ fn children_share_the_trace_and_the_recorder_stays_out_of_sight() {
     }
     assert_eq!(it.traces(), [RECORDING]);
     assert!(fs::read(it.sandbox.path(RECORDING)).unwrap() == before, "the old trace was touched");
+}
+
+#[test]
+fn nothing_is_unpacked_where_another_user_could_swap_it() {
+    let sandbox = Sandbox::new();
+    for (cache, mode, is_safe) in [("open", 0o777, false), ("sticky", 0o1777, true)] {
+        let cache = sandbox.path(cache);
+        fs::create_dir(&cache).unwrap();
+        fs::set_permissions(&cache, Permissions::from_mode(mode)).unwrap();
+        let mut command = sandbox.command(&[COSTSCOPE, "preload-path", "fast"]);
+        command.env("XDG_CACHE_HOME", &cache).env_remove("HOME");
+        let run = Job::start(command).finish();
+        assert_eq!(
+            (run.status, Path::new(&run.stdout).starts_with(cache)),
+            (0, is_safe),
+            "{run:?}"
+        );
+    }
+}
+
+#[test]
+fn a_damaged_library_is_unpacked_again() {
+    let sandbox = Sandbox::new();
+    let library = unpack(&sandbox, "fast");
+    let sound = fs::read(&library).unwrap();
+    fs::write(&library, vec![0; sound.len()]).unwrap();
+    assert!(fs::read(unpack(&sandbox, "fast")).unwrap() == sound);
+}
+
+#[test]
+fn builds_that_are_long_out_of_use_are_removed() {
+    let it = Preloading::new("endings.c");
+    let (ours, home) =
+        (Path::new(&it.library).parent().unwrap(), it.sandbox.path("cache/costscope"));
+    let age = |folder: &Path, days: u64| {
+        let then = SystemTime::now() - Duration::from_secs(days * 24 * 3600);
+        for path in [&folder.join("costscope"), folder] {
+            let times = FileTimes::new().set_accessed(then).set_modified(then);
+            File::open(path).unwrap().set_times(times).unwrap();
+        }
+    };
+    for (name, days) in [("old", 31), ("recent", 29)] {
+        fs::create_dir(home.join(name)).unwrap();
+        fs::write(home.join(name).join("costscope"), "").unwrap();
+        age(&home.join(name), days);
+    }
+    let job = it.start(&[], &["sh", "-c", "echo ready; read line"]);
+    job.expect_line("ready");
+    fs::rename(ours, home.join("running")).unwrap();
+    age(&home.join("running"), 31);
+    unpack(&it.sandbox, "fast");
+    assert_eq!(["old", "recent", "running"].map(|it| home.join(it).exists()), [false, true, true]);
+    job.finish();
 }

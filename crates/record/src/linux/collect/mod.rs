@@ -29,7 +29,7 @@ use std::time::{Duration, Instant};
 use tasks::Tasks;
 use thread::Thread;
 use throttle::Throttle;
-use troubles::TROUBLES;
+use troubles::{DAMAGE, TROUBLES};
 
 /// Well within the time that a thread takes to fill its ring of ticks.
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
@@ -99,7 +99,7 @@ impl<'a> Collector<'a> {
         Self {
             arena,
             catalogue,
-            ledger: Ledger::new(catalogue, arena.session().tick_ns.load(Relaxed)),
+            ledger: Ledger::new(catalogue, arena.settings.tick_ns),
             images: FxHashMap::default(),
             threads: BTreeMap::new(),
             latest: FxHashMap::default(),
@@ -183,14 +183,20 @@ impl<'a> Collector<'a> {
                     .and_then(|tracer| tracer.add_modules(offset, &mut self.ledger));
             } else if kind == BlockKind::Mark as u32 {
                 self.add_mark(offset);
-            } else {
+            } else if self.arena.check(kind == BlockKind::Thread as u32) {
                 self.add_thread(offset);
             }
         }
     }
 
+    /// The runtime announces no block twice.
+    fn new_block<T: wire::Plain>(&self, offset: u64) -> Option<&'a T> {
+        let is_known = self.images.contains_key(&offset) || self.threads.contains_key(&offset);
+        self.arena.get(offset).filter(|_| self.arena.check(!is_known))
+    }
+
     fn add_image(&mut self, offset: u64) -> Option<()> {
-        let shared: &wire::Process = self.arena.get(offset)?;
+        let shared: &wire::Process = self.new_block(offset)?;
         let (pid, forked_from) = (shared.pid.load(Relaxed), shared.forked_from.load(Relaxed));
         let command: Vec<String> = if forked_from == 0 {
             let text = text_of(&shared.command);
@@ -236,7 +242,7 @@ impl<'a> Collector<'a> {
     }
 
     fn add_thread(&mut self, offset: u64) -> Option<()> {
-        let shared: &wire::Thread = self.arena.get(offset)?;
+        let shared: &wire::Thread = self.new_block(offset)?;
         let image = shared.process.load(Relaxed);
         let Image { id: process, sites, threads, is_paused, .. } = self.images.get_mut(&image)?;
         *threads += 1;
@@ -339,6 +345,9 @@ impl<'a> Collector<'a> {
             TROUBLES.into_iter().filter(|&(trouble, _)| self.arena.session().has(trouble))
         {
             self.catalogue.note(note.into());
+        }
+        if self.arena.is_damaged() {
+            self.catalogue.note(DAMAGE.into());
         }
         let batch =
             self.tracer.as_mut().map(|tracer| tracer.take_batch(flush_ns)).unwrap_or_default();

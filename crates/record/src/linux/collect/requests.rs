@@ -42,7 +42,7 @@ impl Collector<'_> {
     }
 
     pub(super) fn is_all_paused(&self) -> bool {
-        self.arena.session().begins_paused.load(Relaxed) != 0 && !self.has_resumed
+        self.arena.settings.begins_paused && !self.has_resumed
     }
 
     pub(super) fn pause_note(&self) -> Option<&'static str> {
@@ -61,7 +61,7 @@ impl Collector<'_> {
             (self.threads.get(&mark.thread.load(Relaxed))?.id, mark.time.load(Relaxed));
         let time_ns = match &mut self.tracer {
             Some(tracer) => tracer.time_ns(time),
-            None => time.saturating_sub(self.arena.session().start_ns.load(Relaxed)),
+            None => time.saturating_sub(self.arena.settings.start_ns),
         };
         self.ledger.add_mark(Mark { thread, time_ns, text: text_of(&mark.text) });
         self.arena.free(offset, PAGE);

@@ -129,7 +129,9 @@ impl<'a> Thread<'a> {
                 bytes: node.bytes.load(Relaxed).saturating_sub(before.bytes),
                 blocks: node.blocks.load(Relaxed).saturating_sub(before.blocks),
             };
-            if self.is_paused {
+            if !self.arena.check_amount(more.entries.max(more.blocks)) {
+                continue;
+            } else if self.is_paused {
                 self.seen[index as usize].counts += more;
             } else if more != Counts::default()
                 && let Some(call) = self.call(index, ledger)
@@ -171,9 +173,16 @@ impl<'a> Thread<'a> {
             return;
         }
         self.catch_up();
-        for step in 0..written.wrapping_sub(read).min(TICK_RING as u32) {
+        let count = written.wrapping_sub(read);
+        for step in 0..if self.arena.check(count <= TICK_RING as u32) { count } else { 0 } {
             let tick = &self.shared.ticks[read.wrapping_add(step) as usize % TICK_RING];
-            let weight = tick.weight.load(Relaxed).into();
+            let weight = u64::from(tick.weight.load(Relaxed));
+            if !self
+                .arena
+                .check_amount((weight.max(1) - 1).saturating_mul(self.arena.settings.tick_ns))
+            {
+                continue;
+            }
             self.ticks += weight;
             if self.is_paused {
                 continue;
@@ -190,8 +199,9 @@ impl<'a> Thread<'a> {
 
     pub fn end(&mut self, ledger: &mut Ledger, now_ms: u64) {
         self.ended = true;
-        if !self.is_paused {
-            ledger.settle_time(self.id, self.shared.cpu_ns.load(Relaxed), self.ticks, now_ms);
+        let cpu_ns = self.shared.cpu_ns.load(Relaxed);
+        if !self.is_paused && self.arena.check_amount(cpu_ns) {
+            ledger.settle_time(self.id, cpu_ns, self.ticks, now_ms);
         }
     }
 

@@ -53,3 +53,5 @@ pub const TROUBLES: [(Trouble, &str); 13] = [
         "The program asked for a census, and got none. Record with `run --heap` or `run --retainers`.",
     ),
 ];
+
+pub const DAMAGE: &str = "The program wrote over memory that it shares with the profiler, so any figure may be wrong. AddressSanitizer or Valgrind can find the stray write.";

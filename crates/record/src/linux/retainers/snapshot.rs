@@ -53,15 +53,20 @@ impl Failure {
     }
 }
 
-/// Waits for a futex to reach a number, for as long as the task that is to set it lives.
+/// Waits for a futex to reach a number, for as long as the task that is to set it is at work.
 fn wait_for(word: &AtomicU32, number: u32, task: u32) -> Option<()> {
     const PATIENCE: Duration = Duration::from_secs(60);
+    /// A task that sleeps through this many pauses has done its part, and the program has undone it.
+    const MOST_IDLE: u32 = 25;
+    let mut idle = 0;
     let (started, pause) = (Instant::now(), futex::Timespec { tv_sec: 0, tv_nsec: 20_000_000 });
     loop {
         match word.load(Acquire) {
             seen if seen == number => return Some(()),
+            _ if idle > MOST_IDLE || started.elapsed() > PATIENCE => return None,
             seen if futex::wait(word, futex::Flags::empty(), seen, Some(&pause)).is_ok() => {}
-            _ if started.elapsed() > PATIENCE || !proc::is_running(task) => return None,
+            _ if !proc::is_running(task) => return None,
+            _ if proc::status(task).is_some_and(|it| it.state == 'S') => idle += 1,
             _ => {}
         }
     }

@@ -80,10 +80,8 @@ impl<'a> Tracer<'a> {
     /// Call this before the program runs.
     pub fn new(arena: &'a Arena, options: &'a Trace, attached_to: Option<u32>) -> Self {
         let session = arena.session();
-        let clock = Clock::new(
-            session.start_ns.load(Relaxed),
-            session.tracing.counts_cycles.load(Relaxed) != 0,
-        );
+        let clock =
+            Clock::new(arena.settings.start_ns, session.tracing.counts_cycles.load(Relaxed) != 0);
         let common = Common {
             clock,
             sites: Sites::new(options.call_sites),
@@ -209,6 +207,7 @@ impl<'a> Tracer<'a> {
         };
         self.with_lane(offset, ledger, |lane, around| lane.end(time_ns, how, around));
         let lane = self.threads.remove(&offset)?.lane?;
+        self.arena.check_amount(lane.lost);
         self.lost = self.lost.saturating_add(lane.lost);
         self.waited_ns = self.waited_ns.saturating_add(lane.ring.head.waited_ns.load(Relaxed));
         self.has_fibers |= lane.balancer.has_parked;

@@ -1,0 +1,9 @@
+// SplitMix64, so that a seed gives the same run everywhere.
+#include <stdint.h>
+
+__attribute__((always_inline, no_instrument_function)) static inline uint64_t next(uint64_t *state) {
+    uint64_t bits = *state += 0x9e3779b97f4a7c15;
+    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
+    bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
+    return bits ^ bits >> 31;
+}
