@@ -82,17 +82,33 @@ impl Write for Writer<'_> {
 /// Adds our variables to the environment that `exec` is about to get, if the new program can load us.
 ///
 /// This may run in a child of `vfork`, so it maps nothing that the parent would not use again.
-pub fn before_exec(thread: &Thread, directory: Option<i32>, path: usize, variables: &mut usize) {
+pub fn before_exec(
+    thread: &Thread,
+    directory: Option<i32>,
+    path: usize,
+    arguments: usize,
+    variables: &mut usize,
+) {
     thread.sign_off();
     let original = Strings(*variables as *mut _);
     let extended = sys::without_signals(|| {
         // With the variable set, `fexecve` has been through here, or another recording is starting.
         let taken =
             original.iter().any(|variable| variable.to_bytes().starts_with(SESSION_VARIABLE));
-        let answer = (!taken).then(|| can_follow(thread, directory, path))??;
+        let is_wanted = !taken && !only_lists_libraries(Strings(arguments as *mut _), original);
+        let answer = is_wanted.then(|| can_follow(thread, directory, path))??;
         (answer != 0).then(|| extend(thread, original, answer == Exec::FollowWithOpenMp as u64))?
     });
     *variables = extended.unwrap_or(*variables);
+}
+
+/// As for `ldd`. No code would run, and the list would have the runtime in it.
+fn only_lists_libraries(arguments: Strings, variables: Strings) -> bool {
+    let mut words = arguments.iter().map(CStr::to_bytes);
+    let name = words.next().and_then(|path| path.rsplit(|&byte| byte == b'/').next());
+    name.is_some_and(|name| name.starts_with(b"ld-") || name == b"ld.so")
+        && words.any(|word| word == b"--list")
+        || variables.iter().any(|it| it.to_bytes().starts_with(b"LD_TRACE_LOADED_OBJECTS="))
 }
 
 fn can_follow(thread: &Thread, directory: Option<i32>, path: usize) -> Option<u64> {

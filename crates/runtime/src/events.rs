@@ -92,18 +92,27 @@ pub fn hooked(hook: Hook, entry: Entry, registers: &mut Registers) {
             heap::mappings::remove(heap::mappings::pages(arguments[0] as u64, arguments[1] as u64));
         }
         Hook::EpollWait => heap::note_wait(arguments[3] as i32, entry),
-        Hook::Execve => environment::before_exec(thread, None, arguments[0], &mut arguments[2]),
+        Hook::Execve => {
+            environment::before_exec(thread, None, arguments[0], arguments[1], &mut arguments[2])
+        }
         Hook::Execveat => {
             environment::before_exec(
                 thread,
                 Some(arguments[0] as i32),
                 arguments[1],
+                arguments[2],
                 &mut arguments[3],
             );
         }
         Hook::Fexecve => {
             let no_path = c"".as_ptr() as usize;
-            environment::before_exec(thread, Some(arguments[0] as i32), no_path, &mut arguments[2]);
+            environment::before_exec(
+                thread,
+                Some(arguments[0] as i32),
+                no_path,
+                arguments[1],
+                &mut arguments[2],
+            );
         }
     }
     if matches!(hook, Hook::Execve | Hook::Execveat | Hook::Fexecve) {

@@ -68,6 +68,23 @@ fn a_limit_on_address_space_leaves_room_for_the_program() {
 }
 
 #[test]
+fn a_program_may_start_with_a_small_stack() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.build("endings.c", &[]);
+    // The environment lies on the stack too.
+    let script = "ulimit -s 48; exec \"$0\" exit_handler";
+    let recording = sandbox.profile(&["--heap"], &["env", "-i", "/bin/sh", "-c", script, &program]);
+    assert_eq!((recording.run.status, recording.entries("farewell")), (0, 1));
+}
+
+#[test]
+fn a_list_of_a_programs_libraries_does_not_have_the_runtime() {
+    let script = "(ldd /bin/sh; /lib64/ld-linux-x86-64.so.2 --list /bin/sh) | cut -d '(' -f 1";
+    let listed = Sandbox::new().profile(&[], &["sh", "-c", script]).run.stdout;
+    assert_eq!(listed.matches("libc.so.6 =>").count(), 2);
+}
+
+#[test]
 fn standard_streams_pass_through() {
     let sandbox = Sandbox::new();
     let mut job = sandbox.start_recording(&["--quiet"], &["sh", "-c", "cat; echo aside >&2"]);

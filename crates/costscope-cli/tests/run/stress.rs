@@ -120,7 +120,8 @@ fn a_recorder_that_is_killed_at_any_moment_spares_the_program_and_leaves_a_parti
             assert_eq!(recording.run.stdout, plain, "{}", recording.run.stderr);
             let entries = stress.entries(mode, &recording);
             assert!(entries.iter().all(|(recorded, truth)| recorded <= truth), "{entries:?}");
-            let report = stress.0.costscope(&["report", RECORDING]);
+            let reader = if recording.profile.tasks.is_empty() { "report" } else { "sim" };
+            let report = stress.0.costscope(&[reader, RECORDING]);
             assert_eq!(report.status, 0, "{report:?}");
             assert_contains(&(report.stdout + &report.stderr).to_lowercase(), &["partial"]);
             stress.assert_tidy();

@@ -27,8 +27,13 @@ fn decimal(mut number: u32) -> [u8; 11] {
 }
 
 /// Starts the recorder, and waits for its arena.
+// Its buffer is not to take stack from a program that has a launcher.
+#[inline(never)]
 pub fn start(arguments: Strings, variables: Strings) -> Option<Arena> {
-    let text = core::hint::black_box(&RECORDER).each_ref().map(|byte| byte.load(Relaxed));
+    let mut text = [0; RECORDER_ROOM];
+    for (byte, stored) in text.iter_mut().zip(core::hint::black_box(&RECORDER)) {
+        *byte = stored.load(Relaxed);
+    }
     let recorder = CStr::from_bytes_until_nul(&text).ok().filter(|path| !path.is_empty())?;
     let kind = CStr::from_bytes_until_nul(text.get(recorder.count_bytes() + 1..)?).ok()?;
     // With the variable exported, the commands that read a trace get the library too.
