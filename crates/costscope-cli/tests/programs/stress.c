@@ -96,7 +96,7 @@ FN void run_fiber(void) {
 FN void wait_undisturbed(void) {
     sigset_t all, before;
     sigfillset(&all), pthread_sigmask(SIG_BLOCK, &all, &before);
-    CHECK(poll(NULL, 0, 1) == 0 && usleep(500) == 0);
+    CHECK((poll(NULL, 0, 1) == 0 && usleep(500) == 0) || getenv("WAITS_MAY_FAIL"));
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 

@@ -26,10 +26,10 @@ impl Stress {
         self.0.output_of(&["./plain", &seed.to_string(), STEPS]).replace("started\n", "")
     }
 
-    fn start(&self, mode: Mode, seed: u64, steps: &str) -> Job {
+    fn start(&self, mode: Mode, seed: u64, steps: &str, launcher: &[&str]) -> Job {
         println!("{mode:?}, seed {seed}");
         let program = [mode.program(), &seed.to_string(), steps];
-        let job = Job::start(self.0.command(&[&mode.recorder()[..], &program].concat()));
+        let job = Job::start(self.0.command(&[launcher, &mode.recorder(), &program].concat()));
         job.expect_line("started");
         job
     }
@@ -75,7 +75,7 @@ fn output_and_entries_are_exact() {
     for seed in seeds(1) {
         let plain = stress.plain_output(seed);
         for mode in MODES {
-            let recording = stress.0.finish_recording(stress.start(mode, seed, STEPS));
+            let recording = stress.0.finish_recording(stress.start(mode, seed, STEPS, &[]));
             let run = &recording.run;
             assert_eq!((run.status, &run.stdout), (0, &plain), "{}", run.stderr);
             assert!(!run.stderr.contains("wrote over"), "{}", run.stderr);
@@ -92,7 +92,7 @@ fn a_program_that_is_killed_at_any_moment_loses_no_entry() {
     const UNDER_WAY: u64 = 16;
     let stress = Stress::new();
     for (seed, mode) in seeds(1).flat_map(|seed| MODES.map(|mode| (seed, mode))) {
-        let job = stress.start(mode, seed, "1000000");
+        let job = stress.start(mode, seed, "1000000", &[]);
         wait_for_a_random_moment(mode, seed);
         let program = Pid::from_raw(stress.truth()[FUNCTIONS.len()] as i32).unwrap();
         kill_process(program, Signal::KILL).unwrap();
@@ -113,7 +113,10 @@ fn a_recorder_that_is_killed_at_any_moment_spares_the_program_and_leaves_a_parti
     for seed in seeds(1) {
         let plain = stress.plain_output(seed);
         for mode in MODES {
-            let job = stress.start(mode, seed, STEPS);
+            // A recorder that dies during a snapshot cannot see the threads back into their calls.
+            let launcher: &[_] =
+                if mode == Mode::Retainers { &["env", "WAITS_MAY_FAIL=1"] } else { &[] };
+            let job = stress.start(mode, seed, STEPS, launcher);
             wait_for_a_random_moment(mode, seed);
             job.signal(Signal::KILL);
             let recording = stress.0.finish_recording(job);

@@ -5,7 +5,6 @@ mod heap;
 mod machine;
 mod scopes;
 mod sim;
-mod soak;
 mod tasks;
 mod trace;
 
@@ -149,11 +148,8 @@ fn print_memory(costscope: &str, lua: &[String], directory: &Path) -> anyhow::Re
 }
 
 fn main() -> anyhow::Result<()> {
-    let arguments: Vec<_> = std::env::args().skip(1).collect();
-    if arguments == ["--soak"] {
-        return soak::print(&workloads::chosen_costscope()?, tempfile::tempdir()?.path());
-    }
     ensure!(!cfg!(debug_assertions), "run the benchmark with --release");
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
     let has = |flag: &str| arguments.iter().any(|argument| argument == flag);
     let is_known = |argument: &String| {
         ["--no-peers", "--heap", "--trace", "--scopes", "--sim", "--tasks", "--ghc"]
@@ -161,7 +157,7 @@ fn main() -> anyhow::Result<()> {
     };
     ensure!(
         arguments.iter().all(is_known),
-        "usage: bench [--heap | --trace | --scopes | --sim | --tasks | --soak | --ghc] [--no-peers]"
+        "usage: bench [--heap | --trace | --scopes | --sim | --tasks | --ghc] [--no-peers]"
     );
     let (directory, with_peers) = (tempfile::tempdir()?, !has("--no-peers"));
     let built =

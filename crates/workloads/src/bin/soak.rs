@@ -1,9 +1,10 @@
 //! How memory and the file grow over ten minutes. The programs mostly sleep, so all run at once.
+//! See docs/recording.md.
 
 use anyhow::{Context, ensure};
 use costscope_workloads::{self as workloads, RECORDING_MODES};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -46,7 +47,9 @@ impl Run {
     }
 }
 
-pub fn print(costscope: &Path, directory: &Path) -> anyhow::Result<()> {
+fn main() -> anyhow::Result<()> {
+    let (costscope, directory) = (&workloads::chosen_costscope()?, tempfile::tempdir()?);
+    let directory = directory.path();
     let plain = workloads::compile("steady.c", directory)?;
     let hooked =
         workloads::compile_as("hooked", "steady.c", &["-finstrument-functions"], directory)?;
