@@ -4,6 +4,7 @@ mod ghc;
 mod heap;
 mod machine;
 mod scopes;
+mod shares;
 mod sim;
 mod tasks;
 mod trace;
@@ -96,7 +97,10 @@ fn print_ratios(
         ("costscope run", &[costscope, "run"]),
         ("costscope run --light", &[costscope, "run", "--light"]),
     ];
-    let peers: [(&str, &[&str]); 3] = [
+    let peers: [(&str, &[&str]); 6] = [
+        ("perf record", &["perf", "record"]),
+        ("perf record --call-graph dwarf", &["perf", "record", "--call-graph", "dwarf"]),
+        ("samply", &["samply", "record", "--save-only"]),
         ("uftrace -P .", &["uftrace", "record", "-P", "."]),
         ("callgrind", &["valgrind", "--tool=callgrind"]),
         ("heaptrack", &["heaptrack"]),
@@ -152,12 +156,12 @@ fn main() -> anyhow::Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let has = |flag: &str| arguments.iter().any(|argument| argument == flag);
     let is_known = |argument: &String| {
-        ["--no-peers", "--heap", "--trace", "--scopes", "--sim", "--tasks", "--ghc"]
+        ["--no-peers", "--heap", "--trace", "--scopes", "--sim", "--tasks", "--ghc", "--shares"]
             .contains(&&**argument)
     };
     ensure!(
         arguments.iter().all(is_known),
-        "usage: bench [--heap | --trace | --scopes | --sim | --tasks | --ghc] [--no-peers]"
+        "usage: bench [--heap | --trace | --scopes | --sim | --tasks | --ghc | --shares] [--no-peers]"
     );
     let (directory, with_peers) = (tempfile::tempdir()?, !has("--no-peers"));
     let built =
@@ -189,6 +193,9 @@ fn main() -> anyhow::Result<()> {
         ("Rust", vec![built("access-log")?]),
         ("C++", workloads::cpp(directory.path())?),
     ];
+    if has("--shares") {
+        return shares::print(&costscope, &programs, directory.path());
+    }
     print_ratios(&costscope, &programs, with_peers)?;
 
     let run = [&*costscope, "run"];

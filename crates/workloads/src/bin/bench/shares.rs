@@ -1,0 +1,84 @@
+//! Whether our own overhead bends the shares of time: each of the hottest functions, beside `perf` on the plain run.
+
+use anyhow::Context;
+use costscope_model::naming;
+use costscope_workloads::{Words, output_of, text};
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
+
+const RUNS: usize = 40;
+const HOTTEST: usize = 10;
+
+type Shares = BTreeMap<String, f64>;
+
+/// glibc's functions have several names, and each tool picks its own.
+fn canonical(label: &str) -> String {
+    let name = label.trim_start_matches('_').trim_start_matches("GI_").trim_start_matches('_');
+    let variants = ["_avx", "_sse", "_evex", "_erms"].into_iter().filter_map(|it| name.find(it));
+    match name[..variants.min().unwrap_or(name.len())].trim_start_matches("libc_") {
+        "cfree" => "free",
+        "memmove" => "memcpy",
+        "bcmp" => "memcmp",
+        other => other,
+    }
+    .into()
+}
+
+fn add_perfs(shares: &mut Shares, program: &[String], file: &str) -> anyhow::Result<()> {
+    output_of(
+        Command::new("perf").args(["record", "-q", "-e", "cpu-clock:u", "-o", file]).args(program),
+    )?;
+    let samples = output_of(Command::new("perf").args([
+        "script",
+        "--no-demangle",
+        "-F",
+        "ip,sym",
+        "-i",
+        file,
+    ]))?;
+    for symbol in samples.lines().filter_map(|line| line.split_whitespace().nth(1)) {
+        *shares.entry(canonical(&naming::label(symbol))).or_default() += 1.0;
+    }
+    Ok(())
+}
+
+fn add_ours(
+    shares: &mut Shares,
+    costscope: &str,
+    program: &[String],
+    file: &str,
+) -> anyhow::Result<()> {
+    output_of(Command::new(costscope).args(["run", "-o", file]).args(program))?;
+    let report = output_of(Command::new(costscope).args(["report", "--json", file]))?;
+    let report: serde_json::Value = serde_json::from_str(&report)?;
+    for function in report["functions"].as_array().context("the report has no functions")? {
+        let label = canonical(function["label"].as_str().unwrap_or_default());
+        *shares.entry(label).or_default() +=
+            function["individual"]["ticks"].as_f64().unwrap_or(0.0);
+    }
+    Ok(())
+}
+
+pub fn print(costscope: &str, programs: &[(&str, Words)], directory: &Path) -> anyhow::Result<()> {
+    let file = text(&directory.join("samples"));
+    println!("| Workload | `perf` | Ours | Difference | Function |\n|---|---|---|---|---|");
+    for (name, program) in programs {
+        let [mut perfs, mut ours] = [Shares::new(), Shares::new()];
+        for _ in 0..RUNS {
+            add_perfs(&mut perfs, program, &file)?;
+            add_ours(&mut ours, costscope, program, &file)?;
+        }
+        for shares in [&mut perfs, &mut ours] {
+            let total: f64 = shares.values().sum();
+            shares.values_mut().for_each(|share| *share *= 100.0 / total);
+        }
+        let mut hottest: Vec<_> = perfs.into_iter().collect();
+        hottest.sort_by(|one, other| other.1.total_cmp(&one.1));
+        for (label, theirs) in hottest.into_iter().take(HOTTEST) {
+            let own = ours.get(&label).copied().unwrap_or(0.0);
+            println!("| {name} | {theirs:.1} | {own:.1} | {:+.1} | {label:.70} |", own - theirs);
+        }
+    }
+    Ok(())
+}
