@@ -2,7 +2,7 @@
 
 use crate::{heap, reading};
 use anyhow::ensure;
-use costscope_model::{Bands, HeapFilter, Pattern};
+use costscope_model::{Bands, HeapFilter, Pattern, Tree, TreeOptions};
 use costscope_report::{self as report, Direction, Layout, Sizes};
 use std::io::{self, BufWriter, Write};
 
@@ -86,7 +86,12 @@ impl Arguments {
 
 pub fn report(arguments: Arguments) -> anyhow::Result<()> {
     let (profile, times) = arguments.input.part.read(reading::GHC_TICK_NS)?;
-    let (tree, layout) = (arguments.input.tree(&profile, false)?, arguments.layout());
+    let tree = if profile.has_costs() {
+        arguments.input.tree(&profile, false)?
+    } else {
+        Tree::new(&profile, &TreeOptions::default())
+    };
+    let layout = arguments.layout();
     let out = &mut BufWriter::new(io::stdout().lock());
     let neighbours =
         [(&arguments.callers, Direction::Callers), (&arguments.callees, Direction::Callees)];
@@ -116,6 +121,9 @@ pub fn report(arguments: Arguments) -> anyhow::Result<()> {
         if profile.has_costs() {
             report::write_cost_centres(&profile, &tree, &layout, out)?;
         } else if let (Some(&by), None) = (profile.breakdowns().first(), profile.ghc_runtime()) {
+            let filter =
+                HeapFilter { stacks: arguments.input.part.focus.clone(), ..filter.clone() };
+            heap::check(&profile, &filter, by)?;
             let layout = heap::layout(Sizes::Rounded, layout.width, arguments.input.all);
             report::write_bands(
                 &profile,

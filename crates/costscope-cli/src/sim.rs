@@ -134,6 +134,9 @@ pub fn sim(arguments: Arguments) -> anyhow::Result<()> {
     };
     arguments.files.refuse_to_overwrite(path)?;
     let mut profile = reading::read_any(path, Purpose::Simulation)?;
+    if profile.tasks.is_empty() {
+        reading::tell_recorded_notes(&profile);
+    }
     ensure!(
         !profile.tasks.is_empty(),
         "{} holds no task graph; record one with `costscope tasks -- PROGRAM`, or log a Haskell program's threads with +RTS -ls",

@@ -74,6 +74,7 @@ fn kind(head: &[u8]) -> Result<Kind, Error> {
             return Err(Error::LineEnds);
         }
         [b'J', b'O', b'B', b' ' | b'\t', ..] => Kind::HeapProfile,
+        [b'S', b'E', b'T', b' ', ..] => Kind::Report,
         _ if has(ghc::prof::TITLE) || ghc::prof::RETAINER_LINES.into_iter().any(has) => {
             Kind::Report
         }

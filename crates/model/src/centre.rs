@@ -45,6 +45,12 @@ impl CostCentre {
         }
     }
 
+    /// Whether it is one of those that GHC's `-p` leaves out, and that `-pa` and `-pj` count.
+    pub fn is_ghcs_runtime(&self) -> bool {
+        self.kind == CentreKind::BuiltIn
+            && ["GC", "SYSTEM", "IDLE", "OVERHEAD_of", "DONT_CARE"].contains(&&*self.label)
+    }
+
     /// The text of GHC's SRC column.
     pub fn position(&self) -> String {
         if let Some(span) = &self.span {

@@ -1,6 +1,6 @@
 //! Two profiles side by side, matched by name so that they may come from different builds.
 
-use crate::{Basis, CostCentre, Measure, Profile, Tree};
+use crate::{Basis, Breakdown, CostCentre, Exit, Measure, Profile, Tree};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 use std::ops::{AddAssign, Index};
@@ -54,6 +54,9 @@ pub struct Comparison {
     /// Those that both profiles have. The others are 0 throughout.
     pub measures: Vec<Measure>,
     pub bases: [Basis; 2],
+    pub exits: [Option<Exit>; 2],
+    /// What the centres with live bytes stand for.
+    pub live_breakdown: Breakdown,
     /// The most time that one sample stands for, or 0 if time was not sampled.
     sample_ns: [u64; 2],
     /// How far rounding may have moved a figure, for each measure and side.
@@ -100,6 +103,8 @@ impl Comparison {
             total: Change::default(),
             measures: Measure::ALL.into_iter().filter(is_shared).collect(),
             bases: [old.tree.basis, new.tree.basis],
+            exits: [old.profile.exit, new.profile.exit],
+            live_breakdown: new.profile.live_breakdown(),
             sample_ns: [sample_ns(old), sample_ns(new)],
             rounding: Change::default(),
             has_rounded_total: sides.iter().any(|Side { tree, .. }| {

@@ -64,6 +64,10 @@ impl Choice {
             Ok((Tree::new(profile, &options), held))
         };
         let mut sides = [side(profiles[0])?, side(profiles[1])?];
+        if !sides.iter().all(|(tree, _)| tree.counts_ghcs_runtime()) {
+            let counting = sides.iter_mut().filter(|(tree, _)| tree.counts_ghcs_runtime());
+            counting.for_each(|(tree, _)| tree.leave_out_ghcs_runtime());
+        }
         let mut chosen = sides.each_ref().map(|(tree, _)| vec![false; tree.centres.len()]);
         for pattern in &self.focus {
             let found = match sides.each_ref().map(|(tree, _)| matching_centres(tree, pattern)) {

@@ -55,7 +55,7 @@ fn write_collections(
     out: &mut impl Write,
 ) -> io::Result<()> {
     if runtime.generations.is_empty() {
-        return writeln!(out, "\nGC: no collection is logged. +RTS -lg logs them.");
+        return writeln!(out, "\nGC: no collection is logged");
     }
     let collections = runtime.generations.values().map(|it| it.collections).sum::<u64>();
     writeln!(
@@ -100,7 +100,7 @@ fn write_sparks(runtime: &Runtime, out: &mut impl Write) -> io::Result<()> {
             .map(with_commas);
     match sparks.total() {
         0 if sparks.converted > 0 => writeln!(out, "\nSparks: {converted} converted"),
-        0 => writeln!(out, "\nSparks: none are logged"),
+        0 => writeln!(out, "\nSparks: none made, or none logged"),
         total => writeln!(
             out,
             "\nSparks: {} ({converted} converted, {overflowed} overflowed, {dud} dud, {collected} GC'd, {fizzled} fizzled)",

@@ -67,6 +67,27 @@ fn the_gate_fails_only_on_growth_past_a_limit() {
 }
 
 #[test]
+fn a_run_that_died_early_does_not_pass_the_gate() {
+    let sandbox = Sandbox::new();
+    for (name, script) in [("old", "exit 0"), ("new", "kill -ABRT $$")] {
+        sandbox.costscope(&["run", "-o", name, "--", "sh", "-c", script]);
+    }
+    sandbox.text(&["merge", "old", "new", "old", "-o", "sum"]);
+    for new in ["new", "sum"] {
+        assert_contains(
+            &sandbox.refusal(&["diff", "old", new, "--fail-above=alloc=900%"]),
+            &["killed by signal 6"],
+        );
+    }
+}
+
+#[test]
+fn ghcs_overhead_is_compared_only_if_both_count_it() {
+    let diff = Sandbox::new().json(&["diff", &sample("nfib-bigP.prof"), &sample("nfib-pj.json")]);
+    assert!(diff["total"]["alloc"]["percent"].as_f64().unwrap().abs() < 0.01, "{}", diff["total"]);
+}
+
+#[test]
 fn a_change_in_time_is_told_from_sampling_noise() {
     let (sandbox, old) = (Sandbox::new(), sample("nfib-bigP.prof"));
     let text = std::fs::read_to_string(&old).unwrap();

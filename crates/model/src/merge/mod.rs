@@ -63,12 +63,21 @@ pub struct Merger {
     threads: Interned<ThreadKey>,
     time_ns: BTreeMap<(ThreadId, CallId), u64>,
     heap: HeapSum,
+    /// Of the latest profile with allocation.
+    counts_runtime: Option<bool>,
     /// For each measure, how many of the profiles have it.
     measured: [usize; Measure::ALL.len()],
 }
 
 fn greatest_common_divisor(a: u64, b: u64) -> u64 {
     if b == 0 { a } else { greatest_common_divisor(b, a % b) }
+}
+
+fn add_note(sum: &mut Profile, note: &str) {
+    const MOST_NOTES: usize = 20;
+    if sum.notes.len() < MOST_NOTES && !sum.notes.iter().any(|it| it == note) {
+        sum.notes.push(note.into());
+    }
 }
 
 impl Merger {
@@ -78,8 +87,10 @@ impl Merger {
             more.measures(Measure::Live) && more.live_breakdown() == Breakdown::CostCentre;
         match more.ghc_heap() {
             _ if more.has_costs() || has_heap => {}
-            Some(heap) => return Err(Unmergeable::Breakdown(heap.by)),
-            None => return Err(Unmergeable::NoStacks),
+            Some(heap) if heap.by != Breakdown::Whole => {
+                return Err(Unmergeable::Breakdown(heap.by));
+            }
+            _ => return Err(Unmergeable::NoStacks),
         }
         if self.sum.as_ref().is_some_and(|sum| sum.stated_basis.is_timed != more.basis().is_timed) {
             return Err(Unmergeable::Clocks);
@@ -92,7 +103,17 @@ impl Merger {
         sum.run.start_unix_ms = sum.run.start_unix_ms.min(more.run.start_unix_ms);
         sum.elapsed_ms = sum.elapsed_ms.saturating_add(more.elapsed_ms);
         sum.stated_basis = sum.stated_basis | more.basis();
-        Self::add_notes(&mut sum, more);
+        sum.exit = sum.exit.or(more.exit.filter(|&exit| exit != Exit::Code(0)));
+        more.notes.iter().for_each(|note| add_note(&mut sum, note));
+        let counts_runtime = more.centres.iter().any(CostCentre::is_ghcs_runtime);
+        if more.measures(Measure::Bytes)
+            && self.counts_runtime.replace(counts_runtime) == Some(!counts_runtime)
+        {
+            add_note(
+                &mut sum,
+                "Only some of the merged reports count GC and the profiler's overhead, as +RTS -pa and -pj do.",
+            );
+        }
         let calls = self.add_stacks(&mut sum, more);
         let (processes, threads) = self.add_threads(&mut sum, more, &calls);
         for (&(thread, call), &counts) in &more.counts {
@@ -113,15 +134,6 @@ impl Merger {
         }
         (self.sum, self.count) = (Some(sum), self.count + 1);
         Ok(())
-    }
-
-    fn add_notes(sum: &mut Profile, more: &Profile) {
-        const MOST_NOTES: usize = 20;
-        for note in &more.notes {
-            if sum.notes.len() < MOST_NOTES && !sum.notes.contains(note) {
-                sum.notes.push(note.clone());
-            }
-        }
     }
 
     /// Gives the sum's call for each of the profile's.
@@ -194,11 +206,10 @@ impl Merger {
             sum.notes.push(format!("Only {some} of the {all} merged profiles have `{name}`."));
         }
         if has(Measure::Live) > 0 {
-            sum.notes
-                .push("The live heap is the sum of each merged process's largest census.".into());
+            add_note(&mut sum, "The live heap is the sum of each merged process's largest census.");
         }
         sum.heap.censuses = self.heap.finish();
-        sum.exit = Some(Exit::Code(0));
+        sum.exit = sum.exit.or(Some(Exit::Code(0)));
         Some(sum)
     }
 }

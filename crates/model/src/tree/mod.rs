@@ -188,6 +188,20 @@ impl Tree {
         self.sum_inherited();
     }
 
+    pub fn counts_ghcs_runtime(&self) -> bool {
+        self.nodes.iter().any(|node| self.centres[node.centre].is_ghcs_runtime())
+    }
+
+    /// Makes a `-pa` or `-pj` report like one of `-P`.
+    pub fn leave_out_ghcs_runtime(&mut self) {
+        let within =
+            self.within(&self.centres.iter().map(CostCentre::is_ghcs_runtime).collect::<Vec<_>>());
+        let runtimes = self.nodes.iter_mut().zip(within).filter(|&(_, is_within)| is_within);
+        runtimes.for_each(|(node, _)| node.individual = Costs::default());
+        self.sum_inherited();
+        self.total = self.nodes[0].inherited;
+    }
+
     /// The entries and individual costs of each centre, over all its stacks.
     pub fn by_centre(&self) -> Vec<(u64, Costs)> {
         let mut sums = vec![(0u64, Costs::default()); self.centres.len()];

@@ -1,6 +1,6 @@
 //! Limits on how much a total may grow.
 
-use super::{amount, percent};
+use super::{amount, percent, unlike_endings};
 use crate::Sizes;
 use costscope_model::{Comparison, Measure};
 use std::fmt;
@@ -31,10 +31,12 @@ impl FromStr for Limit {
 /// Why a limit cannot be checked. To pass then would hide a regression.
 #[derive(Debug, thiserror::Error, PartialEq)]
 pub enum Ungated {
-    #[error("the files do not both have `{}`, so no limit on it can be checked; record both in the same way, with --heap for `retained`", .0.name())]
+    #[error("the files do not both have `{}` by stack, so no limit on it can be checked; record both with `costscope run` (and --heap for `retained`), or with GHC's +RTS -P or -hc", .0.name())]
     Missing(Measure),
     #[error("a file is partial, so no limit can be checked; record it again")]
     Partial,
+    #[error("{0}, so they did not do the same work, and no limit can be checked; mend that first")]
+    Endings(String),
     #[error(
         "--light made the entries lower bounds, so no limit on them can be checked; record without it"
     )]
@@ -55,6 +57,8 @@ impl Limit {
             return Err(Ungated::Missing(measure));
         } else if comparison.bases.iter().any(|basis| basis.is_partial) {
             return Err(Ungated::Partial);
+        } else if let Some(endings) = unlike_endings(comparison) {
+            return Err(Ungated::Endings(endings));
         } else if measure == Measure::Entries && comparison.centres.iter().any(|it| it.throttled) {
             return Err(Ungated::Throttled);
         }

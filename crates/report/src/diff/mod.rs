@@ -11,7 +11,7 @@ pub use text::{DiffLayout, write_text};
 use crate::Sizes;
 use crate::trace::duration;
 use costscope_formats::{printable, with_commas};
-use costscope_model::{Comparison, Measure, Profile};
+use costscope_model::{Comparison, Exit, Measure, Profile};
 
 fn amount(measure: Measure, amount: u64, sizes: Sizes) -> String {
     match measure {
@@ -24,6 +24,14 @@ fn amount(measure: Measure, amount: u64, sizes: Sizes) -> String {
 /// Missing if there was nothing before.
 fn percent([old, new]: [u64; 2]) -> Option<f64> {
     (old > 0).then(|| 100.0 * (i128::from(new) - i128::from(old)) as f64 / old as f64)
+}
+
+fn unlike_endings(comparison: &Comparison) -> Option<String> {
+    let [old, new] = [comparison.exits[0]?, comparison.exits[1]?].map(|exit| match exit {
+        Exit::Code(code) => format!("exited with status {code}"),
+        Exit::Signal(signal) => format!("was killed by signal {signal}"),
+    });
+    (old != new).then(|| format!("OLD {old}, and NEW {new}"))
 }
 
 /// What is not compared, or not exact.
@@ -42,6 +50,9 @@ pub fn notes(profiles: [&Profile; 2], comparison: &Comparison) -> Vec<String> {
             "The files do not both have these in the same form, so they are not compared: {}.",
             uncompared.join(", ")
         ));
+    }
+    if let Some(endings) = unlike_endings(comparison) {
+        notes.push(format!("The runs ended differently: {endings}."));
     }
     let [old, new] = comparison.bases;
     if old.is_rounded || new.is_rounded {

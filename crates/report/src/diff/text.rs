@@ -4,7 +4,7 @@ use super::{amount, percent};
 use crate::Sizes;
 use crate::summary::counted;
 use crate::table::{ROUNDED, Table, label_and_place};
-use costscope_model::{Comparison, Measure};
+use costscope_model::{Breakdown, Comparison, Measure};
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
@@ -131,6 +131,12 @@ pub fn write_text(
     {
         let section = Section { comparison, measure, layout };
         let functions = comparison.functions.iter().map(|it| it[measure]);
+        if measure == Measure::Live && comparison.live_breakdown != Breakdown::CostCentre {
+            let name = |centre: usize| vec![comparison.centres[centre].label.clone()];
+            has_changes |=
+                section.write(comparison.live_breakdown.name(), &["BAND"], functions, name, out)?;
+            continue;
+        }
         let names = |centre: usize| label_and_place(&comparison.centres[centre]).into();
         has_changes |= section.write("function", &["COST CENTRE", "SRC"], functions, names, out)?;
         let stacks = comparison.nodes.iter().map(|it| it.individual[measure]);

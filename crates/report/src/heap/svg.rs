@@ -6,6 +6,7 @@ use super::{Sizes, band_title, seconds, title};
 use crate::svg::{escaped, ticks};
 use costscope_model::{Bands, Profile, Sample};
 use std::io::{self, Write};
+use std::ops::RangeInclusive;
 
 /// Paul Tol's "muted" scheme, which colour-blind people can tell apart. Grey is for the rest.
 const COLOURS: [&str; 9] = [
@@ -71,6 +72,14 @@ fn visible<'a>(samples: &'a [Sample], scale: &Scale) -> Vec<&'a Sample> {
     let column = |sample: &Sample| (2.0 * scale.x(sample.exact_ms())) as u64;
     let columns = samples.chunk_by(|one, next| column(one) == column(next));
     columns.filter_map(|samples| samples.iter().max_by_key(|it| it.total().bytes)).collect()
+}
+
+/// Where a band has bytes, with the point on each side at which it has none.
+fn stretches(floor: &[(f64, u64)], roof: &[(f64, u64)]) -> Vec<RangeInclusive<usize>> {
+    let filled: Vec<_> = (0..roof.len()).filter(|&at| roof[at].1 > floor[at].1).collect();
+    let runs = filled.chunk_by(|at, next| at + 2 >= *next);
+    runs.map(|run| run[0].saturating_sub(1)..=(run[run.len() - 1] + 1).min(roof.len() - 1))
+        .collect()
 }
 
 /// RSS is drawn if `with_resident`.
@@ -139,12 +148,12 @@ pub fn write_svg(
         } else {
             format!("{tip} = {}", escaped(&super::ghc::members(band)))
         };
-        let outline = scale.points(roof.iter().chain(floor.iter().rev()).copied());
         let y = LEGEND_TOP + LEGEND_ROW * rank as f64;
-        writeln!(
-            out,
-            r#"<g><title>{tip}: at most {peak}</title><polygon points="{outline}" {paint}/>"#
-        )?;
+        writeln!(out, "<g><title>{tip}: at most {peak}</title>")?;
+        for stretch in stretches(&floor, &roof) {
+            let outline = roof[stretch.clone()].iter().chain(floor[stretch].iter().rev());
+            writeln!(out, r#"<polygon points="{}" {paint}/>"#, scale.points(outline.copied()))?;
+        }
         writeln!(
             out,
             r#"<rect x="{LEFT}" y="{}" width="13" height="13" {paint}/><text x="{}" y="{y}" text-anchor="end">{peak}</text><text x="{}" y="{y}">{label}</text></g>"#,

@@ -85,6 +85,32 @@ fn sets_with_one_label_stay_apart_and_a_cut_label_is_followed() {
 }
 
 #[test]
+fn a_reused_id_does_not_give_a_band_another_sets_members() {
+    let sandbox = Sandbox::new();
+    let censuses = ["(84)parse\t900\n(99)aVeryLongR\t1\n", "(84)parseAll\t20\n(100)aVeryLong\t2\n"];
+    sandbox.write("a.hp", hp("a +RTS -hR -L14", &censuses));
+    sandbox.write("a.prof", "SET 84 = {<Main.parseAll>}\nSET 100 = {<Main.aVeryLongRetainer>}\n");
+    let heap = sandbox.json(&["heap", "a.hp"]);
+    let bands = list(&heap["bands"]).iter().map(|it| json!([it["label"], it["members"][0]]));
+    let expected = json!([
+        ["parse", null],
+        ["aVeryLongRetainer", "Main.aVeryLongRetainer"],
+        ["parseAll", "Main.parseAll"]
+    ]);
+    assert_eq!(serde_json::Value::from_iter(bands), expected);
+}
+
+#[test]
+fn stacks_keep_their_operators_and_show_where_they_were_cut() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.hp", hp("a +RTS -hc", &["(1)</>/main\t10\n(2)go/aLongNa...\t20\n"]));
+    let folded = sandbox.costscope(&["export", "a.hp", "--to=folded"]);
+    assert_eq!(folded.stdout, "MAIN;...;aLongNa...;go 20\nMAIN;main;</> 10\n");
+    assert_contains(&folded.stderr, &["-L500", "ambiguous"]);
+    assert_contains(&sandbox.text(&["report", "a.hp", "--focus=main"]), &["chosen   at most 10 B"]);
+}
+
+#[test]
 fn commas_crlf_spaces_and_repeated_labels_are_ordinary() {
     let sandbox = Sandbox::new();
     let text = hp(r#"a ""b"" +RTS -hy"#, &["Map k v\t10\nDATE\t3\nMap k v\t5\n", "Int\t8\n"]);

@@ -2,6 +2,7 @@
 
 use super::builder::Builder;
 use super::censuses::Censuses;
+use super::labels::{cut_length, split_id, stack_names};
 use super::set_bands::SetBands;
 use super::{invalid, text};
 use crate::input::Error;
@@ -11,12 +12,6 @@ use rustc_hash::FxHashMap;
 const MOST_LABEL_BYTES: usize = 1 << 30;
 /// What each label takes beside its text, roughly.
 const LABEL_OVERHEAD: usize = 200;
-
-/// From `(84)holdLeft`.
-pub fn split_id(label: &str) -> (Option<u32>, &str) {
-    let split = label.strip_prefix('(').and_then(|rest| rest.split_once(')'));
-    split.and_then(|(id, rest)| Some((Some(id.parse().ok()?), rest))).unwrap_or((None, label))
-}
 
 /// A label is any bytes, so a stack's ids can serve as one.
 #[derive(Default)]
@@ -64,6 +59,11 @@ impl Bands {
         self.open.clear();
     }
 
+    /// Before the first census.
+    pub fn set_options(&mut self, options: &[String]) {
+        self.sets.cut_length = cut_length(options);
+    }
+
     pub fn count(&self) -> u64 {
         self.censuses.count
     }
@@ -104,11 +104,20 @@ pub fn name_by_text(builder: &mut Builder, by: Breakdown, label: &[u8]) -> Resul
     let centres = match by {
         Breakdown::CostCentre if label == "MAIN" => Vec::new(),
         Breakdown::CostCentre => {
-            let centres = label.rsplit('/').filter(|it| !it.is_empty()).map(|name| {
+            let mut names = stack_names(label);
+            if names.iter().any(|name| name.is_empty() || name.contains('/')) {
+                builder.note("Some stacks have operators with a slash, which a .hp file leaves ambiguous. An eventlog (+RTS -l) has them exactly.");
+            }
+            let mut centres = Vec::new();
+            if label.ends_with("...") {
+                names.pop_if(|name| *name == "...");
+                centres.push(builder.cut_off("GHC cut the labels of some stacks, so their outer part is unknown, and a focus can miss them. Record with +RTS -L500, or with -l."));
+            }
+            centres.extend(names.into_iter().rev().map(|name| {
                 let module = name.strip_suffix(".CAF");
                 builder.centre(module.map_or(name, |_| "CAF"), module.unwrap_or(""), "")
-            });
-            centres.collect()
+            }));
+            centres
         }
         Breakdown::Module => vec![builder.centre(label, label, "")],
         _ => vec![builder.centre(label, "", "")],

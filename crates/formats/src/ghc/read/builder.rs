@@ -147,7 +147,18 @@ impl Builder {
     }
 
     pub fn note(&mut self, note: impl Into<String>) {
-        self.profile.notes.push(note.into());
+        let (notes, note) = (&mut self.profile.notes, note.into());
+        if !notes.contains(&note) {
+            notes.push(note);
+        }
+    }
+
+    /// The centre that stands for the outer part of a stack that GHC cut short.
+    pub fn cut_off(&mut self, note: &str) -> CentreId {
+        self.note(note);
+        let centre = self.centre("...", "SYSTEM", "<built-in>");
+        self.profile.centres[centre.index()].kind = CentreKind::BuiltIn;
+        centre
     }
 
     pub fn mark_partial(&mut self, why: &str) {

@@ -65,7 +65,9 @@ fn breakdown(options: &[String]) -> Option<Breakdown> {
     use Breakdown::*;
     let all =
         [CostCentre, Module, Type, Retainer, Description, ClosureType, InfoTable, Biography, Era];
-    options.iter().rev().find_map(|option| all.into_iter().find(|by| by.ghc_flag() == option))
+    let named =
+        |option: &String| all.into_iter().find(|by| by.ghc_flag().eq_ignore_ascii_case(option));
+    options.iter().rev().filter(|option| option.starts_with("-h")).find_map(named)
 }
 
 impl Reader {
@@ -81,6 +83,7 @@ impl Reader {
         match (keyword, microseconds(value)) {
             (b"JOB", _) if !self.has_sample => {
                 self.builder.set_command(quoted(value).split_whitespace());
+                self.bands.set_options(&self.builder.profile.run.options);
                 self.bands.by = breakdown(&self.builder.profile.run.options);
             }
             (b"DATE", _) => self.builder.set_date(&quoted(value)),
@@ -134,6 +137,7 @@ impl Reader {
             return invalid(match damage {
                 Some((_, line)) => format!("line {line} is not as GHC writes it, and no census could be read; record it again"),
                 None if self.empty_us.is_some() => "it has no census, as the program ended too soon; record with a shorter interval, such as +RTS -i0.01".into(),
+                None if self.bands.by == Some(Breakdown::Biography) => "it has no census, since with -hb GHC writes them all as the program exits; let the program end".into(),
                 None => "it ends before its first census; let the program run for longer".into(),
             });
         }

@@ -6,6 +6,7 @@ mod censuses;
 pub mod eventlog;
 pub mod hp;
 pub mod json;
+mod labels;
 mod lines;
 pub mod prof;
 mod rounding;

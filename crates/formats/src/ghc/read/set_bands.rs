@@ -1,11 +1,10 @@
 //! From GHC 8.10, each census numbers its retainer sets anew. So a set goes by its name and, within
 //! the family of those with one name, by the order of their ids.
 
-use super::bands::split_id;
+use super::labels::split_id;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// Where GHC cuts a label, id included, unless `-L` says otherwise.
-const USUAL_CUT: usize = 25;
+const MOST_ABSENT: usize = 32;
 
 #[derive(Default)]
 pub struct SetBands {
@@ -14,7 +13,8 @@ pub struct SetBands {
     family_of_name: FxHashMap<Vec<u8>, usize>,
     /// The same by a long label's length and its name less one letter, as a longer id would cut it.
     family_of_cut: FxHashMap<(usize, Vec<u8>), usize>,
-    longest_label: usize,
+    /// A label of this length, id included, may have been cut.
+    pub cut_length: usize,
     /// For each label.
     lengths: Vec<usize>,
     /// The bands of each.
@@ -35,7 +35,7 @@ impl SetBands {
             })
         });
         let with_shorter_id = self.family_of_cut.get(&(label.len(), name.into()));
-        let is_cut = label.len() >= self.longest_label.max(USUAL_CUT);
+        let is_cut = label.len() >= self.cut_length;
         let known = self.family_of_name.get(name);
         let known = known.or(with_longer_id.or(with_shorter_id).filter(|_| is_cut)).copied();
         let family = known.unwrap_or_else(|| {
@@ -44,7 +44,7 @@ impl SetBands {
         });
         self.family_of_name.insert(name.into(), family);
         self.family_of_cut.insert((label.len(), shorter.into()), family);
-        self.longest_label = self.longest_label.max(label.len());
+        self.cut_length = self.cut_length.max(label.len());
         self.labels.push((family, id));
         self.lengths.push(label.len());
     }
@@ -74,6 +74,10 @@ impl SetBands {
                     self.latest_labels.len() as u32 - 1
                 });
                 self.latest_labels[band as usize] = std::mem::replace(&mut row.0, band);
+            }
+            // Each census goes through the whole family, so those that have gone are in time forgotten.
+            if bands.len() > kin.len() + MOST_ABSENT {
+                *bands = kin.iter().map(|row| row.0).collect();
             }
         }
     }

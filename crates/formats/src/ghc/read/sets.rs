@@ -1,9 +1,11 @@
 //! The retainer sets that `-hr` lists in a `.prof` file, and which bands they belong to.
 
+use super::builder::centre;
+use super::labels::cut_length;
 use super::lines::Lines;
 use super::text;
 use crate::input::Error;
-use costscope_model::{Breakdown, ListedSet, Profile};
+use costscope_model::{Breakdown, Call, CallId, CentreId, GhcBand, GhcHeap, ListedSet, Profile};
 use rustc_hash::FxHashMap;
 use std::io::BufRead;
 
@@ -44,28 +46,49 @@ pub fn are_wanted(profile: &Profile) -> bool {
     profile.ghc_heap().is_some_and(|heap| heap.by == Breakdown::Retainer)
 }
 
-/// Ids can change with each census and the file may be of another run, so the label must agree too.
-pub fn attach(profile: &mut Profile, sets: Vec<ListedSet>) {
-    let Some(file) = &mut profile.ghc else { return };
-    let labelled: FxHashMap<_, _> = sets.iter().map(|set| (set.id, (label(set), set))).collect();
-    let mut by_label = FxHashMap::<&str, Option<&ListedSet>>::default();
-    for (label, set) in labelled.values() {
-        by_label.entry(label).and_modify(|only| *only = None).or_insert(Some(set));
+/// For each band, its set, if that is sure. Ids can change with each census and the file may be of another
+/// run, so the label must agree too.
+fn match_bands<'a>(
+    heap: &GhcHeap,
+    sets: &'a [ListedSet],
+    cut_length: usize,
+) -> Vec<Option<&'a ListedSet>> {
+    let mut by_id: FxHashMap<_, _> = sets.iter().map(|set| (set.id, set)).collect();
+    let length =
+        |band: &GhcBand| band.id.map_or(0, |id| format!("({id})").len()) + band.label.len();
+    let cut_length = heap.bands.iter().map(length).fold(cut_length, usize::max);
+    let agrees = |band: &GhcBand, set: &ListedSet| {
+        let whole = label(set);
+        whole == band.label || length(band) >= cut_length && whole.starts_with(&band.label)
+    };
+    // The ids of the last census are those of the list.
+    let latest = heap.censuses.last().into_iter().flat_map(|it| &it.rows).map(|row| row.0 as usize);
+    let mut found = vec![None; heap.bands.len()];
+    for at in latest.chain(0..heap.bands.len()) {
+        let band = &heap.bands[at];
+        let id = band.id.filter(|id| by_id.get(id).is_some_and(|set| agrees(band, set)));
+        found[at] = found[at].or_else(|| by_id.remove(&id?));
     }
-    let bands = file.heap.as_mut().map_or(&mut [][..], |heap| &mut heap.bands);
-    let mut uses = FxHashMap::<String, u32>::default();
-    bands.iter().for_each(|band| *uses.entry(band.label.clone()).or_default() += 1);
-    let mut unknown = 0;
-    for band in bands.iter_mut().filter(|band| band.id.is_some()) {
-        let by_id = band.id.and_then(|id| labelled.get(&id));
-        let by_id = by_id.filter(|(label, _)| label.starts_with(&band.label)).map(|it| it.1);
-        let only = || by_label.get(&*band.label).copied()?.filter(|_| uses[&band.label] == 1);
-        match by_id.or_else(only) {
-            Some(set) => {
-                band.members = set.members.clone();
-                band.label = labelled[&set.id].0.clone();
-            }
-            None => unknown += 1,
+    found
+}
+
+pub fn attach(profile: &mut Profile, sets: Vec<ListedSet>) {
+    let Some((file, heap)) =
+        profile.ghc.as_mut().and_then(|it| Some((&mut it.retainer_sets, it.heap.as_mut()?)))
+    else {
+        return;
+    };
+    let (found, mut unknown) = (match_bands(heap, &sets, cut_length(&profile.run.options)), 0);
+    for (band, set) in heap.bands.iter_mut().zip(found) {
+        unknown += usize::from(set.is_none() && band.id.is_some());
+        let Some(set) = set else { continue };
+        band.members = set.members.clone();
+        if std::mem::replace(&mut band.label, label(set)) != band.label {
+            // Other files' bands are matched by this name, wherever their own ids had it cut.
+            profile.centres.push(centre(&band.label, "", ""));
+            let centre = CentreId(profile.centres.len() as u32 - 1);
+            profile.calls.push(Call { parent: CallId::ROOT, centre });
+            band.call = CallId(profile.calls.len() as u32 - 1);
         }
     }
     if sets.is_empty() {
@@ -73,5 +96,5 @@ pub fn attach(profile: &mut Profile, sets: Vec<ListedSet>) {
     } else if unknown > 0 {
         profile.notes.push(format!("The .prof file lacks the members of {unknown} of the retainer sets: from 8.10, GHC lists only those of the last census."));
     }
-    file.retainer_sets = sets;
+    *file = sets;
 }

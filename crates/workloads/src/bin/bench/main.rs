@@ -97,10 +97,9 @@ fn print_ratios(
         ("costscope run", &[costscope, "run"]),
         ("costscope run --light", &[costscope, "run", "--light"]),
     ];
-    let peers: [(&str, &[&str]); 6] = [
+    let peers: [(&str, &[&str]); 5] = [
         ("perf record", &["perf", "record"]),
         ("perf record --call-graph dwarf", &["perf", "record", "--call-graph", "dwarf"]),
-        ("samply", &["samply", "record", "--save-only"]),
         ("uftrace -P .", &["uftrace", "record", "-P", "."]),
         ("callgrind", &["valgrind", "--tool=callgrind"]),
         ("heaptrack", &["heaptrack"]),

@@ -12,9 +12,6 @@ use costscope_model::{
 };
 use rustc_hash::FxHashMap;
 
-/// What `-p` leaves out.
-const HIDDEN: [&str; 5] = ["GC", "SYSTEM", "IDLE", "OVERHEAD_of", "DONT_CARE"];
-
 /// Definitions can come after their use, so both are kept as they are logged until the end.
 #[derive(Default)]
 struct Names {
@@ -83,7 +80,8 @@ impl Samples {
             }
             CENSUS_ENDS => self.end_census(),
             HEAP_PROFILE_BEGINS => {
-                self.bands.by = fields.skip(9).and_then(Fields::u32).and_then(breakdown)
+                self.bands.set_options(&builder.profile.run.options);
+                self.bands.by = fields.skip(9).and_then(Fields::u32).and_then(breakdown);
             }
             TIME_PROFILE_BEGINS => builder.profile.run.tick_ns = fields.u64().unwrap_or(0),
             COST_CENTRE => {
@@ -120,6 +118,9 @@ impl Samples {
     }
 
     pub fn finish(mut self, builder: &mut Builder) -> Result<(), Error> {
+        if self.bands.by == Some(Breakdown::Retainer) {
+            builder.note("GHC does not log the band MANY, so the totals are lower bounds. The run's .hp file has it.");
+        }
         self.bands.finish(builder, |builder, by, label| match by {
             Breakdown::CostCentre => self.names.name_by_stack(builder, label),
             _ => name_by_text(
@@ -147,7 +148,10 @@ impl Names {
                 CentreId(builder.profile.centres.len() as u32 - 1)
             })
         });
-        let centres: Vec<_> = centres.collect();
+        let mut centres: Vec<_> = centres.collect();
+        if centres.len() == usize::from(u8::MAX) {
+            centres.insert(0, builder.cut_off("GHC logs only the innermost 255 centres of a stack, so the outer part of some is unknown, and a focus can miss them."));
+        }
         builder.stack(&centres)
     }
 
@@ -158,7 +162,7 @@ impl Names {
         let [label, module, span] = [(); 3].map(|()| text(fields.string()));
         let centre = centre(&label, &module, &span);
         let kind = match centre.kind {
-            CentreKind::BuiltIn if HIDDEN.contains(&&*label) => CentreKind::Overhead,
+            CentreKind::BuiltIn if centre.is_ghcs_runtime() => CentreKind::Overhead,
             CentreKind::BuiltIn => CentreKind::BuiltIn,
             _ => CentreKind::Leaf,
         };
