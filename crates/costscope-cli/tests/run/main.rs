@@ -18,6 +18,7 @@ mod heap_reports;
 mod holders;
 mod inheritance;
 mod json;
+mod leftovers;
 mod libraries;
 mod machine_state;
 mod names;

@@ -23,8 +23,8 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 pub const ARENA_NAME: &str = "costscope-arena";
@@ -44,6 +44,7 @@ pub struct Arena {
     pub settings: Settings,
     is_closed: AtomicBool,
     has_met_damage: AtomicBool,
+    freed: AtomicU64,
 }
 
 /// What the session was given before the program could write to it.
@@ -120,8 +121,9 @@ impl Arena {
         map.advise(memmap2::Advice::DontDump)?;
 
         let library_inode = library.metadata()?.ino();
-        let (settings, is_closed, has_met_damage) = Default::default();
-        let arena = Self { file, _library: library, map, settings, is_closed, has_met_damage };
+        let (settings, is_closed, has_met_damage, freed) = Default::default();
+        let arena =
+            Self { file, _library: library, map, settings, is_closed, has_met_damage, freed };
         let session = arena.session();
         session.magic.store(SESSION_MAGIC, Relaxed);
         session.recorder_pid.store(std::process::id(), Relaxed);
@@ -294,12 +296,28 @@ impl Arena {
 
     /// Gives a block's memory back. No process may use it any more.
     pub fn free(&self, offset: u64, len: usize) {
+        /// This much takes 1 MiB of page tables.
+        const REMAP_EVERY: u64 = 512 << 20;
+        if self.freed.fetch_add(len as u64, Relaxed) >= REMAP_EVERY {
+            self.freed.store(0, Relaxed);
+            self.drop_page_tables();
+        }
         let _ = rustix::fs::fallocate(
             &self.file,
             FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE,
             offset,
             len as u64,
         );
+    }
+
+    /// Freeing pages leaves their page tables, which would grow with every thread that a trace has had.
+    fn drop_page_tables(&self) {
+        let (address, len) = (self.map.as_mut_ptr().cast(), self.map.len());
+        let (access, flags) =
+            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_FIXED);
+        // SAFETY: in one step, the same bytes of the same file take the mapping's place.
+        unsafe { libc::mmap(address, len, access, flags, self.file.as_raw_fd(), 0) };
+        let _ = self.map.advise(memmap2::Advice::DontDump);
     }
 
     pub fn elapsed_ms(&self) -> u64 {

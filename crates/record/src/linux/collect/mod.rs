@@ -70,6 +70,8 @@ pub struct Collector<'a> {
     has_resumed: bool,
     /// The offsets of ended images and threads, oldest first.
     dead: VecDeque<(Instant, u64)>,
+    /// Keepers that have yet to end, each with a freed page that it brings back by looking at it.
+    dismissed: Vec<(u32, u64)>,
     throttle: Option<Throttle>,
     /// Missing without `--heap`.
     schedule: Option<Schedule>,
@@ -108,6 +110,7 @@ impl<'a> Collector<'a> {
             has_paused: false,
             has_resumed: false,
             dead: VecDeque::new(),
+            dismissed: Vec::new(),
             throttle: light.then(Throttle::new),
             schedule,
             tracer,
@@ -304,6 +307,8 @@ impl<'a> Collector<'a> {
     }
 
     fn free_the_dead(&mut self) {
+        let ended = self.dismissed.extract_if(.., |&mut (keeper, _)| !is_running(keeper));
+        ended.for_each(|(_, offset)| self.arena.free(offset, PAGE));
         while let Some(&(_, offset)) =
             self.dead.front().filter(|(since, _)| since.elapsed() > GRACE)
         {
@@ -311,7 +316,7 @@ impl<'a> Collector<'a> {
             if let Some(thread) = self.threads.remove(&offset) {
                 thread.free(offset);
             } else if let Some(image) = self.images.remove(&offset) {
-                image.sites.free();
+                self.dismissed.extend(image.sites.free());
                 self.tracer.iter_mut().for_each(|tracer| tracer.forget_image(offset));
                 self.arena.free(offset, PAGE);
             }

@@ -122,11 +122,14 @@ impl<'a> Sites<'a> {
         (self.emptied, self.orphans) = self.orphans.iter().partition(|id| is_empty(id));
     }
 
-    /// This also dismisses the keeper.
-    pub fn free(self) {
+    /// This also dismisses the keeper. Gives its id and the offset of the page with its orders.
+    pub fn free(self) -> Option<(u32, u64)> {
         for (offset, sites) in (0..wire::CHUNKS).filter_map(|chunk| self.chunk(chunk)) {
             self.arena.free(offset, size_of_val(sites));
         }
-        self.heap().inspect(|&(offset, _)| self.arena.free(offset, wire::PAGE));
+        let (offset, heap) = self.heap()?;
+        let keeper = heap.keeper.pid.load(Relaxed);
+        self.arena.free(offset, wire::PAGE);
+        (keeper != 0).then_some((keeper, offset))
     }
 }
