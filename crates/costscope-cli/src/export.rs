@@ -2,15 +2,15 @@
 
 use crate::by::{By, Census};
 use crate::playing::{Limits, Playing};
-use crate::{heap, reading, usage_error};
-use anyhow::{anyhow, ensure};
+use crate::{heap, output, reading, usage_error};
+use anyhow::anyhow;
 use costscope_formats::{
     Export, callgrind, ctf, firefox, folded, ghc, perfetto, pprof, speedscope,
 };
 use costscope_model::{Bands, Breakdown, Measure, Profile, Tree};
 use costscope_report::{Choice, Layering};
 use std::fs::File;
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -168,8 +168,10 @@ fn export_events(arguments: &Arguments) -> anyhow::Result<()> {
             .and_then(|()| {
                 ctf::write(&profile, player, threads, |name| File::create(folder.join(name)))
             })
-            .map_err(|error| cannot_write(folder, &error))?,
-        None => write_output(arguments, |out| perfetto::write(&profile, player, threads, out))?,
+            .map_err(|error| output::cannot_write(folder, &error))?,
+        None => output::write(arguments.output()?, |out| {
+            perfetto::write(&profile, player, threads, out)
+        })?,
     }
     playing.finish();
     reading::tell_recorded_notes(&profile);
@@ -203,7 +205,7 @@ fn export_heap(
     let by = by.unwrap_or_else(|| heap::usual_breakdown(profile));
     heap::check(profile, &filter, by)?;
     let bands = Bands::new(profile, by, &filter);
-    write_output(arguments, |out| match arguments.to {
+    output::write(arguments.output()?, |out| match arguments.to {
         Format::Hp => {
             ghc::hp::write(profile, &bands, arguments.label_length.map(|it| it as usize), out)
         }
@@ -253,7 +255,7 @@ fn export_stacks(
     }
     let export =
         &Export { profile, tree: &tree, measure, notes: &costscope_report::notes(profile, &tree) };
-    write_output(arguments, |out| match to {
+    output::write(arguments.output()?, |out| match to {
         Format::GhcProf => ghc::prof::write(profile, &tree, input.detail(), out),
         Format::GhcJson => ghc::json::write(profile, &tree, out),
         Format::Pprof => pprof::write(export, out),
@@ -273,43 +275,8 @@ fn export_stacks(
     Ok(())
 }
 
-type Output = BufWriter<Box<dyn Write>>;
-
-fn write_output(
-    arguments: &Arguments,
-    write: impl FnOnce(&mut Output) -> io::Result<()>,
-) -> anyhow::Result<()> {
-    let write_to = |target: Box<dyn Write>| {
-        let out = &mut BufWriter::with_capacity(1 << 16, target);
-        write(out).and_then(|()| out.flush())
-    };
-    let Some(path) = arguments.output()? else {
-        return Ok(write_to(Box::new(io::stdout().lock()))?);
-    };
-    File::create(path)
-        .and_then(|file| write_to(Box::new(file)))
-        .map_err(|error| cannot_write(path, &error))
-}
-
-pub fn cannot_write(path: &Path, error: &io::Error) -> anyhow::Error {
-    let message = format!("cannot write {}: {error}; choose another place with -o", path.display());
-    // The cause tells `main` of a closed pipe.
-    anyhow!(io::Error::from(error.kind())).context(message)
-}
-
 impl Arguments {
-    /// Nothing means standard output.
     fn output(&self) -> anyhow::Result<Option<&Path>> {
-        let Some(path) = self.output.as_deref().filter(|&path| path != Path::new("-")) else {
-            return Ok(None);
-        };
-        let input = self.input.part.file.canonicalize();
-        let is_input = path.canonicalize().is_ok_and(|path| input.is_ok_and(|input| input == path));
-        ensure!(
-            !is_input,
-            "{} is the recording itself; choose another name with -o",
-            path.display()
-        );
-        Ok(Some(path))
+        output::chosen(self.output.as_deref(), &[&self.input.part.file])
     }
 }

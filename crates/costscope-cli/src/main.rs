@@ -8,6 +8,7 @@ mod heap;
 mod manual;
 mod memory;
 mod merge;
+mod output;
 mod playing;
 mod reading;
 mod replay;

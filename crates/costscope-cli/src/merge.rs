@@ -47,7 +47,7 @@ pub fn merge(Arguments { files, output }: Arguments) -> anyhow::Result<()> {
     let sum = merger.finish().context("give at least one file")?;
     let bytes = [recording::encode_start(&sum.run)?, recording::encode_update(&sum.as_update())?];
     replace(&output, &bytes.concat())
-        .map_err(|error| crate::export::cannot_write(&output, &error))?;
+        .map_err(|error| crate::output::cannot_write(&output, &error))?;
     crate::reading::tell_recorded_notes(&sum);
     let name = costscope_report::quoted(&output.to_string_lossy());
     tell(&format!(

@@ -3,14 +3,13 @@
 use crate::playing::Playing;
 use crate::reading::{self, Part};
 use crate::sim::Simulation;
-use crate::{browser, tell};
+use crate::{browser, output, tell};
 use anyhow::{anyhow, ensure};
 use costscope_formats::input::Purpose;
 use costscope_model::{HeapFilter, Moment, Profile, WHOLE_TRACE};
 use costscope_page::{LineOptions, Page, StackOptions, Traced};
 use costscope_report::{check_heap, matching_processes};
-use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
@@ -74,10 +73,9 @@ impl Arguments {
             None => format!("{}.html", file_name(&self.part.file)),
         };
         let path = self.output.clone().unwrap_or(usual.into());
-        let mut inputs = self.new.iter().chain([&self.part.file]).flat_map(|it| it.canonicalize());
-        let is_input = path.canonicalize().is_ok_and(|path| inputs.any(|input| input == path));
-        ensure!(!is_input, "{} is the input itself; choose another name with -o", path.display());
-        Ok(Some(path).filter(|path| path != Path::new("-")))
+        let inputs: Vec<&Path> =
+            self.new.as_deref().into_iter().chain([&*self.part.file]).collect();
+        Ok(output::chosen(Some(&path), &inputs)?.map(PathBuf::from))
     }
 
     fn is_of_a_part(&self) -> anyhow::Result<bool> {
@@ -154,7 +152,7 @@ impl Arguments {
 }
 
 pub fn view(arguments: Arguments) -> anyhow::Result<()> {
-    let output = arguments.output()?;
+    let path = arguments.output()?;
     let mut page = match &arguments.new {
         Some(new) => arguments.diff_page(new)?,
         None => arguments.page()?,
@@ -162,14 +160,8 @@ pub fn view(arguments: Arguments) -> anyhow::Result<()> {
     if arguments.is_of_a_part()? {
         page.note("This page has only the part that was chosen on the command line, and its shares are of that part.");
     }
-    let write_to = |target: &mut dyn Write| {
-        let out = &mut BufWriter::new(target);
-        page.write(out).and_then(|()| out.flush())
-    };
-    let Some(path) = output else { return Ok(write_to(&mut io::stdout().lock())?) };
-    File::create(&path).and_then(|mut file| write_to(&mut file)).map_err(|error| {
-        anyhow!("cannot write {}: {error}; choose another place with -o", path.display())
-    })?;
+    output::write(path.as_deref(), |out| page.write(out))?;
+    let Some(path) = path else { return Ok(()) };
     let path = std::path::absolute(path)?;
     writeln!(io::stdout(), "{}", path.display())?;
     if !arguments.no_open

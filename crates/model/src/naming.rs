@@ -33,6 +33,11 @@ pub fn label(symbol: &str) -> String {
             .map_or(&*label, |(name, _)| name)
             .into();
     }
+    // gcc names a file's initialiser after its first global symbol.
+    const INITIALISER: &str = "_GLOBAL__sub_I_";
+    if let Some(first) = symbol.strip_prefix(INITIALISER).filter(|it| it.starts_with("_Z")) {
+        return format!("{INITIALISER}{}", label(first));
+    }
     let symbol = symbol.split('@').next().unwrap_or(symbol);
     let (name, suffix) =
         symbol.split_once('.').filter(|(name, _)| !name.is_empty()).unwrap_or((symbol, ""));
@@ -215,5 +220,11 @@ mod tests {
     fn a_function_without_a_name_or_source_is_placed_by_its_library() {
         let centre = centre(CentreKind::Function, "", "libz.so.1", 0x12a0, None);
         assert_eq!((&*centre.label, &*centre.module), ("libz.so.1+0x12a0", "libz.so.1"));
+    }
+
+    #[test]
+    fn a_files_initialiser_names_its_first_function() {
+        assert_eq!(label("_GLOBAL__sub_I__Z5scorei"), "_GLOBAL__sub_I_score");
+        assert_eq!(label("_GLOBAL__sub_I_main"), "_GLOBAL__sub_I_main");
     }
 }

@@ -1,8 +1,7 @@
 //! The source lines of sampled addresses. A recording has only the addresses, so this reads the binaries.
 
-use crate::columns::Interner;
 use costscope_binary::{DebugFile, Elf, Sources};
-use costscope_model::{Binary, CodeAddress, Profile, Source, naming};
+use costscope_model::{Binary, CodeAddress, Interner, Profile, Source, naming};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
@@ -26,9 +25,12 @@ struct SourceFile {
 
 #[derive(Default, Serialize)]
 pub struct Lines {
+    #[serde(serialize_with = "crate::columns::as_list")]
     files: Interner<SourceFile>,
+    #[serde(serialize_with = "crate::columns::as_list")]
     functions: Interner<String>,
     /// Each is a function, file and line, and then those of what is inlined there, outermost first.
+    #[serde(serialize_with = "crate::columns::as_list")]
     places: Interner<Vec<[u32; 3]>>,
     /// By file and line.
     text: Option<BTreeMap<u32, BTreeMap<u32, String>>>,

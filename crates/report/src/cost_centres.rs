@@ -1,6 +1,5 @@
 //! GHC's report: the summary, then the tree. For a terminal it is pruned and made to fit.
 
-use crate::fit::shorten;
 use crate::summary::quoted;
 use crate::table::{INEXACT, ROUNDED};
 use costscope_formats::ghc::prof::{self, Detail, Names, Widths};
@@ -41,6 +40,13 @@ pub struct Layout {
     /// By default that is done only to fit a `width`.
     pub min_percent: Option<f64>,
     pub width: Option<usize>,
+}
+
+impl Layout {
+    /// Only a terminal cuts names.
+    fn shorten(&self, name: &str, room: usize) -> String {
+        if self.width.is_some() { crate::fit::shorten(name, room) } else { name.into() }
+    }
 }
 
 /// A tree or table of this many rows is easy to take in, so it is not pruned.
@@ -103,9 +109,9 @@ fn write_summary(
     for (centre, costs) in rows {
         let Names { label, module, source } = &names[centre];
         let names = Names {
-            label: shorten(label, widths.label),
-            module: shorten(module, widths.module),
-            source: shorten(source, widths.source),
+            label: layout.shorten(label, widths.label),
+            module: layout.shorten(module, widths.module),
+            source: layout.shorten(source, widths.source),
         };
         widths.write_summary_row(out, &names, costs, tree.total)?;
     }
@@ -159,11 +165,11 @@ fn write_tree(
         } else {
             format!("{:>deepest_indent$}", format!("[{depth}] "))
         };
-        let label = shorten(label, widths.label.saturating_sub(indent.len()));
+        let label = layout.shorten(label, widths.label.saturating_sub(indent.len()));
         let cells = [
             &*(indent + &label),
-            &shorten(module, widths.module),
-            &shorten(source, widths.source),
+            &layout.shorten(module, widths.module),
+            &layout.shorten(source, widths.source),
             &entries(index),
         ];
         widths.write_tree_row(out, tree, index, cells)?;
@@ -175,6 +181,7 @@ fn write_tree(
 fn fit(mut widths: Widths, percentages: usize, tree: &Tree, layout: &Layout) -> Widths {
     const ROOMY_LABEL: usize = 48;
     const NARROWEST: usize = 12;
+    const WIDEST_PADDING: usize = 200;
     let total = tree.total;
     let digits = |number: u64| number.to_string().len();
     if tree.basis.is_rounded {
@@ -183,7 +190,14 @@ fn fit(mut widths: Widths, percentages: usize, tree: &Tree, layout: &Layout) -> 
     if layout.blocks && !tree.basis.lacks_blocks {
         widths.blocks = digits(total.blocks).max("blocks".len());
     }
-    let Some(limit) = layout.width else { return widths };
+    let Some(limit) = layout.width else {
+        // One huge name should not pad every other row. It overflows its column instead.
+        return Widths {
+            label: widths.label.min(WIDEST_PADDING),
+            module: widths.module.min(WIDEST_PADDING),
+            ..widths
+        };
+    };
     for (width, largest) in [(&mut widths.ticks, total.ticks), (&mut widths.bytes, total.bytes)] {
         if *width > 0 {
             *width = (digits(largest) + widths.mark.len()).max("ticks".len());

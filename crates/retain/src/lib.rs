@@ -4,8 +4,8 @@
 
 mod blocks;
 mod graph;
-mod interner;
 mod layout;
+mod memo;
 mod memory;
 mod register;
 mod snapshot;

@@ -1,7 +1,6 @@
 //! The ids that types, retainers, sets and paths keep through a recording.
 
-use crate::interner::Interner;
-use costscope_model::{HeapNames, Path, Retainer, RetainerSet};
+use costscope_model::{HeapNames, Interner, Path, Retainer, RetainerSet};
 
 #[derive(Default)]
 pub struct Register {

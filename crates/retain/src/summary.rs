@@ -3,8 +3,8 @@
 use crate::Snapshot;
 use crate::blocks::{Facts, Gathered};
 use crate::graph::{self, Edge, MANY, Spanning};
-use crate::interner::Memo;
 use crate::layout::{KindId, Layouts, Rank, Recipe};
+use crate::memo::Memo;
 use crate::register::Register;
 use crate::walk::{Found, is_guessed, label_of};
 use costscope_model::{

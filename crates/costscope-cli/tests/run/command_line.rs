@@ -151,6 +151,6 @@ fn an_export_that_cannot_be_written_fails() {
     sandbox.profile(&[], &[&sandbox.build_app(&[])]);
     let to = |output| ["export", RECORDING, "--to", "ghc-json", "-o", output];
     assert_fails(&sandbox, &to("/dev/full"), &["/dev/full", "No space left"]);
-    assert_fails(&sandbox, &to(RECORDING), &["the recording itself"]);
+    assert_fails(&sandbox, &to(RECORDING), &["the input itself"]);
     assert_contains(&sandbox.report(&[]), &["private_step"]);
 }

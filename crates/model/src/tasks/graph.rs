@@ -173,11 +173,6 @@ impl TaskGraph {
         self.lock_count
     }
 
-    /// To hold against [`MOST_STEP_BYTES`].
-    pub fn step_bytes(&self) -> usize {
-        self.bytes.len()
-    }
-
     #[inline]
     pub fn start(&self, task: TaskId) -> Cursor {
         Cursor(self.tasks[task.index()].first)

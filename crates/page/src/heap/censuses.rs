@@ -1,8 +1,8 @@
 //! The rows behind the charts: who holds each group of blocks, and which stack allocated it.
 
-use crate::columns::{Interner, sum_equal};
+use crate::columns::sum_equal;
 use costscope_formats::with_commas;
-use costscope_model::{self as model, HeapFilter, Path, Profile, SetId, Sieve};
+use costscope_model::{self as model, HeapFilter, Interner, Path, Profile, SetId, Sieve};
 use serde::Serialize;
 use std::cmp::Reverse;
 
@@ -14,6 +14,7 @@ pub struct Censuses<'a> {
     censuses: Vec<Census>,
     /// Each stack's caller, and its top function's label and module among the words. The first is `MAIN`.
     stacks: Vec<[u32; 3]>,
+    #[serde(serialize_with = "crate::columns::as_list")]
     words: Interner<&'a str>,
     types: &'a [String],
     sets: Vec<String>,

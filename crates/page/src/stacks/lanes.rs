@@ -1,8 +1,8 @@
 //! What the reader can choose between: threads or, if their rows are too many, groups of them.
 
 use super::rows::Rows;
-use crate::columns::{Interner, Rising};
-use costscope_model::{Profile, Thread};
+use crate::columns::Rising;
+use costscope_model::{Interner, Profile, Thread};
 use serde::Serialize;
 
 #[derive(Default, Serialize)]

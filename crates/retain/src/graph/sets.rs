@@ -1,7 +1,8 @@
 //! Retainer sets: each retainer that reaches a node with no other retainer in between.
 
 use super::{Adjacency, Edge, Spanning};
-use crate::interner::{Interner, Memo};
+use crate::memo::Memo;
+use costscope_model::Interner;
 
 /// The set that has more members than the limit, and so stands for all.
 pub const MANY: u32 = 1;

@@ -8,9 +8,8 @@ mod steps;
 
 pub use steps::*;
 
-use crate::interner::Interner;
 use crate::types::{Ty, TypeRef, Types};
-use costscope_model::{Pattern, Retainer};
+use costscope_model::{Interner, Pattern, Retainer};
 use std::rc::Rc;
 
 /// What a block is: a name, and a way to find its pointers.

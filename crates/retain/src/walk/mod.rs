@@ -13,11 +13,10 @@ pub use claims::{is_guessed, label_of, shortfall};
 
 use crate::blocks::Blocks;
 use crate::graph::Edge;
-use crate::interner::Interner;
 use crate::layout::{Arrangement, KindId, Layouts, Rank, Shape, Step};
 use crate::memory::Cache;
 use crate::snapshot::Snapshot;
-use costscope_model::{Pattern, Retainer};
+use costscope_model::{Interner, Pattern, Retainer};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 use std::rc::Rc;

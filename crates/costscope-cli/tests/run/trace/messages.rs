@@ -58,7 +58,7 @@ fn mistakes_are_explained() {
         ("replay out.costscope --since 2 --until 1", 2, "--since is later than --until"),
         ("export out.costscope --to ctf", 2, "name it with -o"),
         ("export out.costscope --to ctf -o .", 1, "holds other files"),
-        ("export out.costscope --to perfetto -o out.costscope", 1, "the recording itself"),
+        ("export out.costscope --to perfetto -o out.costscope", 1, "the input itself"),
         ("export out.costscope --to folded --depth 1", 2, "go with --to ctf or --to perfetto"),
         ("export out.costscope --to folded --by alloc", 1, "does not see allocation"),
     ] {
