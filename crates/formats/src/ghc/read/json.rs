@@ -76,7 +76,8 @@ pub fn read(bytes: &[u8]) -> Result<Profile, Error> {
 }
 
 fn read_text(text: &str) -> Result<Profile, Error> {
-    let mut json = serde_json::Deserializer::from_str(text);
+    // From a string, each level that an error passes would count the file's lines again.
+    let mut json = serde_json::Deserializer::from_reader(text.as_bytes());
     json.disable_recursion_limit();
     let report = Report::deserialize(&mut json).or_else(|error| {
         invalid(format!("as GHC's JSON report, it is cut off or damaged: {error}; record it again"))
