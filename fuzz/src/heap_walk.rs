@@ -20,7 +20,7 @@ const BLOCKS: usize = 32;
 const STRIDE: u64 = 4096;
 const STACK: Range<u64> = 0x7000_0000_0000..0x7000_0000_0800;
 
-struct Program {
+pub struct Program {
     module: Module,
     /// The addresses of its vtables and of its own functions.
     landmarks: Vec<u64>,
@@ -33,6 +33,10 @@ thread_local! {
         Program::build("rustc", "holders.rs", &["-Copt-level=2", "--edition=2021"]),
         Program::build("c++", "holders.cpp", &["-O2", "-std=c++20", "-pthread"]),
     ]);
+}
+
+pub fn debug_file(path: &Path) -> DebugFile {
+    DebugFile { path: path.into(), data: map(&File::open(path).unwrap()).unwrap() }
 }
 
 /// Ahead of the first input, for which the compilers would look like a hang.
@@ -53,13 +57,16 @@ impl Program {
             .arg(&path);
         assert!(compile.status().unwrap().success(), "this failed: {compile:?}");
 
-        let data = || map(&File::open(&path).unwrap()).unwrap();
-        let mut image = Image::open("holders".into(), data(), None).unwrap();
-        image.debug = DebugInfo::open(DebugFile { path: path.clone(), data: data() }, &path, &[]);
-        let debug = image.debug.as_ref().unwrap();
+        Self::open(&path).unwrap()
+    }
+
+    pub fn open(path: &Path) -> Option<Self> {
+        let mut image = Image::open("holders".into(), debug_file(path).data, None)?;
+        image.debug = DebugInfo::open(debug_file(path), path, &[]);
+        let debug = image.debug.as_ref()?;
         let symbols = image.symbols.iter().filter_map(|symbol| match symbol.name {
             // An object points past the two words that start its class's table.
-            name if name.starts_with("_ZTV") => Some(symbol.start + 16),
+            name if name.starts_with("_ZTV") => symbol.start.checked_add(16),
             name if name.contains("holders") || !name.starts_with("_R") => Some(symbol.start),
             _ => None,
         });
@@ -69,9 +76,10 @@ impl Program {
                 _ => None,
             }
         });
-        let landmarks = symbols.chain(variables).map(|address| BIAS + address).collect();
+        let addresses = symbols.chain(variables).chain([0]);
+        let landmarks = addresses.map(|address| BIAS + address % (1 << 32)).collect();
         let module = Module { file: 0, image: Rc::new(image), bias: BIAS, is_ours: false };
-        Self { module, landmarks, surveyor: Surveyor::new(Vec::new(), 4) }
+        Some(Self { module, landmarks, surveyor: Surveyor::new(Vec::new(), 4) })
     }
 }
 
@@ -119,39 +127,42 @@ impl Stacks for Allocators<'_> {
     }
 }
 
-/// The input is a byte that picks the program, a size and a stack for each block, and then memory.
+/// The first byte picks the program.
 pub fn heap_walk(bytes: &[u8]) {
-    let Some((&program, rest)) = bytes.split_first() else { return };
+    let program = bytes.first().map_or(0, |byte| usize::from(byte % 2));
+    PROGRAMS.with_borrow_mut(|programs| walk(&mut programs[program], bytes));
+}
+
+/// The input is a byte for the program counter, a size and a stack for each block, and then memory.
+pub fn walk(Program { module, landmarks, surveyor }: &mut Program, bytes: &[u8]) {
+    let Some((&counter, rest)) = bytes.split_first() else { return };
     let Some((sizes, words @ [_, ..])) = rest.as_chunks().0.split_at_checked(BLOCKS) else {
         return;
     };
-    PROGRAMS.with_borrow_mut(|programs| {
-        let Program { module, landmarks, surveyor } = &mut programs[usize::from(program % 2)];
-        let values = Vec::from_iter(words.iter().map(|&it| word(it, landmarks)));
-        let memory = &Words(values.iter().flat_map(|it| it.to_le_bytes()).collect());
-        let (mut blocks, mut live_bytes) = (Blocks::default(), 0);
-        for (index, &[size, call]) in (0..).zip(sizes) {
-            let size = if size < 192 { u64::from(size) } else { u64::from(size - 191) * 64 };
-            blocks.push(HEAP + index * STRIDE, size, CallId(call.into()));
-            live_bytes += size;
-        }
-        let mut registers = std::array::from_fn(|index| values.get(index).copied());
-        registers[STACK_POINTER] = Some(STACK.start + 256);
-        registers[PROGRAM_COUNTER] = Some(word([4 | program & !7, words[0][1]], landmarks));
-        let storage = vec![Some(STACK.start)];
-        let thread =
-            Thread { registers, stack: STACK, running_on: STACK, storage, ..Thread::default() };
-        let snapshot = Snapshot {
-            memory,
-            modules: vec![module.clone()],
-            threads: vec![thread],
-            regions: Vec::new(),
-            stacks: &Allocators(landmarks),
-            threads_not_stopped: 0,
-        };
-        let survey = surveyor.survey(&snapshot, blocks);
-        let total: costscope_model::Live = survey.rows.iter().map(|row| row.live).sum();
-        assert_eq!((total.bytes, total.blocks), (live_bytes, BLOCKS as u64), "bands must add up");
-        assert!(survey.walk.retained.iter().all(|(_, live)| live.bytes <= live_bytes));
-    });
+    let values = Vec::from_iter(words.iter().map(|&it| word(it, landmarks)));
+    let memory = &Words(values.iter().flat_map(|it| it.to_le_bytes()).collect());
+    let (mut blocks, mut live_bytes) = (Blocks::default(), 0);
+    for (index, &[size, call]) in (0..).zip(sizes) {
+        let size = if size < 192 { u64::from(size) } else { u64::from(size - 191) * 64 };
+        blocks.push(HEAP + index * STRIDE, size, CallId(call.into()));
+        live_bytes += size;
+    }
+    let mut registers = std::array::from_fn(|index| values.get(index).copied());
+    registers[STACK_POINTER] = Some(STACK.start + 256);
+    registers[PROGRAM_COUNTER] = Some(word([4 | counter & !7, words[0][1]], landmarks));
+    let storage = vec![Some(STACK.start)];
+    let thread =
+        Thread { registers, stack: STACK, running_on: STACK, storage, ..Thread::default() };
+    let snapshot = Snapshot {
+        memory,
+        modules: vec![module.clone()],
+        threads: vec![thread],
+        regions: Vec::new(),
+        stacks: &Allocators(landmarks),
+        threads_not_stopped: 0,
+    };
+    let survey = surveyor.survey(&snapshot, blocks);
+    let total: costscope_model::Live = survey.rows.iter().map(|row| row.live).sum();
+    assert_eq!((total.bytes, total.blocks), (live_bytes, BLOCKS as u64), "bands must add up");
+    assert!(survey.walk.retained.iter().all(|(_, live)| live.bytes <= live_bytes));
 }

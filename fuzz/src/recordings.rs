@@ -54,8 +54,8 @@ fn play(bytes: &[u8], mut profile: Profile, threads: &[ThreadId], window: Window
     profile
 }
 
-/// Changes what the frame with this number holds, then packs it and mends its checksum. Random changes
-/// to the file itself would never get past that. Gives nothing if the file has no sound frame.
+/// Changes the table or the events that `number` picks, then mends the lengths and the checksum around
+/// them. Random changes to the file itself would never get past those. Gives nothing for a broken frame.
 pub fn change_a_frame(
     file: &[u8],
     number: usize,
@@ -72,7 +72,14 @@ pub fn change_a_frame(
     let frame = &frames[number.checked_rem(frames.len())?];
     let packed = &file[frame.start + FRAME_HEAD..frame.end];
     let mut payload = zstd::bulk::decompress(packed, LONGEST_PAYLOAD).ok()?;
-    change(&mut payload);
+    match postcard::take_from_bytes::<Vec<(u32, Vec<u8>)>>(&payload) {
+        Ok((mut tables, [])) if !tables.is_empty() => {
+            let table = number / frames.len() % tables.len();
+            change(&mut tables[table].1);
+            payload = postcard::to_stdvec(&tables).ok()?;
+        }
+        _ => change(&mut payload),
+    }
     let packed = zstd::bulk::compress(&payload, 1).ok()?;
     let head = [packed.len() as u32, crc32fast::hash(&packed)].map(u32::to_le_bytes);
     Some([&file[..frame.start], head.as_flattened(), &packed, &file[frame.end..]].concat())
