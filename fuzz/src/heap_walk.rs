@@ -97,6 +97,11 @@ impl Memory for Words {
         }
         bytes.len()
     }
+
+    /// A damaged file may claim terabytes of data, which no process would have written to.
+    fn touched(&self, range: Range<u64>) -> Vec<Range<u64>> {
+        Vec::from_iter([range.start..range.end.min(range.start.saturating_add(1 << 16))])
+    }
 }
 
 /// Random bytes would hardly ever be a pointer, so two of them choose among the words that matter.
