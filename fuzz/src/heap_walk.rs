@@ -100,7 +100,8 @@ impl Memory for Words {
 
     /// A damaged file may claim terabytes of data, which no process would have written to.
     fn touched(&self, range: Range<u64>) -> Vec<Range<u64>> {
-        Vec::from_iter([range.start..range.end.min(range.start.saturating_add(1 << 16))])
+        let start = range.start..range.end.min(range.start.saturating_add(1 << 16));
+        vec![start]
     }
 }
 
