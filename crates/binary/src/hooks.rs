@@ -161,14 +161,15 @@ impl Hooks {
         let mut hidden_allocator = None;
         let has_allocator = role != Role::Loader && by_function.keys().any(is_c_allocator);
         if role == Role::Program && !has_allocator && !elf.wraps_allocator() {
+            // With their spaces, these would mark costscope itself.
             let marks = [
-                ("jemalloc", &b"<jemalloc>: Malformed conf"[..]),
-                ("mimalloc", b"mimalloc: error: "),
-                ("tcmalloc", b"tcmalloc: large alloc"),
+                ("jemalloc", "<jemalloc>:_Malformed_conf"),
+                ("mimalloc", "mimalloc:_error:_"),
+                ("tcmalloc", "tcmalloc:_large_alloc"),
             ];
-            let mark = marks
-                .into_iter()
-                .find(|(_, mark)| memchr::memmem::find(elf.constants(), mark).is_some());
+            let mark = marks.into_iter().find(|(_, mark)| {
+                memchr::memmem::find(elf.constants(), mark.replace('_', " ").as_bytes()).is_some()
+            });
             if mark.is_none()
                 && rust_defaults.is_empty()
                 && bypasses_malloc(elf, functions, &rust_entries)

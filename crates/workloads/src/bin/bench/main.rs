@@ -98,8 +98,11 @@ fn print_ratios(
         ("costscope run --light", &[costscope, "run", "--light"]),
     ];
     let peers: [(&str, &[&str]); 5] = [
-        ("perf record", &["perf", "record"]),
-        ("perf record --call-graph dwarf", &["perf", "record", "--call-graph", "dwarf"]),
+        ("perf record", &["perf", "record", "--no-bpf-event"]),
+        (
+            "perf record --call-graph dwarf",
+            &["perf", "record", "--no-bpf-event", "--call-graph", "dwarf"],
+        ),
         ("uftrace -P .", &["uftrace", "record", "-P", "."]),
         ("callgrind", &["valgrind", "--tool=callgrind"]),
         ("heaptrack", &["heaptrack"]),

@@ -8,6 +8,7 @@ use std::path::Path;
 use std::process::Command;
 
 const RUNS: usize = 40;
+const KERNEL_DIGITS: usize = 16;
 const HOTTEST: usize = 10;
 
 type Shares = BTreeMap<String, f64>;
@@ -25,20 +26,16 @@ fn canonical(label: &str) -> String {
     .into()
 }
 
+/// As with us, time in the kernel goes to the function that entered it.
 fn add_perfs(shares: &mut Shares, program: &[String], file: &str) -> anyhow::Result<()> {
-    output_of(
-        Command::new("perf").args(["record", "-q", "-e", "cpu-clock:u", "-o", file]).args(program),
-    )?;
-    let samples = output_of(Command::new("perf").args([
-        "script",
-        "--no-demangle",
-        "-F",
-        "ip,sym",
-        "-i",
-        file,
-    ]))?;
-    for symbol in samples.lines().filter_map(|line| line.split_whitespace().nth(1)) {
-        *shares.entry(canonical(&naming::label(symbol))).or_default() += 1.0;
+    let record = ["record", "-q", "--no-bpf-event", "-g", "-e", "cpu-clock", "-o", file];
+    output_of(Command::new("perf").args(record).args(program))?;
+    let script = ["script", "--no-demangle", "--no-inline", "-F", "ip,sym", "-i", file];
+    for sample in output_of(Command::new("perf").args(script))?.split("\n\n") {
+        let mut frames = sample.lines().filter_map(|line| line.trim().split_once(' '));
+        if let Some((_, symbol)) = frames.find(|(address, _)| address.len() < KERNEL_DIGITS) {
+            *shares.entry(canonical(&naming::label(symbol))).or_default() += 1.0;
+        }
     }
     Ok(())
 }
