@@ -61,17 +61,19 @@ fn on_a_really_full_disk_the_program_goes_on() {
 #[test]
 #[ignore = "needs unshare, and the right to mount a tmpfs in a namespace"]
 fn in_every_mode_what_fitted_on_a_full_disk_opens_and_says_that_it_is_partial() {
+    /// Enough for a recording three times the size of the disk.
+    const ROUNDS: &str = "400";
     let sandbox = Sandbox::new();
     sandbox.build_for_all_modes("stress.c");
     sandbox.build_as("libfirst.so", "library.c", &["-shared", "-fPIC"]);
     sandbox.output_of(&["cp", "libfirst.so", "libsecond.so"]);
-    let plain = sandbox.output_of(&["./plain", "1", "100"]);
+    let plain = sandbox.output_of(&["./plain", "1", ROUNDS]);
     let script = r#"mkdir -p small && mount -t tmpfs -o size=4k tmpfs small &&
         ln -sf small/out out.costscope && "$@" && cp small/out cut"#;
     for mode in MODES {
         let start = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"];
         let run =
-            sandbox.run(&[&start[..], &mode.recorder(), &[mode.program(), "1", "100"]].concat());
+            sandbox.run(&[&start[..], &mode.recorder(), &[mode.program(), "1", ROUNDS]].concat());
         assert_eq!((run.status, &run.stdout), (0, &plain), "{mode:?}: {}", run.stderr);
         assert_contains(&run.stderr, &["No space left"]);
         let report = sandbox.costscope(&["report", "cut"]);
