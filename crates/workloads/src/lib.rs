@@ -148,9 +148,11 @@ fn cargo_build(name: &str, options: &[&str]) -> anyhow::Result<PathBuf> {
     build.current_dir(env!("CARGO_MANIFEST_DIR")).args(["build", "--message-format=json"]);
     let messages = output_of(build.args(["--bin", name]).args(options))?;
     let executable = |line| {
-        serde_json::from_str::<serde_json::Value>(line).ok()?["executable"]
+        let message: serde_json::Value = serde_json::from_str(line).ok()?;
+        message["executable"]
             .as_str()
+            .filter(|_| message["target"]["name"] == name)
             .map(PathBuf::from)
     };
-    messages.lines().rev().find_map(executable).with_context(|| format!("Cargo built no {name}"))
+    messages.lines().find_map(executable).with_context(|| format!("Cargo built no {name}"))
 }
