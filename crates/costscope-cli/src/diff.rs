@@ -3,8 +3,6 @@
 use crate::by::Census;
 use crate::reading::{self, Part};
 use crate::tell;
-use anyhow::ensure;
-use costscope_report::Sizes;
 use costscope_report::diff::{self, DiffLayout, Limit};
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::PathBuf;
@@ -42,36 +40,24 @@ pub struct Arguments {
     /// Show every row that changed
     #[arg(long, short, conflicts_with = "top", help_heading = "Layout")]
     all: bool,
-    /// Give sizes to the byte
-    #[arg(long, help_heading = "Layout")]
-    bytes: bool,
-    /// Lay out as for a terminal this wide; 0 cuts nothing
-    #[arg(long, value_name = "COLUMNS", help_heading = "Layout")]
-    width: Option<u16>,
+    #[command(flatten)]
+    style: reading::Style,
     /// Print every difference as JSON
     #[arg(long, help_heading = "Layout")]
     json: bool,
 }
 
 pub fn diff(arguments: Arguments) -> anyhow::Result<ExitCode> {
-    let part = &arguments.old;
-    let [old, new] = [part.read_stacks(1)?, part.of(&arguments.new).read_stacks(1)?];
-    let comparison = part.choice().compare([&old, &new], arguments.census.into())?;
-    ensure!(
-        !comparison.measures.is_empty(),
-        "{} and {} have nothing that can be compared; record both in the same way",
-        part.file.display(),
-        arguments.new.display()
-    );
-    let notes = diff::notes([&old, &new], &comparison);
+    let (profiles, comparison) = arguments.old.compare(&arguments.new, arguments.census.into())?;
+    let notes = diff::notes(profiles.each_ref(), &comparison);
     let verdicts = arguments.fail_above.iter().map(|limit| limit.check(&comparison));
     let verdicts = verdicts.collect::<Result<Vec<_>, _>>()?;
 
     let out = &mut BufWriter::new(io::stdout().lock());
     let layout = DiffLayout {
         top: if arguments.all { usize::MAX } else { arguments.top },
-        sizes: if arguments.bytes { Sizes::Exact } else { Sizes::Rounded },
-        width: reading::width(arguments.width),
+        sizes: arguments.style.sizes(),
+        width: arguments.style.width(),
     };
     let written = match arguments.json {
         true => diff::write_json(&comparison, &verdicts, &notes, out),

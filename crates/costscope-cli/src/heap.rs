@@ -75,12 +75,8 @@ struct Input {
     /// Leave nothing out, however small
     #[arg(long, short, help_heading = "Layout")]
     all: bool,
-    /// Give sizes to the byte
-    #[arg(long, help_heading = "Layout")]
-    bytes: bool,
-    /// Lay out as for a terminal this wide; 0 cuts nothing
-    #[arg(long, value_name = "COLUMNS", help_heading = "Layout")]
-    width: Option<u16>,
+    #[command(flatten)]
+    style: reading::Style,
     /// Print all of it as JSON
     #[arg(long, help_heading = "Layout")]
     json: bool,
@@ -91,10 +87,6 @@ impl Input {
         let profile = reading::read(&self.file)?;
         let filter = self.filters.for_profile(&profile, &self.focus, &self.process)?;
         Ok((profile, filter))
-    }
-
-    fn sizes(&self) -> Sizes {
-        if self.bytes { Sizes::Exact } else { Sizes::Rounded }
     }
 }
 
@@ -146,13 +138,13 @@ pub fn heap(HeapArguments { input, by, bands, censuses }: HeapArguments) -> anyh
     let (profile, filter) = input.read()?;
     let by = by.map_or(usual_breakdown(&profile), Breakdown::from);
     check(&profile, &filter, by)?;
-    let (out, width) = (&mut BufWriter::new(io::stdout().lock()), reading::width(input.width));
+    let (out, width) = (&mut BufWriter::new(io::stdout().lock()), input.style.width());
     if input.json {
         report::json::write_heap(&profile, &Bands::new(&profile, by, &filter), &filter, out)?;
     } else if censuses {
-        report::write_censuses(&profile, &filter, input.sizes(), width, out)?;
+        report::write_censuses(&profile, &filter, input.style.sizes(), width, out)?;
     } else {
-        let mut layout = layout(input.sizes(), width, input.all);
+        let mut layout = layout(input.style.sizes(), width, input.all);
         layout.most_bands = bands.map(|most| most as usize).or(layout.most_bands);
         report::write_bands(&profile, &Bands::new(&profile, by, &filter), &filter, &layout, out)?;
     }
@@ -189,7 +181,7 @@ pub fn why(WhyArguments { input, pattern, census, since }: WhyArguments) -> anyh
     let (profile, filter) = input.read()?;
     check(&profile, &filter, Breakdown::Retainer)?;
     let limits = (!input.all).then_some((HOLDERS, PLACES));
-    let (sizes, width) = (input.sizes(), reading::width(input.width));
+    let (sizes, width) = (input.style.sizes(), input.style.width());
     let question = Question { pattern, census, since, limits, sizes, width };
     let out = &mut BufWriter::new(io::stdout().lock());
     let write = if input.json { report::write_why_json } else { report::write_why };

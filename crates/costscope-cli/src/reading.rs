@@ -6,9 +6,11 @@ use anyhow::{anyhow, ensure};
 use costscope_formats::ghc::prof::Detail;
 use costscope_formats::input::{self, Purpose};
 use costscope_formats::printable;
-use costscope_model::{FunctionTimes, HeapFilter, Pattern, Profile, Tree, Window};
+use costscope_model::{
+    Comparison, FunctionTimes, HeapFilter, Moment, Pattern, Profile, Tree, Window,
+};
 use costscope_record::{Recording, Request, RequestError, request};
-use costscope_report::Choice;
+use costscope_report::{Choice, Sizes};
 use std::io::{self, ErrorKind, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -56,6 +58,23 @@ impl Part {
         } else {
             Ok(window)
         }
+    }
+
+    /// Reads this part of this file and of a newer one.
+    pub fn compare(
+        &self,
+        new: &Path,
+        moment: Moment,
+    ) -> anyhow::Result<([Profile; 2], Comparison)> {
+        let profiles = [self.read_stacks(1)?, self.of(new).read_stacks(1)?];
+        let comparison = self.choice().compare(profiles.each_ref(), moment)?;
+        ensure!(
+            !comparison.measures.is_empty(),
+            "{} and {} have nothing that can be compared; record both in the same way",
+            self.file.display(),
+            new.display()
+        );
+        Ok((profiles, comparison))
     }
 
     /// Reads the recording, and leaves the focus to its tree.
@@ -156,6 +175,28 @@ fn read_now(path: &Path) -> anyhow::Result<Profile> {
         path.display()
     );
     Ok(profile)
+}
+
+/// How tables of sizes are written.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Style {
+    /// Give sizes to the byte
+    #[arg(long, help_heading = "Layout")]
+    bytes: bool,
+    /// Lay out as for a terminal this wide; 0 cuts nothing
+    #[arg(long, value_name = "COLUMNS", help_heading = "Layout")]
+    width: Option<u16>,
+}
+
+impl Style {
+    pub fn sizes(&self) -> Sizes {
+        if self.bytes { Sizes::Exact } else { Sizes::Rounded }
+    }
+
+    pub fn width(&self) -> Option<usize> {
+        width(self.width)
+    }
 }
 
 /// The width to fit: the one that was asked for, or the terminal's.

@@ -4,7 +4,7 @@ use crate::playing::Playing;
 use crate::reading::{self, Part};
 use crate::sim::Simulation;
 use crate::{browser, output, tell};
-use anyhow::{anyhow, ensure};
+use anyhow::anyhow;
 use costscope_formats::input::Purpose;
 use costscope_model::{HeapFilter, Moment, Profile, WHOLE_TRACE};
 use costscope_page::{LineOptions, Page, StackOptions, Traced};
@@ -85,17 +85,9 @@ impl Arguments {
     }
 
     fn diff_page(&self, new: &Path) -> anyhow::Result<Page> {
-        let part = &self.part;
-        let profiles = [&part.read_stacks(1)?, &part.of(new).read_stacks(1)?];
-        let comparison = part.choice().compare(profiles, Moment::Largest)?;
-        ensure!(
-            !comparison.measures.is_empty(),
-            "{} and {} have nothing that can be compared; record both in the same way",
-            part.file.display(),
-            new.display()
-        );
-        let names = [&*file_name(&part.file), &file_name(new)];
-        Ok(Page::diff(names, profiles, &comparison, self.max_stacks as usize)?)
+        let (profiles, comparison) = self.part.compare(new, Moment::Largest)?;
+        let names = [&*file_name(&self.part.file), &file_name(new)];
+        Ok(Page::diff(names, profiles.each_ref(), &comparison, self.max_stacks as usize)?)
     }
 
     fn page(&self) -> anyhow::Result<Page> {

@@ -90,6 +90,11 @@ impl Table {
     }
 }
 
+/// What goes before the size of a change.
+pub fn sign(from: u64, to: u64) -> &'static str {
+    ["-", "", "+"][(to.cmp(&from) as i8 + 1) as usize]
+}
+
 pub fn percentages(costs: Costs, total: Costs) -> [String; 2] {
     let (time, alloc) = costs.percent_of(total);
     [time, alloc].map(|percent| format!("{percent:.1}"))

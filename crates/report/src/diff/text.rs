@@ -24,7 +24,7 @@ fn cells(
     sizes: Sizes,
     mark: &str,
 ) -> [String; 4] {
-    let sign = ["-", "", "+"][(new.cmp(&old) as i8 + 1) as usize];
+    let sign = crate::table::sign(old, new);
     let share = match percent(amounts) {
         _ if old == new => "0%".into(),
         None => "new".into(),

@@ -85,7 +85,7 @@ impl Sizes {
     }
 
     fn change(self, from: u64, to: u64) -> String {
-        let sign = ["-", "", "+"][(to.cmp(&from) as i8 + 1) as usize];
+        let sign = crate::table::sign(from, to);
         format!("{sign}{}", self.of(from.abs_diff(to)))
     }
 

@@ -8,7 +8,13 @@ use costscope_model::{
 };
 use rustc_hash::FxHashMap;
 
-pub const MOST_STACKS: usize = 20_000_000;
+pub fn check_stack_count(count: usize) -> Result<(), Error> {
+    const MOST_STACKS: usize = 20_000_000;
+    if count > MOST_STACKS {
+        return invalid("it has more than the limit of 20 million stacks");
+    }
+    Ok(())
+}
 
 const BUILT_IN: [(&str, &str); 7] = [
     ("MAIN", "MAIN"),
@@ -109,9 +115,7 @@ impl Builder {
 
     /// A new stack, even if another looks the same.
     pub fn add_call(&mut self, parent: CallId, centre: CentreId) -> Result<CallId, Error> {
-        if self.profile.calls.len() >= MOST_STACKS {
-            return invalid("it has more than the limit of 20 million stacks");
-        }
+        check_stack_count(self.profile.calls.len() + 1)?;
         self.profile.calls.push(Call { parent, centre });
         Ok(CallId(self.profile.calls.len() as u32 - 1))
     }

@@ -1,6 +1,6 @@
 //! The report that `+RTS -p`, `-P` and `-pa` write, with the lines that `-hr` puts around it.
 
-use super::builder::{Builder, MOST_STACKS};
+use super::builder::{Builder, check_stack_count};
 use super::lines::Lines;
 use super::rounding::{self, Shares};
 use super::rows::Columns;
@@ -125,9 +125,8 @@ impl Reader {
             Part::Table(columns) if columns.is_tree() => {
                 if !self.add_stack(columns, line) {
                     self.part = Part::Rest(number);
-                } else if self.stacks.len() > MOST_STACKS {
-                    return invalid("it has more than the limit of 20 million stacks");
                 }
+                check_stack_count(self.stacks.len())?;
             }
             Part::Table(columns) => self.add_summary_row(columns, line),
             Part::Header | Part::Rest(_) => {}

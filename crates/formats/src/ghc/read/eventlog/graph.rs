@@ -53,7 +53,7 @@ impl Happenings {
                 let label = if id == THREAD_LABEL {
                     short_text(fields.string())
                 } else {
-                    "spark evaluator".into()
+                    SPARK_THREAD_LABEL.into()
                 };
                 self.labels.insert(thread, label);
                 return Ok(());

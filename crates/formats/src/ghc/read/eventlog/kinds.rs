@@ -48,6 +48,9 @@ pub const TIME_SAMPLE: u16 = 167;
 pub const TIME_PROFILE_BEGINS: u16 = 168;
 pub const INFO_TABLE: u16 = 169;
 
+/// What a thread of [`SPARK_THREAD_CREATED`] is called.
+pub const SPARK_THREAD_LABEL: &str = "spark evaluator";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stop {
     HeapFull,

@@ -57,7 +57,7 @@ impl Scheduler {
                 let thread = fields.u32()?;
                 self.thread(thread).label = short_text(fields.string());
             }
-            SPARK_THREAD_CREATED => self.thread(fields.u32()?).label = "spark evaluator".into(),
+            SPARK_THREAD_CREATED => self.thread(fields.u32()?).label = SPARK_THREAD_LABEL.into(),
             HEAP_SIZE => self.runtime.heap_size.add(time_ns, fields.skip(4)?.u64()?),
             LIVE => self.runtime.live.add(time_ns, fields.skip(4)?.u64()?),
             _ => {
