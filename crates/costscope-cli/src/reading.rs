@@ -137,10 +137,21 @@ impl Arguments {
     }
 }
 
+/// Any file that holds more than a task graph.
+pub fn read(path: &Path) -> anyhow::Result<Profile> {
+    let profile = read_any(path, Purpose::Reports)?;
+    ensure!(
+        profile.tasks.is_empty() || profile.is_trace() || !profile.counts.is_empty(),
+        "{0} holds only a task graph; use `costscope sim {0}`, or record a profile with `costscope run -- PROGRAM`",
+        path.display()
+    );
+    Ok(profile)
+}
+
 /// A trace that is still being written is brought up to date first. So one that had no launcher is
 /// whole as soon as its program is gone, even if that was killed.
-pub fn read(path: &Path) -> anyhow::Result<Profile> {
-    let profile = read_now(path)?;
+pub fn read_any(path: &Path, purpose: Purpose) -> anyhow::Result<Profile> {
+    let profile = open(path, purpose)?;
     if !profile.is_trace() || profile.exit.is_some() || !path.is_file() {
         return Ok(profile);
     }
@@ -149,11 +160,10 @@ pub fn read(path: &Path) -> anyhow::Result<Profile> {
     {
         tell(&error.to_string());
     }
-    read_now(path)
+    open(path, purpose)
 }
 
-/// Any kind of file that holds a profile or a task graph.
-pub fn read_any(path: &Path, purpose: Purpose) -> anyhow::Result<Profile> {
+fn open(path: &Path, purpose: Purpose) -> anyhow::Result<Profile> {
     let verb = if purpose == Purpose::Simulation { "tasks" } else { "run" };
     input::open(path, purpose).map_err(|error| {
         let remedy = match &error {
@@ -165,16 +175,6 @@ pub fn read_any(path: &Path, purpose: Purpose) -> anyhow::Result<Profile> {
         };
         anyhow!("cannot read {}: {error}{remedy}", path.display())
     })
-}
-
-fn read_now(path: &Path) -> anyhow::Result<Profile> {
-    let profile = read_any(path, Purpose::Reports)?;
-    ensure!(
-        profile.tasks.is_empty() || profile.is_trace() || !profile.counts.is_empty(),
-        "{0} holds only a task graph; use `costscope sim {0}`, or record a profile with `costscope run -- PROGRAM`",
-        path.display()
-    );
-    Ok(profile)
 }
 
 /// How tables of sizes are written.

@@ -58,13 +58,6 @@ fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
 }
 
-/// As `reading::read`, and also a bare task graph.
-fn read(path: &Path, purpose: Purpose) -> anyhow::Result<Profile> {
-    let profile = reading::read_any(path, purpose)?;
-    let may_be_growing = profile.is_trace() && profile.exit.is_none() && path.is_file();
-    if may_be_growing { reading::read(path) } else { Ok(profile) }
-}
-
 impl Arguments {
     /// Nothing means standard output.
     fn output(&self) -> anyhow::Result<Option<PathBuf>> {
@@ -95,7 +88,7 @@ impl Arguments {
         // An eventlog's graph of threads can be huge, and says nothing of most programs.
         let purpose =
             if self.simulation.has_counts() { Purpose::Simulation } else { Purpose::Reports };
-        let mut profile = read(&part.file, purpose)?;
+        let mut profile = reading::read_any(&part.file, purpose)?;
         let mut page = Page::new(&file_name(&part.file), &profile);
         let lines = LineOptions {
             debug_directories: self.debug_directories.clone(),
