@@ -2,7 +2,7 @@
 
 use crate::by::Census;
 use crate::reading::{self, Part};
-use crate::tell;
+use crate::{notes, tell};
 use costscope_report::diff::{self, DiffLayout, Limit};
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::PathBuf;
@@ -66,7 +66,7 @@ pub fn diff(arguments: Arguments) -> anyhow::Result<ExitCode> {
     // A closed pipe must not turn a failing gate into a success.
     match written.and_then(|()| out.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => return Err(error.into()),
-        _ => notes.iter().for_each(|note| tell(&format!("note: {note}"))),
+        _ => notes::tell_all(&notes),
     }
     verdicts.iter().for_each(|verdict| tell(&verdict.to_string()));
     Ok(if verdicts.iter().any(|it| it.is_exceeded) { EXCEEDED.into() } else { ExitCode::SUCCESS })

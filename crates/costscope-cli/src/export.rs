@@ -2,7 +2,7 @@
 
 use crate::by::{By, Census};
 use crate::playing::{Limits, Playing};
-use crate::{heap, output, reading, usage_error};
+use crate::{heap, notes, output, reading, usage_error};
 use anyhow::anyhow;
 use costscope_formats::{
     Export, callgrind, ctf, firefox, folded, ghc, perfetto, pprof, speedscope,
@@ -174,7 +174,7 @@ fn export_events(arguments: &Arguments) -> anyhow::Result<()> {
         })?,
     }
     playing.finish();
-    reading::tell_recorded_notes(&profile);
+    notes::tell_all(&profile.notes);
     Ok(())
 }
 
@@ -217,7 +217,7 @@ fn export_heap(
             out,
         ),
     })?;
-    heap::tell_notes(profile, &filter);
+    notes::tell_of_heap(profile, &filter);
     Ok(())
 }
 
@@ -271,7 +271,7 @@ fn export_stacks(
         }
         _ => folded::write(&tree, |node| measure.of(node), out),
     })?;
-    reading::tell_notes(profile, &tree);
+    notes::tell_of_tree(profile, &tree);
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! `costscope heap`, `why` and `census`
 
 use crate::by::HeapBy;
-use crate::{reading, tell};
+use crate::{notes, reading};
 use costscope_model::{Bands, Breakdown, HeapFilter, Pattern, Profile};
 use costscope_report::{self as report, CensusChoice, HeapLayout, NoHeap, Question, Sizes};
 use std::io::{self, BufWriter, Write};
@@ -97,19 +97,12 @@ pub fn usual_breakdown(profile: &Profile) -> Breakdown {
 
 /// The recording's notes often say why it lacks something.
 pub fn check(profile: &Profile, filter: &HeapFilter, by: Breakdown) -> Result<(), NoHeap> {
-    report::check_heap(profile, filter, by).inspect_err(|_| tell_notes(profile, filter))
+    report::check_heap(profile, filter, by).inspect_err(|_| notes::tell_of_heap(profile, filter))
 }
 
 pub fn layout(sizes: Sizes, width: Option<usize>, shows_all: bool) -> HeapLayout {
     const BANDS_ON_TERMINAL: usize = 20;
     HeapLayout { sizes, width, most_bands: width.filter(|_| !shows_all).map(|_| BANDS_ON_TERMINAL) }
-}
-
-pub fn tell_notes(profile: &Profile, filter: &HeapFilter) {
-    let notes = profile.notes.iter().map(|note| costscope_formats::printable(note).into_owned());
-    notes
-        .chain(report::heap_notes(profile, filter))
-        .for_each(|note| tell(&format!("note: {note}")));
 }
 
 #[derive(clap::Args)]
@@ -149,7 +142,7 @@ pub fn heap(HeapArguments { input, by, bands, censuses }: HeapArguments) -> anyh
         report::write_bands(&profile, &Bands::new(&profile, by, &filter), &filter, &layout, out)?;
     }
     out.flush()?;
-    tell_notes(&profile, &filter);
+    notes::tell_of_heap(&profile, &filter);
     Ok(())
 }
 
@@ -190,6 +183,6 @@ pub fn why(WhyArguments { input, pattern, census, since }: WhyArguments) -> anyh
         answered => answered?,
     }
     out.flush()?;
-    tell_notes(&profile, &filter);
+    notes::tell_of_heap(&profile, &filter);
     Ok(())
 }

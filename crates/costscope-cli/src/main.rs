@@ -8,6 +8,7 @@ mod heap;
 mod manual;
 mod memory;
 mod merge;
+mod notes;
 mod output;
 mod playing;
 mod reading;

@@ -1,7 +1,7 @@
 //! `costscope merge`
 
 use crate::reading::{GHC_TICK_NS, Part};
-use crate::tell;
+use crate::{notes, output, tell};
 use anyhow::{Context, anyhow};
 use costscope_formats::recording;
 use costscope_model::Merger;
@@ -46,9 +46,8 @@ pub fn merge(Arguments { files, output }: Arguments) -> anyhow::Result<()> {
     }
     let sum = merger.finish().context("give at least one file")?;
     let bytes = [recording::encode_start(&sum.run)?, recording::encode_update(&sum.as_update())?];
-    replace(&output, &bytes.concat())
-        .map_err(|error| crate::output::cannot_write(&output, &error))?;
-    crate::reading::tell_recorded_notes(&sum);
+    replace(&output, &bytes.concat()).map_err(|error| output::cannot_write(&output, &error))?;
+    notes::tell_all(&sum.notes);
     let name = costscope_report::quoted(&output.to_string_lossy());
     tell(&format!(
         "wrote the sum of {} to {name}",

@@ -1,7 +1,7 @@
 //! What the commands that go through a trace's events share.
 
 use crate::reading::Part;
-use crate::{tell, units};
+use crate::{notes, units};
 use anyhow::{Context, ensure};
 use costscope_formats::recording::Player;
 use costscope_model::{CallFilter, FunctionTimes, Profile, ThreadId, Timings};
@@ -111,9 +111,9 @@ impl Playing {
         let damaged = self.player.damaged();
         drop(self);
         if damaged > 0 {
-            tell(&format!(
-                "note: The file is damaged, and {damaged} of its chunks of events were left out. All figures are of the rest."
-            ));
+            notes::tell_all([format!(
+                "The file is damaged, and {damaged} of its chunks of events were left out. All figures are of the rest."
+            )]);
         }
     }
 }

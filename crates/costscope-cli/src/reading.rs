@@ -5,10 +5,7 @@ use crate::{tell, units, usage_error};
 use anyhow::{anyhow, ensure};
 use costscope_formats::ghc::prof::Detail;
 use costscope_formats::input::{self, Purpose};
-use costscope_formats::printable;
-use costscope_model::{
-    Comparison, FunctionTimes, HeapFilter, Moment, Pattern, Profile, Tree, Window,
-};
+use costscope_model::{Comparison, FunctionTimes, Moment, Pattern, Profile, Tree, Window};
 use costscope_record::{Recording, Request, RequestError, request};
 use costscope_report::{Choice, Sizes};
 use std::io::{self, ErrorKind, IsTerminal};
@@ -207,17 +204,4 @@ pub fn width(asked: Option<u16>) -> Option<usize> {
         io::stdout().is_terminal().then(|| size.map_or(USUAL_WIDTH, |(width, _)| width.0))
     };
     asked.or_else(terminal).filter(|&width| width > 0).map(usize::from)
-}
-
-pub fn tell_notes(profile: &Profile, tree: &Tree) {
-    let heap_notes = costscope_report::heap_notes(profile, &HeapFilter::default());
-    costscope_report::notes(profile, tree)
-        .iter()
-        .chain(&heap_notes)
-        .for_each(|note| tell(&format!("note: {note}")));
-}
-
-/// Those that need no tree.
-pub fn tell_recorded_notes(profile: &Profile) {
-    profile.notes.iter().for_each(|note| tell(&format!("note: {}", printable(note))));
 }

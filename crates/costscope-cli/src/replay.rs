@@ -2,7 +2,7 @@
 
 use crate::playing::{Limits, Playing};
 use crate::reading::{self, Part};
-use crate::tell;
+use crate::{notes, tell};
 use costscope_model::Pattern;
 use costscope_report::{Slowest, write_replay};
 use std::io::{self, BufWriter, Write};
@@ -57,6 +57,6 @@ pub fn replay(Arguments { part, slowest, limits, json }: Arguments) -> anyhow::R
         let seconds = profile.elapsed_ms as f64 / 1000.0;
         tell(&format!("No call fits that choice. The trace covers {seconds:.3} s."));
     }
-    reading::tell_recorded_notes(&profile);
+    notes::tell_all(&profile.notes);
     Ok(())
 }

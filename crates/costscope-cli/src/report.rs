@@ -1,6 +1,6 @@
 //! `costscope report`
 
-use crate::{heap, reading};
+use crate::{heap, notes, reading};
 use anyhow::ensure;
 use costscope_model::{Bands, HeapFilter, Pattern, Tree, TreeOptions};
 use costscope_report::{self as report, Direction, Layout, Sizes};
@@ -148,6 +148,6 @@ pub fn report(arguments: Arguments) -> anyhow::Result<()> {
         report::write_neighbours(&tree, &centres, direction, &layout, out)?;
     }
     out.flush()?;
-    reading::tell_notes(&profile, &tree);
+    notes::tell_of_tree(&profile, &tree);
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! `costscope run`
 
 use crate::units::seconds;
-use crate::{reading, tell, usage_error};
+use crate::{notes, tell, usage_error};
 use costscope_model::{HeapFilter, Pattern, Tree};
 use costscope_record::{self as record, Heap, Options, Recorded, Retainers, Selection};
 use costscope_report::{Sizes, quoted, write_heap_overview, write_summary};
@@ -165,7 +165,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     };
     let recorded = record::record(&options, &tell)?;
     if quiet {
-        crate::heap::tell_notes(&recorded.profile, &HeapFilter::default());
+        notes::tell_of_heap(&recorded.profile, &HeapFilter::default());
     } else {
         let _ = summarise(&recorded);
     }
@@ -198,7 +198,7 @@ fn summarise(Recorded { profile, path, .. }: &Recorded) -> io::Result<()> {
     }
     writeln!(out)?;
     out.flush()?;
-    reading::tell_notes(profile, &tree);
+    notes::tell_of_tree(profile, &tree);
     if let Some(file) = path.as_deref().map(pasteable) {
         let (purpose, command) = match censuses.iter().any(|census| census.walk.is_some()) {
             true => ("To see who holds the memory", "why"),

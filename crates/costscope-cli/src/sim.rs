@@ -1,7 +1,7 @@
 //! `costscope sim`
 
 use crate::sim_files::Files;
-use crate::{reading, usage_error};
+use crate::{notes, reading, usage_error};
 use anyhow::{anyhow, ensure};
 use costscope_formats::input::Purpose;
 use costscope_formats::{machine, printable};
@@ -135,7 +135,7 @@ pub fn sim(arguments: Arguments) -> anyhow::Result<()> {
     arguments.files.refuse_to_overwrite(path)?;
     let mut profile = reading::read_any(path, Purpose::Simulation)?;
     if profile.tasks.is_empty() {
-        reading::tell_recorded_notes(&profile);
+        notes::tell_all(&profile.notes);
     }
     ensure!(
         !profile.tasks.is_empty(),
@@ -166,6 +166,6 @@ pub fn sim(arguments: Arguments) -> anyhow::Result<()> {
         )?;
     }
     out.flush()?;
-    reading::tell_recorded_notes(&profile);
+    notes::tell_all(&profile.notes);
     Ok(())
 }

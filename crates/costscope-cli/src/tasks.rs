@@ -1,8 +1,8 @@
 //! `costscope tasks`
 
 use crate::run::pasteable;
-use crate::tell;
 use crate::units::seconds;
+use crate::{notes, tell};
 use costscope_record::{self as record, Auto, MOST_CORES, Options, Recorded, Selection, Tasks};
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -56,16 +56,16 @@ pub fn tasks(arguments: Arguments) -> anyhow::Result<ExitCode> {
         let _ = writeln!(io::stderr())
             .and_then(|()| costscope_report::write_task_summary(profile, &mut io::stderr()));
     }
-    profile.notes.iter().for_each(|note| tell(&format!("note: {note}")));
+    notes::tell_all(&profile.notes);
     if profile.tasks.task_count() == 1 {
-        tell(match cores {
+        notes::tell_all([match cores {
             None => {
-                "note: The program started no thread or task. If it goes by the number of cores, record with --cores N."
+                "The program started no thread or task. If it goes by the number of cores, record with --cores N."
             }
             Some(_) => {
-                "note: The program started no thread or task. To try a parallel version of it, mark sparks with the costscope crate or header."
+                "The program started no thread or task. To try a parallel version of it, mark sparks with the costscope crate or header."
             }
-        });
+        }]);
     }
     if let Some(file) = path.as_deref().filter(|_| !quiet).map(pasteable) {
         let _ = writeln!(

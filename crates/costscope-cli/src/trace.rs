@@ -1,7 +1,7 @@
 //! `costscope trace` and `preload-path`, and the recorder that a preloaded library starts.
 
 use crate::playing::Limits;
-use crate::{reading, run, tell, units};
+use crate::{notes, run, tell, units};
 use anyhow::{Context, anyhow};
 use clap::{Parser, ValueEnum};
 use costscope_model::Pattern;
@@ -114,7 +114,7 @@ pub fn trace(
     let is_quiet = settings.quiet;
     let recorded = record::record(&settings.into_options(command, output, linger), &tell)?;
     if is_quiet {
-        reading::tell_recorded_notes(&recorded.profile);
+        notes::tell_all(&recorded.profile.notes);
     } else {
         let _ = summarise(&recorded);
     }
@@ -128,7 +128,7 @@ fn summarise(Recorded { profile, path, calls, .. }: &Recorded) -> io::Result<()>
     write_trace_summary(profile, calls, file_len, run::summary_width(), &mut out)?;
     writeln!(out)?;
     out.flush()?;
-    reading::tell_recorded_notes(profile);
+    notes::tell_all(&profile.notes);
     if let Some(file) = path.as_deref().filter(|_| !calls.is_empty()).map(run::pasteable) {
         writeln!(out, "Recorded in {file}. For each function's times, and the calls in order:")?;
         writeln!(out, "  costscope report {file}\n  costscope replay {file} --depth 3")?;
@@ -182,7 +182,7 @@ pub fn attach(AttachArguments { kind, pid, library }: AttachArguments) -> anyhow
         std::env::var_os("COSTSCOPE_OUTPUT").filter(|name| !name.is_empty()).map(PathBuf::from);
     let tells_name = output.is_none() && !settings.quiet;
     let finished = |Recorded { profile, path, .. }: &Recorded| {
-        reading::tell_recorded_notes(profile);
+        notes::tell_all(&profile.notes);
         let file = path.as_deref().filter(|_| tells_name).map(run::pasteable);
         file.inspect(|file| tell(&format!("Traced. Go on with: costscope report {file}")));
     };
