@@ -1,4 +1,4 @@
-//! The values of `--by`.
+//! The values of `--by` and `--census`.
 
 use costscope_model::{Breakdown, Measure, Moment};
 

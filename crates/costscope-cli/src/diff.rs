@@ -1,7 +1,8 @@
 //! `costscope diff`
 
 use crate::by::Census;
-use crate::reading::{self, Part};
+use crate::part::Part;
+use crate::style::Style;
 use crate::{notes, tell};
 use costscope_report::diff::{self, DiffLayout, Limit};
 use std::io::{self, BufWriter, ErrorKind, Write};
@@ -41,7 +42,7 @@ pub struct Arguments {
     #[arg(long, short, conflicts_with = "top", help_heading = "Layout")]
     all: bool,
     #[command(flatten)]
-    style: reading::Style,
+    style: Style,
     /// Print every difference as JSON
     #[arg(long, help_heading = "Layout")]
     json: bool,

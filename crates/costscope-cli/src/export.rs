@@ -2,7 +2,7 @@
 
 use crate::by::{By, Census};
 use crate::playing::{Limits, Playing};
-use crate::{heap, notes, output, reading, usage_error};
+use crate::{heap, notes, output, reading, units, usage_error};
 use anyhow::anyhow;
 use costscope_formats::{
     Export, callgrind, ctf, firefox, folded, ghc, perfetto, pprof, speedscope,
@@ -61,7 +61,7 @@ struct Chart {
     #[arg(long, short = 'm', value_name = "N", default_value = "16")]
     bands: usize,
     /// Count among the rest the smallest bands that together stay under this share of the area
-    #[arg(long, short = 't', value_name = "PERCENT", default_value = "0", value_parser = crate::report::percent)]
+    #[arg(long, short = 't', value_name = "PERCENT", default_value = "0", value_parser = units::percent)]
     threshold: f64,
     /// How to stack the bands [default: area for GHC's files, else peak]
     #[arg(long, value_name = "BY")]

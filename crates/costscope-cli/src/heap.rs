@@ -1,6 +1,7 @@
 //! `costscope heap`, `why` and `census`
 
 use crate::by::HeapBy;
+use crate::style::Style;
 use crate::{notes, reading};
 use costscope_model::{Bands, Breakdown, HeapFilter, Pattern, Profile};
 use costscope_report::{self as report, CensusChoice, HeapLayout, NoHeap, Question, Sizes};
@@ -76,7 +77,7 @@ struct Input {
     #[arg(long, short, help_heading = "Layout")]
     all: bool,
     #[command(flatten)]
-    style: reading::Style,
+    style: Style,
     /// Print all of it as JSON
     #[arg(long, help_heading = "Layout")]
     json: bool,

@@ -1,6 +1,7 @@
 //! `costscope merge`
 
-use crate::reading::{GHC_TICK_NS, Part};
+use crate::part::Part;
+use crate::reading::GHC_TICK_NS;
 use crate::{notes, output, tell};
 use anyhow::{Context, anyhow};
 use costscope_formats::recording;

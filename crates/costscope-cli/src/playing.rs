@@ -1,6 +1,6 @@
 //! What the commands that go through a trace's events share.
 
-use crate::reading::Part;
+use crate::part::Part;
 use crate::{notes, units};
 use anyhow::{Context, ensure};
 use costscope_formats::recording::Player;

@@ -1,62 +1,18 @@
 //! What the commands that read a recording share.
 
+use crate::part::Part;
 use crate::playing::Playing;
-use crate::{tell, units, usage_error};
+use crate::tell;
 use anyhow::{anyhow, ensure};
 use costscope_formats::ghc::prof::Detail;
 use costscope_formats::input::{self, Purpose};
-use costscope_model::{Comparison, FunctionTimes, Moment, Pattern, Profile, Tree, Window};
+use costscope_model::{Comparison, FunctionTimes, Moment, Profile, Tree};
 use costscope_record::{Recording, Request, RequestError, request};
-use costscope_report::{Choice, Sizes};
-use std::io::{self, ErrorKind, IsTerminal};
-use std::path::{Path, PathBuf};
-use std::time::Duration;
-
-/// A recording, and which part of it to take.
-#[derive(Clone, Default, clap::Args)]
-#[group(skip)]
-pub struct Part {
-    /// A recording made by `costscope run` or `trace`, or GHC's .prof, .hp or .eventlog file
-    pub file: PathBuf,
-    /// Only the stacks that pass through a matching function or module
-    #[arg(long, value_name = "PAT", help_heading = "Choosing")]
-    pub focus: Vec<Pattern>,
-    /// Only this thread
-    #[arg(long, value_name = "TID|NAME", help_heading = "Choosing")]
-    pub thread: Vec<Pattern>,
-    /// Only this process
-    #[arg(long, visible_alias = "pid", value_name = "PID|NAME", help_heading = "Choosing")]
-    pub process: Vec<Pattern>,
-    /// In a trace, only from this time on: seconds since the start, or with a unit, such as 250ms
-    #[arg(long, value_name = "TIME", value_parser = units::time, help_heading = "Choosing")]
-    since: Option<Duration>,
-    /// In a trace, only up to this time
-    #[arg(long, value_name = "TIME", value_parser = units::time, help_heading = "Choosing")]
-    until: Option<Duration>,
-}
+use costscope_report::Choice;
+use std::io::ErrorKind;
+use std::path::Path;
 
 impl Part {
-    /// The same part of another file.
-    pub fn of(&self, file: &Path) -> Self {
-        Self { file: file.into(), ..self.clone() }
-    }
-
-    pub fn choice(&self) -> Choice {
-        let (threads, processes, focus) =
-            (self.thread.clone(), self.process.clone(), self.focus.clone());
-        Choice { threads, processes, focus, ..Choice::default() }
-    }
-
-    pub fn window(&self) -> anyhow::Result<Window> {
-        let ns = |time: Duration| time.as_nanos().try_into().unwrap_or(u64::MAX);
-        let window = self.since.map_or(0, ns)..=self.until.map_or(u64::MAX, ns);
-        if window.is_empty() {
-            Err(usage_error("--since is later than --until"))
-        } else {
-            Ok(window)
-        }
-    }
-
     /// Reads this part of this file and of a newer one.
     pub fn compare(
         &self,
@@ -129,8 +85,8 @@ impl Arguments {
         Choice { root_at_threads: self.root_at_threads, ..self.part.choice() }
     }
 
-    pub fn tree(&self, profile: &Profile, everything: bool) -> anyhow::Result<Tree> {
-        Ok(self.choice().tree(profile, everything || self.all)?)
+    pub fn tree(&self, profile: &Profile) -> anyhow::Result<Tree> {
+        Ok(self.choice().tree(profile, self.all)?)
     }
 }
 
@@ -172,36 +128,4 @@ fn open(path: &Path, purpose: Purpose) -> anyhow::Result<Profile> {
         };
         anyhow!("cannot read {}: {error}{remedy}", path.display())
     })
-}
-
-/// How tables of sizes are written.
-#[derive(clap::Args)]
-#[group(skip)]
-pub struct Style {
-    /// Give sizes to the byte
-    #[arg(long, help_heading = "Layout")]
-    bytes: bool,
-    /// Lay out as for a terminal this wide; 0 cuts nothing
-    #[arg(long, value_name = "COLUMNS", help_heading = "Layout")]
-    width: Option<u16>,
-}
-
-impl Style {
-    pub fn sizes(&self) -> Sizes {
-        if self.bytes { Sizes::Exact } else { Sizes::Rounded }
-    }
-
-    pub fn width(&self) -> Option<usize> {
-        width(self.width)
-    }
-}
-
-/// The width to fit: the one that was asked for, or the terminal's.
-pub fn width(asked: Option<u16>) -> Option<usize> {
-    const USUAL_WIDTH: u16 = 80;
-    let terminal = || {
-        let size = terminal_size::terminal_size_of(io::stdout());
-        io::stdout().is_terminal().then(|| size.map_or(USUAL_WIDTH, |(width, _)| width.0))
-    };
-    asked.or_else(terminal).filter(|&width| width > 0).map(usize::from)
 }

@@ -1,8 +1,8 @@
 //! `costscope replay`
 
+use crate::part::Part;
 use crate::playing::{Limits, Playing};
-use crate::reading::{self, Part};
-use crate::{notes, tell};
+use crate::{notes, reading, tell};
 use costscope_model::Pattern;
 use costscope_report::{Slowest, write_replay};
 use std::io::{self, BufWriter, Write};

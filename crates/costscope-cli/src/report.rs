@@ -1,6 +1,6 @@
 //! `costscope report`
 
-use crate::{heap, notes, reading};
+use crate::{heap, notes, reading, style, units};
 use anyhow::ensure;
 use costscope_model::{Bands, HeapFilter, Pattern, Tree, TreeOptions};
 use costscope_report::{self as report, Direction, Layout, Sizes};
@@ -35,7 +35,7 @@ pub struct Arguments {
     #[arg(long, value_name = "N", help_heading = "Layout")]
     depth: Option<usize>,
     /// Prune subtrees with less than this share of both time and allocation
-    #[arg(long, value_name = "PERCENT", value_parser = percent, help_heading = "Layout")]
+    #[arg(long, value_name = "PERCENT", value_parser = units::percent, help_heading = "Layout")]
     min_percent: Option<f64>,
     /// Lay out as for a terminal this wide; 0 cuts and prunes nothing
     #[arg(long, value_name = "COLUMNS", help_heading = "Layout")]
@@ -60,12 +60,6 @@ pub struct Arguments {
     json: bool,
 }
 
-pub fn percent(text: &str) -> Result<f64, &'static str> {
-    let percent =
-        text.trim_end_matches('%').parse().ok().filter(|percent| (0.0..=100.0).contains(percent));
-    percent.ok_or("give a number from 0 to 100, with a decimal point, such as 0.5")
-}
-
 impl Arguments {
     fn layout(&self) -> Layout {
         Layout {
@@ -79,7 +73,7 @@ impl Arguments {
             }),
             depth: self.depth,
             min_percent: self.min_percent,
-            width: reading::width(self.width),
+            width: style::width(self.width),
         }
     }
 }
@@ -87,7 +81,7 @@ impl Arguments {
 pub fn report(arguments: Arguments) -> anyhow::Result<()> {
     let (profile, times) = arguments.input.part.read(reading::GHC_TICK_NS)?;
     let tree = if profile.has_costs() {
-        arguments.input.tree(&profile, false)?
+        arguments.input.tree(&profile)?
     } else {
         Tree::new(&profile, &TreeOptions::default())
     };

@@ -1,7 +1,7 @@
 //! `costscope run`
 
 use crate::units::seconds;
-use crate::{notes, tell, usage_error};
+use crate::{notes, style, tell, usage_error};
 use costscope_model::{HeapFilter, Pattern, Tree};
 use costscope_record::{self as record, Heap, Options, Recorded, Retainers, Selection};
 use costscope_report::{Sizes, quoted, write_heap_overview, write_summary};
@@ -175,11 +175,6 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     Ok(status.into())
 }
 
-pub fn summary_width() -> usize {
-    const WIDTH_IN_LOGS: usize = 120;
-    terminal_size::terminal_size_of(io::stderr()).map_or(WIDTH_IN_LOGS, |(width, _)| width.0.into())
-}
-
 /// A path as an argument in a shell.
 pub fn pasteable(path: &Path) -> String {
     let path = path.to_string_lossy();
@@ -190,7 +185,7 @@ fn summarise(Recorded { profile, path, .. }: &Recorded) -> io::Result<()> {
     let tree = Tree::flat(profile);
     let mut out = io::BufWriter::new(io::stderr());
     writeln!(out)?;
-    write_summary(profile, &tree, summary_width(), &mut out)?;
+    write_summary(profile, &tree, style::summary_width(), &mut out)?;
     let censuses = &profile.heap.censuses;
     if !censuses.is_empty() {
         writeln!(out, "\nLive heap:")?;

@@ -1,7 +1,7 @@
 //! `costscope sim`
 
 use crate::sim_files::Files;
-use crate::{notes, reading, usage_error};
+use crate::{notes, reading, style, usage_error};
 use anyhow::{anyhow, ensure};
 use costscope_formats::input::Purpose;
 use costscope_formats::{machine, printable};
@@ -157,13 +157,7 @@ pub fn sim(arguments: Arguments) -> anyhow::Result<()> {
         serde_json::to_writer_pretty(&mut *out, &answer).map_err(io::Error::from)?;
         writeln!(out)?;
     } else {
-        scaling::write_answer(
-            run.program_name(),
-            &answer,
-            arguments.top,
-            reading::width(None),
-            out,
-        )?;
+        scaling::write_answer(run.program_name(), &answer, arguments.top, style::width(None), out)?;
     }
     out.flush()?;
     notes::tell_all(&profile.notes);

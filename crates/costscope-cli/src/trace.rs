@@ -1,7 +1,7 @@
 //! `costscope trace` and `preload-path`, and the recorder that a preloaded library starts.
 
 use crate::playing::Limits;
-use crate::{notes, run, tell, units};
+use crate::{notes, run, style, tell, units};
 use anyhow::{Context, anyhow};
 use clap::{Parser, ValueEnum};
 use costscope_model::Pattern;
@@ -125,7 +125,7 @@ fn summarise(Recorded { profile, path, calls, .. }: &Recorded) -> io::Result<()>
     let file_len = path.as_ref().and_then(|path| path.metadata().ok()).map_or(0, |it| it.len());
     let mut out = io::BufWriter::new(io::stderr());
     writeln!(out)?;
-    write_trace_summary(profile, calls, file_len, run::summary_width(), &mut out)?;
+    write_trace_summary(profile, calls, file_len, style::summary_width(), &mut out)?;
     writeln!(out)?;
     out.flush()?;
     notes::tell_all(&profile.notes);

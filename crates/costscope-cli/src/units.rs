@@ -1,4 +1,4 @@
-//! Times and sizes on the command line.
+//! Times, sizes and shares on the command line.
 
 use std::time::Duration;
 
@@ -33,4 +33,10 @@ pub fn mebibytes(text: &str, most: u32) -> Result<u64, String> {
     let mebibytes = amount(text).filter(|&it| (0.125..=most.into()).contains(&it));
     let bytes = mebibytes.map(|mebibytes| (mebibytes * f64::from(1 << 20)) as u64);
     bytes.ok_or(format!("give a number of MiB from 0.125 to {most}, with no unit"))
+}
+
+pub fn percent(text: &str) -> Result<f64, &'static str> {
+    let percent =
+        text.trim_end_matches('%').parse().ok().filter(|percent| (0.0..=100.0).contains(percent));
+    percent.ok_or("give a number from 0 to 100, with a decimal point, such as 0.5")
 }

@@ -1,9 +1,9 @@
 //! `costscope view`
 
+use crate::part::Part;
 use crate::playing::Playing;
-use crate::reading::{self, Part};
 use crate::sim::Simulation;
-use crate::{browser, output, tell};
+use crate::{browser, output, reading, tell};
 use anyhow::anyhow;
 use costscope_formats::input::Purpose;
 use costscope_model::{HeapFilter, Moment, Profile, WHOLE_TRACE};
