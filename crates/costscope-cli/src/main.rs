@@ -5,6 +5,7 @@ mod by;
 mod diff;
 mod export;
 mod heap;
+mod launch;
 mod manual;
 mod memory;
 mod merge;

@@ -1,13 +1,12 @@
 //! `costscope run`
 
+use crate::launch::{Launch, Recorder, pasteable};
 use crate::units::seconds;
 use crate::{notes, style, tell, usage_error};
 use costscope_model::{HeapFilter, Pattern, Tree};
 use costscope_record::{self as record, Heap, Options, Recorded, Retainers, Selection};
-use costscope_report::{Sizes, quoted, write_heap_overview, write_summary};
-use std::ffi::OsString;
+use costscope_report::{Sizes, write_heap_overview, write_summary};
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -22,7 +21,9 @@ enum Auto {
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "\
+#[command(
+    next_display_order = 1,
+    after_help = "\
 A pattern (PAT) matches a whole function, module, source file or library name, or whole segments of a :: path. \
 * stands for any text and ? for one character.
 
@@ -30,11 +31,9 @@ Examples:
   costscope run -- ./app input.txt
   costscope run --retainers -i 1 -- ./app
   costscope run --light -o server.costscope -- ./server
-  costscope run --include 'myapp::*' --exclude '*::fmt' -- target/release/myapp")]
+  costscope run --include 'myapp::*' --exclude '*::fmt' -- target/release/myapp"
+)]
 pub struct Arguments {
-    /// Where to write the recording [default: PROGRAM.PID.costscope]
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
     /// Which functions are cost centres [default: all, or none if --include is given]
     #[arg(long, value_name = "WHICH")]
     auto: Option<Auto>,
@@ -68,18 +67,10 @@ pub struct Arguments {
     /// Make matching types retainers too, to look inside one big band; implies --retainers
     #[arg(long, value_name = "PAT", help_heading = "Heap")]
     retainer: Vec<Pattern>,
-    /// How long to wait for processes that outlive the program; `inf` waits for a daemon to end
-    #[arg(long, value_name = "SECS", default_value = "3", value_parser = seconds)]
-    linger: Duration,
-    /// Another folder with separate debug files
-    #[arg(long = "debug-dir", value_name = "DIR")]
-    debug_directories: Vec<PathBuf>,
-    /// Print no summary
-    #[arg(short, long)]
-    quiet: bool,
-    /// The program and its arguments
-    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
-    command: Vec<OsString>,
+    #[command(flatten)]
+    launch: Launch,
+    #[command(flatten)]
+    recorder: Recorder,
 }
 
 fn tick(text: &str) -> Result<Duration, String> {
@@ -126,20 +117,7 @@ impl Arguments {
 
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let heap = arguments.heap()?;
-    let Arguments {
-        output,
-        auto,
-        include,
-        exclude,
-        light,
-        paused,
-        tick,
-        linger,
-        debug_directories,
-        quiet,
-        command,
-        ..
-    } = arguments;
+    let Arguments { auto, include, exclude, light, paused, tick, launch, recorder, .. } = arguments;
     if light && tick.is_zero() {
         return Err(usage_error(
             "--light does its throttling on ticks, so it cannot go with -V 0; leave out one of them",
@@ -151,20 +129,15 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         Auto::None => record::Auto::None,
     };
     let options = Options {
-        command,
-        output,
         selection: Selection { auto, include, exclude },
         light,
         begins_paused: paused,
         tick,
-        linger,
-        debug_directories,
         heap,
-        trace: None,
-        tasks: None,
+        ..recorder.options(launch)
     };
     let recorded = record::record(&options, &tell)?;
-    if quiet {
+    if recorder.quiet {
         notes::tell_of_heap(&recorded.profile, &HeapFilter::default());
     } else {
         let _ = summarise(&recorded);
@@ -173,12 +146,6 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     // Freeing a large profile piece by piece would only keep the user waiting.
     std::mem::forget(recorded);
     Ok(status.into())
-}
-
-/// A path as an argument in a shell.
-pub fn pasteable(path: &Path) -> String {
-    let path = path.to_string_lossy();
-    quoted(&if path.starts_with('-') { format!("./{path}") } else { path.into_owned() })
 }
 
 fn summarise(Recorded { profile, path, .. }: &Recorded) -> io::Result<()> {

@@ -1,13 +1,13 @@
 //! `costscope trace` and `preload-path`, and the recorder that a preloaded library starts.
 
+use crate::launch::{Launch, Recorder, pasteable};
 use crate::playing::Limits;
-use crate::{notes, run, style, tell, units};
+use crate::{notes, style, tell, units};
 use anyhow::{Context, anyhow};
 use clap::{Parser, ValueEnum};
 use costscope_model::Pattern;
 use costscope_record::{self as record, Auto, Options, Recorded, Selection, Trace};
 use costscope_report::write_trace_summary;
-use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -36,12 +36,8 @@ struct Settings {
     /// Read CLOCK_MONOTONIC for each event, even where the cycle counter is steady; this is slower
     #[arg(long)]
     system_clock: bool,
-    /// Another folder with separate debug files
-    #[arg(long = "debug-dir", value_name = "DIR")]
-    debug_directories: Vec<PathBuf>,
-    /// Print no summary
-    #[arg(short, long)]
-    quiet: bool,
+    #[command(flatten)]
+    recorder: Recorder,
     /// Trace only matching functions, modules or libraries
     #[arg(long, value_name = "PAT", help_heading = "Filters")]
     include: Vec<Pattern>,
@@ -53,35 +49,26 @@ struct Settings {
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "\
+#[command(
+    mut_arg("output", |it| it.help("Where to write the trace [default: PROGRAM.PID.costscope]")),
+    after_help = "\
 The program must be compiled with -finstrument-functions, or have cost centres from the costscope crate or header. Patterns are those of `run`.
 
 Examples:
   costscope trace -o app.costscope -- ./app input.txt
   costscope trace --exclude 'std::*' --min-duration 10us -- ./app
-  costscope trace --flight 16 -- ./server")]
+  costscope trace --flight 16 -- ./server"
+)]
 pub struct Arguments {
-    /// Where to write the trace [default: PROGRAM.PID.costscope]
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
-    /// How long to wait for processes that outlive the program; `inf` waits for a daemon to end
-    #[arg(long, value_name = "SECS", default_value = "3", value_parser = units::seconds)]
-    linger: Duration,
+    #[command(flatten)]
+    launch: Launch,
     #[command(flatten)]
     settings: Settings,
-    /// The program and its arguments
-    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
-    command: Vec<OsString>,
 }
 
 impl Settings {
-    fn into_options(
-        self,
-        command: Vec<OsString>,
-        output: Option<PathBuf>,
-        linger: Duration,
-    ) -> Options {
-        let Self { include, exclude, debug_directories, limits, .. } = self;
+    fn into_options(self, launch: Launch) -> Options {
+        let Self { include, exclude, limits, .. } = self;
         let auto = if include.is_empty() { Auto::All } else { Auto::None };
         let trace = Trace {
             call_sites: self.call_sites,
@@ -93,26 +80,17 @@ impl Settings {
             uses_system_clock: self.system_clock,
         };
         Options {
-            command,
-            output,
             selection: Selection { auto, include, exclude },
-            light: false,
             begins_paused: self.paused,
-            tick: Duration::ZERO,
-            linger,
-            debug_directories,
-            heap: None,
             trace: Some(trace),
-            tasks: None,
+            ..self.recorder.options(launch)
         }
     }
 }
 
-pub fn trace(
-    Arguments { output, linger, settings, command }: Arguments,
-) -> anyhow::Result<ExitCode> {
-    let is_quiet = settings.quiet;
-    let recorded = record::record(&settings.into_options(command, output, linger), &tell)?;
+pub fn trace(Arguments { launch, settings }: Arguments) -> anyhow::Result<ExitCode> {
+    let is_quiet = settings.recorder.quiet;
+    let recorded = record::record(&settings.into_options(launch), &tell)?;
     if is_quiet {
         notes::tell_all(&recorded.profile.notes);
     } else {
@@ -129,7 +107,7 @@ fn summarise(Recorded { profile, path, calls, .. }: &Recorded) -> io::Result<()>
     writeln!(out)?;
     out.flush()?;
     notes::tell_all(&profile.notes);
-    if let Some(file) = path.as_deref().filter(|_| !calls.is_empty()).map(run::pasteable) {
+    if let Some(file) = path.as_deref().filter(|_| !calls.is_empty()).map(pasteable) {
         writeln!(out, "Recorded in {file}. For each function's times, and the calls in order:")?;
         writeln!(out, "  costscope report {file}\n  costscope replay {file} --depth 3")?;
     }
@@ -180,13 +158,14 @@ pub fn attach(AttachArguments { kind, pid, library }: AttachArguments) -> anyhow
     settings.call_sites |= kind == Kind::Verbose;
     let output =
         std::env::var_os("COSTSCOPE_OUTPUT").filter(|name| !name.is_empty()).map(PathBuf::from);
-    let tells_name = output.is_none() && !settings.quiet;
+    let tells_name = output.is_none() && !settings.recorder.quiet;
     let finished = |Recorded { profile, path, .. }: &Recorded| {
         notes::tell_all(&profile.notes);
-        let file = path.as_deref().filter(|_| tells_name).map(run::pasteable);
+        let file = path.as_deref().filter(|_| tells_name).map(pasteable);
         file.inspect(|file| tell(&format!("Traced. Go on with: costscope report {file}")));
     };
-    let options = settings.into_options(Vec::new(), output, Duration::MAX);
+    let options =
+        settings.into_options(Launch { output, linger: Duration::MAX, command: Vec::new() });
     record::attach(options, (pid, &library), &tell, &finished)
         .map_err(|error| anyhow!("{error}. The program runs untraced."))
 }

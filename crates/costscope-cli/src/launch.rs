@@ -1,0 +1,59 @@
+//! What `run`, `trace` and `tasks` share.
+
+use crate::units;
+use costscope_record::{Auto, Options, Selection};
+use costscope_report::quoted;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Launch {
+    /// Where to write the recording [default: PROGRAM.PID.costscope]
+    #[arg(short, long, value_name = "FILE", display_order = 0)]
+    pub output: Option<PathBuf>,
+    /// How long to wait for processes that outlive the program; `inf` waits for a daemon to end
+    #[arg(long, value_name = "SECS", default_value = "3", value_parser = units::seconds)]
+    pub linger: Duration,
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    pub command: Vec<OsString>,
+}
+
+// Apart from `Launch`, since a trace with no launcher takes these too.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Recorder {
+    /// Another folder with separate debug files
+    #[arg(long = "debug-dir", value_name = "DIR")]
+    debug_directories: Vec<PathBuf>,
+    /// Print no summary
+    #[arg(short, long)]
+    pub quiet: bool,
+}
+
+impl Recorder {
+    /// These record nothing yet. Each command adds what it is after.
+    pub fn options(&self, Launch { output, linger, command }: Launch) -> Options {
+        Options {
+            command,
+            output,
+            selection: Selection { auto: Auto::None, include: Vec::new(), exclude: Vec::new() },
+            light: false,
+            begins_paused: false,
+            tick: Duration::ZERO,
+            linger,
+            debug_directories: self.debug_directories.clone(),
+            heap: None,
+            trace: None,
+            tasks: None,
+        }
+    }
+}
+
+/// A path as an argument in a shell.
+pub fn pasteable(path: &Path) -> String {
+    let path = path.to_string_lossy();
+    quoted(&if path.starts_with('-') { format!("./{path}") } else { path.into_owned() })
+}
