@@ -8,8 +8,8 @@ use serde::Serialize;
 #[derive(Default, Serialize)]
 pub struct Lane {
     /// Lanes with the same label here form a group. It is empty for a file that has no processes.
-    pub process: String,
-    pub thread: String,
+    process: String,
+    thread: String,
     counts: CountColumns,
     samples: SampleColumns,
     edges: EdgeColumns,
@@ -98,7 +98,7 @@ pub fn group(
 }
 
 /// The rows must be summed. Lanes without any are left out.
-pub fn columns(labels: Vec<[String; 2]>, rows: &Rows) -> Vec<Lane> {
+fn columns(labels: Vec<[String; 2]>, rows: &Rows) -> Vec<Lane> {
     let lanes =
         labels.into_iter().map(|[process, thread]| Lane { process, thread, ..Lane::default() });
     let mut lanes: Vec<_> = lanes.collect();

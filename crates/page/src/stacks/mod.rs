@@ -13,7 +13,7 @@ use crate::{Error, Page};
 use costscope_model::{
     CentreKind, CostCentre, FunctionTimes, Placement, Profile, Tree, TreeOptions, naming,
 };
-use costscope_report::{Choice, matching_centres};
+use costscope_report::Choice;
 use lanes::Lane;
 use rows::Rows;
 use serde::Serialize;
@@ -117,15 +117,6 @@ fn durations(functions: &[FunctionTimes], placement: &Placement) -> BTreeMap<usi
     rows.collect()
 }
 
-/// For each node, whether it passes through the focus.
-fn focused(tree: &Tree, choice: &Choice) -> Result<Vec<bool>, Error> {
-    let mut chosen = vec![choice.focus.is_empty(); tree.centres.len()];
-    for pattern in &choice.focus {
-        matching_centres(tree, pattern)?.into_iter().for_each(|centre| chosen[centre] = true);
-    }
-    Ok(tree.within(&chosen))
-}
-
 impl Page {
     /// For a trace, the profile must have been timed in ticks of a nanosecond. This adds its timeline too.
     pub fn add_cost_centres(
@@ -153,7 +144,7 @@ impl Page {
                 (0, profile.ticks.bucket_ms().saturating_mul(1_000_000))
             }
         };
-        rows.keep(&focused(&tree, &options.choice)?);
+        rows.keep(&tree.within(&options.choice.focused_centres(&tree)?));
         if rows.counts.is_empty() && rows.samples.is_empty() {
             return Ok(());
         }
