@@ -11,11 +11,6 @@ use std::time::Duration;
 
 pub fn recording(bytes: &[u8]) {
     let Ok(mut profile) = recording::read_seeking(Cursor::new(bytes)) else { return };
-    // The page would look for their lines in this machine's files, which takes most of the time.
-    for binary in &mut profile.binaries {
-        binary.path.clear();
-        binary.build_id.clear();
-    }
     if profile.is_trace() {
         let Ok(threads) = Choice::default().threads(&profile) else { return };
         let first = profile.trace.chunks.first().map_or(0, |it| it.start_ns / 2 + it.end_ns / 2);

@@ -107,7 +107,7 @@ fn heap(profile: &Profile) {
     }
 }
 
-pub fn stack_options() -> StackOptions {
+pub fn stack_options() -> StackOptions<'static> {
     StackOptions { choice: Choice::default(), most_stacks: 8, lines: LineOptions::default() }
 }
 

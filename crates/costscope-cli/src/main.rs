@@ -13,6 +13,7 @@ mod notes;
 mod output;
 mod part;
 mod playing;
+mod program_files;
 mod reading;
 mod replay;
 mod report;

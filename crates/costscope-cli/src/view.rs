@@ -2,6 +2,7 @@
 
 use crate::part::Part;
 use crate::playing::Playing;
+use crate::program_files::OnDisk;
 use crate::sim::Simulation;
 use crate::{browser, output, reading, tell};
 use anyhow::anyhow;
@@ -90,10 +91,8 @@ impl Arguments {
             if self.simulation.has_counts() { Purpose::Simulation } else { Purpose::Reports };
         let mut profile = reading::read_any(&part.file, purpose)?;
         let mut page = Page::new(&file_name(&part.file), &profile);
-        let lines = LineOptions {
-            debug_directories: self.debug_directories.clone(),
-            with_text: self.source,
-        };
+        let files = OnDisk::new(&profile, &self.debug_directories);
+        let lines = LineOptions { files: Some(&files), with_text: self.source };
         let options =
             StackOptions { choice: part.choice(), most_stacks: self.max_stacks as usize, lines };
         if profile.is_trace() || part.window()? != WHOLE_TRACE {

@@ -1,6 +1,6 @@
 //! A profile as one HTML file: the data of each view, and the ES modules in `web` that draw it.
 //!
-//! `web/schema.js` describes the data as the modules see it.
+//! `web/schema.js` describes the data as the modules see it. The crate opens no file itself.
 
 mod columns;
 mod diff;
@@ -12,7 +12,7 @@ mod scaling;
 mod stacks;
 mod timeline;
 
-pub use lines::LineOptions;
+pub use lines::{Changed, Frame, LineOptions, ProgramFiles, Text};
 pub use stacks::StackOptions;
 pub use timeline::Traced;
 

@@ -20,11 +20,11 @@ use serde::Serialize;
 use shape::Shape;
 use std::collections::BTreeMap;
 
-pub struct StackOptions {
+pub struct StackOptions<'a> {
     pub choice: Choice,
     /// The smallest beyond this many are summed.
     pub most_stacks: usize,
-    pub lines: LineOptions,
+    pub lines: LineOptions<'a>,
 }
 
 #[derive(Serialize)]
@@ -158,7 +158,7 @@ impl Page {
         let shape = Shape::new(&tree, &mut rows, options.most_stacks);
         let bucket_ns = bucket_ns.saturating_mul(rows.widen_buckets());
         let lanes = lanes::group(profile, rows, options.most_stacks, &mut self.overview.notes);
-        lines.finish(profile, &options.lines, &mut self.overview.notes);
+        lines.finish(&options.lines, &mut self.overview.notes);
         let (tick_ns, is_trace) = (profile.run.tick_ns, profile.is_trace());
         let durations = durations.unwrap_or_default();
         let stacks = Stacks {
