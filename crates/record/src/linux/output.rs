@@ -1,8 +1,9 @@
 //! The recording's file. Nothing that goes wrong here stops the program.
 
+use super::Tell;
 use costscope_formats::recording;
 use costscope_model::{Profile, Run, Update};
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -21,20 +22,34 @@ pub struct Output<'a> {
     rewrite_at: u64,
     /// When writing last failed, if the file is behind.
     failed: Option<Instant>,
-    tell: &'a (dyn Fn(&str) + Sync),
+    tell: Tell<'a>,
+}
+
+pub fn leads_to(path: &Path, file: &Metadata) -> bool {
+    path.metadata().is_ok_and(|found| (found.dev(), found.ino()) == (file.dev(), file.ino()))
+}
+
+/// Whether the file is gone and nothing has taken its place, as when the program cleans its folder.
+pub fn was_removed(file: &File, path: &Path) -> bool {
+    file.metadata().is_ok_and(|metadata| metadata.nlink() == 0) && !path.exists()
+}
+
+pub fn apply(update: Update, profile: &mut Profile, tell: Tell) {
+    if let Err(error) = profile.apply(update) {
+        tell(&format!("A checkpoint was dropped: {error}."));
+    }
 }
 
 /// Checks that the file can be written. One that exists stays as it is for now.
 pub fn open_file(path: &Path, program: &Path) -> io::Result<File> {
-    let identity = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
-    if identity(path).is_some() && identity(path) == identity(program) {
+    if program.metadata().is_ok_and(|program| leads_to(path, &program)) {
         return Err(io::Error::other("it is the program itself"));
     }
     File::options().write(true).create(true).truncate(false).open(path)
 }
 
 impl<'a> Output<'a> {
-    pub fn new(path: PathBuf, file: File, tell: &'a (dyn Fn(&str) + Sync)) -> Self {
+    pub fn new(path: PathBuf, file: File, tell: Tell<'a>) -> Self {
         Self { path, file, len: 0, rewrite_at: LEAST_WASTE, failed: None, tell }
     }
 
@@ -64,9 +79,7 @@ impl<'a> Output<'a> {
         if self.failed.is_none() {
             self.append(recording::encode_update(&update));
         }
-        if let Err(error) = profile.apply(update) {
-            (self.tell)(&format!("A checkpoint was dropped: {error}."));
-        }
+        apply(update, profile, self.tell);
         let is_due =
             self.failed.map_or(self.len > self.rewrite_at, |failed| failed.elapsed() > RETRY_AFTER);
         if is_due && profile.exit.is_none() {
@@ -80,8 +93,10 @@ impl<'a> Output<'a> {
     /// Replaces the file in one step, so that a reader or a crash finds either the old or the new.
     fn rewrite(&mut self, profile: &Profile) -> io::Result<()> {
         let (path, metadata) = (self.path.canonicalize()?, self.file.metadata()?);
-        let directory =
-            path.parent().filter(|_| metadata.is_file()).ok_or(io::ErrorKind::Unsupported)?;
+        // The path may lead elsewhere by now. `/dev/stdout` and `/dev/fd/3` surely do, as the recorder
+        // has let go of what it inherited.
+        let is_ours = metadata.is_file() && leads_to(&path, &metadata);
+        let directory = path.parent().filter(|_| is_ours).ok_or(io::ErrorKind::Unsupported)?;
         let new = write_whole(profile, directory)?;
         new.as_file().set_permissions(metadata.permissions())?;
         self.file = new.persist(&path)?;
@@ -91,17 +106,15 @@ impl<'a> Output<'a> {
 
     /// Returns where the whole recording is: elsewhere, if the chosen disk is still full.
     pub fn finish(mut self, profile: &Profile) -> Option<PathBuf> {
-        // The program may have cleaned its folder.
-        let removed =
-            self.file.metadata().is_ok_and(|metadata| metadata.nlink() == 0) && !self.path.exists();
-        if removed && File::create(&self.path).is_err() {
-            self.failed = Some(Instant::now());
+        let removed = was_removed(&self.file, &self.path);
+        if removed && let Ok(file) = File::create(&self.path) {
+            self.file = file;
         }
+        let is_whole = self.failed.is_none() && !removed;
         // The file still has the censuses that the profile has dropped.
-        if self.failed.is_none() && !removed && profile.heap.spacing_ms > 0 {
-            let _ = self.rewrite(profile);
-        }
-        if self.failed.is_none() && !removed || self.rewrite(profile).is_ok() {
+        let is_stale = profile.heap.spacing_ms > 0;
+        let is_rewritten = (!is_whole || is_stale) && self.rewrite(profile).is_ok();
+        if is_whole || is_rewritten {
             return Some(self.path);
         }
         let elsewhere = write_whole(profile, &std::env::temp_dir())
@@ -131,19 +144,54 @@ mod tests {
     use super::*;
     use costscope_model::{CallId, Counts, Exit, Process, ProcessId, Thread, ThreadId};
 
-    #[test]
-    fn a_file_that_has_grown_is_replaced_by_a_smaller_one_with_the_same_profile() {
-        let directory = tempfile::tempdir().unwrap();
-        let path = directory.path().join("long.costscope");
-        let file = open_file(&path, Path::new("/")).unwrap();
-        let mut output = Output::new(path.clone(), file, &|message| panic!("{message}"));
+    fn begin(path: &Path) -> (Output<'static>, Profile) {
+        let file = open_file(path, Path::new("/")).unwrap();
+        let mut output = Output::new(path.into(), file, &|message| panic!("{message}"));
         let mut profile = Profile::new(Run::default());
         output.begin(&profile.run);
         let processes = vec![Process { pid: 1, parent_pid: 0, command: vec![] }];
         let threads =
             vec![Thread { process: ProcessId(0), tid: 1, name: "main".into(), origin: None }];
         output.add(&mut profile, Update { processes, threads, ..Update::default() });
+        (output, profile)
+    }
 
+    fn end(mut output: Output, mut profile: Profile, path: &Path) {
+        output.add(&mut profile, Update { exit: Some(Exit::Code(0)), ..Update::default() });
+        assert!(output.finish(&profile).is_some());
+        assert_eq!(recording::read(File::open(path).unwrap()).unwrap(), profile);
+    }
+
+    #[test]
+    fn another_file_that_the_path_has_come_to_lead_to_is_left_alone() {
+        let directory = tempfile::tempdir().unwrap();
+        let [link, ours, other] = ["link", "ours", "other"].map(|it| directory.path().join(it));
+        std::fs::write(&other, "precious").unwrap();
+        std::os::unix::fs::symlink(&ours, &link).unwrap();
+        let (mut output, mut profile) = begin(&link);
+        std::fs::remove_file(&link).unwrap();
+        std::os::unix::fs::symlink(&other, &link).unwrap();
+
+        output.rewrite_at = 0;
+        output.add(&mut profile, Update::default());
+        assert_eq!(std::fs::read(other).unwrap(), b"precious");
+        end(output, profile, &ours);
+    }
+
+    #[test]
+    fn a_file_that_was_removed_is_put_back() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("cleaned.costscope");
+        let (output, profile) = begin(&path);
+        std::fs::remove_file(&path).unwrap();
+        end(output, profile, &path);
+    }
+
+    #[test]
+    fn a_file_that_has_grown_is_replaced_by_a_smaller_one_with_the_same_profile() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("long.costscope");
+        let (mut output, mut profile) = begin(&path);
         let counts = vec![(ThreadId(0), CallId::ROOT, Counts { entries: 1, bytes: 8, blocks: 1 })];
         let checkpoint = Update { counts, ..Update::default() };
         (0..100).for_each(|_| output.add(&mut profile, checkpoint.clone()));

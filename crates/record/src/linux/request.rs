@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use super::arena::ARENA_NAME;
-use super::proc;
+use super::{output, proc};
 use crate::{Recording, Request, RequestError};
 use costscope_wire::{HeapMode, SESSION_MAGIC, Session};
 use std::fs::File;
@@ -48,9 +48,8 @@ fn find(recording: &Recording) -> Option<PathBuf> {
             std::iter::successors(Some(pid), parent).find_map(arena_of).or_else(by_mapping)
         }
         Recording::File(path) => {
-            let identity = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
-            let wanted = identity(path)?;
-            let writes_it = |&pid: &u32| descriptors(pid).any(|it| identity(&it) == Some(wanted));
+            let file = path.metadata().ok()?;
+            let writes_it = |&pid: &u32| descriptors(pid).any(|it| output::leads_to(&it, &file));
             recorders().filter(writes_it).find_map(arena_of)
         }
     }

@@ -1,15 +1,14 @@
 //! A trace's file, and the flight recorder's memory. Nothing that goes wrong here stops the program.
 
 use super::collect::Batch;
-use super::output;
+use super::{Tell, output};
 use costscope_formats::{recording, with_commas};
 use costscope_model::{Chunk, Profile, Trace, Update};
 use rustix::fs::FlockOperation;
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{self, Seek, SeekFrom, Write};
+use std::io::{Seek, SeekFrom, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -27,10 +26,11 @@ pub struct TraceOutput<'a> {
     events_outlived: u64,
     events_unwritten: u64,
     has_failed: bool,
-    tell: &'a (dyn Fn(&str) + Sync),
+    tell: Tell<'a>,
 }
 
-fn is_ours_alone(file: &File) -> bool {
+/// Locks the file, and says whether no other recorder has.
+fn claim(file: &File) -> bool {
     !file.metadata().is_ok_and(|it| it.is_file())
         || rustix::fs::flock(file, FlockOperation::NonBlockingLockExclusive)
             != Err(rustix::io::Errno::WOULDBLOCK)
@@ -41,7 +41,7 @@ impl<'a> TraceOutput<'a> {
         path: PathBuf,
         file: Option<File>,
         flight_bytes: Option<u64>,
-        tell: &'a (dyn Fn(&str) + Sync),
+        tell: Tell<'a>,
     ) -> Self {
         Self {
             path,
@@ -59,7 +59,11 @@ impl<'a> TraceOutput<'a> {
     }
 
     pub fn begin(&mut self, profile: &Profile) {
-        self.file.iter().for_each(|file| _ = (is_ours_alone(file), file.set_len(0)));
+        if let Some(file) = &self.file {
+            // A launcher's `-o` replaces the file, whoever has it.
+            claim(file);
+            let _ = file.set_len(0);
+        }
         self.unwritten = recording::encode_trace_start(&profile.run).unwrap_or_default();
         self.queue(&profile.as_update());
         self.write(&[]);
@@ -67,11 +71,11 @@ impl<'a> TraceOutput<'a> {
 
     /// Programs that run side by side may have been given the same name. The later adds its id.
     fn open_late(&mut self, pid: u32) {
-        let program = &PathBuf::from(format!("/proc/{pid}/exe"));
         const PATIENCE: usize = 50;
+        let program = &PathBuf::from(format!("/proc/{pid}/exe"));
         let opened = output::open_file(&self.path, program).and_then(|file| {
             let is_free = |_| {
-                is_ours_alone(&file) || {
+                claim(&file) || {
                     std::thread::sleep(Duration::from_millis(10));
                     false
                 }
@@ -141,9 +145,7 @@ impl<'a> TraceOutput<'a> {
         if update != (Update { elapsed_ms: update.elapsed_ms, ..Update::default() }) {
             self.queue(&update);
         }
-        if let Err(error) = profile.apply(update) {
-            (self.tell)(&format!("A checkpoint was dropped: {error}."));
-        }
+        output::apply(update, profile, self.tell);
     }
 
     /// `begins` is the id of a program without a launcher, once it is about to make its first call.
@@ -198,14 +200,13 @@ impl<'a> TraceOutput<'a> {
     /// Returns where the trace is.
     pub fn finish(self) -> Option<PathBuf> {
         let file = self.file?;
-        // The program may have cleaned its folder.
-        if file.metadata().is_ok_and(|metadata| metadata.nlink() == 0) && !self.path.exists() {
-            let restored: io::Result<_> =
-                std::fs::copy(format!("/proc/self/fd/{}", file.as_raw_fd()), &self.path);
-            let lost = |error: &io::Error| {
-                format!("{} was deleted, and cannot be put back: {error}.", self.path.display())
-            };
-            restored.inspect_err(|error| (self.tell)(&lost(error))).ok()?;
+        if output::was_removed(&file, &self.path)
+            && let Err(error) =
+                std::fs::copy(format!("/proc/self/fd/{}", file.as_raw_fd()), &self.path)
+        {
+            let path = self.path.display();
+            (self.tell)(&format!("{path} was deleted, and cannot be put back: {error}."));
+            return None;
         }
         if !self.unwritten.is_empty() && self.len > 0 {
             (self.tell)(&format!("{} is partial, since writing failed.", self.path.display()));
