@@ -40,12 +40,15 @@ FN void own_namespace(void) {
     CHECK(library);
     ((void (*)(void))dlsym(library, "library_work"))();
 }
-FN void from_memory(void) {
+INLINE void use_copy_in(const char *descriptors) {
     char path[64];
     int copy = memfd_create("plugin", 0);
     CHECK(sendfile(copy, open("libfirst.so", O_RDONLY), NULL, 1 << 20) > 0);
-    snprintf(path, sizeof path, "/proc/self/fd/%d", copy);
-    use(path, 3);
+    snprintf(path, sizeof path, "%s/%d", descriptors, copy);
+    use(path, 1);
+}
+FN void from_memory(void) {
+    use_copy_in("/proc/self/fd"), use_copy_in("/proc/thread-self/fd"), use_copy_in("/dev/fd");
 }
 FN void in_forked_child(void) {
     pid_t child = fork();

@@ -134,6 +134,8 @@ pub fn attach(
 
     let profile = new_profile(options, arena);
     let path = output_path(options, &profile, pid);
+    // It is opened only once the recorder has descriptors of its own.
+    let path = proc::own_path(pid, &path).unwrap_or(path);
     let writer = Writer::new(options, profile, path, None, tell).attached_to(pid);
     let tracer = options.trace.as_ref().map(|trace| Tracer::new(arena, trace, Some(pid)));
     let answer: Vec<_> = arena.session().arena_path.bytes().chain([0]).collect();

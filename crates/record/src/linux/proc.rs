@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::io;
 use std::ops::Range;
 use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub struct Mapping {
     pub range: Range<u64>,
@@ -27,6 +27,33 @@ pub fn mappings(process: impl std::fmt::Display) -> io::Result<Vec<Mapping>> {
     };
     let text = std::fs::read(format!("/proc/{process}/maps"))?;
     Ok(text.split(|&byte| byte == b'\n').filter_map(parse).collect())
+}
+
+/// Some paths lead each process to something of its own. Gives what one of them means to `pid`.
+pub fn own_path(pid: u32, path: &Path) -> Option<PathBuf> {
+    const ALIASES: [(&str, &str); 6] = [
+        ("/proc/self", ""),
+        ("/proc/thread-self", ""),
+        ("/dev/fd", "fd"),
+        ("/dev/stdin", "fd/0"),
+        ("/dev/stdout", "fd/1"),
+        ("/dev/stderr", "fd/2"),
+    ];
+    ALIASES.iter().find_map(|(alias, meaning)| {
+        let start = Path::new("/proc").join(pid.to_string()).join(meaning);
+        Some(start.iter().chain(path.strip_prefix(alias).ok()?).collect())
+    })
+}
+
+/// A process's path as it can be opened from here, even if the process is in a container.
+pub fn reach(pid: u32, path: &Path) -> PathBuf {
+    own_path(pid, path).unwrap_or_else(|| {
+        let inside = match path.strip_prefix("/") {
+            Ok(rest) => Path::new(&format!("/proc/{pid}/root")).join(rest),
+            Err(_) => Path::new(&format!("/proc/{pid}/cwd")).join(path),
+        };
+        if inside.exists() { inside } else { path.to_owned() }
+    })
 }
 
 pub struct Status {

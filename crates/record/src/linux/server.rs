@@ -2,7 +2,7 @@
 
 use super::arena::Arena;
 use super::catalogue::{Catalogue, Identity, Opened};
-use super::proc::{Mapping, mappings};
+use super::proc::{Mapping, mappings, reach};
 use super::{Event, program};
 use super::{openmp, task_sites::Finder};
 use costscope_wire::{BlockKind, Exec, Request};
@@ -138,19 +138,6 @@ impl Server<'_> {
                 .or_insert_with(|| self.catalogue.add(opened).unwrap_or_else(failed))
         })
     }
-}
-
-/// A process's path as it can be opened from here, even if the process is in a container.
-fn reach(pid: u32, path: &Path) -> PathBuf {
-    let process = PathBuf::from(format!("/proc/{pid}"));
-    let inside = match path.strip_prefix("/proc/self") {
-        Ok(own) => process.join(own),
-        Err(_) => path.strip_prefix("/").map_or_else(
-            |_| process.join("cwd").join(path),
-            |rest| process.join("root").join(rest),
-        ),
-    };
-    if inside.exists() { inside } else { path.to_owned() }
 }
 
 fn open_module(pid: u32, path: &Path, address: u64) -> io::Result<Opened> {

@@ -83,6 +83,14 @@ fn both_kinds_write_to_the_default_name_or_the_chosen_one() {
 }
 
 #[test]
+fn a_descriptor_that_is_named_as_the_output_is_the_programs() {
+    let it = Preloading::new("calls.c");
+    let start = "COSTSCOPE_OUTPUT=/dev/fd/3 LD_PRELOAD=$1 ./calls nesting 3>out.costscope";
+    let folded = it.script(&format!("{start}; $2 export out.costscope --to folded --by entries"));
+    assert_contains(&folded, &["main;nesting 1\n"]);
+}
+
+#[test]
 fn options_are_taken_and_bad_settings_leave_the_program_untraced() {
     let it = Preloading::new("calls.c");
     let command = ["./calls", "nesting"];
