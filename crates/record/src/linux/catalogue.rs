@@ -3,6 +3,7 @@
 use super::annotated::{self, Scope};
 use super::arena::{Arena, text_of};
 use super::names;
+use super::notes::Notes;
 use super::selection::Selector;
 use super::task_sites::TaskSites;
 use crate::Options;
@@ -100,9 +101,7 @@ struct Contents {
     scopes: Vec<Arc<Scope>>,
     /// By the texts and line of a request.
     scope_keys: FxHashMap<(String, u32), u32>,
-    /// All notes so far, and how many of them have been taken.
-    notes: Vec<String>,
-    notes_taken: usize,
+    notes: Notes,
     /// Processes that were about to run a program with the runtime in it.
     executing: Vec<u32>,
 }
@@ -168,24 +167,18 @@ impl<'a> Catalogue<'a> {
         })
     }
 
-    /// Adds a note to the recording, unless it is there already.
+    /// As [`Notes::add`].
     pub fn note(&self, note: String) {
-        const MOST_NOTES: usize = 40;
-        let notes = &mut self.contents().notes;
-        let note = if notes.len() < MOST_NOTES {
-            note
-        } else {
-            "There were more notes than these.".into()
-        };
-        if !notes.contains(&note) {
-            notes.push(note);
-        }
+        self.contents().notes.add(note);
+    }
+
+    /// As [`Notes::add_on_file`].
+    pub fn note_on_file(&self, note: String) {
+        self.contents().notes.add_on_file(note);
     }
 
     pub fn take_notes(&self) -> Vec<String> {
-        let contents = &mut *self.contents();
-        contents.notes[std::mem::replace(&mut contents.notes_taken, contents.notes.len())..]
-            .to_vec()
+        self.contents().notes.take()
     }
 
     pub fn expect_process(&self, pid: u32) {
@@ -278,7 +271,7 @@ impl<'a> Catalogue<'a> {
     fn sockets(&self, elf: &Elf, name: &str) -> Vec<u32> {
         let mut sockets = elf.sockets();
         for newer in sockets.extract_if(.., |socket| socket.version > INTERFACE.into()) {
-            self.note(format!(
+            self.note_on_file(format!(
                 "Annotations in {name} are ignored: they were built for version {} of the interface, and this costscope has version {INTERFACE}. Upgrade costscope.",
                 newer.version
             ));
@@ -333,10 +326,10 @@ impl<'a> Catalogue<'a> {
 
     fn note_gaps(&self, name: &str, functions: &Functions, hooks: &Hooks, plan: &Plan) {
         match hooks.hidden_allocator {
-            Some(HiddenAllocator::Stripped(allocator)) => self.note(format!(
+            Some(HiddenAllocator::Stripped(allocator)) => self.note_on_file(format!(
                 "Allocation in {name} is not seen: it has {allocator} linked in, and no symbols for it. Profile a build that is not stripped or, in Rust, wrap the allocator in costscope::Allocator."
             )),
-            Some(HiddenAllocator::RustGlobal) => self.note(format!(
+            Some(HiddenAllocator::RustGlobal) => self.note_on_file(format!(
                 "{name} has a #[global_allocator] of its own. Allocation is not seen wherever the compiler inlined it, so bytes are a lower bound, and live bytes an estimate. To see all of it, wrap it in costscope::Allocator."
             )),
             None => {}
@@ -348,7 +341,7 @@ impl<'a> Catalogue<'a> {
                 false if self.task_sites.is_some() => "graph may lack tasks, waits or allocation",
                 false => "profile may lack allocation, threads or processes",
             };
-            self.note(format!(
+            self.note_on_file(format!(
                 "Calls of {symbol} in {name} are not seen ({reason}), so the {effect}."
             ));
         }

@@ -10,6 +10,7 @@ mod catalogue;
 mod collect;
 mod launch;
 mod names;
+mod notes;
 mod openmp;
 mod output;
 pub mod preload;

@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 
 pub const GNU_RUNTIME: &str = "libgomp.so";
 pub const UNSEEN: &str = "OpenMP ran on gcc's runtime, so its tasks and barriers are not in the graph, and its spinning counts as work.";
+const REPLACED: &str =
+    "OpenMP ran on LLVM's runtime in place of gcc's, which does not report its tasks.";
 
 fn find_library() -> Option<PathBuf> {
     let own = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
@@ -32,16 +34,12 @@ pub fn prepare(program: &Path, arena: &Arena, catalogue: &Catalogue) -> bool {
         };
         let functions = Functions::read(&Elf::parse(&map(&path)?).ok()?, None);
         if let Some(missing) = needed.iter().find(|name| functions.named(name).is_none()) {
-            catalogue.note(format!("{} lacks {missing}, so it cannot stand in for gcc's OpenMP runtime. Build with clang, or install a newer libomp.", path.display()));
+            catalogue.note_on_file(format!("{} lacks {missing}, so it cannot stand in for gcc's OpenMP runtime. Build with clang, or install a newer libomp.", path.display()));
             return None;
         }
         let (kept, path) = (&arena.session().tasking.openmp_path, path.as_os_str().as_bytes());
         kept.set(path.iter().copied());
-        catalogue.note(
-            "OpenMP ran on LLVM's runtime in place of gcc's, which does not report its tasks."
-                .into(),
-        );
-        kept.bytes().eq(path.iter().copied()).then_some(())
+        kept.bytes().eq(path.iter().copied()).then(|| catalogue.note(REPLACED.into()))
     };
     prepared().is_some()
 }

@@ -108,7 +108,7 @@ impl Server<'_> {
         let verdict = program::check(path, &|path| reach(pid, path));
         match &verdict {
             Ok(()) => self.catalogue.expect_process(pid),
-            Err(why) => self.catalogue.note(format!(
+            Err(why) => self.catalogue.note_on_file(format!(
                 "{} and its children are not in the profile: {why}.",
                 path.display()
             )),
@@ -125,7 +125,7 @@ impl Server<'_> {
         }
         let failed = |error: io::Error| {
             let name = if path.as_os_str().is_empty() { Path::new("A program") } else { path };
-            self.catalogue.note(format!(
+            self.catalogue.note_on_file(format!(
                 "{} has no cost centres, since it could not be read: {error}.",
                 name.display()
             ));
