@@ -6,6 +6,23 @@
 
 #![no_std]
 
+/// Makes an enum whose values can be told from their numbers.
+macro_rules! numbered {
+    ($(#[$doc:meta])* $name:ident { $($(#[$note:meta])* $value:ident,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum $name { $($(#[$note])* $value,)* }
+
+        impl $name {
+            pub const ALL: [Self; [$(Self::$value,)*].len()] = [$(Self::$value,)*];
+
+            pub fn from_number(number: u32) -> Option<Self> {
+                Self::ALL.get(number as usize).copied()
+            }
+        }
+    };
+}
+
 mod annotations;
 mod counts;
 mod heap;

@@ -102,91 +102,57 @@ pub const INLINE_COLD_LEN: u32 = 32;
 pub const INLINE_LEN: u32 = INLINE_COLD_LEN + 137;
 pub const INLINE_LEAF_LEN: u32 = INLINE_COLD_LEN + 101;
 
-/// A function of the C library, the loader or an allocator that the runtime must hear of before it runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Hook {
-    ModulesChanged,
-    ThreadCreate,
-    ThreadEnd,
-    ProcessEnd,
-    Execve,
-    Execveat,
-    Fexecve,
-    MakeContext,
-    Clone,
-    Free,
-    Exit,
-    Unmap,
-    EpollWait,
-    Fork,
-    Vfork,
-    LongJump,
-    /// `_Unwind_SetIP`, with the address of `_Unwind_GetCFA` in `rax`.
-    Landing,
-    Catch,
+numbered! {
+    /// A function of the C library, the loader or an allocator that the runtime must hear of before it runs.
+    Hook {
+        ModulesChanged,
+        ThreadCreate,
+        ThreadEnd,
+        ProcessEnd,
+        Execve,
+        Execveat,
+        Fexecve,
+        MakeContext,
+        Clone,
+        Free,
+        Exit,
+        Unmap,
+        EpollWait,
+        Fork,
+        Vfork,
+        LongJump,
+        /// `_Unwind_SetIP`, with the address of `_Unwind_GetCFA` in `rax`.
+        Landing,
+        Catch,
+    }
 }
 
-impl Hook {
-    pub const ALL: [Self; 18] = [
-        Self::ModulesChanged,
-        Self::ThreadCreate,
-        Self::ThreadEnd,
-        Self::ProcessEnd,
-        Self::Execve,
-        Self::Execveat,
-        Self::Fexecve,
-        Self::MakeContext,
-        Self::Clone,
-        Self::Free,
-        Self::Exit,
-        Self::Unmap,
-        Self::EpollWait,
-        Self::Fork,
-        Self::Vfork,
-        Self::LongJump,
-        Self::Landing,
-        Self::Catch,
-    ];
-}
-
-/// Where an allocating function takes the size, and how it tells of failure.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Allocator {
-    /// `f(size, ...)`, as `malloc`
-    SizeFirst,
-    /// `f(_, size, ...)`, as `memalign`
-    SizeSecond,
-    /// `calloc(count, size)`
-    Calloc,
-    /// `f(_, count, size)`, as `mi_heap_calloc`
-    CallocOnHeap,
-    /// `posix_memalign(&block, _, size)`, which returns 0 on success
-    PosixMemalign,
-    /// `realloc(block, size, ...)`
-    Realloc,
-    /// `reallocarray(block, count, size)`
-    Reallocarray,
-    /// `__rust_realloc(block, _, _, size)`
-    RustRealloc,
-    /// `mmap` and `mremap`, which give no block and are not counted
-    Map,
-    Remap,
+numbered! {
+    /// Where an allocating function takes the size, and how it tells of failure.
+    Allocator {
+        /// `f(size, ...)`, as `malloc`
+        SizeFirst,
+        /// `f(_, size, ...)`, as `memalign`
+        SizeSecond,
+        /// `calloc(count, size)`
+        Calloc,
+        /// `f(_, count, size)`, as `mi_heap_calloc`
+        CallocOnHeap,
+        /// `posix_memalign(&block, _, size)`, which returns 0 on success
+        PosixMemalign,
+        /// `realloc(block, size, ...)`
+        Realloc,
+        /// `reallocarray(block, count, size)`
+        Reallocarray,
+        /// `__rust_realloc(block, _, _, size)`
+        RustRealloc,
+        /// `mmap` and `mremap`, which give no block and are not counted
+        Map,
+        Remap,
+    }
 }
 
 impl Allocator {
-    pub const ALL: [Self; 10] = [
-        Self::SizeFirst,
-        Self::SizeSecond,
-        Self::Calloc,
-        Self::CallocOnHeap,
-        Self::PosixMemalign,
-        Self::Realloc,
-        Self::Reallocarray,
-        Self::RustRealloc,
-        Self::Map,
-        Self::Remap,
-    ];
-
     /// Added to an allocator's number if its callers may rely on registers that the ABI does not keep.
     pub const KEEP_REGISTERS: u32 = 0x100;
     /// Added if its blocks go into the table of live ones.

@@ -133,30 +133,33 @@ pub struct Link {
     pub kind: AtomicU32,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum BlockKind {
-    Process = 1,
-    Thread,
-    /// Asks for the plan of a module. The answer is the plan's offset, or 0.
-    PlanRequest,
-    /// Asks whether a program about to be executed can take the runtime. The answer is 0, or an [`Exec`].
-    ExecRequest,
-    /// Asks for what is to be done at exit. The `address` is the offset of the [`Process`](crate::Process).
-    EndRequest,
-    /// Asks for the file to be opened, as the first event is about to be traced.
-    BeginRequest,
-    Modules,
-    /// Asks for the key of a cost centre. The `path` has its label, module and file, each with a NUL.
-    /// The `address` is in the code that opens it.
-    ScopeRequest,
-    /// These two are for the [`Process`](crate::Process) at `address`, which has set its `is_paused`
-    /// or wants a census.
-    PauseRequest,
-    CensusRequest,
-    Mark,
-    /// Asks for the [`CodeFacts`](crate::CodeFacts) of a return address or, if the `path` has a label and a
-    /// file, each with a NUL, for the site of a task marker.
-    SiteRequest,
+numbered! {
+    BlockKind {
+        /// What a block reads as until it is filled in, or once it is damaged.
+        Unknown,
+        Process,
+        Thread,
+        /// Asks for the plan of a module. The answer is the plan's offset, or 0.
+        PlanRequest,
+        /// Asks whether a program about to be executed can take the runtime. The answer is 0, or an [`Exec`].
+        ExecRequest,
+        /// Asks for what is to be done at exit. The `address` is the offset of the [`Process`](crate::Process).
+        EndRequest,
+        /// Asks for the file to be opened, as the first event is about to be traced.
+        BeginRequest,
+        Modules,
+        /// Asks for the key of a cost centre. The `path` has its label, module and file, each with a NUL.
+        /// The `address` is in the code that opens it.
+        ScopeRequest,
+        /// These two are for the [`Process`](crate::Process) at `address`, which has set its
+        /// `is_paused` or wants a census.
+        PauseRequest,
+        CensusRequest,
+        Mark,
+        /// Asks for the [`CodeFacts`](crate::CodeFacts) of a return address or, if the `path` has a label and a
+        /// file, each with a NUL, for the site of a task marker.
+        SiteRequest,
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -33,21 +33,6 @@ pub struct TaskRing {
     pub slots: [TaskSlot; TASK_RING as usize],
 }
 
-/// Makes an enum whose values can be told from their numbers.
-macro_rules! numbered {
-    ($(#[$doc:meta])* $name:ident { $($(#[$note:meta])* $value:ident,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum $name { $($(#[$note])* $value,)* }
-
-        impl $name {
-            pub fn from_number(number: u32) -> Option<Self> {
-                [$(Self::$value,)*].get(number as usize).copied()
-            }
-        }
-    };
-}
-
 numbered! {
     /// What has happened. The comments give an event's `object` and `value`.
     Happening {

@@ -10,8 +10,8 @@ use super::collect::{has_steady_cycles, measure_cycle};
 use super::preload::LIBRARY_PREFIX;
 use crate::{Options, Selection, Tasks, Trace};
 use costscope_wire::{
-    Filter, HeapMode, LONGEST_RING, Link, List, PAGE, PRELOAD_VARIABLE, Plain, SESSION_MAGIC,
-    SESSION_VARIABLE, SHORTEST_RING, Session, Slot, TaskRing, Text,
+    BlockKind, Filter, HeapMode, LONGEST_RING, Link, List, PAGE, PRELOAD_VARIABLE, Plain,
+    SESSION_MAGIC, SESSION_VARIABLE, SHORTEST_RING, Session, Slot, TaskRing, Text,
 };
 use memmap2::{MmapOptions, MmapRaw};
 use rustix::fs::{FallocateFlags, MemfdFlags, SealFlags};
@@ -276,11 +276,12 @@ impl Arena {
     }
 
     /// Empties a list, and gives each block's offset and kind, oldest first.
-    pub fn drain(&self, list: &List) -> Vec<(u64, u32)> {
+    pub fn drain(&self, list: &List) -> Vec<(u64, BlockKind)> {
         let (mut blocks, mut offset) = (Vec::new(), list.take());
         // Clearing each link on the way means that not even a damaged list can loop.
         while let Some(link) = self.get::<Link>(offset) {
-            blocks.push((offset, link.kind.load(Relaxed)));
+            let kind = BlockKind::from_number(link.kind.load(Relaxed));
+            blocks.push((offset, kind.unwrap_or(BlockKind::Unknown)));
             offset = link.next.swap(0, Relaxed);
         }
         blocks.reverse();

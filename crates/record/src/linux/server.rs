@@ -19,12 +19,6 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 const VDSO: &str = "linux-vdso.so.1";
-const FOR_THE_COLLECTOR: [BlockKind; 4] = [
-    BlockKind::EndRequest,
-    BlockKind::BeginRequest,
-    BlockKind::PauseRequest,
-    BlockKind::CensusRequest,
-];
 
 /// Ends the service, even if its holder panics, so that the program never waits in vain.
 pub struct StopOnDrop<'a>(pub &'a Arena);
@@ -61,59 +55,56 @@ pub fn answer(request: &Request, answer: u64) {
 pub(super) fn serve(arena: &Arena, catalogue: &Catalogue, forward: impl Fn(Event)) {
     let _stop = StopOnDrop(arena);
     let session = arena.session();
-    let mut server = Server { catalogue, plans: FxHashMap::default(), vdso: None };
+    let mut server = Server { arena, catalogue, plans: FxHashMap::default(), vdso: None };
     let mut finder = Finder::default();
     on_bell(arena, &session.doorbell, || {
+        use BlockKind::*;
         for (offset, kind) in arena.drain(&session.requests) {
             let Some(request) = arena.get::<Request>(offset) else { continue };
-            let (pid, path) = (
-                request.pid.load(Relaxed),
-                PathBuf::from(OsString::from_vec(request.path.bytes().collect())),
-            );
-            if let Some(&kind) = FOR_THE_COLLECTOR.iter().find(|&&it| it as u32 == kind) {
-                forward(Event::Asked(offset, kind));
-            } else if kind == BlockKind::ScopeRequest as u32 {
-                answer(request, catalogue.scope_key(request).into());
-            } else if kind == BlockKind::ExecRequest as u32 {
-                let verdict = server.can_follow(pid, &path).then(|| {
-                    match openmp::prepare(&reach(pid, &path), arena, catalogue) {
-                        true => Exec::FollowWithOpenMp,
-                        false => Exec::Follow,
-                    }
-                });
-                answer(request, verdict.map_or(0, |it| it as u64));
-            } else if let Some(sites) =
-                catalogue.task_sites.as_ref().filter(|_| kind == BlockKind::SiteRequest as u32)
-            {
-                let module = catalogue.module(request.file.load(Relaxed));
-                answer(
-                    request,
-                    finder.answer(request, module, sites, catalogue.debug_directories).pack(),
-                );
-            } else {
-                answer(request, server.plan(pid, &path, request.address.load(Relaxed)));
-            }
+            let pid = request.pid.load(Relaxed);
+            let path = PathBuf::from(OsString::from_vec(request.path.bytes().collect()));
+            let result = match (kind, &catalogue.task_sites) {
+                (BeginRequest | EndRequest | PauseRequest | CensusRequest, _) => {
+                    forward(Event::Asked(offset, kind));
+                    continue;
+                }
+                (PlanRequest, _) => server.plan(pid, &path, request.address.load(Relaxed)),
+                (ExecRequest, _) => server.follow(pid, &path).map_or(0, |how| how as u64),
+                (ScopeRequest, _) => catalogue.scope_key(request).into(),
+                (SiteRequest, Some(sites)) => {
+                    let module = catalogue.module(request.file.load(Relaxed));
+                    finder.answer(request, module, sites, catalogue.debug_directories).pack()
+                }
+                _ => {
+                    arena.check(false);
+                    0
+                }
+            };
+            answer(request, result);
         }
     });
 }
 
 struct Server<'a> {
+    arena: &'a Arena,
     catalogue: &'a Catalogue<'a>,
     plans: FxHashMap<Identity, u64>,
     vdso: Option<u64>,
 }
 
 impl Server<'_> {
-    fn can_follow(&self, pid: u32, path: &Path) -> bool {
-        let verdict = program::check(path, &|path| reach(pid, path));
-        match &verdict {
-            Ok(()) => self.catalogue.expect_process(pid),
-            Err(why) => self.catalogue.note_on_file(format!(
+    /// How a program that is about to be executed gets the runtime, if it can.
+    fn follow(&self, pid: u32, path: &Path) -> Option<Exec> {
+        if let Err(why) = program::check(path, &|path| reach(pid, path)) {
+            self.catalogue.note_on_file(format!(
                 "{} and its children are not in the profile: {why}.",
                 path.display()
-            )),
+            ));
+            return None;
         }
-        verdict.is_ok()
+        self.catalogue.expect_process(pid);
+        let with_openmp = openmp::prepare(&reach(pid, path), self.arena, self.catalogue);
+        Some(if with_openmp { Exec::FollowWithOpenMp } else { Exec::Follow })
     }
 
     /// The offset of a module's plan, or 0.

@@ -178,16 +178,14 @@ impl<'a> Collector<'a> {
 
     fn take_announcements(&mut self) {
         for (offset, kind) in self.arena.drain(&self.arena.session().announced) {
-            if kind == BlockKind::Process as u32 {
-                self.add_image(offset);
-            } else if kind == BlockKind::Modules as u32 {
-                self.tracer
-                    .as_mut()
-                    .and_then(|tracer| tracer.add_modules(offset, &mut self.ledger));
-            } else if kind == BlockKind::Mark as u32 {
-                self.add_mark(offset);
-            } else if self.arena.check(kind == BlockKind::Thread as u32) {
-                self.add_thread(offset);
+            match (kind, &mut self.tracer) {
+                (BlockKind::Process, _) => _ = self.add_image(offset),
+                (BlockKind::Thread, _) => _ = self.add_thread(offset),
+                (BlockKind::Mark, _) => _ = self.add_mark(offset),
+                (BlockKind::Modules, Some(tracer)) => {
+                    _ = tracer.add_modules(offset, &mut self.ledger)
+                }
+                _ => _ = self.arena.check(false),
             }
         }
     }

@@ -9,12 +9,20 @@ use std::sync::atomic::Ordering::Relaxed;
 
 impl Collector<'_> {
     pub fn take_request(&mut self, offset: u64, kind: BlockKind) {
-        match (kind, &mut self.schedule) {
-            (BlockKind::BeginRequest, _) => self.trace_begins(offset),
-            (BlockKind::PauseRequest, _) => _ = self.change_pause(offset),
-            (BlockKind::CensusRequest, Some(schedule)) => schedule.queue(offset, Occasion::Request),
-            (_, Some(schedule)) => schedule.queue(offset, Occasion::Exit),
-            (_, None) => _ = self.traced_process_is_ending(offset),
+        use BlockKind::*;
+        match (kind, &mut self.schedule, self.tracer.is_some()) {
+            (PauseRequest, ..) => _ = self.change_pause(offset),
+            (CensusRequest, Some(schedule), _) => schedule.queue(offset, Occasion::Request),
+            (EndRequest, Some(schedule), _) => schedule.queue(offset, Occasion::Exit),
+            (BeginRequest, _, true) => self.trace_begins(offset),
+            (EndRequest, _, true) => _ = self.traced_process_is_ending(offset),
+            // A stray write has changed the runtime's settings. The program waits all the same.
+            _ => {
+                self.arena.check(false);
+                if let Some(request) = self.arena.get(offset) {
+                    server::answer(request, 0);
+                }
+            }
         }
     }
 
