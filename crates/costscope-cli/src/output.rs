@@ -3,14 +3,21 @@
 use anyhow::{anyhow, ensure};
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, absolute};
+
+/// Neither need exist yet.
+pub fn is_same_file(one: &Path, other: &Path) -> bool {
+    match (one.metadata(), other.metadata()) {
+        (Ok(one), Ok(other)) => (one.dev(), one.ino()) == (other.dev(), other.ino()),
+        _ => matches!((absolute(one), absolute(other)), (Ok(one), Ok(other)) if one == other),
+    }
+}
 
 /// Nothing means standard output.
 pub fn chosen<'a>(asked: Option<&'a Path>, inputs: &[&Path]) -> anyhow::Result<Option<&'a Path>> {
     let Some(path) = asked.filter(|&path| path != Path::new("-")) else { return Ok(None) };
-    let is_input = path.canonicalize().is_ok_and(|path| {
-        inputs.iter().any(|input| input.canonicalize().is_ok_and(|input| input == path))
-    });
+    let is_input = inputs.iter().any(|input| is_same_file(path, input));
     ensure!(!is_input, "{} is the input itself; choose another name with -o", path.display());
     Ok(Some(path))
 }

@@ -1,5 +1,6 @@
 //! What `costscope sim` writes besides its answer. It repeats the last run for that, and watches it.
 
+use crate::output::is_same_file;
 use anyhow::{anyhow, ensure};
 use costscope_formats::ghc::gr;
 use costscope_formats::recording::SimulatedTrace;
@@ -84,12 +85,13 @@ impl<'a, T> Sink<'a, T> {
 
 impl Files {
     pub fn refuse_to_overwrite(&self, input: &Path) -> anyhow::Result<()> {
-        let input = input.canonicalize().ok();
         for path in self.gr.iter().chain(&self.trace) {
-            let is_input = input.is_some() && path.canonicalize().ok() == input;
-            ensure!(!is_input, "{} is the input itself; choose another name", path.display());
+            let name = path.display();
+            ensure!(!is_same_file(path, input), "{name} is the input itself; choose another name");
         }
-        ensure!(self.gr.is_none() || self.gr != self.trace, "--gr and --trace name the same file");
+        if let (Some(gr), Some(trace)) = (&self.gr, &self.trace) {
+            ensure!(!is_same_file(gr, trace), "--gr and --trace name the same file");
+        }
         Ok(())
     }
 

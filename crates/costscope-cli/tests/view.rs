@@ -72,3 +72,10 @@ fn mistakes_are_told_with_their_remedies_and_leave_no_page() {
     }
     assert_eq!(folder.0.path().read_dir().unwrap().count(), 1);
 }
+
+#[test]
+fn a_hard_link_to_the_input_is_not_written_over() {
+    let folder = Folder::new();
+    fs::hard_link(folder.0.path().join("sort"), folder.0.path().join("link")).unwrap();
+    assert!(folder.view("sort -o link", &[], 1).contains("is the input itself"));
+}

@@ -154,3 +154,13 @@ fn an_export_that_cannot_be_written_fails() {
     assert_fails(&sandbox, &to(RECORDING), &["the input itself"]);
     assert_contains(&sandbox.report(&[]), &["private_step"]);
 }
+
+#[test]
+fn a_name_in_a_note_cannot_move_the_cursor() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.build_as("static\x1b[H", "tasks/threads.c", &["-static"]);
+    for command in ["run", "trace", "tasks"] {
+        let finished = sandbox.costscope(&[command, "-q", "env", &program, "counts"]);
+        assert_contains(&finished.stderr, &[r"static\u{1b}[H and its children are not"]);
+    }
+}

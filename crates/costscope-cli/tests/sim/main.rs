@@ -230,6 +230,7 @@ fn a_bad_request_is_refused_with_the_remedy() {
         ("sim sort --what-if srot=2x", 1, "no site matches"),
         ("sim sort --debug nonsense", 2, "event_trace"),
         ("sim sort --gr sort", 1, "the input itself"),
+        ("sim sort --gr out --trace ./out", 1, "name the same file"),
         ("sim sort --gr no/folder", 1, "cannot write no/folder"),
         ("sim typo", 1, "costscope tasks"),
         ("report sort", 1, "use `costscope sim sort`"),
