@@ -218,9 +218,16 @@ impl Patched {
         self.base..self.base + self.plan.module_len()
     }
 
+    /// The offset of an address in this module. Ask this before reading the plan, since another
+    /// thread may be unloading any module that the address is not in.
+    fn offset_of(&self, address: usize) -> Option<u32> {
+        let offset = address.wrapping_sub(self.base);
+        u32::try_from(offset).ok().filter(|_| offset < self.plan.module_len())
+    }
+
     /// The function that `address` lies in, with its key.
     pub fn function_at(&self, address: usize) -> Option<(u32, &'static Function)> {
-        let offset = u32::try_from(address.wrapping_sub(self.base)).ok()?;
+        let offset = self.offset_of(address)?;
         let functions: &[Function] = self.plan.array(self.plan.header.functions);
         let index =
             functions.partition_point(|function| function.start <= offset).checked_sub(1)?;
@@ -229,9 +236,8 @@ impl Patched {
     }
 
     pub fn lists(&self, address: usize) -> bool {
-        let listed: &[u32] = self.plan.array(self.plan.header.listed);
-        u32::try_from(address.wrapping_sub(self.base))
-            .is_ok_and(|at| listed.binary_search(&at).is_ok())
+        let listed = || self.plan.array::<u32>(self.plan.header.listed);
+        self.offset_of(address).is_some_and(|offset| listed().binary_search(&offset).is_ok())
     }
 
     pub fn locate(&self, address: usize) -> Option<(u32, u64)> {
@@ -269,7 +275,8 @@ impl Patched {
 
     /// Unmaps the stubs and the plan of a module that has been unloaded.
     pub fn release(self) {
-        // SAFETY: the module's code, which alone leads to either, is gone.
+        // SAFETY: the module's code is gone. Only that leads to the stubs, and the plan is read only
+        // for its addresses and keys.
         unsafe {
             if self.stubs != 0 {
                 sys::unmap(self.stubs, self.plan.stubs_len());

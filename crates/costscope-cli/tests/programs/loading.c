@@ -30,6 +30,21 @@ FN void in_threads(void) {
     pthread_t first = start_thread(loader, "./libfirst.so");
     pthread_join(start_thread(loader, "./libother.so"), NULL), pthread_join(first, NULL);
 }
+// Each signal interrupts libc, which lies above the libraries that come and go.
+static volatile int is_loading = 1;
+FN void handler(int signal) { leaf(); }
+FN void *signaller(void *unused) {
+    while (is_loading) raise(SIGUSR1);
+    return unused;
+}
+FN void among_signals(void) {
+    pthread_t threads[4];
+    signal(SIGUSR1, handler);
+    TIMES(4) threads[turn] = start_thread(signaller, NULL);
+    TIMES(300) use("./libfirst.so", 1);
+    is_loading = 0;
+    TIMES(4) pthread_join(threads[turn], NULL);
+}
 FN void missing(void) {
     CHECK(dlerror() == NULL && dlopen("./libmissing.so", RTLD_NOW) == NULL);
     puts(dlerror()), after();
@@ -62,6 +77,7 @@ int main(int argc, char **argv) {
     SCENARIO(reloads);
     SCENARIO(overwritten);
     SCENARIO(in_threads);
+    SCENARIO(among_signals);
     SCENARIO(missing);
     SCENARIO(own_namespace);
     SCENARIO(from_memory);

@@ -59,6 +59,11 @@ fn threads_may_load_and_unload_at_once() {
 }
 
 #[test]
+fn a_library_may_be_unloaded_while_other_threads_handle_signals() {
+    loading("among_signals").assert_entries("library_work", &[("first_helper", 600)]);
+}
+
+#[test]
 fn dlerror_is_unchanged() {
     scenario("loading.c", "missing").assert_entries("missing", &[("after", 1)]);
 }
