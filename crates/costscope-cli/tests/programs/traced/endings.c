@@ -48,6 +48,8 @@ FN void child_is_killed(void) {
 
 int main(int argc, char **argv) {
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    // The tests may have been started in the background, which ignores it.
+    signal(SIGINT, SIG_DFL);
     ending = argc > 2 ? argv[2] : "";
     SCENARIO(ends);
     SCENARIO(in_steps);
