@@ -19,9 +19,10 @@ pub fn resizing(call: &mut Allocation) {
 /// Runs once the function has returned.
 #[inline]
 pub fn finished(call: &Allocation, allocator: Allocator) -> Option<()> {
-    // The usual kind gets a copy of its own, which asks no more about the kind.
+    // The usual kinds get copies of their own, which ask no more about the kind.
     match allocator {
         Allocator::SizeFirst => count(call, Allocator::SizeFirst),
+        Allocator::Realloc => count(call, Allocator::Realloc),
         Allocator::Map | Allocator::Remap => mapped(call, allocator),
         _ => count_any(call, allocator),
     }

@@ -5,7 +5,7 @@
 
 #![allow(unsafe_code)]
 
-use crate::sys;
+use crate::sys::{self, HUGE_PAGE};
 use core::ffi::CStr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use costscope_wire::{BlockKind, Link, PAGE, Plain, Request, SESSION_MAGIC, Session};
@@ -96,6 +96,15 @@ impl Arena {
 
     pub fn take(self, len: usize) -> Option<Block> {
         self.map(self.session.take(len)?, len)
+    }
+
+    /// As [`Self::take`], for a block that can be made of huge pages.
+    pub fn take_aligned(self, len: usize) -> Option<Block> {
+        let offset = self.session.take(len + HUGE_PAGE)?.next_multiple_of(HUGE_PAGE as u64);
+        let block = self.map(offset, len)?;
+        // SAFETY: nothing refers to the block yet.
+        let address = unsafe { sys::align_to_huge_page(block.address, block.len) };
+        Some(Block { address, ..block })
     }
 
     /// Hands the recorder a block that this process has no more use for.

@@ -156,7 +156,7 @@ impl Pool {
         // SAFETY: the mapping is fresh and large enough, and zeros are valid for `T`.
         unsafe {
             sys::advise(address, bytes, sys::Advice::WipeOnFork);
-            if bytes >= 4 << 20 {
+            if bytes >= sys::HUGE_PAGE {
                 sys::advise(address, bytes, sys::Advice::HugePages);
             }
             Some(core::slice::from_raw_parts(address as *const T, len))

@@ -10,6 +10,8 @@ pub const READ: usize = 1;
 pub const WRITE: usize = 2;
 pub const EXECUTE: usize = 4;
 
+pub const HUGE_PAGE: usize = 2 << 20;
+
 const MAP_SHARED: usize = 0x01;
 const MAP_PRIVATE_ANONYMOUS: usize = 0x22;
 const MAP_POPULATE: usize = 0x8000;
@@ -71,6 +73,22 @@ pub fn map_again(address: usize, len: usize) -> Option<usize> {
     checked(call(number::MREMAP, [address, 0, len, MREMAP_MAYMOVE]))
 }
 
+/// Moves a mapping to a multiple of [`HUGE_PAGE`] if there is room, and says where it is now.
+///
+/// # Safety
+/// Nothing may use the old range afterwards.
+pub unsafe fn align_to_huge_page(address: usize, len: usize) -> usize {
+    const MREMAP_MAYMOVE_FIXED: usize = 3;
+    let reserve = [0, len + HUGE_PAGE, 0, MAP_PRIVATE_ANONYMOUS, NO_FILE, 0];
+    let Some(room) = checked(call(number::MMAP, reserve)) else { return address };
+    let aligned = room.next_multiple_of(HUGE_PAGE);
+    let moved = checked(call(number::MREMAP, [address, len, len, MREMAP_MAYMOVE_FIXED, aligned]));
+    // After a failure the middle may be gone, and another thread's by now.
+    call(number::MUNMAP, [room, aligned - room]);
+    call(number::MUNMAP, [aligned + len, room + HUGE_PAGE - aligned]);
+    moved.unwrap_or(address)
+}
+
 /// # Safety
 /// Nothing may use the range afterwards.
 pub unsafe fn unmap(address: usize, len: usize) {
@@ -93,6 +111,8 @@ pub enum Advice {
     HugePages = 14,
     WipeOnFork = 18,
     PopulateForWriting = 23,
+    /// Makes a huge page at once, also of shared memory. Linux 6.1 is the first to know this.
+    Collapse = 25,
 }
 
 /// # Safety

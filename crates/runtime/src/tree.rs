@@ -1,16 +1,17 @@
 //! A thread's cost-centre stacks: nodes in the arena, and private hash buckets to find them.
 //!
-//! A signal handler may add a node while another is being added. At worst both add the same one,
-//! and the recorder sums the twins.
+//! A signal handler may add a node while another is being added. At worst both add the same one, or
+//! the handler's drops out of its bucket and is added again. The recorder sums such twins.
 
 #![allow(unsafe_code)]
 
 use crate::annotations::Translations;
 use crate::arena::{Arena, Block};
 use crate::memory::Pool;
+use crate::sys::HUGE_PAGE;
 use crate::{heap, modules, process, sys};
 use core::cell::Cell;
-use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use costscope_wire::{
     self as wire, CHUNKS, Node, PAGE, ROOT, THREAD_LEN, Trouble, chunk_nodes, locate_node,
@@ -19,7 +20,11 @@ use costscope_wire::{
 
 /// Beyond this many stacks (1 GiB), new ones hang directly under the root. Entries stay exact.
 const MOST_NODES: u32 = 1 << 24;
-const BUCKETS_PER_NODE: usize = 2;
+/// Each node that a lookup passes may be a cache miss, so buckets are sparse.
+const BUCKETS_PER_NODE: usize = 4;
+
+/// Added to [`Node::up`] if the call cuts the stack back to there.
+const RECURSIVE: u64 = 1;
 
 /// A child's bucket is at its parent's `buckets`, XOR these bits of the function's key.
 ///
@@ -37,8 +42,8 @@ fn windows_per_node() -> usize {
 
 /// Where the number of a node's site is kept.
 #[inline]
-pub fn site_of(node: &Node) -> Option<&'static AtomicUsize> {
-    let buckets = node.buckets.load(Relaxed) as *const AtomicUsize;
+pub fn site_of(node: &Node) -> Option<&'static AtomicU64> {
+    let buckets = node.buckets.load(Relaxed) as *const AtomicU64;
     // SAFETY: a tracked heap means that the second window is there.
     (heap::is_tracked() && !buckets.is_null()).then(|| unsafe { &*buckets.add(WINDOW_BUCKETS) })
 }
@@ -47,7 +52,7 @@ pub fn site_of(node: &Node) -> Option<&'static AtomicUsize> {
 struct Chunk {
     nodes: &'static [Node],
     /// A child of `fork` finds these empty, which sends its first call down the slow path.
-    buckets: &'static [AtomicUsize],
+    buckets: &'static [AtomicU64],
 }
 
 pub struct Tree {
@@ -59,15 +64,13 @@ pub struct Tree {
 }
 
 fn node_at(address: u64) -> Option<&'static Node> {
-    // SAFETY: buckets, `next` and `target` hold 0 or the address of a node, which stays mapped.
+    // SAFETY: buckets, `next` and `up` hold 0 or the address of a node, which stays mapped.
     unsafe { (address as *const Node).as_ref() }
 }
 
-fn bucket(parent: &Node, function: u32) -> &'static AtomicUsize {
+fn bucket(parent: &Node, function: u32) -> &'static AtomicU64 {
     // SAFETY: a chunk's buckets are whole pages, and the window lies within one.
-    unsafe {
-        &*((parent.buckets.load(Relaxed) ^ u64::from(function & WINDOW)) as *const AtomicUsize)
-    }
+    unsafe { &*((parent.buckets.load(Relaxed) ^ u64::from(function & WINDOW)) as *const AtomicU64) }
 }
 
 fn address<T>(item: &T) -> usize {
@@ -77,7 +80,13 @@ fn address<T>(item: &T) -> usize {
 /// The node that a call through `node` makes current.
 #[inline(always)]
 pub fn target(node: &'static Node) -> &'static Node {
-    node_at(node.target.load(Relaxed)).unwrap_or(node)
+    let up = node.up.load(Relaxed);
+    if up & RECURSIVE == 0 { node } else { node_at(up - RECURSIVE).unwrap_or(node) }
+}
+
+/// A node and those that it was called from.
+fn stack(node: &'static Node) -> impl Iterator<Item = &'static Node> {
+    core::iter::successors(Some(node), |node| node_at(node.up.load(Relaxed) & !RECURSIVE))
 }
 
 /// Whether `address` lies in the code that the node has calls from.
@@ -88,9 +97,19 @@ pub fn runs(node: &Node, address: usize) -> bool {
 
 #[inline(always)]
 pub fn known_call(parent: &Node, function: u32) -> Option<&'static Node> {
-    let first = node_at(bucket(parent, function).load(Acquire) as u64);
-    let mut chain = core::iter::successors(first, |node| node_at(node.next.load(Relaxed)));
-    chain.find(|node| node.function.load(Relaxed) == function)
+    chain(bucket(parent, function)).find(|node| node.function.load(Relaxed) == function)
+}
+
+#[inline(always)]
+fn chain(bucket: &AtomicU64) -> impl Iterator<Item = &'static Node> {
+    let first = node_at(bucket.load(Acquire));
+    core::iter::successors(first, |node| node_at(node.next.load(Relaxed)))
+}
+
+/// Puts a node last in its bucket: the stacks that came first tend to be the hot ones.
+fn link(bucket: &AtomicU64, node: &Node) {
+    let end = chain(bucket).last().map_or(bucket, |last| &last.next);
+    end.store(address(node) as u64, Release);
 }
 
 impl Tree {
@@ -107,7 +126,8 @@ impl Tree {
     }
 
     fn block(arena: Arena, pool: &Pool, len: usize) -> Option<Block> {
-        arena.take(len).inspect(|block| pool.adopt(block.address, block.len))
+        let block = if len >= HUGE_PAGE { arena.take_aligned(len) } else { arena.take(len) };
+        block.inspect(|block| pool.adopt(block.address, block.len))
     }
 
     fn set_chunk(&self, chunk: usize, block: Block, at: usize, pool: &Pool) -> Option<()> {
@@ -160,19 +180,17 @@ impl Tree {
         let node = self.new_node(pool)?;
         modules::set_bounds(node, function);
         // GHC's rule: a function that is on the stack already cuts the stack back to there.
-        let mut ancestors = core::iter::successors(Some(parent), |node| self.parent(node));
-        let target = ancestors.find(|node| node.function.load(Relaxed) == function);
+        let target = stack(parent).find(|node| node.function.load(Relaxed) == function);
         let target = target.filter(|_| function != scope_key::RESUMED);
         // A frame can then hold this node in place of its target, which saves each entry a load that
         // the next one would wait for.
         target.inspect(|target| node.buckets.store(target.buckets.load(Relaxed), Relaxed));
-        node.target.store(address(target.unwrap_or(node)) as u64, Relaxed);
+        let up = target
+            .map_or(address(self.node(parent_index)?) as u64, |it| address(it) as u64 + RECURSIVE);
+        node.up.store(up, Relaxed);
         node.function.store(function, Relaxed);
         node.parent.store(parent_index, Release);
-        let _ = bucket(parent, function).fetch_update(Release, Relaxed, |head| {
-            node.next.store(head as u64, Relaxed);
-            Some(address(node))
-        });
+        link(bucket(parent, function), node);
         Some(node)
     }
 
@@ -189,6 +207,12 @@ impl Tree {
         }
         let Chunk { nodes, buckets } = self.chunks.get(chunk)?.get();
         let node = nodes.get(place)?;
+        if size_of_val(nodes) >= HUGE_PAGE && address(node).is_multiple_of(HUGE_PAGE) {
+            // The kernel makes no huge page of a mere hole.
+            node.next.store(0, Relaxed);
+            // SAFETY: changes no contents.
+            unsafe { sys::advise(address(node), HUGE_PAGE, sys::Advice::Collapse) };
+        }
         let bucket = BUCKETS_PER_NODE * place;
         let window = bucket / WINDOW_BUCKETS * windows_per_node();
         let bucket = buckets.get(window * WINDOW_BUCKETS + bucket % WINDOW_BUCKETS)?;

@@ -88,9 +88,9 @@ pub struct Node {
     /// The parent's index, or 0 while the node is being filled in.
     pub parent: AtomicU32,
     pub entries: AtomicU64,
-    /// The address of the node that becomes current: this one or, for recursion, an ancestor.
-    pub target: AtomicU64,
-    /// The address of the hash buckets for the children of `target`.
+    /// The address of its parent or, for recursion, of the ancestor that becomes current in its place.
+    pub up: AtomicU64,
+    /// The address of the hash buckets for the children of the node that becomes current.
     pub buckets: AtomicU64,
     /// The low half of the function's address. Half is enough to recognise a return address.
     pub start: AtomicU32,

@@ -123,6 +123,24 @@ static void (*resolve(void))(void) { return leaf; }
 void resolved(void) __attribute__((ifunc("resolve")));
 FN void indirect_function(void) { TIMES(10) resolved(); }
 
+// Each of the 2^15 ways down is a stack, and its last call is a recursive one.
+static int is_at_bottom;
+FN void many_stacks(void);
+FN void left0(void) { is_at_bottom = 1, many_stacks(), is_at_bottom = 0; }
+FN void right0(void) { kept = malloc(1), free(kept); }
+#define LEVEL(n, below)                                              \
+    FN void left##n(void) { left##below(), right##below(), sink++; } \
+    FN void right##n(void) { left##below(), right##below(), sink--; }
+LEVEL(1, 0) LEVEL(2, 1) LEVEL(3, 2) LEVEL(4, 3) LEVEL(5, 4) LEVEL(6, 5) LEVEL(7, 6) LEVEL(8, 7)
+LEVEL(9, 8) LEVEL(10, 9) LEVEL(11, 10) LEVEL(12, 11) LEVEL(13, 12) LEVEL(14, 13) LEVEL(15, 14)
+FN void many_stacks(void) {
+    if (is_at_bottom) return leaf();
+    TIMES(2) left15(), right15();
+    pid_t child = fork();
+    if (child == 0) left15(), _exit(0);
+    reap(child);
+}
+
 int main(int argc, char **argv) {
     SCENARIO(long_jumps);
     SCENARIO(allocation_after_jump);
@@ -138,5 +156,6 @@ int main(int argc, char **argv) {
     SCENARIO(cold_parts);
     SCENARIO(jump_tables);
     SCENARIO(indirect_function);
+    SCENARIO(many_stacks);
     return 2;
 }

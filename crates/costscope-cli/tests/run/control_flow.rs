@@ -244,3 +244,19 @@ fn an_exception_may_pass_through_libc() {
     scenario("exceptions.cpp", "through_libc")
         .assert_entries("through_libc", &[("failing_comparison", 10), ("after", 10)]);
 }
+
+#[test]
+fn stacks_that_fill_several_huge_pages_are_all_counted() {
+    const WAYS: u64 = 1 << 15;
+    let recording = scenario("control_flow.c", "many_stacks");
+    let calls = 2 * WAYS + WAYS / 2;
+    assert_eq!(recording.allocated("right0"), (calls, calls));
+    assert_eq!(recording.edge("left0", "many_stacks"), Some((calls, calls)));
+    assert_eq!(recording.entries("main;many_stacks;leaf"), calls);
+    let mut stacks = recording.below("many_stacks");
+    stacks.retain(|(path, _)| path.ends_with(";right0"));
+    assert_eq!(stacks.len() as u64, WAYS);
+    for (path, node) in stacks {
+        assert_eq!(node.entries, 2 + u64::from(path.starts_with("left15")), "{path}");
+    }
+}

@@ -20,6 +20,7 @@ core::arch::global_asm!(
     RETURN = const Frame::RETURN_ADDRESS,
     NODE = const Frame::NODE,
     STACK = const Frame::STACK,
+    NODE_LEN = const size_of::<Node>(),
     FUNCTION = const offset_of!(Node, function),
     ENTRIES = const offset_of!(Node, entries),
     WINDOW = const crate::tree::WINDOW,

@@ -139,6 +139,8 @@ hidden costscope_head
     find_caller costscope_head, .Lenter_slowly
     find_passed_child .Lenter_slowly
     open_frame costscope_head, .Lenter_slowly
+    // A large program misses the cache, and a node's first callee is mostly the next node.
+    prefetcht0 [rdx + {NODE_LEN}]
     restore_scratch
     ret
 .Lenter_slowly:

@@ -69,6 +69,6 @@ fn add(node: &Node, tally: &Tally) -> Option<u32> {
         site.next.store(last, Relaxed);
         Some(id)
     });
-    tree::site_of(node)?.store(id as usize, Relaxed);
+    tree::site_of(node)?.store(id.into(), Relaxed);
     Some(id)
 }
