@@ -51,6 +51,8 @@ pub struct Ledger<'a> {
     modules: Vec<Arc<Module>>,
     centres: Vec<CentreRow>,
     centre_ids: FxHashMap<Centre, CentreId>,
+    /// By key. Each new node asks, and this table is small enough to stay in the cache.
+    function_centres: FxHashMap<u32, CentreId>,
     calls: Vec<Call>,
     call_ids: FxHashMap<Call, CallId>,
     /// By the stack that a thread hangs under, and a stack within the thread.
@@ -64,7 +66,8 @@ pub struct Ledger<'a> {
     unsampled_ns: u64,
     pending: Update,
     pending_centres: Vec<Centre>,
-    pending_counts: FxHashMap<(ThreadId, CallId), Counts>,
+    /// How many of the pending counts were left when they were last summed.
+    summed_counts: usize,
 }
 
 impl<'a> Ledger<'a> {
@@ -79,6 +82,7 @@ impl<'a> Ledger<'a> {
             }],
             centre_ids: FxHashMap::from_iter([(Centre::Main, CentreId::MAIN)]),
             calls: vec![Call { parent: CallId::ROOT, centre: CentreId::MAIN }],
+            function_centres: FxHashMap::default(),
             call_ids: FxHashMap::default(),
             joined: FxHashMap::default(),
             has_deferred_work: false,
@@ -88,7 +92,7 @@ impl<'a> Ledger<'a> {
             unsampled_ns: 0,
             pending: Update::default(),
             pending_centres: Vec::new(),
-            pending_counts: FxHashMap::default(),
+            summed_counts: 0,
         }
     }
 
@@ -141,7 +145,11 @@ impl<'a> Ledger<'a> {
     }
 
     fn call(&mut self, parent: CallId, centre: Centre) -> CallId {
-        let call = Call { parent, centre: self.centre(centre) };
+        let centre = self.centre(centre);
+        self.call_id(Call { parent, centre })
+    }
+
+    fn call_id(&mut self, call: Call) -> CallId {
         *self.call_ids.entry(call).or_insert_with(|| {
             self.calls.push(call);
             self.pending.calls.push(call);
@@ -162,11 +170,14 @@ impl<'a> Ledger<'a> {
             _ if scope_key::is_scope(key) => {
                 self.scope(key).map(|_| self.call(parent, Centre::Scope(key)))
             }
-            _ => self.function_call(parent, key),
+            _ => self.function_centre(key).map(|centre| self.call_id(Call { parent, centre })),
         }
     }
 
-    fn function_call(&mut self, parent: CallId, key: u32) -> Option<CallId> {
+    fn function_centre(&mut self, key: u32) -> Option<CentreId> {
+        if let Some(&centre) = self.function_centres.get(&key) {
+            return Some(centre);
+        }
         let find = |modules: &[Arc<Module>]| {
             let file = modules.partition_point(|module| module.first_key <= key).checked_sub(1)?;
             let index = ((key - modules[file].first_key) / KEY_STEP) as usize;
@@ -177,7 +188,9 @@ impl<'a> Ledger<'a> {
             self.catalogue.refresh(&mut self.modules);
             find(&self.modules)
         })?;
-        Some(self.call(parent, centre))
+        let centre = self.centre(centre);
+        self.function_centres.insert(key, centre);
+        Some(centre)
     }
 
     fn centre_of(&mut self, call: CallId) -> &mut CentreRow {
@@ -213,7 +226,7 @@ impl<'a> Ledger<'a> {
             let mut stack = stack.take_while(|&outer| outer != CallId::ROOT);
             let cut = stack.find(|outer| self.calls[outer.index()].centre == centre);
             let cut = cut.or((centre == CentreId::MAIN).then_some(CallId::ROOT));
-            whole = cut.unwrap_or_else(|| self.call(whole, self.centres[centre.index()].centre));
+            whole = cut.unwrap_or_else(|| self.call_id(Call { parent: whole, centre }));
             self.joined.insert((base, call), whole);
         }
         whole
@@ -240,14 +253,31 @@ impl<'a> Ledger<'a> {
         }
         row.entries = row.entries.saturating_add(counts.entries);
         let payer = self.payer(call);
-        for (call, counts) in [
-            (call, Counts { entries: counts.entries, ..Counts::default() }),
-            (payer, Counts { entries: 0, ..counts }),
-        ] {
-            if counts != Counts::default() {
-                *self.pending_counts.entry((thread, call)).or_default() += counts;
-            }
+        if payer == call {
+            self.pending.counts.push((thread, call, counts));
+        } else {
+            let entries = Counts { entries: counts.entries, ..Counts::default() };
+            let parts = [(thread, call, entries), (thread, payer, Counts { entries: 0, ..counts })];
+            self.pending.counts.extend(parts.into_iter().filter(|it| it.2 != Counts::default()));
         }
+        // `--light` reads the counts many times for each checkpoint.
+        if self.pending.counts.len() > (2 * self.summed_counts).max(self.calls.len() + 1024) {
+            self.sum_counts();
+        }
+    }
+
+    /// Each reading is nearly in order already, so this is quicker than a hash table would be.
+    fn sum_counts(&mut self) {
+        let counts = &mut self.pending.counts;
+        counts.sort_by_key(|&(thread, call, _)| (thread, call));
+        counts.dedup_by(|later, first| {
+            let is_same = (later.0, later.1) == (first.0, first.1);
+            if is_same {
+                first.2 += later.2;
+            }
+            is_same
+        });
+        self.summed_counts = counts.len();
     }
 
     /// The centre whose code a tick was in and, if that is in a file, the address there.
@@ -334,13 +364,9 @@ impl<'a> Ledger<'a> {
     }
 
     pub fn take(&mut self, elapsed_ms: u64) -> Checkpoint {
+        self.sum_counts();
+        self.summed_counts = 0;
         let mut update = Update { elapsed_ms, ..std::mem::take(&mut self.pending) };
-        update.counts = self
-            .pending_counts
-            .drain()
-            .map(|((thread, call), counts)| (thread, call, counts))
-            .collect();
-        update.counts.sort_unstable_by_key(|&(thread, call, _)| (thread, call));
         update.ticks.sort_unstable();
         let centres = std::mem::take(&mut self.pending_centres);
         Checkpoint { update, centres, requests_done: 0, batch: Batch::default() }
