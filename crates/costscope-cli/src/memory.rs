@@ -1,10 +1,13 @@
-//! Running out of memory as an error with a remedy. Rust's own way is to abort, and dump core.
+//! The command's allocator. Running out of memory is an error with a remedy, where Rust's own way is
+//! to abort and dump core, and large tables get huge pages.
 
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+const LEAST_FOR_HUGE_PAGES: usize = 8 << 20;
 
 static REFUSES: AtomicBool = AtomicBool::new(false);
 
@@ -19,7 +22,7 @@ struct Checked;
 static ALLOCATOR: Checked = Checked;
 
 #[inline(always)]
-fn checked(block: *mut u8) -> *mut u8 {
+fn checked(block: *mut u8, size: usize) -> *mut u8 {
     if block.is_null() && REFUSES.load(Relaxed) {
         // Standard error has no buffer, so this allocates nothing.
         let _ = io::stderr().write_all(
@@ -27,24 +30,41 @@ fn checked(block: *mut u8) -> *mut u8 {
         );
         std::process::exit(1);
     }
+    #[cfg(target_os = "linux")]
+    if size >= LEAST_FOR_HUGE_PAGES && !block.is_null() {
+        use_huge_pages(block);
+    }
     block
+}
+
+/// Faults and misses of the TLB otherwise take a quarter of a heap walk.
+#[cfg(target_os = "linux")]
+#[cold]
+fn use_huge_pages(block: *mut u8) {
+    // SAFETY: the block is `malloc`'s, and the advice changes no contents. It covers the whole
+    // mapping, since `realloc` would have to copy one that was split.
+    unsafe {
+        let header = block as usize % libc::sysconf(libc::_SC_PAGESIZE) as usize;
+        let len = header + libc::malloc_usable_size(block.cast());
+        libc::madvise(block.wrapping_sub(header).cast(), len, libc::MADV_HUGEPAGE);
+    }
 }
 
 // SAFETY: each request goes to the system's allocator unchanged, and so does its answer come back.
 unsafe impl GlobalAlloc for Checked {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's duties are the same.
-        checked(unsafe { System.alloc(layout) })
+        checked(unsafe { System.alloc(layout) }, layout.size())
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's duties are the same.
-        checked(unsafe { System.alloc_zeroed(layout) })
+        checked(unsafe { System.alloc_zeroed(layout) }, layout.size())
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: the block came from `System`.
-        checked(unsafe { System.realloc(block, layout, size) })
+        checked(unsafe { System.realloc(block, layout, size) }, size)
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {

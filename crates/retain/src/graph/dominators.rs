@@ -46,7 +46,8 @@ pub fn dominators(mut parents: Vec<u32>, others: Vec<Edge>) -> Vec<u32> {
     parents
 }
 
-/// The nodes in depth-first order from node 0, and by place in that order, their parents and predecessors.
+/// The nodes in depth-first order from node 0, and by place in that order, their parents and their
+/// other predecessors.
 fn depth_first(successors: Adjacency) -> (Vec<u32>, Vec<u32>, Adjacency) {
     let nodes = successors.starts.len() - 2;
     let (mut order, mut parents) = (Vec::with_capacity(nodes), Vec::with_capacity(nodes));
@@ -75,7 +76,8 @@ fn depth_first(successors: Adjacency) -> (Vec<u32>, Vec<u32>, Adjacency) {
     let edges = (0..nodes as u32).flat_map(|from| {
         successors.of(from).iter().map(move |&to| (places[to as usize], places[from as usize]))
     });
-    (order, parents, Adjacency::new(nodes, edges))
+    let others = Adjacency::new(nodes, edges.filter(|&(to, from)| parents[to as usize] != from));
+    (order, parents, others)
 }
 
 /// The simple version, with path compression. Gives the nodes in some order, and by place in that
@@ -105,6 +107,7 @@ fn lengauer_tarjan(successors: Adjacency) -> (Vec<u32>, Vec<u32>) {
             }
             best[from as usize]
         };
+        semi[node as usize] = parent;
         for &from in predecessors.of(node) {
             semi[node as usize] =
                 semi[node as usize].min(semi[evaluate(&semi, from, node + 1) as usize]);
