@@ -68,16 +68,24 @@ pub(crate) struct Facts {
 
 pub(crate) struct Gathered {
     pub facts: Vec<Facts>,
-    huge: FxHashMap<usize, u64>,
+    huge: FxHashMap<u32, u64>,
 }
 
 impl Gathered {
     #[inline]
     pub fn size(&self, index: usize) -> u64 {
         match self.facts[index].size {
-            HUGE => self.huge[&index],
+            HUGE => self.huge[&(index as u32)],
             size => size.into(),
         }
+    }
+
+    /// The facts of these blocks, in this order. One tight loop lets their cache misses overlap.
+    pub fn gather(&self, blocks: impl Iterator<Item = u32> + Clone) -> Self {
+        let facts = blocks.clone().map(|block| self.facts[block as usize]).collect();
+        let huge = (0..).zip(blocks.take(if self.huge.is_empty() { 0 } else { usize::MAX }));
+        let huge = huge.filter_map(|(index, block)| Some((index, *self.huge.get(&block)?)));
+        Self { facts, huge: huge.collect() }
     }
 
     /// Keeps only the sizes.
@@ -85,7 +93,7 @@ impl Gathered {
         let (mut sizes, huge): (Vec<u32>, _) =
             (self.facts.into_iter().map(|it| it.size).collect(), self.huge);
         sizes.shrink_to_fit();
-        move |index| if sizes[index] == HUGE { huge[&index] } else { sizes[index].into() }
+        move |index| if sizes[index] == HUGE { huge[&(index as u32)] } else { sizes[index].into() }
     }
 }
 
@@ -160,15 +168,13 @@ impl Blocks {
         }
     }
 
-    /// The facts of these blocks, in this order. One tight loop lets their cache misses overlap.
-    pub(crate) fn gather(&self, blocks: impl Iterator<Item = u32> + Clone) -> Gathered {
-        let facts = blocks.clone().map(|block| {
-            let Block { kind, size, .. } = self.all[block as usize];
-            Facts { kind, call: self.calls[block as usize], size }
-        });
-        let huge = blocks.take(if self.huge.is_empty() { 0 } else { usize::MAX }).enumerate();
-        let huge = huge.filter_map(|(index, block)| Some((index, *self.huge.get(&block)?)));
-        Gathered { facts: facts.collect(), huge: huge.collect() }
+    /// What still matters after the walk, in the memory that the blocks took.
+    pub(crate) fn into_facts(self) -> Gathered {
+        let facts = self.all.into_iter().zip(self.calls);
+        let mut facts: Vec<_> =
+            facts.map(|(Block { kind, size, .. }, call)| Facts { kind, call, size }).collect();
+        facts.shrink_to_fit();
+        Gathered { facts, huge: self.huge }
     }
 
     /// Brings the blocks around one into the processor's cache, faster than single misses would.

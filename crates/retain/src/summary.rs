@@ -240,8 +240,9 @@ pub fn summarise(
 ) -> (Vec<Row>, Walk) {
     let (first_block, best): (_, Vec<Rank>) =
         (1 + roots.len(), blocks.all.iter().map(|it| it.reached).collect());
+    let (len, blocks) = (blocks.len(), blocks.into_facts());
     let shortfall = |edge: &Edge| crate::walk::shortfall(edge.label, best[edge.to as usize]);
-    let graph = Spanning::new(blocks.len() + roots.len(), blocks.len() as u32, edges, shortfall);
+    let graph = Spanning::new(len + roots.len(), len as u32, edges, shortfall);
     let unreached =
         (0..).zip(&best).filter(|&(_, &rank)| rank == Rank::None).map(|(block, _)| block);
     let mut groups = group(&blocks.gather(unreached), |_| None);
