@@ -5,14 +5,35 @@ use super::{Damage, FrameReader};
 use costscope_model::{CallFilter, Chunk, Event, ThreadId, Trace, WHOLE_TRACE, Window};
 use rustc_hash::FxHashSet;
 use std::io::{self, Read, Seek, SeekFrom};
+use std::sync::mpsc;
 
-pub trait Source: Read + Seek {}
-impl<T: Read + Seek> Source for T {}
+pub trait Source: Read + Seek + Send {}
+impl<T: Read + Seek + Send> Source for T {}
+
+/// With this many chunks, a second thread unpacks the next while one is played.
+const LEAST_READ_AHEAD: usize = 4;
+
+/// A chunk's calls and its times.
+type Unpacked = Result<[Vec<u8>; 2], Stop>;
+
+struct Unpacker<'a> {
+    file: Box<dyn Source + 'a>,
+    frames: FrameReader,
+}
+
+impl Unpacker<'_> {
+    fn unpack(&mut self, chunk: &Chunk) -> Unpacked {
+        self.file.seek(SeekFrom::Start(chunk.offset))?;
+        let mut frame = || {
+            self.frames.next(&mut self.file)?.ok_or(Damage::CutOff)??;
+            Ok::<_, Stop>(std::mem::take(&mut self.frames.payload))
+        };
+        Ok([frame()?, frame()?])
+    }
+}
 
 pub struct Player<'a> {
-    file: Box<dyn Source + 'a>,
-    /// For a chunk's calls and its times.
-    frames: [FrameReader; 2],
+    unpacker: Unpacker<'a>,
     /// In order of thread, then time.
     chunks: Vec<Chunk>,
     sites: usize,
@@ -32,6 +53,48 @@ struct Cursor {
 }
 
 impl Cursor {
+    fn play(
+        &mut self,
+        chunk: &Chunk,
+        [calls, times]: &[Vec<u8>; 2],
+        sites: usize,
+        window: &Window,
+        hear: &mut impl FnMut(u64, Event) -> io::Result<()>,
+    ) -> Result<(), Stop> {
+        let (mut events, mut open) = ChunkReader::new(chunk, calls, times, sites)?;
+        let (since, until) = (*window.start(), *window.end());
+        if chunk.start_ns.max(since) < self.time_ns {
+            return Err(Stop::Damaged);
+        }
+        if self.next != Some(chunk.number) || chunk.start_ns < since {
+            self.cut(hear)?;
+            let mut ahead = events.clone();
+            while let Some((_, event)) = ahead.next()?.filter(|&(time_ns, _)| time_ns < since) {
+                event.apply_to(&mut open);
+                events = ahead.clone();
+            }
+            self.time_ns = chunk.start_ns.max(since);
+            open.into_iter().try_for_each(|site| self.take_rare(Event::Resume(site), hear))?;
+        }
+        while let Some((time_ns, event)) = events.next()?.filter(|&(time_ns, _)| time_ns <= until) {
+            self.time_ns = time_ns;
+            // With a call of its own for each usual kind, `hear` need not ask again which it is.
+            match event {
+                Event::Enter(site) => {
+                    self.depth += 1;
+                    hear(time_ns, Event::Enter(site))?;
+                }
+                Event::Return if self.depth > 0 => {
+                    self.depth -= 1;
+                    hear(time_ns, Event::Return)?;
+                }
+                _ => self.take_rare(event, hear)?,
+            }
+        }
+        self.time_ns = chunk.end_ns.min(until);
+        Ok(())
+    }
+
     #[cold]
     fn take_rare(
         &mut self,
@@ -72,8 +135,7 @@ impl From<io::Error> for Stop {
 impl<'a> Player<'a> {
     pub fn new(file: impl Source + 'a, trace: &Trace, window: Window) -> Self {
         let mut player = Self {
-            file: Box::new(file),
-            frames: Default::default(),
+            unpacker: Unpacker { file: Box::new(file), frames: FrameReader::default() },
             chunks: trace.chunks.clone(),
             sites: trace.sites.len(),
             window: WHOLE_TRACE,
@@ -139,63 +201,31 @@ impl<'a> Player<'a> {
         mut hear: impl FnMut(u64, Event) -> io::Result<()>,
     ) -> io::Result<()> {
         let mut cursor = Cursor { depth: 0, time_ns: 0, next: None };
-        let first = self.chunks.partition_point(|chunk| chunk.thread < thread);
-        for index in first..first + self.chunks(thread).len() {
-            let chunk = self.chunks[index];
-            match self.play_chunk(&chunk, &mut cursor, &mut hear) {
-                Ok(()) => cursor.next = chunk.number.checked_add(1),
-                Err(Stop::Damaged) => {
-                    self.damaged.insert(chunk.offset);
-                    cursor.cut(&mut hear)?;
+        let chunks = self.chunks(thread).to_vec();
+        let Self { unpacker, sites, window, damaged, progress, .. } = self;
+        let mut play = |unpacked: &mut dyn Iterator<Item = Unpacked>| {
+            for (chunk, bytes) in chunks.iter().zip(unpacked) {
+                match bytes.and_then(|it| cursor.play(chunk, &it, *sites, window, &mut hear)) {
+                    Ok(()) => cursor.next = chunk.number.checked_add(1),
+                    Err(Stop::Damaged) => {
+                        damaged.insert(chunk.offset);
+                        cursor.cut(&mut hear)?;
+                    }
+                    Err(Stop::Failed(error)) => return Err(error),
                 }
-                Err(Stop::Failed(error)) => return Err(error),
+                progress(chunk.events);
             }
-            (self.progress)(chunk.events);
+            cursor.cut(&mut hear)
+        };
+        let mut unpacked = chunks.iter().map(|chunk| unpacker.unpack(chunk));
+        if chunks.len() < LEAST_READ_AHEAD {
+            return play(&mut unpacked);
         }
-        cursor.cut(&mut hear)
-    }
-
-    fn play_chunk(
-        &mut self,
-        chunk: &Chunk,
-        cursor: &mut Cursor,
-        hear: &mut impl FnMut(u64, Event) -> io::Result<()>,
-    ) -> Result<(), Stop> {
-        self.file.seek(SeekFrom::Start(chunk.offset))?;
-        let [calls, times] = &mut self.frames;
-        let calls = calls.next(&mut self.file)?.ok_or(Damage::CutOff)??;
-        let times = times.next(&mut self.file)?.ok_or(Damage::CutOff)??;
-        let (mut events, mut open) = ChunkReader::new(chunk, calls, times, self.sites)?;
-        let (since, until) = (*self.window.start(), *self.window.end());
-        if chunk.start_ns.max(since) < cursor.time_ns {
-            return Err(Stop::Damaged);
-        }
-        if cursor.next != Some(chunk.number) || chunk.start_ns < since {
-            cursor.cut(hear)?;
-            let mut ahead = events.clone();
-            while let Some((_, event)) = ahead.next()?.filter(|&(time_ns, _)| time_ns < since) {
-                event.apply_to(&mut open);
-                events = ahead.clone();
-            }
-            cursor.time_ns = chunk.start_ns.max(since);
-            open.into_iter().try_for_each(|site| cursor.take_rare(Event::Resume(site), hear))?;
-        }
-        while let Some((time_ns, event)) = events.next()?.filter(|&(time_ns, _)| time_ns <= until) {
-            cursor.time_ns = time_ns;
-            // With a call of its own for each usual kind, `hear` need not ask again which it is.
-            match event {
-                Event::Enter(site) => {
-                    cursor.depth += 1;
-                    hear(time_ns, Event::Enter(site))?;
-                }
-                Event::Return if cursor.depth > 0 => {
-                    cursor.depth -= 1;
-                    hear(time_ns, Event::Return)?;
-                }
-                _ => cursor.take_rare(event, hear)?,
-            }
-        }
-        cursor.time_ns = chunk.end_ns.min(until);
-        Ok(())
+        std::thread::scope(|scope| {
+            let (sender, receiver) = mpsc::sync_channel(2);
+            let read_ahead = move || unpacked.all(|bytes| sender.send(bytes).is_ok());
+            std::thread::Builder::new().spawn_scoped(scope, read_ahead)?;
+            play(&mut receiver.into_iter())
+        })
     }
 }
