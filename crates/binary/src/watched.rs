@@ -3,6 +3,7 @@
 use crate::hooks::{Interest, matching};
 use crate::{Elf, Functions, Hooks, Role};
 use costscope_wire::Watched;
+use std::borrow::Cow;
 
 impl Hooks {
     pub fn watch_tasks(&mut self, functions: &Functions, role: Role) {
@@ -14,9 +15,8 @@ impl Hooks {
 
 /// glibc builds C11's threads, its other sleeps and waits, and `sysconf` on these.
 fn of_libc(symbol: &str) -> Option<Watched> {
-    let ways = ["try", "timed", "clock"];
-    let plain =
-        ways.iter().fold(symbol.to_owned(), |name, way| name.replace(&format!("_{way}"), "_"));
+    let way = ["_try", "_timed", "_clock"].into_iter().find(|way| symbol.contains(way));
+    let plain = way.map_or(Cow::from(symbol), |way| symbol.replace(way, "_").into());
     Some(match &*plain {
         "pthread_mutex_lock" | "pthread_spin_lock" | "pthread_rwlock_wrlock" => Watched::Lock,
         "pthread_rwlock_rdlock" => Watched::LockShared,

@@ -59,24 +59,30 @@ fn path_of(symbol: &str) -> String {
 /// By index, the functions whose code belongs to whichever scope is open: those that are cost centres
 /// by annotation, the crate's own, and those of `tracing` that lie between a span and its creator.
 pub fn hosts(functions: &Functions) -> Vec<bool> {
-    let paths = functions.all.iter().map(|function| function.symbols.iter().map(|it| path_of(it)));
-    let paths: Vec<Vec<_>> = paths.map(Vec::from_iter).collect();
+    // Demangling is slow, and a crate's name can be seen without it.
+    let symbols = functions.all.iter().flat_map(|function| &function.symbols);
+    let ours: Vec<_> =
+        symbols.filter(|it| it.contains("costscope")).map(|it| path_of(it)).collect();
     let mut annotated = FxHashSet::default();
-    for path in paths.iter().flatten() {
+    for path in &ours {
         if let Some(function) = path.strip_suffix(IN_FUTURE) {
             annotated.extend([function.into(), format!("{function}::{{{{closure}}}}")]);
         }
         annotated.extend(path.strip_suffix(IN_FUNCTION).map(String::from));
         annotated.extend(path.split_once(IN_UNMANGLED).map(|(_, symbol)| symbol.into()));
     }
-    let has_layer = paths.iter().flatten().any(|path| path == LAYER);
+    let has_layer = ours.iter().any(|path| path == LAYER);
     let makes_spans = |path: &str| {
         ["tracing::span::Span::", "tracing::span::Span>::", "tracing_core::dispatcher::"]
             .iter()
             .any(|start| path.starts_with(start))
             || path.contains("tracing_") && path.ends_with("new_span")
     };
-    let is_host = |path: &String| {
+    let is_host = |symbol: &str| {
+        if annotated.is_empty() && !has_layer && !symbol.contains("costscope") {
+            return false;
+        }
+        let path = &path_of(symbol);
         let bare = path.trim_start_matches('<');
         annotated.contains(path)
             || path.contains("__costscope_")
@@ -84,5 +90,6 @@ pub fn hosts(functions: &Functions) -> Vec<bool> {
             || bare.starts_with("core::ptr::drop_in_place") && bare.contains("<costscope::scope::")
             || has_layer && makes_spans(bare)
     };
-    paths.iter().map(|paths| !paths.is_empty() && paths.iter().all(is_host)).collect()
+    let symbols = functions.all.iter().map(|function| &function.symbols);
+    symbols.map(|symbols| !symbols.is_empty() && symbols.iter().all(|it| is_host(it))).collect()
 }
