@@ -168,7 +168,7 @@ fn export_events(arguments: &Arguments) -> anyhow::Result<()> {
             .and_then(|()| {
                 ctf::write(&profile, player, threads, |name| File::create(folder.join(name)))
             })
-            .map_err(|error| output::cannot_write(folder, &error))?,
+            .map_err(|error| output::cannot_write("-o", folder, &error))?,
         None => output::write(arguments.output()?, |out| {
             perfetto::write(&profile, player, threads, out)
         })?,

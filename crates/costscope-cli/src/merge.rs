@@ -47,7 +47,8 @@ pub fn merge(Arguments { files, output }: Arguments) -> anyhow::Result<()> {
     }
     let sum = merger.finish().context("give at least one file")?;
     let bytes = [recording::encode_start(&sum.run)?, recording::encode_update(&sum.as_update())?];
-    replace(&output, &bytes.concat()).map_err(|error| output::cannot_write(&output, &error))?;
+    replace(&output, &bytes.concat())
+        .map_err(|error| output::cannot_write("-o", &output, &error))?;
     notes::tell_all(&sum.notes);
     let name = costscope_report::quoted(&output.to_string_lossy());
     tell(&format!(

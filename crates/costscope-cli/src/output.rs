@@ -33,11 +33,13 @@ pub fn write(
     let Some(path) = path else { return Ok(write_to(Box::new(io::stdout().lock()))?) };
     File::create(path)
         .and_then(|file| write_to(Box::new(file)))
-        .map_err(|error| cannot_write(path, &error))
+        .map_err(|error| cannot_write("-o", path, &error))
 }
 
-pub fn cannot_write(path: &Path, error: &io::Error) -> anyhow::Error {
-    let message = format!("cannot write {}: {error}; choose another place with -o", path.display());
+/// `flag` is the one that named the file.
+pub fn cannot_write(flag: &str, path: &Path, error: &io::Error) -> anyhow::Error {
+    let message =
+        format!("cannot write {}: {error}; choose another place with {flag}", path.display());
     // The cause tells `main` of a closed pipe.
     anyhow!(io::Error::from(error.kind())).context(message)
 }

@@ -1,7 +1,7 @@
 //! What `costscope sim` writes besides its answer. It repeats the last run for that, and watches it.
 
-use crate::output::is_same_file;
-use anyhow::{anyhow, ensure};
+use crate::output::{cannot_write, is_same_file};
+use anyhow::ensure;
 use costscope_formats::ghc::gr;
 use costscope_formats::recording::SimulatedTrace;
 use costscope_model::simulation::Entry;
@@ -52,24 +52,25 @@ pub struct Files {
     debug: Option<DebugFlags>,
 }
 
-fn cannot_write(path: &Path, error: io::Error) -> anyhow::Error {
-    let message = format!("cannot write {}: {error}; choose another place", path.display());
-    anyhow!(error).context(message)
-}
-
 /// A file that is written bit by bit, until the first error.
 struct Sink<'a, T> {
+    flag: &'a str,
     path: &'a Path,
     writer: io::Result<T>,
 }
 
 impl<'a, T> Sink<'a, T> {
     fn create(
+        flag: &'a str,
         path: &'a Path,
         start: impl FnOnce(BufWriter<File>) -> io::Result<T>,
     ) -> anyhow::Result<Self> {
         let writer = File::create(path).map(BufWriter::new).and_then(start);
-        Ok(Self { path, writer: Ok(writer.map_err(|error| cannot_write(path, error))?) })
+        Ok(Self {
+            flag,
+            path,
+            writer: Ok(writer.map_err(|error| cannot_write(flag, path, &error))?),
+        })
     }
 
     fn add(&mut self, write: impl FnOnce(&mut T) -> io::Result<()>) {
@@ -79,7 +80,7 @@ impl<'a, T> Sink<'a, T> {
     }
 
     fn finish(self, finish: impl FnOnce(T) -> io::Result<()>) -> anyhow::Result<()> {
-        self.writer.and_then(finish).map_err(|error| cannot_write(self.path, error))
+        self.writer.and_then(finish).map_err(|error| cannot_write(self.flag, self.path, &error))
     }
 }
 
@@ -137,9 +138,13 @@ impl Files {
             gr::write_header(&run, &machine, last.procs, &mut out).map(|()| out)
         };
         let start_trace = |out| SimulatedTrace::new(&run, graph, machine, last.procs_used, out);
-        let mut gr = self.gr.as_ref().map(|path| Sink::create(path, start_gr)).transpose()?;
-        let mut trace =
-            self.trace.as_ref().map(|path| Sink::create(path, start_trace)).transpose()?;
+        let mut gr =
+            self.gr.as_ref().map(|path| Sink::create("--gr", path, start_gr)).transpose()?;
+        let mut trace = self
+            .trace
+            .as_ref()
+            .map(|path| Sink::create("--trace", path, start_trace))
+            .transpose()?;
         let mut timeline =
             self.svg.as_ref().map(|_| TimelineBuilder::new(last.cycles, last.procs_used));
         let mut log = |entry: &Entry| {
@@ -167,13 +172,13 @@ fn write_charts(
     answer: &Answer,
     timeline: &Timeline,
 ) -> anyhow::Result<()> {
-    std::fs::create_dir_all(folder).map_err(|error| cannot_write(folder, error))?;
+    std::fs::create_dir_all(folder).map_err(|error| cannot_write("--svg", folder, &error))?;
     let (title, sites) = (profile.run.program_name(), &profile.tasks.sites);
     let chart = |name: &str, draw: &dyn Fn(&mut Vec<u8>) -> io::Result<()>| {
         let (path, mut svg) = (folder.join(name), Vec::new());
         draw(&mut svg)
             .and_then(|()| std::fs::write(&path, svg))
-            .map_err(|it| cannot_write(&path, it))
+            .map_err(|it| cannot_write("--svg", &path, &it))
     };
     chart("speedup.svg", &|out| scaling::write_speedup_chart(title, answer, out))?;
     chart("activity.svg", &|out| scaling::write_activity_chart(title, timeline, out))?;

@@ -210,6 +210,6 @@ fn main() -> anyhow::Result<()> {
     );
     let compile =
         ["c++", "-O2", "-std=c++17", "-c", &workloads::source("ledger.cpp")].map(String::from);
-    println!("Compiling the C++ workload, over the plain run: {}", ratio(3, &run, &compile)?);
+    println!("Compiling the C++ workload, over the plain run: {}", ratio(11, &run, &compile)?);
     print_memory(&costscope, &lua, directory.path())
 }
