@@ -253,13 +253,9 @@ impl<'a> Ledger<'a> {
         }
         row.entries = row.entries.saturating_add(counts.entries);
         let payer = self.payer(call);
-        if payer == call {
-            self.pending.counts.push((thread, call, counts));
-        } else {
-            let entries = Counts { entries: counts.entries, ..Counts::default() };
-            let parts = [(thread, call, entries), (thread, payer, Counts { entries: 0, ..counts })];
-            self.pending.counts.extend(parts.into_iter().filter(|it| it.2 != Counts::default()));
-        }
+        let entries = Counts { entries: counts.entries, ..Counts::default() };
+        let parts = [(thread, call, entries), (thread, payer, Counts { entries: 0, ..counts })];
+        self.pending.counts.extend(parts.into_iter().filter(|it| it.2 != Counts::default()));
         // `--light` reads the counts many times for each checkpoint.
         if self.pending.counts.len() > (2 * self.summed_counts).max(self.calls.len() + 1024) {
             self.sum_counts();
