@@ -6,6 +6,7 @@ use crate::{
     ProcessId, ThreadId, Tick, Ticks, Trace,
 };
 use rustc_hash::FxHashMap;
+use std::fmt;
 
 /// Every id in it is valid, and refers to an earlier row when it is into the same table.
 #[derive(Clone, Debug, PartialEq)]
@@ -70,6 +71,17 @@ impl Exit {
         match self {
             Self::Code(code) => code,
             Self::Signal(signal) => signal.saturating_add(128),
+        }
+    }
+}
+
+/// What the program did, to follow its name.
+impl fmt::Display for Exit {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Code(code) => write!(out, "exited with status {code}"),
+            Self::Signal(0) => write!(out, "was killed by a signal"),
+            Self::Signal(signal) => write!(out, "was killed by signal {signal}"),
         }
     }
 }

@@ -33,9 +33,7 @@ impl Overview {
     pub fn new(file: &str, profile: &Profile) -> Self {
         let ending = match profile.exit {
             Some(Exit::Code(0)) => None,
-            Some(Exit::Code(code)) => Some(format!("exited with status {code}")),
-            Some(Exit::Signal(0)) => Some("was killed by a signal".into()),
-            Some(Exit::Signal(signal)) => Some(format!("was killed by signal {signal}")),
+            Some(exit) => Some(exit.to_string()),
             None => Some("partial: the file ends before the program did".into()),
         };
         let mut notes = profile.notes.clone();

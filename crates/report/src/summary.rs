@@ -62,8 +62,7 @@ pub fn notes(profile: &Profile, tree: &Tree) -> Vec<String> {
 pub(crate) fn write_ending(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     let ending = match profile.exit {
         Some(Exit::Code(0)) | None => "ran for".into(),
-        Some(Exit::Code(code)) => format!("exited with status {code} after"),
-        Some(Exit::Signal(signal)) => format!("was killed by signal {signal} after"),
+        Some(exit) => format!("{exit} after"),
     };
     let wall = profile.elapsed_ms as f64 / 1000.0;
     let (processes, threads) =

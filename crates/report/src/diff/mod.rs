@@ -11,7 +11,7 @@ pub use text::{DiffLayout, write_text};
 use crate::Sizes;
 use crate::trace::duration;
 use costscope_formats::{printable, with_commas};
-use costscope_model::{Comparison, Exit, Measure, Profile};
+use costscope_model::{Comparison, Measure, Profile};
 
 fn amount(measure: Measure, amount: u64, sizes: Sizes) -> String {
     match measure {
@@ -27,10 +27,7 @@ fn percent([old, new]: [u64; 2]) -> Option<f64> {
 }
 
 fn unlike_endings(comparison: &Comparison) -> Option<String> {
-    let [old, new] = [comparison.exits[0]?, comparison.exits[1]?].map(|exit| match exit {
-        Exit::Code(code) => format!("exited with status {code}"),
-        Exit::Signal(signal) => format!("was killed by signal {signal}"),
-    });
+    let [old, new] = [comparison.exits[0]?, comparison.exits[1]?];
     (old != new).then(|| format!("OLD {old}, and NEW {new}"))
 }
 
