@@ -1,5 +1,6 @@
 //! The report of `cargo build --timings`, as a task graph: a spark for each unit.
 
+use crate::counted;
 use crate::input::Error;
 use costscope_model::tasks::{
     Action, Measured, Origin, Spawn, TaskGraph, TaskSite, TasksUpdate, Work,
@@ -124,7 +125,8 @@ fn graph(Build { jobs, units }: Build) -> Result<TaskGraph, Error> {
     let (origin, wall_ns) = (Origin::Build, ns(last - first));
     update.measured = Some(Measured { origin, wall_ns, cores: jobs, believed_cores: jobs });
     update.approximations.push(format!(
-        "Cargo's report has only the dependency that each unit waited for last, so times for other than its {jobs} job(s) may be too short, and so may the span."
+        "Cargo's report has only the dependency that each unit waited for last, so times for other than its {} may be too short, and so may the span.",
+        counted(jobs as usize, "job")
     ));
     let mut graph = TaskGraph::default();
     graph.apply(update).map_err(invalid)?;

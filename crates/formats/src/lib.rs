@@ -39,6 +39,18 @@ pub fn with_commas(number: u64) -> String {
     groups.join(",")
 }
 
+/// Such as `1 task`, or `1,200 censuses`.
+pub fn counted(count: usize, noun: &str) -> String {
+    let plural = if count == 1 {
+        ""
+    } else if noun.ends_with('s') {
+        "es"
+    } else {
+        "s"
+    };
+    format!("{} {noun}{plural}", with_commas(count as u64))
+}
+
 /// A label for a format that has no other way to say that counts are incomplete.
 fn marked_label(centre: &costscope_model::CostCentre) -> String {
     format!("{}{}", centre.label, if centre.throttled { "[throttled]" } else { "" })

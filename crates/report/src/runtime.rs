@@ -1,11 +1,10 @@
 //! What an eventlog says of garbage collection, sparks and threads.
 
 use crate::fit::shorten;
-use crate::summary::counted;
 use crate::table::Table;
 use crate::trace::duration;
 use bytesize::ByteSize;
-use costscope_formats::{printable, with_commas};
+use costscope_formats::{counted, printable, with_commas};
 use costscope_model::{Maxima, Profile, Runtime};
 use std::io::{self, Write};
 

@@ -3,24 +3,13 @@
 use crate::Sort;
 use crate::table::{INEXACT, ROUNDED, Table, entries, label_and_place, percentages};
 use bytesize::ByteSize;
-use costscope_formats::{printable, with_commas};
+use costscope_formats::{counted, printable, with_commas};
 use costscope_model::{CentreKind, CostCentre, Costs, Exit, Profile, Tree};
 use std::io::{self, Write};
 
 /// A word as a shell must be given it.
 pub fn quoted(word: &str) -> String {
     printable(&shlex::try_quote(word).unwrap_or(word.into())).into_owned()
-}
-
-pub fn counted(count: usize, noun: &str) -> String {
-    let plural = if count == 1 {
-        ""
-    } else if noun.ends_with('s') {
-        "es"
-    } else {
-        "s"
-    };
-    format!("{} {noun}{plural}", with_commas(count as u64))
 }
 
 /// What was not seen, or is not exact.

@@ -48,7 +48,7 @@ pub fn approximations(program: &Program, counts: &[u32], outcomes: &[Outcome]) -
     {
         let (believed, wanted) = (measured.believed_cores, counts.iter().max().unwrap_or(&0));
         notes.push(format!(
-            "The program's parallelism is all in threads, and it believed that it had {believed} core(s). If it starts a thread for each core, the figures above {believed} are too low: record it with `costscope tasks --cores {}`.",
+            "The program's parallelism is all in threads, and it took the number of cores to be {believed}. If it starts a thread for each core, the figures above {believed} are too low: record it with `costscope tasks --cores {}`.",
             if *wanted > believed { wanted.to_string() } else { "N".into() }
         ));
     }

@@ -1,6 +1,7 @@
 //! A simulated run as a trace: a thread for each processor, and a call for each stint of a task.
 
 use super::{ChunkWriter, encode_chunk, encode_trace_start, encode_update};
+use crate::counted;
 use costscope_model::simulation::{Entry, Happening, Machine};
 use costscope_model::tasks::{TaskGraph, TaskSite};
 use costscope_model::{
@@ -49,7 +50,8 @@ impl<W: Write> SimulatedTrace<W> {
         centres[0].label = "main".into();
         let tables = Update {
             notes: vec![format!(
-                "This run was simulated, on {processors} processor(s) of the machine {}. An entry is one unbroken stint of a task.",
+                "This run was simulated, on {} of the machine {}. An entry is one unbroken stint of a task.",
+                counted(processors as usize, "processor"),
                 machine.name
             )],
             processes: vec![Process { pid: PID, parent_pid: 0, command: run.command.clone() }],

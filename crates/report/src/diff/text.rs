@@ -2,8 +2,8 @@
 
 use super::{amount, percent};
 use crate::Sizes;
-use crate::summary::counted;
 use crate::table::{ROUNDED, Table, label_and_place};
+use costscope_formats::counted;
 use costscope_model::{Breakdown, Comparison, Measure};
 use std::cmp::Reverse;
 use std::io::{self, Write};

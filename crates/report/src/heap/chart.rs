@@ -2,8 +2,7 @@
 
 use super::{Sizes, seconds};
 use crate::fit::shorten;
-use crate::summary::counted;
-use costscope_formats::printable;
+use costscope_formats::{counted, printable};
 use costscope_model::{Bands, Sample};
 use std::io::{self, Write};
 

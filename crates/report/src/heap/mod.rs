@@ -15,7 +15,7 @@ pub use table::{HeapLayout, write_bands};
 pub use why::{CensusChoice, Question, write_why, write_why_json};
 
 use bytesize::ByteSize;
-use costscope_formats::{printable, with_commas};
+use costscope_formats::{counted, printable, with_commas};
 use costscope_model::{Breakdown, HeapFilter, Live, Profile};
 
 #[derive(Debug, thiserror::Error)]
@@ -94,11 +94,7 @@ impl Sizes {
         if live.blocks == 0 && live.bytes > 0 {
             return self.of(live.bytes);
         }
-        format!(
-            "{} in {}",
-            self.of(live.bytes),
-            crate::summary::counted(live.blocks as usize, "block")
-        )
+        format!("{} in {}", self.of(live.bytes), counted(live.blocks as usize, "block"))
     }
 }
 

@@ -2,10 +2,9 @@
 
 use super::{Sizes, seconds};
 use crate::cost_centres::FEW_ROWS;
-use crate::summary::counted;
 use crate::table::Table;
 use costscope_formats::ghc::prof::write_retainer_sets;
-use costscope_formats::with_commas;
+use costscope_formats::{counted, with_commas};
 use costscope_model::{Bands, Breakdown, Census, HeapFilter, Live, Occasion, Profile, Resident};
 use std::io::{self, Write};
 

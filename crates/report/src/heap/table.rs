@@ -3,9 +3,8 @@
 use super::chart::{self, FILLS, OTHER_FILL};
 use super::{Sizes, band_title, seconds, title, write_heap_overview};
 use crate::fit::shorten_paths;
-use crate::summary::counted;
 use crate::table::Table;
-use costscope_formats::with_commas;
+use costscope_formats::{counted, with_commas};
 use costscope_model::{Band, Bands, Breakdown, HeapFilter, Live, Profile};
 use std::io::{self, Write};
 

@@ -19,7 +19,6 @@ fn time(seconds: f64) -> String {
 fn processors(count: u32) -> String {
     match count {
         0 => "unlimited processors".into(),
-        1 => "1 processor".into(),
-        _ => format!("{count} processors"),
+        _ => costscope_formats::counted(count as usize, "processor"),
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{processors, time};
 use crate::table::Table;
-use costscope_formats::{printable, with_commas};
+use costscope_formats::{counted, printable, with_commas};
 use costscope_simulate::{Answer, Place, Prediction, Shares};
 use std::io::{self, Write};
 
@@ -48,12 +48,8 @@ impl<W: Write> Page<'_, W> {
     fn write_totals(&mut self, title: &str) -> io::Result<()> {
         let it = self.answer;
         let (title, machine, tasks) =
-            (printable(title), printable(&it.machine), with_commas(it.tasks));
-        writeln!(
-            self.out,
-            "{title}: {tasks} task(s), simulated on {machine} at {} GHz\n",
-            it.clock_ghz
-        )?;
+            (printable(title), printable(&it.machine), counted(it.tasks as usize, "task"));
+        writeln!(self.out, "{title}: {tasks}, simulated on {machine} at {} GHz\n", it.clock_ghz)?;
         writeln!(self.out, "work         {:>8}  of all tasks together", time(it.work_s))?;
         writeln!(
             self.out,
@@ -175,9 +171,9 @@ impl<W: Write> Page<'_, W> {
         let small: Vec<_> = answer.task_sizes.iter().filter(|it| it.too_small).collect();
         let Some(worst) = small.iter().max_by_key(|it| it.tasks) else { return Ok(()) };
         self.write_wrapped("! ", &format!(
-            "Too small to pay: running a task on another processor costs about {}, which is more than the mean at {} site(s). Merge such tasks, starting with those of {}.",
+            "Too small to pay: running a task on another processor costs about {}, which is more than the mean at {}. Merge such tasks, starting with those of {}.",
             time(answer.break_even_s),
-            small.len(),
+            counted(small.len(), "site"),
             worst.place.site
         ))
     }

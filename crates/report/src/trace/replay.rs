@@ -3,9 +3,8 @@
 use super::duration_of_call;
 use crate::NoMatch;
 use crate::choice::matching_traced;
-use crate::summary::counted;
-use costscope_formats::printable;
 use costscope_formats::recording::Player;
+use costscope_formats::{counted, printable};
 use costscope_model::{
     CallFilter, CentreId, Event, FunctionTimes, Longest, Mark, Marks, Pattern, Profile, SiteId,
     ThreadId,

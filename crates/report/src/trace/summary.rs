@@ -1,9 +1,9 @@
 //! The few lines that end a trace.
 
-use crate::summary::{counted, write_ending};
+use crate::summary::write_ending;
 use crate::table::{Table, label_and_place};
 use bytesize::ByteSize;
-use costscope_formats::with_commas;
+use costscope_formats::{counted, with_commas};
 use costscope_model::Profile;
 use std::cmp::Reverse;
 use std::io::{self, Write};

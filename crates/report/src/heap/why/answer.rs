@@ -2,8 +2,7 @@
 
 use super::{Amounts, Question};
 use crate::fit::shorten_paths;
-use crate::summary::counted;
-use costscope_formats::printable;
+use costscope_formats::{counted, printable};
 use costscope_model::{
     Census, HeapNames, Holding, Live, Path, PathId, RetainerSet, SetId, Stacks, TypeId,
 };
