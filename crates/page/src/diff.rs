@@ -1,10 +1,9 @@
 //! The diff view's data: the old and the new amounts of each stack, function and holder.
 
 use crate::Page;
-use crate::overview::command_line;
 use crate::stacks::limit;
 use costscope_model::{Change, Comparison, Measure, Profile};
-use costscope_report::quoted;
+use costscope_report::{command_line, quoted};
 use serde::Serialize;
 use std::io;
 

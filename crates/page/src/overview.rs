@@ -2,7 +2,7 @@
 
 use costscope_formats::with_commas;
 use costscope_model::{Exit, Profile};
-use costscope_report::quoted;
+use costscope_report::{command_line, quoted};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -23,10 +23,6 @@ pub struct Overview {
     is_rounded: bool,
     pub notes: Vec<String>,
     version: &'static str,
-}
-
-pub fn command_line(words: &[String]) -> String {
-    words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ")
 }
 
 impl Overview {

@@ -1,6 +1,6 @@
 //! GHC's report: the summary, then the tree. For a terminal it is pruned and made to fit.
 
-use crate::summary::quoted;
+use crate::summary::command_line;
 use crate::table::{INEXACT, ROUNDED};
 use costscope_formats::ghc::prof::{self, Detail, Names, Widths};
 use costscope_formats::with_commas;
@@ -59,7 +59,7 @@ pub fn write_cost_centres(
     out: &mut impl Write,
 ) -> io::Result<()> {
     const HEADER_INDENT: usize = 11;
-    let command = profile.run.command.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ");
+    let command = command_line(&profile.run.command);
     let room = layout.width.map_or(usize::MAX, |width| width.saturating_sub(HEADER_INDENT + 1));
     let cut = if command.chars().count() > room { "…" } else { "" };
     let command = command.chars().take(room).collect::<String>() + cut;

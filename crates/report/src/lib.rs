@@ -23,5 +23,5 @@ pub use heap::*;
 pub use inventory::{write_threads, write_unpatched};
 pub use neighbours::{Direction, write_neighbours};
 pub use runtime::write_runtime;
-pub use summary::{notes, quoted, write_summary, write_task_summary};
+pub use summary::{command_line, notes, quoted, write_summary, write_task_summary};
 pub use trace::{Slowest, write_replay, write_times, write_trace_summary};

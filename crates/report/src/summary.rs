@@ -12,6 +12,10 @@ pub fn quoted(word: &str) -> String {
     printable(&shlex::try_quote(word).unwrap_or(word.into())).into_owned()
 }
 
+pub fn command_line(words: &[String]) -> String {
+    words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ")
+}
+
 /// What was not seen, or is not exact.
 pub fn notes(profile: &Profile, tree: &Tree) -> Vec<String> {
     let mut notes: Vec<_> = profile.notes.iter().map(|note| printable(note).into_owned()).collect();

@@ -4,6 +4,7 @@ import { changeAt, changeText, MEASURES, ratioText, realChange } from "#diff/cha
 import { loadDiff, mostChangedNode } from "#diff/stacks";
 import { shortenerOf } from "#heap/bands";
 import { bytes, share, signed } from "#ui/format";
+import { RANKED } from "#ui/parts";
 import { indices, maxBy } from "#util";
 
 /** @import { Format } from "#diff/changes" */
@@ -11,8 +12,6 @@ import { indices, maxBy } from "#util";
 /** @import { Compared, Diff, Pairs } from "#schema" */
 /** @import { Tree } from "#stacks/tree" */
 /** @import { Total } from "#ui/parts" */
-
-const RANKED = 8;
 
 /** @type {(tree: Tree, measure: Compared, centre: number) => Finding["link"]} */
 const linkTo = (tree, measure, centre) => ({

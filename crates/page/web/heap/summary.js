@@ -3,13 +3,13 @@
 import { has, load } from "#data";
 import { shortenerOf, titleOf, totalAt } from "#heap/bands";
 import { bytes, count, counted, moment, share, signed } from "#ui/format";
+import { RANKED } from "#ui/parts";
 import { greatest, indices, maxBy, sum } from "#util";
 
 /** @import { Finding, Summary } from "#overview" */
 /** @import { Chart } from "#schema" */
 /** @import { Total } from "#ui/parts" */
 
-const RANKED = 8;
 const LEAKED = "UNREACHABLE";
 
 /** @type {(chart: Chart, band: number, sample: number) => Finding["link"]} */

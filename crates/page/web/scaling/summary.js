@@ -4,12 +4,11 @@ import { load } from "#data";
 import { limitOf } from "#scaling/limit";
 import { processorsOf, times, widestRun } from "#scaling/runs";
 import { count, counted, seconds, share } from "#ui/format";
+import { RANKED } from "#ui/parts";
 
 /** @import { Summary } from "#overview" */
 /** @import { Answer } from "#schema" */
 /** @import { Total } from "#ui/parts" */
-
-const RANKED = 8;
 
 /** @type {(answer: Answer) => Total[]} */
 export function totalsOf({ work_s, span_s, parallelism, tasks, measured_s, measured_cores }) {

@@ -7,6 +7,7 @@ import { longestCallLink } from "#stacks/details";
 import { FORMATS } from "#stacks/measures";
 import { bytes, count, counted, duration, percent, share } from "#ui/format";
 import { shorten } from "#ui/names";
+import { RANKED } from "#ui/parts";
 import { greatest, indices, maxBy } from "#util";
 
 /** @import { Finding, Ranking, Summary } from "#overview" */
@@ -14,7 +15,6 @@ import { greatest, indices, maxBy } from "#util";
 /** @import { Measure } from "#stacks/measures" */
 /** @import { Total } from "#ui/parts" */
 
-const RANKED = 8;
 const CALLERS_NAMED = 3;
 
 /** @type {(costs: Costs, measure: Measure, title: string) => Finding} */

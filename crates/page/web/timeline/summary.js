@@ -3,14 +3,13 @@
 import { has, load } from "#data";
 import { factsOf, loadTimeline, zoomedTo } from "#timeline/tracks";
 import { bytes, count, counted, duration, moment, percent, share } from "#ui/format";
+import { RANKED } from "#ui/parts";
 import { greatest } from "#util";
 
 /** @import { Finding, Summary } from "#overview" */
 /** @import { Timeline } from "#schema" */
 /** @import { Track } from "#timeline/tracks" */
 /** @import { Total } from "#ui/parts" */
-
-const RANKED = 8;
 
 /** @type {(data: Timeline, tracks: Track[]) => Finding[]} */
 function longestPause({ names, end_ns }, [track]) {

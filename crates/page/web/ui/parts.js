@@ -10,6 +10,9 @@ import { clamp } from "#util";
 
 /** @typedef {(full: string, room: number) => string} Shortener */
 
+/** The rows in each of the overview's rankings. */
+export const RANKED = 8;
+
 /** @type {(full: string, room?: number, shortener?: Shortener) => HTMLElement} */
 export const name = (full, room = 64, shortener = shorten) =>
   h("span", { class: "name", title: full }, shortener(full, room));

@@ -3,7 +3,7 @@
 use super::layers::{Layering, Layers};
 use super::table::fitted;
 use super::{Sizes, band_title, seconds, title};
-use crate::svg::{escaped, ticks};
+use crate::svg::{begin, escaped, round_ticks, ticks};
 use costscope_model::{Bands, Profile, Sample};
 use std::io::{self, Write};
 use std::ops::RangeInclusive;
@@ -53,9 +53,7 @@ impl Scale {
                 LEFT - 8.0
             )?;
         }
-        let steps =
-            (0..20).flat_map(|power| [1.0, 2.0, 5.0].map(|factor| factor * 10f64.powi(power)));
-        for time_ms in ticks(self.end_ms, steps) {
+        for time_ms in round_ticks(self.end_ms) {
             let (x, label) = (self.x(time_ms), time_ms / 1000.0);
             writeln!(
                 out,
@@ -108,13 +106,7 @@ pub fn write_svg(
 
     let rows = listed.len() + usize::from(other.is_some()) + usize::from(!residents.is_empty());
     let height = LEGEND_TOP + LEGEND_ROW * rows as f64;
-    let title = escaped(&title(profile, bands.by));
-    writeln!(
-        out,
-        r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" width="{WIDTH}" height="{height}" font-family="sans-serif" font-size="13">"#
-    )?;
-    writeln!(out, r##"<title>{title}</title><rect width="100%" height="100%" fill="#fff"/>"##)?;
-    writeln!(out, r#"<text x="{LEFT}" y="28" font-size="17">{title}</text>"#)?;
+    begin(&title(profile, bands.by), [WIDTH, height], out)?;
 
     let samples = visible(&bands.samples, &scale);
     let times = [0.0].into_iter().chain(samples.iter().map(|it| it.exact_ms()));

@@ -2,7 +2,7 @@
 
 use super::time;
 use crate::fit::shorten;
-use crate::svg::{escaped, ticks};
+use crate::svg::{begin, escaped, round_ticks};
 use std::io::{self, Write};
 
 const WIDTH: f64 = 1170.0;
@@ -33,20 +33,9 @@ pub struct Canvas<'a, W> {
     out: &'a mut W,
 }
 
-/// Whole numbers up to `span`.
-pub fn round_ticks(span: f64) -> impl Iterator<Item = f64> {
-    ticks(span, (0..20).flat_map(|power| [1.0, 2.0, 5.0].map(|factor| factor * 10f64.powi(power))))
-}
-
 impl<'a, W: Write> Canvas<'a, W> {
     pub fn new(title: &str, height: f64, out: &'a mut W) -> io::Result<Self> {
-        let (title, whole) = (escaped(title), TOP + height + BELOW);
-        writeln!(
-            out,
-            r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {whole}" width="{WIDTH}" height="{whole}" font-family="sans-serif" font-size="13">"#
-        )?;
-        writeln!(out, r##"<title>{title}</title><rect width="100%" height="100%" fill="#fff"/>"##)?;
-        writeln!(out, r#"<text x="20" y="28" font-size="16">{title}</text>"#)?;
+        begin(title, [WIDTH, TOP + height + BELOW], out)?;
         Ok(Self { height, out })
     }
 

@@ -1,7 +1,8 @@
 //! The charts of speed-up, overall activity and granularity.
 
-use super::canvas::{AMBER, BLUE, CRIMSON, CYAN, Canvas, GREEN, GREY, RED, STATES, round_ticks};
+use super::canvas::{AMBER, BLUE, CRIMSON, CYAN, Canvas, GREEN, GREY, RED, STATES};
 use super::{processors, time};
+use crate::svg::round_ticks;
 use costscope_simulate::{Answer, Timeline};
 use std::io::{self, Write};
 
