@@ -13,12 +13,18 @@ FN void dynamic_loop(void) {
     TIMES(640) burn(turn < 320 ? 1.5 : 0.5);
 }
 
+// The waiting threads keep waking, which makes a burn end late. So each section makes up for the last.
 FN void critical(void) {
+    static double owed;
 #pragma omp parallel for
-    TIMES(640) {
-        burn(0.8);
+    TIMES(320) {
+        burn(1.6);
 #pragma omp critical
-        burn(0.2);
+        {
+            double start = cpu_seconds();
+            burn(owed += 0.4);
+            owed -= 1000 * (cpu_seconds() - start);
+        }
     }
 }
 
