@@ -1,10 +1,10 @@
 //! The walk of a heap that holds anything at all, by the types of real programs.
 
 use costscope_binary::{
-    DebugFile, DebugInfo, Image, Machine, PROGRAM_COUNTER, Place, STACK_POINTER, map,
+    DebugFile, DebugInfo, Image, Machine, PROGRAM_COUNTER, STACK_POINTER, Storage, map,
 };
 use costscope_model::CallId;
-use costscope_retain::{Blocks, Memory, Module, Snapshot, Stacks, Surveyor, Thread};
+use costscope_retain::{AllocationStacks, Blocks, Memory, Module, Snapshot, Surveyor, Thread};
 use std::cell::RefCell;
 use std::fs::File;
 use std::io;
@@ -72,7 +72,7 @@ impl Program {
         });
         let variables = debug.statics.iter().filter_map(|it| {
             match debug.locate(&it.location, &Machine::at_rest(0, None))?.first()?.place {
-                Place::Memory(address) => Some(address),
+                Storage::Memory(address) => Some(address),
                 _ => None,
             }
         });
@@ -123,7 +123,7 @@ fn word([kind, value]: [u8; 2], landmarks: &[u64]) -> u64 {
 /// Each block is allocated by the function at one of the landmarks.
 struct Allocators<'a>(&'a [u64]);
 
-impl Stacks for Allocators<'_> {
+impl AllocationStacks for Allocators<'_> {
     fn functions(&self, call: CallId) -> Vec<(u32, u64)> {
         vec![(0, self.0[call.index() * 7 % self.0.len()] - BIAS)]
     }

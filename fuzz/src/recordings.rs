@@ -46,7 +46,7 @@ fn play(bytes: &[u8], mut profile: Profile, threads: &[ThreadId], window: Window
     _ = report::json::write_replay(&profile, player, threads, out);
     _ = perfetto::write(&profile, player, threads, out);
     _ = ctf::write(&profile, player, threads, |_| Ok(io::sink()));
-    let traced = Traced { player, threads, functions, most_calls: 8 };
+    let traced = Traced { player, threads, functions, max_calls: 8 };
     let options = &reports::stack_options();
     _ = Page::new("app", &profile).add_cost_centres(&profile, options, Some(traced));
     player.set_filter(CallFilter::new(Some(3), Duration::from_nanos(20)));
@@ -63,7 +63,7 @@ pub fn change_a_frame(
 ) -> Option<Vec<u8>> {
     const FILE_HEAD: usize = 16;
     const FRAME_HEAD: usize = 8;
-    const LONGEST_PAYLOAD: usize = 1 << 20;
+    const MAX_PAYLOAD_LEN: usize = 1 << 20;
     let frame_at = |start: usize| {
         let len = u32::from_le_bytes(*file.get(start..)?.first_chunk()?) as usize;
         Some(start..start + FRAME_HEAD + len).filter(|frame| frame.end <= file.len())
@@ -71,7 +71,7 @@ pub fn change_a_frame(
     let frames = Vec::from_iter(std::iter::successors(frame_at(FILE_HEAD), |it| frame_at(it.end)));
     let frame = &frames[number.checked_rem(frames.len())?];
     let packed = &file[frame.start + FRAME_HEAD..frame.end];
-    let mut payload = zstd::bulk::decompress(packed, LONGEST_PAYLOAD).ok()?;
+    let mut payload = zstd::bulk::decompress(packed, MAX_PAYLOAD_LEN).ok()?;
     match postcard::take_from_bytes::<Vec<(u32, Vec<u8>)>>(&payload) {
         Ok((mut tables, [])) if !tables.is_empty() => {
             let table = number / frames.len() % tables.len();

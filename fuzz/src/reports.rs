@@ -84,9 +84,9 @@ fn heap(profile: &Profile) {
             continue;
         }
         let bands = &Bands::new(profile, by, filter);
-        let layout = &HeapLayout { sizes, width: Some(60), most_bands: Some(4) };
+        let layout = &HeapLayout { sizes, width: Some(60), max_bands: Some(4) };
         let layering = &Layering {
-            most_bands: Some(4),
+            max_bands: Some(4),
             threshold_percent: 1.0,
             order: Order::Deviation,
             is_reversed: false,
@@ -108,7 +108,7 @@ fn heap(profile: &Profile) {
 }
 
 pub fn stack_options() -> StackOptions<'static> {
-    StackOptions { choice: Choice::default(), most_stacks: 8, lines: LineOptions::default() }
+    StackOptions { choice: Choice::default(), max_stacks: 8, lines: LineOptions::default() }
 }
 
 fn page(profile: &Profile) {

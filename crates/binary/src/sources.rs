@@ -82,7 +82,7 @@ impl Position {
 
 /// A definition's file and line. It leaves out those that it shares with the declaration that it refers to.
 fn declaration(unit: UnitRef<Bytes>, definition: UnitOffset) -> Option<(PathBuf, u32)> {
-    const LONGEST_CHAIN: usize = 8;
+    const MAX_CHAIN_LEN: usize = 8;
     let chain = std::iter::successors(unit.entry(definition).ok(), |entry| {
         match entry
             .attr_value(gimli::DW_AT_abstract_origin)
@@ -92,7 +92,7 @@ fn declaration(unit: UnitRef<Bytes>, definition: UnitOffset) -> Option<(PathBuf,
             _ => None,
         }
     });
-    let entries: Vec<_> = chain.take(LONGEST_CHAIN).collect();
+    let entries: Vec<_> = chain.take(MAX_CHAIN_LEN).collect();
     let attribute = |name| entries.iter().find_map(|entry| entry.attr_value(name));
     let line = attribute(gimli::DW_AT_decl_line)?.udata_value()?;
     let AttributeValue::FileIndex(index) = attribute(gimli::DW_AT_decl_file)? else { return None };

@@ -2,7 +2,7 @@
 
 use crate::arch::{CALLEE_SAVED, FRAME_POINTER, REGISTERS, STACK_POINTER};
 use crate::dwarf::Bytes;
-use crate::{Elf, Machine, Place, debug};
+use crate::{Elf, Machine, Storage, debug};
 use gimli::{
     BaseAddresses, CfaRule, CieOrFde, EhFrame, EhFrameOffset, LittleEndian, RegisterRule,
     UnwindContext, UnwindExpression, UnwindSection,
@@ -100,7 +100,7 @@ impl Unwinder {
             let (expression, encoding) =
                 (expression.get(&self.table).ok()?, entry.cie().encoding());
             match debug::evaluate(expression, encoding, machine, first, |_| None)?.first()?.place {
-                Place::Memory(value) => Some(value),
+                Storage::Memory(value) => Some(value),
                 _ => None,
             }
         };

@@ -81,8 +81,8 @@ impl Chart {
             Some(Order::Deviation) => Deviation,
             Some(Order::Name) => Name,
         };
-        let most_bands = Some(self.bands).filter(|&most| most > 0);
-        Layering { most_bands, threshold_percent: self.threshold, order, is_reversed: self.reverse }
+        let max_bands = Some(self.bands).filter(|&most| most > 0);
+        Layering { max_bands, threshold_percent: self.threshold, order, is_reversed: self.reverse }
     }
 }
 
@@ -226,7 +226,7 @@ fn measure(profile: &Profile, asked: Option<Measure>) -> anyhow::Result<Measure>
     let mut known = Measure::ALL.into_iter().filter(|&it| profile.measures(it));
     known.find(|&it| asked.is_none_or(|asked| asked == it)).ok_or_else(|| {
         anyhow!(match asked {
-            Some(Measure::Bytes | Measure::Blocks) if profile.basis().is_timed => {
+            Some(Measure::Bytes | Measure::Blocks) if profile.accuracy().is_timed => {
                 "a trace does not see allocation; record that with `costscope run -- PROGRAM`"
             }
             Some(Measure::Blocks) => "GHC does not count blocks; choose --by alloc",

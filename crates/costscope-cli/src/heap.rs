@@ -103,7 +103,7 @@ pub fn check(profile: &Profile, filter: &HeapFilter, by: Breakdown) -> Result<()
 
 pub fn layout(sizes: Sizes, width: Option<usize>, shows_all: bool) -> HeapLayout {
     const BANDS_ON_TERMINAL: usize = 20;
-    HeapLayout { sizes, width, most_bands: width.filter(|_| !shows_all).map(|_| BANDS_ON_TERMINAL) }
+    HeapLayout { sizes, width, max_bands: width.filter(|_| !shows_all).map(|_| BANDS_ON_TERMINAL) }
 }
 
 #[derive(clap::Args)]
@@ -139,7 +139,7 @@ pub fn heap(HeapArguments { input, by, bands, censuses }: HeapArguments) -> anyh
         report::write_censuses(&profile, &filter, input.style.sizes(), width, out)?;
     } else {
         let mut layout = layout(input.style.sizes(), width, input.all);
-        layout.most_bands = bands.map(|most| most as usize).or(layout.most_bands);
+        layout.max_bands = bands.map(|most| most as usize).or(layout.max_bands);
         report::write_bands(&profile, &Bands::new(&profile, by, &filter), &filter, &layout, out)?;
     }
     out.flush()?;

@@ -7,7 +7,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-const LEAST_FOR_HUGE_PAGES: usize = 8 << 20;
+const MIN_HUGE_BLOCK_BYTES: usize = 8 << 20;
 
 static REFUSES: AtomicBool = AtomicBool::new(false);
 
@@ -31,7 +31,7 @@ fn checked(block: *mut u8, size: usize) -> *mut u8 {
         std::process::exit(1);
     }
     #[cfg(target_os = "linux")]
-    if size >= LEAST_FOR_HUGE_PAGES && !block.is_null() {
+    if size >= MIN_HUGE_BLOCK_BYTES && !block.is_null() {
         use_huge_pages(block);
     }
     block

@@ -53,7 +53,7 @@ pub fn merge(Arguments { files, output }: Arguments) -> anyhow::Result<()> {
     let name = costscope_report::quoted(&output.to_string_lossy());
     tell(&format!(
         "wrote the sum of {} to {name}",
-        costscope_formats::counted(files.len(), "profile")
+        costscope_text::counted(files.len(), "profile")
     ));
     Ok(())
 }

@@ -1,9 +1,9 @@
 //! What a command says on stderr about how far its figures can be trusted.
 
 use crate::tell;
-use costscope_formats::printable;
 use costscope_model::{HeapFilter, Profile, Tree};
 use costscope_report::{heap_notes, notes};
+use costscope_text::printable;
 
 pub fn tell_all(notes: impl IntoIterator<Item: AsRef<str>>) {
     for note in notes {

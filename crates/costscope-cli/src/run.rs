@@ -63,7 +63,7 @@ pub struct Arguments {
     interval: Option<Duration>,
     /// A retainer set with more members than this is MANY [default: 8]
     #[arg(short = 'R', long = "max-set", value_name = "N", value_parser = clap::value_parser!(u8).range(1..), help_heading = "Heap")]
-    most_members: Option<u8>,
+    max_members: Option<u8>,
     /// Make matching types retainers too, to look inside one big band; implies --retainers
     #[arg(long, value_name = "PAT", help_heading = "Heap")]
     retainer: Vec<Pattern>,
@@ -100,11 +100,11 @@ impl Arguments {
         const USUAL_INTERVAL: Duration = Duration::from_millis(100);
         const USUAL_MEMBERS: u8 = 8;
         let retainers = (self.retainers || !self.retainer.is_empty()).then(|| Retainers {
-            most_members: self.most_members.unwrap_or(USUAL_MEMBERS).into(),
+            max_members: self.max_members.unwrap_or(USUAL_MEMBERS).into(),
             chosen: self.retainer.clone(),
         });
         let is_wanted = self.heap || retainers.is_some();
-        if self.most_members.is_some() && retainers.is_none() {
+        if self.max_members.is_some() && retainers.is_none() {
             return Err(usage_error("-R limits retainer sets; add --retainers"));
         } else if self.interval.is_some() && !is_wanted {
             return Err(usage_error("-i is the time between censuses; add --heap or --retainers"));

@@ -4,12 +4,13 @@ use crate::sim_files::Files;
 use crate::{notes, reading, style, usage_error};
 use anyhow::{anyhow, ensure};
 use costscope_formats::input::Purpose;
-use costscope_formats::{machine, printable};
+use costscope_formats::machine;
 use costscope_model::Profile;
 use costscope_model::simulation::{MACHINE_NAMES, Machine, SparkOrder};
 use costscope_model::tasks::{Origin, TaskGraph};
 use costscope_report::scaling;
-use costscope_simulate::{MOST_PROCESSORS, Question, WhatIf};
+use costscope_simulate::{MAX_PROCESSORS, Question, WhatIf};
+use costscope_text::printable;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
@@ -65,8 +66,8 @@ pub struct Simulation {
 
 fn processors(text: &str) -> Result<u32, String> {
     let count = if text.trim() == "light" { Some(0) } else { text.trim().parse().ok() };
-    count.filter(|&count| count <= MOST_PROCESSORS).ok_or(format!(
-        "give whole numbers up to the limit of {MOST_PROCESSORS}, or light, such as 1,2,16"
+    count.filter(|&count| count <= MAX_PROCESSORS).ok_or(format!(
+        "give whole numbers up to the limit of {MAX_PROCESSORS}, or light, such as 1,2,16"
     ))
 }
 
@@ -107,8 +108,8 @@ impl Simulation {
         if !self.procs.is_empty() {
             return self.procs.clone();
         }
-        let jobs = build_jobs
-            .filter(|jobs| (1..=MOST_PROCESSORS).contains(jobs) && !LADDER.contains(jobs));
+        let jobs =
+            build_jobs.filter(|jobs| (1..=MAX_PROCESSORS).contains(jobs) && !LADDER.contains(jobs));
         let mut counts: Vec<_> = LADDER.into_iter().chain(jobs).collect();
         counts.sort_unstable();
         counts

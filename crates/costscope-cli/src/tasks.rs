@@ -2,7 +2,7 @@
 
 use crate::launch::{Launch, Recorder, pasteable};
 use crate::{notes, tell};
-use costscope_record::{self as record, MOST_CORES, Options, Recorded, Tasks};
+use costscope_record::{self as record, MAX_CORES, Options, Recorded, Tasks};
 use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
@@ -18,7 +18,7 @@ Examples:
 )]
 pub struct Arguments {
     /// Make the program believe that it has N cores, so that it makes the threads and chunks that it would there
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MOST_CORES)))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_CORES)))]
     cores: Option<u32>,
     #[command(flatten)]
     launch: Launch,

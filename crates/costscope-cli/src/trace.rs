@@ -73,7 +73,7 @@ impl Settings {
         let trace = Trace {
             call_sites: self.call_sites,
             depth: limits.depth.map(|depth| depth as usize),
-            least_duration: limits.min_duration.unwrap_or_default(),
+            min_duration: limits.min_duration.unwrap_or_default(),
             drops: self.drop,
             buffer_bytes: self.buffer,
             flight_bytes: self.flight,

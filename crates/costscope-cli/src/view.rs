@@ -94,7 +94,7 @@ impl Arguments {
         let files = OnDisk::new(&profile, &self.debug_directories);
         let lines = LineOptions { files: Some(&files), with_text: self.source };
         let options =
-            StackOptions { choice: part.choice(), most_stacks: self.max_stacks as usize, lines };
+            StackOptions { choice: part.choice(), max_stacks: self.max_stacks as usize, lines };
         if profile.is_trace() || part.window()? != WHOLE_TRACE {
             self.add_trace(&mut page, &mut profile, &options)?;
         } else {
@@ -123,7 +123,7 @@ impl Arguments {
         let functions = &playing.time(profile, 1)?;
         playing.show_progress();
         let Playing { player, threads } = &mut playing;
-        let traced = Traced { player, threads, functions, most_calls: self.max_spans as usize };
+        let traced = Traced { player, threads, functions, max_calls: self.max_spans as usize };
         page.add_cost_centres(profile, options, Some(traced))?;
         if let damaged @ 1.. = playing.player.damaged() {
             page.note(format!(

@@ -16,7 +16,7 @@
 #![allow(unsafe_code)]
 
 use crate::Scope;
-use crate::interface::{FIRST_TIME, Site};
+use crate::interface::{Annotation, FIRST_TIME};
 use crate::socket::{Word, table};
 use core::iter::FusedIterator;
 use core::pin::Pin;
@@ -57,7 +57,7 @@ impl Stack {
 
     #[doc(hidden)]
     #[inline(always)]
-    pub fn __entering(site: &'static Site) -> Self {
+    pub fn __entering(site: &'static Annotation) -> Self {
         Self(Word::new(if let Some(table) = table() { (table.defer)(Some(site)) } else { 0 }))
     }
 
@@ -87,7 +87,7 @@ impl Stack {
 }
 
 pub(crate) mod making {
-    use super::{Deferred, Scope, Site, Stack};
+    use super::{Annotation, Deferred, Scope, Stack};
 
     /// In a trace, the call begins with the first poll.
     const UNTRACED: u64 = 4;
@@ -101,7 +101,7 @@ pub(crate) mod making {
 
     impl Making {
         #[inline(always)]
-        pub fn new(site: &'static Site) -> Self {
+        pub fn new(site: &'static Annotation) -> Self {
             let stack = Stack::__entering(site);
             Self { stack, _scope: Scope::new(stack.resume(UNTRACED)) }
         }

@@ -33,7 +33,7 @@ impl Text {
 
 #[doc(hidden)]
 #[repr(C)]
-pub struct Site {
+pub struct Annotation {
     key: AtomicU32,
     line: u32,
     label: Text,
@@ -43,16 +43,16 @@ pub struct Site {
 }
 
 // SAFETY: its texts are static, and only the atomic key is ever written.
-unsafe impl Sync for Site {}
+unsafe impl Sync for Annotation {}
 
 /// Stands for the crate's own work, which is left out of the profile.
 #[doc(hidden)]
-pub static NO_SITE: Site = Site::with(Text::NONE, None, ("", "", 0));
+pub static NO_SITE: Annotation = Annotation::with(Text::NONE, None, ("", "", 0));
 
 /// A module, a file and a line.
 type Position = (&'static str, &'static str, u32);
 
-impl Site {
+impl Annotation {
     pub const fn new(label: &'static str, position: Position) -> Self {
         Self::with(Text::new(label), None, position)
     }
@@ -102,9 +102,9 @@ pub type Reallocate = unsafe extern "C" fn(*mut u8, usize, *const ()) -> *mut u8
 
 #[repr(C)]
 pub struct Table {
-    pub enter: extern "C" fn(&'static Site) -> u64,
+    pub enter: extern "C" fn(&'static Annotation) -> u64,
     pub leave: extern "C" fn(u64),
-    pub defer: extern "C" fn(Option<&'static Site>) -> u64,
+    pub defer: extern "C" fn(Option<&'static Annotation>) -> u64,
     pub resume: extern "C" fn(u64, u64) -> u64,
     pub suspend: extern "C" fn(u64),
     pub mark: extern "C" fn(Text),

@@ -2,7 +2,7 @@
 
 extern crate std;
 
-use crate::interface::{FIRST_TIME, NO_SITE, Site};
+use crate::interface::{Annotation, FIRST_TIME, NO_SITE};
 use crate::{Scope, Stack, is_profiled};
 use std::boxed::Box;
 use std::cell::RefCell;
@@ -46,8 +46,8 @@ std::thread_local! {
 
 /// The recorder knows by this function's name that a program uses the layer.
 #[inline(never)]
-fn site_of(span: &'static Metadata) -> &'static Site {
-    static SITES: RwLock<BTreeMap<usize, &'static Site>> = RwLock::new(BTreeMap::new());
+fn site_of(span: &'static Metadata) -> &'static Annotation {
+    static SITES: RwLock<BTreeMap<usize, &'static Annotation>> = RwLock::new(BTreeMap::new());
     let address = core::ptr::from_ref(span) as usize;
     let known = SITES.read().unwrap_or_else(PoisonError::into_inner).get(&address).copied();
     known.unwrap_or_else(|| {
@@ -56,7 +56,7 @@ fn site_of(span: &'static Metadata) -> &'static Site {
         let mut sites = SITES.write().unwrap_or_else(PoisonError::into_inner);
         sites
             .entry(address)
-            .or_insert_with(|| Box::leak(Box::new(Site::new(span.name(), position))))
+            .or_insert_with(|| Box::leak(Box::new(Annotation::new(span.name(), position))))
     })
 }
 

@@ -116,6 +116,6 @@ pub use costscope_macros::cost_centre;
 #[doc(hidden)]
 pub mod __private {
     pub use crate::defer::making::Making;
-    pub use crate::interface::{NO_SITE, Site, Text};
+    pub use crate::interface::{Annotation, NO_SITE, Text};
     pub use costscope_macros::without_await;
 }

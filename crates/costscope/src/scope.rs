@@ -1,6 +1,6 @@
 //! Cost centres for a stretch of code.
 
-use crate::interface::Site;
+use crate::interface::Annotation;
 use crate::socket::{Word, table};
 use core::marker::PhantomData;
 
@@ -68,7 +68,7 @@ impl Scope {
 
     #[doc(hidden)]
     #[inline(always)]
-    pub fn __enter(site: &'static Site) -> Self {
+    pub fn __enter(site: &'static Annotation) -> Self {
         Self::new(if let Some(table) = table() { (table.enter)(site) } else { 0 })
     }
 

@@ -57,12 +57,15 @@ macro_rules! __site {
         extern "C" fn $marker() -> $crate::__private::Text {
             $crate::__private::Text::around(&$marker)
         }
-        static __COSTSCOPE_SITE: $crate::__private::Site =
-            $crate::__private::Site::of_function($marker, (::core::module_path!(), $file, $line));
+        static __COSTSCOPE_SITE: $crate::__private::Annotation =
+            $crate::__private::Annotation::of_function(
+                $marker,
+                (::core::module_path!(), $file, $line),
+            );
         &__COSTSCOPE_SITE
     }};
     ($label:expr) => {{
-        static __COSTSCOPE_SITE: $crate::__private::Site = $crate::__private::Site::new(
+        static __COSTSCOPE_SITE: $crate::__private::Annotation = $crate::__private::Annotation::new(
             $label,
             (::core::module_path!(), ::core::file!(), ::core::line!()),
         );

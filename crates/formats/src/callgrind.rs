@@ -1,7 +1,8 @@
 //! Callgrind's format, for KCachegrind and `callgrind_annotate`: functions and the calls between them.
 
-use crate::{Export, printable};
+use crate::Export;
 use costscope_model::Measure;
+use costscope_text::printable;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::io::{self, Write};

@@ -1,15 +1,15 @@
 //! The report of `cargo build --timings`, as a task graph: a spark for each unit.
 
-use crate::counted;
 use crate::input::Error;
 use costscope_model::tasks::{
     Action, Measured, Origin, Spawn, TaskGraph, TaskSite, TasksUpdate, Work,
 };
 use costscope_model::{EventId, TaskId, TaskSiteId};
+use costscope_text::counted;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
-const LONGEST_SECONDS: f64 = 1e7;
+const MAX_SECONDS: f64 = 1e7;
 const ALL_BUILT: EventId = EventId(0);
 
 #[derive(Deserialize)]
@@ -80,7 +80,7 @@ pub fn read_json(text: &str) -> Result<TaskGraph, Error> {
 /// Unit n has task, site and event n + 1. Its event fires when it may start.
 fn graph(Build { jobs, units }: Build) -> Result<TaskGraph, Error> {
     let is_timed =
-        |it: &Unit| [it.start, it.duration].iter().all(|it| (0.0..LONGEST_SECONDS).contains(it));
+        |it: &Unit| [it.start, it.duration].iter().all(|it| (0.0..MAX_SECONDS).contains(it));
     if let Some(unit) = units.iter().find(|unit| !is_timed(unit)) {
         return Err(invalid(format!(
             "{:?} has a time that is negative or over 1e7 s",

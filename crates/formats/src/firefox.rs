@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use std::io::{self, Write};
 
 /// A weight has 31 bits, so a large amount takes many samples.
-const MOST_AMOUNT: u64 = 1 << 50;
+const MAX_AMOUNT: u64 = 1 << 50;
 
 /// Which of the profile's rows to write. The tree has no focus, since that would move its nodes.
 pub struct Part<'a> {
@@ -132,7 +132,7 @@ impl Writer<'_> {
 
 pub fn write(export: &Export, part: &Part, out: &mut impl Write) -> io::Result<()> {
     let (profile, samples) = (export.profile, samples(export, part));
-    if samples.iter().map(|it| it.3).fold(0, u64::saturating_add) > MOST_AMOUNT {
+    if samples.iter().map(|it| it.3).fold(0, u64::saturating_add) > MAX_AMOUNT {
         return Err(io::Error::other("the amounts are too large for this format, unlike pprof's"));
     }
     let tick_ns = if export.measure == Measure::Time { profile.run.tick_ns } else { 0 };

@@ -1,7 +1,8 @@
 //! Folded stacks, as flame graph tools read them: `MAIN;main;parse 12`.
 
-use crate::{marked_label, printable};
+use crate::marked_label;
 use costscope_model::{Node, Tree};
+use costscope_text::printable;
 use std::io::{self, Write};
 
 pub fn write(tree: &Tree, weight: impl Fn(&Node) -> u64, out: &mut impl Write) -> io::Result<()> {

@@ -11,7 +11,7 @@ use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, Read, Seek};
 use std::path::Path;
 
 /// Text is read whole.
-pub const MOST_TEXT_BYTES: u64 = 256 << 20;
+pub const MAX_TEXT_BYTES: u64 = 256 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -82,17 +82,17 @@ fn kind(head: &[u8]) -> Result<Kind, Error> {
     })
 }
 
-pub(crate) fn read_bytes(reader: impl Read, most_bytes: u64) -> Result<Vec<u8>, Error> {
+pub(crate) fn read_bytes(reader: impl Read, max_bytes: u64) -> Result<Vec<u8>, Error> {
     let mut bytes = Vec::new();
-    if reader.take(most_bytes + 1).read_to_end(&mut bytes)? as u64 > most_bytes {
-        return Err(Error::TooLarge(most_bytes));
+    if reader.take(max_bytes + 1).read_to_end(&mut bytes)? as u64 > max_bytes {
+        return Err(Error::TooLarge(max_bytes));
     }
     Ok(bytes)
 }
 
 /// Without a byte-order mark.
-pub fn read_text(reader: impl Read, most_bytes: u64) -> Result<String, Error> {
-    let text = String::from_utf8(read_bytes(reader, most_bytes)?).or(Err(Error::Encoding))?;
+pub fn read_text(reader: impl Read, max_bytes: u64) -> Result<String, Error> {
+    let text = String::from_utf8(read_bytes(reader, max_bytes)?).or(Err(Error::Encoding))?;
     Ok(text.strip_prefix('\u{feff}').map(String::from).unwrap_or(text))
 }
 
@@ -172,11 +172,11 @@ fn read(mut file: &File, purpose: Purpose) -> Result<Profile, Error> {
         Kind::Eventlog => ghc::eventlog::read(input, purpose == Purpose::Simulation),
         Kind::HeapProfile => ghc::hp::read(input),
         Kind::Report => ghc::prof::read(input),
-        Kind::Json | Kind::Html if about.len() > MOST_TEXT_BYTES => {
-            Err(Error::TooLarge(MOST_TEXT_BYTES))
+        Kind::Json | Kind::Html if about.len() > MAX_TEXT_BYTES => {
+            Err(Error::TooLarge(MAX_TEXT_BYTES))
         }
-        Kind::Html => cargo_timings::read_html(&read_text(input, MOST_TEXT_BYTES)?).map(graph),
-        Kind::Json => match read_bytes(input, MOST_TEXT_BYTES)? {
+        Kind::Html => cargo_timings::read_html(&read_text(input, MAX_TEXT_BYTES)?).map(graph),
+        Kind::Json => match read_bytes(input, MAX_TEXT_BYTES)? {
             bytes if ghc::json::is_one(&bytes) => ghc::json::read(&bytes),
             bytes => json(str::from_utf8(&bytes).or(Err(Error::Encoding))?).map(graph),
         },

@@ -6,12 +6,12 @@ use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use toml::{Spanned, Value};
 
-const MOST_BYTES: u64 = 1 << 20;
+const MAX_BYTES: u64 = 1 << 20;
 const BASE: &str = "base";
 
 /// Starts from `default`, unless the file names a `base`. The order of its lines does not matter.
 pub fn read(reader: impl Read, default: Machine) -> Result<Machine, Error> {
-    let text = read_text(reader, MOST_BYTES)?;
+    let text = read_text(reader, MAX_BYTES)?;
     let at = |offset: usize, message: &str| {
         let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
         Error::Invalid(format!("line {line}: {message}"))

@@ -119,7 +119,7 @@ fn head(export: &Export, measures: &[Measure]) -> Profile {
     strings.index("");
     let mut value_type = |measure| {
         let (name, unit) = match measure {
-            Measure::Time if export.tree.basis.is_timed => ("wall", "nanoseconds"),
+            Measure::Time if export.tree.accuracy.is_timed => ("wall", "nanoseconds"),
             Measure::Time => ("cpu", "nanoseconds"),
             Measure::Entries => ("entries", "count"),
             Measure::Bytes => ("alloc_space", "bytes"),

@@ -43,7 +43,7 @@ impl Export<'_> {
 
     pub(crate) fn title(&self, measure: Measure) -> String {
         let what = match measure {
-            Measure::Time if self.tree.basis.is_timed => "wall time",
+            Measure::Time if self.tree.accuracy.is_timed => "wall time",
             Measure::Time => "CPU time",
             Measure::Entries => "entries",
             Measure::Bytes => "bytes allocated",
@@ -51,7 +51,7 @@ impl Export<'_> {
             Measure::Live => "bytes live",
         };
         let is_rounded =
-            self.tree.basis.is_rounded && matches!(measure, Measure::Time | Measure::Bytes);
+            self.tree.accuracy.is_rounded && matches!(measure, Measure::Time | Measure::Bytes);
         format!("{what}{}", if is_rounded { " (from rounded percentages)" } else { "" })
     }
 }

@@ -2,7 +2,7 @@
 
 use costscope_formats::recording;
 use costscope_model::tasks::{
-    Access, Action, Amount, MOST_IDS, Measured, Origin, Spawn, StepLog, TaskGraph, TaskSite,
+    Access, Action, Amount, MAX_IDS, Measured, Origin, Spawn, StepLog, TaskGraph, TaskSite,
     TasksUpdate, Work,
 };
 use costscope_model::{EventId, Exit, LockId, Run, Source, TaskId, TaskSiteId, Update};
@@ -101,7 +101,7 @@ fn the_sample_opens_whole_and_is_written_back_the_same() {
 
 #[test]
 fn a_missing_site_or_a_number_past_the_limit_spoils_only_its_checkpoint() {
-    for (site, task) in [(2, 0), (1, MOST_IDS), (1, MOST_IDS - 1)] {
+    for (site, task) in [(2, 0), (1, MAX_IDS), (1, MAX_IDS - 1)] {
         let [first, mut second] = checkpoints();
         second.steps.push(TaskId(0), TaskSiteId(site), Action::Join(TaskId(task)));
         let profile = recording::read(&file_of([first, second])[..]).unwrap();

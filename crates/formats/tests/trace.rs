@@ -2,8 +2,8 @@
 
 use costscope_formats::recording::{self, ChunkWriter, Player, Sealed};
 use costscope_model::{
-    CentreId, Event, Exit, Place, Profile, Site, SiteId, Step, ThreadId, Trace, Update,
-    WHOLE_TRACE, Window,
+    CentreId, Event, Exit, Profile, Step, ThreadId, Trace, TraceSite, TraceSiteId, TracedAddress,
+    Update, WHOLE_TRACE, Window,
 };
 use proptest::prelude::*;
 use std::io::Cursor;
@@ -27,8 +27,9 @@ fn play(file: &[u8], thread: u32, window: Window) -> (Profile, Events, usize) {
 }
 
 fn outline(profile: &Profile, events: &Events) -> String {
-    let label =
-        |site: SiteId| &profile.centres[profile.trace.sites[site.index()].centre.index()].label;
+    let label = |site: TraceSiteId| {
+        &profile.centres[profile.trace.sites[site.index()].centre.index()].label
+    };
     let texts = events.iter().map(|&(_, event)| match event {
         Event::Enter(site) => format!("{}(", label(site)),
         Event::Resume(site) => format!("^{}(", label(site)),
@@ -51,7 +52,8 @@ fn version_2_opens_whole() {
     assert_eq!(outline(&profile, &play(VERSION_2, 1, WHOLE_TRACE).1), "^main(leaf())");
     assert_eq!((profile.trace.events(), profile.trace.chunks.len()), (209, 3));
 
-    let in_sample = |place: Place| profile.binaries[place.binary.unwrap().index()].name == "sample";
+    let in_sample =
+        |place: TracedAddress| profile.binaries[place.binary.unwrap().index()].name == "sample";
     assert!(
         profile.trace.sites[1..]
             .iter()
@@ -67,9 +69,9 @@ fn file_of(chunks: &[Sealed]) -> Vec<u8> {
     static START: std::sync::LazyLock<Vec<u8>> = std::sync::LazyLock::new(|| {
         let profile = recording::read(VERSION_2).unwrap();
         let mut update = Update { exit: None, ..profile.as_update() };
-        let site = Site {
+        let site = TraceSite {
             centre: CentreId(1),
-            function: Place { binary: None, address: 0 },
+            function: TracedAddress { binary: None, address: 0 },
             caller: None,
         };
         (update.trace.sites, update.trace.chunks) = (vec![site; SITES as usize], Vec::new());
@@ -89,7 +91,7 @@ fn file_of(chunks: &[Sealed]) -> Vec<u8> {
 /// Calls that nest, and the chunks that hold them.
 fn trace() -> impl Strategy<Value = (Events, Vec<(u64, Event, bool)>)> {
     let gap = prop_oneof![0..3u64, 250..260u64, Just(1 << 40)];
-    let site = prop_oneof![0..3u32, 65_527..65_533u32].prop_map(SiteId);
+    let site = prop_oneof![0..3u32, 65_527..65_533u32].prop_map(TraceSiteId);
     prop::collection::vec((gap, site, 0..10, prop::bool::weighted(0.2)), 1..60).prop_map(
         |choices| {
             let (mut time_ns, mut open, mut steps) = (0, Vec::new(), Vec::new());

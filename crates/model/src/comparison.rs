@@ -1,6 +1,6 @@
 //! Two profiles side by side, matched by name so that they may come from different builds.
 
-use crate::{Basis, Breakdown, CostCentre, Exit, Measure, Profile, Tree};
+use crate::{Accuracy, Breakdown, CostCentre, Exit, Measure, Profile, Tree};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 use std::ops::{AddAssign, Index};
@@ -53,7 +53,7 @@ pub struct Comparison {
     pub total: Change,
     /// Those that both profiles have. The others are 0 throughout.
     pub measures: Vec<Measure>,
-    pub bases: [Basis; 2],
+    pub accuracies: [Accuracy; 2],
     pub exits: [Option<Exit>; 2],
     /// What the centres with live bytes stand for.
     pub live_breakdown: Breakdown,
@@ -91,7 +91,7 @@ impl Comparison {
                     || old.profile.live_breakdown() == new.profile.live_breakdown())
         };
         let sample_ns = |side: &Side| match side.profile.run.tick_ns {
-            _ if side.tree.basis.is_timed => 0,
+            _ if side.tree.accuracy.is_timed => 0,
             tick_ns if side.profile.ghc.is_some() => tick_ns,
             tick_ns => tick_ns.max(LUMP_NS),
         };
@@ -102,13 +102,13 @@ impl Comparison {
             holders: holders(&old.held, &new.held),
             total: Change::default(),
             measures: Measure::ALL.into_iter().filter(is_shared).collect(),
-            bases: [old.tree.basis, new.tree.basis],
+            accuracies: [old.tree.accuracy, new.tree.accuracy],
             exits: [old.profile.exit, new.profile.exit],
             live_breakdown: new.profile.live_breakdown(),
             sample_ns: [sample_ns(old), sample_ns(new)],
             rounding: Change::default(),
             has_rounded_total: sides.iter().any(|Side { tree, .. }| {
-                tree.basis.is_rounded && tree.nodes[0].inherited != tree.total
+                tree.accuracy.is_rounded && tree.nodes[0].inherited != tree.total
             }),
         };
         let ambiguous = ambiguous_labels(&sides);
@@ -171,7 +171,7 @@ impl Comparison {
             self.functions[shared] += change(function);
             self.centres[shared].throttled |= centre.throttled;
         }
-        if tree.basis.is_rounded {
+        if tree.accuracy.is_rounded {
             let whole = change(&crate::Node { individual: tree.total, ..Default::default() });
             self.rounding += Change(whole.0.map(|pair| pair.map(|amount| amount / 1000)));
         }

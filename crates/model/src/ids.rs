@@ -14,7 +14,18 @@ macro_rules! ids {
     )*};
 }
 
-ids!(BinaryId, CentreId, CallId, ProcessId, ThreadId, TypeId, RetainerId, SetId, PathId, SiteId);
+ids!(
+    BinaryId,
+    CentreId,
+    CallId,
+    ProcessId,
+    ThreadId,
+    TypeId,
+    RetainerId,
+    SetId,
+    PathId,
+    TraceSiteId
+);
 ids!(TaskId, TaskSiteId, LockId, EventId);
 
 impl TaskId {

@@ -1,6 +1,6 @@
 //! A profile as it was recorded ([`Profile`]) and as it is shown ([`Tree`]). No I/O.
 
-mod basis;
+mod accuracy;
 mod centre;
 mod comparison;
 mod ghc;
@@ -17,7 +17,7 @@ mod ticks;
 mod trace;
 mod tree;
 
-pub use basis::{Basis, Measure};
+pub use accuracy::{Accuracy, Measure};
 pub use centre::{Binary, CentreKind, CodeAddress, CostCentre, LeftAlone, Source, Symbol};
 pub use comparison::{Change, ComparedNode, Comparison, Side};
 pub use ghc::*;

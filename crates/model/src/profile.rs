@@ -2,7 +2,7 @@
 
 use crate::tasks::{TaskGraph, TasksUpdate};
 use crate::{
-    Basis, Binary, CallId, CentreId, CentreKind, CodeAddress, CostCentre, Ghc, Heap, HeapUpdate,
+    Accuracy, Binary, CallId, CentreId, CentreKind, CodeAddress, CostCentre, Ghc, Heap, HeapUpdate,
     ProcessId, ThreadId, Tick, Ticks, Trace,
 };
 use rustc_hash::FxHashMap;
@@ -28,8 +28,8 @@ pub struct Profile {
     pub heap: Heap,
     pub trace: Trace,
     pub tasks: TaskGraph,
-    /// See [`Profile::basis`].
-    pub stated_basis: Basis,
+    /// See [`Profile::accuracy`].
+    pub stated_accuracy: Accuracy,
     /// Present if it was read from one of GHC's files. A recording does not keep it.
     pub ghc: Option<Box<Ghc>>,
 }
@@ -164,7 +164,7 @@ pub struct Update {
     pub heap: HeapUpdate,
     pub trace: Trace,
     pub tasks: TasksUpdate,
-    pub basis: Basis,
+    pub accuracy: Accuracy,
 }
 
 #[derive(Debug, thiserror::Error, PartialEq)]
@@ -189,9 +189,14 @@ impl Profile {
             heap: Heap::default(),
             trace: Trace::default(),
             tasks: TaskGraph::default(),
-            stated_basis: Basis::default(),
+            stated_accuracy: Accuracy::default(),
             ghc: None,
         }
+    }
+
+    /// The text of each caveat.
+    pub fn notes(&self) -> Vec<String> {
+        self.notes.clone()
     }
 
     pub fn is_trace(&self) -> bool {
@@ -212,7 +217,7 @@ impl Profile {
         self.tasks.apply(update.tasks)?;
         self.elapsed_ms = self.elapsed_ms.max(update.elapsed_ms);
         self.exit = self.exit.or(update.exit);
-        self.stated_basis = self.stated_basis | update.basis;
+        self.stated_accuracy = self.stated_accuracy | update.accuracy;
         self.notes.extend(update.notes);
         self.binaries.extend(update.binaries);
         self.centres.extend(update.centres);
@@ -307,7 +312,7 @@ impl Profile {
             heap: self.heap.as_update(),
             trace: self.trace.clone(),
             tasks: self.tasks.as_update(),
-            basis: self.stated_basis,
+            accuracy: self.stated_accuracy,
         }
     }
 }

@@ -26,8 +26,8 @@ pub struct Ticks {
     counts: FxHashMap<(TickSite, u64), u64>,
 }
 
-const MOST_BUCKETS: u64 = 512;
-const MOST_ROWS: usize = 1 << 19;
+const MAX_BUCKETS: u64 = 512;
+const MAX_ROWS: usize = 1 << 19;
 
 impl Default for Ticks {
     fn default() -> Self {
@@ -39,8 +39,7 @@ impl Ticks {
     pub fn add(&mut self, tick: Tick) {
         self.last_ms = self.last_ms.max(tick.time_ms);
         self.count(tick);
-        while self.buckets() > MOST_BUCKETS || (self.counts.len() > MOST_ROWS && self.buckets() > 2)
-        {
+        while self.buckets() > MAX_BUCKETS || (self.counts.len() > MAX_ROWS && self.buckets() > 2) {
             self.widen_to(2 * self.bucket_ms);
         }
     }

@@ -100,25 +100,25 @@ fn share(both: &Comparison, node: usize) -> f64 {
 }
 
 impl Page {
-    /// The old file comes first. Beyond `most_stacks`, the smallest are left out.
+    /// The old file comes first. Beyond `max_stacks`, the smallest are left out.
     pub fn diff(
         files: [&str; 2],
         profiles: [&Profile; 2],
         both: &Comparison,
-        most_stacks: usize,
+        max_stacks: usize,
     ) -> io::Result<Self> {
         let mut page = Self::new(files[1], profiles[1]);
         page.overview.old = Some([quoted(files[0]), command_line(&profiles[0].run.command)]);
         page.overview.notes = notes(profiles, both);
-        page.add_diff(both, most_stacks)?;
+        page.add_diff(both, max_stacks)?;
         Ok(page)
     }
 
-    fn add_diff(&mut self, both: &Comparison, most_stacks: usize) -> io::Result<()> {
+    fn add_diff(&mut self, both: &Comparison, max_stacks: usize) -> io::Result<()> {
         let mut order = preorder(both);
         let inherited = inherited_by_centre(both, &order);
         let shares: Vec<_> = (0..both.nodes.len()).map(|node| share(both, node)).collect();
-        let limit = limit(&shares, most_stacks);
+        let limit = limit(&shares, max_stacks);
         order.retain(|&(node, _)| node == 0 || shares[node] > limit);
         if limit > 0.0 {
             self.note("To keep the page small, it leaves out the smallest stacks. Their costs are in their callers', and each function's figures are exact. `--max-stacks` sets the limit.");
@@ -148,7 +148,7 @@ impl Page {
 
 fn notes(profiles: [&Profile; 2], both: &Comparison) -> Vec<String> {
     let mut notes = costscope_report::diff::notes(profiles, both);
-    if both.measures.contains(&Measure::Time) && both.bases.iter().any(|it| !it.is_timed) {
+    if both.measures.contains(&Measure::Time) && both.accuracies.iter().any(|it| !it.is_timed) {
         notes.push("Time is sampled. A change of less than three standard deviations counts as noise, and stays grey. One run can differ from the next by more than that.".into());
     }
     if both.measures.contains(&Measure::Live) {

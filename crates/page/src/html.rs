@@ -30,7 +30,7 @@ fn import_map() -> serde_json::Value {
 }
 
 pub fn write(program: &str, sections: &[(&str, String)], out: &mut impl Write) -> io::Result<()> {
-    let program = costscope_formats::printable(program);
+    let program = costscope_text::printable(program);
     let (title, imports) = (html_escape::encode_text(&program), import_map());
     writeln!(
         out,

@@ -133,14 +133,14 @@ impl Lines {
 
 fn excerpts(file: impl Read, wanted: &BTreeSet<u32>) -> BTreeMap<u32, String> {
     const CONTEXT: u32 = 3;
-    const LONGEST_LINE: usize = 300;
-    const LONGEST_FILE: u64 = 64 << 20;
+    const MAX_LINE_LEN: usize = 300;
+    const MAX_FILE_LEN: u64 = 64 << 20;
     let lines =
-        (1u32..).zip(BufReader::new(file.take(LONGEST_FILE)).split(b'\n').map_while(Result::ok));
+        (1u32..).zip(BufReader::new(file.take(MAX_FILE_LEN)).split(b'\n').map_while(Result::ok));
     let near = lines.filter(|(number, _)| {
         wanted.range(number.saturating_sub(CONTEXT).max(1)..=number + CONTEXT).next().is_some()
     });
     let cut =
-        |line: &[u8]| String::from_utf8_lossy(line).trim_end().chars().take(LONGEST_LINE).collect();
+        |line: &[u8]| String::from_utf8_lossy(line).trim_end().chars().take(MAX_LINE_LEN).collect();
     near.map(|(number, line)| (number, cut(&line))).collect()
 }

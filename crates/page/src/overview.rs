@@ -1,8 +1,8 @@
 //! What was run, and how far its figures can be trusted.
 
-use costscope_formats::with_commas;
 use costscope_model::{Exit, Profile};
 use costscope_report::{command_line, quoted};
+use costscope_text::with_commas;
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -61,7 +61,7 @@ impl Overview {
             ending,
             processes: profile.processes.len(),
             threads: if profile.ghc.is_some() { 0 } else { profile.threads.len() },
-            is_rounded: profile.basis().is_rounded,
+            is_rounded: profile.accuracy().is_rounded,
             notes,
             version: env!("CARGO_PKG_VERSION"),
         }

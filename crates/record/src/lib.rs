@@ -4,7 +4,7 @@
 mod linux;
 mod options;
 
-pub use costscope_wire::MOST_CORES;
+pub use costscope_wire::MAX_CORES;
 pub use options::{Auto, Heap, Options, Retainers, Selection, Tasks, Trace};
 
 use costscope_model::{Exit, Profile};

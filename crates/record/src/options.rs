@@ -35,7 +35,7 @@ pub struct Trace {
     pub call_sites: bool,
     /// Calls that are deeper or shorter are left out.
     pub depth: Option<usize>,
-    pub least_duration: Duration,
+    pub min_duration: Duration,
     /// Whether a thread with a full buffer drops calls, and does not wait.
     pub drops: bool,
     pub buffer_bytes: u64,
@@ -53,7 +53,7 @@ pub struct Heap {
 
 pub struct Retainers {
     /// A larger set is `MANY`.
-    pub most_members: usize,
+    pub max_members: usize,
     /// Further types that are to be retainers.
     pub chosen: Vec<Pattern>,
 }
@@ -84,15 +84,15 @@ impl Options {
         if let Some(Heap { interval, retainers }) = &self.heap {
             words.push(if retainers.is_some() { "--retainers" } else { "--heap" }.into());
             words.push(interval.map_or("-ioff".into(), |it| format!("-i{}", it.as_secs_f64())));
-            for Retainers { most_members, chosen } in retainers.iter() {
-                words.push(format!("-R{most_members}"));
+            for Retainers { max_members, chosen } in retainers.iter() {
+                words.push(format!("-R{max_members}"));
                 words.extend(chosen.iter().map(|pattern| format!("--retainer={pattern}")));
             }
         }
         if let Some(trace) = &self.trace {
             words.extend(trace.call_sites.then(|| "--call-sites".into()));
             words.extend(trace.depth.map(|depth| format!("--depth={depth}")));
-            let least = Some(trace.least_duration.as_nanos()).filter(|&ns| ns > 0);
+            let least = Some(trace.min_duration.as_nanos()).filter(|&ns| ns > 0);
             words.extend(least.map(|ns| format!("--min-duration={ns}ns")));
             words.extend(trace.drops.then(|| "--drop".into()));
             words.extend(

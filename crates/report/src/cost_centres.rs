@@ -3,8 +3,8 @@
 use crate::summary::command_line;
 use crate::table::{INEXACT, ROUNDED};
 use costscope_formats::ghc::prof::{self, Detail, Names, Widths};
-use costscope_formats::with_commas;
 use costscope_model::{Costs, Profile, Tree};
+use costscope_text::with_commas;
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
@@ -66,16 +66,16 @@ pub fn write_cost_centres(
     prof::write_header(
         out,
         profile,
-        (tree.total.ticks, (!tree.basis.lacks_entries).then_some(tree.total.bytes)),
-        if tree.basis.is_partial { "Partial" } else { "Final" },
+        (tree.total.ticks, (!tree.accuracy.lacks_entries).then_some(tree.total.bytes)),
+        if tree.accuracy.is_partial { "Partial" } else { "Final" },
         &command,
     )?;
-    if tree.basis.is_timed {
+    if tree.accuracy.is_timed {
         writeln!(
             out,
             "\tThis is a trace: times are measured wall time, and allocation is not seen.\n"
         )?;
-    } else if tree.basis.lacks_entries {
+    } else if tree.accuracy.lacks_entries {
         writeln!(out, "\tThese are time samples: entries and allocation by stack are not seen.\n")?;
     }
     let mut names: Vec<_> = tree.centres.iter().map(Names::of).collect();
@@ -134,7 +134,7 @@ fn write_tree(
     };
     let footnote = prune(tree, &mut rows, layout);
     let entries = |index: usize| {
-        if tree.basis.lacks_entries {
+        if tree.accuracy.lacks_entries {
             return "-".into();
         }
         let node = &tree.nodes[index];
@@ -184,10 +184,10 @@ fn fit(mut widths: Widths, percentages: usize, tree: &Tree, layout: &Layout) -> 
     const WIDEST_PADDING: usize = 200;
     let total = tree.total;
     let digits = |number: u64| number.to_string().len();
-    if tree.basis.is_rounded {
+    if tree.accuracy.is_rounded {
         widths.mark = ROUNDED;
     }
-    if layout.blocks && !tree.basis.lacks_blocks {
+    if layout.blocks && !tree.accuracy.lacks_blocks {
         widths.blocks = digits(total.blocks).max("blocks".len());
     }
     let Some(limit) = layout.width else {

@@ -4,8 +4,8 @@ use crate::cost_centres::FEW_ROWS;
 use crate::table::{ROUNDED, Table, entries, label_and_place, percentages};
 use crate::{Layout, Sort};
 use costscope_formats::ghc::prof::Detail;
-use costscope_formats::with_commas;
 use costscope_model::{Costs, Tree};
+use costscope_text::with_commas;
 use std::io::{self, Write};
 
 pub fn write_functions(tree: &Tree, layout: &Layout, out: &mut impl Write) -> io::Result<()> {
@@ -26,8 +26,8 @@ pub fn write_functions(tree: &Tree, layout: &Layout, out: &mut impl Write) -> io
     });
 
     let has_amounts = layout.detail != Detail::Percentages || layout.blocks;
-    let amounts = usize::from(has_amounts) * if tree.basis.lacks_blocks { 2 } else { 3 };
-    let mark = if tree.basis.is_rounded { ROUNDED } else { "" };
+    let amounts = usize::from(has_amounts) * if tree.accuracy.lacks_blocks { 2 } else { 3 };
+    let mark = if tree.accuracy.is_rounded { ROUNDED } else { "" };
     let headings =
         ["%time", "%alloc", "inh.%time", "inh.%alloc", "entries", "ticks", "bytes", "blocks"];
     let mut table = Table::new(&headings[..5 + amounts], &["COST CENTRE", "SRC"]);

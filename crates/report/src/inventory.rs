@@ -2,8 +2,8 @@
 
 use crate::summary::quoted;
 use crate::table::Table;
-use costscope_formats::{printable, with_commas};
 use costscope_model::{CentreKind, Counts, Profile, naming};
+use costscope_text::{printable, with_commas};
 use std::io::{self, Write};
 
 /// The ticks and counts of each.
@@ -28,7 +28,7 @@ pub fn write_threads(
     width: Option<usize>,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    const LONGEST_COMMAND: usize = 60;
+    const MAX_COMMAND_LEN: usize = 60;
     let mut rows: Vec<_> = profile.threads.iter().zip(thread_sums(profile)).collect();
     rows.sort_by_key(|(thread, _)| thread.process);
     let mut table = Table::new(&["pid", "tid", "secs", "bytes", "entries"], &["PROCESS", "THREAD"]);
@@ -46,7 +46,7 @@ pub fn write_threads(
             with_commas(counts.entries),
             command
                 .chars()
-                .take(width.map_or(LONGEST_COMMAND, |width| LONGEST_COMMAND.min(width / 4)))
+                .take(width.map_or(MAX_COMMAND_LEN, |width| MAX_COMMAND_LEN.min(width / 4)))
                 .collect(),
             thread.name.clone(),
         ]);

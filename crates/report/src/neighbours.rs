@@ -3,8 +3,8 @@
 use crate::fit::shorten;
 use crate::table::{Table, entries, label_and_place, percentages};
 use crate::{Layout, Sort};
-use costscope_formats::{printable, with_commas};
 use costscope_model::{Costs, Tree};
+use costscope_text::{printable, with_commas};
 use rustc_hash::FxHashMap;
 use std::io::{self, Write};
 

@@ -4,11 +4,11 @@ use crate::fit::shorten;
 use crate::table::Table;
 use crate::trace::duration;
 use bytesize::ByteSize;
-use costscope_formats::{counted, printable, with_commas};
 use costscope_model::{Maxima, Profile, Runtime};
+use costscope_text::{counted, printable, with_commas};
 use std::io::{self, Write};
 
-const MOST_ROWS: usize = 10;
+const MAX_ROWS: usize = 10;
 
 fn percent(part: u64, whole: u64) -> String {
     format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
@@ -123,7 +123,7 @@ fn write_threads(runtime: &Runtime, width: Option<usize>, out: &mut impl Write) 
     writeln!(out, "\nThreads: {created} created, running for {running} in all")?;
     table.write(out, width)?;
     let mut table = Table::new(&["      thread", "running"], &["LABEL"]);
-    for thread in runtime.busiest_threads.iter().take(MOST_ROWS) {
+    for thread in runtime.busiest_threads.iter().take(MAX_ROWS) {
         table.push([thread.id.to_string(), duration(thread.running_ns), thread.label.clone()]);
     }
     writeln!(out)?;
@@ -145,11 +145,11 @@ fn write_texts<'a>(
 ) -> io::Result<()> {
     const TIME_WIDTH: usize = 14;
     if count > 0 {
-        let cut = if count > MOST_ROWS as u64 { ", beginning with" } else { "" };
+        let cut = if count > MAX_ROWS as u64 { ", beginning with" } else { "" };
         writeln!(out, "\n{}{cut}:", counted(count as usize, noun))?;
     }
     let room = width.map_or(usize::MAX, |width| width.saturating_sub(TIME_WIDTH).max(TIME_WIDTH));
-    texts.take(MOST_ROWS).try_for_each(|(time_ns, text)| {
+    texts.take(MAX_ROWS).try_for_each(|(time_ns, text)| {
         writeln!(out, "{:>12}  {}", duration(time_ns), shorten(&printable(text), room))
     })
 }

@@ -3,8 +3,8 @@
 use crate::Sort;
 use crate::table::{INEXACT, ROUNDED, Table, entries, label_and_place, percentages};
 use bytesize::ByteSize;
-use costscope_formats::{counted, printable, with_commas};
 use costscope_model::{CentreKind, CostCentre, Costs, Exit, Profile, Tree};
+use costscope_text::{counted, printable, with_commas};
 use std::io::{self, Write};
 
 /// A word as a shell must be given it.
@@ -19,7 +19,7 @@ pub fn command_line(words: &[String]) -> String {
 /// What was not seen, or is not exact.
 pub fn notes(profile: &Profile, tree: &Tree) -> Vec<String> {
     let mut notes: Vec<_> = profile.notes.iter().map(|note| printable(note).into_owned()).collect();
-    if tree.basis.is_rounded {
+    if tree.accuracy.is_rounded {
         notes.push(format!("The report has only percentages, so the ticks and bytes of its rows are estimates, marked {ROUNDED} in tables. +RTS -P gives them exactly."));
     }
     let is_hidden = |centre: &CostCentre| centre.kind == CentreKind::Overhead;

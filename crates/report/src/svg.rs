@@ -1,6 +1,6 @@
 //! What all charts share.
 
-use costscope_formats::printable;
+use costscope_text::printable;
 use std::io::{self, Write};
 
 pub fn escaped(text: &str) -> String {

@@ -2,8 +2,8 @@
 
 use crate::fit::shorten;
 use costscope_formats::ghc::prof::Names;
-use costscope_formats::{printable, with_commas};
 use costscope_model::{CentreKind, CostCentre, Costs};
+use costscope_text::{printable, with_commas};
 use std::io::{self, Write};
 
 /// What marks a count that `--light` made a lower bound.

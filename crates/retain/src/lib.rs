@@ -15,7 +15,7 @@ mod walk;
 
 pub use blocks::Blocks;
 pub use memory::Memory;
-pub use snapshot::{Module, Region, Snapshot, Stacks, Thread};
+pub use snapshot::{AllocationStacks, Module, Region, Snapshot, Thread};
 
 use costscope_model::{HeapNames, Pattern, Row, Walk};
 use register::Register;
@@ -24,7 +24,7 @@ use rustc_hash::FxHashMap;
 /// Walks the snapshots of one recording, and keeps the ids and layouts that they share.
 pub struct Surveyor {
     chosen: Vec<Pattern>,
-    most_members: usize,
+    max_members: usize,
     register: Register,
     /// By the executable's file number, as a type's name means something only within one program.
     programs: FxHashMap<u32, walk::Knowledge>,
@@ -39,9 +39,9 @@ pub struct Survey {
 }
 
 impl Surveyor {
-    /// Types that match `chosen` are retainers too. A set of more than `most_members` is `MANY`.
-    pub fn new(chosen: Vec<Pattern>, most_members: usize) -> Self {
-        Self { chosen, most_members, register: Register::default(), programs: FxHashMap::default() }
+    /// Types that match `chosen` are retainers too. A set of more than `max_members` is `MANY`.
+    pub fn new(chosen: Vec<Pattern>, max_members: usize) -> Self {
+        Self { chosen, max_members, register: Register::default(), programs: FxHashMap::default() }
     }
 
     pub fn survey(&mut self, snapshot: &Snapshot, blocks: Blocks) -> Survey {
@@ -53,7 +53,7 @@ impl Surveyor {
             found,
             snapshot,
             &knowledge.layouts,
-            self.most_members,
+            self.max_members,
             &mut self.register,
         );
         Survey { rows, walk, names: self.register.take_new() }

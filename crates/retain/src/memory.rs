@@ -32,7 +32,7 @@ pub struct Cache<'a> {
     /// A line's place is given by the low bits of its number.
     lines: Vec<u8>,
     numbers: Vec<u64>,
-    most_lines: usize,
+    max_lines: usize,
     /// Lone misses since it last grew.
     misses: usize,
     /// Recent runs that were missed, and how often.
@@ -43,10 +43,10 @@ pub struct Cache<'a> {
 impl<'a> Cache<'a> {
     /// It grows towards `budget` bytes if reads are scattered.
     pub fn new(memory: &'a dyn Memory, budget: usize) -> Self {
-        let most_lines = 1 << (budget / LINE).max(FIRST_LINES).ilog2();
+        let max_lines = 1 << (budget / LINE).max(FIRST_LINES).ilog2();
         let (lines, numbers, lent) = (Vec::new(), Vec::new(), Vec::new());
         let recent = [(0, 0); 256];
-        let mut cache = Self { memory, lines, numbers, most_lines, misses: 0, recent, lent };
+        let mut cache = Self { memory, lines, numbers, max_lines, misses: 0, recent, lent };
         cache.resize(FIRST_LINES);
         cache
     }
@@ -139,8 +139,8 @@ impl<'a> Cache<'a> {
             self.misses += 1;
             (number, 1)
         };
-        if self.misses > 8 * self.numbers.len() && self.numbers.len() < self.most_lines {
-            self.resize(self.most_lines.min(8 * self.numbers.len()));
+        if self.misses > 8 * self.numbers.len() && self.numbers.len() < self.max_lines {
+            self.resize(self.max_lines.min(8 * self.numbers.len()));
         }
         let mask = self.numbers.len() - 1;
         let place = first as usize & mask;

@@ -14,7 +14,7 @@ pub struct Snapshot<'a> {
     pub threads: Vec<Thread>,
     /// Other memory that may hold blocks.
     pub regions: Vec<Region>,
-    pub stacks: &'a dyn Stacks,
+    pub stacks: &'a dyn AllocationStacks,
     /// The threads whose registers are unknown, or that were in the middle of `realloc`.
     pub threads_not_stopped: u32,
 }
@@ -53,7 +53,7 @@ pub struct Region {
 }
 
 /// The cost-centre stacks that allocated the blocks.
-pub trait Stacks {
+pub trait AllocationStacks {
     /// Each function's file number and address there, innermost first.
     fn functions(&self, call: CallId) -> Vec<(u32, u64)>;
     /// The label of the cost centre to name as the allocator.

@@ -15,10 +15,10 @@ use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
 /// Limits on the paths that a walk tells apart, that a census keeps, and that a recording names.
-const MOST_CLASSES: usize = 100_000;
-const LONGEST_PATH: u8 = 48;
-const MOST_KEPT: usize = 1000;
-const MOST_NAMED: usize = 1 << 20;
+const MAX_CLASSES: usize = 100_000;
+const MAX_PATH_LEN: u8 = 48;
+const MAX_KEPT: usize = 1000;
+const MAX_NAMED: usize = 1 << 20;
 
 /// The blocks at the end of one path. Class 0 stands above the roots.
 #[derive(Clone, Copy)]
@@ -76,8 +76,8 @@ impl Classes<'_> {
         {
             Some(class) => class,
             None if from.has(Member::BEYOND)
-                || depth > LONGEST_PATH
-                || self.all.len() > MOST_CLASSES =>
+                || depth > MAX_PATH_LEN
+                || self.all.len() > MAX_CLASSES =>
             {
                 parent | Member::BEYOND
             }
@@ -114,7 +114,7 @@ fn hold(
     (blocks, roots): (&Gathered, &[Retainer]),
     snapshot: &Snapshot,
     layouts: &Layouts,
-    most_members: usize,
+    max_members: usize,
     register: &mut Register,
 ) -> (Vec<u32>, Vec<RetainerSet>) {
     let roots: Vec<u32> = roots.iter().map(|root| register.retainers.add(root)).collect();
@@ -123,7 +123,7 @@ fn hold(
     let (mut inline, mut whole) =
         (FxHashMap::default(), FxHashMap::<(KindId, CallId), u32>::default());
     let vias: Vec<_> = layouts.labels.values.iter().map(|label| label.via.as_ref()).collect();
-    let (sets, members) = graph::retainer_sets(graph, most_members, |from, label| {
+    let (sets, members) = graph::retainer_sets(graph, max_members, |from, label| {
         if let Some(via) = vias[label_of(label) as usize] {
             return Some(*inline.entry(label).or_insert_with(|| register.retainers.add(via)));
         }
@@ -191,7 +191,7 @@ fn name_paths(
         .for_each(|class| below[classes[class].parent as usize] += below[class]);
     let mut sizes = below.clone();
     sizes.sort_unstable_by(|a, b| b.cmp(a));
-    let least = sizes.get(MOST_KEPT).map_or(0, |&size| size + 1);
+    let least = sizes.get(MAX_KEPT).map_or(0, |&size| size + 1);
     let mut paths = vec![(None, false)];
     for (class, &bytes) in classes.iter().zip(&below).skip(1) {
         let (parent, is_parent_own) = paths[class.parent as usize];
@@ -206,7 +206,7 @@ fn name_paths(
                 guessed: class.is_guessed,
             }),
         };
-        let has_room = parent.is_none() || register.paths.values.len() < MOST_NAMED;
+        let has_room = parent.is_none() || register.paths.values.len() < MAX_NAMED;
         let id = path.and_then(|path| {
             if has_room { Some(register.paths.add(&path)) } else { register.paths.find(&path) }
         });
@@ -235,7 +235,7 @@ pub fn summarise(
     Found { blocks, roots, edges }: Found,
     snapshot: &Snapshot,
     layouts: &Layouts,
-    most_members: usize,
+    max_members: usize,
     register: &mut Register,
 ) -> (Vec<Row>, Walk) {
     let (first_block, best): (_, Vec<Rank>) =
@@ -250,7 +250,7 @@ pub fn summarise(
     drop((blocks, best));
 
     let (sets, named_sets) =
-        hold(&graph, (&reached, &roots), snapshot, layouts, most_members, register);
+        hold(&graph, (&reached, &roots), snapshot, layouts, max_members, register);
     let (members, classes) = classify(&graph, &reached, layouts);
     groups.extend(group(&reached, |block| {
         Some((members[first_block + block], sets[first_block + block]))

@@ -109,9 +109,9 @@ impl Types {
         outer: &Ty,
         is_wanted: impl Fn(&str, &Known) -> bool,
     ) -> Option<(u64, Ty)> {
-        const MOST_RECORDS: usize = 500;
+        const MAX_RECORDS: usize = 500;
         let mut pending = VecDeque::from([(0u64, outer.clone())]);
-        for _ in 0..MOST_RECORDS {
+        for _ in 0..MAX_RECORDS {
             let (at, outer) = pending.pop_front()?;
             for field in outer.record().iter().flat_map(|record| &record.fields) {
                 let found = (at.wrapping_add(field.offset), self.inner(&outer, field.of_type));

@@ -113,7 +113,7 @@ fn only_lists_libraries(arguments: Strings, variables: Strings) -> bool {
 
 fn can_follow(thread: &Thread, directory: Option<i32>, path: usize) -> Option<u64> {
     const AT_FDCWD: i32 = -100;
-    const LONGEST_PATH: usize = 4200;
+    const MAX_PATH_LEN: usize = 4200;
     let process = process::get()?;
     let session = process.arena.session;
     let directory = directory.filter(|&directory| directory != AT_FDCWD);
@@ -122,7 +122,7 @@ fn can_follow(thread: &Thread, directory: Option<i32>, path: usize) -> Option<u6
     }
     // SAFETY: the program passes this to the kernel as a C string.
     let path = unsafe { CStr::from_ptr(path as *const c_char) }.to_bytes();
-    thread.exec_environment.fill(thread.pool, 0, LONGEST_PATH, |_, buffer| {
+    thread.exec_environment.fill(thread.pool, 0, MAX_PATH_LEN, |_, buffer| {
         // The loader would complain aloud of a library that it cannot open.
         let mut library = Writer::new(buffer);
         let library = CStr::from_bytes_with_nul(

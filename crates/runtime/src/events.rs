@@ -4,7 +4,7 @@ use crate::arch::{self, Caller, Entry, Registers};
 use crate::thread::{self, Counting, Routine};
 use crate::{environment, glibc, heap, modules, process, tasks, trace, tree};
 use costscope_wire::plan::Hook;
-use costscope_wire::{Happening, RawKind, Trouble};
+use costscope_wire::{RawKind, TaskEventKind, Trouble};
 
 /// Counts an entry that the entry routine could not: its stack is new, or its caller is in doubt.
 pub fn entered(function: u32, entry: Entry, by_tail_call: bool) {
@@ -40,7 +40,7 @@ pub fn hooked(hook: Hook, entry: Entry, registers: &mut Registers) {
     let Some(thread) = thread::current() else { return };
     // What a hook does is not the program's work.
     let probe = tasks::Probe::of_caller(thread);
-    let tell = |happening| probe.iter().for_each(|probe| probe.tell(happening, 0, [0; 3]));
+    let tell = |kind| probe.iter().for_each(|probe| probe.tell(kind, 0, [0; 3]));
     let arguments = &mut registers.arguments;
     match hook {
         Hook::ModulesChanged => modules::update(),
@@ -55,7 +55,7 @@ pub fn hooked(hook: Hook, entry: Entry, registers: &mut Registers) {
                     (entry.slot + size_of::<usize>(), registers.frame_pointer);
                 let caller = Caller { return_address: entry.return_address, sp, frame_pointer };
                 let token = *argument as u64;
-                probe.iter().for_each(|it| it.tell_from(Happening::Creating, caller, token, 0));
+                probe.iter().for_each(|it| it.tell_from(TaskEventKind::Creating, caller, token, 0));
             }
         }
         Hook::MakeContext => {
@@ -77,12 +77,12 @@ pub fn hooked(hook: Hook, entry: Entry, registers: &mut Registers) {
             }
         }
         Hook::ThreadEnd => {
-            tell(Happening::ThreadEnd);
+            tell(TaskEventKind::ThreadEnd);
             thread.sign_off();
         }
         Hook::Exit => heap::ending(thread),
         Hook::ProcessEnd => {
-            tell(Happening::ProcessEnd);
+            tell(TaskEventKind::ProcessEnd);
             heap::ending(thread);
             thread.sign_off();
             trace::ending(thread, arguments[0] as u8);
@@ -116,6 +116,6 @@ pub fn hooked(hook: Hook, entry: Entry, registers: &mut Registers) {
         }
     }
     if matches!(hook, Hook::Execve | Hook::Execveat | Hook::Fexecve) {
-        tell(Happening::Executing);
+        tell(TaskEventKind::Executing);
     }
 }

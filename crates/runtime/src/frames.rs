@@ -7,9 +7,9 @@
 
 #![allow(unsafe_code)]
 
-use crate::arch::{Entry, Place, SLOT_BIAS, no_frame};
+use crate::arch::{Entry, SLOT_BIAS, StackPoint, no_frame};
 use crate::memory::{AtomicRef, Pool, Zeroed};
-use crate::stacks::Stack;
+use crate::stacks::ShadowStack;
 use core::mem::offset_of;
 use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
@@ -20,15 +20,15 @@ use costscope_wire::{Node, TOKEN_BIT};
 /// that has no `stack`. The base keeps the array's length in place of a return address, and a
 /// node that matches no call: one that pops a whole stack must have come from another.
 #[repr(C)]
-pub struct Frame {
+pub struct ShadowFrame {
     slot: AtomicUsize,
     return_address: AtomicUsize,
     node: AtomicRef<Node>,
-    stack: AtomicRef<Stack>,
+    stack: AtomicRef<ShadowStack>,
 }
 
 // SAFETY: integers and null pointers.
-unsafe impl Zeroed for Frame {}
+unsafe impl Zeroed for ShadowFrame {}
 
 const BASE_SLOT: usize = usize::MAX;
 const FLOATING_SLOT: usize = BASE_SLOT - 1;
@@ -36,13 +36,13 @@ const FLOATING_SLOT: usize = BASE_SLOT - 1;
 /// How far down to look for a dead ancestor, which bounds the cost of a callback in deep recursion.
 const ANCESTORS_CHECKED: usize = 256;
 
-impl Frame {
+impl ShadowFrame {
     pub const SLOT: usize = offset_of!(Self, slot);
     pub const RETURN_ADDRESS: usize = offset_of!(Self, return_address);
     pub const NODE: usize = offset_of!(Self, node);
     pub const STACK: usize = offset_of!(Self, stack);
 
-    fn array(pool: &Pool, len: usize, stack: &'static Stack) -> Option<&'static [Self]> {
+    fn array(pool: &Pool, len: usize, stack: &'static ShadowStack) -> Option<&'static [Self]> {
         let frames: &[Self] = pool.zeroed(len)?;
         frames[..len - 1].iter().for_each(|frame| frame.stack.set(Some(stack)));
         frames[0].slot.store(BASE_SLOT, Relaxed);
@@ -55,7 +55,7 @@ impl Frame {
     pub fn base(
         pool: &Pool,
         len: usize,
-        stack: &'static Stack,
+        stack: &'static ShadowStack,
         node: &'static Node,
     ) -> Option<&'static Self> {
         let base = &Self::array(pool, len, stack)?[0];
@@ -106,7 +106,7 @@ impl Frame {
         self.node_cell().inspect(|cell| cell.set(Some(node)));
     }
 
-    pub fn stack(&self) -> Option<&'static Stack> {
+    pub fn stack(&self) -> Option<&'static ShadowStack> {
         self.stack.get()
     }
 
@@ -230,7 +230,7 @@ impl Frame {
     ///
     /// A dead frame's slot often survives inside the frames of unpatched code, while its parent's
     /// is overwritten. So a frame counts only if its ancestors do, or if its own code is running.
-    pub fn live_at(&'static self, place: Place, readable: &Range<usize>) -> &'static Self {
+    pub fn live_at(&'static self, place: StackPoint, readable: &Range<usize>) -> &'static Self {
         let mut live = self.reaching(place.sp);
         // `innermost` is the frame or, if it has scopes open, the last of those.
         let (mut frame, mut innermost) = (live, live);

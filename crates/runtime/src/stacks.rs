@@ -3,8 +3,8 @@
 //! Nobody tells us of a switch, and another stack may be unmapped at any time. So a foreign stack is
 //! recognised by nearness, and only the page under the stack pointer is ever read.
 
-use crate::arch::{self, Entry, Place, local};
-use crate::frames::Frame;
+use crate::arch::{self, Entry, StackPoint, local};
+use crate::frames::ShadowFrame;
 use crate::memory::{AtomicRef, Pool};
 use crate::{glibc, process, sys};
 use core::cell::Cell;
@@ -13,19 +13,19 @@ use costscope_wire::{Node, PAGE, Trouble};
 
 /// How much stack unpatched code may use between two cost centres on a foreign stack.
 const NEAR: usize = 4096;
-const MOST_FOREIGN: usize = 1 << 16;
+const MAX_FOREIGN: usize = 1 << 16;
 
-pub struct Stack {
+pub struct ShadowStack {
     pub under: AtomicRef<Node>,
     /// The newest frame when the thread last left this stack.
-    saved_top: AtomicRef<Frame>,
+    saved_top: AtomicRef<ShadowFrame>,
     /// The slot of its first frame.
     high: Cell<usize>,
     /// Known only of a signal stack.
     low: Cell<Option<usize>>,
 }
 
-impl Stack {
+impl ShadowStack {
     fn new(pool: &Pool, frames: usize, high: usize, node: &'static Node) -> Option<&'static Self> {
         let stack = pool.place(Self {
             under: AtomicRef::none(),
@@ -33,43 +33,47 @@ impl Stack {
             high: Cell::new(high),
             low: Cell::new(None),
         })?;
-        stack.saved_top.set(Some(Frame::base(pool, frames, stack, node)?));
+        stack.saved_top.set(Some(ShadowFrame::base(pool, frames, stack, node)?));
         Some(stack)
     }
 
     pub fn is_current(&self) -> bool {
-        local().top.get().and_then(Frame::stack).is_some_and(|stack| core::ptr::eq(stack, self))
+        local()
+            .top
+            .get()
+            .and_then(ShadowFrame::stack)
+            .is_some_and(|stack| core::ptr::eq(stack, self))
     }
 
     /// Where its top is kept while it is in use. A handler returns unseen, and what it interrupted may
     /// be in the same function, so the entry routine must never see a signal stack's frames.
-    pub fn top_in_use(&self) -> &AtomicRef<Frame> {
+    pub fn top_in_use(&self) -> &AtomicRef<ShadowFrame> {
         if self.low.get().is_some() { &self.saved_top } else { &local().top }
     }
 
-    pub fn set_top(&self, frame: &'static Frame) {
+    pub fn set_top(&self, frame: &'static ShadowFrame) {
         if self.is_current() { &local().top } else { &self.saved_top }.set(Some(frame));
     }
 
-    fn top(&self) -> Option<&'static Frame> {
+    fn top(&self) -> Option<&'static ShadowFrame> {
         if self.is_current() { local().top.get() } else { self.saved_top.get() }
     }
 }
 
-pub struct Stacks {
-    own: &'static Stack,
+pub struct ShadowStacks {
+    own: &'static ShadowStack,
     own_range: Range<usize>,
     /// Sorted by `high`.
-    foreign: Cell<&'static [Cell<Option<&'static Stack>>]>,
+    foreign: Cell<&'static [Cell<Option<&'static ShadowStack>>]>,
     foreign_len: Cell<usize>,
     /// Fingerprints of recent situations on the own stack in which the top frame was found live.
     vouched: [Cell<usize>; 64],
 }
 
-impl Stacks {
+impl ShadowStacks {
     /// Makes the calling thread's stacks and switches to them.
     pub fn new(pool: &Pool, own_range: Range<usize>, root: &'static Node) -> Option<Self> {
-        let own = Stack::new(pool, 64, own_range.end, root)?;
+        let own = ShadowStack::new(pool, 64, own_range.end, root)?;
         local().top.set(own.saved_top.get());
         Some(Self {
             own,
@@ -88,7 +92,7 @@ impl Stacks {
         self.foreign_len.get() > 0
     }
 
-    fn foreign(&self) -> &'static [Cell<Option<&'static Stack>>] {
+    fn foreign(&self) -> &'static [Cell<Option<&'static ShadowStack>>] {
         let all = self.foreign.get();
         all.get(..self.foreign_len.get()).unwrap_or(all)
     }
@@ -98,14 +102,14 @@ impl Stacks {
             .partition_point(|stack| stack.get().is_some_and(|stack| stack.high.get() < sp))
     }
 
-    pub fn all_frames(&self) -> impl Iterator<Item = &'static Frame> {
+    pub fn all_frames(&self) -> impl Iterator<Item = &'static ShadowFrame> {
         let stacks = self.foreign().iter().filter_map(Cell::get).chain([self.own]);
-        stacks.filter_map(Stack::top).flat_map(Frame::downwards)
+        stacks.filter_map(ShadowStack::top).flat_map(ShadowFrame::downwards)
     }
 
     /// Callbacks and allocations from unpatched code come again and again from the same depth and
     /// address under the same frame. Its ancestors need checking only the first time.
-    fn live_on_own(&self, top: &'static Frame, place: Place) -> &'static Frame {
+    fn live_on_own(&self, top: &'static ShadowFrame, place: StackPoint) -> &'static ShadowFrame {
         let top = top.reaching(place.sp);
         let node = top.node().map_or(0, |node| core::ptr::from_ref(node) as usize);
         let mixed =
@@ -123,7 +127,7 @@ impl Stacks {
     }
 
     /// The newest live frame at `place`, if that is on a stack that we know.
-    fn find(&self, place: Place) -> Option<&'static Frame> {
+    fn find(&self, place: StackPoint) -> Option<&'static ShadowFrame> {
         let own = if self.own_range.contains(&place.sp) { self.own.top() } else { None };
         let own = own.map(|top| self.live_on_own(top, place));
         if self.foreign_len.get() == 0 || own.is_some_and(|frame| frame.runs(place.pc)) {
@@ -144,19 +148,25 @@ impl Stacks {
     }
 
     /// Where the thread left its own stack, as far as the slots tell.
-    fn own_live(&self) -> Option<&'static Frame> {
-        Some(self.own.top()?.live_at(Place { sp: 0, pc: usize::MAX }, &self.own_range))
+    fn own_live(&self) -> Option<&'static ShadowFrame> {
+        Some(self.own.top()?.live_at(StackPoint { sp: 0, pc: usize::MAX }, &self.own_range))
     }
 
     /// The frame that is running at `place`. Changes nothing.
-    pub fn running(&self, place: Place) -> Option<&'static Frame> {
+    pub fn running(&self, place: StackPoint) -> Option<&'static ShadowFrame> {
         self.find(place).or_else(|| self.own_live())
     }
 
     /// The frame that is making a call or, in the same slot, a tail call. The thread switches to its
     /// stack, a new one if need be.
-    pub fn caller(&self, entry: Entry, by_tail_call: bool, pool: &Pool) -> Option<&'static Frame> {
-        let jumping = || self.find(Place { sp: entry.slot, pc: usize::MAX })?.jumping_to(entry);
+    pub fn caller(
+        &self,
+        entry: Entry,
+        by_tail_call: bool,
+        pool: &Pool,
+    ) -> Option<&'static ShadowFrame> {
+        let jumping =
+            || self.find(StackPoint { sp: entry.slot, pc: usize::MAX })?.jumping_to(entry);
         let frame = if by_tail_call && let Some(frame) = jumping() {
             frame
         } else if let Some(context) = entry.signal_context() {
@@ -194,17 +204,17 @@ impl Stacks {
         high: usize,
         node: &'static Node,
         pool: &Pool,
-    ) -> Option<&'static Frame> {
+    ) -> Option<&'static ShadowFrame> {
         let at = |index: usize| self.foreign().get(index).and_then(Cell::get);
         let stack = match at(self.foreign_index(high)) {
             Some(same) if same.high.get() == high => same,
             _ => sys::without_signals(|| {
                 let (index, len) = (self.foreign_index(high), self.foreign_len.get());
-                if len == MOST_FOREIGN {
+                if len == MAX_FOREIGN {
                     // Taking over a neighbour keeps the order.
                     return at(index.min(len - 1)).inspect(|stack| stack.high.set(high));
                 }
-                let stack = Stack::new(pool, 8, high, node)?;
+                let stack = ShadowStack::new(pool, 8, high, node)?;
                 self.insert(index, stack, pool).map(|()| stack)
             })?,
         };
@@ -214,7 +224,7 @@ impl Stacks {
         Some(base)
     }
 
-    fn insert(&self, index: usize, stack: &'static Stack, pool: &Pool) -> Option<()> {
+    fn insert(&self, index: usize, stack: &'static ShadowStack, pool: &Pool) -> Option<()> {
         let old = self.foreign();
         if old.len() == self.foreign.get().len() {
             let grown: &[Cell<_>] = pool.zeroed((2 * old.len()).max(16))?;

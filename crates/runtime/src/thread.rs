@@ -5,10 +5,10 @@
 
 use crate::arch::{self, Entry, local};
 use crate::arena::Arena;
-use crate::frames::Frame;
+use crate::frames::ShadowFrame;
 use crate::memory::{AtomicRef, Pool, Scratch};
 use crate::process::{self, Process};
-use crate::stacks::Stacks;
+use crate::stacks::ShadowStacks;
 use crate::tree::{self, Tree};
 use crate::{annotations, heap, sys, tasks, ticks};
 use core::cell::Cell;
@@ -66,13 +66,13 @@ pub struct Thread {
 #[derive(Clone, Copy)]
 pub struct Counting {
     pub tree: &'static Tree,
-    pub stacks: &'static Stacks,
+    pub stacks: &'static ShadowStacks,
     pub pool: &'static Pool,
 }
 
 impl Counting {
-    /// As [`Stacks::caller`].
-    pub fn caller(self, entry: Entry, by_tail_call: bool) -> Option<&'static Frame> {
+    /// As [`ShadowStacks::caller`].
+    pub fn caller(self, entry: Entry, by_tail_call: bool) -> Option<&'static ShadowFrame> {
         let had_foreign = self.stacks.has_foreign();
         let caller = self.stacks.caller(entry, by_tail_call, self.pool);
         if self.stacks.has_foreign() && !had_foreign {
@@ -81,7 +81,7 @@ impl Counting {
         caller
     }
 
-    pub fn room_above(self, frame: &'static Frame) -> Option<&'static Frame> {
+    pub fn room_above(self, frame: &'static ShadowFrame) -> Option<&'static ShadowFrame> {
         frame.above().or_else(|| sys::without_signals(|| frame.grow(self.pool))?.above())
     }
 
@@ -201,10 +201,11 @@ impl Thread {
             sys::delete_timer(timer);
         }
         local().thread.set(Some(self));
-        local().lane.set(None);
+        local().ring_writer.set(None);
         let counting = process::get().and_then(|process| {
             let tree = self.new_tree(process.arena)?;
-            let stacks = self.pool.place(Stacks::new(self.pool, own_stack, tree.node(ROOT)?)?)?;
+            let stacks =
+                self.pool.place(ShadowStacks::new(self.pool, own_stack, tree.node(ROOT)?)?)?;
             self.announce(process, tree, self.origin);
             Some(Counting { tree, stacks, pool: self.pool })
         });

@@ -19,7 +19,7 @@ use costscope_wire::{
 };
 
 /// Beyond this many stacks (1 GiB), new ones hang directly under the root. Entries stay exact.
-const MOST_NODES: u32 = 1 << 24;
+const MAX_NODES: u32 = 1 << 24;
 /// Each node that a lookup passes may be a cache miss, so buckets are sparse.
 const BUCKETS_PER_NODE: usize = 4;
 
@@ -173,7 +173,7 @@ impl Tree {
     #[cold]
     fn add(&self, parent: &'static Node, function: u32, pool: &Pool) -> Option<&'static Node> {
         let parent_index = self.index(parent);
-        if self.len() >= MOST_NODES && parent_index != ROOT {
+        if self.len() >= MAX_NODES && parent_index != ROOT {
             process::report(Trouble::TooManyStacks);
             return self.call(self.node(ROOT)?, function, pool);
         }

@@ -2,7 +2,7 @@
 
 use crate::span::{Span, span};
 use crate::{
-    Error, MOST_PROCESSORS, Outcome, Program, SiteSizes, Statistics, Watchers, WhatIf, caveats,
+    Error, MAX_PROCESSORS, Outcome, Program, SiteSizes, Statistics, Watchers, WhatIf, caveats,
     simulate, sizes,
 };
 use costscope_model::simulation::Machine;
@@ -47,7 +47,7 @@ pub struct Answer {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Place {
+pub struct SiteName {
     pub site: String,
     /// As `FILE:LINE`.
     pub source: Option<String>,
@@ -85,7 +85,7 @@ pub struct Shares {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct LockRow {
     #[serde(flatten)]
-    pub place: Place,
+    pub place: SiteName,
     pub taken: u64,
     pub contended: u64,
     /// Summed over the threads.
@@ -96,7 +96,7 @@ pub struct LockRow {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct PathRow {
     #[serde(flatten)]
-    pub place: Place,
+    pub place: SiteName,
     pub time_s: f64,
     /// The part of that time.
     pub sleep_s: f64,
@@ -111,7 +111,7 @@ pub struct WhatIfRow {
     pub time_s: Vec<f64>,
 }
 
-impl Place {
+impl SiteName {
     pub(crate) fn of(graph: &TaskGraph, site: usize) -> Self {
         let site = &graph.sites[site];
         Self { site: site.label.clone(), source: site.source.as_ref().map(ToString::to_string) }
@@ -128,7 +128,7 @@ fn run(program: &Program, question: &Question, count: u32) -> Result<Outcome, Er
 }
 
 pub fn answer(graph: &TaskGraph, question: &Question) -> Result<Answer, Error> {
-    if let Some(&count) = question.processors.iter().find(|&&count| count > MOST_PROCESSORS) {
+    if let Some(&count) = question.processors.iter().find(|&&count| count > MAX_PROCESSORS) {
         return Err(Error::TooManyProcessors(count));
     }
     question.what_ifs.iter().try_for_each(|it| it.sites(graph).map(drop))?;
@@ -179,7 +179,7 @@ fn prediction(program: &Program, procs: u32, it: Outcome, alone: u64, span: u64)
     let locks = it.locks.iter().enumerate().filter(|(_, lock)| lock.contended > 0);
     let mut locks: Vec<_> = locks
         .map(|(site, lock)| LockRow {
-            place: Place::of(program.graph, site),
+            place: SiteName::of(program.graph, site),
             taken: lock.taken,
             contended: lock.contended,
             waited_s: seconds(lock.waited),
@@ -213,7 +213,7 @@ fn critical_path(program: &Program, span: &Span) -> Vec<PathRow> {
     let sites = span.sites.iter().enumerate().filter(|(_, it)| it.work + it.sleep > 0);
     let mut rows: Vec<_> = sites
         .map(|(site, it)| PathRow {
-            place: Place::of(program.graph, site),
+            place: SiteName::of(program.graph, site),
             time_s: program.machine.seconds(it.work + it.sleep),
             sleep_s: program.machine.seconds(it.sleep),
         })

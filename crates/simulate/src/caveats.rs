@@ -34,8 +34,8 @@ pub fn approximations(program: &Program, counts: &[u32], outcomes: &[Outcome]) -
             "Waits and joins that nothing recorded would end, and that were ended once nothing else could run: {waits}."
         ));
     }
-    let least_done = outcomes.iter().map(|it| it.working).min().unwrap_or(program.work.into());
-    let undone = 100.0 * (1.0 - least_done as f64 / program.work as f64);
+    let min_done = outcomes.iter().map(|it| it.working).min().unwrap_or(program.work.into());
+    let undone = 100.0 * (1.0 - min_done as f64 / program.work as f64);
     if undone >= 1.0 {
         notes.push(format!(
             "Up to {undone:.0}% of the work is still undone when main ends, since nothing in the graph waits for it. If the program does wait, the times are too short."

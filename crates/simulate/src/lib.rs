@@ -18,10 +18,10 @@ mod waiters;
 mod what_if;
 
 pub use answer::{
-    Answer, LockRow, PathRow, Place, Prediction, Question, Shares, WhatIfRow, answer,
+    Answer, LockRow, PathRow, Prediction, Question, Shares, SiteName, WhatIfRow, answer,
 };
 pub use debug::{DebugFlag, DebugFlags};
-pub use engine::{MOST_PROCESSORS, Processors, Watchers, simulate};
+pub use engine::{MAX_PROCESSORS, Processors, Watchers, simulate};
 pub use error::Error;
 pub use outcome::{EventKind, LockUse, Outcome, Statistics};
 pub use program::Program;

@@ -7,9 +7,9 @@ use costscope_model::tasks::{Action, Amount, Cursor, Origin, Spawn, Step, TaskGr
 use costscope_model::{EventId, LockId, TaskId, TaskSiteId};
 use rustc_hash::FxHashMap;
 
-pub const MOST_CYCLES: u64 = 1 << 60;
-const MOST_SLICES: u64 = 1_000_000_000;
-const MOST_PACKETS: u64 = 100_000_000;
+pub const MAX_CYCLES: u64 = 1 << 60;
+const MAX_SLICES: u64 = 1_000_000_000;
+const MAX_PACKETS: u64 = 100_000_000;
 
 /// How a task comes to be.
 #[derive(Clone, Copy)]
@@ -154,7 +154,7 @@ impl<'a> Program<'a> {
                 self.task_name(orphan)
             )));
         }
-        if packets > MOST_PACKETS { Err(Error::TooManyPackets(packets)) } else { Ok(()) }
+        if packets > MAX_PACKETS { Err(Error::TooManyPackets(packets)) } else { Ok(()) }
     }
 
     fn sum_work(&mut self) -> Result<(), Error> {
@@ -170,7 +170,7 @@ impl<'a> Program<'a> {
                     Action::End => break,
                     _ => continue,
                 }
-                if work.saturating_add(sleep) > MOST_CYCLES {
+                if work.saturating_add(sleep) > MAX_CYCLES {
                     return Err(Error::TooLong(format!(" in {}", self.task_at(task, site))));
                 }
             }
@@ -178,7 +178,7 @@ impl<'a> Program<'a> {
         self.work = work;
         let has_threads = || self.births[1..].iter().any(|birth| birth.is_mandatory);
         let slices = work / self.machine.time_slice;
-        if slices > MOST_SLICES && (self.machine.fair || self.machine.os_threads && has_threads()) {
+        if slices > MAX_SLICES && (self.machine.fair || self.machine.os_threads && has_threads()) {
             return Err(Error::TooManySlices(slices));
         }
         Ok(())

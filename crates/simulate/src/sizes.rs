@@ -1,13 +1,13 @@
 //! How large the tasks of each spawn site are. A task's size is its own work, without its children's.
 
-use crate::{Place, Program};
+use crate::{Program, SiteName};
 use costscope_model::tasks::Action;
 use serde::Serialize;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct SiteSizes {
     #[serde(flatten)]
-    pub place: Place,
+    pub place: SiteName,
     pub tasks: u64,
     /// Those of them that are mandatory.
     pub threads: u64,
@@ -72,7 +72,7 @@ fn row(program: &Program, site: usize, threads: u64, mut sizes: Vec<u64>) -> Sit
     let (total_s, last) = (seconds(&sizes), sizes.len() - 1);
     let mean_s = total_s / sizes.len() as f64;
     SiteSizes {
-        place: Place::of(program.graph, site),
+        place: SiteName::of(program.graph, site),
         tasks: sizes.len() as u64,
         threads,
         total_s,

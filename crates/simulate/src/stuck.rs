@@ -57,10 +57,10 @@ fn signaller(program: &Program, state: &impl Standstill, event: EventId) -> Opti
 
 /// Says why `task` cannot go on.
 pub fn explain(program: &Program, state: &impl Standstill, mut task: TaskId) -> Error {
-    const MOST_LINKS: usize = 12;
+    const MAX_LINKS: usize = 12;
     let (mut seen, mut links, mut has_lock) = (Vec::new(), Vec::new(), false);
     let dead_end = |links: Vec<String>, why: &str| Error::Deadlock(links.join("; ") + why);
-    while !seen.contains(&task) && seen.len() < MOST_LINKS {
+    while !seen.contains(&task) && seen.len() < MAX_LINKS {
         seen.push(task);
         let step = match state.position(task) {
             Position::At(cursor) => step_at(program, cursor),

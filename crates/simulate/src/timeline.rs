@@ -1,12 +1,12 @@
 //! Activity over time, summed from a run's log into a fixed number of bins.
 
 use costscope_model::TaskSiteId;
-use costscope_model::simulation::{Entry, Happening, Machine, SparkFate};
+use costscope_model::simulation::{Entry, EntryKind, Machine, SparkFate};
 use rustc_hash::FxHashMap;
 
 const BINS: usize = 440;
-const MOST_STRIPS: usize = 128;
-const MOST_LIVES: usize = 200;
+const MAX_STRIPS: usize = 128;
+const MAX_LIVES: usize = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ThreadState {
@@ -113,7 +113,7 @@ impl TimelineBuilder {
             cycles,
             all: by_state(),
             sparks: Series::new(),
-            processors: vec![by_state(); MOST_STRIPS.min(processors as usize)],
+            processors: vec![by_state(); MAX_STRIPS.min(processors as usize)],
             lives: Vec::new(),
             alive: FxHashMap::default(),
             threads: 0,
@@ -127,30 +127,30 @@ impl TimelineBuilder {
             |is_queued| if is_queued { ThreadState::Runnable } else { ThreadState::Running };
         let mut life = None;
         let state = match entry.what {
-            Happening::Start { site, is_queued, .. } => {
+            EntryKind::Start { site, is_queued, .. } => {
                 self.threads += 1;
-                if self.lives.len() < MOST_LIVES {
+                if self.lives.len() < MAX_LIVES {
                     life = Some(self.lives.len());
                     self.lives.push((entry.thread, site, by_state()));
                 }
                 Some(ready(is_queued))
             }
-            Happening::Resume { is_queued } | Happening::Stolen { is_queued, .. } => {
+            EntryKind::Resume { is_queued } | EntryKind::Stolen { is_queued, .. } => {
                 Some(ready(is_queued))
             }
-            Happening::Schedule => Some(ThreadState::Running),
-            Happening::Deschedule => Some(ThreadState::Runnable),
-            Happening::Block { .. } | Happening::Reply { .. } => Some(ThreadState::Blocked),
-            Happening::Fetch { .. } => Some(ThreadState::Fetching),
-            Happening::Stealing { .. } => Some(ThreadState::Migrating),
-            Happening::End(_) => None,
-            Happening::Spark { fate: SparkFate::Made | SparkFate::Posted, .. } => {
+            EntryKind::Schedule => Some(ThreadState::Running),
+            EntryKind::Deschedule => Some(ThreadState::Runnable),
+            EntryKind::Block { .. } | EntryKind::Reply { .. } => Some(ThreadState::Blocked),
+            EntryKind::Fetch { .. } => Some(ThreadState::Fetching),
+            EntryKind::Stealing { .. } => Some(ThreadState::Migrating),
+            EntryKind::End(_) => None,
+            EntryKind::Spark { fate: SparkFate::Made | SparkFate::Posted, .. } => {
                 return self.sparks.change(at, 1.0);
             }
-            Happening::Spark { fate: SparkFate::Used | SparkFate::Pruned, .. } => {
+            EntryKind::Spark { fate: SparkFate::Used | SparkFate::Pruned, .. } => {
                 return self.sparks.change(at, -1.0);
             }
-            Happening::Spark { .. } | Happening::Allocate { .. } | Happening::Work { .. } => return,
+            EntryKind::Spark { .. } | EntryKind::Allocate { .. } | EntryKind::Work { .. } => return,
         };
         let old = self.alive.remove(&entry.thread);
         // The clocks of two processors may differ by a cost that one of them is paying.

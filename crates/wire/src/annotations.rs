@@ -52,6 +52,6 @@ pub struct Mark {
     pub text: Text<1000>,
 }
 
-pub const MOST_MARKS: u32 = 100_000;
+pub const MAX_MARKS: u32 = 100_000;
 
 const _: () = assert!(size_of::<Mark>() <= PAGE);

@@ -21,7 +21,7 @@ pub struct Heap {
     pub table_pages: AtomicU64,
     /// The address of the process's [`Private`].
     pub private: AtomicU64,
-    /// The offsets of the [`Site`]s, in chunks like those of nodes.
+    /// The offsets of the [`AllocationSite`]s, in chunks like those of nodes.
     pub site_chunks: [AtomicU64; crate::CHUNKS],
     /// A stack of sites that the recorder has found unused. The high half counts changes.
     spare_sites: AtomicU64,
@@ -45,7 +45,7 @@ pub struct Keeper {
 
 /// The live blocks that one node of one thread allocated. Site 0 takes those that found no other.
 #[repr(C, align(64))]
-pub struct Site {
+pub struct AllocationSite {
     /// The address of the thread's [`Tally`]. Only that thread writes to `own`, so it needs no lock.
     pub owner: AtomicU64,
     pub node: AtomicU32,
@@ -57,14 +57,14 @@ pub struct Site {
 }
 
 impl Heap {
-    pub fn push_spare(&self, id: u32, site: &Site) {
+    pub fn push_spare(&self, id: u32, site: &AllocationSite) {
         let _ = self.spare_sites.fetch_update(Release, Relaxed, |head| {
             site.next.store(head as u32, Relaxed);
             Some(Self::changed(head, id))
         });
     }
 
-    pub fn pop_spare<'a>(&self, site: impl Fn(u32) -> Option<&'a Site>) -> Option<u32> {
+    pub fn pop_spare<'a>(&self, site: impl Fn(u32) -> Option<&'a AllocationSite>) -> Option<u32> {
         let popped = self.spare_sites.fetch_update(AcqRel, Acquire, |head| {
             let next = (head as u32 != 0).then(|| site(head as u32))??.next.load(Relaxed);
             Some(Self::changed(head, next))
@@ -135,7 +135,7 @@ impl Mapping {
     pub const THREAD_ARGUMENT: u64 = 0;
 }
 
-pub const MOST_MAPPINGS: usize = 1 << 16;
+pub const MAX_MAPPINGS: usize = 1 << 16;
 
 /// The table of live blocks: one 32-bit slot for every 16 bytes of address space.
 ///
@@ -152,7 +152,7 @@ pub mod table {
     pub const PAGE_SLOTS: usize = crate::PAGE / size_of::<u32>();
     /// The directory has the addresses of this many branches, and a branch as many [`LeafRef`]s.
     pub const FAN_OUT: usize = 1 << 14;
-    pub const MOST_SITES: u32 = 1 << 23;
+    pub const MAX_SITES: u32 = 1 << 23;
 
     const ADDRESS_BITS: u32 = 47;
     const STARTS: u32 = 1 << 31;
@@ -211,9 +211,9 @@ pub mod table {
         #[test]
         fn sizes_come_back_and_no_size_slot_looks_like_a_block() {
             for size in [0, 1, 254, 255, 256, (1 << 31) - 1, 1 << 31, u32::MAX.into(), 5 << 40] {
-                let (first, rest, is_large) = encode(MOST_SITES - 1, size);
+                let (first, rest, is_large) = encode(MAX_SITES - 1, size);
                 let stored = if is_large { rest } else { [u32::MAX; 2] };
-                assert_eq!(decode(first, || stored), Some((MOST_SITES - 1, size)));
+                assert_eq!(decode(first, || stored), Some((MAX_SITES - 1, size)));
                 assert!(rest.iter().all(|&slot| decode(slot, || [0; 2]).is_none()));
             }
         }

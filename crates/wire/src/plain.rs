@@ -27,7 +27,7 @@ plain!(
     crate::Process,
     crate::Thread
 );
-plain!(crate::Heap, crate::Site, crate::Mark, crate::TaskRing);
+plain!(crate::Heap, crate::AllocationSite, crate::Mark, crate::TaskRing);
 plain!(AtomicU8, crate::Ring, crate::Slot, crate::Modules);
 plain!(crate::Node, crate::plan::Header, crate::plan::Function, crate::plan::Edit);
 

@@ -18,7 +18,7 @@ pub struct Tasking {
     pub openmp_path: crate::Text<200>,
 }
 
-pub const MOST_CORES: u32 = 1024;
+pub const MAX_CORES: u32 = 1024;
 pub const TASK_RING: u64 = 1 << 15;
 
 /// Event number `n` lies in slot `n % TASK_RING`.
@@ -35,7 +35,7 @@ pub struct TaskRing {
 
 numbered! {
     /// What has happened. The comments give an event's `object` and `value`.
-    Happening {
+    TaskEventKind {
         /// Only work.
         Progress,
         /// Its id; its parent's.
@@ -137,7 +137,7 @@ numbered! {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct TaskEvent {
-    pub happening: Happening,
+    pub kind: TaskEventKind,
     /// The pages of the arena that have its [`Process`](crate::Process) and its [`Thread`](crate::Thread).
     pub process: u32,
     pub thread: u32,
@@ -164,7 +164,7 @@ impl TaskSlot {
     pub fn set(&self, number: u64, event: &TaskEvent) {
         let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
         let words = [
-            pair(event.happening as u32, event.site),
+            pair(event.kind as u32, event.site),
             pair(event.process, event.thread),
             pair(event.blocks, event.extra),
             event.work_ns,
@@ -181,11 +181,11 @@ impl TaskSlot {
         (self.stamp.load(Acquire) == number + 1).then_some(())?;
         let [kind, owner, small, work_ns, bytes, object, value] =
             self.words.each_ref().map(|word| word.load(Relaxed));
-        let [(happening, site), (process, thread), (blocks, extra)] =
+        let [(kind, site), (process, thread), (blocks, extra)] =
             [kind, owner, small].map(|word| (word as u32, (word >> 32) as u32));
-        let happening = Happening::from_number(happening)?;
+        let kind = TaskEventKind::from_number(kind)?;
         Some(TaskEvent {
-            happening,
+            kind,
             process,
             thread,
             site,
@@ -199,7 +199,7 @@ impl TaskSlot {
     }
 }
 
-pub const MOST_TASK_SITES: u32 = 1 << 20;
+pub const MAX_TASK_SITES: u32 = 1 << 20;
 /// Added to a site if the call came from a lock that is left out: the loader's, or the slow path of one of Rust's.
 pub const IN_LOCK: u32 = 1 << 31;
 

@@ -164,8 +164,8 @@ pub struct Ring {
 
 pub const BACKLOG: usize = 1000;
 pub const RING_HEAD_LEN: usize = 8 * PAGE;
-pub const SHORTEST_RING: u32 = 1 << 12;
-pub const LONGEST_RING: u32 = 1 << 25;
+pub const MIN_RING_LEN: u32 = 1 << 12;
+pub const MAX_RING_LEN: u32 = 1 << 25;
 
 pub const fn ring_bytes(len: usize) -> usize {
     RING_HEAD_LEN + len * (size_of::<Slot>() + 1)

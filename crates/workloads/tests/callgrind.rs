@@ -48,7 +48,7 @@ fn callgrind_calls(output: &str, executable: &Path) -> BTreeMap<u64, (String, u6
 }
 
 /// Up to 1% may differ: addresses and the environment are not the same under the two tools.
-fn assert_entries_agree(program: &[String], least_functions: usize) {
+fn assert_entries_agree(program: &[String], min_functions: usize) {
     let directory = tempfile::tempdir().unwrap();
     let directory = directory.path();
     let plain_format =
@@ -87,7 +87,7 @@ fn assert_entries_agree(program: &[String], least_functions: usize) {
         expected.len() - differing.len(),
         expected.len()
     );
-    assert!(expected.len() >= least_functions);
+    assert!(expected.len() >= min_functions);
     assert!(100 * differing.len() <= expected.len());
 }
 

@@ -178,12 +178,12 @@ fn table_targets<'a>(
     function: &'a Range<u64>,
 ) -> impl Iterator<Item = u64> + 'a {
     // Some entries lead to the function's cold part, so only a long run of strays ends the table.
-    const LONGEST_STRAY_RUN: usize = 64;
+    const MAX_STRAY_RUN_LEN: usize = 64;
     let inside = move |targets: &mut dyn Iterator<Item = u64>| {
         let mut strays = 0;
         let entries = targets.take_while(|target| {
             strays = if function.contains(target) { 0 } else { strays + 1 };
-            strays < LONGEST_STRAY_RUN
+            strays < MAX_STRAY_RUN_LEN
         });
         entries.filter(|target| function.contains(target)).collect::<Vec<_>>()
     };

@@ -24,7 +24,7 @@ pub struct Machine<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Place {
+pub enum Storage {
     Memory(u64),
     Value(u64),
     Missing,
@@ -34,7 +34,7 @@ pub enum Place {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Piece {
     pub len: Option<u64>,
-    pub place: Place,
+    pub place: Storage,
 }
 
 impl Machine<'_> {
@@ -77,9 +77,9 @@ pub(crate) fn evaluate(
     first: Option<u64>,
     indexed: impl Fn(gimli::DebugAddrIndex) -> Option<u64>,
 ) -> Option<Vec<Piece>> {
-    const MOST_STEPS: u32 = 1000;
+    const MAX_STEPS: u32 = 1000;
     let mut run = expression.evaluation(encoding);
-    run.set_max_iterations(MOST_STEPS);
+    run.set_max_iterations(MAX_STEPS);
     first.inspect(|&first| run.set_initial_value(first));
     let mut needs = run.evaluate().ok()?;
     while needs != Needs::Complete {
@@ -109,14 +109,16 @@ pub(crate) fn evaluate(
     }
     let piece = |piece: gimli::Piece<Bytes>| {
         let place = match piece.location {
-            gimli::Location::Address { address } => Some(Place::Memory(address)),
-            gimli::Location::Register { register } => machine.register(register).map(Place::Value),
-            gimli::Location::Value { value } => value.to_u64(u64::MAX).ok().map(Place::Value),
+            gimli::Location::Address { address } => Some(Storage::Memory(address)),
+            gimli::Location::Register { register } => {
+                machine.register(register).map(Storage::Value)
+            }
+            gimli::Location::Value { value } => value.to_u64(u64::MAX).ok().map(Storage::Value),
             _ => None,
         };
         Piece {
             len: piece.size_in_bits.map(|bits| bits / 8),
-            place: place.unwrap_or(Place::Missing),
+            place: place.unwrap_or(Storage::Missing),
         }
     };
     Some(run.result().into_iter().map(piece).collect())

@@ -7,7 +7,7 @@ mod types;
 
 pub use functions::{Local, Pointees};
 pub(crate) use location::evaluate;
-pub use location::{Location, Machine, Piece, Place};
+pub use location::{Location, Machine, Piece, Storage};
 pub use types::{Field, Form, Record, Type, Variants};
 
 use crate::DebugFile;
@@ -22,7 +22,7 @@ use std::sync::Arc;
 type Entry = gimli::DebuggingInformationEntry<Bytes>;
 
 /// How far to follow references that a damaged file could make into a loop.
-const LONGEST_CHAIN: usize = 32;
+const MAX_CHAIN_LEN: usize = 32;
 
 /// An entry in one file's DWARF.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -172,7 +172,7 @@ impl DebugInfo {
             let origin = self.reference(*die, entry, gimli::DW_AT_abstract_origin);
             with_entry(origin.or_else(|| self.reference(*die, entry, gimli::DW_AT_specification))?)
         })
-        .take(LONGEST_CHAIN)
+        .take(MAX_CHAIN_LEN)
     }
 
     fn text(&self, die: Die, entry: &Entry, name: DwAt) -> Option<Cow<'static, str>> {
@@ -201,7 +201,7 @@ impl DebugInfo {
 
     /// The names of an entry's scopes and its own, outermost first.
     fn segments(&self, die: Die) -> Vec<Cow<'static, str>> {
-        let scopes = std::iter::successors(Some(die), |&die| self.parent(die)).take(LONGEST_CHAIN);
+        let scopes = std::iter::successors(Some(die), |&die| self.parent(die)).take(MAX_CHAIN_LEN);
         let mut names: Vec<_> = scopes.map(|die| self.name(die).unwrap_or_default()).collect();
         names.reverse();
         names

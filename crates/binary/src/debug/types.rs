@@ -1,7 +1,7 @@
 //! Types, with their aliases and qualifiers seen through.
 
 use super::index::{hash_of, is_record};
-use super::{DebugInfo, Die, Entry, LONGEST_CHAIN};
+use super::{DebugInfo, Die, Entry, MAX_CHAIN_LEN};
 use gimli::{AttributeValue, DwAt, constants as dw};
 
 #[derive(Clone, Debug, Default)]
@@ -83,7 +83,7 @@ fn number(entry: &Entry, name: DwAt) -> Option<u64> {
 impl DebugInfo {
     /// The entry behind any aliases and qualifiers. Gives nothing for `void`.
     fn underlying(&self, mut die: Die, aliases: &mut Vec<String>) -> Option<(Die, Entry)> {
-        for _ in 0..LONGEST_CHAIN {
+        for _ in 0..MAX_CHAIN_LEN {
             let entry = self.entry(die)?;
             let mut next = dw::DW_AT_type;
             match entry.tag() {
@@ -100,7 +100,7 @@ impl DebugInfo {
 
     fn type_name(&self, die: Option<Die>, depth: usize) -> String {
         let mut aliases = Vec::new();
-        let found = die.filter(|_| depth < LONGEST_CHAIN);
+        let found = die.filter(|_| depth < MAX_CHAIN_LEN);
         let Some((die, entry)) = found.and_then(|die| self.underlying(die, &mut aliases)) else {
             return "void".into();
         };

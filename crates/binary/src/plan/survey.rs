@@ -128,16 +128,16 @@ fn whole_file_reason(elf: &Elf, functions: &Functions) -> Option<Reason> {
 }
 
 fn scan_in_parallel(elf: &Elf, functions: &Functions, relevant: &[bool]) -> Findings {
-    const LEAST_SHARE: u64 = 64 << 10;
+    const MIN_SHARE: u64 = 64 << 10;
     let slots = elf.local_got_entries();
     let len = |index: usize| if relevant[index] { u64::from(functions.all[index].len) } else { 0 };
     let bytes: u64 = (0..relevant.len()).map(len).sum();
-    if bytes < LEAST_SHARE {
+    if bytes < MIN_SHARE {
         return scan_share(elf, functions, relevant, &slots, 0..relevant.len());
     }
     let threads = std::thread::available_parallelism()
         .map_or(1, |count| count.get() as u64)
-        .min(bytes / LEAST_SHARE);
+        .min(bytes / MIN_SHARE);
     let mut shares: Vec<Range<usize>> = Vec::new();
     let mut done = 0;
     for index in 0..relevant.len() {

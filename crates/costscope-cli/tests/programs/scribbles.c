@@ -4,9 +4,9 @@
 #include "random.h"
 #include <sys/syscall.h>
 
-enum { MOST_RANGES = 256, ROUNDS = 4, STATUS = 7 };
+enum { MAX_RANGES = 256, ROUNDS = 4, STATUS = 7 };
 
-static struct { volatile uint32_t *words; size_t len; } ranges[MOST_RANGES];
+static struct { volatile uint32_t *words; size_t len; } ranges[MAX_RANGES];
 static size_t range_count;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_barrier_t ready;
@@ -20,7 +20,7 @@ FN void *work(void *stays) {
 FN void find_ranges(void) {
     FILE *maps = fopen("/proc/self/maps", "r");
     char line[4096], mode[5];
-    for (size_t start, end; range_count < MOST_RANGES && fgets(line, sizeof line, maps);)
+    for (size_t start, end; range_count < MAX_RANGES && fgets(line, sizeof line, maps);)
         if (strstr(line, "costscope-arena") && sscanf(line, "%zx-%zx %4s", &start, &end, mode) && mode[1] == 'w')
             ranges[range_count].words = (uint32_t *)start, ranges[range_count++].len = (end - start) / 4;
     CHECK(range_count > 0);

@@ -13,6 +13,7 @@ mod comparing;
 mod control_flow;
 mod endings;
 mod fibers;
+mod gate;
 mod ghc;
 mod heap_reports;
 mod holders;

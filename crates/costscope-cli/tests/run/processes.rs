@@ -172,7 +172,7 @@ fn after_privileges_are_dropped_forks_are_followed_and_an_exec_is_followed_or_no
     let recording = scenario("processes.c", "drops_privileges");
     assert_eq!(recording.entries("forked;child_work;leaf"), 21);
     let followed = recording.entries("lists_variables;child_work;leaf") == 7;
-    assert!(followed || !recording.profile.notes.is_empty());
+    assert!(followed || !recording.profile.notes().is_empty());
 }
 
 #[test]

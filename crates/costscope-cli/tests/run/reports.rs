@@ -221,8 +221,7 @@ fn ghc_prof_has_ghcs_layout() {
     let recording = sandbox.profile(&[], &[&sandbox.build_app(&[]), "spin"]);
     let (text, total) = (sandbox.export("ghc-prof", &[]), recording.tree.total);
     let lines: Vec<_> = text.lines().collect();
-    let (seconds, bytes) =
-        (total.ticks as f64 / 1000.0, costscope_formats::with_commas(total.bytes));
+    let (seconds, bytes) = (total.ticks as f64 / 1000.0, costscope_text::with_commas(total.bytes));
     assert!(lines[0].ends_with(" Time and Allocation Profiling Report  (Final)"), "{text}");
     assert!(lines[2].starts_with("\t   app +RTS -p") && lines[2].ends_with(" -RTS spin"), "{text}");
     assert_eq!(

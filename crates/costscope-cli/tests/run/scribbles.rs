@@ -41,7 +41,7 @@ fn memory_that_was_wiped_is_noted() {
     sandbox.build_for_all_modes("scribbles.c");
     for (mode, filling) in MODES.into_iter().flat_map(|mode| [(mode, "zeros"), (mode, "ones")]) {
         let recording = record(&sandbox, mode, filling);
-        assert_contains(&recording.profile.notes.join("\n"), &["wrote over memory"]);
+        assert_contains(&recording.profile.notes().join("\n"), &["wrote over memory"]);
         assert!(recording.profile.elapsed_ms < 90_000);
     }
 }

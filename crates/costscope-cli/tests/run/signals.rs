@@ -9,7 +9,7 @@ fn assert_storm_is_counted(name: &str) {
     assert_eq!(recording.run.status, 0, "{:?}", recording.run);
     let mut numbers = recording.run.stdout.split_whitespace().map(|word| word.parse().unwrap());
     let (calls, signals): (u64, u64) = (numbers.next().unwrap(), numbers.next().unwrap());
-    assert_eq!(recording.entries("handler"), signals, "{:?}", recording.profile.notes);
+    assert_eq!(recording.entries("handler"), signals, "{:?}", recording.profile.notes());
     assert_eq!(recording.entries("handler;in_handler"), signals);
     assert_eq!(recording.entries(&format!("main;{name};work")), calls);
     assert_eq!(recording.entries(&format!("main;{name};work;leaf")), calls);

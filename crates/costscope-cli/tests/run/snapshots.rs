@@ -173,7 +173,7 @@ fn libraries_that_come_and_go_with_thread_locals_do_not_seem_to_leak() {
 fn processes_that_fork_exec_and_exit_cost_no_walk() {
     let recording = repeated("flux.c", "processes");
     assert!(recording.profile.processes.len() > 1);
-    assert_eq!(recording.profile.notes, [""; 0]);
+    assert_eq!(recording.profile.notes(), [""; 0]);
 }
 
 #[test]

@@ -36,9 +36,9 @@ impl<I: ParallelIterator> ParallelIterator for Sparking<I> {
     fn drive_unindexed<C: UnindexedConsumer<I::Item>>(self, inner: C) -> C::Result {
         let (spark, stack) = (self.spark, Stack::current());
         let own = spark.tell(Operation::Lend, 0);
-        let place = Place { spark, stack, task: own };
-        let (result, last) = waiting(|| self.inner.drive_unindexed(Piece { inner, place }));
-        place.absorb(last);
+        let context = SparkContext { spark, stack, task: own };
+        let (result, last) = waiting(|| self.inner.drive_unindexed(Piece { inner, context }));
+        context.absorb(last);
         own.tell(Operation::Finish);
         result
     }
@@ -49,13 +49,13 @@ impl<I: ParallelIterator> ParallelIterator for Sparking<I> {
 }
 
 #[derive(Clone, Copy)]
-struct Place {
+struct SparkContext {
     spark: Spark,
     stack: Stack,
     task: Task,
 }
 
-impl Place {
+impl SparkContext {
     fn enter(self) -> (Entered, Scope) {
         (self.task.enter(Operation::Leave), self.stack.enter())
     }
@@ -77,7 +77,7 @@ impl Place {
 /// A consumer or a reducer.
 struct Piece<T> {
     inner: T,
-    place: Place,
+    context: SparkContext,
 }
 
 struct Leaf<F> {
@@ -92,18 +92,18 @@ impl<T, C: Consumer<T>> Consumer<T> for Piece<C> {
     type Result = (C::Result, Task);
 
     fn split_at(self, index: usize) -> (Self, Self, Self::Reducer) {
-        let ((left, right, reducer), place) = (self.inner.split_at(index), self.place);
+        let ((left, right, reducer), context) = (self.inner.split_at(index), self.context);
         (
-            Piece { inner: left, place },
-            Piece { inner: right, place: place.split() },
-            Piece { inner: reducer, place },
+            Piece { inner: left, context },
+            Piece { inner: right, context: context.split() },
+            Piece { inner: reducer, context },
         )
     }
 
     fn into_folder(self) -> Self::Folder {
         Leaf {
-            _entered: self.place.enter(),
-            task: self.place.task,
+            _entered: self.context.enter(),
+            task: self.context.task,
             inner: self.inner.into_folder(),
         }
     }
@@ -115,11 +115,11 @@ impl<T, C: Consumer<T>> Consumer<T> for Piece<C> {
 
 impl<T, C: UnindexedConsumer<T>> UnindexedConsumer<T> for Piece<C> {
     fn split_off_left(&self) -> Self {
-        Piece { inner: self.inner.split_off_left(), place: self.place.split() }
+        Piece { inner: self.inner.split_off_left(), context: self.context.split() }
     }
 
     fn to_reducer(&self) -> Self::Reducer {
-        Piece { inner: self.inner.to_reducer(), place: self.place }
+        Piece { inner: self.inner.to_reducer(), context: self.context }
     }
 }
 
@@ -147,9 +147,9 @@ impl<T, R: Reducer<T>> Reducer<(T, Task)> for Piece<R> {
     fn reduce(self, (left, first): (T, Task), (right, second): (T, Task)) -> (T, Task) {
         let [older, newer] =
             if first.key() <= second.key() { [first, second] } else { [second, first] };
-        let place = Place { task: older, ..self.place };
-        let _entered = place.enter();
-        place.absorb(newer);
+        let context = SparkContext { task: older, ..self.context };
+        let _entered = context.enter();
+        context.absorb(newer);
         (self.inner.reduce(left, right), older)
     }
 }

@@ -5,7 +5,7 @@ mod modules;
 mod stream;
 
 use crate::recording::Player;
-use costscope_model::{Event, Load, Place, Profile, Setting, ThreadId};
+use costscope_model::{Event, Load, Profile, Setting, ThreadId, TracedAddress};
 use metadata::Kind;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -50,9 +50,9 @@ pub fn write<W: Write>(
     let mut loads = profile.trace.loads.clone();
     loads.retain(|load| !load.is_unload);
     loads.sort_by_key(|load| load.process);
-    for (number, lane) in (1..).zip(lanes(player, threads)) {
+    for (number, members) in (1..).zip(threads_by_stream(player, threads)) {
         let mut stream = open(number)?;
-        for thread in lane {
+        for thread in members {
             write_thread(profile, player, thread, &loads, &mut stream)?;
         }
         stream.end_packet()?;
@@ -68,22 +68,23 @@ fn uuid(setting: &Setting, threads: &[ThreadId], player: &Player) -> [u8; 16] {
 }
 
 /// Readers keep every stream open, so threads that never run at the same time share one.
-fn lanes(player: &Player, threads: &[ThreadId]) -> Vec<Vec<ThreadId>> {
+fn threads_by_stream(player: &Player, threads: &[ThreadId]) -> Vec<Vec<ThreadId>> {
     let span = |&thread: &ThreadId| {
         let chunks = player.chunks(thread);
         Some((chunks.first()?.start_ns, chunks.last()?.end_ns, thread))
     };
     let mut spans: Vec<_> = threads.iter().filter_map(span).collect();
     spans.sort_unstable();
-    let (mut lanes, mut ends) = (Vec::<Vec<_>>::new(), BinaryHeap::new());
+    let (mut streams, mut ends) = (Vec::<Vec<_>>::new(), BinaryHeap::new());
     for (start_ns, end_ns, thread) in spans {
         let is_free = ends.peek().is_some_and(|&Reverse((free_ns, _))| free_ns <= start_ns);
-        let lane = is_free.then(|| ends.pop()).flatten().map_or(lanes.len(), |Reverse((_, it))| it);
-        lanes.resize(lanes.len().max(lane + 1), Vec::new());
-        lanes[lane].push(thread);
-        ends.push(Reverse((end_ns, lane)));
+        let stream =
+            is_free.then(|| ends.pop()).flatten().map_or(streams.len(), |Reverse((_, it))| it);
+        streams.resize(streams.len().max(stream + 1), Vec::new());
+        streams[stream].push(thread);
+        ends.push(Reverse((end_ns, stream)));
     }
-    lanes
+    streams
 }
 
 /// How many of the calls that a forked child inherits are still open at its end. Those are left out,
@@ -144,7 +145,7 @@ fn write_thread(
                 while let Some(load) = loads.next_if(|load| load.time_ns <= time_ns) {
                     biases[load.binary.index()] = load.bias;
                 }
-                let address = |Place { binary, address }| {
+                let address = |TracedAddress { binary, address }| {
                     address.wrapping_add(binary.map_or(0, |binary| biases[binary.index()]))
                 };
                 let site = &trace.sites[site.index()];

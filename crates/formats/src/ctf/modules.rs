@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::ops::Range;
 
 #[derive(Default)]
-struct Image {
+struct ProcessModules {
     mapped: Vec<Load>,
     /// Where modules have been since the last statedump.
     vacated: Vec<Range<u64>>,
@@ -72,7 +72,7 @@ impl<W: Write> Writer<'_, W> {
         })
     }
 
-    fn statedump(&mut self, image: &mut Image) -> io::Result<()> {
+    fn statedump(&mut self, image: &mut ProcessModules) -> io::Result<()> {
         image.vacated.clear();
         self.event(Kind::DumpStart, &[])?;
         self.event(Kind::DumpName, &[&{ self.context.name }])?;
@@ -80,7 +80,7 @@ impl<W: Write> Writer<'_, W> {
         self.event(Kind::DumpEnd, &[])
     }
 
-    fn change(&mut self, image: &mut Image, loads: &[Load]) -> io::Result<()> {
+    fn change(&mut self, image: &mut ProcessModules, loads: &[Load]) -> io::Result<()> {
         if image.mapped.is_empty() {
             image.mapped.extend(loads.iter().filter(|load| !load.is_unload));
             return self.statedump(image);
@@ -120,7 +120,7 @@ pub fn write(
     for thread in profile.threads.iter().rev() {
         names[thread.process.index()] = &thread.name;
     }
-    let mut images: Vec<_> = profile.processes.iter().map(|_| Image::default()).collect();
+    let mut images: Vec<_> = profile.processes.iter().map(|_| ProcessModules::default()).collect();
     for loads in loads.chunk_by(|a, b| (a.time_ns, a.process) == (b.time_ns, b.process)) {
         let (index, time_ns) = (loads[0].process.index(), loads[0].time_ns);
         let pid = profile.processes[index].pid;

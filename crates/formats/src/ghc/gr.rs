@@ -1,10 +1,10 @@
 //! GranSim's `.gr` profile of a simulated run.
 
-use crate::printable;
 use costscope_model::simulation::{
-    Entry, Happening, Machine, SparkFate, SparkPriorities, ThreadSummary,
+    Entry, EntryKind, Machine, SparkFate, SparkPriorities, ThreadSummary,
 };
 use costscope_model::{Run, TaskId};
+use costscope_text::printable;
 use std::io::{self, Write};
 
 /// What is written besides each thread's END line.
@@ -121,9 +121,9 @@ fn node(task: Option<TaskId>) -> String {
 pub fn write_entry(entry: &Entry, detail: Detail, out: &mut impl Write) -> io::Result<()> {
     let Entry { processor, time, thread, what } = *entry;
     let is_wanted = match what {
-        Happening::End(_) => true,
-        Happening::Spark { .. } => detail.sparks,
-        Happening::Allocate { .. } => detail.heap,
+        EntryKind::End(_) => true,
+        EntryKind::Spark { .. } => detail.sparks,
+        EntryKind::Allocate { .. } => detail.heap,
         _ => detail.events,
     };
     if !is_wanted {
@@ -132,26 +132,26 @@ pub fn write_entry(entry: &Entry, detail: Detail, out: &mut impl Write) -> io::R
     let queued = |is_queued, plain, queued| if is_queued { queued } else { plain };
     let from = |task, from: u32| format!(" \t{}\t(from {from:2})", node(task));
     let (name, tail) = match what {
-        Happening::Start { task, site, is_queued } => (
+        EntryKind::Start { task, site, is_queued } => (
             queued(is_queued, "START", "START(Q)"),
             format!("\t{}\t[SN {}]", node(Some(task)), site.0),
         ),
-        Happening::Resume { is_queued } => (queued(is_queued, "RESUME", "RESUME(Q)"), " ".into()),
-        Happening::Schedule => ("SCHEDULE", " ".into()),
-        Happening::Deschedule => ("DESCHEDULE", " ".into()),
-        Happening::Block { node, from: owner } => ("BLOCK", from(node, owner)),
-        Happening::Fetch { node, from: owner } => ("FETCH", from(Some(node), owner)),
-        Happening::Reply { node, from: owner } => ("REPLY", from(Some(node), owner)),
-        Happening::Stealing { by } => ("STEALING", format!("\t        \t(by {by:2})")),
-        Happening::Stolen { from: victim, is_queued } => {
+        EntryKind::Resume { is_queued } => (queued(is_queued, "RESUME", "RESUME(Q)"), " ".into()),
+        EntryKind::Schedule => ("SCHEDULE", " ".into()),
+        EntryKind::Deschedule => ("DESCHEDULE", " ".into()),
+        EntryKind::Block { node, from: owner } => ("BLOCK", from(node, owner)),
+        EntryKind::Fetch { node, from: owner } => ("FETCH", from(Some(node), owner)),
+        EntryKind::Reply { node, from: owner } => ("REPLY", from(Some(node), owner)),
+        EntryKind::Stealing { by } => ("STEALING", format!("\t        \t(by {by:2})")),
+        EntryKind::Stolen { from: victim, is_queued } => {
             (queued(is_queued, "STOLEN", "STOLEN(Q)"), from(None, victim))
         }
-        Happening::Spark { fate, task, sparks } => {
+        EntryKind::Spark { fate, task, sparks } => {
             (fate_name(fate), format!("\t{}\t[sparks {sparks}]", node(Some(task))))
         }
-        Happening::Allocate { words } => ("ALLOC", format!("\t        \tallocating {words} words")),
-        Happening::Work { .. } => return Ok(()),
-        Happening::End(summary) => return write_end(entry, &summary, out),
+        EntryKind::Allocate { words } => ("ALLOC", format!("\t        \tallocating {words} words")),
+        EntryKind::Work { .. } => return Ok(()),
+        EntryKind::End(summary) => return write_end(entry, &summary, out),
     };
     writeln!(out, "PE {processor:2} [{time}]: {name:9}\t{thread:x}{tail}")
 }

@@ -1,7 +1,7 @@
 //! The heap profile that `+RTS -h` writes, and hp2ps reads.
 
-use crate::printable;
 use costscope_model::{Band, Bands, Breakdown, Profile};
+use costscope_text::printable;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 

@@ -1,7 +1,8 @@
 //! The report that `+RTS -p`, `-P` and `-pa` write.
 
-use crate::{marked_label, printable, with_commas};
+use crate::marked_label;
 use costscope_model::{CostCentre, Costs, Profile, SetId, Tree};
+use costscope_text::{printable, with_commas};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::io::{self, Write};
@@ -215,7 +216,7 @@ pub fn summary(tree: &Tree, detail: Detail) -> Vec<(usize, Costs)> {
         tree.stated.iter().enumerate().map(|(at, row)| (row.0, at)).collect();
     let is_listed = |&(centre, costs): &(usize, Costs)| match detail {
         Detail::Everything => true,
-        _ if tree.basis.is_rounded && !stated.is_empty() => stated.contains_key(&centre),
+        _ if tree.accuracy.is_rounded && !stated.is_empty() => stated.contains_key(&centre),
         _ => costs.stands_out_in(tree.total),
     };
     let all = tree.by_centre().into_iter().map(|(_, costs)| costs).enumerate();

@@ -1,7 +1,7 @@
 //! The bytes of a chunk of events. See docs/recording-format.md.
 
 use super::Damage;
-use costscope_model::{Chunk, Event, SiteId, Step, ThreadId};
+use costscope_model::{Chunk, Event, Step, ThreadId, TraceSiteId};
 
 const RETURN: u16 = 0;
 const UNWIND: u16 = 1;
@@ -39,7 +39,7 @@ pub struct Sealed {
 pub struct ChunkWriter {
     chunk: Chunk,
     /// The calls that were open at the chunk's start, and a code for each event.
-    open: Vec<SiteId>,
+    open: Vec<TraceSiteId>,
     codes: Vec<[u8; 2]>,
     gaps: Vec<u8>,
     numbers: Vec<u8>,
@@ -134,7 +134,7 @@ impl ChunkWriter {
     }
 
     /// `open` are the calls that are open now, oldest first.
-    pub fn seal(&mut self, open: Vec<SiteId>) -> Option<Sealed> {
+    pub fn seal(&mut self, open: Vec<TraceSiteId>) -> Option<Sealed> {
         if self.is_empty() && self.chunk.start_ns == self.chunk.end_ns {
             return None;
         }
@@ -166,8 +166,8 @@ pub(super) struct ChunkReader<'a> {
     sites: u64,
 }
 
-fn site(number: u64, sites: u64) -> Result<SiteId, Damage> {
-    if number < sites { Ok(SiteId(number as u32)) } else { Err(Damage::Undecodable) }
+fn site(number: u64, sites: u64) -> Result<TraceSiteId, Damage> {
+    if number < sites { Ok(TraceSiteId(number as u32)) } else { Err(Damage::Undecodable) }
 }
 
 impl<'a> ChunkReader<'a> {
@@ -177,7 +177,7 @@ impl<'a> ChunkReader<'a> {
         mut calls: &'a [u8],
         times: &'a [u8],
         sites: usize,
-    ) -> Result<(Self, Vec<SiteId>), Damage> {
+    ) -> Result<(Self, Vec<TraceSiteId>), Damage> {
         let sites = sites as u64;
         let open = (0..take(&mut calls)?).map(|_| site(take(&mut calls)?, sites));
         let open = open.collect::<Result<_, _>>()?;

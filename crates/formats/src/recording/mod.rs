@@ -24,7 +24,7 @@ const PROFILE_VERSION: u32 = 1;
 const FRAME_HEAD: u64 = 8;
 
 /// The most that one frame may hold once decompressed.
-const LONGEST_FRAME: u64 = 2 << 30;
+const MAX_FRAME_LEN: u64 = 2 << 30;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -93,7 +93,7 @@ fn frame(payload: &[u8]) -> io::Result<Vec<u8>> {
 
 fn frame_with(payload: &[u8], parameters: &[CParameter]) -> io::Result<Vec<u8>> {
     const FASTEST: i32 = 1;
-    if payload.len() as u64 > LONGEST_FRAME {
+    if payload.len() as u64 > MAX_FRAME_LEN {
         return Err(io::Error::other(Damage::TooLarge));
     }
     let mut compressor = Compressor::new(FASTEST)?;
@@ -126,7 +126,7 @@ impl FrameReader {
         };
         let len = u32::from_le_bytes(*len);
         self.packed.clear();
-        Ok(Some(if len as usize > zstd::zstd_safe::compress_bound(LONGEST_FRAME as usize) {
+        Ok(Some(if len as usize > zstd::zstd_safe::compress_bound(MAX_FRAME_LEN as usize) {
             Err(Damage::TooLarge)
         } else if input.take(len.into()).read_to_end(&mut self.packed)? < len as usize {
             Err(Damage::CutOff)
@@ -141,7 +141,7 @@ impl FrameReader {
         let len = zstd::zstd_safe::get_frame_content_size(&self.packed);
         let len = len.ok().flatten().ok_or(Damage::Undecodable)?;
         self.payload.clear();
-        if len > LONGEST_FRAME || self.payload.try_reserve(len as usize).is_err() {
+        if len > MAX_FRAME_LEN || self.payload.try_reserve(len as usize).is_err() {
             return Err(Damage::TooLarge);
         }
         let unpacked = self.decompressor.decompress_to_buffer(&self.packed, &mut self.payload);

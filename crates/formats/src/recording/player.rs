@@ -11,7 +11,7 @@ pub trait Source: Read + Seek + Send {}
 impl<T: Read + Seek + Send> Source for T {}
 
 /// With this many chunks, a second thread unpacks the next while one is played.
-const LEAST_READ_AHEAD: usize = 4;
+const MIN_READ_AHEAD: usize = 4;
 
 /// A chunk's calls and its times.
 type Unpacked = Result<[Vec<u8>; 2], Stop>;
@@ -218,7 +218,7 @@ impl<'a> Player<'a> {
             cursor.cut(&mut hear)
         };
         let mut unpacked = chunks.iter().map(|chunk| unpacker.unpack(chunk));
-        if chunks.len() < LEAST_READ_AHEAD {
+        if chunks.len() < MIN_READ_AHEAD {
             return play(&mut unpacked);
         }
         std::thread::scope(|scope| {

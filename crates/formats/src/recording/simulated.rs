@@ -1,16 +1,16 @@
 //! A simulated run as a trace: a thread for each processor, and a call for each stint of a task.
 
 use super::{ChunkWriter, encode_chunk, encode_trace_start, encode_update};
-use crate::counted;
-use costscope_model::simulation::{Entry, Happening, Machine};
+use costscope_model::simulation::{Entry, EntryKind, Machine};
 use costscope_model::tasks::{TaskGraph, TaskSite};
 use costscope_model::{
-    CentreId, CentreKind, CostCentre, Event, Exit, Place, Process, ProcessId, Run, Setting, Site,
-    SiteId, TaskId, Thread, ThreadId, Trace, Update,
+    CentreId, CentreKind, CostCentre, Event, Exit, Process, ProcessId, Run, Setting, TaskId,
+    Thread, ThreadId, Trace, TraceSite, TraceSiteId, TracedAddress, Update,
 };
+use costscope_text::counted;
 use std::io::{self, Write};
 
-struct Lane {
+struct Track {
     chunks: ChunkWriter,
     /// The task whose call is open, and the cycle up to which it has worked.
     open: Option<(TaskId, u64)>,
@@ -18,7 +18,7 @@ struct Lane {
 
 pub struct SimulatedTrace<W> {
     out: W,
-    lanes: Vec<Lane>,
+    tracks: Vec<Track>,
     clock_ghz: f64,
 }
 
@@ -35,9 +35,9 @@ impl<W: Write> SimulatedTrace<W> {
             source: site.source.clone(),
             ..CostCentre::new(CentreKind::Function, &site.label, "simulated")
         };
-        let site = |centre| Site {
+        let site = |centre| TraceSite {
             centre: CentreId(centre),
-            function: Place { binary: None, address: centre.into() },
+            function: TracedAddress { binary: None, address: centre.into() },
             caller: None,
         };
         let thread = |number| Thread {
@@ -66,8 +66,8 @@ impl<W: Write> SimulatedTrace<W> {
         };
         out.write_all(&encode_trace_start(run)?)?;
         out.write_all(&encode_update(&tables)?)?;
-        let lane = |number| Lane { chunks: ChunkWriter::new(ThreadId(number)), open: None };
-        Ok(Self { out, lanes: (0..processors).map(lane).collect(), clock_ghz: machine.clock_ghz })
+        let track = |number| Track { chunks: ChunkWriter::new(ThreadId(number)), open: None };
+        Ok(Self { out, tracks: (0..processors).map(track).collect(), clock_ghz: machine.clock_ghz })
     }
 
     fn ns(&self, cycles: u64) -> u64 {
@@ -75,37 +75,37 @@ impl<W: Write> SimulatedTrace<W> {
     }
 
     pub fn add(&mut self, entry: &Entry) -> io::Result<()> {
-        let Happening::Work { task, site, cycles } = entry.what else { return Ok(()) };
-        let (lane, start_ns) = (entry.processor as usize, self.ns(entry.time));
-        if self.lanes[lane].open != Some((task, entry.time)) {
-            self.close(lane);
-            if self.lanes[lane].chunks.is_full() {
-                self.seal(lane)?;
+        let EntryKind::Work { task, site, cycles } = entry.what else { return Ok(()) };
+        let (track, start_ns) = (entry.processor as usize, self.ns(entry.time));
+        if self.tracks[track].open != Some((task, entry.time)) {
+            self.close(track);
+            if self.tracks[track].chunks.is_full() {
+                self.seal(track)?;
             }
-            self.lanes[lane].chunks.add(start_ns, Event::Enter(SiteId(site.0)));
+            self.tracks[track].chunks.add(start_ns, Event::Enter(TraceSiteId(site.0)));
         }
-        self.lanes[lane].open = Some((task, entry.time + cycles));
+        self.tracks[track].open = Some((task, entry.time + cycles));
         Ok(())
     }
 
-    fn close(&mut self, lane: usize) {
-        if let Some((_, end)) = self.lanes[lane].open.take() {
+    fn close(&mut self, track: usize) {
+        if let Some((_, end)) = self.tracks[track].open.take() {
             let end_ns = self.ns(end);
-            self.lanes[lane].chunks.add(end_ns, Event::Return);
+            self.tracks[track].chunks.add(end_ns, Event::Return);
         }
     }
 
-    fn seal(&mut self, lane: usize) -> io::Result<()> {
-        let Some(sealed) = self.lanes[lane].chunks.seal(Vec::new()) else { return Ok(()) };
+    fn seal(&mut self, track: usize) -> io::Result<()> {
+        let Some(sealed) = self.tracks[track].chunks.seal(Vec::new()) else { return Ok(()) };
         let trace = Trace { chunks: vec![sealed.chunk], ..Trace::default() };
         self.out.write_all(&encode_update(&Update { trace, ..Update::default() })?)?;
         self.out.write_all(&encode_chunk(&sealed)?)
     }
 
     pub fn finish(mut self, cycles: u64) -> io::Result<()> {
-        for lane in 0..self.lanes.len() {
-            self.close(lane);
-            self.seal(lane)?;
+        for track in 0..self.tracks.len() {
+            self.close(track);
+            self.seal(track)?;
         }
         let (elapsed_ms, exit) = (self.ns(cycles) / 1_000_000, Some(Exit::Code(0)));
         self.out.write_all(&encode_update(&Update { elapsed_ms, exit, ..Update::default() })?)?;

@@ -2,8 +2,8 @@
 
 use super::{Damage, heap_tables, task_tables, trace_tables};
 use costscope_model::{
-    Basis, Binary, BinaryId, Call, CallId, CentreId, CentreKind, CodeAddress, CostCentre, Counts,
-    Exit, LeftAlone, Mark, Process, ProcessId, Run, Source, Symbol, Thread, ThreadId, Tick,
+    Accuracy, Binary, BinaryId, Call, CallId, CentreId, CentreKind, CodeAddress, CostCentre,
+    Counts, Exit, LeftAlone, Mark, Process, ProcessId, Run, Source, Symbol, Thread, ThreadId, Tick,
     TickSite, Update,
 };
 use serde::Serialize;
@@ -26,7 +26,7 @@ const COUNTS: u32 = 12;
 const TICKS: u32 = 13;
 const MARKS: u32 = 26;
 const SPANS: u32 = 27;
-const BASIS: u32 = 28;
+const ACCURACY: u32 = 28;
 
 type SymbolRow = (u64, String);
 type CodeRow = Option<(u32, u64)>;
@@ -134,7 +134,7 @@ pub fn encode_update(update: &Update) -> io::Result<Vec<u8>> {
     tables.put(CENTRES, centres)?;
     let spans = (0u32..).zip(&update.centres).filter_map(|(at, it)| Some((at, it.span.as_ref()?)));
     tables.put(SPANS, spans)?;
-    let basis = Some(update.basis).filter(|&it| it != Basis::default()).map(|it| {
+    let accuracy = Some(update.accuracy).filter(|&it| it != Accuracy::default()).map(|it| {
         (
             it.is_rounded,
             it.is_timed,
@@ -144,7 +144,7 @@ pub fn encode_update(update: &Update) -> io::Result<Vec<u8>> {
             it.lacks_blocks,
         )
     });
-    tables.put(BASIS, basis)?;
+    tables.put(ACCURACY, accuracy)?;
     tables.put(THROTTLED, update.throttled.iter().map(|centre| centre.0))?;
     tables.put(CALLS, update.calls.iter().map(|call| (call.parent.0, call.centre.0)))?;
     tables.put(
@@ -179,11 +179,17 @@ pub fn encode_update(update: &Update) -> io::Result<Vec<u8>> {
 pub fn decode_update(payload: &[u8]) -> Result<Update, Damage> {
     let tables = Tables::decode(payload)?;
     let (elapsed_ms, bucket_ms) = tables.get(PROGRESS, |row| row)?.pop().unwrap_or_default();
-    let basis = |(is_rounded, is_timed, is_partial, lacks_entries, lacks_bytes, lacks_blocks)| {
-        Basis { is_rounded, is_timed, is_partial, lacks_entries, lacks_bytes, lacks_blocks }
-    };
+    let accuracy =
+        |(is_rounded, is_timed, is_partial, lacks_entries, lacks_bytes, lacks_blocks)| Accuracy {
+            is_rounded,
+            is_timed,
+            is_partial,
+            lacks_entries,
+            lacks_bytes,
+            lacks_blocks,
+        };
     let mut update = Update {
-        basis: tables.get(BASIS, basis)?.pop().unwrap_or_default(),
+        accuracy: tables.get(ACCURACY, accuracy)?.pop().unwrap_or_default(),
         elapsed_ms,
         bucket_ms,
         exit: tables

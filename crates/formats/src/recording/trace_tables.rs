@@ -3,7 +3,8 @@
 use super::Damage;
 use super::tables::Tables;
 use costscope_model::{
-    BinaryId, CentreId, Chunk, Layout, Load, Place, ProcessId, Setting, Site, ThreadId, Trace,
+    BinaryId, CentreId, Chunk, Layout, Load, ProcessId, Setting, ThreadId, Trace, TraceSite,
+    TracedAddress,
 };
 use std::io;
 
@@ -16,7 +17,7 @@ const CHUNKS: u32 = 25;
 type PlaceRow = (Option<u32>, u64);
 
 pub fn encode(tables: &mut Tables, trace: &Trace) -> io::Result<()> {
-    let place = |place: Place| (place.binary.map(|binary| binary.0), place.address);
+    let place = |place: TracedAddress| (place.binary.map(|binary| binary.0), place.address);
     let setting = trace.setting.iter();
     tables.put(
         SETTING,
@@ -43,7 +44,8 @@ pub fn encode(tables: &mut Tables, trace: &Trace) -> io::Result<()> {
 
 /// The chunks' offsets are left for the caller.
 pub fn decode(tables: &Tables) -> Result<Trace, Damage> {
-    let place = |(binary, address): PlaceRow| Place { binary: binary.map(BinaryId), address };
+    let place =
+        |(binary, address): PlaceRow| TracedAddress { binary: binary.map(BinaryId), address };
     let setting = |(has_call_sites, hostname, monotonic_ns, unix_ns)| Setting {
         has_call_sites,
         hostname,
@@ -57,7 +59,7 @@ pub fn decode(tables: &Tables) -> Result<Trace, Damage> {
         })?,
         sites: tables.get(
             SITES,
-            |(centre, function, caller): (u32, PlaceRow, Option<PlaceRow>)| Site {
+            |(centre, function, caller): (u32, PlaceRow, Option<PlaceRow>)| TraceSite {
                 centre: CentreId(centre),
                 function: place(function),
                 caller: caller.map(place),

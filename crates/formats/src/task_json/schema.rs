@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use std::collections::BTreeMap;
 
-const LONGEST_NS: f64 = 1e18;
+const MAX_NS: f64 = 1e18;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -54,7 +54,7 @@ impl TryFrom<Value> for Nanoseconds {
             })
         };
         let ns = value.as_str().map_or(value.as_f64().map(|seconds| seconds * 1e9), with_unit);
-        let ns = ns.filter(|ns| (0.0..=LONGEST_NS).contains(ns));
+        let ns = ns.filter(|ns| (0.0..=MAX_NS).contains(ns));
         ns.map(|ns| Self(ns.round() as u64)).ok_or(format!(
             "{value} is no time from 0 to 1e9 s; give seconds, or text with a decimal point and a unit (ns, us, ms or s) such as \"1.5ms\""
         ))

@@ -18,13 +18,13 @@ impl<T> Default for Maxima<T> {
 }
 
 impl<T: Copy + Ord> Maxima<T> {
-    const MOST: usize = 8192;
+    const MAX_KEPT: usize = 8192;
 
     /// In any order of time.
     pub fn add(&mut self, time_ns: u64, value: T) {
         self.latest = self.latest.max(Some((time_ns, value)));
         self.keep(time_ns, value);
-        while self.kept.len() > Self::MOST {
+        while self.kept.len() > Self::MAX_KEPT {
             self.shift += 1;
             for (time_ns, value) in std::mem::take(&mut self.kept).into_values() {
                 self.keep(time_ns, value);

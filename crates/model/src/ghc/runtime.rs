@@ -91,7 +91,7 @@ pub struct Activity {
 }
 
 impl Activity {
-    const MOST_SPANS: u64 = 8192;
+    const MAX_SPANS: u64 = 8192;
     pub const RUNNING: usize = 0;
     pub const COLLECTING: usize = 1;
 
@@ -101,7 +101,7 @@ impl Activity {
 
     /// Stretches must not overlap.
     pub fn add(&mut self, what: usize, mut from_ns: u64, to_ns: u64) {
-        while to_ns >> self.shift >= Self::MOST_SPANS {
+        while to_ns >> self.shift >= Self::MAX_SPANS {
             self.shift += 1;
             let both = |pair: &[[u64; 2]]| [0, 1].map(|at| pair.iter().map(|it| it[at]).sum());
             self.spans = self.spans.chunks(2).map(both).collect();

@@ -1,6 +1,6 @@
 //! Which of a census's rows to show.
 
-use super::{HeapNames, RetainerSet, Row, Stacks};
+use super::{HeapNames, MergedStacks, RetainerSet, Row};
 use crate::{CallId, Pattern, ProcessId, Profile};
 use rustc_hash::FxHashMap;
 
@@ -46,7 +46,7 @@ impl HeapNames {
 /// A filter, applied to one profile.
 pub struct Sieve<'a> {
     filter: &'a HeapFilter,
-    pub stacks: Stacks<'a>,
+    pub stacks: MergedStacks<'a>,
     calls: FxHashMap<CallId, Option<u32>>,
     types: Vec<bool>,
     sets: Vec<bool>,
@@ -61,7 +61,7 @@ impl<'a> Sieve<'a> {
         let names = &profile.heap.names;
         Self {
             filter,
-            stacks: Stacks::new(profile, filter.with_containers),
+            stacks: MergedStacks::new(profile, filter.with_containers),
             calls: FxHashMap::default(),
             types: names
                 .types

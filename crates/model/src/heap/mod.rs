@@ -11,7 +11,7 @@ pub use bands::{Band, Bands, Breakdown, Sample};
 pub use filter::{HeapFilter, Sieve};
 pub use holders::{Path, Retainer, RetainerKind, RetainerSet};
 pub use moment::Moment;
-pub use stacks::Stacks;
+pub use stacks::MergedStacks;
 
 use crate::{CallId, PathId, ProcessId, SetId, TypeId};
 use std::collections::BTreeMap;

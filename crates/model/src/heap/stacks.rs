@@ -4,7 +4,7 @@ use crate::{CallId, CostCentre, Profile, naming};
 use rustc_hash::FxHashMap;
 
 /// Stacks that look alike, such as those of generic instances, have one number.
-pub struct Stacks<'a> {
+pub struct MergedStacks<'a> {
     profile: &'a Profile,
     /// Each number's parent and centre. Number 0 is `MAIN`.
     shown: Vec<(u32, &'a CostCentre)>,
@@ -14,7 +14,7 @@ pub struct Stacks<'a> {
     with_containers: bool,
 }
 
-impl<'a> Stacks<'a> {
+impl<'a> MergedStacks<'a> {
     /// Unless `with_containers`, a stack ends with the function that called a standard container, and
     /// has no other frames of the standard library.
     pub fn new(profile: &'a Profile, with_containers: bool) -> Self {

@@ -3,8 +3,8 @@
 use super::{Census, Heap, Occasion};
 use rustc_hash::FxHashMap;
 
-const MOST_CENSUSES: usize = 1000;
-const MOST_ROWS: usize = 1 << 20;
+const MAX_CENSUSES: usize = 1000;
+const MAX_ROWS: usize = 1 << 20;
 /// However large they are, a chart needs some.
 const FEWEST_CENSUSES: usize = 32;
 
@@ -27,7 +27,7 @@ impl Heap {
         let rows = self.censuses.iter().filter(|census| is_timed(census));
         let (count, rows) =
             rows.fold((0, 0), |(count, rows), census| (count + 1, rows + census.rows.len()));
-        count > MOST_CENSUSES || count > FEWEST_CENSUSES && rows > MOST_ROWS
+        count > MAX_CENSUSES || count > FEWEST_CENSUSES && rows > MAX_ROWS
     }
 
     fn keep_largest_in_each_span(&mut self) {

@@ -3,7 +3,7 @@
 mod heap;
 
 use crate::{
-    Basis, Breakdown, Call, CallId, CentreId, CentreKind, CostCentre, Exit, Measure, Process,
+    Accuracy, Breakdown, Call, CallId, CentreId, CentreKind, CostCentre, Exit, Measure, Process,
     ProcessId, Profile, Run, Thread, ThreadId, Tick, TickSite,
 };
 use heap::HeapSum;
@@ -74,8 +74,8 @@ fn greatest_common_divisor(a: u64, b: u64) -> u64 {
 }
 
 fn add_note(sum: &mut Profile, note: &str) {
-    const MOST_NOTES: usize = 20;
-    if sum.notes.len() < MOST_NOTES && !sum.notes.iter().any(|it| it == note) {
+    const MAX_NOTES: usize = 20;
+    if sum.notes.len() < MAX_NOTES && !sum.notes.iter().any(|it| it == note) {
         sum.notes.push(note.into());
     }
 }
@@ -92,7 +92,11 @@ impl Merger {
             }
             _ => return Err(Unmergeable::NoStacks),
         }
-        if self.sum.as_ref().is_some_and(|sum| sum.stated_basis.is_timed != more.basis().is_timed) {
+        if self
+            .sum
+            .as_ref()
+            .is_some_and(|sum| sum.stated_accuracy.is_timed != more.accuracy().is_timed)
+        {
             return Err(Unmergeable::Clocks);
         }
         let mut sum = self
@@ -102,7 +106,7 @@ impl Merger {
         sum.run.tick_ns = greatest_common_divisor(sum.run.tick_ns, more.run.tick_ns);
         sum.run.start_unix_ms = sum.run.start_unix_ms.min(more.run.start_unix_ms);
         sum.elapsed_ms = sum.elapsed_ms.saturating_add(more.elapsed_ms);
-        sum.stated_basis = sum.stated_basis | more.basis();
+        sum.stated_accuracy = sum.stated_accuracy | more.accuracy();
         sum.exit = sum.exit.or(more.exit.filter(|&exit| exit != Exit::Code(0)));
         more.notes.iter().for_each(|note| add_note(&mut sum, note));
         let counts_runtime = more.centres.iter().any(CostCentre::is_ghcs_runtime);
@@ -194,14 +198,14 @@ impl Merger {
             sum.ticks.add(Tick { site, time_ms: 0, count });
         }
         let has = |measure: Measure| self.measured[measure as usize];
-        sum.stated_basis = Basis {
+        sum.stated_accuracy = Accuracy {
             lacks_entries: has(Measure::Entries) == 0,
             lacks_bytes: has(Measure::Bytes) == 0,
             lacks_blocks: has(Measure::Blocks) == 0,
-            ..sum.stated_basis
+            ..sum.stated_accuracy
         };
         for measure in Measure::ALL.into_iter().filter(|&it| (1..self.count).contains(&has(it))) {
-            sum.stated_basis.is_partial = true;
+            sum.stated_accuracy.is_partial = true;
             let (some, all, name) = (has(measure), self.count, measure.name());
             sum.notes.push(format!("Only {some} of the {all} merged profiles have `{name}`."));
         }

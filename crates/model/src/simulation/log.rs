@@ -9,12 +9,12 @@ pub struct Entry {
     pub time: u64,
     /// Threads are numbered as they are made. It means nothing for a spark.
     pub thread: u32,
-    pub what: Happening,
+    pub what: EntryKind,
 }
 
 /// A `node` is the task whose result or data is wanted.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Happening {
+pub enum EntryKind {
     Start {
         task: TaskId,
         site: TaskSiteId,

@@ -4,6 +4,6 @@ mod log;
 mod machine;
 mod settings;
 
-pub use log::{Entry, Happening, SparkFate, ThreadSummary};
+pub use log::{Entry, EntryKind, SparkFate, ThreadSummary};
 pub use machine::{CycleCosts, MACHINE_NAMES, Machine, SparkOrder, SparkPriorities};
 pub use settings::BadSetting;

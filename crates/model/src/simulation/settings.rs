@@ -3,7 +3,7 @@
 use super::{Machine, SparkOrder, SparkPriorities};
 use std::ops::RangeInclusive;
 
-const MOST_CYCLES: u64 = 1_000_000_000;
+const MAX_CYCLES: u64 = 1_000_000_000;
 const CLOCK_RATES: RangeInclusive<f64> = 0.001..=1000.0;
 
 const ORDERS: [(&str, SparkOrder); 3] = [
@@ -91,14 +91,14 @@ impl Machine {
     pub const LEADING_FIELDS: [&str; 3] = ["latency", "threaddescheduletime", "threadscheduletime"];
 
     fn fields(&mut self) -> Vec<(&'static str, Field<'_>)> {
-        let cycles = |field| Field::Number(field, 0..=MOST_CYCLES);
+        let cycles = |field| Field::Number(field, 0..=MAX_CYCLES);
         let priority = |field| Field::Number(field, 0..=u32::MAX.into());
         let costs = &mut self.costs;
         vec![
             ("clock_ghz", Field::Rate(&mut self.clock_ghz)),
             ("latency", cycles(&mut costs.latency)),
             ("additional_latency", cycles(&mut costs.additional_latency)),
-            ("fetchtime", Field::Number(&mut costs.fetchtime, 0..=2 * MOST_CYCLES)),
+            ("fetchtime", Field::Number(&mut costs.fetchtime, 0..=2 * MAX_CYCLES)),
             ("lunblocktime", cycles(&mut costs.lunblocktime)),
             ("gunblocktime", cycles(&mut costs.gunblocktime)),
             ("mpacktime", cycles(&mut costs.mpacktime)),
@@ -110,7 +110,7 @@ impl Machine {
             ("threadscheduletime", cycles(&mut costs.threadscheduletime)),
             (
                 "threadcontextswitchtime",
-                Field::Number(&mut costs.threadcontextswitchtime, 0..=2 * MOST_CYCLES),
+                Field::Number(&mut costs.threadcontextswitchtime, 0..=2 * MAX_CYCLES),
             ),
             ("arith_cost", cycles(&mut costs.arith_cost)),
             ("branch_cost", cycles(&mut costs.branch_cost)),
@@ -124,7 +124,7 @@ impl Machine {
             ("eager_threads", Field::Switch(&mut self.eager_threads)),
             ("os_threads", Field::Switch(&mut self.os_threads)),
             ("fair", Field::Switch(&mut self.fair)),
-            ("time_slice", Field::Number(&mut self.time_slice, 1..=1000 * MOST_CYCLES)),
+            ("time_slice", Field::Number(&mut self.time_slice, 1..=1000 * MAX_CYCLES)),
             ("migration", Field::Switch(&mut self.migration)),
             ("threads_first", Field::Switch(&mut self.threads_first)),
             ("outstanding_steals", Field::Number(&mut self.outstanding_steals, 0..=1000)),

@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 /// Tasks, locks and events are each numbered below this. Memory follows the highest number in use.
-pub const MOST_IDS: u32 = 100_000_000;
+pub const MAX_IDS: u32 = 100_000_000;
 /// Steps are found by 32-bit offsets.
-pub const MOST_STEP_BYTES: usize = u32::MAX as usize;
+pub const MAX_STEP_BYTES: usize = u32::MAX as usize;
 
 /// A `BREAK`, and the offset at which the task goes on. Offset 0 holds a link that leads nowhere.
 const LAST_LINK: [u8; 5] = [BREAK, 0, 0, 0, 0];
@@ -210,8 +210,8 @@ impl TaskGraph {
             it.sites <= self.sites.len() + new.sites.len()
                 && it.tasks <= SPARE_TASKS + bytes
                 && it.locks.max(it.events) <= SPARE_IDS + 16 * bytes
-                && it.tasks.max(it.locks).max(it.events) <= MOST_IDS as usize
-                && it.bytes <= MOST_STEP_BYTES - self.bytes.len()
+                && it.tasks.max(it.locks).max(it.events) <= MAX_IDS as usize
+                && it.bytes <= MAX_STEP_BYTES - self.bytes.len()
         });
         let extent = extent.ok_or(crate::Inconsistent("tasks"))?;
         self.measured = new.measured.or(self.measured);

@@ -5,7 +5,7 @@ mod packing;
 mod step;
 
 pub use graph::{
-    Cursor, MOST_IDS, MOST_STEP_BYTES, Measured, Names, Origin, TaskGraph, TaskSite, TasksUpdate,
+    Cursor, MAX_IDS, MAX_STEP_BYTES, Measured, Names, Origin, TaskGraph, TaskSite, TasksUpdate,
 };
 pub use packing::StepLog;
 pub use step::{Access, Action, Amount, Instructions, Spawn, Step, Work};

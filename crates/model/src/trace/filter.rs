@@ -8,7 +8,7 @@ use std::time::Duration;
 pub struct CallFilter {
     /// Counted from the focus, if there is one.
     depth: Option<usize>,
-    least_ns: u64,
+    min_ns: u64,
     /// By site.
     focus: Option<Arc<[bool]>>,
     /// How many open calls are a focused one or lie under one.
@@ -20,7 +20,7 @@ pub struct CallFilter {
 
 impl CallFilter {
     pub fn new(depth: Option<usize>, least: Duration) -> Self {
-        Self { depth, least_ns: least.as_nanos().try_into().unwrap_or(u64::MAX), ..Self::default() }
+        Self { depth, min_ns: least.as_nanos().try_into().unwrap_or(u64::MAX), ..Self::default() }
     }
 
     pub fn focused_on(self, sites: Arc<[bool]>) -> Self {
@@ -49,7 +49,7 @@ impl CallFilter {
                 self.inside -= 1;
                 // A call that has not ended may be as long as any, and is where a crash or a hang is.
                 let is_short = |&mut (start, _): &mut (u64, Event)| {
-                    event != Event::Cut && time_ns.saturating_sub(start) < self.least_ns
+                    event != Event::Cut && time_ns.saturating_sub(start) < self.min_ns
                 };
                 if !self.is_too_deep() && self.held.pop_if(is_short).is_none() {
                     self.passed.append(&mut self.held);
@@ -67,7 +67,7 @@ impl CallFilter {
     /// Gives the open calls that have become long enough by now.
     pub fn release(&mut self, now_ns: u64) -> &[(u64, Event)] {
         let old =
-            self.held.partition_point(|&(start, _)| now_ns.saturating_sub(start) >= self.least_ns);
+            self.held.partition_point(|&(start, _)| now_ns.saturating_sub(start) >= self.min_ns);
         self.passed = self.held.drain(..old).collect();
         &self.passed
     }
@@ -76,7 +76,7 @@ impl CallFilter {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::SiteId;
+    use crate::TraceSiteId;
 
     /// A letter enters a function, `)` returns and `|` cuts. Each takes a nanosecond, and `.` only waits.
     fn sift(mut filter: CallFilter, calls: &str) -> String {
@@ -84,7 +84,7 @@ mod tests {
             b'.' => None,
             b')' => Some((time, Event::Return)),
             b'|' => Some((time, Event::Cut)),
-            _ => Some((time, Event::Enter(SiteId((letter - b'a').into())))),
+            _ => Some((time, Event::Enter(TraceSiteId((letter - b'a').into())))),
         });
         let passed = events.flat_map(|(time, event)| filter.pass(time, event).to_vec());
         passed.map(|(time, _)| calls.as_bytes()[time as usize] as char).collect()
@@ -110,7 +110,7 @@ mod tests {
     #[test]
     fn an_open_call_is_released_once_it_is_long_enough() {
         let (mut filter, enter) =
-            (CallFilter::new(None, Duration::from_nanos(10)), Event::Enter(SiteId(0)));
+            (CallFilter::new(None, Duration::from_nanos(10)), Event::Enter(TraceSiteId(0)));
         assert!(filter.pass(0, enter).is_empty() && filter.pass(5, enter).is_empty());
         assert_eq!(filter.release(12), [(0, enter)]);
         assert_eq!(filter.pass(13, Event::Return), []);

@@ -10,14 +10,14 @@ pub use filter::CallFilter;
 pub use marks::Marks;
 pub use timings::{FunctionTimes, Longest, Timings};
 
-use crate::{BinaryId, CentreId, ProcessId, SiteId, ThreadId};
+use crate::{BinaryId, CentreId, ProcessId, ThreadId, TraceSiteId};
 
 /// What happens on one thread. Each of the three endings closes the newest open call.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Event {
-    Enter(SiteId),
+    Enter(TraceSiteId),
     /// A call that is open already: it began before a fork, a gap or a time window, or its fiber is back.
-    Resume(SiteId),
+    Resume(TraceSiteId),
     Return,
     /// The call ended without its exit hook, by `longjmp`, an exception or `exec`.
     Unwind,
@@ -29,7 +29,7 @@ pub enum Event {
 
 impl Event {
     /// Keeps a list of the open calls up to date.
-    pub fn apply_to(self, open: &mut Vec<SiteId>) {
+    pub fn apply_to(self, open: &mut Vec<TraceSiteId>) {
         match self {
             Self::Enter(site) | Self::Resume(site) => open.push(site),
             Self::Return | Self::Unwind | Self::Cut => _ = open.pop(),
@@ -45,13 +45,13 @@ pub struct Step(u32);
 impl Step {
     pub const RETURN: Self = Self(u32::MAX);
 
-    pub fn enter(site: SiteId) -> Self {
+    pub fn enter(site: TraceSiteId) -> Self {
         Self(site.0)
     }
 
     /// Meaningless for a return.
-    pub fn site(self) -> SiteId {
-        SiteId(self.0)
+    pub fn site(self) -> TraceSiteId {
+        TraceSiteId(self.0)
     }
 }
 
@@ -72,7 +72,7 @@ pub struct Trace {
     pub setting: Option<Setting>,
     /// One for each of the profile's binaries.
     pub layouts: Vec<Layout>,
-    pub sites: Vec<Site>,
+    pub sites: Vec<TraceSite>,
     /// In order of time within each process.
     pub loads: Vec<Load>,
     /// In order of time within each thread.
@@ -100,17 +100,17 @@ pub struct Layout {
 
 /// An address in a file or, with no binary, in the process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Place {
+pub struct TracedAddress {
     pub binary: Option<BinaryId>,
     pub address: u64,
 }
 
 /// A function and, in a trace with call sites, the return address of a call of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Site {
+pub struct TraceSite {
     pub centre: CentreId,
-    pub function: Place,
-    pub caller: Option<Place>,
+    pub function: TracedAddress,
+    pub caller: Option<TracedAddress>,
 }
 
 /// A binary that a process maps or unmaps. Those that it starts with share the first time.
@@ -149,7 +149,7 @@ impl Trace {
     ) -> bool {
         let layouts = self.layouts.len() + new.layouts.len();
         let binary = |id: BinaryId| id.index() < layouts;
-        let place = |place: Place| place.binary.is_none_or(binary);
+        let place = |place: TracedAddress| place.binary.is_none_or(binary);
         layouts <= binaries
             && new
                 .sites

@@ -1,7 +1,7 @@
 //! Summing a trace's events into cost-centre stacks, and into times for each function.
 
 use super::{Durations, Event, Window};
-use crate::{Call, CallId, CentreId, Counts, Profile, SiteId, ThreadId, Tick, TickSite, tree};
+use crate::{Call, CallId, CentreId, Counts, Profile, ThreadId, Tick, TickSite, TraceSiteId, tree};
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, Debug, Default)]
@@ -78,7 +78,7 @@ pub struct Timings {
     /// Each call's id, and that of the stack that it leads to.
     ids: FxHashMap<Call, (CallId, CallId)>,
     rows: Vec<Row>,
-    row_ids: FxHashMap<(u32, SiteId), u32>,
+    row_ids: FxHashMap<(u32, TraceSiteId), u32>,
     /// A guess at what `row_ids` holds, by hash.
     recent: Box<[u32; RECENT_LEN]>,
     thread: ThreadId,
@@ -143,7 +143,7 @@ impl Timings {
     }
 
     #[inline(never)]
-    fn find(&mut self, site: SiteId) -> u32 {
+    fn find(&mut self, site: TraceSiteId) -> u32 {
         *self.row_ids.entry((self.node, site)).or_insert_with(|| {
             let (parent, centre) = (CallId(self.node), self.centres[site.index()]);
             let (_, node) = *self.ids.entry(Call { parent, centre }).or_insert_with(|| {
@@ -167,7 +167,7 @@ impl Timings {
     }
 
     #[inline(always)]
-    fn open(&mut self, start_ns: u64, site: SiteId, is_entry: bool) {
+    fn open(&mut self, start_ns: u64, site: TraceSiteId, is_entry: bool) {
         // Stacks that were found together are used together, and so should share cache lines.
         let index = self.node.wrapping_mul(7).wrapping_add(site.0) as usize % RECENT_LEN;
         let guess = &self.rows[self.recent[index] as usize];
@@ -247,12 +247,13 @@ impl Timings {
 mod tests {
     use super::*;
     use crate::{
-        CentreKind, CostCentre, Place, Process, ProcessId, Run, Site, Thread, Tree, TreeOptions,
+        CentreKind, CostCentre, Process, ProcessId, Run, Thread, TraceSite, TracedAddress, Tree,
+        TreeOptions,
     };
     use Event::*;
 
-    const A: SiteId = SiteId(0);
-    const B: SiteId = SiteId(1);
+    const A: TraceSiteId = TraceSiteId(0);
+    const B: TraceSiteId = TraceSiteId(1);
 
     fn sum(events: &[(u64, Event)]) -> (Vec<FunctionTimes>, Tree) {
         let mut profile = Profile::new(Run::default());
@@ -265,8 +266,12 @@ mod tests {
         });
         for (centre, label) in [(1, "a"), (2, "b")] {
             profile.centres.push(CostCentre::new(CentreKind::Function, label, "m"));
-            let function = Place { binary: None, address: 0 };
-            profile.trace.sites.push(Site { centre: CentreId(centre), function, caller: None });
+            let function = TracedAddress { binary: None, address: 0 };
+            profile.trace.sites.push(TraceSite {
+                centre: CentreId(centre),
+                function,
+                caller: None,
+            });
         }
         let mut timings = Timings::new(&profile);
         events.iter().for_each(|&(time_ns, event)| timings.add(time_ns, event));

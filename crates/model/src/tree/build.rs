@@ -34,7 +34,7 @@ impl Nodes {
 }
 
 /// The stacks of functions, before any are merged for display.
-struct Stacks<'a> {
+struct StackBuilder<'a> {
     profile: &'a Profile,
     nodes: Nodes,
     /// The node of a call, given the node that its thread hangs under.
@@ -42,7 +42,7 @@ struct Stacks<'a> {
     pushed: FxHashSet<usize>,
 }
 
-impl Stacks<'_> {
+impl StackBuilder<'_> {
     /// GHC's rule: a centre that is on the stack already cuts the stack back to there.
     fn push(&mut self, parent: usize, centre: usize) -> usize {
         let may_be_on_stack = !self.pushed.insert(centre);
@@ -101,7 +101,7 @@ pub fn build(profile: &Profile, options: &TreeOptions) -> (Tree, Placement) {
     let is_chosen = |thread: ThreadId| chosen[thread.index()];
 
     let mut centres = profile.centres.clone();
-    let mut stacks = Stacks {
+    let mut stacks = StackBuilder {
         profile,
         nodes: Nodes::new(),
         placed: FxHashMap::default(),

@@ -29,7 +29,7 @@ pub fn build(profile: &Profile, file: &Ghc, options: &TreeOptions) -> (Tree, Pla
         .for_each(|(call, live)| nodes[call.index()].live += live);
 
     // A row that rounds to nothing still had something, or GHC would not have written it.
-    let keeps_all = profile.basis().is_rounded || options.everything && file.total.is_some();
+    let keeps_all = profile.accuracy().is_rounded || options.everything && file.total.is_some();
     let (nodes, merged) = without_idle(nodes, keeps_all);
     let calls = (0..profile.calls.len() as u32).map(|call| ((0, CallId(call)), call));
     let stated = file.summary.iter().map(|&(centre, costs)| (shown[centre.index()], costs));

@@ -9,7 +9,7 @@ mod tests;
 pub(crate) use build::first_lookalikes;
 pub use placement::Placement;
 
-use crate::{Basis, CallId, CostCentre, HeapFilter, Live, Moment, Profile, ThreadId};
+use crate::{Accuracy, CallId, CostCentre, HeapFilter, Live, Moment, Profile, ThreadId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Costs {
@@ -116,7 +116,7 @@ pub struct Tree {
     pub edges: Vec<Edge>,
     /// What percentages are of. A focus leaves it as it was.
     pub total: Costs,
-    pub basis: Basis,
+    pub accuracy: Accuracy,
     /// The centres that GHC's summary listed, in its order. A focus drops them.
     pub stated: Vec<(usize, Costs)>,
 }
@@ -144,7 +144,7 @@ impl Tree {
         tree.sum_inherited();
         tree.total =
             profile.ghc.as_ref().and_then(|it| it.total).unwrap_or(tree.nodes[0].inherited);
-        tree.basis = profile.basis();
+        tree.accuracy = profile.accuracy();
         tree
     }
 
@@ -211,7 +211,7 @@ impl Tree {
             *costs += node.individual;
         }
         // A summary's percentage is rounded once, and a sum over stacks many times.
-        if self.basis.is_rounded {
+        if self.accuracy.is_rounded {
             self.stated.iter().for_each(|&(centre, _)| sums[centre].1 = Costs::default());
             self.stated.iter().for_each(|&(centre, costs)| sums[centre].1 += costs);
         }

@@ -1,12 +1,12 @@
 //! The rows behind the charts: who holds each group of blocks, and which stack allocated it.
 
 use crate::columns::sum_equal;
-use costscope_formats::with_commas;
 use costscope_model::{self as model, HeapFilter, Interner, Path, Profile, SetId, Sieve};
+use costscope_text::with_commas;
 use serde::Serialize;
 use std::cmp::Reverse;
 
-const MOST_ROWS: usize = 400_000;
+const MAX_ROWS: usize = 400_000;
 
 #[derive(Serialize)]
 pub struct Censuses<'a> {
@@ -67,7 +67,7 @@ fn chosen(all: &[&model::Census]) -> Vec<usize> {
     let mut rows = 0;
     let fitting = others.into_iter().take_while(|&at| {
         rows += all[at].rows.len();
-        rows <= MOST_ROWS
+        rows <= MAX_ROWS
     });
     let mut chosen: Vec<_> = needed.into_iter().flatten().chain(fitting).collect();
     chosen.sort_unstable();

@@ -1,11 +1,11 @@
 //! One breakdown of the heap over time.
 
-use costscope_formats::with_commas;
 use costscope_model::{Bands, Live, ProcessId};
+use costscope_text::with_commas;
 use serde::Serialize;
 
-const MOST_BANDS: usize = 120;
-const MOST_SAMPLES: usize = 2000;
+const MAX_BANDS: usize = 120;
+const MAX_SAMPLES: usize = 2000;
 
 #[derive(Serialize)]
 pub struct Chart {
@@ -39,7 +39,7 @@ struct Band {
 /// The first, the last, and the largest of each stretch.
 fn kept_samples(bands: &Bands) -> Vec<usize> {
     let all = Vec::from_iter(0..bands.samples.len());
-    let stretches = all.chunks(all.len().div_ceil(MOST_SAMPLES));
+    let stretches = all.chunks(all.len().div_ceil(MAX_SAMPLES));
     let largest =
         stretches.filter_map(|it| it.iter().max_by_key(|&&at| bands.samples[at].total().bytes));
     let mut kept: Vec<_> =
@@ -57,16 +57,16 @@ impl Chart {
         let (mut shown, mut slots) = (Vec::<Band>::new(), vec![0; ranked.len()]);
         for (rank, &index) in ranked.iter().enumerate() {
             let band = &bands.bands[index];
-            if rank < MOST_BANDS {
+            if rank < MAX_BANDS {
                 let (label, members) = (band.label.clone(), band.members.clone());
                 // GHC's may have been at a census that was not kept.
                 let peak = band.peak.bytes;
                 shown.push(Band { label, id: band.id, members, peak, ..Band::default() });
-            } else if rank == MOST_BANDS {
+            } else if rank == MAX_BANDS {
                 let label = format!("{} smaller bands", with_commas((ranked.len() - rank) as u64));
                 shown.push(Band { label, is_rest: true, ..Band::default() });
             }
-            slots[index] = rank.min(MOST_BANDS);
+            slots[index] = rank.min(MAX_BANDS);
             let Band { first, last, .. } = &mut shown[slots[index]];
             (*first, *last) =
                 (first.saturating_add(band.first.bytes), last.saturating_add(band.last.bytes));

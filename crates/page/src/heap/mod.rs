@@ -11,7 +11,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io;
 
-const MOST_PROCESSES: usize = 24;
+const MAX_PROCESSES: usize = 24;
 
 #[derive(Serialize)]
 struct Heap {
@@ -50,13 +50,13 @@ impl Page {
             return Ok(());
         }
         self.overview.notes.extend(costscope_report::heap_notes(profile, filter));
-        for &process in processes.iter().take(MOST_PROCESSES).filter(|_| processes.len() > 1) {
+        for &process in processes.iter().take(MAX_PROCESSES).filter(|_| processes.len() > 1) {
             let filter = HeapFilter { processes: Some(vec![process]), ..filter.clone() };
             all.extend(charts(profile, &filter, Some(process)));
         }
-        if processes.len() > MOST_PROCESSES {
+        if processes.len() > MAX_PROCESSES {
             self.note(format!(
-                "Only the {MOST_PROCESSES} largest processes have heap charts of their own. `costscope view` takes --process for another."
+                "Only the {MAX_PROCESSES} largest processes have heap charts of their own. `costscope view` takes --process for another."
             ));
         }
         let label = |id: &ProcessId| {

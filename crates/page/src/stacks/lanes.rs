@@ -65,11 +65,11 @@ impl Grouping {
 pub fn group(
     profile: &Profile,
     mut rows: Rows,
-    most_stacks: usize,
+    max_stacks: usize,
     notes: &mut Vec<String>,
 ) -> Vec<Lane> {
-    const MOST_LANES: usize = 2000;
-    let most_rows = most_stacks.saturating_mul(3).max(100_000);
+    const MAX_LANES: usize = 2000;
+    let max_rows = max_stacks.saturating_mul(3).max(100_000);
     let mut threads: Vec<&Thread> = profile.threads.iter().collect();
     let mut labels = Vec::new();
     for grouping in [Grouping::Thread, Grouping::ThreadName, Grouping::Program, Grouping::All] {
@@ -86,7 +86,7 @@ pub fn group(
         lanes.for_each(|lane| *lane = numbers[*lane as usize]);
         rows.sum();
         (threads, labels) = (firsts, groups.values);
-        let fits = labels.len() <= MOST_LANES && rows.counts.len() + rows.edges.len() <= most_rows;
+        let fits = labels.len() <= MAX_LANES && rows.counts.len() + rows.edges.len() <= max_rows;
         if fits || labels.len() == 1 {
             if grouping != Grouping::Thread {
                 notes.push("To keep the page small, threads and processes can be chosen only in groups. `costscope view` takes --thread and --process for single ones.".into());

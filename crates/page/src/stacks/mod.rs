@@ -23,12 +23,12 @@ use std::collections::BTreeMap;
 pub struct StackOptions<'a> {
     pub choice: Choice,
     /// The smallest beyond this many are summed.
-    pub most_stacks: usize,
+    pub max_stacks: usize,
     pub lines: LineOptions<'a>,
 }
 
 #[derive(Serialize)]
-struct Stacks {
+struct StacksSection {
     centres: Vec<Centre>,
     #[serde(flatten)]
     shape: Shape,
@@ -55,7 +55,7 @@ struct Stated {
 
 impl Stated {
     fn new(tree: &Tree) -> Option<Self> {
-        tree.basis.is_rounded.then(|| Self {
+        tree.accuracy.is_rounded.then(|| Self {
             whole: [tree.total.ticks, tree.total.bytes],
             own: tree.by_centre().iter().map(|(_, own)| [own.ticks, own.bytes]).collect(),
         })
@@ -155,13 +155,13 @@ impl Page {
         let mut centres: Vec<_> =
             tree.centres.iter().map(|it| Centre::new(it, &mut lines)).collect();
         centres.push(Centre::new(&shape::stand_in(), &mut lines));
-        let shape = Shape::new(&tree, &mut rows, options.most_stacks);
+        let shape = Shape::new(&tree, &mut rows, options.max_stacks);
         let bucket_ns = bucket_ns.saturating_mul(rows.widen_buckets());
-        let lanes = lanes::group(profile, rows, options.most_stacks, &mut self.overview.notes);
+        let lanes = lanes::group(profile, rows, options.max_stacks, &mut self.overview.notes);
         lines.finish(&options.lines, &mut self.overview.notes);
         let (tick_ns, is_trace) = (profile.run.tick_ns, profile.is_trace());
         let durations = durations.unwrap_or_default();
-        let stacks = Stacks {
+        let stacks = StacksSection {
             centres,
             shape,
             stated: Stated::new(&tree).filter(|_| options.choice.focus.is_empty()),

@@ -131,10 +131,10 @@ impl Rows {
 
     /// Keeps the samples few, and tells how many times wider that has made a bucket.
     pub fn widen_buckets(&mut self) -> u64 {
-        const MOST_SAMPLES: usize = 600_000;
+        const MAX_SAMPLES: usize = 600_000;
         let mut factor = 1;
         self.sum_samples();
-        while self.samples.len() > MOST_SAMPLES && self.samples.iter().any(|row| row.bucket > 0) {
+        while self.samples.len() > MAX_SAMPLES && self.samples.iter().any(|row| row.bucket > 0) {
             self.samples.iter_mut().for_each(|row| row.bucket /= 2);
             self.sum_samples();
             factor *= 2;

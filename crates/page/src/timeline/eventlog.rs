@@ -3,8 +3,8 @@
 use super::spans::{Span, Spans};
 use super::{Counter, Load, Timeline, Track};
 use crate::Page;
-use costscope_formats::with_commas;
 use costscope_model::{Activity, Capability, Interner, Maxima, Profile, Runtime};
+use costscope_text::with_commas;
 use serde::Serialize;
 use std::io;
 

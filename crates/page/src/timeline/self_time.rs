@@ -19,15 +19,15 @@ pub struct SelfTime<'a> {
 
 impl<'a> SelfTime<'a> {
     pub fn new(tree: &'a Tree, start_ns: u64, end_ns: u64) -> Self {
-        const MOST_BUCKETS: u64 = 500;
-        let least_ns = (end_ns - start_ns) / MOST_BUCKETS + 1;
-        let round = [1, 2, 5, 10].map(|it| it * 10u64.pow(least_ns.ilog10()));
+        const MAX_BUCKETS: u64 = 500;
+        let min_ns = (end_ns - start_ns) / MAX_BUCKETS + 1;
+        let round = [1, 2, 5, 10].map(|it| it * 10u64.pow(min_ns.ilog10()));
         let nodes = (0..).zip(&tree.nodes).skip(1);
         Self {
             tree,
             steps: nodes.map(|(index, it)| ((it.parent as u32, it.centre as u32), index)).collect(),
             start_ns,
-            bucket_ns: round.into_iter().find(|&it| it >= least_ns).unwrap_or(least_ns),
+            bucket_ns: round.into_iter().find(|&it| it >= min_ns).unwrap_or(min_ns),
             bucket: 0,
             spent_ns: vec![0; tree.nodes.len()],
             spenders: Vec::new(),

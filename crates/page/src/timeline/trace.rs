@@ -6,8 +6,8 @@ use super::{Timeline, Track};
 use crate::Page;
 use crate::stacks::Sample;
 use costscope_formats::recording::Player;
-use costscope_formats::with_commas;
 use costscope_model::{Event, FunctionTimes, Marks, Placement, Profile, ThreadId, Tree};
+use costscope_text::with_commas;
 use std::io;
 
 const DEEPEST: usize = 500;
@@ -17,7 +17,7 @@ pub struct Traced<'a, 'file> {
     pub threads: &'a [ThreadId],
     pub functions: &'a [FunctionTimes],
     /// Beyond this many, the shortest are merged.
-    pub most_calls: usize,
+    pub max_calls: usize,
 }
 
 struct Open {
@@ -91,7 +91,7 @@ impl Page {
     pub(crate) fn add_trace(
         &mut self,
         profile: &Profile,
-        Traced { player, threads, most_calls, .. }: Traced,
+        Traced { player, threads, max_calls, .. }: Traced,
         tree: &Tree,
         placement: &Placement,
         samples: &mut Vec<Sample>,
@@ -108,7 +108,7 @@ impl Page {
                 .iter()
                 .map(|it| placement.centre(it.centre) as u32)
                 .collect(),
-            spans: Spans::new(profile.threads.len(), most_calls),
+            spans: Spans::new(profile.threads.len(), max_calls),
             self_time: SelfTime::new(tree, first_ns, end_ns),
             hidden_calls: 0,
         };

@@ -19,7 +19,7 @@ import { greatest, indices, maxBy, memo } from "#util";
 /** @import { Content } from "#ui/table" */
 
 /** RSS starts hidden where it would squash the bands by more than this. */
-const MOST_RESIDENT_RATIO = 6;
+const MAX_RESIDENT_RATIO = 6;
 /** These mean nothing in another chart. */
 const OF_ONE_CHART = { band: undefined, sample: undefined, holder: undefined };
 
@@ -96,7 +96,7 @@ function chosen({ charts }) {
   const chart = offered.find((it) => it.by === state.get("heap-by")) ?? offered[0];
   const resident = greatest(chart.resident.map(Number));
   const fits =
-    resident <= MOST_RESIDENT_RATIO * totalAt(chart, largestSample(chart)) && !state.get("heap-q");
+    resident <= MAX_RESIDENT_RATIO * totalAt(chart, largestSample(chart)) && !state.get("heap-q");
   return {
     chart,
     bands: matchingBands(chart, state.get("heap-q")),

@@ -1,7 +1,7 @@
 //! A program's own cost centres, and the functions that must not be patched beside them.
 
 use costscope_binary::Functions;
-use costscope_model::{CentreKind, CostCentre, Place, Source, naming};
+use costscope_model::{CentreKind, CostCentre, Source, TracedAddress, naming};
 use rustc_hash::FxHashSet;
 use std::path::Path;
 
@@ -9,7 +9,7 @@ use std::path::Path;
 pub struct Scope {
     pub centre: CostCentre,
     /// In the code that first opened it.
-    pub opener: Place,
+    pub opener: TracedAddress,
 }
 
 /// `texts` are the label, the module and the file, each with a NUL.

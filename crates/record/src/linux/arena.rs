@@ -10,8 +10,8 @@ use super::collect::{has_steady_cycles, measure_cycle};
 use super::preload::LIBRARY_PREFIX;
 use crate::{Options, Selection, Tasks, Trace};
 use costscope_wire::{
-    BlockKind, Filter, HeapMode, LONGEST_RING, Link, List, PAGE, PRELOAD_VARIABLE, Plain,
-    SESSION_MAGIC, SESSION_VARIABLE, SHORTEST_RING, Session, Slot, TaskRing, Text,
+    BlockKind, Filter, HeapMode, Link, List, MAX_RING_LEN, MIN_RING_LEN, PAGE, PRELOAD_VARIABLE,
+    Plain, SESSION_MAGIC, SESSION_VARIABLE, Session, Slot, TaskRing, Text,
 };
 use memmap2::{MmapOptions, MmapRaw};
 use rustix::fs::{FallocateFlags, MemfdFlags, SealFlags};
@@ -32,9 +32,9 @@ pub const RUNTIME: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libcostscop
 pub const TRACER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libcostscope_tracer.so"));
 
 /// Offsets are never reused, and only pages in use take memory.
-const LONGEST_ARENA: u64 = 1 << 43;
+const MAX_ARENA_LEN: u64 = 1 << 43;
 
-const LONGEST_STOP_TIMER: Duration = Duration::from_millis(2);
+const MAX_STOP_TIMER: Duration = Duration::from_millis(2);
 
 pub struct Arena {
     file: File,
@@ -108,7 +108,7 @@ impl Arena {
         )?;
 
         let limit = |resource| getrlimit(resource).current.unwrap_or(u64::MAX);
-        let len = LONGEST_ARENA.min(limit(Resource::Fsize)).min(limit(Resource::As) / 4)
+        let len = MAX_ARENA_LEN.min(limit(Resource::Fsize)).min(limit(Resource::As) / 4)
             / PAGE as u64
             * PAGE as u64;
         if len < 2 * size_of::<Session>() as u64 {
@@ -132,9 +132,8 @@ impl Arena {
         session.take(size_of::<Session>());
         session.begins_paused.store(options.begins_paused.into(), Relaxed);
         session.tick_ns.store(tick.as_nanos() as u64, Relaxed);
-        let is_too_long =
-            heap == HeapMode::Retainers && (tick.is_zero() || tick > LONGEST_STOP_TIMER);
-        let timer = if is_too_long { LONGEST_STOP_TIMER } else { tick };
+        let is_too_long = heap == HeapMode::Retainers && (tick.is_zero() || tick > MAX_STOP_TIMER);
+        let timer = if is_too_long { MAX_STOP_TIMER } else { tick };
         session.timer_ns.store(timer.as_nanos() as u64, Relaxed);
         session.start_ns.store(monotonic_ns(), Relaxed);
         session.arena_path.set(arena_path.bytes());
@@ -162,7 +161,7 @@ impl Arena {
     fn set_tracing(&self, trace: &Trace, Selection { include, exclude, .. }: &Selection) {
         let tracing = &self.session().tracing;
         let slots = (trace.buffer_bytes / size_of::<Slot>() as u64)
-            .clamp(SHORTEST_RING.into(), LONGEST_RING.into());
+            .clamp(MIN_RING_LEN.into(), MAX_RING_LEN.into());
         let filter = match (include.is_empty(), exclude.is_empty()) {
             (true, true) => Filter::Off,
             (true, false) => Filter::SkipListed,

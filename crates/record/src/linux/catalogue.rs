@@ -11,7 +11,7 @@ use costscope_binary::{
     self as binary, DebugFile, DebugInfo, Elf, Functions, HiddenAllocator, Hooks, Image,
     Instrumentation, Plan, Reason, Role, Sources, StubRange, Style,
 };
-use costscope_model::{BinaryId, CentreKind, Layout, Place};
+use costscope_model::{BinaryId, CentreKind, Layout, TracedAddress};
 use costscope_wire::plan::{Array, Header, KEY_STEP};
 use costscope_wire::{HeapMode, INTERFACE, Plain, Request, scope_key};
 use rustc_hash::FxHashMap;
@@ -157,8 +157,10 @@ impl<'a> Catalogue<'a> {
         let name = (text_of(&request.path), request.line.load(Relaxed));
         *scope_keys.entry(name).or_insert_with_key(|(texts, line)| {
             let file = Some(request.file.load(Relaxed)).filter(|&it| (it as usize) < modules.len());
-            let opener =
-                Place { binary: file.map(BinaryId), address: request.address.load(Relaxed) };
+            let opener = TracedAddress {
+                binary: file.map(BinaryId),
+                address: request.address.load(Relaxed),
+            };
             let centre = annotated::centre(texts, *line);
             let key = scope_key::of_index(scopes.len())
                 .filter(|_| self.selector.wants_scope(&centre, self.is_trace));

@@ -4,8 +4,8 @@ use super::catalogue::{Catalogue, Module};
 use super::collect::Centre;
 use costscope_binary::{Elf, Function, Role, Sources};
 use costscope_model::{
-    Binary, BinaryId, CentreKind, CodeAddress, CostCentre, LeftAlone, Place, Source, Symbol,
-    Update, naming,
+    Binary, BinaryId, CentreKind, CodeAddress, CostCentre, LeftAlone, Source, Symbol,
+    TracedAddress, Update, naming,
 };
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -17,7 +17,7 @@ pub fn centre(
     library: &str,
     sources: Option<&Sources>,
 ) -> CostCentre {
-    const MOST_FOLDED: usize = 32;
+    const MAX_FOLDED: usize = 32;
     let position = sources.and_then(|sources| sources.function(function.start));
     let defined_as = position.as_ref().and_then(|position| position.symbol.clone());
     // Of several names, the one that the source position is for goes best with it.
@@ -34,7 +34,7 @@ pub fn centre(
     let mut centre = naming::centre(kind, symbol, library, function.start, source);
     if kind == CentreKind::Function && function.symbols.len() > 1 {
         centre.folded =
-            function.symbols.iter().take(MOST_FOLDED).map(|symbol| naming::label(symbol)).collect();
+            function.symbols.iter().take(MAX_FOLDED).map(|symbol| naming::label(symbol)).collect();
         centre.folded.retain(|label| *label != centre.label);
         centre.folded.dedup();
     }
@@ -86,7 +86,7 @@ impl<'a> Names<'a> {
         }
     }
 
-    fn name_traced(&mut self, Place { binary, address }: Place) -> CostCentre {
+    fn name_traced(&mut self, TracedAddress { binary, address }: TracedAddress) -> CostCentre {
         let Some(binary) = binary else {
             return CostCentre::new(CentreKind::Function, format!("{address:#x}"), "SYSTEM");
         };

@@ -1,6 +1,6 @@
 //! What the user should hear of a recording, each thing once.
 
-const MOST_ON_FILES: usize = 40;
+const MAX_ON_FILES: usize = 40;
 
 #[derive(Default)]
 pub struct Notes {
@@ -21,7 +21,7 @@ impl Notes {
         if self.all.contains(&note) {
             return;
         }
-        if self.on_files < MOST_ON_FILES {
+        if self.on_files < MAX_ON_FILES {
             self.on_files += 1;
             self.all.push(note);
         } else {
@@ -42,10 +42,10 @@ mod tests {
     #[test]
     fn notes_on_files_neither_repeat_nor_crowd_out_the_others() {
         let mut notes = Notes::default();
-        for file in (0..MOST_ON_FILES).chain([0]) {
+        for file in (0..MAX_ON_FILES).chain([0]) {
             notes.add_on_file(format!("File {file} is static."));
         }
-        assert_eq!(notes.take().len(), MOST_ON_FILES);
+        assert_eq!(notes.take().len(), MAX_ON_FILES);
 
         for _ in 0..2 {
             notes.add_on_file("One more is static.".into());

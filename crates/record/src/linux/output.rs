@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 /// Checkpoints repeat the stacks that stay busy. Once they outweigh the profile by this much, a file
 /// with one checkpoint takes their place, so that its size follows the stacks and not the hours.
-const LEAST_WASTE: u64 = 16 << 20;
+const MIN_WASTE: u64 = 16 << 20;
 const RETRY_AFTER: Duration = Duration::from_secs(10);
 
 pub struct Output<'a> {
@@ -50,7 +50,7 @@ pub fn open_file(path: &Path, program: &Path) -> io::Result<File> {
 
 impl<'a> Output<'a> {
     pub fn new(path: PathBuf, file: File, tell: Tell<'a>) -> Self {
-        Self { path, file, len: 0, rewrite_at: LEAST_WASTE, failed: None, tell }
+        Self { path, file, len: 0, rewrite_at: MIN_WASTE, failed: None, tell }
     }
 
     pub fn begin(&mut self, run: &Run) {
@@ -86,7 +86,7 @@ impl<'a> Output<'a> {
             if self.rewrite(profile).is_err() {
                 self.failed = self.failed.map(|_| Instant::now());
             }
-            self.rewrite_at = 2 * self.len + LEAST_WASTE;
+            self.rewrite_at = 2 * self.len + MIN_WASTE;
         }
     }
 

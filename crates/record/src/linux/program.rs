@@ -82,8 +82,8 @@ pub fn find(name: &OsStr) -> Result<PathBuf, Error> {
 
 /// `reach` turns a path as the program's starter sees it into one that works here.
 pub fn check(path: &Path, reach: &dyn Fn(&Path) -> PathBuf) -> Result<(), Unfit> {
-    const MOST_INTERPRETERS: usize = 5;
-    check_through(path, reach, MOST_INTERPRETERS)
+    const MAX_INTERPRETERS: usize = 5;
+    check_through(path, reach, MAX_INTERPRETERS)
 }
 
 fn check_through(

@@ -5,7 +5,7 @@ use super::catalogue::Module;
 use costscope_binary::{self as binary, Position, Role, Sources, Unwinder};
 use costscope_model::tasks::TaskSite;
 use costscope_model::{Source, naming};
-use costscope_wire::{CodeFacts, IN_RUNTIME, MOST_TASK_SITES, Request};
+use costscope_wire::{CodeFacts, IN_RUNTIME, MAX_TASK_SITES, Request};
 use rustc_hash::FxHashMap;
 use std::cell::OnceCell;
 use std::path::PathBuf;
@@ -23,7 +23,7 @@ impl TaskSites {
 
     fn number(&self, site: TaskSite) -> u32 {
         let (all, numbers) = &mut *self.contents();
-        if all.len() as u32 == MOST_TASK_SITES {
+        if all.len() as u32 == MAX_TASK_SITES {
             return numbers.get(&site).copied().unwrap_or(0);
         }
         *numbers.entry(site).or_insert_with_key(|site| {

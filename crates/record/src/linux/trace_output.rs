@@ -2,8 +2,9 @@
 
 use super::collect::Batch;
 use super::{Tell, output};
-use costscope_formats::{recording, with_commas};
+use costscope_formats::recording;
 use costscope_model::{Chunk, Profile, Trace, Update};
+use costscope_text::with_commas;
 use rustix::fs::FlockOperation;
 use std::collections::VecDeque;
 use std::fs::File;

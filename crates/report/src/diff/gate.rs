@@ -55,7 +55,7 @@ impl Limit {
         let Self { measure, percent } = self;
         if !comparison.measures.contains(&measure) {
             return Err(Ungated::Missing(measure));
-        } else if comparison.bases.iter().any(|basis| basis.is_partial) {
+        } else if comparison.accuracies.iter().any(|accuracy| accuracy.is_partial) {
             return Err(Ungated::Partial);
         } else if let Some(endings) = unlike_endings(comparison) {
             return Err(Ungated::Endings(endings));

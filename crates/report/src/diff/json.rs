@@ -40,8 +40,8 @@ pub fn write_json(
     out: &mut impl Write,
 ) -> io::Result<()> {
     let mut object = Object::new(out);
-    object.field("partial", comparison.bases.iter().any(|it| it.is_partial))?;
-    object.field("rounded", comparison.bases.iter().any(|it| it.is_rounded))?;
+    object.field("partial", comparison.accuracies.iter().any(|it| it.is_partial))?;
+    object.field("rounded", comparison.accuracies.iter().any(|it| it.is_rounded))?;
     object.field("notes", notes)?;
     let total = |&it: &Measure| {
         (it.name().into(), pair(it, comparison.total[it], comparison.total_noise(it)))

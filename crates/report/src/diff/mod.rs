@@ -10,8 +10,8 @@ pub use text::{DiffLayout, write_text};
 
 use crate::Sizes;
 use crate::trace::duration;
-use costscope_formats::{printable, with_commas};
 use costscope_model::{Comparison, Measure, Profile};
+use costscope_text::{printable, with_commas};
 
 fn amount(measure: Measure, amount: u64, sizes: Sizes) -> String {
     match measure {
@@ -51,7 +51,7 @@ pub fn notes(profiles: [&Profile; 2], comparison: &Comparison) -> Vec<String> {
     if let Some(endings) = unlike_endings(comparison) {
         notes.push(format!("The runs ended differently: {endings}."));
     }
-    let [old, new] = comparison.bases;
+    let [old, new] = comparison.accuracies;
     if old.is_rounded || new.is_rounded {
         notes.push("A report has only rounded percentages, so its rows' time and allocation are estimates, and changes under a thousandth of each total count as noise. +RTS -P is exact.".into());
     }

@@ -3,8 +3,8 @@
 use super::{amount, percent};
 use crate::Sizes;
 use crate::table::{ROUNDED, Table, label_and_place};
-use costscope_formats::counted;
 use costscope_model::{Breakdown, Comparison, Measure};
+use costscope_text::counted;
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
@@ -70,7 +70,7 @@ impl Section<'_> {
             return Ok(false);
         }
         rows.sort_by_key(|&(_, [old, new])| Reverse(old.abs_diff(new)));
-        let is_rounded = comparison.bases.iter().any(|it| it.is_rounded)
+        let is_rounded = comparison.accuracies.iter().any(|it| it.is_rounded)
             && matches!(measure, Measure::Time | Measure::Bytes);
         let mut table = Table::new(&HEADINGS, headings);
         for &(index, amounts) in rows.iter().take(layout.top) {

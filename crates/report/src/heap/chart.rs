@@ -2,8 +2,8 @@
 
 use super::{Sizes, seconds};
 use crate::fit::shorten;
-use costscope_formats::{counted, printable};
 use costscope_model::{Bands, Sample};
+use costscope_text::{counted, printable};
 use std::io::{self, Write};
 
 /// For the largest bands, from the bottom up. They differ without colour.

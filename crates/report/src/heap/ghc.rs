@@ -2,8 +2,8 @@
 
 use super::{CensusChoice, NoHeap, Question, Sizes, band_title, seconds};
 use crate::table::Table;
-use costscope_formats::printable;
 use costscope_model::{Band, Bands, Breakdown, GhcHeap, HeapFilter, Profile};
+use costscope_text::printable;
 use std::cmp::Reverse;
 use std::io::{self, Write};
 

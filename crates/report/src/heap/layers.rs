@@ -17,7 +17,7 @@ pub enum Order {
 #[derive(Clone, Copy, Debug)]
 pub struct Layering {
     /// The last of them sums the rest.
-    pub most_bands: Option<usize>,
+    pub max_bands: Option<usize>,
     /// The smallest bands that together stay under this share of the area count among the rest.
     pub threshold_percent: f64,
     pub order: Order,
@@ -50,8 +50,7 @@ impl Layering {
         }
         let (mut listed, mut rest): (Vec<_>, Vec<_>) =
             listed.into_iter().partition(|&it| !is_trace[it]);
-        if let Some(most) = self.most_bands.filter(|&most| listed.len() + rest.len().min(1) > most)
-        {
+        if let Some(most) = self.max_bands.filter(|&most| listed.len() + rest.len().min(1) > most) {
             rest.extend(listed.drain(most.saturating_sub(1)..));
         }
         match self.order {

@@ -15,8 +15,8 @@ pub use table::{HeapLayout, write_bands};
 pub use why::{CensusChoice, Question, write_why, write_why_json};
 
 use bytesize::ByteSize;
-use costscope_formats::{counted, printable, with_commas};
 use costscope_model::{Breakdown, HeapFilter, Live, Profile};
+use costscope_text::{counted, printable, with_commas};
 
 #[derive(Debug, thiserror::Error)]
 pub enum NoHeap {

@@ -4,8 +4,8 @@ use super::{Sizes, seconds};
 use crate::cost_centres::FEW_ROWS;
 use crate::table::Table;
 use costscope_formats::ghc::prof::write_retainer_sets;
-use costscope_formats::{counted, with_commas};
 use costscope_model::{Bands, Breakdown, Census, HeapFilter, Live, Occasion, Profile, Resident};
+use costscope_text::{counted, with_commas};
 use std::io::{self, Write};
 
 /// The shares of a walked census that were reached by types, by guesses, and not at all.
@@ -93,7 +93,7 @@ pub fn write_heap_overview(
             String::new()
         };
         let process = &profile.processes[process.index()];
-        let name = costscope_formats::printable(process.name());
+        let name = costscope_text::printable(process.name());
         let whose = if peaks.len() > 1 {
             format!(" of one process ({name}, {})", process.pid)
         } else {

@@ -4,8 +4,8 @@ use super::chart::{self, FILLS, OTHER_FILL};
 use super::{Sizes, band_title, seconds, title, write_heap_overview};
 use crate::fit::shorten_paths;
 use crate::table::Table;
-use costscope_formats::{counted, with_commas};
 use costscope_model::{Band, Bands, Breakdown, HeapFilter, Live, Profile};
+use costscope_text::{counted, with_commas};
 use std::io::{self, Write};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -13,7 +13,7 @@ pub struct HeapLayout {
     pub sizes: Sizes,
     pub width: Option<usize>,
     /// The rest are summed as `OTHER`.
-    pub most_bands: Option<usize>,
+    pub max_bands: Option<usize>,
 }
 
 /// The bands to list, largest first, and one for the rest if there are more than `most` in all.
@@ -97,10 +97,10 @@ pub fn write_bands(
         return writeln!(out, "There are no live blocks{hint}.");
     }
 
-    let (listed, other) = largest(bands, layout.most_bands.unwrap_or(usize::MAX));
+    let (listed, other) = largest(bands, layout.max_bands.unwrap_or(usize::MAX));
     let count = listed.len();
     chart::write(bands, &listed[..count.min(FILLS.len())], layout.width, out)?;
-    let has_blocks = !profile.basis().lacks_blocks;
+    let has_blocks = !profile.accuracy().lacks_blocks;
     let has_members = bands.bands.iter().any(|band| !band.members.is_empty());
     let mut table = Table::new(
         &["peak", if has_blocks { "in blocks" } else { "" }, "final", "growth", ""],

@@ -20,7 +20,7 @@ struct Amounts {
 }
 
 #[derive(Serialize)]
-struct Stack {
+struct StackRow {
     id: usize,
     parent: Option<usize>,
     function: usize,
@@ -51,8 +51,8 @@ impl Report<'_> {
         (is_counted && self.profile.measures(Measure::Entries)).then_some(entries)
     }
 
-    fn stacks(&self) -> impl Iterator<Item = Stack> {
-        self.tree.nodes.iter().enumerate().map(|(id, node)| Stack {
+    fn stacks(&self) -> impl Iterator<Item = StackRow> {
+        self.tree.nodes.iter().enumerate().map(|(id, node)| StackRow {
             id,
             parent: (id > 0).then_some(node.parent),
             function: node.centre,
@@ -135,9 +135,9 @@ pub fn write_report(
     let report = Report { profile, tree };
     let mut object = begin(profile, &crate::notes(profile, tree), out)?;
     let entries = tree.nodes.iter().map(|node| node.entries).fold(0, u64::saturating_add);
-    let clock = if tree.basis.is_timed { "measured" } else { "sampled" };
+    let clock = if tree.accuracy.is_timed { "measured" } else { "sampled" };
     object.field("time", profile.measures(Measure::Time).then_some(clock))?;
-    object.field("rounded", tree.basis.is_rounded)?;
+    object.field("rounded", tree.accuracy.is_rounded)?;
     object.field("entries", profile.measures(Measure::Entries).then_some(entries))?;
     object.field("total", report.amounts(tree.total))?;
     let has_costs = profile.has_costs();

@@ -51,7 +51,7 @@ pub fn write_heap(
         json!({"pid": profile.processes[process.index()].pid, "bytes": it.bytes, "tolerance_bytes": it.tolerance})
     });
     object.rows("peaks", peaks)?;
-    let has_blocks = !profile.basis().lacks_blocks;
+    let has_blocks = !profile.accuracy().lacks_blocks;
     let rows = bands.bands.iter().map(|band| {
         json!({
             "id": band.id,

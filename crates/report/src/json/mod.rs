@@ -28,7 +28,7 @@ pub(crate) fn begin<'a, W: Write>(
     let mut object = Object::new(out);
     object.field("command", &profile.run.command)?;
     object.field("elapsed_s", (profile.elapsed_ms > 0).then(|| profile.elapsed_ms as f64 / 1e3))?;
-    object.field("partial", profile.basis().is_partial)?;
+    object.field("partial", profile.accuracy().is_partial)?;
     object.field("notes", notes)?;
     Ok(object)
 }

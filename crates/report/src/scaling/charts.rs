@@ -83,7 +83,7 @@ pub fn write_granularity_chart(
     answer: &Answer,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    const MOST_LABELS: usize = 10;
+    const MAX_LABELS: usize = 10;
     let mut buckets = [(0.0, 0.0); 64];
     for it in answer.task_sizes.iter().flat_map(|site| &site.histogram) {
         let (tasks, work) = &mut buckets[it.log2_ns as usize];
@@ -101,7 +101,7 @@ pub fn write_granularity_chart(
         let colour = if edge_s(bucket + 1) <= answer.break_even_s { RED } else { CYAN };
         canvas.bar([x(bucket) + 0.002, x(bucket + 1) - 0.002], [0.0, tasks / top], colour, 1.0)?;
     }
-    for bucket in (0..=buckets.len()).step_by(buckets.len().div_ceil(MOST_LABELS)) {
+    for bucket in (0..=buckets.len()).step_by(buckets.len().div_ceil(MAX_LABELS)) {
         canvas.column_label(x(bucket), &time(edge_s(bucket)))?;
     }
     let (tasks, work): (Vec<_>, Vec<_>) = buckets.iter().copied().unzip();

@@ -19,6 +19,6 @@ fn time(seconds: f64) -> String {
 fn processors(count: u32) -> String {
     match count {
         0 => "unlimited processors".into(),
-        _ => costscope_formats::counted(count as usize, "processor"),
+        _ => costscope_text::counted(count as usize, "processor"),
     }
 }

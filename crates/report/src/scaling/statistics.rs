@@ -2,8 +2,8 @@
 
 use super::processors;
 use crate::table::Table;
-use costscope_formats::with_commas;
 use costscope_simulate::{EventKind, Prediction};
+use costscope_text::with_commas;
 use std::io::{self, Write};
 
 fn mean(sum: u64, count: u64) -> String {

@@ -2,13 +2,13 @@
 
 use super::{processors, time};
 use crate::table::Table;
-use costscope_formats::{counted, printable, with_commas};
-use costscope_simulate::{Answer, Place, Prediction, Shares};
+use costscope_simulate::{Answer, Prediction, Shares, SiteName};
+use costscope_text::{counted, printable, with_commas};
 use std::io::{self, Write};
 
 struct Page<'a, W> {
     answer: &'a Answer,
-    most_rows: usize,
+    max_rows: usize,
     width: Option<usize>,
     out: &'a mut W,
 }
@@ -17,7 +17,10 @@ fn percent(part: f64, whole: f64) -> String {
     if whole > 0.0 { format!("{:.1}%", 100.0 * part / whole) } else { "-".into() }
 }
 
-fn with_place<const N: usize>(cells: [String; N], place: &Place) -> impl Iterator<Item = String> {
+fn with_place<const N: usize>(
+    cells: [String; N],
+    place: &SiteName,
+) -> impl Iterator<Item = String> {
     cells.into_iter().chain([place.site.clone(), place.source.clone().unwrap_or_default()])
 }
 
@@ -25,15 +28,15 @@ fn count(run: &Prediction) -> String {
     if run.procs == 0 { "light".into() } else { run.procs.to_string() }
 }
 
-/// Each list has at most `most_rows`.
+/// Each list has at most `max_rows`.
 pub fn write_answer(
     title: &str,
     answer: &Answer,
-    most_rows: usize,
+    max_rows: usize,
     width: Option<usize>,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let mut page = Page { answer, most_rows, width, out };
+    let mut page = Page { answer, max_rows, width, out };
     page.write_totals(title)?;
     page.write_runs()?;
     page.write_what_ifs()?;
@@ -125,10 +128,10 @@ impl<W: Write> Page<'_, W> {
         if all == 0 {
             return Ok(());
         }
-        rows.take(self.most_rows).for_each(|row| table.push(row));
+        rows.take(self.max_rows).for_each(|row| table.push(row));
         writeln!(self.out, "\n{title}")?;
         table.write(self.out, self.width)?;
-        match all.saturating_sub(self.most_rows) {
+        match all.saturating_sub(self.max_rows) {
             0 => Ok(()),
             more => writeln!(self.out, "and {} more; see --top", with_commas(more as u64)),
         }

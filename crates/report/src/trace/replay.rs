@@ -4,17 +4,17 @@ use super::duration_of_call;
 use crate::NoMatch;
 use crate::choice::matching_traced;
 use costscope_formats::recording::Player;
-use costscope_formats::{counted, printable};
 use costscope_model::{
-    CallFilter, CentreId, Event, FunctionTimes, Longest, Mark, Marks, Pattern, Profile, SiteId,
-    ThreadId,
+    CallFilter, CentreId, Event, FunctionTimes, Longest, Mark, Marks, Pattern, Profile, ThreadId,
+    TraceSiteId,
 };
+use costscope_text::{counted, printable};
 use std::io::{self, Write};
 
 /// A call that has been printed or, if it is the newest, may yet get a single line.
 #[derive(Clone, Copy)]
 struct Open {
-    site: SiteId,
+    site: TraceSiteId,
     start_ns: u64,
     is_entry: bool,
 }
@@ -188,7 +188,7 @@ impl Slowest {
         filter: CallFilter,
         out: &mut impl Write,
     ) -> io::Result<()> {
-        const MOST_CALLERS: usize = 40;
+        const MAX_CALLERS: usize = 40;
         let wanted = &profile.centres[self.centre.index()];
         let sites = profile.trace.sites.iter().map(|site| &profile.centres[site.centre.index()]);
         let focus: Vec<_> = sites
@@ -222,7 +222,7 @@ impl Slowest {
             "The slowest of {} of {name} took {duration}.",
             counted(self.calls.max(1) as usize, "call")
         )?;
-        let left_out = callers.len().saturating_sub(MOST_CALLERS);
+        let left_out = callers.len().saturating_sub(MAX_CALLERS);
         let names: Vec<_> =
             callers[left_out..].iter().map(|&centre| label(profile, centre)).collect();
         if !names.is_empty() {

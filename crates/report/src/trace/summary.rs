@@ -3,8 +3,8 @@
 use crate::summary::write_ending;
 use crate::table::{Table, label_and_place};
 use bytesize::ByteSize;
-use costscope_formats::{counted, with_commas};
 use costscope_model::Profile;
+use costscope_text::{counted, with_commas};
 use std::cmp::Reverse;
 use std::io::{self, Write};
 

@@ -4,8 +4,8 @@ use super::{duration, duration_of_call};
 use crate::functions::{prune_rows, write_pruned};
 use crate::table::{Table, label_and_place};
 use crate::{Layout, Sort};
-use costscope_formats::with_commas;
 use costscope_model::{Costs, FunctionTimes, Profile};
+use costscope_text::with_commas;
 use std::io::{self, Write};
 
 pub fn write_times(

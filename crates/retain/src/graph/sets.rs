@@ -12,7 +12,7 @@ struct Sets {
     members: Interner<Vec<u32>>,
     singles: Vec<u32>,
     unions: Memo<u32>,
-    most_members: usize,
+    max_members: usize,
 }
 
 impl Sets {
@@ -37,7 +37,7 @@ impl Sets {
             let mut members = [&self.members[a][..], &self.members[b]].concat();
             members.sort_unstable();
             members.dedup();
-            if members.len() > self.most_members { MANY } else { self.members.add(&members) }
+            if members.len() > self.max_members { MANY } else { self.members.add(&members) }
         })
     }
 }
@@ -46,14 +46,14 @@ impl Sets {
 /// any, given the position and the label. It must name one for every edge from a root.
 pub fn retainer_sets(
     graph: &Spanning,
-    most_members: usize,
+    max_members: usize,
     mut retainer: impl FnMut(u32, u32) -> Option<u32>,
 ) -> (Vec<u32>, Vec<Vec<u32>>) {
     let mut table = Sets {
         members: Interner::default(),
         singles: Vec::new(),
         unions: Memo::default(),
-        most_members,
+        max_members,
     };
     table.members.add(&Vec::new());
     table.members.add(&vec![u32::MAX]);

@@ -11,7 +11,7 @@ use costscope_binary::{Field, Form, Record, Variants};
 use costscope_model::{Retainer, RetainerKind};
 
 /// Beyond this many parts, the rest of a type is scanned.
-const MOST_PARTS: usize = 200_000;
+const MAX_PARTS: usize = 200_000;
 
 /// Where a part lies in the value that is being compiled.
 #[derive(Clone, Default)]
@@ -107,7 +107,7 @@ impl Compiler<'_> {
                 }
                 Shape { size: ty.size, role, ..Shape::default() }
             }
-            Recipe::Frame { ty, function } => {
+            Recipe::UnwoundFrame { ty, function } => {
                 if let Some(ty) = ty.map(|ty| self.types().get(ty)) {
                     self.value(&ty, &trusted(Trust::Doubtful));
                 }
@@ -205,7 +205,7 @@ impl Compiler<'_> {
 
     pub fn value(&mut self, ty: &Ty, spot: &Spot) {
         self.parts += 1;
-        if spot.depth > DEEPEST || self.parts > MOST_PARTS {
+        if spot.depth > DEEPEST || self.parts > MAX_PARTS {
             return self.scan(spot, ty.size);
         }
         let mut spot = spot.clone();

@@ -38,7 +38,7 @@ pub enum Recipe {
         is_inline: bool,
     },
     /// A coroutine's frame.
-    Frame {
+    UnwoundFrame {
         ty: Option<TypeRef>,
         function: String,
     },

@@ -85,9 +85,9 @@ impl<'a> Walker<'a> {
 
     /// A block that has this kind's value at `header` if that fits, and may have more.
     pub(super) fn embedded(&mut self, kind: KindId, header: u64, block_size: u64) -> KindId {
-        const LONGEST_HEADER: u64 = 64;
+        const MAX_HEADER_LEN: u64 = 64;
         let fits =
-            header <= LONGEST_HEADER && header.saturating_add(self.shape(kind).size) <= block_size;
+            header <= MAX_HEADER_LEN && header.saturating_add(self.shape(kind).size) <= block_size;
         let header = if fits { header } else { u64::MAX };
         remembered!(self.embedded, (kind, header), {
             let object = |ty| Recipe::Object { ty, header, trust: Trust::Doubtful };
@@ -152,26 +152,29 @@ impl<'a> Walker<'a> {
             });
         }
         // gcc ends the name with the coroutine's own symbol. clang only adds a suffix.
-        let gcc =
-            symbol.name.strip_suffix(".Frame.actor").and_then(|it| Some(&it[it.rfind("_Z")?..]));
+        let gcc = symbol
+            .name
+            .strip_suffix(".UnwoundFrame.actor")
+            .and_then(|it| Some(&it[it.rfind("_Z")?..]));
         let function = naming::label(gcc.or_else(|| symbol.name.strip_suffix(".resume"))?);
         let candidates = self.candidates(module, own);
-        let frame =
-            candidates.tiers[1].iter().find(|ty| ty.size == size && ty.name.ends_with(".Frame"));
+        let frame = candidates.tiers[1]
+            .iter()
+            .find(|ty| ty.size == size && ty.name.ends_with(".UnwoundFrame"));
         let name = format!("{function}::{{coroutine}}");
         Some(
             self.knowledge
                 .layouts
-                .kind(&name, Recipe::Frame { ty: frame.map(|ty| ty.id), function }),
+                .kind(&name, Recipe::UnwoundFrame { ty: frame.map(|ty| ty.id), function }),
         )
     }
 
     /// The demangler and DWARF spell template arguments differently, so go by a method that is the
     /// class's alone: one that it neither inherits nor has had folded with another's.
     fn class_by_methods(&mut self, name: &str, slots: std::ops::Range<u64>) -> Option<Ty> {
-        const MOST_SLOTS: usize = 64;
+        const MAX_SLOTS: usize = 64;
         let prefix = format!("{name}::");
-        slots.step_by(8).take(MOST_SLOTS).find_map(|slot| {
+        slots.step_by(8).take(MAX_SLOTS).find_map(|slot| {
             let method = self.cache.word(slot);
             let (module, debug, function) = self.function_at(method)?;
             let symbols = module.image.symbols_at(module.own_address(method)?);

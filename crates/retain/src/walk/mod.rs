@@ -109,12 +109,12 @@ struct Walker<'a> {
 
 pub fn walk(snapshot: &Snapshot, mut blocks: Blocks, knowledge: &mut Knowledge) -> Found {
     const CACHE_PER_BLOCK: usize = 16;
-    const LEAST_CACHE: usize = 32 << 20;
+    const MIN_CACHE: usize = 32 << 20;
     snapshot.modules.iter().for_each(|module| knowledge.layouts.types.add(module));
     blocks.index();
     let mut walker = Walker {
         snapshot,
-        cache: Cache::new(snapshot.memory, LEAST_CACHE.max(CACHE_PER_BLOCK * blocks.len())),
+        cache: Cache::new(snapshot.memory, MIN_CACHE.max(CACHE_PER_BLOCK * blocks.len())),
         edges: Vec::with_capacity(blocks.len() + blocks.len() / 8),
         blocks,
         knowledge,

@@ -7,8 +7,8 @@ use crate::layout::{KindId, Rank};
 use crate::types::TypeRef;
 use crate::{Module, Thread};
 use costscope_binary::{
-    CALLEE_SAVED, Location, Machine, PROGRAM_COUNTER, Piece, Place, Registers, Role, STACK_POINTER,
-    Unwound,
+    CALLEE_SAVED, Location, Machine, PROGRAM_COUNTER, Piece, Registers, Role, STACK_POINTER,
+    Storage, Unwound,
 };
 use costscope_model::{Retainer, RetainerKind, naming};
 use std::ops::Range;
@@ -17,8 +17,8 @@ use std::rc::Rc;
 /// A leaf function may use this much below the stack pointer.
 const RED_ZONE: u64 = 128;
 /// The frames beyond these are scanned as one.
-const MOST_FRAMES: usize = 100_000;
-const MOST_LIBRARY_FRAMES: usize = 16;
+const MAX_FRAMES: usize = 100_000;
+const MAX_LIBRARY_FRAMES: usize = 16;
 
 pub struct Variable {
     holder: Retainer,
@@ -27,7 +27,7 @@ pub struct Variable {
     frame_base: Option<Location>,
 }
 
-struct Frame<'a> {
+struct UnwoundFrame<'a> {
     /// The module, and the file's own address of the instruction that is running.
     code: Option<(&'a Module, u64)>,
     registers: Registers,
@@ -44,7 +44,7 @@ impl<'a> Walker<'a> {
     pub(super) fn visit_stack(&mut self, thread: &Thread) {
         let frames = self.unwind(thread);
         // While the profiler waits for the recorder, its frames hold only stale words.
-        let is_ours = |frame: &Frame| frame.code.is_some_and(|(module, _)| module.is_ours);
+        let is_ours = |frame: &UnwoundFrame| frame.code.is_some_and(|(module, _)| module.is_ours);
         let waiting =
             frames.iter().take_while(|frame| thread.is_in_futex && is_ours(frame)).count();
         for (index, frame) in frames.iter().enumerate().skip(waiting) {
@@ -60,7 +60,7 @@ impl<'a> Walker<'a> {
                 .collect();
             words.extend(thread.vector_words.iter().filter(|_| index == 0 && !thread.is_waiting));
             // What a standard library has in hand, it has for its caller.
-            let is_programs = |frame: &&Frame| {
+            let is_programs = |frame: &&UnwoundFrame| {
                 frame.code.is_some_and(|(it, own)| {
                     it.image.role == Role::Program
                         && !it.is_ours
@@ -68,7 +68,7 @@ impl<'a> Walker<'a> {
                 })
             };
             let named = || {
-                frames[index..].iter().take(MOST_LIBRARY_FRAMES).find(is_programs).unwrap_or(frame)
+                frames[index..].iter().take(MAX_LIBRARY_FRAMES).find(is_programs).unwrap_or(frame)
             };
             let function = |(module, own): (&Module, u64)| {
                 Retainer::new(RetainerKind::Stack, definer(&module.label_at(own)))
@@ -87,12 +87,11 @@ impl<'a> Walker<'a> {
         self.root(Source::Stack, |this| this.scan(rest, 0), || unnamed(thread));
     }
 
-    fn unwind(&mut self, thread: &Thread) -> Vec<Frame<'a>> {
+    fn unwind(&mut self, thread: &Thread) -> Vec<UnwoundFrame<'a>> {
         let (mut frames, mut registers, mut follows_call) = (Vec::new(), thread.registers, false);
         let memory = self.snapshot.memory;
         while let (Some(sp), Some(pc)) = (registers[STACK_POINTER], registers[PROGRAM_COUNTER])
-            && let Some(stack) =
-                self.stack_around(sp, thread).filter(|_| frames.len() < MOST_FRAMES)
+            && let Some(stack) = self.stack_around(sp, thread).filter(|_| frames.len() < MAX_FRAMES)
         {
             let code = self.snapshot.locate(pc.wrapping_sub(follows_call.into()));
             let unwound = code.and_then(|(module, own)| {
@@ -119,7 +118,7 @@ impl<'a> Walker<'a> {
                 sp.saturating_sub(RED_ZONE).max(stack.start)
             };
             follows_call = unwound.as_ref().is_none_or(|it| !it.is_signal);
-            frames.push(Frame { code, registers, slots: start..end, unwound });
+            frames.push(UnwoundFrame { code, registers, slots: start..end, unwound });
             registers = caller;
         }
         frames
@@ -194,7 +193,12 @@ impl<'a> Walker<'a> {
     }
 
     /// `words` are the registers that are the frame's own.
-    fn visit_frame(&mut self, frame: &Frame, mut words: Vec<u64>, name: impl FnOnce() -> Retainer) {
+    fn visit_frame(
+        &mut self,
+        frame: &UnwoundFrame,
+        mut words: Vec<u64>,
+        name: impl FnOnce() -> Retainer,
+    ) {
         let saved =
             frame.unwound.iter().flat_map(|it| CALLEE_SAVED.map(|number| it.saved_at[number]));
         let mut explained: Vec<_> =
@@ -215,8 +219,8 @@ impl<'a> Walker<'a> {
                 let base =
                     variable.frame_base.and_then(|base| debug.locate(&base, &machine)?.pop());
                 machine.frame_base = base.and_then(|Piece { place, .. }| match place {
-                    Place::Memory(base) | Place::Value(base) => Some(base),
-                    Place::Missing => None,
+                    Storage::Memory(base) | Storage::Value(base) => Some(base),
+                    Storage::Missing => None,
                 });
                 let Some(pieces) = debug.locate(&variable.location, &machine) else { continue };
                 let shape = self.shape(variable.kind).clone();
@@ -224,7 +228,7 @@ impl<'a> Walker<'a> {
                 if !shape.steps.is_empty() {
                     explained.extend(extents(&pieces, shape.size));
                     words.retain(|&word| {
-                        pieces.iter().all(|piece| piece.place != Place::Value(word))
+                        pieces.iter().all(|piece| piece.place != Storage::Value(word))
                     });
                     let holder = || variable.holder.clone();
                     self.root(

@@ -6,7 +6,7 @@ use crate::Module;
 use crate::layout::names::variable;
 use crate::layout::{KindId, Recipe, Trust};
 use crate::types::{Ty, TypeRef};
-use costscope_binary::{Die, Machine, Piece, Place, Role, Symbol};
+use costscope_binary::{Die, Machine, Piece, Role, Storage, Symbol};
 use costscope_model::{Retainer, RetainerKind};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -37,7 +37,7 @@ struct Typed {
 /// The memory that a variable of this size takes up.
 pub(super) fn extents(pieces: &[Piece], size: u64) -> impl Iterator<Item = Range<u64>> {
     pieces.iter().filter_map(move |piece| match piece.place {
-        Place::Memory(start) => Some(start..start.saturating_add(piece.len.unwrap_or(size))),
+        Storage::Memory(start) => Some(start..start.saturating_add(piece.len.unwrap_or(size))),
         _ => None,
     })
 }
@@ -143,7 +143,7 @@ impl Walker<'_> {
     pub(super) fn visit_variable(&mut self, kind: KindId, pieces: &[Piece], shift: u64) {
         const LARGEST_SPLIT: u64 = 4096;
         let shape = self.shape(kind).clone();
-        if let [Piece { len, place: Place::Memory(start) }] = *pieces
+        if let [Piece { len, place: Storage::Memory(start) }] = *pieces
             && len.is_none_or(|len| len >= shape.size)
         {
             return self.run(&shape.steps, start.wrapping_add(shift));
@@ -157,10 +157,10 @@ impl Walker<'_> {
         for piece in pieces {
             bytes.extend((0..piece.len.unwrap_or(shape.size).min(shape.size)).map(|index| {
                 match piece.place {
-                    Place::Memory(start) => {
+                    Storage::Memory(start) => {
                         self.cache.word(start.wrapping_add(shift).wrapping_add(index)) as u8
                     }
-                    Place::Value(value) if index < 8 => value.to_le_bytes()[index as usize],
+                    Storage::Value(value) if index < 8 => value.to_le_bytes()[index as usize],
                     _ => MISSING as u8,
                 }
             }));

@@ -3,7 +3,7 @@
 use super::interface::Text;
 use crate::{process, thread, trace};
 use core::sync::atomic::Ordering::Relaxed;
-use costscope_wire::{BlockKind, HeapMode, MOST_MARKS, Mark, Trouble};
+use costscope_wire::{BlockKind, HeapMode, MAX_MARKS, Mark, Trouble};
 
 pub extern "C" fn mark(text: Text) {
     announce_mark(text);
@@ -11,7 +11,7 @@ pub extern "C" fn mark(text: Text) {
 
 fn announce_mark(text: Text) -> Option<()> {
     let (tree, arena) = (thread::current()?.counting()?.tree, process::get()?.arena);
-    let counted = |marks: u32| (marks < MOST_MARKS).then_some(marks + 1);
+    let counted = |marks: u32| (marks < MAX_MARKS).then_some(marks + 1);
     if arena.session.marks.fetch_update(Relaxed, Relaxed, counted).is_err() {
         process::report(Trouble::TooManyMarks);
         return None;

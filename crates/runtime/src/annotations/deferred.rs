@@ -13,10 +13,10 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 use costscope_wire::{CHUNKS, Node, ROOT, Trouble, chunk_nodes, locate_node, scope_key};
 
-const MOST_STACKS: usize = 1 << 20;
+const MAX_STACKS: usize = 1 << 20;
 
 /// A stack's parent, its key, its newest child and its next older sibling.
-type Stacks = [[AtomicU32; 4]; MOST_STACKS];
+type DeferredStacks = [[AtomicU32; 4]; MAX_STACKS];
 const PARENT: usize = 0;
 const KEY: usize = 1;
 const CHILD: usize = 2;
@@ -25,12 +25,12 @@ const SIBLING: usize = 3;
 static STACKS: AtomicU64 = AtomicU64::new(0);
 static NEXT: AtomicU32 = AtomicU32::new(1);
 
-fn stacks() -> Option<&'static Stacks> {
+fn stacks() -> Option<&'static DeferredStacks> {
     process::or_out_of_memory(on_demand::get_or_map(&STACKS))
 }
 
 /// A stack and those that it starts with, without `MAIN`.
-fn lineage(stacks: &Stacks, stack: u32) -> impl Iterator<Item = (u32, &[AtomicU32; 4])> {
+fn lineage(stacks: &DeferredStacks, stack: u32) -> impl Iterator<Item = (u32, &[AtomicU32; 4])> {
     let row = |stack: u32| Some((stack, stacks.get(stack as usize).filter(|_| stack != 0)?));
     successors(row(stack), move |(_, child)| row(child[PARENT].load(Relaxed)))
 }
@@ -50,7 +50,7 @@ fn push(parent: u32, key: u32) -> Option<u32> {
     if let Some((stack, _)) = known.find(|(_, row)| row[KEY].load(Relaxed) == key) {
         return Some(stack);
     }
-    let next = |stack: u32| ((stack as usize) < MOST_STACKS).then_some(stack + 1);
+    let next = |stack: u32| ((stack as usize) < MAX_STACKS).then_some(stack + 1);
     let Some((stack, row)) = NEXT.fetch_update(Relaxed, Relaxed, next).ok().and_then(row) else {
         process::report(Trouble::TooManyDeferredStacks);
         return Some(parent);

@@ -47,7 +47,7 @@ impl Text {
 
 /// One annotation in the program's source.
 #[repr(C)]
-pub struct Site {
+pub struct Annotation {
     /// 0 until it first runs.
     pub key: AtomicU32,
     pub line: u32,
@@ -58,7 +58,7 @@ pub struct Site {
     find_label: Option<extern "C" fn() -> Text>,
 }
 
-impl Site {
+impl Annotation {
     /// Its label, module and file. One with no label stands for the annotations' own work.
     pub fn texts(&self) -> Option<[&[u8]; 3]> {
         let own = (!self.label.start.is_null()).then_some(self.label);
@@ -82,9 +82,9 @@ type Wrapper = extern "C" fn(usize, usize, usize, usize) -> usize;
 
 #[repr(C)]
 struct Table {
-    enter: Door<&'static Site>,
+    enter: Door<&'static Annotation>,
     leave: Door<u64>,
-    defer: Door<Option<&'static Site>>,
+    defer: Door<Option<&'static Annotation>>,
     resume: Door<u64>,
     suspend: Door<u64>,
     mark: extern "C" fn(Text),

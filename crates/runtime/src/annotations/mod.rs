@@ -8,7 +8,7 @@ mod scopes;
 pub mod traced;
 
 pub use deferred::{Translations, stack_for_thread};
-pub use interface::{Marker, Site, Text, plug_in};
+pub use interface::{Annotation, Marker, Text, plug_in};
 pub use scopes::{defer, distrust_scopes, enter, leave, resume};
 
 use crate::arch::{Entry, local};
@@ -31,7 +31,7 @@ fn new_token(address: usize) -> u64 {
 
 /// The key of a site's cost centre, unless that is left out.
 #[inline]
-fn key_of(site: &Site, entry: Entry) -> Option<u32> {
+fn key_of(site: &Annotation, entry: Entry) -> Option<u32> {
     let key = match site.key.load(Relaxed) {
         0 => ask_for_key(site, entry),
         key => key,
@@ -40,8 +40,8 @@ fn key_of(site: &Site, entry: Entry) -> Option<u32> {
 }
 
 #[cold]
-fn ask_for_key(site: &Site, entry: Entry) -> u32 {
-    const LONGEST_TEXT: usize = 1300;
+fn ask_for_key(site: &Annotation, entry: Entry) -> u32 {
+    const MAX_TEXT_LEN: usize = 1300;
     let ask = |texts: [&[u8]; 3]| {
         let process = process::get()?;
         process.arena.ask_with(BlockKind::ScopeRequest, process.pid(), |request| {
@@ -49,7 +49,7 @@ fn ask_for_key(site: &Site, entry: Entry) -> u32 {
             request.file.store(file, Relaxed);
             request.address.store(address, Relaxed);
             request.line.store(site.line, Relaxed);
-            let cut = texts.iter().flat_map(|text| text.iter().take(LONGEST_TEXT).chain(&[0]));
+            let cut = texts.iter().flat_map(|text| text.iter().take(MAX_TEXT_LEN).chain(&[0]));
             request.path.set(cut.copied());
         })
     };

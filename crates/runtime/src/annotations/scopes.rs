@@ -1,6 +1,6 @@
 //! Scopes on the shadow stack, among the frames of functions.
 
-use super::{FLOATING, Site, deferred, key_of, new_token};
+use super::{Annotation, FLOATING, deferred, key_of, new_token};
 use crate::arch::{self, Entry, local};
 use crate::thread::{self, Thread};
 use crate::tree::{self, Tree};
@@ -10,7 +10,7 @@ use costscope_wire::{Node, scope_key};
 
 /// Gives the scope's token.
 #[inline(always)]
-pub fn enter(site: &Site, _: u64, entry: Entry) -> Option<u64> {
+pub fn enter(site: &Annotation, _: u64, entry: Entry) -> Option<u64> {
     if let Some(caller) = local().top.get()?.surely_calling(entry)
         && let Some(call) = tree::known_call(caller.node()?, site.key.load(Relaxed))
         && let Some(frame) = caller.above()
@@ -25,13 +25,13 @@ pub fn enter(site: &Site, _: u64, entry: Entry) -> Option<u64> {
 }
 
 #[inline(never)]
-fn enter_slowly(site: &Site, entry: Entry) -> Option<u64> {
+fn enter_slowly(site: &Annotation, entry: Entry) -> Option<u64> {
     let (key, thread) = (key_in_overhead(site, entry)?, thread::current()?);
     open(thread, entry, false, |parent| count_entry(thread, parent, key))
 }
 
 /// Finding a label runs some of the program's code, which is not the user's.
-fn key_in_overhead(site: &Site, entry: Entry) -> Option<u32> {
+fn key_in_overhead(site: &Annotation, entry: Entry) -> Option<u32> {
     if site.key.load(Relaxed) == 0 {
         let thread = thread::current()?;
         let token =
@@ -101,7 +101,7 @@ fn leave_other_stack(token: u64, entry: Entry) -> Option<()> {
 }
 
 /// Gives the current stack or, with a site, counts an entry of it and gives the stack that has it too.
-pub fn defer(site: Option<&Site>, _: u64, entry: Entry) -> Option<u64> {
+pub fn defer(site: Option<&Annotation>, _: u64, entry: Entry) -> Option<u64> {
     let (key, thread) = (site.and_then(|site| key_in_overhead(site, entry)), thread::current()?);
     let current = crate::allocation::node_calling(entry)?;
     let node = key.map_or(Some(current), |key| count_entry(thread, current, key))?;

@@ -1,7 +1,7 @@
 //! Scopes as events of a trace. A trace shows work where it runs, so deferred work has only its own
 //! cost centre to carry.
 
-use super::{FIRST_TIME, Site, UNTRACED, key_of, new_token};
+use super::{Annotation, FIRST_TIME, UNTRACED, key_of, new_token};
 use crate::arch::Entry;
 use crate::trace;
 use costscope_wire::{RawEvent, RawKind, TOKEN_ADDRESS, scope_key};
@@ -14,12 +14,12 @@ fn record(kind: RawKind, key: u64, token: u64) -> u64 {
 }
 
 #[inline(always)]
-pub fn enter(site: &Site, _: u64, entry: Entry) -> Option<u64> {
+pub fn enter(site: &Annotation, _: u64, entry: Entry) -> Option<u64> {
     resume(defer(Some(site), 0, entry)?, FIRST_TIME, entry)
 }
 
 #[inline(always)]
-pub fn defer(site: Option<&Site>, _: u64, entry: Entry) -> Option<u64> {
+pub fn defer(site: Option<&Annotation>, _: u64, entry: Entry) -> Option<u64> {
     key_of(site?, entry).filter(|&key| key != scope_key::OVERHEAD).map(u64::from)
 }
 

@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use super::Entry;
-use crate::annotations::{self, Site, blocks, traced};
+use crate::annotations::{self, Annotation, blocks, traced};
 use core::arch::naked_asm;
 use core::sync::atomic::AtomicU64;
 use costscope_wire::plan::Allocator;
@@ -21,13 +21,13 @@ macro_rules! door {
     };
 }
 
-door!(enter, annotations::enter, &'static Site);
+door!(enter, annotations::enter, &'static Annotation);
 door!(leave, annotations::leave, u64);
-door!(defer, annotations::defer, Option<&'static Site>);
+door!(defer, annotations::defer, Option<&'static Annotation>);
 door!(resume, annotations::resume, u64);
 door!(block_allocated, blocks::allocated, u64);
-door!(enter_traced, traced::enter, &'static Site);
-door!(defer_traced, traced::defer, Option<&'static Site>);
+door!(enter_traced, traced::enter, &'static Annotation);
+door!(defer_traced, traced::defer, Option<&'static Annotation>);
 door!(resume_traced, traced::resume, u64);
 
 /// The flags that go with each allocator's number.

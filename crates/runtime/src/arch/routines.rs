@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use super::{Allocation, Entry, Local, Registers, local, local_offset};
-use crate::frames::Frame;
+use crate::frames::ShadowFrame;
 use crate::thread::{self, Thread};
 use crate::{allocation, events, heap};
 use core::mem::offset_of;
@@ -15,11 +15,11 @@ core::arch::global_asm!(
     include_str!("x86_64.s"),
     TOP = const offset_of!(Local, top),
     ALLOCATION = const offset_of!(Local, allocation),
-    FRAME = const size_of::<Frame>(),
-    SLOT = const Frame::SLOT,
-    RETURN = const Frame::RETURN_ADDRESS,
-    NODE = const Frame::NODE,
-    STACK = const Frame::STACK,
+    FRAME = const size_of::<ShadowFrame>(),
+    SLOT = const ShadowFrame::SLOT,
+    RETURN = const ShadowFrame::RETURN_ADDRESS,
+    NODE = const ShadowFrame::NODE,
+    STACK = const ShadowFrame::STACK,
     NODE_LEN = const size_of::<Node>(),
     FUNCTION = const offset_of!(Node, function),
     ENTRIES = const offset_of!(Node, entries),
@@ -88,7 +88,7 @@ unsafe extern "C" {
     safe static costscope_head_holes: [[u16; 2]; 6];
     safe static costscope_inline_leaf_holes: [[u16; 2]; 6];
     safe static costscope_inline_holes: [[u16; 2]; 6];
-    safe static costscope_no_frame: Frame;
+    safe static costscope_no_frame: ShadowFrame;
     safe static costscope_allocator_returned: u8;
     safe static costscope_thread_start: u8;
     safe static __ehdr_start: u8;
@@ -135,7 +135,7 @@ pub fn add_to_displacement(code: &mut [u8], at: usize, amount: i32) {
 }
 
 /// A top frame that sends every entry and allocation down the slow path.
-pub fn no_frame() -> &'static Frame {
+pub fn no_frame() -> &'static ShadowFrame {
     &costscope_no_frame
 }
 

@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use crate::frames::Frame;
+use crate::frames::ShadowFrame;
 use crate::memory::AtomicRef;
 use crate::thread::Thread;
 use core::arch::asm;
@@ -96,12 +96,12 @@ pub unsafe fn spawn(flags: usize, stack_top: usize, run: extern "C" fn(usize) ->
 #[repr(C)]
 pub struct Local {
     /// The newest shadow frame, which may have died since.
-    pub top: AtomicRef<Frame>,
+    pub top: AtomicRef<ShadowFrame>,
     /// The address of the [`Allocation`] in progress, if any.
     pub allocation: AtomicUsize,
     pub thread: AtomicRef<Thread>,
     pub tally: AtomicRef<costscope_wire::Tally>,
-    pub lane: AtomicRef<crate::trace::Lane>,
+    pub ring_writer: AtomicRef<crate::trace::RingWriter>,
     /// Counts the scopes that the thread has opened.
     pub scopes: AtomicU64,
 }
@@ -209,7 +209,7 @@ pub struct Allocation {
 
 /// A machine stack's state: the lowest return slot that can be live, and an address in the running code.
 #[derive(Clone, Copy)]
-pub struct Place {
+pub struct StackPoint {
     pub sp: usize,
     pub pc: usize,
 }
@@ -228,8 +228,8 @@ impl SignalContext {
     const SP: usize = 15;
     const PC: usize = 16;
 
-    pub fn interrupted(&self) -> Place {
-        Place { sp: self.registers[Self::SP], pc: self.registers[Self::PC] }
+    pub fn interrupted(&self) -> StackPoint {
+        StackPoint { sp: self.registers[Self::SP], pc: self.registers[Self::PC] }
     }
 
     /// The lowest address of the thread's signal stack.
@@ -262,8 +262,8 @@ pub struct Entry {
 
 impl Entry {
     /// The state of the caller. A frame in the same slot has ended.
-    pub fn caller(self) -> Place {
-        Place { sp: self.slot + 1, pc: self.return_address }
+    pub fn caller(self) -> StackPoint {
+        StackPoint { sp: self.slot + 1, pc: self.return_address }
     }
 
     /// What a signal interrupted, if the kernel is what called this function.

@@ -5,9 +5,9 @@ use crate::memory::on_demand;
 use crate::process;
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use costscope_wire::{MOST_MAPPINGS, Mapping, PAGE, Trouble};
+use costscope_wire::{MAX_MAPPINGS, Mapping, PAGE, Trouble};
 
-type Mappings = [Mapping; MOST_MAPPINGS];
+type Mappings = [Mapping; MAX_MAPPINGS];
 
 pub fn create() {
     process::or_out_of_memory(on_demand::get_or_map::<Mappings>(&PRIVATE.mappings));

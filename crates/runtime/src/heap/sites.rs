@@ -6,8 +6,8 @@ use super::SHARED;
 use crate::{process, thread, tree};
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicUsize};
-use costscope_wire::table::MOST_SITES;
-use costscope_wire::{CHUNKS, Node, Site, Tally, Trouble, chunk_nodes, locate_node};
+use costscope_wire::table::MAX_SITES;
+use costscope_wire::{AllocationSite, CHUNKS, Node, Tally, Trouble, chunk_nodes, locate_node};
 
 static CHUNK_ADDRESSES: [AtomicUsize; CHUNKS] = [const { AtomicUsize::new(0) }; CHUNKS];
 /// A child of `fork` goes on from its parent's, so that inherited blocks keep their sites.
@@ -18,20 +18,20 @@ pub fn forget_chunks() {
 }
 
 #[inline]
-pub fn get(id: u32) -> Option<&'static Site> {
+pub fn get(id: u32) -> Option<&'static AllocationSite> {
     let (chunk, place) = locate_node(id);
     let address = match CHUNK_ADDRESSES.get(chunk)?.load(Acquire) {
         0 => process::or_out_of_memory(map_chunk(chunk))?,
         address => address,
     };
     // SAFETY: the chunk is mapped for good and has that many sites, for which any bytes are valid.
-    Some(unsafe { &*(address as *const Site).add(place) })
+    Some(unsafe { &*(address as *const AllocationSite).add(place) })
 }
 
 #[cold]
 fn map_chunk(chunk: usize) -> Option<usize> {
     let heap = SHARED.get()?;
-    let block = process::get()?.arena.take(chunk_nodes(chunk) * size_of::<Site>())?;
+    let block = process::get()?.arena.take(chunk_nodes(chunk) * size_of::<AllocationSite>())?;
     match CHUNK_ADDRESSES[chunk].compare_exchange(0, block.address, AcqRel, Acquire) {
         Ok(_) => {
             heap.site_chunks[chunk].store(block.offset, Release);
@@ -57,7 +57,7 @@ pub fn of(node: &Node, tally: &Tally) -> Option<u32> {
 #[cold]
 fn add(node: &Node, tally: &Tally) -> Option<u32> {
     let index = thread::current()?.counting()?.tree.index(node);
-    let fresh = || NEXT_ID.fetch_update(Relaxed, Relaxed, |id| (id < MOST_SITES).then_some(id + 1));
+    let fresh = || NEXT_ID.fetch_update(Relaxed, Relaxed, |id| (id < MAX_SITES).then_some(id + 1));
     let Some(id) = SHARED.get()?.pop_spare(get).or_else(|| fresh().ok()) else {
         process::report(Trouble::TooManySites);
         return None;

@@ -3,31 +3,33 @@
 use super::{Probe, sites};
 use crate::annotations::{Marker, Text};
 use core::sync::atomic::Ordering::Relaxed;
-use costscope_wire::Happening;
+use costscope_wire::TaskEventKind;
 
 /// `costscope.h` describes the operations.
 pub extern "C" fn mark(operation: u32, key: u64, marker: Option<&Marker>) -> u64 {
     let Some(probe) = Probe::after_work() else { return 0 };
     let site = marker.and_then(site_of).unwrap_or(0);
     let new = || probe.new_key();
-    let (happening, words) = match (operation, marker) {
-        (0, Some(it)) => (Happening::Spark, [new() | key << 32, it.data_bytes, it.priority.into()]),
+    let (kind, words) = match (operation, marker) {
+        (0, Some(it)) => {
+            (TaskEventKind::Spark, [new() | key << 32, it.data_bytes, it.priority.into()])
+        }
         (1, _) => return new(),
-        (2, _) => (Happening::Lend, [new(), 0, 0]),
-        (3, _) => (Happening::Enter, [key, 0, 0]),
-        (4, _) => (Happening::Leave, [key, 0, 0]),
-        (5, _) => (Happening::Finish, [key, 0, 0]),
-        (6, _) => (Happening::Join, [key, 0, 0]),
-        (7, _) => (Happening::Locked, [key, 0, 0]),
-        (8, _) => (Happening::Unlocking, [key, 0, 0]),
+        (2, _) => (TaskEventKind::Lend, [new(), 0, 0]),
+        (3, _) => (TaskEventKind::Enter, [key, 0, 0]),
+        (4, _) => (TaskEventKind::Leave, [key, 0, 0]),
+        (5, _) => (TaskEventKind::Finish, [key, 0, 0]),
+        (6, _) => (TaskEventKind::Join, [key, 0, 0]),
+        (7, _) => (TaskEventKind::Locked, [key, 0, 0]),
+        (8, _) => (TaskEventKind::Unlocking, [key, 0, 0]),
         _ => return 0,
     };
-    probe.tell(happening, site, words);
+    probe.tell(kind, site, words);
     (words[0] as u32).into()
 }
 
 fn site_of(marker: &Marker) -> Option<u32> {
-    const LONGEST_TEXT: usize = 1300;
+    const MAX_TEXT_LEN: usize = 1300;
     let texts = [marker.label, marker.file];
     let [label, file] = texts.map(Text::identity);
     // No return address has the top bit.
@@ -37,7 +39,7 @@ fn site_of(marker: &Marker) -> Option<u32> {
     let facts = sites::remembered(key | 1 << 63, |request| {
         request.line.store(marker.line, Relaxed);
         let cut =
-            texts.into_iter().flat_map(|text| text.bytes().iter().take(LONGEST_TEXT).chain(&[0]));
+            texts.into_iter().flat_map(|text| text.bytes().iter().take(MAX_TEXT_LEN).chain(&[0]));
         request.path.set(cut.copied());
     });
     Some(facts?.site)

@@ -17,7 +17,7 @@ use crate::sys;
 use crate::thread::{self, Thread};
 use crate::tree::Tree;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use costscope_wire::{Happening, PAGE, ROOT, Session, TASK_RING, TaskEvent, TaskRing};
+use costscope_wire::{PAGE, ROOT, Session, TASK_RING, TaskEvent, TaskEventKind, TaskRing};
 
 static RING: AtomicRef<TaskRing> = AtomicRef::none();
 
@@ -32,14 +32,14 @@ pub fn begin(process: &Process, thread: &Thread, tree: &Tree, is_first: bool) ->
         let block = process.arena.map(session.tasking.ring.load(Relaxed), size_of::<TaskRing>());
         RING.set(process::or_out_of_memory(block)?.head());
     }
-    let (happening, words) = match is_first {
-        true => (Happening::ProcessStart, [process.pid().into(), sys::parent_pid().into(), 0]),
+    let (kind, words) = match is_first {
+        true => (TaskEventKind::ProcessStart, [process.pid().into(), sys::parent_pid().into(), 0]),
         false => {
             let token = core::ptr::from_ref(thread) as u64;
-            (Happening::ThreadStart, [token, arch::thread_pointer() as u64, 0])
+            (TaskEventKind::ThreadStart, [token, arch::thread_pointer() as u64, 0])
         }
     };
-    push(session, RING.get()?, &event(process, tree, happening, 0, words));
+    push(session, RING.get()?, &event(process, tree, kind, 0, words));
     thread.stopwatch.reset(session.tasking.cycle_ns.load(Relaxed));
     Some(())
 }
@@ -47,14 +47,14 @@ pub fn begin(process: &Process, thread: &Thread, tree: &Tree, is_first: bool) ->
 fn event(
     process: &Process,
     tree: &Tree,
-    happening: Happening,
+    kind: TaskEventKind,
     site: u32,
     words: [u64; 3],
 ) -> TaskEvent {
     let [process, thread] = [process.offset(), tree.offset].map(|it| (it / PAGE as u64) as u32);
     let [object, value, extra] = words;
     let (work_ns, bytes, blocks, extra) = (0, 0, 0, extra as u32);
-    TaskEvent { happening, process, thread, site, work_ns, bytes, blocks, object, value, extra }
+    TaskEvent { kind, process, thread, site, work_ns, bytes, blocks, object, value, extra }
 }
 
 #[inline]
@@ -118,9 +118,9 @@ impl Probe {
 
     /// The words are the event's `object`, `value` and `extra`.
     #[inline]
-    pub fn tell(&self, happening: Happening, site: u32, words: [u64; 3]) {
+    pub fn tell(&self, kind: TaskEventKind, site: u32, words: [u64; 3]) {
         let Some(tree) = self.thread.counting().map(|counting| counting.tree) else { return };
-        let mut event = event(self.process, tree, happening, site, words);
+        let mut event = event(self.process, tree, kind, site, words);
         // No function is counted, so all allocation is the root's.
         if let Some(root) = tree.node(ROOT).filter(|_| !self.is_in_handler) {
             let allocated = (root.bytes.load(Relaxed), root.blocks.load(Relaxed));
@@ -130,8 +130,8 @@ impl Probe {
     }
 
     #[inline]
-    pub fn tell_from(&self, happening: Happening, caller: Caller, object: u64, value: u64) {
-        self.tell(happening, sites::of_caller(self.thread, caller), [object, value, 0]);
+    pub fn tell_from(&self, kind: TaskEventKind, caller: Caller, object: u64, value: u64) {
+        self.tell(kind, sites::of_caller(self.thread, caller), [object, value, 0]);
     }
 }
 
@@ -150,6 +150,6 @@ pub fn on_tick() {
         && local().thread.get().is_some_and(|thread| thread.stopwatch.counts_tick())
         && let Some(probe) = Probe::after_work()
     {
-        probe.tell(Happening::Progress, 0, [0; 3]);
+        probe.tell(TaskEventKind::Progress, 0, [0; 3]);
     }
 }

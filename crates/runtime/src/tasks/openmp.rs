@@ -10,7 +10,7 @@ use core::cell::Cell;
 use core::ffi::{CStr, c_char};
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU64, AtomicUsize};
-use costscope_wire::{Happening, Watched};
+use costscope_wire::{TaskEventKind, Watched};
 
 /// The start and length of the OpenMP runtime that has taken the tool.
 static LIBRARY: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
@@ -94,37 +94,37 @@ fn site(code: usize) -> u32 {
     sites::facts(code).filter(|facts| !facts.is_library).map_or(0, |facts| facts.site)
 }
 
-fn tell(happening: Happening, code: usize, words: [u64; 3]) {
-    Probe::after_work().inspect(|probe| probe.tell(happening, site(code), words));
+fn tell(kind: TaskEventKind, code: usize, words: [u64; 3]) {
+    Probe::after_work().inspect(|probe| probe.tell(kind, site(code), words));
 }
 
-fn tell_of_new(happening: Happening, code: usize, data: Data, [value, extra]: [u64; 2]) {
+fn tell_of_new(kind: TaskEventKind, code: usize, data: Data, [value, extra]: [u64; 2]) {
     if let (Some(probe), Some(data)) = (Probe::after_work(), data) {
         data.set(probe.new_key());
-        probe.tell(happening, site(code), [data.get(), value, extra]);
+        probe.tell(kind, site(code), [data.get(), value, extra]);
     }
 }
 
 extern "C" fn parallel_begin(_: Data, _: usize, team: Data, _: u32, _: u32, code: usize) {
-    tell_of_new(Happening::TeamStart, code, team, [0; 2]);
+    tell_of_new(TaskEventKind::TeamStart, code, team, [0; 2]);
 }
 
 extern "C" fn parallel_end(team: Data, _: Data, _: u32, code: usize) {
-    tell(Happening::TeamEnd, code, [key(team), 0, 0]);
+    tell(TaskEventKind::TeamEnd, code, [key(team), 0, 0]);
 }
 
 extern "C" fn implicit_task(endpoint: u32, team: Data, task: Data, size: u32, _: u32, flags: u32) {
     const INITIAL: u32 = 1;
     match endpoint {
         _ if flags & INITIAL != 0 => {}
-        BEGIN => tell_of_new(Happening::MemberStart, 0, task, [key(team), size.into()]),
-        _ => tell(Happening::MemberEnd, 0, [key(task), 0, 0]),
+        BEGIN => tell_of_new(TaskEventKind::MemberStart, 0, task, [key(team), size.into()]),
+        _ => tell(TaskEventKind::MemberEnd, 0, [key(task), 0, 0]),
     }
 }
 
 extern "C" fn task_create(_: Data, _: usize, task: Data, flags: u32, _: u32, code: usize) {
     const UNDEFERRED: u32 = 0x0800_0000;
-    tell_of_new(Happening::OpenTask, code, task, [(flags & UNDEFERRED != 0).into(), 0]);
+    tell_of_new(TaskEventKind::OpenTask, code, task, [(flags & UNDEFERRED != 0).into(), 0]);
 }
 
 extern "C" fn dependences(task: Data, first: *const Dependence, count: u32) {
@@ -133,7 +133,7 @@ extern "C" fn dependences(task: Data, first: *const Dependence, count: u32) {
     // SAFETY: the runtime passes that many.
     let all = (0..count as usize).map(|index| unsafe { &*first.add(index) });
     for it in all.filter(|it| !SOURCE_AND_SINK.contains(&it.kind)) {
-        tell(Happening::Depends, 0, [it.address, (it.kind == IN).into(), key(task)]);
+        tell(TaskEventKind::Depends, 0, [it.address, (it.kind == IN).into(), key(task)]);
     }
 }
 
@@ -144,7 +144,7 @@ extern "C" fn task_schedule(prior: Data, status: u32, next: Data) {
         2 | 7 => 0,
         _ => return,
     };
-    tell(Happening::Switch, 0, [key(prior), key(next), has_ended]);
+    tell(TaskEventKind::Switch, 0, [key(prior), key(next), has_ended]);
 }
 
 const TASKWAIT: u32 = 5;
@@ -153,19 +153,19 @@ const REDUCTION: u32 = 7;
 
 extern "C" fn sync_region(kind: u32, endpoint: u32, _: Data, _: Data, code: usize) {
     if (kind, endpoint) == (TASKGROUP, BEGIN) {
-        tell(Happening::GroupStart, code, [0; 3]);
+        tell(TaskEventKind::GroupStart, code, [0; 3]);
     }
 }
 
 extern "C" fn sync_region_wait(kind: u32, endpoint: u32, _: Data, _: Data, code: usize) {
-    let happening = match kind {
+    let kind = match kind {
         REDUCTION => return,
-        _ if endpoint != BEGIN => Happening::WaitEnd,
-        TASKWAIT => Happening::AtTaskWait,
-        TASKGROUP => Happening::AtGroupEnd,
-        _ => Happening::AtBarrier,
+        _ if endpoint != BEGIN => TaskEventKind::WaitEnd,
+        TASKWAIT => TaskEventKind::AtTaskWait,
+        TASKGROUP => TaskEventKind::AtGroupEnd,
+        _ => TaskEventKind::AtBarrier,
     };
-    tell(happening, code, [0; 3]);
+    tell(kind, code, [0; 3]);
 }
 
 extern "C" fn mutex_acquire() {
@@ -173,20 +173,21 @@ extern "C" fn mutex_acquire() {
 }
 
 extern "C" fn mutex_acquired(_: u32, lock: u64, code: usize) {
-    Probe::after_waiting().inspect(|probe| probe.tell(Happening::Locked, site(code), [lock, 0, 0]));
+    Probe::after_waiting()
+        .inspect(|probe| probe.tell(TaskEventKind::Locked, site(code), [lock, 0, 0]));
 }
 
 extern "C" fn mutex_released(_: u32, lock: u64, code: usize) {
-    tell(Happening::Unlocking, code, [lock, 0, 0]);
+    tell(TaskEventKind::Unlocking, code, [lock, 0, 0]);
 }
 
 pub fn before_chunk() -> Option<Verdict> {
-    Probe::after_work()?.tell(Happening::ChunkEnd, 0, [0; 3]);
+    Probe::after_work()?.tell(TaskEventKind::ChunkEnd, 0, [0; 3]);
     Some(Verdict::Watch)
 }
 
 pub fn after_chunk(call: &WatchedCall) -> Option<()> {
     let probe = Probe::after_waiting().filter(|_| call.result as i32 != 0)?;
-    probe.tell_from(Happening::ChunkStart, call.caller(), 0, 0);
+    probe.tell_from(TaskEventKind::ChunkStart, call.caller(), 0, 0);
     Some(())
 }

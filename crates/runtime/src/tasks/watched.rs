@@ -5,7 +5,7 @@
 use super::{Probe, cores, openmp, sites};
 use crate::arch::{WatchedCall, local, number};
 use crate::{glibc, sys};
-use costscope_wire::{Happening, Watched};
+use costscope_wire::{TaskEventKind, Watched};
 
 const ETIMEDOUT: i32 = 110;
 const ALL: u64 = i32::MAX as u64;
@@ -51,34 +51,36 @@ pub extern "C" fn before(call: &mut WatchedCall) -> Verdict {
 #[inline]
 fn begin(kind: Watched, call: &mut WatchedCall) -> Option<Verdict> {
     /// What lies between two tries in a wait. A longer stretch is work.
-    const LONGEST_SPIN_NS: u64 = 5000;
+    const MAX_SPIN_NS: u64 = 5000;
     let spins = matches!(kind, Watched::Yield | Watched::Lock | Watched::LockShared)
         && local().thread.get().is_some_and(|thread| thread.stopwatch.is_spinning.get());
-    let probe = Probe::with(|ns| !spins || ns > LONGEST_SPIN_NS)?;
+    let probe = Probe::with(|ns| !spins || ns > MAX_SPIN_NS)?;
     let [first, second, third, fourth, ..] = call.arguments.map(|word| word as u64);
     if kind != Watched::Yield {
         call.site = sites::of_caller(probe.thread, call.caller());
     }
-    let tell = |happening, object, value| probe.tell(happening, call.site, [object, value, 0]);
-    let only_tell = |happening, object, value| {
-        tell(happening, object, value);
+    let tell = |kind, object, value| probe.tell(kind, call.site, [object, value, 0]);
+    let only_tell = |kind, object, value| {
+        tell(kind, object, value);
         Some(Verdict::Pass)
     };
     match kind {
-        Watched::Unlock => return only_tell(Happening::Unlocking, first, 0),
-        Watched::Signal => return only_tell(Happening::Waking, first, 1),
-        Watched::Broadcast => return only_tell(Happening::Waking, first, ALL),
-        Watched::BarrierInit => return only_tell(Happening::NewBarrier, first, third & ALL),
-        Watched::SemaphoreInit => return only_tell(Happening::NewSemaphore, first, third & ALL),
-        Watched::SemaphorePost => return only_tell(Happening::Posting, first, 0),
-        Watched::Fork => return only_tell(Happening::Forking, 0, 0),
-        Watched::BarrierWait => tell(Happening::Arriving, first, 0),
-        Watched::ConditionWait => tell(Happening::Waiting, first, second),
+        Watched::Unlock => return only_tell(TaskEventKind::Unlocking, first, 0),
+        Watched::Signal => return only_tell(TaskEventKind::Waking, first, 1),
+        Watched::Broadcast => return only_tell(TaskEventKind::Waking, first, ALL),
+        Watched::BarrierInit => return only_tell(TaskEventKind::NewBarrier, first, third & ALL),
+        Watched::SemaphoreInit => {
+            return only_tell(TaskEventKind::NewSemaphore, first, third & ALL);
+        }
+        Watched::SemaphorePost => return only_tell(TaskEventKind::Posting, first, 0),
+        Watched::Fork => return only_tell(TaskEventKind::Forking, 0, 0),
+        Watched::BarrierWait => tell(TaskEventKind::Arriving, first, 0),
+        Watched::ConditionWait => tell(TaskEventKind::Waiting, first, second),
         Watched::Syscall => match third & 0x7f {
             // WAIT and WAIT_BITSET; WAKE, WAKE_OP and WAKE_BITSET; the two that requeue.
-            0 | 9 => tell(Happening::Waiting, second, 0),
-            1 | 5 | 10 => return only_tell(Happening::Waking, second, (fourth as u32).into()),
-            3 | 4 => return only_tell(Happening::Waking, second, ALL),
+            0 | 9 => tell(TaskEventKind::Waiting, second, 0),
+            1 | 5 | 10 => return only_tell(TaskEventKind::Waking, second, (fourth as u32).into()),
+            3 | 4 => return only_tell(TaskEventKind::Waking, second, ALL),
             _ => return None,
         },
         _ => {}
@@ -114,25 +116,25 @@ fn end(kind: Watched, call: &WatchedCall) -> Option<()> {
     let (probe, result) = (Probe::after_waiting()?, call.result as i32);
     let first = call.arguments[0] as u64;
     let waited_ns = || now_ns().saturating_sub(call.began_ns);
-    let (happening, object, value) = match kind {
-        Watched::Lock if matches!(result, 0 | EOWNERDEAD) => (Happening::Locked, first, 0),
-        Watched::LockShared if result == 0 => (Happening::LockedShared, first, 0),
+    let (kind, object, value) = match kind {
+        Watched::Lock if matches!(result, 0 | EOWNERDEAD) => (TaskEventKind::Locked, first, 0),
+        Watched::LockShared if result == 0 => (TaskEventKind::LockedShared, first, 0),
         Watched::Lock | Watched::LockShared | Watched::Yield => {
             probe.thread.stopwatch.is_spinning.set(true);
             return None;
         }
-        Watched::ConditionWait if result == ETIMEDOUT => (Happening::TimedOut, 0, waited_ns()),
+        Watched::ConditionWait if result == ETIMEDOUT => (TaskEventKind::TimedOut, 0, waited_ns()),
         Watched::Syscall if result < 0 && glibc::errno().get() == ETIMEDOUT => {
-            (Happening::TimedOut, 0, waited_ns())
+            (TaskEventKind::TimedOut, 0, waited_ns())
         }
-        Watched::ConditionWait | Watched::Syscall => (Happening::Woken, 0, 0),
-        Watched::SemaphoreWait if result == 0 => (Happening::Acquired, first, 0),
-        Watched::Join if result == 0 => (Happening::Joined, first, 0),
-        Watched::Sleep => (Happening::Slept, 0, waited_ns().min(longest_sleep(call))),
-        Watched::Wait4 | Watched::WaitId => (Happening::Reaped, reaped(kind, call)?.into(), 0),
+        Watched::ConditionWait | Watched::Syscall => (TaskEventKind::Woken, 0, 0),
+        Watched::SemaphoreWait if result == 0 => (TaskEventKind::Acquired, first, 0),
+        Watched::Join if result == 0 => (TaskEventKind::Joined, first, 0),
+        Watched::Sleep => (TaskEventKind::Slept, 0, waited_ns().min(longest_sleep(call))),
+        Watched::Wait4 | Watched::WaitId => (TaskEventKind::Reaped, reaped(kind, call)?.into(), 0),
         _ => return None,
     };
-    probe.tell(happening, call.site, [object, value, 0]);
+    probe.tell(kind, call.site, [object, value, 0]);
     Some(())
 }
 

@@ -2,10 +2,10 @@
 
 mod filter;
 pub mod helper;
-mod lane;
+mod ring_writer;
 
 pub use filter::forget_verdicts;
-pub use lane::Lane;
+pub use ring_writer::RingWriter;
 
 use crate::arch::{self, local};
 use crate::process::{self, Process};
@@ -42,8 +42,8 @@ pub fn called(kind: RawKind, function: u64, call_site: u64, slot: u64, returns_t
         returns_to.wrapping_sub(function).min(RawEvent::FAR.into()) as u16
     };
     let event = RawEvent { time: 0, kind, function, call_site, slot, reach };
-    match local().lane.get() {
-        Some(lane) if lane.is_plain && lane.try_push(event, arch::cycles) => {}
+    match local().ring_writer.get() {
+        Some(writer) if writer.is_plain && writer.try_push(event, arch::cycles) => {}
         _ => called_slowly(kind, function, call_site, slot, reach),
     }
 }
@@ -57,8 +57,8 @@ fn called_slowly(kind: RawKind, function: u64, call_site: u64, slot: u64, reach:
 
 #[inline(always)]
 pub fn scope_event(event: RawEvent) {
-    match local().lane.get() {
-        Some(lane) if lane.is_plain && lane.try_push(event, arch::cycles) => {}
+    match local().ring_writer.get() {
+        Some(writer) if writer.is_plain && writer.try_push(event, arch::cycles) => {}
         _ => push_slowly(event),
     }
 }
@@ -66,14 +66,14 @@ pub fn scope_event(event: RawEvent) {
 #[inline]
 fn push_slowly(event: RawEvent) {
     if let Some(thread) = thread::current()
-        && let Some(lane) = local().lane.get().or_else(|| open_lane(thread))
+        && let Some(writer) = local().ring_writer.get().or_else(|| open_writer(thread))
     {
-        lane.push(event);
+        writer.push(event);
     }
 }
 
 #[cold]
-fn open_lane(thread: &Thread) -> Option<&'static Lane> {
+fn open_writer(thread: &Thread) -> Option<&'static RingWriter> {
     let (process, tracing) = tracing().filter(|_| !thread.has_no_room.get())?;
     if !thread.is_the_caller() {
         return None;
@@ -82,26 +82,26 @@ fn open_lane(thread: &Thread) -> Option<&'static Lane> {
         process.ask(BlockKind::BeginRequest);
     }
     sys::without_signals(|| {
-        if local().lane.get().is_none() {
-            let lane = process::or_out_of_memory(Lane::open(process, thread.counting()?));
-            thread.has_no_room.set(lane.is_none());
-            local().lane.set(lane);
+        if local().ring_writer.get().is_none() {
+            let writer = process::or_out_of_memory(RingWriter::open(process, thread.counting()?));
+            thread.has_no_room.set(writer.is_none());
+            local().ring_writer.set(writer);
         }
-        local().lane.get()
+        local().ring_writer.get()
     })
 }
 
 /// An event that only matters to a thread with calls in the trace.
 fn note(kind: RawKind, number: u64, call_site: usize, slot: usize) {
-    if let Some(lane) = local().lane.get() {
+    if let Some(writer) = local().ring_writer.get() {
         let (call_site, slot) = (call_site as u64, slot as u64);
-        lane.push(RawEvent { time: 0, kind, function: number, call_site, slot, reach: 0 });
+        writer.push(RawEvent { time: 0, kind, function: number, call_site, slot, reach: 0 });
     }
 }
 
 /// Control goes to the frame whose calls have their return address at `slot`.
 pub fn unwound(kind: RawKind, call_site: usize, slot: usize) {
-    local().lane.get().inspect(|lane| lane.forget_interrupted());
+    local().ring_writer.get().inspect(|writer| writer.forget_interrupted());
     note(kind, 0, call_site, slot);
 }
 
@@ -110,7 +110,7 @@ pub fn forking(thread: &Thread) -> Option<()> {
     let number = tracing()?.1.forks.fetch_add(1, Relaxed).wrapping_add(1);
     // A daemon forks twice, perhaps with no call in between.
     if HAS_INHERITED_CALLS.load(Relaxed) {
-        open_lane(thread);
+        open_writer(thread);
     }
     note(RawKind::Fork, number.into(), 0, 0);
     thread.last_fork.set(number);
@@ -119,13 +119,14 @@ pub fn forking(thread: &Thread) -> Option<()> {
 
 /// The child of a `fork` gets a ring of its own at its first event.
 pub fn forked() {
-    HAS_INHERITED_CALLS.store(local().lane.take().inspect(|lane| lane.disown()).is_some(), Relaxed);
+    HAS_INHERITED_CALLS
+        .store(local().ring_writer.take().inspect(|writer| writer.disown()).is_some(), Relaxed);
     modules_changed();
 }
 
 /// A child is about to run on this thread's memory and storage.
 pub fn lending_thread() {
-    local().lane.get().inspect(|lane| lane.suspect_borrower());
+    local().ring_writer.get().inspect(|writer| writer.suspect_borrower());
 }
 
 /// Tells the recorder of the modules, and of the return addresses that show a new stack.

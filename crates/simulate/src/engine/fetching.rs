@@ -5,7 +5,7 @@ use super::threads::Arrival;
 use super::{Doing, Engine, Pe, Slot, Stage};
 use crate::DebugFlag;
 use costscope_model::TaskId;
-use costscope_model::simulation::Happening;
+use costscope_model::simulation::EntryKind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Request {
@@ -54,7 +54,7 @@ impl Engine<'_, '_> {
 
     fn ask(&mut self, pe: Pe, owner: Pe, request: Request) {
         self.thread(request.thread).summary.fetches += 1;
-        self.log(pe, Some(request.thread), Happening::Fetch { node: request.node, from: owner.0 });
+        self.log(pe, Some(request.thread), EntryKind::Fetch { node: request.node, from: owner.0 });
         self.send((pe, owner), 1, self.costs.latency, Message::Fetch { request, owner });
     }
 
@@ -106,7 +106,7 @@ impl Engine<'_, '_> {
         self.settle(pe);
         self.pay_communication(pe, objects * self.costs.munpacktime);
         self.add_fetch_time(thread);
-        self.log(pe, Some(thread), Happening::Reply { node, from: from.0 });
+        self.log(pe, Some(thread), EntryKind::Reply { node, from: from.0 });
         if objects < request.objects {
             self.ask(pe, from, Request { objects: request.objects - objects, ..request });
             return self.plan(pe);
@@ -117,7 +117,7 @@ impl Engine<'_, '_> {
         self.at(pe).fetches -= 1;
         if std::mem::take(&mut self.at(pe).is_stalled) {
             self.thread(thread).doing = Doing::Active;
-            self.log(pe, Some(thread), Happening::Resume { is_queued: false });
+            self.log(pe, Some(thread), EntryKind::Resume { is_queued: false });
         } else {
             self.enqueue(pe, thread, Arrival::Resume);
         }

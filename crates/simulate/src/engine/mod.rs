@@ -16,11 +16,11 @@ mod stealing;
 mod steps;
 mod threads;
 
-use crate::program::MOST_CYCLES;
+use crate::program::MAX_CYCLES;
 use crate::waiters::{Links, Waiters};
 use crate::{DebugFlag, DebugFlags, Error, EventKind, LockUse, Outcome, Program};
 use agenda::{Agenda, Event, Message};
-use costscope_model::simulation::{CycleCosts, Entry, Happening, Machine};
+use costscope_model::simulation::{CycleCosts, Entry, EntryKind, Machine};
 use costscope_model::{LockId, TaskId};
 use locks::Lock;
 use pool::Pool;
@@ -31,7 +31,7 @@ use std::fmt;
 use std::num::NonZero;
 use threads::Arrival;
 
-pub const MOST_PROCESSORS: u32 = 1 << 16;
+pub const MAX_PROCESSORS: u32 = 1 << 16;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Processors {
@@ -100,7 +100,7 @@ pub fn simulate(
         Processors::Count(count) => (program.machine.clone(), count.get()),
         Processors::Unlimited => (program.machine.light(), 1),
     };
-    if count > MOST_PROCESSORS {
+    if count > MAX_PROCESSORS {
         return Err(Error::TooManyProcessors(count));
     }
     let graph = program.graph;
@@ -163,7 +163,7 @@ impl Engine<'_, '_> {
                 self.balance();
                 continue;
             };
-            if time > 2 * MOST_CYCLES {
+            if time > 2 * MAX_CYCLES {
                 return Err(Error::TooLong(String::new()));
             }
             if self.lock_waiters > 0 {
@@ -251,7 +251,7 @@ impl Engine<'_, '_> {
                 processor.stint += cycles;
                 if let Some(log) = &mut self.watchers.log {
                     let (task, site) = (thread.task, self.program.births[thread.task.index()].site);
-                    let what = Happening::Work { task, site, cycles };
+                    let what = EntryKind::Work { task, site, cycles };
                     log(&Entry { processor: pe.0, time: start, thread: thread.number, what });
                 }
             }
@@ -321,7 +321,7 @@ impl Engine<'_, '_> {
     }
 
     #[inline]
-    fn log(&mut self, pe: Pe, thread: Option<Slot>, what: Happening) {
+    fn log(&mut self, pe: Pe, thread: Option<Slot>, what: EntryKind) {
         if let Some(log) = &mut self.watchers.log {
             let time = self.processors[pe.index()].clock.max(self.now);
             let thread = thread.map_or(0, |slot| self.threads[slot.index()].number);

@@ -5,7 +5,7 @@ use super::pool::{FAR_FROM_DATA, LAST_RESORT, PINNED};
 use super::{Engine, Pe, Slot, Stage};
 use crate::DebugFlag;
 use costscope_model::TaskId;
-use costscope_model::simulation::{Happening, SparkFate, SparkOrder, SparkPriorities};
+use costscope_model::simulation::{EntryKind, SparkFate, SparkOrder, SparkPriorities};
 use costscope_model::tasks::{Action, Spawn, Step};
 
 const RANDOM_PRIORITIES: u32 = 100;
@@ -179,13 +179,13 @@ impl Engine<'_, '_> {
         let task =
             TaskId(own.or_else(|| self.shared_pool.take(false, is_in(Stage::InSharedPool)))?);
         self.pay_overhead(pe, self.costs.threadcreatetime);
-        self.log(pe, None, Happening::Spark { fate: SparkFate::Used, task, sparks });
+        self.log(pe, None, EntryKind::Spark { fate: SparkFate::Used, task, sparks });
         Some(task)
     }
 
     #[inline]
     fn log_spark(&mut self, pe: Pe, fate: SparkFate, task: TaskId) {
         let sparks = self.at(pe).sparks.len;
-        self.log(pe, None, Happening::Spark { fate, task, sparks });
+        self.log(pe, None, EntryKind::Spark { fate, task, sparks });
     }
 }

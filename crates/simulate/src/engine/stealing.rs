@@ -6,7 +6,7 @@ use super::threads::Arrival;
 use super::{Engine, Pe, Slot, Stage};
 use crate::DebugFlag;
 use costscope_model::TaskId;
-use costscope_model::simulation::{Happening, SparkFate};
+use costscope_model::simulation::{EntryKind, SparkFate};
 
 /// A thread is as large as this many packets.
 const THREAD_PACKETS: u64 = 5;
@@ -87,7 +87,7 @@ impl Engine<'_, '_> {
         let task = pool.take_movable(|id| tasks[id as usize].stage == Stage::Pooled);
         let task = TaskId(task.expect("a victim has a spark to spare"));
         (self.task(task).stage, self.task(task).pe) = (Stage::Travelling, to);
-        self.log(victim, None, Happening::Spark { fate: SparkFate::Exported, task, sparks });
+        self.log(victim, None, EntryKind::Spark { fate: SparkFate::Exported, task, sparks });
         self.send((victim, to), 1, delay, Message::Spark { task, to, is_stolen: true });
     }
 
@@ -118,7 +118,7 @@ impl Engine<'_, '_> {
         let thread = Slot(thread.expect("a victim has a thread to spare"));
         self.at(thief).steals += 1;
         self.outcome.statistics.migrations += 1;
-        self.log(victim, Some(thread), Happening::Stealing { by: thief.0 });
+        self.log(victim, Some(thread), EntryKind::Stealing { by: thief.0 });
         let delay = self.steal_time()
             + (THREAD_PACKETS - 1) * costs.additional_latency
             + THREAD_PACKETS * costs.munpacktime;

@@ -3,7 +3,7 @@
 use super::agenda::Message;
 use super::{Engine, Pe, Slot, Stage};
 use crate::EventKind;
-use costscope_model::simulation::Happening;
+use costscope_model::simulation::EntryKind;
 use costscope_model::tasks::{Action, Step, Work};
 use costscope_model::{EventId, TaskId};
 
@@ -98,7 +98,7 @@ impl Engine<'_, '_> {
         thread.summary.work_steps += 1;
         if words > 0 {
             thread.summary.heap_words = thread.summary.heap_words.saturating_add(words);
-            self.log(pe, Some(slot), Happening::Allocate { words });
+            self.log(pe, Some(slot), EntryKind::Allocate { words });
         }
     }
 

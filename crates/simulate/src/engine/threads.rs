@@ -7,7 +7,7 @@ use super::{Doing, Engine, Pe, Slot, Stage, Thread};
 use crate::waiters::Waiters;
 use crate::{DebugFlag, EventKind};
 use costscope_model::TaskId;
-use costscope_model::simulation::{Happening, ThreadSummary};
+use costscope_model::simulation::{EntryKind, ThreadSummary};
 use costscope_model::tasks::Spawn;
 
 const MAIN_PRIORITY: u32 = 10_000;
@@ -155,10 +155,10 @@ impl Engine<'_, '_> {
         let what = match arrival {
             Arrival::Start => {
                 self.thread(slot).summary.start = clock;
-                Happening::Start { task, site: self.program.births[task.index()].site, is_queued }
+                EntryKind::Start { task, site: self.program.births[task.index()].site, is_queued }
             }
-            Arrival::Resume => Happening::Resume { is_queued },
-            Arrival::Stolen { from } => Happening::Stolen { from: from.0, is_queued },
+            Arrival::Resume => EntryKind::Resume { is_queued },
+            Arrival::Stolen { from } => EntryKind::Stolen { from: from.0, is_queued },
         };
         self.log(pe, Some(slot), what);
     }
@@ -190,7 +190,7 @@ impl Engine<'_, '_> {
             self.pay_overhead(pe, self.costs.threadcontextswitchtime);
         }
         self.schedule(pe, thread);
-        self.log(pe, Some(thread), Happening::Schedule);
+        self.log(pe, Some(thread), EntryKind::Schedule);
     }
 
     /// The running thread is taken off, though it has not ended.
@@ -201,7 +201,7 @@ impl Engine<'_, '_> {
 
     fn deschedule(&mut self, pe: Pe, thread: Slot) {
         self.outcome.statistics.yields += 1;
-        self.log(pe, Some(thread), Happening::Deschedule);
+        self.log(pe, Some(thread), EntryKind::Deschedule);
         self.vacate(pe);
     }
 
@@ -262,7 +262,7 @@ impl Engine<'_, '_> {
         let (now, thread) = (self.now, self.thread(slot));
         (thread.doing, thread.blocked_since) = (Doing::Blocked, now);
         thread.summary.blocks += 1;
-        self.log(pe, Some(slot), Happening::Block { node, from: from.0 });
+        self.log(pe, Some(slot), EntryKind::Block { node, from: from.0 });
         self.vacate(pe);
     }
 
@@ -311,6 +311,6 @@ impl Engine<'_, '_> {
         if doing == Doing::Blocked {
             summary.blocked_time += self.now - blocked_since;
         }
-        self.log(pe, Some(slot), Happening::End(summary));
+        self.log(pe, Some(slot), EntryKind::End(summary));
     }
 }

@@ -1,7 +1,7 @@
 //! Each switch of the machine.
 
 use crate::support::{graph, machine, run, time, try_run};
-use costscope_model::simulation::{Happening, Machine};
+use costscope_model::simulation::{EntryKind, Machine};
 
 const THREE: &str = "main: spark a priority=2, spark b priority=3, spark c priority=1, sleep 100; a: work 10; b: work 10; c: work 10";
 
@@ -155,9 +155,9 @@ fn each_strategy_allows_more_while_a_fetch_is_pending() {
             ),
         );
         let reply =
-            run.log.iter().position(|it| matches!(it.what, Happening::Reply { .. })).unwrap();
+            run.log.iter().position(|it| matches!(it.what, EntryKind::Reply { .. })).unwrap();
         let works = run.log[..reply].iter().filter(|it| it.processor == 0 && it.time >= 1000);
-        works.filter(|it| matches!(it.what, Happening::Work { .. })).count()
+        works.filter(|it| matches!(it.what, EntryKind::Work { .. })).count()
     };
     assert_eq!([0, 1, 2, 3].map(done), [0, 1, 2, 3]);
 

@@ -1,5 +1,5 @@
 use costscope_formats::task_json;
-use costscope_model::simulation::{Entry, Happening, Machine, ThreadSummary};
+use costscope_model::simulation::{Entry, EntryKind, Machine, ThreadSummary};
 use costscope_model::tasks::{Measured, Origin, TaskGraph};
 use costscope_simulate::{DebugFlags, Error, Outcome, Program, Watchers, simulate};
 use serde_json::{Value, json};
@@ -78,7 +78,7 @@ impl Run {
     pub fn order(&self) -> String {
         let mut names = Vec::new();
         for entry in &self.log {
-            if let Happening::Work { task, .. } = entry.what
+            if let EntryKind::Work { task, .. } = entry.what
                 && task.0 > 0
                 && !names.contains(&self.names[task.index()])
             {
@@ -90,10 +90,10 @@ impl Run {
 
     /// The END line of the thread that was made for this task.
     pub fn end(&self, name: &str) -> (Entry, ThreadSummary) {
-        let is_start = |it: &&Entry| matches!(it.what, Happening::Start { task, .. } if self.names[task.index()] == name);
+        let is_start = |it: &&Entry| matches!(it.what, EntryKind::Start { task, .. } if self.names[task.index()] == name);
         let thread = self.log.iter().find(is_start).unwrap().thread;
         let end = |it: &Entry| match it.what {
-            Happening::End(summary) if it.thread == thread => Some((*it, summary)),
+            EntryKind::End(summary) if it.thread == thread => Some((*it, summary)),
             _ => None,
         };
         self.log.iter().find_map(end).unwrap()

@@ -123,7 +123,7 @@ fn compare(plain: &Outcome, recorded: &Outcome, process: &str) -> anyhow::Result
     }
     let profile = costscope_formats::recording::read(File::open(folder.path().join(RECORDING))?)?;
     ensure!(profile.exit.is_some(), "the recording is partial");
-    let is_damaged = profile.notes.iter().any(|note| note.contains("wrote over memory"));
+    let is_damaged = profile.notes().iter().any(|note| note.contains("wrote over memory"));
     ensure!(!is_damaged, "the recorder found impossible values in the shared memory");
     let is_recorded = profile.processes.iter().any(|it| it.name().starts_with(process));
     ensure!(is_recorded, "{process} is not in the recording");

@@ -12,10 +12,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// An inline stub is several times as large, and every process that loads the module gets a copy.
-const MOST_INLINED: usize = 4000;
+const MAX_INLINED: usize = 4000;
 
 /// How one function's start leads to its stub.
-struct Site<'a> {
+struct EntryPatch<'a> {
     prologue: Prologue<'a>,
     /// The padding that a short jump goes through.
     island: Option<u64>,
@@ -34,7 +34,7 @@ struct Builder<'a> {
     functions: &'a Functions,
     survey: &'a Survey,
     padding: Padding,
-    sites: Vec<Option<Site<'a>>>,
+    patches: Vec<Option<EntryPatch<'a>>>,
     /// By the address of the branch.
     redirects: FxHashMap<u64, Redirect>,
     /// The runs that were moved to make room, by address, each with its function.
@@ -52,13 +52,13 @@ pub fn build<'a>(
     style: Style,
 ) -> Plan {
     let padding = Padding::new(elf, functions, survey);
-    let sites = functions.all.iter().map(|_| None).collect();
+    let patches = functions.all.iter().map(|_| None).collect();
     let mut builder = Builder {
         elf,
         functions,
         survey,
         padding,
-        sites,
+        patches,
         redirects: FxHashMap::default(),
         donors: BTreeMap::new(),
         plan,
@@ -72,8 +72,8 @@ pub fn build<'a>(
         if function.part_of.is_some() || is_entry_point || !(wanted[index] || hooked) {
             continue;
         }
-        match builder.choose_site(index) {
-            Ok(site) => (builder.sites[index], counted[index]) = (Some(site), wanted[index]),
+        match builder.choose_patch(index) {
+            Ok(patch) => (builder.patches[index], counted[index]) = (Some(patch), wanted[index]),
             Err(reason) => {
                 builder.plan.left_alone.extend(wanted[index].then_some((index, reason)));
                 builder.plan.unhooked.extend(hooked.then_some((index, reason)));
@@ -83,21 +83,21 @@ pub fn build<'a>(
     builder.plan.counted = (0..counted.len()).filter(|&index| counted[index]).collect();
     let tail_called = builder.redirect_tail_calls(&counted);
     builder.plan.header.inline =
-        (style == Style::Fastest && builder.plan.counted.len() <= MOST_INLINED).into();
+        (style == Style::Fastest && builder.plan.counted.len() <= MAX_INLINED).into();
     builder.write(&counted, &tail_called, hooks, style)
 }
 
 impl<'a> Builder<'a> {
-    fn choose_site(&mut self, index: usize) -> Result<Site<'a>, Reason> {
+    fn choose_patch(&mut self, index: usize) -> Result<EntryPatch<'a>, Reason> {
         match self.survey.objection(self.functions, index) {
             Some(reason) => Err(reason),
             None => self
-                .try_site(index, Width::Near)
-                .or_else(|reason| self.try_site(index, Width::Short).or(Err(reason))),
+                .try_patch(index, Width::Near)
+                .or_else(|reason| self.try_patch(index, Width::Short).or(Err(reason))),
         }
     }
 
-    fn try_site(&mut self, index: usize, width: Width) -> Result<Site<'a>, Reason> {
+    fn try_patch(&mut self, index: usize, width: Width) -> Result<EntryPatch<'a>, Reason> {
         let function = &self.functions.all[index];
         let prologue = Prologue::decode(
             &self.elf.code_from(function.start)[..function.len as usize],
@@ -140,7 +140,7 @@ impl<'a> Builder<'a> {
             .transpose()?;
         self.redirects
             .extend(redirects.into_iter().map(|redirect| (redirect.link.branch.at, redirect)));
-        Ok(Site { prologue, island })
+        Ok(EntryPatch { prologue, island })
     }
 
     /// Room for a jump that a short branch ending at `from` can reach: padding, or else moved code.
@@ -200,9 +200,9 @@ impl<'a> Builder<'a> {
     /// Whether the branch now lies in a stub.
     fn is_displaced(&self, &Link { from, branch, .. }: &Link) -> bool {
         let donor = self.donors.range(..=branch.at).next_back().map(|(_, (_, moved))| moved);
-        self.sites[from]
+        self.patches[from]
             .iter()
-            .map(|site| &site.prologue)
+            .map(|patch| &patch.prologue)
             .chain(donor)
             .any(|moved| moved.holds(branch.at))
     }

@@ -1,6 +1,6 @@
 //! Writing the stubs and edits for the patches that have been chosen.
 
-use super::{Builder, Redirect, Site};
+use super::{Builder, EntryPatch, Redirect};
 use crate::Hooks;
 use crate::arch::{Destination, Prologue, Stubs, edits};
 use crate::plan::survey::Link;
@@ -22,8 +22,8 @@ impl Builder<'_> {
             self.redirects.values().map(|redirect| redirect.to),
         );
         self.plan.edits.reserve(self.plan.counted.len() + self.redirects.len());
-        let sites = std::mem::take(&mut self.sites);
-        for (index, (function, site)) in self.functions.all.iter().zip(&sites).enumerate() {
+        let patches = std::mem::take(&mut self.patches);
+        for (index, (function, patch)) in self.functions.all.iter().zip(&patches).enumerate() {
             let mut planned = plan::Function {
                 start: (function.start - low) as u32,
                 len: function.len,
@@ -31,7 +31,7 @@ impl Builder<'_> {
                 is_leaf: 0,
                 undoable_edit: NONE,
             };
-            if let Some(site) = site {
+            if let Some(patch) = patch {
                 let key =
                     counted[index].then(|| self.plan.header.first_key + index as u32 * KEY_STEP);
                 let (interest, body) = (hooks.by_function.get(&index), self.survey.bodies[index]);
@@ -40,17 +40,17 @@ impl Builder<'_> {
                     && !body.reaches_out
                     && !body.falls_through;
                 planned.is_leaf = is_leaf.into();
-                let entries = stubs.entries(&site.prologue, key, tail_called[index], is_leaf);
+                let entries = stubs.entries(&patch.prologue, key, tail_called[index], is_leaf);
                 planned.counters = entries.counters;
                 if let Some(&interest) = interest {
                     stubs.hook(
                         interest,
-                        &site.prologue,
+                        &patch.prologue,
                         function.exported && self.elf.soname().is_some(),
                     );
                 }
                 let displaced = stubs.position();
-                stubs.displaced(&site.prologue, |at| {
+                stubs.displaced(&patch.prologue, |at| {
                     self.redirects.get(&at).map(|redirect| redirect.to)
                 });
                 self.plan.stub_ranges.push(StubRange {
@@ -58,17 +58,17 @@ impl Builder<'_> {
                     displaced,
                     end: stubs.position(),
                 });
-                self.edit_site(site, entries.usual);
+                self.edit_entry(patch, entries.usual);
                 if style == Style::Undoable
                     && interest.is_none()
-                    && self.is_undoable(&site.prologue)
+                    && self.is_undoable(&patch.prologue)
                 {
                     planned.undoable_edit = self.plan.edits.len() as u32 - 1;
                 }
             }
             self.plan.functions.push(planned);
         }
-        self.sites = sites;
+        self.patches = patches;
         let donors = std::mem::take(&mut self.donors);
         for &(function, ref moved) in donors.values() {
             let displaced = stubs.position();
@@ -101,7 +101,7 @@ impl Builder<'_> {
     }
 
     /// The edit of the function's own first bytes comes last.
-    fn edit_site(&mut self, Site { prologue, island }: &Site, entry: u32) {
+    fn edit_entry(&mut self, EntryPatch { prologue, island }: &EntryPatch, entry: u32) {
         let entry = Some(entry);
         if let &Some(island) = island {
             self.edit(island, &edits::jump(), entry);

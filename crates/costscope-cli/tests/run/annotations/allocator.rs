@@ -16,7 +16,7 @@ fn assert_seen(inner: &str) {
     ];
     sandbox.assert_centres(&[&program], &expected);
     let recording = sandbox.profile(&["--retainers", "--auto=none"], &[&program]);
-    assert_eq!(recording.profile.notes, [""; 0]);
+    assert_eq!(recording.profile.notes(), [""; 0]);
     let census = recording.censuses(Occasion::Request)[0];
     recording.assert_live(census, "outer", &[("zeroed", 4096, 1), ("grown", 2048, 1)]);
     let held = recording.live_in(census, "outer", "static allocator::KEPT");

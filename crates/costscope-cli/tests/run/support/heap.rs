@@ -1,7 +1,7 @@
 //! Questions about a recording's censuses.
 
 use super::{COSTSCOPE, RECORDING, Recording, Sandbox};
-use costscope_model::{Census, Live, Occasion, RetainerSet, Row, Stacks};
+use costscope_model::{Census, Live, MergedStacks, Occasion, RetainerSet, Row};
 use std::collections::BTreeMap;
 
 impl Sandbox {
@@ -26,7 +26,7 @@ impl Recording {
 
     /// The rows of the stacks below `root`, by their path from there.
     fn rows_below<'a>(&self, census: &'a Census, root: &str) -> Vec<(String, &'a Row)> {
-        let mut stacks = Stacks::new(&self.profile, true);
+        let mut stacks = MergedStacks::new(&self.profile, true);
         let with_path = |row: &'a Row| {
             let stack = stacks.number(row.call);
             let mut labels: Vec<_> = stacks.centres(stack).map(|centre| &*centre.label).collect();
@@ -66,7 +66,8 @@ impl Recording {
 
     /// The allocating stacks of the blocks that are called unreachable, innermost first.
     pub fn leaks(&self, census: &Census) -> Vec<String> {
-        let (mut stacks, sets) = (Stacks::new(&self.profile, true), &self.profile.heap.names.sets);
+        let (mut stacks, sets) =
+            (MergedStacks::new(&self.profile, true), &self.profile.heap.names.sets);
         let is_lost = |row: &&Row| {
             row.holding.is_some_and(|it| sets[it.set.index()] == RetainerSet::Unreachable)
         };

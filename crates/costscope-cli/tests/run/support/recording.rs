@@ -51,7 +51,7 @@ impl Recording {
             let Costs { ticks, bytes, blocks } = node.individual;
             format!("{path}: {} entries, {bytes} B in {blocks}, {ticks} ticks\n", node.entries)
         });
-        format!("\n{}{:?}", rows.collect::<String>(), self.profile.notes)
+        format!("\n{}{:?}", rows.collect::<String>(), self.profile.notes())
     }
 
     /// These, and no others, are the stacks that were entered below `root`.

@@ -2,7 +2,7 @@
 
 use super::{COSTSCOPE, Finished, Job, RECORDING, Recording, Sandbox};
 use costscope_formats::recording::Player;
-use costscope_model::{Event, Profile, SiteId, ThreadId, WHOLE_TRACE};
+use costscope_model::{Event, Profile, ThreadId, TraceSiteId, WHOLE_TRACE};
 use std::collections::BTreeMap;
 use std::fs::File;
 
@@ -137,7 +137,7 @@ impl Callees {
 }
 
 impl Traced {
-    pub fn label(&self, site: SiteId) -> &str {
+    pub fn label(&self, site: TraceSiteId) -> &str {
         &self.profile.centres[self.profile.trace.sites[site.index()].centre.index()].label
     }
 

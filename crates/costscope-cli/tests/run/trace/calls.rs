@@ -142,7 +142,7 @@ fn inlined_functions_are_filtered_by_their_own_names() {
 }
 
 #[test]
-fn a_least_duration_keeps_the_slow_calls() {
+fn a_minimum_duration_keeps_the_slow_calls() {
     let (sandbox, program) = built("calls.c", &[]);
     let traced = sandbox.trace(&["--min-duration", "25ms"], &[&program, "sleeps"]);
     // On a busy machine any call may be slow, so the rest are judged by their own times.

@@ -3,8 +3,8 @@
 use super::built;
 use crate::support::trace::{TINY_BUFFER, Traced};
 use crate::support::{COSTSCOPE, Finished, Job, RECORDING, Recording, Sandbox, assert_contains};
-use costscope_formats::with_commas;
 use costscope_model::Event;
+use costscope_text::with_commas;
 use rustix::process::{Pid, Resource, Rlimit, Signal, prlimit};
 use std::fs;
 

@@ -3,8 +3,8 @@
 use super::built;
 use crate::support::trace::Traced;
 use crate::support::{COSTSCOPE, Finished, RECORDING, Sandbox, assert_contains};
-use costscope_formats::with_commas;
 use costscope_model::Event::{Enter, Resume};
+use costscope_text::with_commas;
 
 const FLIGHT: &[&str] = &["--flight", "0.125"];
 const TOSSES: u64 = 320_000;

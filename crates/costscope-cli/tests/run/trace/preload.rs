@@ -78,7 +78,7 @@ fn both_kinds_write_to_the_default_name_or_the_chosen_one() {
     fs::write(it.sandbox.path(RECORDING), vec![b'x'; 100_000]).unwrap();
     let verbose = it.sandbox.read_trace(RECORDING, it.run(&[OUTPUT], &["./calls", "nesting"]));
     verbose.assert_calls(&[&calls]);
-    assert_eq!((&*verbose.run.stderr, &*verbose.profile.notes), ("", &[][..]));
+    assert_eq!((&*verbose.run.stderr, &*verbose.profile.notes()), ("", &[][..]));
     assert!(verbose.profile.trace.sites.iter().all(|site| site.caller.is_some()));
 }
 

@@ -9,7 +9,7 @@ use crate::input::Error;
 use costscope_model::{Breakdown, CallId, GhcBand, GhcHeap};
 use rustc_hash::FxHashMap;
 
-const MOST_LABEL_BYTES: usize = 1 << 30;
+const MAX_LABEL_BYTES: usize = 1 << 30;
 /// What each label takes beside its text, roughly.
 const LABEL_OVERHEAD: usize = 200;
 
@@ -40,7 +40,7 @@ impl Bands {
             }
         };
         self.open.push((number, bytes));
-        if self.label_bytes + size_of_val(&self.open[..]) > MOST_LABEL_BYTES {
+        if self.label_bytes + size_of_val(&self.open[..]) > MAX_LABEL_BYTES {
             return invalid(
                 "its bands pass the limit of 1 GiB, or about 4 million; record a coarser breakdown",
             );

@@ -3,14 +3,14 @@
 use super::invalid;
 use crate::input::Error;
 use costscope_model::{
-    Basis, Call, CallId, CentreId, CentreKind, CostCentre, Costs, Counts, Exit, Ghc, Process,
+    Accuracy, Call, CallId, CentreId, CentreKind, CostCentre, Costs, Counts, Exit, Ghc, Process,
     ProcessId, Profile, Run, Source, Thread, ThreadId, Tick, TickSite,
 };
 use rustc_hash::FxHashMap;
 
 pub fn check_stack_count(count: usize) -> Result<(), Error> {
-    const MOST_STACKS: usize = 20_000_000;
-    if count > MOST_STACKS {
+    const MAX_STACKS: usize = 20_000_000;
+    if count > MAX_STACKS {
         return invalid("it has more than the limit of 20 million stacks");
     }
     Ok(())
@@ -56,11 +56,11 @@ pub struct Builder {
 impl Default for Builder {
     /// It has no costs yet, and one thread.
     fn default() -> Self {
-        let lacks_all = Basis {
+        let lacks_all = Accuracy {
             lacks_entries: true,
             lacks_bytes: true,
             lacks_blocks: true,
-            ..Basis::default()
+            ..Accuracy::default()
         };
         let thread = Thread { process: ProcessId(0), tid: 0, name: "all".into(), origin: None };
         Self {
@@ -68,7 +68,7 @@ impl Default for Builder {
                 processes: vec![Process { pid: 0, parent_pid: 0, command: Vec::new() }],
                 threads: vec![thread],
                 exit: Some(Exit::Code(0)),
-                stated_basis: lacks_all,
+                stated_accuracy: lacks_all,
                 ..Profile::new(Run::default())
             },
             file: Ghc { processors: 1, ..Ghc::default() },
@@ -134,8 +134,8 @@ impl Builder {
 
     /// Says that the file is a report on time and allocation.
     pub fn set_totals(&mut self, total: Costs, tick_ns: u64) {
-        let basis = &mut self.profile.stated_basis;
-        (basis.lacks_entries, basis.lacks_bytes) = (false, false);
+        let accuracy = &mut self.profile.stated_accuracy;
+        (accuracy.lacks_entries, accuracy.lacks_bytes) = (false, false);
         (self.file.total, self.profile.run.tick_ns) = (Some(total), tick_ns);
     }
 

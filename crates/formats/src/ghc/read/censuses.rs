@@ -2,8 +2,8 @@
 
 use costscope_model::GhcCensus;
 
-const MOST_CENSUSES: usize = 20_000;
-const MOST_ROWS: usize = 1 << 20;
+const MAX_CENSUSES: usize = 20_000;
+const MAX_ROWS: usize = 1 << 20;
 /// However large they are, a chart needs some.
 const FEWEST_CENSUSES: usize = 32;
 
@@ -56,8 +56,8 @@ impl Censuses {
         }
         let census = census.clone();
         self.keep(census.total(), census);
-        while self.kept.len() > MOST_CENSUSES
-            || self.kept.len() > FEWEST_CENSUSES && self.rows > MOST_ROWS
+        while self.kept.len() > MAX_CENSUSES
+            || self.kept.len() > FEWEST_CENSUSES && self.rows > MAX_ROWS
         {
             (self.shift, self.rows) = (self.shift + 1, 0);
             std::mem::take(&mut self.kept).into_iter().for_each(|(total, it)| self.keep(total, it));

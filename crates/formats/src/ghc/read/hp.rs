@@ -8,7 +8,7 @@ use crate::input::Error;
 use costscope_model::{Breakdown, Mark, Profile, ThreadId};
 use std::io::BufRead;
 
-const MOST_MARKS: usize = 10_000;
+const MAX_MARKS: usize = 10_000;
 
 #[derive(Default)]
 struct Reader {
@@ -109,7 +109,7 @@ impl Reader {
 
     fn mark(&mut self, time_us: u64) {
         let marks = &mut self.builder.profile.marks;
-        if marks.len() < MOST_MARKS {
+        if marks.len() < MAX_MARKS {
             let time_ns = time_us.saturating_mul(1000);
             marks.push(Mark { thread: ThreadId(0), time_ns, text: "MARK".into() });
         }

@@ -27,7 +27,7 @@ struct Report {
     tick_interval: u64,
     total_alloc: u64,
     cost_centres: Vec<Centre>,
-    profile: Stack,
+    profile: StackRow,
 }
 
 #[derive(Deserialize)]
@@ -40,16 +40,16 @@ struct Centre {
 }
 
 #[derive(Deserialize)]
-struct Stack {
+struct StackRow {
     id: u64,
     entries: u64,
     alloc: u64,
     ticks: u64,
     #[serde(default, deserialize_with = "children")]
-    children: Vec<Stack>,
+    children: Vec<StackRow>,
 }
 
-fn children<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<Stack>, D::Error> {
+fn children<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<StackRow>, D::Error> {
     thread_local!(static DEPTH: Cell<usize> = const { Cell::new(0) });
     if DEPTH.get() >= DEEPEST {
         return Err(serde::de::Error::custom("a stack is deeper than the limit of 10,000"));

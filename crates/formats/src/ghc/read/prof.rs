@@ -5,7 +5,7 @@ use super::lines::Lines;
 use super::rounding::{self, Shares};
 use super::rows::Columns;
 use super::{invalid, json, sets};
-use crate::input::{Error, MOST_TEXT_BYTES, read_bytes};
+use crate::input::{Error, MAX_TEXT_BYTES, read_bytes};
 use costscope_model::{CallId, CentreId, Costs, Profile};
 use rustc_hash::FxHashSet;
 use std::io::{BufRead, Read};
@@ -19,7 +19,7 @@ pub const RETAINER_LINES: [&str; 4] = [
     "Average number of visits",
 ];
 
-struct Stack {
+struct StackRow {
     depth: Option<usize>,
     centre: CentreId,
     entries: u64,
@@ -47,7 +47,7 @@ struct Reader {
     bytes: Option<u64>,
     has_amounts: bool,
     has_retainer_lines: bool,
-    stacks: Vec<Stack>,
+    stacks: Vec<StackRow>,
     ids: FxHashSet<u64>,
 }
 
@@ -56,7 +56,7 @@ pub fn read(input: impl BufRead) -> Result<Profile, Error> {
     while let Some(line) = lines.next()? {
         if matches!(reader.part, Part::Start) && line.starts_with(b"{") {
             let first = line.to_vec();
-            return json::read(&read_bytes(first.chain(lines.reader), MOST_TEXT_BYTES)?);
+            return json::read(&read_bytes(first.chain(lines.reader), MAX_TEXT_BYTES)?);
         }
         let line = String::from_utf8_lossy(line).into_owned();
         reader.hear(&line, lines.number)?;
@@ -151,7 +151,7 @@ impl Reader {
         let row = columns.row(line).filter(|row| (row.depth == Some(0)) == self.stacks.is_empty());
         let Some(row) = row.filter(|row| self.ids.insert(row.id)) else { return false };
         self.builder.file.stack_numbers.push(row.id);
-        self.stacks.push(Stack {
+        self.stacks.push(StackRow {
             depth: row.depth,
             centre: self.builder.centre(row.label, row.module, row.source),
             entries: row.entries,
@@ -192,7 +192,7 @@ impl Reader {
             let costs = Costs { ticks: ticks[index], bytes: bytes[index], blocks: 0 };
             self.builder.charge(CallId(index as u32), stack.entries, costs);
         }
-        self.builder.profile.stated_basis.is_rounded = !self.has_amounts;
+        self.builder.profile.stated_accuracy.is_rounded = !self.has_amounts;
         if !(has_all_ticks && has_all_bytes) {
             self.builder
                 .mark_partial("its rows add up to less than its totals, so some are missing.");
@@ -232,7 +232,7 @@ struct Open {
     unexplained: [f32; 2],
 }
 
-fn parents(stacks: &[Stack]) -> Vec<usize> {
+fn parents(stacks: &[StackRow]) -> Vec<usize> {
     let (mut parents, mut open) = (Vec::new(), Vec::<Open>::new());
     for (index, stack) in stacks.iter().enumerate() {
         let depth = stack.depth.unwrap_or_else(|| {
@@ -251,7 +251,7 @@ fn parents(stacks: &[Stack]) -> Vec<usize> {
 }
 
 /// Under the deepest stack that still has room for what this one inherits.
-fn infer_depth(stack: &Stack, open: &[Open], least: usize) -> usize {
+fn infer_depth(stack: &StackRow, open: &[Open], least: usize) -> usize {
     const ROUNDING: f32 = 0.15;
     let has_room =
         |it: &&Open| (0..2).all(|at| it.unexplained[at] + ROUNDING >= stack.inherited[at]);

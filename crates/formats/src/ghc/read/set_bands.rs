@@ -4,7 +4,7 @@
 use super::labels::split_id;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-const MOST_ABSENT: usize = 32;
+const MAX_ABSENT: usize = 32;
 
 #[derive(Default)]
 pub struct SetBands {
@@ -76,7 +76,7 @@ impl SetBands {
                 self.latest_labels[band as usize] = std::mem::replace(&mut row.0, band);
             }
             // Each census goes through the whole family, so those that have gone are in time forgotten.
-            if bands.len() > kin.len() + MOST_ABSENT {
+            if bands.len() > kin.len() + MAX_ABSENT {
                 *bands = kin.iter().map(|row| row.0).collect();
             }
         }

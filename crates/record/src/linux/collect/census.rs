@@ -12,7 +12,7 @@ use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 /// Each snapshot keeps a copy of what the program changes, so programs wait once there are this many.
-const MOST_WALKS: usize = 16;
+const MAX_WALKS: usize = 16;
 
 pub struct Schedule {
     interval: Option<Duration>,
@@ -69,7 +69,7 @@ impl Collector<'_> {
         while let Some((offset, occasion)) = self
             .schedule
             .as_mut()
-            .filter(|it| it.walking < MOST_WALKS)
+            .filter(|it| it.walking < MAX_WALKS)
             .and_then(|it| it.waiting.pop_front())
         {
             if let Some(request) = self.arena.get::<Request>(offset) {

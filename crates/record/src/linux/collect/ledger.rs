@@ -4,8 +4,8 @@ use super::Batch;
 use crate::linux::annotated::Scope;
 use crate::linux::catalogue::{Catalogue, Module};
 use costscope_model::{
-    BinaryId, Call, CallId, CentreId, CodeAddress, Counts, HeapUpdate, Mark, Place, Process,
-    ProcessId, Thread, ThreadId, Tick, TickSite, Trace, Update,
+    BinaryId, Call, CallId, CentreId, CodeAddress, Counts, HeapUpdate, Mark, Process, ProcessId,
+    Thread, ThreadId, Tick, TickSite, Trace, TracedAddress, Update,
 };
 use costscope_wire::plan::KEY_STEP;
 use costscope_wire::{IN_HOST, IN_NO_FILE, IN_RUNTIME, IN_STUBS, scope_key};
@@ -19,7 +19,7 @@ pub enum Centre {
     /// By its index in the file.
     Function(BinaryId, usize),
     /// As a hook gave it.
-    Traced(Place),
+    Traced(TracedAddress),
     /// An annotation, by its key.
     Scope(u32),
     /// Code in a file that belongs to no known function.

@@ -32,7 +32,7 @@ use throttle::Throttle;
 use troubles::{DAMAGE, TROUBLES};
 
 /// Well within the time that a thread takes to fill its ring of ticks.
-const LONGEST_PAUSE: Duration = Duration::from_millis(50);
+const MAX_PAUSE: Duration = Duration::from_millis(50);
 /// How long the blocks of the dead are kept, for children that have yet to read or refer to them.
 const GRACE: Duration = Duration::from_millis(500);
 
@@ -126,7 +126,7 @@ impl<'a> Collector<'a> {
             self.schedule.as_ref().and_then(Schedule::pause),
             self.tracer.as_ref().map(Tracer::pause),
         ];
-        pauses.into_iter().flatten().fold(LONGEST_PAUSE, Duration::min)
+        pauses.into_iter().flatten().fold(MAX_PAUSE, Duration::min)
     }
 
     /// Call this before looking whether the program has ended, so that whoever asks after its end
@@ -324,9 +324,9 @@ impl<'a> Collector<'a> {
     /// How many processes still run, some time `after` the program itself has ended.
     pub fn processes_left(&self, after: Duration) -> usize {
         // A fork that failed is never announced.
-        const LONGEST_FORK: Duration = Duration::from_millis(500);
+        const MAX_FORK_TIME: Duration = Duration::from_millis(500);
         let forking = self.arena.session().forks_begun.load(Relaxed) > self.forks_seen
-            && after < LONGEST_FORK;
+            && after < MAX_FORK_TIME;
         let pids: FxHashSet<_> = self.latest.keys().chain(&self.expected).collect();
         // A program that has started the recorder waits for it at its exit.
         let is_left = |pid: u32| Some(pid) != self.attached_to() && is_running(pid);

@@ -2,8 +2,8 @@
 
 use crate::linux::arena::Arena;
 use costscope_model::{CallId, Live, Peak, Row};
-use costscope_wire::table::MOST_SITES;
-use costscope_wire::{self as wire, POOL_EVERY, Site, Tally, chunk_nodes, locate_node};
+use costscope_wire::table::MAX_SITES;
+use costscope_wire::{self as wire, AllocationSite, POOL_EVERY, Tally, chunk_nodes, locate_node};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -16,12 +16,12 @@ pub struct Sites<'a> {
     /// The sites of threads that have ended, and those of them that were empty at the last sweep.
     orphans: Vec<u32>,
     emptied: Vec<u32>,
-    most_threads: usize,
+    max_threads: usize,
     /// The highest that a census, or a thread that had yet to pool, has shown.
     highest: u64,
 }
 
-fn live(site: &Site) -> Live {
+fn live(site: &AllocationSite) -> Live {
     const TRIES: usize = 8;
     let [bytes, blocks] = [0, 1].map(|part| {
         // If this thread is preempted between the two, a busy site would show a spike.
@@ -41,15 +41,7 @@ fn live(site: &Site) -> Live {
 impl<'a> Sites<'a> {
     pub fn new(arena: &'a Arena, process: &'a wire::Process, parent: Option<&Self>) -> Self {
         let calls = parent.map_or_else(|| vec![CallId::ROOT].into(), |parent| parent.calls.clone());
-        Self {
-            arena,
-            process,
-            calls,
-            orphans: vec![],
-            emptied: vec![],
-            most_threads: 0,
-            highest: 0,
-        }
+        Self { arena, process, calls, orphans: vec![], emptied: vec![], max_threads: 0, highest: 0 }
     }
 
     /// With its offset, once the runtime has set it up.
@@ -58,13 +50,13 @@ impl<'a> Sites<'a> {
         Some((offset, self.arena.get(offset)?))
     }
 
-    fn chunk(&self, chunk: usize) -> Option<(u64, &'a [Site])> {
+    fn chunk(&self, chunk: usize) -> Option<(u64, &'a [AllocationSite])> {
         let offset = self.heap()?.1.site_chunks.get(chunk)?.load(Acquire);
         Some((offset, self.arena.slice(offset, chunk_nodes(chunk))?))
     }
 
-    pub fn site(&self, id: u32) -> Option<&'a Site> {
-        let (chunk, place) = locate_node(Some(id).filter(|&id| id < MOST_SITES)?);
+    pub fn site(&self, id: u32) -> Option<&'a AllocationSite> {
+        let (chunk, place) = locate_node(Some(id).filter(|&id| id < MAX_SITES)?);
         self.chunk(chunk)?.1.get(place)
     }
 
@@ -98,12 +90,12 @@ impl<'a> Sites<'a> {
         let unpooled = tallies.iter().map(|tally| tally.highest.load(Acquire)).max().unwrap_or(0);
         let now = pooled.min(heap.live.load(Acquire)).saturating_add(unpooled);
         self.highest = self.highest.max(now.max(heap.peak.load(Relaxed)).max(0) as u64);
-        let others = if self.most_threads > 1 { self.most_threads as u64 } else { 0 };
+        let others = if self.max_threads > 1 { self.max_threads as u64 } else { 0 };
         Some(Peak { bytes: self.highest, tolerance: others * POOL_EVERY as u64 })
     }
 
     pub fn note_threads(&mut self, count: usize) {
-        self.most_threads = self.most_threads.max(count);
+        self.max_threads = self.max_threads.max(count);
     }
 
     pub fn adopt(&mut self, orphans: Vec<u32>) {

@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::{Duration, Instant};
 
 /// A function is throttled once it has had this many entries, and comes at this many a second.
-const LEAST_ENTRIES: u64 = 10_000;
-const LEAST_RATE: f64 = 30_000.0;
+const MIN_ENTRIES: u64 = 10_000;
+const MIN_RATE: f64 = 30_000.0;
 
 const QUICKEST: Duration = Duration::from_millis(2);
 const SLOWEST: Duration = Duration::from_millis(200);
@@ -40,8 +40,8 @@ impl Throttle {
         self.entries.resize(totals.len(), Some(0));
         for ((centre, total), entries) in (0..).map(CentreId).zip(totals).zip(&mut self.entries) {
             let Some(before) = entries.take() else { continue };
-            if total >= LEAST_ENTRIES
-                && (total - before) as f64 >= LEAST_RATE * seconds
+            if total >= MIN_ENTRIES
+                && (total - before) as f64 >= MIN_RATE * seconds
                 && let Some(place) = session.throttled.get(self.throttled)
                 && let Some(key) = ledger.throttle(centre)
             {

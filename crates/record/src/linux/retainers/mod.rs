@@ -83,7 +83,7 @@ impl Stacks {
     }
 }
 
-impl retain::Stacks for Stacks {
+impl retain::AllocationStacks for Stacks {
     fn functions(&self, call: CallId) -> Vec<(u32, u64)> {
         const ENOUGH: usize = 6;
         let frames = self.frames(call).take(ENOUGH);
@@ -116,7 +116,7 @@ pub fn walk_all(
     abandoned: &AtomicBool,
     done: impl Fn(Walked),
 ) {
-    let surveyor = Surveyor::new(options.chosen.clone(), options.most_members);
+    let surveyor = Surveyor::new(options.chosen.clone(), options.max_members);
     let (stacks, images) = Default::default();
     let mut walker = Walker { catalogue, surveyor, stacks, images, abandoned };
     for Job { mut census, snapshot, sites, calls } in jobs {

@@ -115,7 +115,7 @@ impl<'a> Finder<'a> {
 
     /// Those of threads that have ended still hold blocks, while glibc keeps their stacks for reuse.
     fn descriptors(&self) -> BTreeSet<u64> {
-        const MOST_THREADS: usize = 1 << 20;
+        const MAX_THREADS: usize = 1 << 20;
         let mut found: BTreeSet<u64> =
             self.snapshot.threads.iter().map(|it| it.thread_pointer).collect();
         let Some(list) = self.constant("_thread_db_pthread_list") else { return found };
@@ -133,7 +133,7 @@ impl<'a> Finder<'a> {
             module.image.writable.iter().flat_map(words)
         });
         let (mut links, mut seen): (Vec<u64>, _) = (data.collect(), BTreeSet::new());
-        while let Some(link) = links.pop().filter(|_| seen.len() < MOST_THREADS) {
+        while let Some(link) = links.pop().filter(|_| seen.len() < MAX_THREADS) {
             let descriptor = link.wrapping_sub(list);
             if descriptor.is_multiple_of(64)
                 && seen.insert(descriptor)

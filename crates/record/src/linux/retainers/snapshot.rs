@@ -57,13 +57,13 @@ impl Failure {
 fn wait_for(word: &AtomicU32, number: u32, task: u32) -> Option<()> {
     const PATIENCE: Duration = Duration::from_secs(60);
     /// A task that sleeps through this many pauses has done its part, and the program has undone it.
-    const MOST_IDLE: u32 = 25;
+    const MAX_IDLE: u32 = 25;
     let mut idle = 0;
     let (started, pause) = (Instant::now(), futex::Timespec { tv_sec: 0, tv_nsec: 20_000_000 });
     loop {
         match word.load(Acquire) {
             seen if seen == number => return Some(()),
-            _ if idle > MOST_IDLE || started.elapsed() > PATIENCE => return None,
+            _ if idle > MAX_IDLE || started.elapsed() > PATIENCE => return None,
             seen if futex::wait(word, futex::Flags::empty(), seen, Some(&pause)).is_ok() => {}
             _ if !proc::is_running(task) => return None,
             _ if proc::status(task).is_some_and(|it| it.state == 'S') => idle += 1,

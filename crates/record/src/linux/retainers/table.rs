@@ -4,7 +4,7 @@ use super::memory::ProcessMemory;
 use costscope_model::CallId;
 use costscope_retain::{Blocks, Memory};
 use costscope_wire::table::{self, FAN_OUT, LEAF_SLOTS, PAGE_SLOTS, STEP};
-use costscope_wire::{LoadedModule, MOST_MAPPINGS, Mapping, PAGE, Private};
+use costscope_wire::{LoadedModule, MAX_MAPPINGS, Mapping, PAGE, Private};
 use std::collections::BTreeMap;
 use std::mem::offset_of;
 use std::ops::Range;
@@ -21,11 +21,11 @@ pub struct Loaded {
 
 /// The executable comes first.
 pub fn modules(memory: &ProcessMemory, private: u64) -> Vec<Loaded> {
-    const MOST_MODULES: usize = 1 << 14;
+    const MAX_MODULES: usize = 1 << 14;
     let first = field(memory, private, offset_of!(Private, modules));
     let next = |&record: &u64| Some(field(memory, record, offset_of!(LoadedModule, next)));
     let records = std::iter::successors(Some(first), next).take_while(|&record| record != 0);
-    let modules = records.take(MOST_MODULES).map(|record| Loaded {
+    let modules = records.take(MAX_MODULES).map(|record| Loaded {
         file: field(memory, record, offset_of!(LoadedModule, file)) as u32,
         bias: field(memory, record, offset_of!(LoadedModule, bias)),
         link_map: field(memory, record, offset_of!(LoadedModule, link_map)),
@@ -38,7 +38,7 @@ pub fn modules(memory: &ProcessMemory, private: u64) -> Vec<Loaded> {
 /// Each range that the program has mapped, with the return address of the call.
 pub fn mappings(memory: &ProcessMemory, private: u64) -> Vec<(Range<u64>, u64)> {
     const WORDS: usize = size_of::<Mapping>() / 8;
-    let used = field(memory, private, offset_of!(Private, mappings_used)).min(MOST_MAPPINGS as u64);
+    let used = field(memory, private, offset_of!(Private, mappings_used)).min(MAX_MAPPINGS as u64);
     let words =
         memory.words(field(memory, private, offset_of!(Private, mappings)), WORDS * used as usize);
     let all = words.as_chunks::<WORDS>().0.iter().map(|&[start, end, caller]| (start..end, caller));
@@ -59,7 +59,7 @@ fn leaves(memory: &ProcessMemory, private: u64) -> BTreeMap<usize, [u64; 2]> {
 
 /// `expected` is about how many there are.
 pub fn blocks(memory: &ProcessMemory, private: u64, sites: &[CallId], expected: u64) -> Blocks {
-    const MOST_RESERVED: u64 = 1 << 27;
+    const MAX_RESERVED: u64 = 1 << 27;
     let leaves = leaves(memory, private);
     let far_slot = |address: u64| {
         let (leaf, slot) = table::locate(address)?;
@@ -67,7 +67,7 @@ pub fn blocks(memory: &ProcessMemory, private: u64, sites: &[CallId], expected: 
         memory.read(leaves.get(&leaf)?[0].wrapping_add(4 * slot as u64), &mut bytes);
         Some(u32::from_le_bytes(bytes))
     };
-    let mut blocks = Blocks::with_capacity(expected.min(MOST_RESERVED) as usize * 9 / 8);
+    let mut blocks = Blocks::with_capacity(expected.min(MAX_RESERVED) as usize * 9 / 8);
     let mut planes = [vec![0u8; 4 * LEAF_SLOTS], vec![0u8; 4 * LEAF_SLOTS]];
     let mut regions: Vec<usize> = leaves.keys().map(|leaf| leaf / 2).collect();
     regions.dedup();

@@ -2,15 +2,15 @@
 
 use super::{Amounts, Question};
 use crate::fit::shorten_paths;
-use costscope_formats::{counted, printable};
 use costscope_model::{
-    Census, HeapNames, Holding, Live, Path, PathId, RetainerSet, SetId, Stacks, TypeId,
+    Census, HeapNames, Holding, Live, MergedStacks, Path, PathId, RetainerSet, SetId, TypeId,
 };
+use costscope_text::{counted, printable};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-const MOST_NAMES: usize = 3;
+const MAX_NAMES: usize = 3;
 
 /// A root heads what it mostly has to itself. What it shares goes by retainer set, as does what no
 /// root reaches.
@@ -21,7 +21,7 @@ enum Holder {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Place {
+enum Reach {
     Reached { path: PathId, beyond: bool },
     Unreached { stack: u32 },
 }
@@ -33,11 +33,11 @@ struct Line {
     sets: BTreeMap<SetId, u64>,
 }
 
-type Lines = BTreeMap<(Place, TypeId), Line>;
+type Lines = BTreeMap<(Reach, TypeId), Line>;
 
 pub struct Answer<'a> {
     names: &'a HeapNames,
-    stacks: &'a Stacks<'a>,
+    stacks: &'a MergedStacks<'a>,
     question: &'a Question,
     retained: BTreeMap<PathId, Live>,
     retained_before: Option<BTreeMap<PathId, Live>>,
@@ -60,7 +60,7 @@ fn root_of(names: &HeapNames, path: PathId) -> PathId {
 impl<'a> Answer<'a> {
     pub fn new(
         names: &'a HeapNames,
-        stacks: &'a Stacks,
+        stacks: &'a MergedStacks,
         question: &'a Question,
         census: &Census,
         earlier: Option<&Census>,
@@ -110,7 +110,7 @@ impl<'a> Answer<'a> {
     pub fn write(&self, amounts: &Amounts, out: &mut impl Write) -> io::Result<()> {
         let mut holders = BTreeMap::<Holder, Lines>::new();
         for (&(holding, stack), &live) in amounts {
-            let place = holding.path.map_or(Place::Unreached { stack }, |path| Place::Reached {
+            let place = holding.path.map_or(Reach::Unreached { stack }, |path| Reach::Reached {
                 path,
                 beyond: holding.beyond,
             });
@@ -238,12 +238,12 @@ impl<'a> Answer<'a> {
                 self.amount(line.live)
             );
             match place {
-                Place::Unreached { stack } => writeln!(
+                Reach::Unreached { stack } => writeln!(
                     out,
                     "  {}",
                     printable(&format!("{what}, allocated in {}", self.stack(stack)))
                 )?,
-                Place::Reached { path, beyond } => {
+                Reach::Reached { path, beyond } => {
                     let place = self.names.path_label(path) + if beyond { " …" } else { "" };
                     writeln!(
                         out,
@@ -272,7 +272,7 @@ impl<'a> Answer<'a> {
     fn stack(&self, stack: u32) -> String {
         let labels: Vec<_> =
             self.stacks.centres(stack).map(|centre| self.name(&centre.label)).collect();
-        let shown = self.question.width.map_or(labels.len(), |_| labels.len().min(MOST_NAMES + 1));
+        let shown = self.question.width.map_or(labels.len(), |_| labels.len().min(MAX_NAMES + 1));
         labels[..shown].join("/") + if shown < labels.len() { "/…" } else { "" }
     }
 
@@ -282,7 +282,7 @@ impl<'a> Answer<'a> {
             .into_iter()
             .map(|stack| self.name(&self.stacks.top(stack).label))
         {
-            if labels.len() == MOST_NAMES && !labels.contains(&label) {
+            if labels.len() == MAX_NAMES && !labels.contains(&label) {
                 return labels.join(", ") + " and others";
             }
             labels.extend((!labels.contains(&label)).then_some(label));
@@ -310,7 +310,7 @@ impl<'a> Answer<'a> {
         let Holder::Root(root) = holder else { return Ok(()) };
         for set in largest_first(&line.sets)
             .into_iter()
-            .take(MOST_NAMES)
+            .take(MAX_NAMES)
             .filter(|&set| !self.is_only(set, root))
         {
             let part = if line.sets.len() > 1 {

@@ -9,10 +9,10 @@ use super::ghc::Holders;
 use super::overview::{largest_walked, shares};
 use super::{NoHeap, Sizes, seconds};
 use answer::Answer;
-use costscope_formats::printable;
 use costscope_model::{
-    Census, HeapFilter, HeapNames, Holding, Live, Path, Pattern, Profile, Sieve, Stacks,
+    Census, HeapFilter, HeapNames, Holding, Live, MergedStacks, Path, Pattern, Profile, Sieve,
 };
+use costscope_text::printable;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::str::FromStr;
@@ -118,7 +118,7 @@ fn matches(
     holding: Holding,
     stack: u32,
     names: &HeapNames,
-    stacks: &Stacks,
+    stacks: &MergedStacks,
 ) -> bool {
     let on_path = |(_, step): (_, &Path)| match step {
         Path::Root(retainer) => names.retainers[retainer.index()].matches(pattern),
@@ -139,7 +139,7 @@ fn matches(
 struct Subject<'a> {
     census: &'a Census,
     earlier: Option<&'a Census>,
-    stacks: Stacks<'a>,
+    stacks: MergedStacks<'a>,
     amounts: Amounts,
 }
 

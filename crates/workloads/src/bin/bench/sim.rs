@@ -1,9 +1,10 @@
 //! How long `costscope sim` takes on 64 processors, and how much memory.
 
 use crate::measure;
-use costscope_formats::{recording, with_commas};
+use costscope_formats::recording;
 use costscope_model::tasks::{Action, Spawn, Work};
 use costscope_model::{EventId, Exit, Run, TaskId, TaskSiteId, Update};
+use costscope_text::with_commas;
 use costscope_workloads::text;
 use std::fs::File;
 use std::io::Write;

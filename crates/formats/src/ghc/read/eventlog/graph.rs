@@ -10,7 +10,7 @@ use costscope_model::{EventId, TaskId, TaskSiteId};
 use rustc_hash::FxHashMap;
 
 /// They must all be held, since the file is not in order of time.
-const MOST_EVENTS: usize = 40_000_000;
+const MAX_EVENTS: usize = 40_000_000;
 
 const APPROXIMATIONS: [&str; 3] = [
     "An eventlog has no task graph. This one has its threads and wake-ups, so an MVar or transaction that did not block leaves no edge, and the prediction is optimistic.",
@@ -27,7 +27,7 @@ enum What {
 }
 
 #[derive(Clone, Copy)]
-struct Happening {
+struct ThreadEvent {
     time_ns: u64,
     thread: u32,
     capability: u16,
@@ -35,12 +35,12 @@ struct Happening {
 }
 
 #[derive(Default)]
-pub struct Happenings {
-    all: Vec<Happening>,
+pub struct ThreadEvents {
+    all: Vec<ThreadEvent>,
     labels: FxHashMap<u32, String>,
 }
 
-impl Happenings {
+impl ThreadEvents {
     pub fn hear(&mut self, event: Event, has_shifted_stops: bool) -> Result<(), Error> {
         let Event { id, time_ns, capability, mut fields } = event;
         let Some((thread, capability)) = fields.u32().zip(capability) else { return Ok(()) };
@@ -60,8 +60,8 @@ impl Happenings {
             }
             _ => return Ok(()),
         };
-        self.all.push(Happening { time_ns, thread, capability, what });
-        if self.all.len() > MOST_EVENTS {
+        self.all.push(ThreadEvent { time_ns, thread, capability, what });
+        if self.all.len() > MAX_EVENTS {
             return invalid(
                 "it has more than the limit of 40 million events of threads for a simulation; log a shorter run",
             );
@@ -77,7 +77,7 @@ impl Happenings {
         }
         self.all.sort_by_key(|it| (it.time_ns, !matches!(it.what, What::Created)));
         let mut weaver = Weaver { labels: self.labels, ..Weaver::default() };
-        self.all.into_iter().for_each(|happening| weaver.hear(happening));
+        self.all.into_iter().for_each(|event| weaver.hear(event));
         graph
             .apply(weaver.finish())
             .or_else(|_| invalid("its graph of threads is too large; log a shorter run"))?;
@@ -115,7 +115,7 @@ struct Weaver {
 }
 
 impl Weaver {
-    fn hear(&mut self, Happening { time_ns, thread, capability, what }: Happening) {
+    fn hear(&mut self, ThreadEvent { time_ns, thread, capability, what }: ThreadEvent) {
         let turn = self.turns.get_mut(&capability).map(|turn| {
             let worked_ns = turn.since_ns.map_or(0, |since_ns| time_ns - since_ns);
             turn.since_ns = turn.since_ns.and(Some(time_ns));

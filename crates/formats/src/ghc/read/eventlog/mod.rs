@@ -11,15 +11,15 @@ use super::builder::Builder;
 use super::text;
 use crate::input::Error;
 use costscope_model::{Breakdown, Mark, ProcessId, Profile, Runtime, Thread, ThreadId};
-use graph::Happenings;
+use graph::ThreadEvents;
 use kinds::*;
 use samples::Samples;
 use scheduler::Scheduler;
 use std::io::Read;
 use stream::{Ending, Event, Stream};
 
-const MOST_MARKERS: usize = 10_000;
-const MOST_MESSAGES: usize = 1000;
+const MAX_MARKERS: usize = 10_000;
+const MAX_MESSAGES: usize = 1000;
 
 fn short_text(bytes: &[u8]) -> String {
     const LONGEST: usize = 1000;
@@ -43,7 +43,7 @@ pub fn read(input: impl Read, with_tasks: bool) -> Result<Profile, Error> {
     reader.scheduler.has_gc_figures = declares(GC_FIGURES);
     reader.scheduler.has_shifted_stops = has_shifted_stops;
     let (mut counts, mut end_ns) = (vec![0u64; 1 << 16], 0);
-    let mut happenings = with_tasks.then(Happenings::default);
+    let mut thread_events = with_tasks.then(ThreadEvents::default);
     let ending = stream.for_each(|event| {
         counts[usize::from(event.id)] += 1;
         end_ns = end_ns.max(event.time_ns);
@@ -56,7 +56,7 @@ pub fn read(input: impl Read, with_tasks: bool) -> Result<Profile, Error> {
             }
             _ => reader.scheduler.hear(event),
         };
-        happenings.as_mut().map_or(Ok(()), |it| it.hear(event, has_shifted_stops))
+        thread_events.as_mut().map_or(Ok(()), |it| it.hear(event, has_shifted_stops))
     })?;
 
     let runtime = &mut reader.scheduler.runtime;
@@ -68,7 +68,7 @@ pub fn read(input: impl Read, with_tasks: bool) -> Result<Profile, Error> {
     if matches!(ending, Ending::Whole) && !has_census_ends {
         reader.samples.end_census();
     }
-    reader.builder.profile.tasks = happenings.unwrap_or_default().into_graph()?;
+    reader.builder.profile.tasks = thread_events.unwrap_or_default().into_graph()?;
     reader.finish(&ending)
 }
 
@@ -76,10 +76,10 @@ impl Reader {
     fn hear(&mut self, Event { id, time_ns, capability, mut fields }: Event) -> Option<()> {
         let (profile, runtime) = (&mut self.builder.profile, &mut self.scheduler.runtime);
         match id {
-            MESSAGE if runtime.first_messages.len() < MOST_MESSAGES => {
+            MESSAGE if runtime.first_messages.len() < MAX_MESSAGES => {
                 runtime.first_messages.push((time_ns, short_text(fields.0)));
             }
-            MARKER if profile.marks.len() < MOST_MARKERS => {
+            MARKER if profile.marks.len() < MAX_MARKERS => {
                 let at = capability.and_then(|it| self.scheduler.reach(it)).unwrap_or(0);
                 profile.marks.push(Mark {
                     thread: ThreadId(at as u32),
@@ -132,9 +132,9 @@ impl Reader {
         if builder.file.heap.is_none() {
             add_live_as_heap(&mut builder, &runtime)?;
         }
-        if runtime.markers > MOST_MARKERS as u64 {
+        if runtime.markers > MAX_MARKERS as u64 {
             builder.note(format!(
-                "Only {MOST_MARKERS} of the log's {} markers are kept.",
+                "Only {MAX_MARKERS} of the log's {} markers are kept.",
                 runtime.markers
             ));
         }

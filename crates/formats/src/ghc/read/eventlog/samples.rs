@@ -4,7 +4,7 @@ use super::super::bands::{Bands, Named, name_by_text};
 use super::super::builder::{Builder, centre};
 use super::super::text;
 use super::kinds::*;
-use super::scheduler::MOST_CAPABILITIES;
+use super::scheduler::MAX_CAPABILITIES;
 use super::stream::{Event, Fields};
 use crate::input::Error;
 use costscope_model::{
@@ -55,7 +55,7 @@ impl Samples {
                     .map_or(Ok(()), |(bytes, label)| self.bands.add_row(label, bytes))?;
             }
             TIME_SAMPLE => {
-                let capability = fields.u32().filter(|&it| it < MOST_CAPABILITIES.into());
+                let capability = fields.u32().filter(|&it| it < MAX_CAPABILITIES.into());
                 if let Some((capability, ids)) =
                     capability.zip(fields.skip(8).and_then(Fields::stack))
                 {

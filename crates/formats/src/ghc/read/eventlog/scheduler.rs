@@ -7,8 +7,8 @@ use costscope_model::{Activity, Capability, Generation, HaskellThread, Pause, Ru
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 
-pub const MOST_CAPABILITIES: u16 = 1024;
-const MOST_THREADS: usize = 200_000;
+pub const MAX_CAPABILITIES: u16 = 1024;
+const MAX_THREADS: usize = 200_000;
 const THREADS_KEPT: usize = 1000;
 
 #[derive(Clone, Copy)]
@@ -141,7 +141,7 @@ impl Scheduler {
     pub fn reach(&mut self, capability: u16) -> Option<usize> {
         let at = usize::from(capability);
         if at >= self.states.len() {
-            (capability < MOST_CAPABILITIES).then_some(())?;
+            (capability < MAX_CAPABILITIES).then_some(())?;
             self.states.resize_with(at + 1, State::default);
             self.runtime.capabilities.resize_with(at + 1, Capability::default);
         }
@@ -149,9 +149,9 @@ impl Scheduler {
     }
 
     fn thread(&mut self, id: u32) -> &mut HaskellThread {
-        if self.threads.len() >= MOST_THREADS {
+        if self.threads.len() >= MAX_THREADS {
             self.threads =
-                self.take_busiest(MOST_THREADS / 4).into_iter().map(|it| (it.id, it)).collect();
+                self.take_busiest(MAX_THREADS / 4).into_iter().map(|it| (it.id, it)).collect();
             self.has_dropped_threads = true;
         }
         self.threads.entry(id).or_insert_with(|| HaskellThread { id, ..HaskellThread::default() })

@@ -11,7 +11,7 @@ const VARIABLE: u16 = 0xffff;
 const NO_CAPABILITY: u16 = 0xffff;
 /// An event's id and time.
 const HEAD: usize = 10;
-const LONGEST_EVENT: usize = HEAD + 2 + u16::MAX as usize;
+const MAX_EVENT_LEN: usize = HEAD + 2 + u16::MAX as usize;
 
 /// Big-endian fields, taken from the front.
 #[derive(Clone, Copy)]
@@ -150,7 +150,7 @@ impl<R: Read> Stream<R> {
         &mut self,
         mut hear: impl FnMut(Event) -> Result<(), Error>,
     ) -> Result<Ending, Error> {
-        const CHUNK: u64 = 4 * LONGEST_EVENT as u64;
+        const CHUNK: u64 = 4 * MAX_EVENT_LEN as u64;
         let (mut buffer, mut capability, mut block_end) = (Vec::new(), None, 0);
         while (&mut self.input).take(CHUNK).read_to_end(&mut buffer)? > 0 {
             let mut rest = Fields(&buffer);

@@ -8,7 +8,7 @@ use super::threads::Threads;
 use super::waits::Waits;
 use costscope_model::tasks::{Action, Amount, Work};
 use costscope_model::{TaskId, TaskSiteId};
-use costscope_wire::{Happening, IN_LOCK, TaskEvent};
+use costscope_wire::{IN_LOCK, TaskEvent, TaskEventKind};
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -22,7 +22,7 @@ pub enum Mode {
 
 /// A task that a thread is running, perhaps inside another.
 #[derive(Clone, Copy)]
-pub struct Frame {
+pub struct RunningTask {
     pub task: TaskId,
     /// 0 for the thread's own task.
     pub key: u32,
@@ -32,7 +32,7 @@ pub struct Frame {
     pub is_chunk: bool,
 }
 
-impl Frame {
+impl RunningTask {
     pub fn new(task: TaskId, key: u32, site: TaskSiteId) -> Self {
         Self { task, key, site, mode: Mode::Working, is_chunk: false }
     }
@@ -40,18 +40,18 @@ impl Frame {
 
 /// What a thread is doing.
 pub struct Runner {
-    pub own: Frame,
-    pub nested: Vec<Frame>,
+    pub own: RunningTask,
+    pub nested: Vec<RunningTask>,
     /// Nanoseconds, blocks and bytes that are in no step yet.
     unwritten: [u64; 3],
 }
 
 impl Runner {
-    pub fn new(own: Frame) -> Self {
+    pub fn new(own: RunningTask) -> Self {
         Self { own, nested: Vec::new(), unwritten: [0; 3] }
     }
 
-    pub fn top(&mut self) -> &mut Frame {
+    pub fn top(&mut self) -> &mut RunningTask {
         self.nested.last_mut().unwrap_or(&mut self.own)
     }
 
@@ -100,16 +100,16 @@ pub struct Builder {
 
 impl Builder {
     pub fn add(&mut self, event: TaskEvent) {
-        use Happening::*;
+        use TaskEventKind::*;
         let Self { log, runners, threads, locks, waits, sparks, openmp } = self;
         if log.is_full() {
             return log.approximate("The graph reached its limit of 90 million tasks or 2 GiB, and has only the start of the run.");
         }
-        if matches!(event.happening, ProcessStart | ThreadStart) {
+        if matches!(event.kind, ProcessStart | ThreadStart) {
             return threads.start(event, runners, log);
         }
         let Some(runner) = runners.get_mut(&event.thread) else { return };
-        let Frame { task, mode, site: spawned_at, .. } = *runner.top();
+        let RunningTask { task, mode, site: spawned_at, .. } = *runner.top();
         if mode != Mode::Idle {
             let more = [event.work_ns, event.blocks.into(), event.bytes];
             runner
@@ -121,23 +121,20 @@ impl Builder {
         let site =
             Some(event.site & !IN_LOCK).filter(|&it| it > 0 && (it as usize) < log.site_count());
         let now = Now { event, task, site: site.map_or(spawned_at, TaskSiteId) };
-        let is_library_call = (Locked as u32..=Acquired as u32).contains(&(event.happening as u32));
+        let is_library_call = (Locked as u32..=Acquired as u32).contains(&(event.kind as u32));
         // A wake that finds no waiter is no step, and a program may have millions of those.
-        if event.happening == Progress
+        if event.kind == Progress
             || is_library_call && mode != Mode::Working
-            || matches!(event.happening, Locked | Unlocking) && event.site & IN_LOCK != 0
-            || event.happening == Waking && !waits.has_waiters(&now)
+            || matches!(event.kind, Locked | Unlocking) && event.site & IN_LOCK != 0
+            || event.kind == Waking && !waits.has_waiters(&now)
         {
             return waits.skip(&now, locks);
         }
         runner.write_work(now.site, log);
-        if !matches!(
-            event.happening,
-            Locked | LockedShared | Unlocking | Waiting | Woken | TimedOut
-        ) {
+        if !matches!(event.kind, Locked | LockedShared | Unlocking | Waiting | Woken | TimedOut) {
             waits.write_timeouts(event.thread, log);
         }
-        match event.happening {
+        match event.kind {
             Locked | LockedShared => locks.lock(&now, log),
             Unlocking => locks.unlock(&now, log),
             Slept => {

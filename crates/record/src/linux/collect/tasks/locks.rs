@@ -4,7 +4,7 @@ use super::builder::{Now, Object};
 use super::log::Log;
 use costscope_model::tasks::{Access, Action};
 use costscope_model::{EventId, LockId, TaskId, TaskSiteId};
-use costscope_wire::Happening;
+use costscope_wire::TaskEventKind;
 use rustc_hash::FxHashMap;
 
 /// One thread's stay in a lock.
@@ -37,7 +37,7 @@ impl Locks {
     pub fn lock(&mut self, now: &Now, log: &mut Log) {
         let new = || Lock { id: log.new_lock(), holders: Vec::new(), silent: None };
         let id = self.all.entry(now.object()).or_insert_with(new).id;
-        let access = if now.event.happening == Happening::LockedShared {
+        let access = if now.event.kind == TaskEventKind::LockedShared {
             Access::Shared
         } else {
             Access::Exclusive

@@ -1,6 +1,6 @@
 //! The ids and steps of the graph, and what has changed since the last checkpoint.
 
-use costscope_model::tasks::{Action, MOST_IDS, MOST_STEP_BYTES, TaskSite, TasksUpdate};
+use costscope_model::tasks::{Action, MAX_IDS, MAX_STEP_BYTES, TaskSite, TasksUpdate};
 use costscope_model::{EventId, LockId, TaskId, TaskSiteId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -26,8 +26,8 @@ impl Log {
     /// Leaves room for the last steps of the tasks that are open.
     pub fn is_full(&self) -> bool {
         let most = self.has_ended.len().max(self.expected.len()).max(self.locks as usize);
-        most > MOST_IDS as usize / 10 * 9
-            || self.bytes + self.pending.steps.as_bytes().len() > MOST_STEP_BYTES / 2
+        most > MAX_IDS as usize / 10 * 9
+            || self.bytes + self.pending.steps.as_bytes().len() > MAX_STEP_BYTES / 2
     }
 
     pub fn new_task(&mut self) -> TaskId {

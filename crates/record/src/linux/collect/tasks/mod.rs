@@ -15,7 +15,7 @@ use builder::Builder;
 use costscope_binary::{self as binary, Elf};
 use costscope_model::tasks::{Instructions, Measured, Origin};
 use costscope_model::{BinaryId, Exit, Tick, Update};
-use costscope_wire::{Happening, IN_LOCK, TASK_RING, TaskRing};
+use costscope_wire::{IN_LOCK, TASK_RING, TaskEventKind, TaskRing};
 use rustix::thread::futex;
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -55,7 +55,7 @@ impl<'a> Tasks<'a> {
                 if (event.site & !IN_LOCK) as usize >= self.builder.log.site_count() {
                     self.learn_sites();
                 }
-                let slept_ns = if event.happening == Happening::Slept { event.value } else { 0 };
+                let slept_ns = if event.kind == TaskEventKind::Slept { event.value } else { 0 };
                 if self.arena.check_amount(event.work_ns.max(slept_ns)) {
                     self.builder.add(event);
                 }

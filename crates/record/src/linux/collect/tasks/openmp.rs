@@ -1,15 +1,15 @@
 //! OpenMP's teams, tasks and chunks, all as sparks. Its own threads then have nothing left to do.
 
-use super::builder::{Frame, Mode, Now, Runner};
+use super::builder::{Mode, Now, Runner, RunningTask};
 use super::log::Log;
 use super::sparks::Sparks;
 use costscope_model::tasks::{Action, Spawn};
 use costscope_model::{EventId, TaskId, TaskSiteId};
-use costscope_wire::Happening;
+use costscope_wire::TaskEventKind;
 use rustc_hash::FxHashMap;
 
 struct Team {
-    parent: Frame,
+    parent: RunningTask,
     site: TaskSiteId,
     size: u32,
     members: Vec<u32>,
@@ -44,8 +44,8 @@ pub struct OpenMp {
 impl OpenMp {
     pub fn add(&mut self, now: &Now, runner: &mut Runner, sparks: &mut Sparks, log: &mut Log) {
         let (key, value) = (now.event.object as u32, now.event.value as u32);
-        match now.event.happening {
-            Happening::TeamStart => {
+        match now.event.kind {
+            TaskEventKind::TeamStart => {
                 let (parent, phases) = (*runner.top(), vec![log.new_event()]);
                 self.teams.insert(
                     key,
@@ -53,7 +53,7 @@ impl OpenMp {
                 );
                 runner.top().mode = Mode::Idle;
             }
-            Happening::MemberStart => {
+            TaskEventKind::MemberStart => {
                 let Some(team) = self.teams.get_mut(&value) else { return };
                 let now = Now { task: team.parent.task, site: team.site, ..*now };
                 runner.nested.push(sparks.spawn(key, &now, Spawn::spark, [None; 3], log));
@@ -61,24 +61,24 @@ impl OpenMp {
                 team.size = now.event.extra;
                 self.families.insert(key, Family { team: value, ..Family::default() });
             }
-            Happening::MemberEnd => leave(runner, key),
-            Happening::TeamEnd => _ = self.end_team(key, runner, sparks, log),
-            Happening::OpenTask => _ = self.create(now, runner, sparks, log),
-            Happening::Depends => _ = self.depend(now, runner.top().key, sparks, log),
-            Happening::Switch => self.switch(now, runner, sparks, log),
-            Happening::ChunkStart => {
+            TaskEventKind::MemberEnd => leave(runner, key),
+            TaskEventKind::TeamEnd => _ = self.end_team(key, runner, sparks, log),
+            TaskEventKind::OpenTask => _ = self.create(now, runner, sparks, log),
+            TaskEventKind::Depends => _ = self.depend(now, runner.top().key, sparks, log),
+            TaskEventKind::Switch => self.switch(now, runner, sparks, log),
+            TaskEventKind::ChunkStart => {
                 let top = *runner.top();
                 let Some(phase) = self.phase_of(top.key, log) else { return };
                 let task = log.new_task();
                 log.push(top.task, now.site, Action::Spawn(Spawn::spark(task)));
                 log.expect(phase);
-                runner.nested.push(Frame { task, site: now.site, is_chunk: true, ..top });
+                runner.nested.push(RunningTask { task, site: now.site, is_chunk: true, ..top });
             }
-            Happening::ChunkEnd => self.end_chunk(runner, log),
-            Happening::WaitEnd if self.families.contains_key(&runner.top().key) => {
+            TaskEventKind::ChunkEnd => self.end_chunk(runner, log),
+            TaskEventKind::WaitEnd if self.families.contains_key(&runner.top().key) => {
                 runner.top().mode = Mode::Working
             }
-            Happening::WaitEnd => {}
+            TaskEventKind::WaitEnd => {}
             _ => _ = self.synchronise(now, runner, log),
         }
     }
@@ -187,21 +187,21 @@ impl OpenMp {
     }
 
     fn synchronise(&mut self, now: &Now, runner: &mut Runner, log: &mut Log) -> Option<()> {
-        if now.event.happening == Happening::AtBarrier {
+        if now.event.kind == TaskEventKind::AtBarrier {
             self.end_chunk(runner, log);
         }
-        let Frame { task, key, .. } = *runner.top();
+        let RunningTask { task, key, .. } = *runner.top();
         let phase = self.phase_of(key, log)?;
         let family = self.families.get_mut(&key)?;
-        match now.event.happening {
-            Happening::GroupStart => {
+        match now.event.kind {
+            TaskEventKind::GroupStart => {
                 family.groups.push(log.new_event());
                 return None;
             }
-            Happening::AtGroupEnd => {
+            TaskEventKind::AtGroupEnd => {
                 family.groups.pop().into_iter().for_each(|it| log.wait(task, now.site, it))
             }
-            Happening::AtTaskWait => {
+            TaskEventKind::AtTaskWait => {
                 family
                     .children
                     .drain(..)

@@ -1,14 +1,14 @@
 //! Tasks that any thread may run, and the markers that tell of them.
 
-use super::builder::{Frame, Mode, Now, Runner};
+use super::builder::{Mode, Now, Runner, RunningTask};
 use super::log::Log;
 use costscope_model::tasks::{Action, Spawn};
 use costscope_model::{EventId, TaskId, TaskSiteId};
-use costscope_wire::Happening;
+use costscope_wire::TaskEventKind;
 use rustc_hash::FxHashMap;
 
 pub struct Spark {
-    pub frame: Frame,
+    pub frame: RunningTask,
     process: u32,
     /// It signals these as it ends.
     pub signals: [Option<EventId>; 3],
@@ -45,8 +45,8 @@ impl Sparks {
         spawn: impl FnOnce(TaskId) -> Spawn,
         signals: [Option<EventId>; 3],
         log: &mut Log,
-    ) -> Frame {
-        let frame = Frame::new(log.new_task(), key, now.site);
+    ) -> RunningTask {
+        let frame = RunningTask::new(log.new_task(), key, now.site);
         log.push(now.task, now.site, Action::Spawn(spawn(frame.task)));
         signals.iter().flatten().for_each(|&event| _ = log.expect(event));
         let state = if signals == [None; 3] { State::Open } else { State::Awaited };
@@ -85,16 +85,16 @@ impl Sparks {
 
     pub fn add(&mut self, now: &Now, runner: &mut Runner, log: &mut Log) {
         let (key, group) = (now.event.object as u32, (now.event.object >> 32) as u32);
-        match now.event.happening {
-            Happening::Spark => {
+        match now.event.kind {
+            TaskEventKind::Spark => {
                 let (priority, data_bytes) = (now.event.extra, now.event.value);
                 let group = (group != 0)
                     .then(|| *self.groups.entry(group).or_insert_with(|| log.new_event()));
                 let spawn = |task| Spawn { priority, data_bytes, ..Spawn::spark(task) };
                 self.spawn(key, now, spawn, [group, None, None], log);
             }
-            Happening::Lend => {
-                let frame = Frame::new(now.task, key, runner.top().site);
+            TaskEventKind::Lend => {
+                let frame = RunningTask::new(now.task, key, runner.top().site);
                 self.all.insert(
                     key,
                     Spark {
@@ -105,15 +105,15 @@ impl Sparks {
                     },
                 );
             }
-            Happening::Enter => {
-                let waiting = Frame { key, mode: Mode::Muted, ..runner.own };
+            TaskEventKind::Enter => {
+                let waiting = RunningTask { key, mode: Mode::Muted, ..runner.own };
                 runner.nested.push(self.all.get(&key).map_or(waiting, |spark| spark.frame));
             }
-            Happening::Leave | Happening::Finish => {
+            TaskEventKind::Leave | TaskEventKind::Finish => {
                 if let Some(depth) = runner.nested.iter().rposition(|frame| frame.key == key) {
                     runner.nested.truncate(depth);
                 }
-                if now.event.happening == Happening::Finish {
+                if now.event.kind == TaskEventKind::Finish {
                     self.finish(key, log);
                 }
             }

@@ -1,17 +1,17 @@
 //! Threads and processes, as tasks that always run by themselves.
 
-use super::builder::{Frame, Mode, Now, Object, Runner, Runners};
+use super::builder::{Mode, Now, Object, Runner, Runners, RunningTask};
 use super::log::Log;
 use costscope_model::tasks::{Action, Spawn};
 use costscope_model::{TaskId, TaskSiteId};
-use costscope_wire::{Happening, TaskEvent};
+use costscope_wire::{TaskEvent, TaskEventKind};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, VecDeque};
 
 const MAIN: TaskSiteId = TaskSiteId(0);
 
 struct Thread {
-    own: Frame,
+    own: RunningTask,
     parent: Option<u32>,
     /// Its thread-local destructors may yet run.
     is_ending: bool,
@@ -22,7 +22,7 @@ struct Thread {
 
 struct Process {
     pid: u64,
-    main: Frame,
+    main: RunningTask,
     threads: Vec<u32>,
 }
 
@@ -32,18 +32,18 @@ pub struct Threads {
     all: FxHashMap<u32, Thread>,
     processes: BTreeMap<u32, Process>,
     /// By token, with their parents.
-    starting: FxHashMap<Object, (Frame, u32)>,
+    starting: FxHashMap<Object, (RunningTask, u32)>,
     by_handle: FxHashMap<Object, u32>,
     /// By process id: its first task, its latest image, and the tasks of children that have yet to start.
-    by_pid: FxHashMap<u64, (Frame, u32)>,
-    forking: FxHashMap<u64, VecDeque<Frame>>,
+    by_pid: FxHashMap<u64, (RunningTask, u32)>,
+    forking: FxHashMap<u64, VecDeque<RunningTask>>,
     has_root: bool,
 }
 
 impl Threads {
     pub fn start(&mut self, event: TaskEvent, runners: &mut Runners, log: &mut Log) {
         let TaskEvent { process, thread, object, value, .. } = event;
-        let (own, parent) = if event.happening == Happening::ProcessStart {
+        let (own, parent) = if event.kind == TaskEventKind::ProcessStart {
             let main = self.first_task(event, runners, log);
             self.by_pid.insert(object, (main, process));
             self.processes.insert(process, Process { pid: object, main, threads: Vec::new() });
@@ -61,9 +61,14 @@ impl Threads {
         runners.insert(thread, Runner::new(own));
     }
 
-    fn first_task(&mut self, event: TaskEvent, runners: &mut Runners, log: &mut Log) -> Frame {
+    fn first_task(
+        &mut self,
+        event: TaskEvent,
+        runners: &mut Runners,
+        log: &mut Log,
+    ) -> RunningTask {
         if !std::mem::replace(&mut self.has_root, true) {
-            return Frame::new(log.new_task(), 0, MAIN);
+            return RunningTask::new(log.new_task(), 0, MAIN);
         }
         // After `exec`, the process goes on in the same task.
         let known = self.by_pid.get(&event.object).filter(|_| event.object != 0);
@@ -81,32 +86,32 @@ impl Threads {
 
     pub fn add(&mut self, now: &Now, mode: Mode, runners: &mut Runners, log: &mut Log) {
         let TaskEvent { process, thread, object, .. } = now.event;
-        match now.event.happening {
+        match now.event.kind {
             // A worker of OpenMP's does nothing outside its teams.
-            Happening::Creating if mode == Mode::Idle => {
-                let own = Frame { mode, ..Frame::new(now.task, 0, now.site) };
+            TaskEventKind::Creating if mode == Mode::Idle => {
+                let own = RunningTask { mode, ..RunningTask::new(now.task, 0, now.site) };
                 self.starting.insert(now.object(), (own, thread));
             }
-            Happening::Creating => {
+            TaskEventKind::Creating => {
                 _ = self.starting.insert(now.object(), (spawn(now.task, now.site, log), thread))
             }
-            Happening::Forking => {
+            TaskEventKind::Forking => {
                 let pid = self.processes.get(&process).map_or(0, |it| it.pid);
                 self.forking.entry(pid).or_default().push_back(spawn(now.task, now.site, log));
             }
-            Happening::Reaped => {
+            TaskEventKind::Reaped => {
                 if let Some((child, _)) = self.by_pid.remove(&object) {
                     log.push(now.task, now.site, Action::Join(child.task));
                 }
             }
-            Happening::Joined => {
+            TaskEventKind::Joined => {
                 if let Some(child) = self.by_handle.remove(&now.object()) {
                     self.join(child, now.task, now.site, log);
                     runners.remove(&child).inspect(|_| self.end(child, log));
                     self.all.remove(&child);
                 }
             }
-            Happening::ThreadEnd => {
+            TaskEventKind::ThreadEnd => {
                 let parent = self.all.get_mut(&thread).and_then(|it| {
                     it.is_ending = true;
                     it.parent
@@ -120,7 +125,7 @@ impl Threads {
         }
     }
 
-    fn own(&self, thread: u32) -> Option<Frame> {
+    fn own(&self, thread: u32) -> Option<RunningTask> {
         Some(self.all.get(&thread)?.own).filter(|own| own.mode != Mode::Idle)
     }
 
@@ -186,8 +191,8 @@ impl Threads {
     }
 }
 
-fn spawn(parent: TaskId, site: TaskSiteId, log: &mut Log) -> Frame {
+fn spawn(parent: TaskId, site: TaskSiteId, log: &mut Log) -> RunningTask {
     let task = log.new_task();
     log.push(parent, site, Action::Spawn(Spawn::thread(task)));
-    Frame::new(task, 0, site)
+    RunningTask::new(task, 0, site)
 }

@@ -5,7 +5,7 @@ use super::locks::{Locks, Section};
 use super::log::Log;
 use costscope_model::tasks::{Access, Action};
 use costscope_model::{EventId, LockId, TaskId, TaskSiteId};
-use costscope_wire::{Happening, IN_LOCK};
+use costscope_wire::{IN_LOCK, TaskEventKind};
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 
@@ -61,7 +61,7 @@ impl Waits {
 
     /// For an event that is no step.
     pub fn skip(&mut self, now: &Now, locks: &mut Locks) {
-        if now.event.happening == Happening::Waking {
+        if now.event.kind == TaskEventKind::Waking {
             locks.signalling(now.event.thread);
         }
     }
@@ -91,9 +91,9 @@ impl Waits {
 
     pub fn add(&mut self, now: &Now, locks: &mut Locks, log: &mut Log) {
         let (Now { task, site, event }, object) = (*now, now.object());
-        match event.happening {
-            Happening::Waiting if event.site & IN_LOCK != 0 => log.approximate(UNSEEN_LOCKS),
-            Happening::Waiting => {
+        match event.kind {
+            TaskEventKind::Waiting if event.site & IN_LOCK != 0 => log.approximate(UNSEEN_LOCKS),
+            TaskEventKind::Waiting => {
                 self.take_waiter(event.thread);
                 let mutex = locks.suspend((event.process, event.value), now, log);
                 self.by_thread.insert(
@@ -102,9 +102,9 @@ impl Waits {
                 );
                 self.queues.entry(object).or_default().push(event.thread);
             }
-            Happening::Waking => self.wake(now, locks, log),
-            Happening::NewBarrier => _ = self.barriers.insert(object, (event.value, None, 0)),
-            Happening::Arriving => {
+            TaskEventKind::Waking => self.wake(now, locks, log),
+            TaskEventKind::NewBarrier => _ = self.barriers.insert(object, (event.value, None, 0)),
+            TaskEventKind::Arriving => {
                 let Some((count, round, arrivals)) = self.barriers.get_mut(&object) else { return };
                 let event = *round.get_or_insert_with(|| log.new_event());
                 log.signal(task, site, event);
@@ -114,16 +114,16 @@ impl Waits {
                     (*round, *arrivals) = (None, 0);
                 }
             }
-            Happening::NewSemaphore => {
-                const MOST_LOCKS: u64 = 256;
-                let locks = if event.value <= MOST_LOCKS { event.value } else { 0 };
+            TaskEventKind::NewSemaphore => {
+                const MAX_LOCKS: u64 = 256;
+                let locks = if event.value <= MAX_LOCKS { event.value } else { 0 };
                 let free = (0..locks).map(|_| log.new_lock()).collect();
                 self.semaphores.insert(
                     object,
                     Semaphore { free, spare: event.value - locks, ..Semaphore::default() },
                 );
             }
-            Happening::Posting => self.semaphores.entry(object).or_default().post(now, log),
+            TaskEventKind::Posting => self.semaphores.entry(object).or_default().post(now, log),
             _ => self.semaphores.entry(object).or_default().acquire(now, log),
         }
     }
@@ -172,12 +172,12 @@ impl Waits {
         if self.timeouts.get(&thread).is_some_and(|it| it.0 != object) {
             self.write_timeouts(thread, log);
         }
-        let wake = wake.filter(|_| now.event.happening == Happening::Woken);
+        let wake = wake.filter(|_| now.event.kind == TaskEventKind::Woken);
         if let Some(Wake { event, countdown, .. }) = wake {
             self.timeouts.remove(&thread);
             log.approximate(WAKES_ARE_EDGES);
             countdown.into_iter().chain([event]).for_each(|event| log.wait(task, site, event));
-        } else if now.event.happening == Happening::TimedOut {
+        } else if now.event.kind == TaskEventKind::TimedOut {
             let (.., ns) = self.timeouts.entry(thread).or_insert((object, task, site, 0));
             *ns = ns.saturating_add(now.event.value);
         }

@@ -8,7 +8,7 @@
 use crate::linux::arena::monotonic_ns;
 use std::collections::VecDeque;
 
-const MOST_READINGS: usize = 4096;
+const MAX_READINGS: usize = 4096;
 const SCALE_BITS: u32 = 32;
 
 /// The kernel takes the counter off this list if it differs between cores or changes its rate.
@@ -92,7 +92,7 @@ impl Clock {
             // The counter may start over when the machine wakes from sleep.
             if new.0 <= last.0 {
                 self.readings.clear();
-            } else if self.readings.len() == MOST_READINGS {
+            } else if self.readings.len() == MAX_READINGS {
                 self.readings.remove(1);
             }
             self.readings.push_back(new);

@@ -6,9 +6,9 @@ use super::sites::{AddressSpace, Epoch, Sites};
 use crate::linux::arena::Arena;
 use crate::linux::collect::ledger::Ledger;
 use costscope_formats::recording::{ChunkWriter, Sealed};
-use costscope_model::{CallFilter, Event, SiteId, Step};
+use costscope_model::{CallFilter, Event, Step, TraceSiteId};
 use costscope_wire::{
-    self as wire, LONGEST_RING, RING_HEAD_LEN, RawEvent, RawKind, Ring, Slot, ring_bytes,
+    self as wire, MAX_RING_LEN, RING_HEAD_LEN, RawEvent, RawKind, Ring, Slot, ring_bytes,
 };
 use rustc_hash::FxHashMap;
 use rustix::thread::futex;
@@ -47,7 +47,7 @@ impl<'a> SharedRing<'a> {
     pub fn open(arena: &'a Arena, offset: u64) -> Option<Self> {
         let head: &Ring = arena.get(offset)?;
         let len = Some(head.len.load(Relaxed))
-            .filter(|&len| len.is_power_of_two() && len <= LONGEST_RING)?;
+            .filter(|&len| len.is_power_of_two() && len <= MAX_RING_LEN)?;
         let slots: &[Slot] = arena.slice(offset + RING_HEAD_LEN as u64, len as usize)?;
         let voids =
             arena.slice(offset + (RING_HEAD_LEN + size_of_val(slots)) as u64, len as usize)?;
@@ -66,12 +66,12 @@ pub struct Lane<'a> {
 struct Packer {
     filter: Option<CallFilter>,
     /// The open calls that have passed the filter.
-    passed: Vec<SiteId>,
+    passed: Vec<TraceSiteId>,
     writer: ChunkWriter,
     epoch: Epoch,
     is_paused: bool,
     /// By site, the entries that came during pauses.
-    skipped: FxHashMap<SiteId, u64>,
+    skipped: FxHashMap<TraceSiteId, u64>,
 }
 
 /// One event on its way through.
@@ -82,7 +82,7 @@ struct Passing<'a, 'b, 'c> {
 }
 
 impl Program for Passing<'_, '_, '_> {
-    fn site(&mut self, entry: &RawEvent) -> (SiteId, u32) {
+    fn site(&mut self, entry: &RawEvent) -> (TraceSiteId, u32) {
         let Surroundings { common, space, ledger, .. } = self.around;
         if self.time_ns >= self.packer.epoch.until_ns {
             self.packer.epoch = space.epoch(self.time_ns);
@@ -233,7 +233,7 @@ impl<'a> Lane<'a> {
     #[inline(never)]
     fn take_one(&mut self, event: &RawEvent, time_ns: u64, around: &mut Surroundings) {
         /// A fork that fails has no child to take its calls.
-        const MOST_FORKS: usize = 4096;
+        const MAX_FORKS: usize = 4096;
         let mut passing = Passing { time_ns, packer: &mut self.packer, around };
         match event.kind {
             RawKind::Nothing => {}
@@ -241,7 +241,7 @@ impl<'a> Lane<'a> {
             RawKind::Fork => {
                 let forks = &mut around.common.forks;
                 forks.insert(event.function as u32, self.balancer.clone());
-                if forks.len() > MOST_FORKS {
+                if forks.len() > MAX_FORKS {
                     forks.pop_first();
                 }
             }
@@ -267,7 +267,7 @@ impl<'a> Lane<'a> {
     }
 
     /// The open calls that are in the trace.
-    fn open(&self) -> impl Iterator<Item = SiteId> {
+    fn open(&self) -> impl Iterator<Item = TraceSiteId> {
         let unfiltered =
             (self.packer.filter.is_none() && !self.packer.is_paused).then(|| self.balancer.open());
         unfiltered.into_iter().flatten().chain(self.packer.passed.iter().copied())

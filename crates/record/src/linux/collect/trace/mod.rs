@@ -170,7 +170,7 @@ impl<'a> Tracer<'a> {
         ledger: &mut Ledger,
         work: impl FnOnce(&mut Lane<'a>, &mut Surroundings) -> T,
     ) -> Option<T> {
-        let (thread, &Trace { depth, least_duration, .. }) =
+        let (thread, &Trace { depth, min_duration, .. }) =
             (self.threads.get_mut(&offset)?, self.options);
         let Image { shared: process, space, is_paused, .. } = self.images.get(&thread.image)?;
         if thread.lane.is_none() && thread.inherited.is_none() {
@@ -179,8 +179,8 @@ impl<'a> Tracer<'a> {
         let around = &mut Surroundings { common: &mut self.common, space, process, ledger };
         if thread.lane.is_none() {
             let ring = SharedRing::open(self.arena, thread.shared.ring.load(Acquire))?;
-            let filter = (depth.is_some() || !least_duration.is_zero())
-                .then(|| CallFilter::new(depth, least_duration));
+            let filter = (depth.is_some() || !min_duration.is_zero())
+                .then(|| CallFilter::new(depth, min_duration));
             thread.lane = Some(Lane::new(
                 ring,
                 ChunkWriter::new(thread.id),
@@ -275,7 +275,7 @@ impl Collector<'_> {
             }
         }
         let pause = &mut self.tracer.as_mut()?.pause;
-        *pause = if is_busy { BUSY_PAUSE } else { super::LONGEST_PAUSE.min(2 * *pause) };
+        *pause = if is_busy { BUSY_PAUSE } else { super::MAX_PAUSE.min(2 * *pause) };
         Some(())
     }
 

@@ -4,7 +4,7 @@ use super::Tracer;
 use crate::linux::catalogue::Catalogue;
 use crate::linux::collect::Collector;
 use costscope_binary::Instrumentation;
-use costscope_formats::with_commas;
+use costscope_text::with_commas;
 
 impl Collector<'_> {
     /// Why no call has been traced, if this is a trace and none has.
@@ -52,7 +52,7 @@ impl Tracer<'_> {
             );
         }
         let depth = self.options.depth.map(|depth| format!("deeper than {depth}"));
-        let least = Some(self.options.least_duration).filter(|least| !least.is_zero());
+        let least = Some(self.options.min_duration).filter(|least| !least.is_zero());
         let limits: Vec<_> =
             depth.into_iter().chain(least.map(|least| format!("shorter than {least:?}"))).collect();
         if !limits.is_empty() {

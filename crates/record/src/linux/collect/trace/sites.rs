@@ -2,7 +2,7 @@
 
 use crate::linux::collect::ledger::{Centre, Ledger};
 use costscope_binary::{self as binary, Elf};
-use costscope_model::{BinaryId, Load, Place, ProcessId, Site, SiteId};
+use costscope_model::{BinaryId, Load, ProcessId, TraceSite, TraceSiteId, TracedAddress};
 use costscope_wire::{RawEvent, RawKind};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -74,12 +74,12 @@ impl AddressSpace {
     }
 
     /// Of the modules that have been at this address, the first that was not gone by then.
-    fn place(&self, address: u64, time_ns: u64) -> Place {
+    fn place(&self, address: u64, time_ns: u64) -> TracedAddress {
         let found = self
             .mappings
             .iter()
             .find(|it| it.addresses.contains(&address) && time_ns < it.times_ns.end);
-        Place {
+        TracedAddress {
             binary: found.map(|it| it.binary),
             address: address.wrapping_sub(found.map_or(0, |it| it.bias)),
         }
@@ -104,9 +104,9 @@ pub struct Sites {
     /// All ones if call sites are kept, else zero.
     call_site_mask: u64,
     cache: Box<[Cached; CACHE_LEN]>,
-    ids: FxHashMap<(Place, Option<Place>), (SiteId, u16)>,
-    catches: FxHashMap<Place, Option<usize>>,
-    scopes: FxHashMap<u32, SiteId>,
+    ids: FxHashMap<(TracedAddress, Option<TracedAddress>), (TraceSiteId, u16)>,
+    catches: FxHashMap<TracedAddress, Option<usize>>,
+    scopes: FxHashMap<u32, TraceSiteId>,
     /// By site, without what the cache has yet to add.
     calls: Vec<i64>,
 }
@@ -133,14 +133,14 @@ impl Sites {
 
     /// Counts an entry, and gives its site and the length of its function, if those are at hand.
     #[inline(always)]
-    pub fn enter_known(&mut self, entry: &RawEvent, epoch: Epoch) -> Option<(SiteId, u32)> {
+    pub fn enter_known(&mut self, entry: &RawEvent, epoch: Epoch) -> Option<(TraceSiteId, u32)> {
         let (index, call_site) = self.key(entry);
         let found = &mut self.cache[index];
         if (found.function, found.call_site, found.epoch) != (entry.function, call_site, epoch.id) {
             return None;
         }
         found.uncounted = found.uncounted.checked_add((entry.kind != RawKind::Reopen).into())?;
-        Some((SiteId(found.site), found.code_len.into()))
+        Some((TraceSiteId(found.site), found.code_len.into()))
     }
 
     pub fn enter(
@@ -148,7 +148,7 @@ impl Sites {
         entry: &RawEvent,
         (space, epoch, time_ns): (&AddressSpace, Epoch, u64),
         ledger: &mut Ledger,
-    ) -> (SiteId, u32) {
+    ) -> (TraceSiteId, u32) {
         self.enter_known(entry, epoch).unwrap_or_else(|| {
             let (function, (index, call_site)) = (entry.function, self.key(entry));
             let (site, code_len) = match entry.kind {
@@ -181,19 +181,20 @@ impl Sites {
         calls.into_iter().map(|calls| calls as u64).collect()
     }
 
-    pub fn discount(&mut self, site: SiteId, entries: u64) {
+    pub fn discount(&mut self, site: TraceSiteId, entries: u64) {
         self.calls[site.index()] -= entries as i64;
     }
 
     /// A scope has no address of its own, so it gets one in the code that opens it.
-    fn find_scope(&mut self, key: u32, ledger: &mut Ledger) -> SiteId {
+    fn find_scope(&mut self, key: u32, ledger: &mut Ledger) -> TraceSiteId {
         *self.scopes.entry(key).or_insert_with(|| {
-            let function =
-                ledger.scope(key).map_or(Place { binary: None, address: 0 }, |it| it.opener);
+            let function = ledger
+                .scope(key)
+                .map_or(TracedAddress { binary: None, address: 0 }, |it| it.opener);
             let centre = ledger.centre(Centre::Scope(key));
-            ledger.trace().sites.push(Site { centre, function, caller: None });
+            ledger.trace().sites.push(TraceSite { centre, function, caller: None });
             self.calls.push(0);
-            SiteId(self.calls.len() as u32 - 1)
+            TraceSiteId(self.calls.len() as u32 - 1)
         })
     }
 
@@ -204,16 +205,16 @@ impl Sites {
         space: &AddressSpace,
         time_ns: u64,
         ledger: &mut Ledger,
-    ) -> (SiteId, u16) {
+    ) -> (TraceSiteId, u16) {
         let function = space.place(function, time_ns);
         let caller = (self.call_site_mask != 0).then(|| space.place(call_site, time_ns));
         *self.ids.entry((function, caller)).or_insert_with(|| {
             let code_len = code_around(function, ledger).map(|code| code.end - function.address);
             let code_len = code_len.and_then(|len| len.try_into().ok()).unwrap_or(u16::MAX);
             let centre = ledger.centre(Centre::Traced(function));
-            ledger.trace().sites.push(Site { centre, function, caller });
+            ledger.trace().sites.push(TraceSite { centre, function, caller });
             self.calls.push(0);
-            (SiteId(self.calls.len() as u32 - 1), code_len)
+            (TraceSiteId(self.calls.len() as u32 - 1), code_len)
         })
     }
 
@@ -235,7 +236,7 @@ impl Sites {
     }
 }
 
-fn code_around(place: Place, ledger: &mut Ledger) -> Option<Range<u64>> {
+fn code_around(place: TracedAddress, ledger: &mut Ledger) -> Option<Range<u64>> {
     let functions = &ledger.module(place.binary?)?.functions;
     let function = &functions.all[functions.containing(place.address)?];
     Some(function.start..function.end())

@@ -5,14 +5,14 @@
 //!
 //! A scope is like a call that is inlined into the frame below it, and has its token for a function.
 
-use costscope_model::{Event, SiteId, Step};
+use costscope_model::{Event, Step, TraceSiteId};
 use costscope_wire::{RawEvent, RawKind, TOKEN_ADDRESS, TOKEN_BIT};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// How far apart two frames may be on a stack whose bounds are unknown. Few fibers have under 16 KiB.
 const NEAR: u64 = 12 << 10;
-const MOST_PARKED: usize = 1 << 16;
+const MAX_PARKED: usize = 1 << 16;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stack {
@@ -22,7 +22,7 @@ pub enum Stack {
 
 pub trait Program {
     /// The site of an entry, and the length of its function's own code.
-    fn site(&mut self, entry: &RawEvent) -> (SiteId, u32);
+    fn site(&mut self, entry: &RawEvent) -> (TraceSiteId, u32);
     /// Whether this return address is that of the first function on a stack.
     fn begins(&self, call_site: u64) -> Option<Stack>;
     /// How many calls are open in the machine frame of a `catch` block, if some may have ended unseen.
@@ -31,7 +31,7 @@ pub trait Program {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Frame {
+struct OpenCall {
     function: u64,
     call_site: u64,
     /// These two are the machine frame's, which inlined calls share: its slot, and its entry hook.
@@ -40,7 +40,7 @@ struct Frame {
     site: u32,
 }
 
-impl Frame {
+impl OpenCall {
     #[inline(always)]
     fn hosts(&self, entry: &RawEvent, code_len: u32) -> bool {
         let is_same_hook = hook_of(entry) == self.hook;
@@ -58,13 +58,13 @@ impl Frame {
     }
 
     #[inline(always)]
-    fn new(entry: &RawEvent, site: SiteId, host: Option<&Self>) -> Self {
+    fn new(entry: &RawEvent, site: TraceSiteId, host: Option<&Self>) -> Self {
         let (slot, hook) = host.map_or((entry.slot, hook_of(entry)), |host| (host.slot, host.hook));
         Self { function: entry.function, call_site: entry.call_site, slot, hook, site: site.0 }
     }
 
     #[inline(always)]
-    fn scope(&self, opening: &RawEvent, site: SiteId) -> Self {
+    fn scope(&self, opening: &RawEvent, site: TraceSiteId) -> Self {
         Self { function: opening.call_site, site: site.0, ..*self }
     }
 
@@ -81,7 +81,7 @@ impl Frame {
     }
 
     #[inline(always)]
-    fn callee(&self, entry: &RawEvent, (site, code_len): (SiteId, u32)) -> Self {
+    fn callee(&self, entry: &RawEvent, (site, code_len): (TraceSiteId, u32)) -> Self {
         Self::new(entry, site, self.hosts(entry, code_len).then_some(self))
     }
 
@@ -111,18 +111,22 @@ struct Segment {
 #[derive(Clone)]
 pub struct Balancer {
     /// The first stands for the thread itself.
-    frames: Vec<Frame>,
+    frames: Vec<OpenCall>,
     segments: Vec<Segment>,
     /// The frames of fibers that are not running, by the slot of the newest.
-    parked: BTreeMap<u64, Vec<Frame>>,
+    parked: BTreeMap<u64, Vec<OpenCall>>,
     own: Range<u64>,
     pub has_parked: bool,
 }
 
 impl Balancer {
     pub fn new(own: Range<u64>) -> Self {
-        let root =
-            Frame { function: u64::MAX, call_site: u64::MAX, slot: own.end, ..Frame::default() };
+        let root = OpenCall {
+            function: u64::MAX,
+            call_site: u64::MAX,
+            slot: own.end,
+            ..OpenCall::default()
+        };
         Self {
             frames: vec![root],
             segments: Vec::new(),
@@ -133,11 +137,11 @@ impl Balancer {
     }
 
     /// Oldest first.
-    pub fn open(&self) -> impl Iterator<Item = SiteId> {
-        self.frames[1..].iter().map(|frame| SiteId(frame.site))
+    pub fn open(&self) -> impl Iterator<Item = TraceSiteId> {
+        self.frames[1..].iter().map(|frame| TraceSiteId(frame.site))
     }
 
-    fn top(&self) -> &Frame {
+    fn top(&self) -> &OpenCall {
         &self.frames[self.frames.len() - 1]
     }
 
@@ -147,7 +151,7 @@ impl Balancer {
     pub fn take_usual(
         &mut self,
         events: impl Iterator<Item = RawEvent>,
-        mut site: impl FnMut(&RawEvent) -> Option<(SiteId, u32)>,
+        mut site: impl FnMut(&RawEvent) -> Option<(TraceSiteId, u32)>,
         steps: &mut [Step],
     ) -> usize {
         /// How much deeper the calls may get.
@@ -155,7 +159,7 @@ impl Balancer {
         // The first frame of a foreign stack takes its segment with it, which is not plain.
         let (lowest, mut top) =
             (self.segments.last().map_or(0, |it| it.start), self.frames.len() - 1);
-        self.frames.resize(top + HEADROOM, Frame::default());
+        self.frames.resize(top + HEADROOM, OpenCall::default());
         let (frames, mut taken) = (&mut self.frames[lowest..], 0);
         top -= lowest;
         for (event, step) in events.zip(steps) {
@@ -165,7 +169,7 @@ impl Balancer {
                     break;
                 };
                 let callee = caller.callee(&event, site);
-                (*room, *step, top) = (callee, Step::enter(SiteId(callee.site)), top + 1);
+                (*room, *step, top) = (callee, Step::enter(TraceSiteId(callee.site)), top + 1);
             } else if let Some([.., caller, callee]) = frames.get(..=top)
                 && callee.is_left_by(&event, caller)
             {
@@ -249,7 +253,7 @@ impl Balancer {
         self.segments.last().map_or(1, |segment| segment.start)
     }
 
-    fn unwind_while(&mut self, program: &mut impl Program, is_dead: impl Fn(&Frame) -> bool) {
+    fn unwind_while(&mut self, program: &mut impl Program, is_dead: impl Fn(&OpenCall) -> bool) {
         let floor = self.floor();
         while self.frames.len() > floor && is_dead(self.top()) {
             self.pop(Event::Unwind, program);
@@ -263,10 +267,10 @@ impl Balancer {
     fn enter_afar(
         &mut self,
         entry: &RawEvent,
-        site: SiteId,
+        site: TraceSiteId,
         code_len: u32,
         program: &mut impl Program,
-    ) -> Frame {
+    ) -> OpenCall {
         let mut begins = program.begins(entry.call_site);
         if begins.is_none() && self.switch_to(entry.slot, program) {
             self.unwind_while(program, |top| top.slot <= entry.slot && !top.hosts(entry, code_len));
@@ -280,7 +284,7 @@ impl Balancer {
         }
         let is_inlined = begins.is_none() && self.top().hosts(entry, code_len);
         self.segments.extend(begins.map(|stack| Segment { start: self.frames.len(), stack }));
-        Frame::new(entry, site, is_inlined.then(|| self.top()))
+        OpenCall::new(entry, site, is_inlined.then(|| self.top()))
     }
 
     fn unwind_to(&mut self, event: &RawEvent, program: &mut impl Program) {
@@ -290,7 +294,8 @@ impl Balancer {
         }
         // An exception closes the scopes on its way itself.
         let is_jump = event.kind == RawKind::Jump;
-        let is_skipped = |top: &Frame| is_jump && top.opener().is_some_and(|opener| opener < slot);
+        let is_skipped =
+            |top: &OpenCall| is_jump && top.opener().is_some_and(|opener| opener < slot);
         self.unwind_while(program, |top| top.slot < slot || is_skipped(top));
         let stack = self.frames[self.floor()..].iter().rev();
         let same_frame = stack.take_while(|frame| frame.slot == slot);
@@ -372,7 +377,7 @@ impl Balancer {
             && let Some(frames) = self.parked_near(slot).and_then(|top| self.parked.remove(&top))
         {
             self.segments.push(Segment { start: self.frames.len(), stack: Stack::Fiber });
-            frames.iter().for_each(|frame| program.emit(Event::Resume(SiteId(frame.site))));
+            frames.iter().for_each(|frame| program.emit(Event::Resume(TraceSiteId(frame.site))));
             self.frames.extend(frames);
         }
         self.is_current(slot)
@@ -394,7 +399,7 @@ impl Balancer {
         if stack == Stack::Fiber {
             self.has_parked = true;
             self.parked.insert(top, frames);
-            if self.parked.len() > MOST_PARKED {
+            if self.parked.len() > MAX_PARKED {
                 self.parked.pop_first();
             }
         }

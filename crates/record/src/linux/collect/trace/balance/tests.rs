@@ -11,8 +11,8 @@ const CONTEXT_RETURN: u64 = 2;
 struct Text(String);
 
 impl Program for Text {
-    fn site(&mut self, entry: &RawEvent) -> (SiteId, u32) {
-        (SiteId((entry.function >> 16) as u32), 100)
+    fn site(&mut self, entry: &RawEvent) -> (TraceSiteId, u32) {
+        (TraceSiteId((entry.function >> 16) as u32), 100)
     }
 
     fn begins(&self, call_site: u64) -> Option<Stack> {

@@ -4,7 +4,7 @@ use crate::{Node, Profile};
 
 /// The default is that of `run`, which counts entries and allocation exactly, and samples time.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Basis {
+pub struct Accuracy {
     /// Ticks and bytes were worked out from percentages with one decimal.
     pub is_rounded: bool,
     /// Time was read from a clock at each entry and exit.
@@ -16,7 +16,7 @@ pub struct Basis {
     pub lacks_blocks: bool,
 }
 
-impl std::ops::BitOr for Basis {
+impl std::ops::BitOr for Accuracy {
     type Output = Self;
 
     fn bitor(self, other: Self) -> Self {
@@ -70,26 +70,26 @@ impl Measure {
 
 impl Profile {
     /// What the file states, and what follows from its kind.
-    pub fn basis(&self) -> Basis {
+    pub fn accuracy(&self) -> Accuracy {
         let is_trace = self.is_trace();
-        let own = Basis {
+        let own = Accuracy {
             is_timed: is_trace,
             is_partial: self.exit.is_none(),
             lacks_bytes: is_trace,
             lacks_blocks: is_trace,
-            ..Basis::default()
+            ..Accuracy::default()
         };
-        self.stated_basis | own
+        self.stated_accuracy | own
     }
 
     /// Whether the file can tell this at all. It may still be 0.
     pub fn measures(&self, measure: Measure) -> bool {
-        let basis = self.basis();
+        let accuracy = self.accuracy();
         match measure {
-            Measure::Time => self.run.tick_ns > 0 || basis.is_timed,
-            Measure::Entries => !basis.lacks_entries,
-            Measure::Bytes => !basis.lacks_bytes,
-            Measure::Blocks => !basis.lacks_blocks,
+            Measure::Time => self.run.tick_ns > 0 || accuracy.is_timed,
+            Measure::Entries => !accuracy.lacks_entries,
+            Measure::Bytes => !accuracy.lacks_bytes,
+            Measure::Blocks => !accuracy.lacks_blocks,
             Measure::Live => !self.heap.censuses.is_empty() || self.ghc_heap().is_some(),
         }
     }

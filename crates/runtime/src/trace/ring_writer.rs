@@ -13,12 +13,12 @@ use crate::thread::{self, Counting};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, compiler_fence};
 use costscope_wire::{
-    Filter, RING_HEAD_LEN, RawEvent, RawKind, Ring, SHORTEST_RING, Session, Slot, ring_bytes,
+    Filter, MIN_RING_LEN, RING_HEAD_LEN, RawEvent, RawKind, Ring, Session, Slot, ring_bytes,
 };
 
 const NO_PIN: u64 = u64::MAX;
 
-pub struct Lane {
+pub struct RingWriter {
     /// Whether events need no filter, and take their time from the cycle counter.
     pub is_plain: bool,
     /// Nonzero, until a `fork` of any kind wipes it.
@@ -38,7 +38,7 @@ pub struct Lane {
     block: Block,
 }
 
-impl Lane {
+impl RingWriter {
     /// Call this with signals blocked.
     pub fn open(process: &'static Process, counting: Counting) -> Option<&'static Self> {
         /// Beyond this many threads, rings shrink as threads multiply.
@@ -46,7 +46,7 @@ impl Lane {
         let (session, crowd) = (process.arena.session, thread::count() / FULL_RINGS);
         let tracing = &session.tracing;
         let len = tracing.ring_len.load(Relaxed) >> (crowd + 1).ilog2();
-        let len = len.max(SHORTEST_RING).next_power_of_two() as usize;
+        let len = len.max(MIN_RING_LEN).next_power_of_two() as usize;
         let block = process.arena.take(ring_bytes(len))?;
         counting.pool.adopt(block.address, block.len);
         // Page faults would lengthen one call in a hundred during the first lap. Taking them now costs
@@ -55,7 +55,7 @@ impl Lane {
             block.populate();
         }
         let ring: &Ring = block.head()?;
-        let lane = counting.pool.place(Self {
+        let writer = counting.pool.place(Self {
             is_plain: tracing.counts_cycles.load(Relaxed) != 0
                 && tracing.filter.load(Relaxed) == Filter::Off as u32,
             same_process: process.same_process,
@@ -76,7 +76,7 @@ impl Lane {
         ring.stack[1].store(stack.end as u64, Relaxed);
         thread::note_name(counting.tree);
         counting.tree.shared.ring.store(block.offset, Release);
-        Some(lane)
+        Some(writer)
     }
 
     fn len(&self) -> u64 {

@@ -1,0 +1,1 @@
+//! Limits on recordings that lack part of a run.
