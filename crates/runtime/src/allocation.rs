@@ -1,4 +1,4 @@
-//! What a call of an allocating function comes to.
+//! Counts the calls of allocating functions, and tracks the blocks and mappings that they give.
 
 use crate::arch::{Allocation, Entry, local};
 use crate::heap::{self, mappings};
@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use costscope_wire::Node;
 use costscope_wire::plan::Allocator;
 
-/// Runs before a `realloc` of a block.
+/// Takes a block out of the table of live blocks before `realloc` runs on it.
 pub fn resizing(call: &mut Allocation) {
     let was_resizing = heap::note_resizing(true);
     match heap::retire(call.arguments[0]) {
@@ -16,10 +16,10 @@ pub fn resizing(call: &mut Allocation) {
     }
 }
 
-/// Runs once the function has returned.
+/// Accounts for a call of an allocating function that has just returned.
 #[inline]
 pub fn finished(call: &Allocation, allocator: Allocator) -> Option<()> {
-    // The usual kinds get copies of their own, which ask no more about the kind.
+    // The usual allocators get their own copies of `count`, with no branches on the kind.
     match allocator {
         Allocator::SizeFirst => count(call, Allocator::SizeFirst),
         Allocator::Realloc => count(call, Allocator::Realloc),

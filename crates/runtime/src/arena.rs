@@ -37,7 +37,7 @@ impl Block {
         unsafe { sys::advise(self.address, self.len, sys::Advice::PopulateForWriting) }
     }
 
-    /// Puts zeros of this process's own in its place.
+    /// Replaces the block's shared pages with zeroed pages that are private to this process.
     pub fn make_private(self) {
         // SAFETY: a block holds only atomic integers, which may change to anything.
         unsafe { sys::map_private_over(self.address, self.len) }
@@ -98,7 +98,7 @@ impl Arena {
         self.map(self.session.take(len)?, len)
     }
 
-    /// As [`Self::take`], for a block that can be made of huge pages.
+    /// As [`Self::take`], but aligned so that the block can be made of huge pages.
     pub fn take_aligned(self, len: usize) -> Option<Block> {
         let offset = self.session.take(len + HUGE_PAGE)?.next_multiple_of(HUGE_PAGE as u64);
         let block = self.map(offset, len)?;
@@ -110,7 +110,7 @@ impl Arena {
     /// Hands the recorder a block that this process has no more use for.
     pub fn announce(self, block: Block, link: &Link) {
         self.session.announced.push(block.offset, link);
-        // SAFETY: the caller is done with it.
+        // SAFETY: the caller is done with the block.
         unsafe { block.unmap() };
     }
 

@@ -1,6 +1,7 @@
 //! The two variables that load the runtime: hidden from the program, and put back for each `exec`.
 //!
-//! They go last. The loader obeys the last `LD_PRELOAD`, so the program's own can stay as it is.
+//! Both go last in the environment. The loader obeys the last `LD_PRELOAD`, so the program's own
+//! can stay as it is.
 
 #![allow(unsafe_code)]
 
@@ -92,7 +93,8 @@ pub fn before_exec(
     thread.sign_off();
     let original = Strings(*variables as *mut _);
     let extended = sys::without_signals(|| {
-        // With the variable set, `fexecve` has been through here, or another recording is starting.
+        // With the session variable set, `fexecve` has been through here, or another recording is
+        // starting.
         let taken =
             original.iter().any(|variable| variable.to_bytes().starts_with(SESSION_VARIABLE));
         let is_wanted = !taken && !only_lists_libraries(Strings(arguments as *mut _), original);
@@ -102,7 +104,8 @@ pub fn before_exec(
     *variables = extended.unwrap_or(*variables);
 }
 
-/// As for `ldd`. No code would run, and the list would have the runtime in it.
+/// Whether the `exec` only lists libraries, as `ldd` does. No code would run, and the list would
+/// have the runtime in it.
 fn only_lists_libraries(arguments: Strings, variables: Strings) -> bool {
     let mut words = arguments.iter().map(CStr::to_bytes);
     let name = words.next().and_then(|path| path.rsplit(|&byte| byte == b'/').next());
@@ -120,7 +123,7 @@ fn can_follow(thread: &Thread, directory: Option<i32>, path: usize) -> Option<u6
     if path == 0 || (directory.is_none() && !sys::exists(path)) {
         return None;
     }
-    // SAFETY: the program passes this to the kernel as a C string.
+    // SAFETY: the program passes `path` to the kernel as a C string.
     let path = unsafe { CStr::from_ptr(path as *const c_char) }.to_bytes();
     thread.exec_environment.fill(thread.pool, 0, MAX_PATH_LEN, |_, buffer| {
         // The loader would complain aloud of a library that it cannot open.

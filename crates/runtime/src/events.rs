@@ -1,4 +1,4 @@
-//! What happens when patched code calls in.
+//! Handles the entries and hooks for which patched code calls into Rust.
 
 use crate::arch::{self, Caller, Entry, Registers};
 use crate::thread::{self, Counting, Routine};

@@ -16,9 +16,10 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use costscope_wire::{Node, TOKEN_BIT};
 
-/// An item of an array that starts with a *base* frame, which never dies, and ends with a frame
-/// that has no `stack`. The base keeps the array's length in place of a return address, and a
-/// node that matches no call: one that pops a whole stack must have come from another.
+/// One frame of a shadow stack. Frames lie in an array that starts with a *base* frame, which never
+/// dies, and ends with a frame that has no `stack`. The base keeps the array's length in place of a
+/// return address, and a node that matches no call: a call that pops a whole stack must have come
+/// from another stack.
 #[repr(C)]
 pub struct ShadowFrame {
     slot: AtomicUsize,
@@ -27,7 +28,7 @@ pub struct ShadowFrame {
     stack: AtomicRef<ShadowStack>,
 }
 
-// SAFETY: integers and null pointers.
+// SAFETY: a zeroed frame holds only integers and null pointers.
 unsafe impl Zeroed for ShadowFrame {}
 
 const BASE_SLOT: usize = usize::MAX;
@@ -51,7 +52,7 @@ impl ShadowFrame {
         Some(frames)
     }
 
-    /// Makes an array and returns its base.
+    /// Makes an array of `len` frames and returns its base.
     pub fn base(
         pool: &Pool,
         len: usize,
@@ -83,12 +84,13 @@ impl ShadowFrame {
         self.slot.load(Relaxed) == BASE_SLOT
     }
 
-    /// Where the return address lies on the machine stack.
+    /// Where the frame's return address lies on the machine stack.
     pub fn slot(&self) -> usize {
         self.slot.load(Relaxed).saturating_add(SLOT_BIAS)
     }
 
-    /// For a base, that is the node which its stack hangs under.
+    /// The cell that holds the frame's node. For a base, that is the node which its stack hangs
+    /// under.
     fn node_cell(&self) -> Option<&AtomicRef<Node>> {
         if self.is_base() { self.stack().map(|stack| &stack.under) } else { Some(&self.node) }
     }
@@ -97,7 +99,8 @@ impl ShadowFrame {
         self.call().map(crate::tree::target)
     }
 
-    /// The node as it was stored, which for a recursive call may be the one that counts that.
+    /// The frame's node as stored: for a recursive call, this may be the node that counts the call
+    /// rather than its target.
     pub fn call(&self) -> Option<&'static Node> {
         self.node_cell()?.get()
     }
@@ -116,7 +119,7 @@ impl ShadowFrame {
         (!self.is_base()).then(|| unsafe { &*core::ptr::from_ref(self).sub(1) })
     }
 
-    /// The next frame, unless the array is full.
+    /// The frame above this one, unless the array is full.
     pub fn above(&'static self) -> Option<&'static Self> {
         self.stack()?;
         // SAFETY: every frame with a stack has one after it in its array.
@@ -133,7 +136,8 @@ impl ShadowFrame {
         self.downwards().last().unwrap_or(self)
     }
 
-    /// Fills the frame in and makes it the top, as the entry routine does and for the same reasons.
+    /// Fills the frame in and makes it the top. As in the entry routine, the slot is written first
+    /// and checked last, in case a signal handler uses the frame in between.
     pub fn open(&'static self, entry: Entry, node: &'static Node, top: &AtomicRef<Self>) {
         loop {
             self.slot.store(entry.slot - SLOT_BIAS, Release);
@@ -146,7 +150,7 @@ impl ShadowFrame {
         }
     }
 
-    /// As [`Self::open`], for a scope in the frame below this one.
+    /// As [`Self::open`], for a scope that the frame below this one opens.
     #[inline(always)]
     pub fn open_scope(
         &'static self,
@@ -173,7 +177,7 @@ impl ShadowFrame {
         Some(self.return_address.load(Relaxed) as u64).filter(|word| word & TOKEN_BIT != 0)
     }
 
-    /// The frame below the scope that has this token, if that is this one or lies under it.
+    /// The frame below the scope that has `token`, searching from this frame down.
     #[inline]
     pub fn outside_scope(&'static self, token: u64) -> Option<&'static Self> {
         self.downwards().find(|frame| frame.return_address.load(Relaxed) == token as usize)?.below()
@@ -216,8 +220,8 @@ impl ShadowFrame {
         frame
     }
 
-    /// Whether the slot still holds the return address. Only those in `readable` are known to be
-    /// mapped, and others get the benefit of the doubt.
+    /// Whether the frame's slot still holds its return address. Only slots in `readable` are known
+    /// to be mapped, and others get the benefit of the doubt.
     pub fn is_intact(&self, readable: &Range<usize>) -> bool {
         let slot = self.slot();
         !readable.contains(&slot)
@@ -226,13 +230,13 @@ impl ShadowFrame {
             || unsafe { (slot as *const usize).read_unaligned() } == self.return_address.load(Relaxed)
     }
 
-    /// The newest frame that is live at `place`.
+    /// The newest frame that is live at `point`.
     ///
     /// A dead frame's slot often survives inside the frames of unpatched code, while its parent's
     /// is overwritten. So a frame counts only if its ancestors do, or if its own code is running.
-    pub fn live_at(&'static self, place: StackPoint, readable: &Range<usize>) -> &'static Self {
-        let mut live = self.reaching(place.sp);
-        // `innermost` is the frame or, if it has scopes open, the last of those.
+    pub fn live_at(&'static self, point: StackPoint, readable: &Range<usize>) -> &'static Self {
+        let mut live = self.reaching(point.sp);
+        // `innermost` is `frame` or, if that has scopes open, the last of its scopes.
         let (mut frame, mut innermost) = (live, live);
         for _ in 0..ANCESTORS_CHECKED {
             let floats = frame.slot.load(Relaxed) == FLOATING_SLOT;
@@ -240,7 +244,7 @@ impl ShadowFrame {
             if frame.token().is_none() {
                 if !frame.is_intact(readable) {
                     live = below;
-                } else if frame.runs(place.pc) {
+                } else if frame.runs(point.pc) {
                     return innermost;
                 }
                 innermost = below;

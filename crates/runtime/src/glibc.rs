@@ -42,7 +42,8 @@ unsafe extern "C" {
     fn makecontext(context: *mut SignalContext, function: extern "C" fn(), arguments: i32, ...);
     safe fn __errno_location() -> &'static Cell<i32>;
     fn pthread_attr_getstacksize(attributes: usize, len: &mut usize) -> i32;
-    /// Unlike `sigaction`, no sanitizer replaces this with code that is not ready yet.
+    /// Sets a signal's action. Unlike `sigaction`, no sanitizer replaces it with code that is not
+    /// ready.
     fn __sigaction(signal: i32, action: &[usize; 19], previous: usize) -> i32;
 }
 
@@ -64,7 +65,8 @@ pub fn context_return() -> usize {
     CONTEXT_RETURN.load(Relaxed)
 }
 
-/// The address has no symbol, so let glibc use it and look.
+/// Finds a signal handler's return address. It has no symbol, so have glibc install a handler and
+/// read the restorer back.
 fn learn_signal_return() {
     const SIGURG: u32 = 23;
     let original = sys::signal_action(SIGURG);
@@ -78,7 +80,8 @@ fn learn_signal_return() {
     }
 }
 
-/// Likewise, once the program first calls `makecontext`. Our own call comes back here.
+/// Finds the return address that `makecontext` gives a function, by making a context. This runs at
+/// the program's first `makecontext`, and our own call comes back here.
 pub fn learn_context_return() {
     #[repr(C)]
     struct WholeContext(SignalContext, [usize; 100]);
@@ -118,7 +121,8 @@ pub struct Loaded {
     pub path: &'static CStr,
 }
 
-/// The loaded modules, unless the loader is in the middle of a change. It must be locked or idle.
+/// The loaded modules, unless the loader is in the middle of a change. The loader must be locked or
+/// idle.
 pub fn loaded_modules() -> Option<impl Iterator<Item = Loaded>> {
     const DT_DEBUG: usize = 21;
     // SAFETY: the loader's lists do not change meanwhile, and a dynamic section ends with tag 0.
@@ -146,7 +150,7 @@ pub fn loaded_modules() -> Option<impl Iterator<Item = Loaded>> {
     }
 }
 
-/// The loader calls this before any other constructor, as the library is linked with `-z initfirst`.
+/// The library's constructor. The loader calls it before any other, because of `-z initfirst`.
 pub extern "C" fn start(_count: i32, arguments: Strings, variables: Strings) {
     let arena = match environment::hide(variables) {
         Some(path) => Arena::open(path),
@@ -168,7 +172,8 @@ pub extern "C" fn start(_count: i32, arguments: Strings, variables: Strings) {
     ticks::unblock();
 }
 
-/// AddressSanitizer stops unless it is the first library, lest another hide its symbols. We hide none.
+/// Turns off AddressSanitizer's check that it is the first library, which guards against another
+/// hiding its symbols. The runtime hides none.
 #[unsafe(no_mangle)]
 pub extern "C" fn __asan_default_options() -> *const c_char {
     c"verify_asan_link_order=0".as_ptr()

@@ -21,7 +21,7 @@ const CLONE_UNTRACED: usize = 0x80_0000;
 static SESSION: AtomicRef<Session> = AtomicRef::none();
 static ORDERS: AtomicRef<Keeper> = AtomicRef::none();
 
-/// The process must have only the calling thread.
+/// Starts the keeper. The process must have only the calling thread.
 pub fn start(session: &'static Session, orders: &'static Keeper) {
     // After `unshare`, the first child would be the `init` of a new namespace, and end it.
     if sys::inode(c"/proc/self/ns/pid") != sys::inode(c"/proc/self/ns/pid_for_children") {
@@ -41,13 +41,13 @@ pub fn start(session: &'static Session, orders: &'static Keeper) {
     });
 }
 
-/// Runs in a child that ends at once, and sends no signal when it does.
+/// Spawns the keeper from a child that then ends at once, and sends no signal when it does.
 extern "C" fn orphan_the_keeper(stack_top: usize) -> ! {
     // A descriptor would delay an end of file or hold a lock, and a folder would keep a disk busy.
     sys::leave_descriptors_folder_and_session();
     sys::set_name(c"heap-keeper");
     let ignore = sys::SignalAction { handler: 1, ..Default::default() };
-    // SAFETY: no handler is installed. This reaps the snapshots as they end.
+    // SAFETY: no handler is installed. Ignoring `SIGCHLD` reaps the snapshots as they end.
     unsafe { sys::set_signal_action(SIGCHLD as u32, &ignore) };
     // The program may give up privileges that this task keeps, and can still write to its memory.
     sys::allow_only(&[number::FUTEX, number::CLONE, number::PRCTL, number::EXIT]);
@@ -79,7 +79,7 @@ extern "C" fn keep(_stack_top: usize) -> ! {
     }
 }
 
-/// A snapshot waits for the recorder to read it and kill it.
+/// Runs in a snapshot, which waits for the recorder to read it and kill it.
 fn stand_still(session: &Session, orders: &Keeper, number: u32) -> ! {
     sys::set_name(c"heap-snapshot");
     sys::allow_tracer(session.recorder_pid.load(Relaxed));

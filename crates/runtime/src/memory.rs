@@ -12,7 +12,7 @@ use costscope_wire::PAGE;
 /// A type for which all zeros is a valid value.
 ///
 /// # Safety
-/// It must be so.
+/// All zero bytes must be a valid value of the type.
 pub unsafe trait Zeroed {}
 // SAFETY: an integer.
 unsafe impl Zeroed for AtomicU32 {}
@@ -24,7 +24,7 @@ unsafe impl Zeroed for AtomicU64 {}
 unsafe impl Zeroed for costscope_wire::table::LeafRef {}
 // SAFETY: integers.
 unsafe impl Zeroed for costscope_wire::Mapping {}
-// SAFETY: each item is.
+// SAFETY: zeros are valid for each item.
 unsafe impl<T: Zeroed, const N: usize> Zeroed for [T; N] {}
 // SAFETY: zero is `None`.
 unsafe impl<T> Zeroed for Cell<Option<&T>> {}
@@ -52,11 +52,11 @@ impl<T> AtomicRef<T> {
     }
 
     pub fn take(&self) -> Option<&'static T> {
-        // SAFETY: as in `get`.
+        // SAFETY: only null and `&'static T` are ever stored.
         unsafe { self.0.swap(core::ptr::null_mut(), AcqRel).as_ref() }
     }
 
-    /// Puts `item` at the head of the list that this heads, through the item's own `next`.
+    /// Pushes `item` on the list whose head is `self`. `next` is the item's own link.
     pub fn push(&self, item: &'static T, next: &Self) {
         let _ = self.0.fetch_update(AcqRel, Acquire, |head| {
             next.0.store(head, Release);
@@ -80,7 +80,7 @@ pub mod on_demand {
         if word.load(Acquire) == 0 {
             let address = sys::map_private(size_of::<T>())?;
             if word.compare_exchange(0, address as u64, AcqRel, Acquire).is_err() {
-                // SAFETY: no one else has seen it.
+                // SAFETY: no one else has seen the mapping.
                 unsafe { sys::unmap(address, size_of::<T>()) };
             }
         }
@@ -96,8 +96,8 @@ struct Mapping {
 
 /// A bump allocator that also keeps track of other mappings, to free all of them at once.
 ///
-/// It is not reentrant: use it with signals blocked. Its references are `'static` for the owner,
-/// a thread or the process, which does not outlive it.
+/// A pool is not reentrant: use it with signals blocked. Its references are `'static` for the
+/// owner, a thread or the process, which does not outlive it.
 pub struct Pool {
     free: Cell<usize>,
     end: Cell<usize>,
@@ -168,7 +168,7 @@ impl Pool {
         // `bytes` may itself adopt, so the list's head is read only afterwards.
         if let Some(place) = self.bytes(size_of::<Mapping>()) {
             let place = place as *mut Mapping;
-            // SAFETY: as in `place`.
+            // SAFETY: the bytes are fresh, aligned and enough for a `Mapping`.
             unsafe {
                 place.write(Mapping { address, len, next: self.mappings.get() });
                 self.mappings.set(Some(&*place));

@@ -11,8 +11,8 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use costscope_wire::{BlockKind, IN_NO_FILE, IN_RUNTIME, LoadedModule, Node, Trouble};
 
-/// Records are never unlinked, so readers need no lock. They change only under the code lock, and
-/// only while `loaded` is clear, when none of the module's code can be running.
+/// The list of module records. They are never unlinked, so readers need no lock. They change only
+/// under the code lock, and only while `loaded` is clear, when none of the module's code can run.
 static MODULES: AtomicRef<Module> = AtomicRef::none();
 static ANY_UNLOADED: AtomicBool = AtomicBool::new(false);
 /// How many of the session's throttled functions are unpatched here.
@@ -21,11 +21,11 @@ static THROTTLED: AtomicU32 = AtomicU32::new(0);
 struct Module {
     next: AtomicRef<Module>,
     loaded: AtomicBool,
-    /// The address of its dynamic section, which no two loaded modules share.
+    /// The address of the module's dynamic section, which no two loaded modules share.
     identity: Cell<usize>,
     seen: Cell<bool>,
     patched: Cell<Option<Patched>>,
-    /// What a snapshot shows of it.
+    /// What the recorder reads of the module in a snapshot.
     shown: LoadedModule,
 }
 
@@ -41,7 +41,7 @@ fn patched() -> impl Iterator<Item = Patched> {
     loaded().filter_map(|module| module.patched.get())
 }
 
-/// Patches what the loader has added, and forgets what it has removed.
+/// Patches the modules that the loader has added, and forgets those that it has removed.
 pub fn update() {
     let Some(process) = process::get() else { return };
     sys::without_signals(|| {
@@ -126,7 +126,7 @@ fn patch(process: &Process, module: &Loaded) -> Option<Patched> {
     Some(patched)
 }
 
-/// Tells a node where its function lies.
+/// Stores a function's start and length in its node.
 pub fn set_bounds(node: &Node, function: u32) {
     if let Some((start, len)) = patched().find_map(|module| module.bounds(function)) {
         node.start.store(start as u32, Relaxed);
@@ -134,7 +134,8 @@ pub fn set_bounds(node: &Node, function: u32) {
     }
 }
 
-/// A library may have come back at another address, and then its nodes recognise no caller.
+/// Sets a node's bounds again once any module has been unloaded: a library may have come back at
+/// another address, and then its nodes recognise no caller.
 pub fn refresh_bounds(node: &Node) {
     if ANY_UNLOADED.load(Relaxed) {
         set_bounds(node, node.function.load(Relaxed));
@@ -163,12 +164,12 @@ pub fn key_at(address: usize) -> Option<u32> {
     patched().find_map(|module| Some(module.function_at(address)?.0))
 }
 
-/// All addresses of the module that has this one.
+/// The address range of the module that contains `address`.
 pub fn span_around(address: usize) -> Option<Range<usize>> {
     patched().map(|module| module.span()).find(|span| span.contains(&address))
 }
 
-/// An address as a [`Tick`](costscope_wire::Tick) holds it.
+/// The file number and address that a [`Tick`](costscope_wire::Tick) holds for `address`.
 pub fn locate(address: usize) -> (u32, u64) {
     patched().find_map(|module| module.locate(address)).unwrap_or((IN_NO_FILE, address as u64))
 }

@@ -52,8 +52,8 @@ impl Plan {
         (self.header.high - self.header.low) as usize
     }
 
-    /// Patches the module, wholly or not at all, and says which. None of its code may be running
-    /// on another thread.
+    /// Patches the module, wholly or not at all, and says whether it did. None of the module's code
+    /// may be running on another thread.
     pub fn apply(self, module: &Loaded) -> (Patched, bool) {
         let unpatched = Patched {
             plan: self,
@@ -65,7 +65,7 @@ impl Plan {
         }
         let same_file = module.bias.wrapping_add(self.header.dynamic as usize) == module.dynamic;
         for &socket in self.array::<u32>(self.header.sockets).iter().filter(|_| same_file) {
-            // SAFETY: the plan has the places of sockets in the module's writable data.
+            // SAFETY: the plan has the offsets of sockets in the module's writable data.
             unsafe { crate::annotations::plug_in(unpatched.base + socket as usize) };
         }
         if self.edits().is_empty() {
@@ -94,7 +94,7 @@ fn map_near(module: Range<usize>, len: usize) -> Option<usize> {
         if (lowest..=highest).contains(&mapped) {
             return Some(mapped);
         }
-        // SAFETY: mapped just now.
+        // SAFETY: the range was mapped just now, and nothing refers to it.
         unsafe { sys::unmap(mapped, len) };
         None
     })
@@ -152,7 +152,7 @@ impl Patched {
                 plan.edits().iter().for_each(|edit| self.write_edit(edit, stubs));
             });
         if !installed {
-            // SAFETY: no code leads there.
+            // SAFETY: no code leads to the stubs.
             unsafe { sys::unmap(stubs, plan.stubs_len()) };
         }
         installed.then_some(stubs)
@@ -176,7 +176,7 @@ impl Patched {
         for &at in self.plan.array::<u32>(self.plan.header.fixups) {
             arch::add_to_displacement(code, at as usize, self.base.wrapping_sub(address) as i32);
         }
-        // SAFETY: the writing is done.
+        // SAFETY: the stubs are written, and need no more write access.
         unsafe { sys::protect(address, self.plan.stubs_len(), READ | EXECUTE) }
     }
 
@@ -218,8 +218,8 @@ impl Patched {
         self.base..self.base + self.plan.module_len()
     }
 
-    /// The offset of an address in this module. Ask this before reading the plan, since another
-    /// thread may be unloading any module that the address is not in.
+    /// The offset of `address`, if it is in this module. Call this before reading the plan, since
+    /// another thread may be unloading any module that the address is not in.
     fn offset_of(&self, address: usize) -> Option<u32> {
         let offset = address.wrapping_sub(self.base);
         u32::try_from(offset).ok().filter(|_| offset < self.plan.module_len())
@@ -275,8 +275,8 @@ impl Patched {
 
     /// Unmaps the stubs and the plan of a module that has been unloaded.
     pub fn release(self) {
-        // SAFETY: the module's code is gone. Only that leads to the stubs, and the plan is read only
-        // for its addresses and keys.
+        // SAFETY: the module's code is gone. Only that code leads to the stubs, and the plan is
+        // read only for the module's addresses and keys.
         unsafe {
             if self.stubs != 0 {
                 sys::unmap(self.stubs, self.plan.stubs_len());

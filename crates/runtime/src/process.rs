@@ -11,14 +11,15 @@ static PROCESS: AtomicRef<Process> = AtomicRef::none();
 
 pub struct Process {
     pub arena: Arena,
-    /// For the records of modules, under [`Process::with_code_lock`].
+    /// Memory for the records of modules, used under [`Process::with_code_lock`].
     pub pool: &'static Pool,
     offset: AtomicU64,
     shared: AtomicRef<wire::Process>,
     pid: AtomicU32,
-    /// Nonzero, until a `fork` of any kind wipes it.
+    /// A word that is nonzero until a `fork` of any kind wipes it.
     pub same_process: &'static AtomicU32,
-    /// A fork wipes this too, as the thread that held it is gone.
+    /// The lock on patching and the list of modules. A fork wipes it, as the thread that held it is
+    /// gone.
     code_lock: &'static AtomicU32,
 }
 
@@ -32,7 +33,7 @@ pub fn report(trouble: Trouble) {
     }
 }
 
-/// Tells the recorder that counts are incomplete if `made` is missing.
+/// Passes `made` on and, if it is `None`, tells the recorder that counts are incomplete.
 pub fn or_out_of_memory<T>(made: Option<T>) -> Option<T> {
     if made.is_none() {
         report(Trouble::OutOfMemory);
@@ -58,7 +59,7 @@ pub extern "C" fn forking() {
     }
 }
 
-/// Runs in the child of a `fork`: at once or, if glibc was bypassed, at the child's first event.
+/// Sets up the child of a `fork`: at once or, if glibc was bypassed, at the child's first event.
 pub extern "C" fn forked() {
     let Some(process) = get() else { return };
     sys::without_signals(|| {

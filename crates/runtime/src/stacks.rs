@@ -19,9 +19,9 @@ pub struct ShadowStack {
     pub under: AtomicRef<Node>,
     /// The newest frame when the thread last left this stack.
     saved_top: AtomicRef<ShadowFrame>,
-    /// The slot of its first frame.
+    /// The return slot of the stack's first frame.
     high: Cell<usize>,
-    /// Known only of a signal stack.
+    /// The stack's lowest address, which is known only for a signal stack.
     low: Cell<Option<usize>>,
 }
 
@@ -45,8 +45,9 @@ impl ShadowStack {
             .is_some_and(|stack| core::ptr::eq(stack, self))
     }
 
-    /// Where its top is kept while it is in use. A handler returns unseen, and what it interrupted may
-    /// be in the same function, so the entry routine must never see a signal stack's frames.
+    /// Where the stack's top frame is kept while the stack is in use. A signal handler returns
+    /// unseen, and what it interrupted may be in the same function, so the entry routine must never
+    /// see a signal stack's frames.
     pub fn top_in_use(&self) -> &AtomicRef<ShadowFrame> {
         if self.low.get().is_some() { &self.saved_top } else { &local().top }
     }
@@ -63,15 +64,16 @@ impl ShadowStack {
 pub struct ShadowStacks {
     own: &'static ShadowStack,
     own_range: Range<usize>,
-    /// Sorted by `high`.
+    /// The shadow stacks of fibers and signal stacks, sorted by `high`.
     foreign: Cell<&'static [Cell<Option<&'static ShadowStack>>]>,
     foreign_len: Cell<usize>,
-    /// Fingerprints of recent situations on the own stack in which the top frame was found live.
+    /// Fingerprints of recent stack points on the thread's own stack at which the top frame was
+    /// live.
     vouched: [Cell<usize>; 64],
 }
 
 impl ShadowStacks {
-    /// Makes the calling thread's stacks and switches to them.
+    /// Makes the calling thread's shadow stacks and switches to them.
     pub fn new(pool: &Pool, own_range: Range<usize>, root: &'static Node) -> Option<Self> {
         let own = ShadowStack::new(pool, 64, own_range.end, root)?;
         local().top.set(own.saved_top.get());
@@ -107,58 +109,59 @@ impl ShadowStacks {
         stacks.filter_map(ShadowStack::top).flat_map(ShadowFrame::downwards)
     }
 
-    /// Callbacks and allocations from unpatched code come again and again from the same depth and
-    /// address under the same frame. Its ancestors need checking only the first time.
-    fn live_on_own(&self, top: &'static ShadowFrame, place: StackPoint) -> &'static ShadowFrame {
-        let top = top.reaching(place.sp);
+    /// The newest live frame at `point` on the thread's own stack. Callbacks and allocations from
+    /// unpatched code come again and again from the same depth and address under the same frame,
+    /// whose ancestors need checking only the first time.
+    fn live_on_own(&self, top: &'static ShadowFrame, point: StackPoint) -> &'static ShadowFrame {
+        let top = top.reaching(point.sp);
         let node = top.node().map_or(0, |node| core::ptr::from_ref(node) as usize);
         let mixed =
-            top.slot() ^ node.rotate_left(16) ^ place.sp.rotate_left(32) ^ place.pc.rotate_left(48);
+            top.slot() ^ node.rotate_left(16) ^ point.sp.rotate_left(32) ^ point.pc.rotate_left(48);
         let fingerprint = mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let vouched = &self.vouched[fingerprint >> (usize::BITS - self.vouched.len().ilog2())];
         if vouched.get() == fingerprint && top.is_intact(&self.own_range) {
             return top;
         }
-        let live = top.live_at(place, &self.own_range);
+        let live = top.live_at(point, &self.own_range);
         if core::ptr::eq(live, top) {
             vouched.set(fingerprint);
         }
         live
     }
 
-    /// The newest live frame at `place`, if that is on a stack that we know.
-    fn find(&self, place: StackPoint) -> Option<&'static ShadowFrame> {
-        let own = if self.own_range.contains(&place.sp) { self.own.top() } else { None };
-        let own = own.map(|top| self.live_on_own(top, place));
-        if self.foreign_len.get() == 0 || own.is_some_and(|frame| frame.runs(place.pc)) {
+    /// The newest live frame at `point`, if the point is on a known stack.
+    fn find(&self, point: StackPoint) -> Option<&'static ShadowFrame> {
+        let own = if self.own_range.contains(&point.sp) { self.own.top() } else { None };
+        let own = own.map(|top| self.live_on_own(top, point));
+        if self.foreign_len.get() == 0 || own.is_some_and(|frame| frame.runs(point.pc)) {
             return own;
         }
         let foreign = || {
-            let stack = self.foreign().get(self.foreign_index(place.sp - 1))?.get()?;
-            if stack.low.get().is_some_and(|low| place.sp < low) {
+            let stack = self.foreign().get(self.foreign_index(point.sp - 1))?.get()?;
+            if stack.low.get().is_some_and(|low| point.sp < low) {
                 return None;
             }
-            let page = place.sp..(place.sp + 1).next_multiple_of(PAGE) - size_of::<usize>() + 1;
-            let frame = stack.top()?.live_at(place, &page);
+            let page = point.sp..(point.sp + 1).next_multiple_of(PAGE) - size_of::<usize>() + 1;
+            let frame = stack.top()?.live_at(point, &page);
             // A fiber's stack can be an array on the thread's own, so there nearness proves nothing.
-            let near = own.is_none() && frame.slot().min(stack.high.get()) < place.sp + NEAR;
-            (near || frame.runs(place.pc)).then_some(frame)
+            let near = own.is_none() && frame.slot().min(stack.high.get()) < point.sp + NEAR;
+            (near || frame.runs(point.pc)).then_some(frame)
         };
         foreign().or(own)
     }
 
-    /// Where the thread left its own stack, as far as the slots tell.
+    /// The frame at which the thread left its own stack, as far as the return slots tell.
     fn own_live(&self) -> Option<&'static ShadowFrame> {
         Some(self.own.top()?.live_at(StackPoint { sp: 0, pc: usize::MAX }, &self.own_range))
     }
 
-    /// The frame that is running at `place`. Changes nothing.
-    pub fn running(&self, place: StackPoint) -> Option<&'static ShadowFrame> {
-        self.find(place).or_else(|| self.own_live())
+    /// The frame that is running at `point`. Switches no stack and drops no frame.
+    pub fn running(&self, point: StackPoint) -> Option<&'static ShadowFrame> {
+        self.find(point).or_else(|| self.own_live())
     }
 
-    /// The frame that is making a call or, in the same slot, a tail call. The thread switches to its
-    /// stack, a new one if need be.
+    /// The frame that is making a call or, in the same slot, a tail call. The thread switches to
+    /// that frame's shadow stack, a new one if need be.
     pub fn caller(
         &self,
         entry: Entry,
@@ -170,14 +173,14 @@ impl ShadowStacks {
         let frame = if by_tail_call && let Some(frame) = jumping() {
             frame
         } else if let Some(context) = entry.signal_context() {
-            let place = context.interrupted();
-            if context.on_alternate_stack(entry.slot) == context.on_alternate_stack(place.sp)
-                && let Some(frame) = self.find(place)
+            let point = context.interrupted();
+            if context.on_alternate_stack(entry.slot) == context.on_alternate_stack(point.sp)
+                && let Some(frame) = self.find(point)
             {
                 frame
             } else {
                 let low = context.on_alternate_stack(entry.slot).then(|| context.alternate_stack());
-                self.begin(low, entry.slot, self.running(place)?.node()?, pool)?
+                self.begin(low, entry.slot, self.running(point)?.node()?, pool)?
             }
         } else if entry.return_address != glibc::context_return()
             && let Some(frame) = self.find(entry.caller())

@@ -22,7 +22,8 @@ fn checked(result: isize) -> Option<usize> {
     usize::try_from(result).ok()
 }
 
-/// A call whose arguments are plain numbers, or references that this module has just taken.
+/// Makes a system call whose arguments are plain numbers, or references that this module has just
+/// taken.
 fn call<const N: usize>(number: usize, arguments: [usize; N]) -> isize {
     let mut all = [0; 6];
     all[..N].copy_from_slice(&arguments);
@@ -43,7 +44,8 @@ pub fn map_private(len: usize) -> Option<usize> {
     checked(call(number::MMAP, [0, len, READ | WRITE, MAP_PRIVATE_ANONYMOUS, NO_FILE, 0]))
 }
 
-/// Maps at `address` if that is free. The result can lie elsewhere: at will for 0, or on old kernels.
+/// Maps private memory at `address` if that is free. The mapping can lie elsewhere if `address` is
+/// 0, or on old kernels.
 pub fn map_private_at(address: usize, len: usize) -> Option<usize> {
     let fixed = if address == 0 { 0 } else { MAP_FIXED_NOREPLACE };
     let flags = MAP_PRIVATE_ANONYMOUS | MAP_POPULATE | fixed;
@@ -83,7 +85,7 @@ pub unsafe fn align_to_huge_page(address: usize, len: usize) -> usize {
     let Some(room) = checked(call(number::MMAP, reserve)) else { return address };
     let aligned = room.next_multiple_of(HUGE_PAGE);
     let moved = checked(call(number::MREMAP, [address, len, len, MREMAP_MAYMOVE_FIXED, aligned]));
-    // After a failure the middle may be gone, and another thread's by now.
+    // After a failure the middle of the reservation may be unmapped, and another thread's by now.
     call(number::MUNMAP, [room, aligned - room]);
     call(number::MUNMAP, [aligned + len, room + HUGE_PAGE - aligned]);
     moved.unwrap_or(address)
@@ -111,7 +113,7 @@ pub enum Advice {
     HugePages = 14,
     WipeOnFork = 18,
     PopulateForWriting = 23,
-    /// Makes a huge page at once, also of shared memory. Linux 6.1 is the first to know this.
+    /// Makes a huge page at once, even of shared memory. Needs Linux 6.1.
     Collapse = 25,
 }
 
@@ -157,13 +159,14 @@ pub fn set_name(name: &CStr) {
     call(number::PRCTL, [PR_SET_NAME, input(name)]);
 }
 
-/// Under Yama's usual policy, only ancestors may trace a process or read its memory.
+/// Lets process `pid` trace this one. Under Yama's usual policy, only ancestors may trace a process
+/// or read its memory.
 pub fn allow_tracer(pid: u32) {
     const PR_SET_PTRACER: usize = 0x5961_6d61;
     call(number::PRCTL, [PR_SET_PTRACER, pid as usize]);
 }
 
-/// Makes all other system calls of this task and its children fail, for good.
+/// Makes every system call but the `allowed` ones fail, for good, in this task and its children.
 pub fn allow_only<const N: usize>(allowed: &[usize; N]) {
     const PR_SET_SECCOMP_FILTER: [usize; 2] = [22, 2];
     const PR_SET_NO_NEW_PRIVS: usize = 38;
@@ -199,7 +202,7 @@ pub fn leave_descriptors_folder_and_session() {
     call(number::SETSID, []);
 }
 
-/// Gives the child's id, 0 in the child, or a negated `errno`.
+/// Forks, and gives the child's id, 0 in the child, or a negated `errno`.
 pub fn fork() -> isize {
     const SIGCHLD: usize = 17;
     call(number::CLONE, [SIGCHLD])
@@ -210,7 +213,7 @@ pub fn fork_unseen() -> isize {
     call(number::CLONE, [0])
 }
 
-/// Waits for a child of either kind.
+/// Waits for a child, whether or not it sends a signal when it ends.
 pub fn reap(pid: u32) {
     const ALL_KINDS: usize = 0x4000_0000;
     call(number::WAIT4, [pid as usize, 0, ALL_KINDS]);
@@ -224,7 +227,7 @@ pub fn adopts_orphans() -> bool {
     is_subreaper != 0 || pid() == 1
 }
 
-/// Returns only if it fails. Missing strings are left out.
+/// Calls `execve`, and returns only if that fails. Missing strings are left out.
 pub fn execute(program: &CStr, arguments: &[Option<&CStr>; 5], variables: &[Option<&CStr>; 3]) {
     let list = |strings: &[Option<&CStr>]| {
         let mut addresses = strings.iter().flatten().map(|&string| input(string));

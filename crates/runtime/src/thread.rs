@@ -18,11 +18,12 @@ use core::sync::atomic::Ordering::{Relaxed, Release};
 use costscope_wire::{BlockKind, Mapping, Node, PAGE, ROOT, Trouble};
 
 static THREADS: AtomicRef<Thread> = AtomicRef::none();
-/// Threads to create before the next look for dead ones. It keeps the cost per thread constant.
+/// How many threads to create before the next look for dead ones. This keeps the cost per thread
+/// constant.
 static UNTIL_REAPING: AtomicUsize = AtomicUsize::new(0);
 static COUNT: AtomicUsize = AtomicUsize::new(0);
 
-/// The threads of this process, with those that have ended and are yet to be cleared away.
+/// How many threads this process has, counting those that have ended but are not yet cleared away.
 pub fn count() -> usize {
     COUNT.load(Relaxed)
 }
@@ -40,11 +41,11 @@ pub struct Routine {
 struct Origin {
     thread: u64,
     node: u32,
-    /// The whole stack, as deferred work knows it.
+    /// The number of the deferred stack that the thread was started from.
     stack: u32,
 }
 
-/// Only its own thread uses this while that lives.
+/// The runtime's state for one thread. No other thread uses it while that thread lives.
 pub struct Thread {
     pub pool: &'static Pool,
     pub exec_environment: Scratch,
@@ -54,10 +55,11 @@ pub struct Thread {
     origin: Origin,
     timer: Cell<Option<u32>>,
     timer_start_ns: Cell<u64>,
-    /// The CPU time that its timer has counted and no tick has reported yet.
+    /// The CPU time that the thread's timer has counted and no tick has reported yet.
     pub unreported_ns: Cell<u64>,
-    /// In a trace: the number of its last fork, and whether it could get no ring.
+    /// In a trace: the number of the thread's last fork.
     pub last_fork: Cell<u32>,
+    /// In a trace: whether the thread failed to get a ring.
     pub has_no_room: Cell<bool>,
     pub stopwatch: tasks::Stopwatch,
     next: AtomicRef<Thread>,
@@ -71,7 +73,8 @@ pub struct Counting {
 }
 
 impl Counting {
-    /// As [`ShadowStacks::caller`].
+    /// As [`ShadowStacks::caller`], and distrusts scopes once the thread gets its first foreign
+    /// stack.
     pub fn caller(self, entry: Entry, by_tail_call: bool) -> Option<&'static ShadowFrame> {
         let had_foreign = self.stacks.has_foreign();
         let caller = self.stacks.caller(entry, by_tail_call, self.pool);
@@ -153,7 +156,7 @@ impl Thread {
         self.counting.get()
     }
 
-    /// The stack that the thread's own hang under.
+    /// The number of the deferred stack that the thread's own stacks hang under.
     pub fn base_stack(&self) -> u32 {
         self.origin.stack
     }
@@ -176,22 +179,23 @@ impl Thread {
             stack: annotations::stack_for_thread(self, node).unwrap_or(0),
         };
         let child = Self::new(routine, stack_len, origin)?;
-        heap::mappings::add(child.argument_place(), Mapping::THREAD_ARGUMENT);
+        heap::mappings::add(child.argument_range(), Mapping::THREAD_ARGUMENT);
         Some(child)
     }
 
-    /// Until the thread runs, this may be all that holds its argument.
-    fn argument_place(&self) -> Range<u64> {
+    /// The address range of the start routine's argument. Until the thread runs, that word may be
+    /// all that holds the argument's block.
+    fn argument_range(&self) -> Range<u64> {
         let start = &raw const self.routine.argument as u64;
         start..start + size_of::<usize>() as u64
     }
 
-    /// Runs first on a new thread.
+    /// Runs first on a new thread: starts counting, and gives the program's own start routine.
     pub fn begin(&'static self) -> Routine {
         let top = arch::thread_pointer();
         sys::without_signals(|| self.start((top + PAGE).saturating_sub(self.stack_len)..top));
         let routine = core::hint::black_box(self.routine);
-        heap::mappings::remove(self.argument_place());
+        heap::mappings::remove(self.argument_range());
         routine
     }
 
@@ -240,7 +244,8 @@ impl Thread {
         tasks::begin(process, self, tree, is_first);
     }
 
-    /// A child of `vfork` has its parent's state, but not its clock or its end.
+    /// Whether the calling task is this thread. A child of `vfork` has its parent's state, but not
+    /// its clock or its end.
     pub fn is_the_caller(&self) -> bool {
         self.counting().is_some_and(|counting| counting.tree.shared.tid.load(Relaxed) == sys::tid())
     }
@@ -255,7 +260,7 @@ impl Thread {
         }
     }
 
-    /// Gives the thread a tree of its own in which its open frames go on.
+    /// In a child of `fork`: gives the thread a new tree, and moves its open frames there.
     fn move_to_child(&'static self, process: &Process) -> Option<()> {
         let old = self.counting.take()?;
         let tree = self.new_tree(process.arena)?;
@@ -288,7 +293,7 @@ pub fn note_name(tree: &Tree) {
     tree.shared.name.set(sys::thread_name().into_iter().take_while(|&byte| byte != 0));
 }
 
-/// In the child of a `fork`, only the calling thread is left.
+/// Forgets every thread but the caller, which is the only one left in the child of a `fork`.
 pub fn forked(process: &Process) {
     THREADS.set(None);
     COUNT.store(0, Relaxed);

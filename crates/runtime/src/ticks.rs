@@ -37,8 +37,8 @@ pub fn start(interval_ns: u64) -> Option<u32> {
     sys::start_cpu_timer(SIGNAL, interval_ns)
 }
 
-/// Moves ticks to the program's signal stacks. Unless its code needs that, they are best avoided:
-/// one that the program never uses may be too small, or long freed.
+/// Moves ticks to the program's signal stacks. Unless the program's code needs that, they are best
+/// avoided: a signal stack that it never uses may be too small, or long freed.
 pub fn use_signal_stacks() {
     const SA_ONSTACK: u64 = 0x800_0000;
     FLAGS.fetch_or(SA_ONSTACK, Relaxed);
@@ -60,7 +60,7 @@ fn install_handler() {
     }
 }
 
-/// A parent that bypassed glibc may have left the signal blocked.
+/// Unblocks the ticks' signal, which a parent that bypassed glibc may have left blocked.
 pub fn unblock() {
     sys::unblock_signal(SIGNAL);
 }
@@ -72,7 +72,7 @@ extern "C" fn on_signal(signal: i32, info: &SignalInfo, context: &SignalContext)
         modules::throttle();
         tasks::on_tick();
     } else if let handler @ 1.. = GLIBC_HANDLER.load(Acquire) {
-        // SAFETY: glibc installed this as a handler with three arguments.
+        // SAFETY: glibc installed `handler` as a handler with three arguments.
         let handler = unsafe { core::mem::transmute::<usize, Handler>(handler) };
         handler(signal, info, context);
     }
@@ -92,12 +92,12 @@ fn record(expiries: u32, context: &SignalContext) -> Option<()> {
         // The recorder is stopped or gone. It finds the gap from the thread's CPU time.
         return None;
     }
-    let place = context.interrupted();
+    let point = context.interrupted();
     let (file, address) =
-        if arch::is_runtime_code(place.pc) { (IN_RUNTIME, 0) } else { modules::locate(place.pc) };
-    let frame = counting.stacks.running(place)?;
+        if arch::is_runtime_code(point.pc) { (IN_RUNTIME, 0) } else { modules::locate(point.pc) };
+    let frame = counting.stacks.running(point)?;
     let host = frame.token().and_then(|token| modules::key_at((token & TOKEN_ADDRESS) as usize));
-    let in_host = host.is_some() && host == modules::key_at(place.pc);
+    let in_host = host.is_some() && host == modules::key_at(point.pc);
     let file = if in_host { file | IN_HOST } else { file };
     let start_ns = session.start_ns.load(Relaxed);
     let tick = &shared.ticks[written as usize % TICK_RING];

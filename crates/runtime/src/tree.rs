@@ -23,24 +23,25 @@ const MAX_NODES: u32 = 1 << 24;
 /// Each node that a lookup passes may be a cache miss, so buckets are sparse.
 const BUCKETS_PER_NODE: usize = 4;
 
-/// Added to [`Node::up`] if the call cuts the stack back to there.
+/// Added to [`Node::up`] if the call is recursive, and so cuts the stack back to that ancestor.
 const RECURSIVE: u64 = 1;
 
-/// A child's bucket is at its parent's `buckets`, XOR these bits of the function's key.
+/// The bits of a function's key that, XORed with its parent's `buckets`, give the child's bucket.
 ///
 /// So the key alone tells the nodes in a bucket apart, nothing is ever rehashed, and nodes that were
 /// made together, and are used together, share cache lines and pages.
 pub const WINDOW: u32 = 0x3f8;
 const _: () = assert!((WINDOW as usize) < PAGE);
 
-/// While the heap is tracked, each window of buckets is followed by one with its nodes' sites.
+/// The number of buckets in a window. While the heap is tracked, each window is followed by another
+/// with its nodes' allocation sites.
 const WINDOW_BUCKETS: usize = WINDOW as usize / size_of::<usize>() + 1;
 
 fn windows_per_node() -> usize {
     1 + usize::from(heap::is_tracked())
 }
 
-/// Where the number of a node's site is kept.
+/// The word that holds the id of a node's allocation site.
 #[inline]
 pub fn site_of(node: &Node) -> Option<&'static AtomicU64> {
     let buckets = node.buckets.load(Relaxed) as *const AtomicU64;
@@ -51,7 +52,8 @@ pub fn site_of(node: &Node) -> Option<&'static AtomicU64> {
 #[derive(Clone, Copy, Default)]
 struct Chunk {
     nodes: &'static [Node],
-    /// A child of `fork` finds these empty, which sends its first call down the slow path.
+    /// The hash buckets for the nodes' children. A child of `fork` finds them empty, which sends
+    /// its first call down the slow path.
     buckets: &'static [AtomicU64],
 }
 
@@ -84,7 +86,7 @@ pub fn target(node: &'static Node) -> &'static Node {
     if up & RECURSIVE == 0 { node } else { node_at(up - RECURSIVE).unwrap_or(node) }
 }
 
-/// A node and those that it was called from.
+/// A node and the nodes that it was called from.
 fn stack(node: &'static Node) -> impl Iterator<Item = &'static Node> {
     core::iter::successors(Some(node), |node| node_at(node.up.load(Relaxed) & !RECURSIVE))
 }
@@ -147,7 +149,8 @@ impl Tree {
         self.chunks.get(chunk)?.get().nodes.get(place)
     }
 
-    /// A node of another tree, as a frame may hold for a moment after `fork`, counts as the root.
+    /// The index of a node. A node of another tree, as a frame may hold for a moment after `fork`,
+    /// counts as the root.
     pub fn index(&self, node: &Node) -> u32 {
         let mut first = 0;
         for nodes in self.chunks.iter().map(|chunk| chunk.get().nodes) {
@@ -179,11 +182,12 @@ impl Tree {
         }
         let node = self.new_node(pool)?;
         modules::set_bounds(node, function);
-        // GHC's rule: a function that is on the stack already cuts the stack back to there.
+        // GHC's rule: calling a function that is on the stack already cuts the stack back to that
+        // function.
         let target = stack(parent).find(|node| node.function.load(Relaxed) == function);
         let target = target.filter(|_| function != scope_key::RESUMED);
-        // A frame can then hold this node in place of its target, which saves each entry a load that
-        // the next one would wait for.
+        // With its target's buckets, this node can stand in a frame in place of the target. That
+        // saves each entry a load that the next one would wait for.
         target.inspect(|target| node.buckets.store(target.buckets.load(Relaxed), Relaxed));
         let up = target
             .map_or(address(self.node(parent_index)?) as u64, |it| address(it) as u64 + RECURSIVE);

@@ -6,20 +6,21 @@ use core::sync::atomic::AtomicU64;
 
 /// The newest version of the interface to annotated programs. Each version only adds to the last.
 pub const INTERFACE: u32 = 1;
-/// Starts each socket: a place in a module that is to get the address of the interface's table.
+/// The first word of each socket: a slot in a module that gets the address of the interface's
+/// table.
 pub const SOCKET_MAGIC: u64 = u64::from_le_bytes(*b"cscope:1");
 
-/// The keys of nodes that are no function's.
+/// The keys of nodes that stand for a scope rather than a function.
 pub mod scope_key {
     use super::KEY_STEP;
 
-    /// Under a thread's root: `MAIN`, for stacks that were created elsewhere.
+    /// The key of `MAIN`, a child of a thread's root that holds the stacks created elsewhere.
     pub const MAIN: u32 = 1 << 31;
-    /// Deferred work that goes on under a function's node, and whose costs are that node's.
+    /// The key of deferred work that resumes under a function's node. Its costs go to that node.
     pub const RESUMED: u32 = MAIN + KEY_STEP;
-    /// The annotations' own work.
+    /// The key that the annotations' own work is charged to.
     pub const OVERHEAD: u32 = RESUMED + KEY_STEP;
-    /// Not a key: the answer for a cost centre that is left out.
+    /// Not a key: the recorder's answer for a cost centre that is left out.
     pub const LEFT_OUT: u32 = 1;
 
     const FIRST_NAMED: u32 = OVERHEAD + KEY_STEP;
@@ -37,17 +38,17 @@ pub mod scope_key {
     }
 }
 
-/// A token tells one opening of a scope from the others. It has this bit, which no address does, then
-/// a serial number, and then an address in its low bits.
+/// Set in every token, and in no address. A token identifies one opening of a scope: below this bit
+/// come a serial number and then an address.
 pub const TOKEN_BIT: u64 = 1 << 63;
 pub const TOKEN_ADDRESS: u64 = (1 << 47) - 1;
 
 #[repr(C)]
 pub struct Mark {
     pub link: Link,
-    /// The offset of its [`Thread`](crate::Thread).
+    /// The offset of the [`Thread`](crate::Thread) that set the mark.
     pub thread: AtomicU64,
-    /// By the trace's clock, or else by `CLOCK_MONOTONIC`.
+    /// When the mark was set, by the trace's clock or else by `CLOCK_MONOTONIC`.
     pub time: AtomicU64,
     pub text: Text<1000>,
 }

@@ -7,25 +7,28 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 #[repr(C)]
 pub struct Process {
     pub link: Link,
-    /// As the recorder sees it, or 0 in a PID namespace where that is unknown.
+    /// The process id as the recorder sees it, or 0 in a PID namespace where that is unknown.
     pub pid: AtomicU32,
     pub parent_pid: AtomicU32,
     /// The offset of the process that this one is a fork of, or 0 after `exec`.
     pub forked_from: AtomicU64,
-    /// The offset of its [`Heap`](crate::Heap), once that is set up.
+    /// The offset of the process's [`Heap`](crate::Heap), once the heap is set up.
     pub heap: AtomicU64,
-    /// In a trace: the return addresses of a signal handler and of a fiber's first function.
+    /// In a trace: the return address that a signal handler gets.
     pub signal_return: AtomicU64,
+    /// In a trace: the return address that a fiber's first function gets.
     pub context_return: AtomicU64,
-    /// By `CLOCK_MONOTONIC`.
+    /// When the process image started, by `CLOCK_MONOTONIC`.
     pub started_ns: AtomicU64,
-    /// In a trace: when it called `_exit`, or 0, and with what.
+    /// In a trace: when the process called `_exit`, or 0.
     pub ended_at: AtomicU64,
+    /// In a trace: the status that the process passed to `_exit`.
     pub status: AtomicU32,
-    /// Nonzero if recording was paused when it began, and if it is now.
+    /// Nonzero if recording was paused when the process began.
     pub began_paused: AtomicU32,
+    /// Nonzero while recording is paused in this process.
     pub is_paused: AtomicU32,
-    /// The arguments, each followed by a NUL.
+    /// The command line's arguments, each followed by a NUL.
     pub command: Text<4000>,
 }
 
@@ -33,16 +36,16 @@ pub struct Process {
 #[repr(C)]
 pub struct Thread {
     pub link: Link,
-    /// The offset of its [`Process`].
+    /// The offset of the thread's [`Process`].
     pub process: AtomicU64,
-    /// The offset of the thread that started it or, with `origin_node` 0, that it is a fork of.
+    /// The offset of the thread that started this one or, if `origin_node` is 0, that forked it.
     pub origin_thread: AtomicU64,
     pub origin_node: AtomicU32,
     pub tid: AtomicU32,
     pub name: Text<16>,
-    /// In a trace: the offset of its [`Ring`](crate::Ring), once it has one.
+    /// In a trace: the offset of the thread's [`Ring`](crate::Ring), once it has one.
     pub ring: AtomicU64,
-    /// In a trace: the number of the fork that made it, or 0.
+    /// In a trace: the number of the fork that made the thread, or 0.
     pub fork: AtomicU32,
     /// Set once the thread is gone and the runtime has unmapped its blocks.
     pub retired: AtomicU32,
@@ -62,18 +65,19 @@ pub const TICK_RING: usize = 512;
 
 #[repr(C)]
 pub struct Tick {
-    /// The module's address before loading, or an offset in its stubs, or the plain address.
+    /// The sampled address: as linked if in a module, an offset if in stubs, and otherwise
+    /// absolute.
     pub address: AtomicU64,
     /// The plan's file number, possibly with [`IN_STUBS`] or [`IN_HOST`]; or [`IN_RUNTIME`] or [`IN_NO_FILE`].
     pub file: AtomicU32,
     pub node: AtomicU32,
-    /// How many intervals passed: CPU timers fire only on the kernel's own tick.
+    /// How many intervals the tick stands for: CPU timers fire only on the kernel's own tick.
     pub weight: AtomicU32,
     pub time_ms: AtomicU32,
 }
 
 pub const IN_STUBS: u32 = 1 << 31;
-/// The node is a scope's, and the tick was in the function that opened it.
+/// Added to [`Tick::file`] if the node is a scope's and the tick hit the function that opened it.
 pub const IN_HOST: u32 = 1 << 30;
 pub const IN_RUNTIME: u32 = u32::MAX;
 pub const IN_NO_FILE: u32 = u32::MAX - 1;
@@ -88,7 +92,7 @@ pub struct Node {
     /// The parent's index, or 0 while the node is being filled in.
     pub parent: AtomicU32,
     pub entries: AtomicU64,
-    /// The address of its parent or, for recursion, of the ancestor that becomes current in its place.
+    /// The parent's address or, for recursion, that of the ancestor that becomes current instead.
     pub up: AtomicU64,
     /// The address of the hash buckets for the children of the node that becomes current.
     pub buckets: AtomicU64,
@@ -105,7 +109,7 @@ const _: () = assert!(size_of::<Thread>() <= THREAD_LEN && size_of::<Process>() 
 /// The index of a thread's root node. Index 0 is unused.
 pub const ROOT: u32 = 1;
 
-/// Nodes live in chunks that double in size.
+/// The most chunks of nodes that a thread can have. Each is twice the size of the one before.
 pub const CHUNKS: usize = 17;
 const FIRST_CHUNK_NODES: usize = 256;
 
@@ -113,7 +117,7 @@ pub const fn chunk_nodes(chunk: usize) -> usize {
     FIRST_CHUNK_NODES << chunk
 }
 
-/// The chunk that holds a node, and the node's place in it.
+/// The chunk that holds a node, and the node's index in that chunk.
 pub const fn locate_node(index: u32) -> (usize, usize) {
     let shifted = index as usize + FIRST_CHUNK_NODES;
     let chunk = (shifted.ilog2() - FIRST_CHUNK_NODES.ilog2()) as usize;

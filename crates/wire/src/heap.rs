@@ -11,19 +11,20 @@ pub enum HeapMode {
     Retainers,
 }
 
-/// One for each process image.
+/// The shared state of one process image's heap.
 #[repr(C)]
 pub struct Heap {
-    /// The live bytes, but for what each thread's [`Tally`] has yet to pool.
+    /// The live bytes, except for what each thread's [`Tally`] has yet to pool.
     pub live: AtomicI64,
     pub peak: AtomicI64,
-    /// The pages of the table of live blocks that have been written to.
+    /// How many pages of the table of live blocks have been written to.
     pub table_pages: AtomicU64,
     /// The address of the process's [`Private`].
     pub private: AtomicU64,
-    /// The offsets of the [`AllocationSite`]s, in chunks like those of nodes.
+    /// The offset of each chunk of [`AllocationSite`]s. Chunks double in size, as for nodes.
     pub site_chunks: [AtomicU64; crate::CHUNKS],
-    /// A stack of sites that the recorder has found unused. The high half counts changes.
+    /// The top of a stack of sites that the recorder has found unused. The high half counts
+    /// changes.
     spare_sites: AtomicU64,
     pub keeper: Keeper,
 }
@@ -31,28 +32,31 @@ pub struct Heap {
 /// Orders for the task that shares the process's memory and forks its snapshots.
 #[repr(C)]
 pub struct Keeper {
-    /// 0 if there is none. It ends once the recorder clears this.
+    /// The keeper's process id, or 0 if there is none. The keeper ends once the recorder clears
+    /// this.
     pub pid: AtomicU32,
     /// A futex that counts the snapshots that are wanted.
     pub wanted: AtomicU32,
-    /// A futex that counts those that were tried.
+    /// A futex that counts the snapshots that the keeper has tried to fork.
     pub made: AtomicU32,
-    /// A futex with the number of the latest that lets the recorder read it.
+    /// A futex with the number of the latest snapshot that lets the recorder read it.
     pub readable: AtomicU32,
-    /// The id of the latest one, or a negated `errno`.
+    /// The process id of the latest snapshot, or a negated `errno`.
     pub snapshot: AtomicI64,
 }
 
-/// The live blocks that one node of one thread allocated. Site 0 takes those that found no other.
+/// The live blocks that one node of one thread allocated. Site 0 takes blocks that got no site.
 #[repr(C, align(64))]
 pub struct AllocationSite {
     /// The address of the thread's [`Tally`]. Only that thread writes to `own`, so it needs no lock.
     pub owner: AtomicU64,
     pub node: AtomicU32,
-    /// The thread's previous site or, for a spare one, the next spare.
+    /// The id of the thread's previous site or, in a spare site, of the next spare.
     pub next: AtomicU32,
-    /// Bytes and blocks. The two sums wrap, and add up to what is live.
+    /// The bytes and blocks that the owner has counted. This wraps; with `foreign` it sums to what
+    /// is live.
     pub own: [AtomicU64; 2],
+    /// The bytes and blocks that other threads have counted. This wraps, as `own` does.
     pub foreign: [AtomicU64; 2],
 }
 
@@ -80,34 +84,39 @@ impl Heap {
 /// A thread's part in the census.
 #[repr(C, align(64))]
 pub struct Tally {
-    /// The signed change in live bytes since it last pooled, and the highest that this has been.
+    /// The signed change in live bytes since the thread last added it to [`Heap::live`].
     pub unpooled: AtomicU64,
+    /// The highest that `unpooled` has been since the thread last pooled it.
     pub highest: AtomicI64,
     pub last_site: AtomicU32,
     /// Nonzero while a block is out of the table for `realloc`.
     pub resizing: AtomicU32,
     pub thread_pointer: AtomicU64,
-    /// When its latest `epoll_wait` with a timeout is to end, by `CLOCK_MONOTONIC`.
+    /// When the thread's latest `epoll_wait` with a timeout is to end, by `CLOCK_MONOTONIC`.
     pub wait_end_ns: AtomicU64,
-    /// Where that call's return address lies, and what it is.
+    /// The return slot of the thread's latest `epoll_wait` with a timeout.
     pub wait_slot: AtomicU64,
+    /// The return address that `wait_slot` held during the wait.
     pub wait_return: AtomicU64,
 }
 
-/// A thread pools its sum once that has moved this far.
+/// A thread adds [`Tally::unpooled`] to the process's sum once it reaches this many bytes either
+/// way.
 pub const POOL_EVERY: i64 = 64 << 10;
 
 /// The start of what the recorder reads from a process's own memory.
 #[repr(C)]
 pub struct Private {
-    /// The offset of the process's [`Heap`]. Anything else there means that it has called `exec`.
+    /// The offset of the process's [`Heap`]. Any other value means that the process has called
+    /// `exec`.
     pub heap: AtomicU64,
     /// The address of the [`table`]'s directory.
     pub directory: AtomicU64,
     /// The address of the first [`LoadedModule`].
     pub modules: AtomicU64,
-    /// The address of the [`Mapping`]s, and how many may be in use.
+    /// The address of the array of [`Mapping`]s.
     pub mappings: AtomicU64,
+    /// How many of the [`Mapping`]s, from the first on, may be in use.
     pub mappings_used: AtomicU64,
 }
 
@@ -131,7 +140,7 @@ pub struct Mapping {
 }
 
 impl Mapping {
-    /// The `caller` of the word with the argument of a thread that has yet to start.
+    /// The `caller` of a mapping that covers only the argument of a thread that has yet to start.
     pub const THREAD_ARGUMENT: u64 = 0;
 }
 
@@ -150,7 +159,7 @@ pub mod table {
     pub const LEAF_SPAN: u64 = 1 << 20;
     pub const LEAF_SLOTS: usize = (LEAF_SPAN / STEP) as usize;
     pub const PAGE_SLOTS: usize = crate::PAGE / size_of::<u32>();
-    /// The directory has the addresses of this many branches, and a branch as many [`LeafRef`]s.
+    /// The number of branches in the directory, and of [`LeafRef`]s in a branch.
     pub const FAN_OUT: usize = 1 << 14;
     pub const MAX_SITES: u32 = 1 << 23;
 
@@ -161,11 +170,11 @@ pub mod table {
     #[repr(C)]
     pub struct LeafRef {
         pub address: AtomicU64,
-        /// A bit for each of its pages that has been written to.
+        /// A bit for each of the leaf's pages that has been written to.
         pub touched: AtomicU64,
     }
 
-    /// The numbers of the leaf and of the slot in it, unless the address is out of the table's reach.
+    /// The leaf and slot numbers for an address, unless it is out of the table's reach.
     #[inline]
     pub fn locate(address: u64) -> Option<(usize, usize)> {
         let leaf = 2 * (address / LEAF_SPAN) + address / 8 % 2;
@@ -178,7 +187,7 @@ pub mod table {
         leaf as u64 / 2 * LEAF_SPAN + slot as u64 * STEP + leaf as u64 % 2 * 8
     }
 
-    /// A block's first slot, the next two, and whether it needs those.
+    /// Encodes a block as its first slot, the next two slots, and whether its size needs the two.
     #[inline]
     pub fn encode(site: u32, size: u64) -> (u32, [u32; 2], bool) {
         let rest = [size as u32 & !STARTS, (size >> 31) as u32 & !STARTS];

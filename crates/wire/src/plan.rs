@@ -1,35 +1,36 @@
 //! How to patch one module. The recorder writes a plan once per file; any process may apply it.
 //!
-//! A [`Header`] is followed by its arrays. Places in the module are offsets from [`Header::low`].
+//! A [`Header`] is followed by its arrays. Module addresses are offsets from [`Header::low`].
 
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct Header {
-    /// The span of the module's segments, before loading.
+    /// The start of the module's segments, before loading.
     pub low: u64,
+    /// The end of the module's segments, before loading.
     pub high: u64,
-    /// The address of its dynamic section, to check that the loaded module is this file.
+    /// The address of the module's dynamic section, to check that the loaded module is this file.
     pub dynamic: u64,
     /// The whole plan's length in bytes.
     pub len: u64,
     pub file: u32,
     /// The key of `functions[0]`. Each next function's is [`KEY_STEP`] more.
     pub first_key: u32,
-    /// Nonzero if ordinary entries are counted by inline copies.
+    /// Nonzero if each stub counts ordinary entries with an inline copy of the entry routine.
     pub inline: u32,
-    /// Nonzero if its code runs on stacks too small for a signal, as Go's does.
+    /// Nonzero if the module's code runs on stacks too small for a signal, as Go's does.
     pub needs_signal_stack: u32,
     pub functions: Array,
     pub edits: Array,
     /// The start and end of the edits in each segment that has any.
     pub spans: Array,
-    /// The stubs. The first [`HEAD_LEN`] bytes are left for the runtime's routines.
+    /// The stubs' code. The first [`HEAD_LEN`] bytes are left for the runtime's routines.
     pub stubs: Array,
     /// Where the stubs have a 32-bit displacement that was computed as if they lay at `low`.
     pub fixups: Array,
     /// The starts of the functions that a trace's [`Filter`](crate::Filter) names, in order.
     pub listed: Array,
-    /// The places of the module's sockets.
+    /// The offsets of the module's sockets.
     pub sockets: Array,
 }
 
@@ -46,9 +47,9 @@ pub struct Array {
 pub struct Function {
     pub start: u32,
     pub len: u32,
-    /// Where the stubs count an ordinary entry and an entry by tail call, or 0.
+    /// The offsets in the stubs that count an ordinary entry and an entry by tail call, or 0.
     pub counters: [u32; 2],
-    /// Nonzero if it calls nothing, and so needs no shadow frame.
+    /// Nonzero if the function calls nothing, and so needs no shadow frame.
     pub is_leaf: u32,
     /// The edit that leads to the stub, if undoing it while the program runs is safe; else [`NONE`].
     pub undoable_edit: u32,
@@ -66,11 +67,11 @@ pub struct Edit {
     pub new: [u8; MAX_EDIT],
 }
 
-/// Four bytes of other instructions, then one of the greatest length, rounded up.
+/// The longest edit: four bytes of other instructions, then the longest instruction, rounded up.
 pub const MAX_EDIT: usize = 20;
 pub const NONE: u32 = u32::MAX;
 
-/// Keys are spaced by the size of a hash bucket. That also leaves three bits for a [`Call`].
+/// The gap between keys: the size of a hash bucket. It also leaves three bits for a [`Call`].
 pub const KEY_STEP: u32 = 8;
 
 /// Why a stub calls the runtime: the low bits of the word that it passes.
@@ -83,7 +84,7 @@ pub enum Call {
     Resizing,
 }
 
-/// The offsets of the runtime's routines in the stubs' head.
+/// The offset of the entry routine in the stubs' head. The other routines' offsets follow.
 pub const ENTER: u32 = 0;
 pub const ENTER_LEAF: u32 = 192;
 pub const ENTER_BY_TAIL_CALL: u32 = 320;
@@ -96,9 +97,10 @@ pub const HEAD_LEN: u32 = 576;
 /// The length of the instructions that count an entry by calling [`ENTER`].
 pub const COUNTER_LEN: u8 = 14;
 
-/// Room for the runtime's own copy of the usual path, in place of that call. The copy is entered
-/// after [`INLINE_COLD_LEN`] bytes, which hold its way out to the call.
+/// The bytes before the entry point of an inline copy of the entry routine. They hold the copy's
+/// slow path, which calls [`ENTER`].
 pub const INLINE_COLD_LEN: u32 = 32;
+/// The room in a stub for an inline copy of the usual path, in place of a call to [`ENTER`].
 pub const INLINE_LEN: u32 = INLINE_COLD_LEN + 137;
 pub const INLINE_LEAF_LEN: u32 = INLINE_COLD_LEN + 101;
 
@@ -155,9 +157,10 @@ numbered! {
 impl Allocator {
     /// Added to an allocator's number if its callers may rely on registers that the ABI does not keep.
     pub const KEEP_REGISTERS: u32 = 0x100;
-    /// Added if its blocks go into the table of live ones.
+    /// Added to an allocator's number if its blocks go into the table of live blocks.
     pub const TRACKS: u32 = 0x200;
-    /// Added if, besides, its first argument is a block that it may free.
+    /// Added besides [`Self::TRACKS`] if the allocator's first argument is a block that it may
+    /// free.
     pub const RESIZES: u32 = 0x400;
 
     pub fn resizes(self) -> bool {

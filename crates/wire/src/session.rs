@@ -20,11 +20,11 @@ pub struct Session {
     /// A robust `pthread_mutex_t` that the recorder holds. The kernel marks it if the recorder dies.
     pub recorder_lock: [AtomicU32; 16],
     pub recorder_pid: AtomicU32,
-    /// A [`HeapMode`].
+    /// The [`HeapMode`], as a number.
     pub heap_mode: AtomicU32,
-    /// Counts the requests from outside, and those whose answer is in the file: a census, or the
-    /// trace so far.
+    /// Counts the requests from outside, each for a census or for the trace so far.
     pub asked: AtomicU32,
+    /// Counts the requests from outside whose answer is in the file.
     pub answered: AtomicU32,
     /// Set with a request if a flight recorder is to save what it holds.
     pub save_wanted: AtomicU32,
@@ -41,13 +41,14 @@ pub struct Session {
     pub doorbell: AtomicU32,
     /// A set of [`Trouble`] bits.
     pub troubles: AtomicU32,
-    /// Counted by the parent, so that the recorder knows to wait for a child that has yet to speak.
+    /// The forks so far. Parents count them, so that the recorder waits for an unannounced child.
     pub forks_begun: AtomicU32,
     pub marks: AtomicU32,
-    /// Nonzero if each program records nothing until it says so.
+    /// Nonzero if each program records nothing until it resumes recording itself.
     pub begins_paused: AtomicU32,
     pub tick_ns: AtomicU64,
-    /// The timers' interval. Threads stop for a snapshot at its end, so then it may be less than a tick.
+    /// The CPU timers' interval. Threads stop for a snapshot when their timer fires, so with
+    /// snapshots it may be less than a tick.
     pub timer_ns: AtomicU64,
     /// `CLOCK_MONOTONIC` when the recording began.
     pub start_ns: AtomicU64,
@@ -129,7 +130,7 @@ impl List {
 #[repr(C)]
 pub struct Link {
     pub next: AtomicU64,
-    /// A [`BlockKind`].
+    /// The block's [`BlockKind`], as a number.
     pub kind: AtomicU32,
 }
 
@@ -151,9 +152,10 @@ numbered! {
         /// Asks for the key of a cost centre. The `path` has its label, module and file, each with a NUL.
         /// The `address` is in the code that opens it.
         ScopeRequest,
-        /// These two are for the [`Process`](crate::Process) at `address`, which has set its
-        /// `is_paused` or wants a census.
+        /// Tells that the [`Process`](crate::Process) at offset `address` has changed its
+        /// `is_paused`.
         PauseRequest,
+        /// Asks for a census of the [`Process`](crate::Process) at offset `address`.
         CensusRequest,
         Mark,
         /// Asks for the [`CodeFacts`](crate::CodeFacts) of a return address or, if the `path` has a label and a
@@ -165,7 +167,7 @@ numbered! {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Exec {
     Follow = 1,
-    /// With [`Tasking::openmp_path`] preloaded too.
+    /// Follow the `exec`, and preload [`Tasking::openmp_path`] too.
     FollowWithOpenMp,
 }
 
@@ -179,8 +181,9 @@ pub struct Request {
     pub answer: AtomicU64,
     /// An address inside the module, for when the loader has no path for it.
     pub address: AtomicU64,
-    /// For a scope: the plan's file number that `address` goes with, and the source line.
+    /// For a scope: the plan's file number that `address` goes with.
     pub file: AtomicU32,
+    /// For a scope or a task marker: the source line.
     pub line: AtomicU32,
     pub path: Text<4000>,
 }

@@ -12,92 +12,109 @@ pub struct Tasking {
     pub ring: AtomicU64,
     /// Nanoseconds a cycle, times 2^32; or 0 if the cycle counter is not to be used.
     pub cycle_ns: AtomicU64,
-    /// The cores that the program is to believe in, or 0.
+    /// The number of cores that the program is told the machine has, or 0 for the real number.
     pub cores: AtomicU32,
-    /// The library that stands in for gcc's OpenMP runtime.
+    /// The path of the library that stands in for gcc's OpenMP runtime.
     pub openmp_path: crate::Text<200>,
 }
 
 pub const MAX_CORES: u32 = 1024;
 pub const TASK_RING: u64 = 1 << 15;
 
-/// Event number `n` lies in slot `n % TASK_RING`.
+/// The ring of task events that all threads write to. Event `n` lies in slot `n % TASK_RING`.
 #[repr(C)]
 pub struct TaskRing {
     pub claimed: Apart<AtomicU64>,
     pub read: Apart<AtomicU64>,
     /// The last key that was given to a task, group or team.
     pub last_key: Apart<AtomicU32>,
-    /// A futex that changes when there is room again.
+    /// A futex that changes when the ring has room again.
     pub room: AtomicU32,
     pub slots: [TaskSlot; TASK_RING as usize],
 }
 
 numbered! {
-    /// What has happened. The comments give an event's `object` and `value`.
+    /// The kind of a [`TaskEvent`], which decides what its `object`, `value` and `extra` hold.
     TaskEventKind {
-        /// Only work.
+        /// Reports only the work done since the thread's last event.
         Progress,
-        /// Its id; its parent's.
+        /// A process starts. `object` is its id, and `value` its parent's.
         ProcessStart,
         /// The thread is about to start a process.
         Forking,
         Executing,
-        /// The id of a child that has ended.
+        /// The child process whose id is `object` has ended and been waited for.
         Reaped,
         ProcessEnd,
-        /// A token.
+        /// The thread is about to create a thread. `object` is a token for the new thread.
         Creating,
-        /// That token; its `pthread_t`.
+        /// A thread starts. `object` is the token from `Creating`, and `value` the thread's
+        /// `pthread_t`.
         ThreadStart,
         ThreadEnd,
-        /// A `pthread_t`.
+        /// The thread has joined the thread whose `pthread_t` is `object`.
         Joined,
-        /// These three have the lock's address.
+        /// The thread has taken the lock at address `object`.
         Locked,
+        /// The thread has taken a shared hold on the lock at address `object`.
         LockedShared,
+        /// The thread is about to release the lock at address `object`.
         Unlocking,
-        /// A condition and its mutex, or a futex and 0.
+        /// A wait begins. `object` and `value` are a condition variable and its mutex, or a futex
+        /// and 0.
         Waiting,
         Woken,
-        /// Nothing; the nanoseconds.
+        /// A wait has timed out after `value` nanoseconds.
         TimedOut,
+        /// The thread has slept for `value` nanoseconds.
         Slept,
-        /// A condition or futex; how many are to be woken.
+        /// The thread wakes up to `value` waiters on the condition variable or futex at `object`.
         Waking,
-        /// These two have its address; its count.
+        /// A barrier is set up at address `object`, for `value` threads.
         NewBarrier,
+        /// A semaphore is set up at address `object`, with a count of `value`.
         NewSemaphore,
-        /// These three have its address.
+        /// The thread arrives at the barrier at address `object`.
         Arriving,
+        /// The thread posts the semaphore at address `object`.
         Posting,
+        /// The thread has acquired the semaphore at address `object`.
         Acquired,
-        /// A new key; bytes of data. `extra` is the priority, and `object`'s upper half a group's key.
+        /// A task is sparked. `object` has its new key, and a group's key in the upper half.
+        /// `value` is its bytes of data, and `extra` its priority.
         Spark,
-        /// A new key, for the current task.
+        /// The current task gets the new key in `object`.
         Lend,
-        /// The thread runs the task with this key or, for 0, waits. That lasts until `Leave`.
+        /// Until `Leave`, the thread runs the task whose key is `object` or, for 0, waits.
         Enter,
         Leave,
-        /// These two have a task's key, and the second may have a group's.
+        /// The task whose key is `object` has finished.
         Finish,
+        /// The current task joins the task or group whose key is `object`.
         Join,
-        /// The rest are OpenMP's. These two have a team's key.
+        /// The OpenMP team whose key is `object` starts.
         TeamStart,
+        /// The OpenMP team whose key is `object` ends.
         TeamEnd,
-        /// Its key; its team's. `extra` is the team's size.
+        /// A member of an OpenMP team starts. `object` is its key, `value` the team's key, and
+        /// `extra` the team's size.
         MemberStart,
         MemberEnd,
-        /// Its key; 1 if its parent waits for it at once.
+        /// An OpenMP task is created. `object` is its key; `value` is 1 if its parent waits for it
+        /// at once.
         OpenTask,
-        /// An address; 1 if it is only read. `extra` is the task's key.
+        /// The OpenMP task whose key is `extra` depends on address `object`; `value` is 1 if it
+        /// only reads.
         Depends,
-        /// The keys of the task that the thread leaves and of the next. `extra` is 1 if the first has ended.
+        /// The thread switches from OpenMP task `object` to task `value`. `extra` is 1 if the first
+        /// has ended.
         Switch,
         GroupStart,
-        /// These three last until `WaitEnd`.
+        /// The thread waits at an OpenMP barrier, until `WaitEnd`.
         AtBarrier,
+        /// The thread waits at an OpenMP `taskwait`, until `WaitEnd`.
         AtTaskWait,
+        /// The thread waits at the end of an OpenMP `taskgroup`, until `WaitEnd`.
         AtGroupEnd,
         WaitEnd,
         ChunkStart,
@@ -138,14 +155,17 @@ numbered! {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct TaskEvent {
     pub kind: TaskEventKind,
-    /// The pages of the arena that have its [`Process`](crate::Process) and its [`Thread`](crate::Thread).
+    /// The number of the arena's page that holds the event's [`Process`](crate::Process).
     pub process: u32,
+    /// The number of the arena's page that holds the event's [`Thread`](crate::Thread).
     pub thread: u32,
-    /// As in a [`CodeFacts`], perhaps with [`IN_LOCK`].
+    /// The call's [`CodeFacts::site`], perhaps with [`IN_LOCK`].
     pub site: u32,
-    /// These three are since the thread's last event.
+    /// The CPU time worked since the thread's last event.
     pub work_ns: u64,
+    /// The bytes allocated since the thread's last event.
     pub bytes: u64,
+    /// The blocks allocated since the thread's last event.
     pub blocks: u32,
     pub object: u64,
     pub value: u64,
@@ -217,7 +237,7 @@ pub struct CodeFacts {
 }
 
 impl CodeFacts {
-    /// Never 0.
+    /// Packs the facts into one word, which is never 0.
     pub fn pack(self) -> u64 {
         let flags = [self.is_library, self.is_in_lock, self.uses_frame_pointer, true];
         let flags = flags.into_iter().rfold(0, |all, flag| all << 1 | u64::from(flag));

@@ -4,26 +4,26 @@ use crate::{Link, PAGE};
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
-/// Starts the place in a preloadable library that is to get its recorder's path and first argument.
+/// Marks where a preloadable library is to get its recorder's path and first argument.
 pub const RECORDER_MARK: [u8; 24] = *b"\0<the recorder's path>\0\0";
 pub const RECORDER_ROOM: usize = 4200;
-/// The command by which such a library starts its recorder.
+/// The subcommand by which a library that was preloaded without a launcher starts its recorder.
 pub const ATTACH_COMMAND: &core::ffi::CStr = c"trace-preloaded";
 
 /// The part of the [`Session`](crate::Session) that only a trace uses.
 #[repr(C)]
 pub struct Tracing {
-    /// The slots of a ring: a power of two, or 0 if this is no trace.
+    /// The number of slots in a ring: a power of two, or 0 if the recording is not a trace.
     pub ring_len: AtomicU32,
     /// Nonzero if times are the cycle counter's, and not `CLOCK_MONOTONIC`'s.
     pub counts_cycles: AtomicU32,
-    /// Nonzero if a thread with a full ring drops calls, and does not wait.
+    /// Nonzero if a thread with a full ring drops calls instead of waiting.
     pub drops: AtomicU32,
-    /// A [`Filter`].
+    /// The trace's [`Filter`], as a number.
     pub filter: AtomicU32,
     /// A futex that changes when a ring is half full.
     pub bell: AtomicU32,
-    /// How many rings there have been.
+    /// How many rings have been opened so far.
     pub rings: AtomicU32,
     /// The number of the last fork.
     pub forks: AtomicU32,
@@ -31,7 +31,7 @@ pub struct Tracing {
     pub has_begun: AtomicU32,
 }
 
-/// What a plan's [`listed`](crate::plan::Header::listed) functions are.
+/// What a trace does with a plan's [`listed`](crate::plan::Header::listed) functions.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Filter {
     Off,
@@ -49,16 +49,17 @@ pub enum RawKind {
     Landing,
     /// The frame at `slot` starts a `catch` block at `call_site`.
     Catch,
-    /// `function` is the fork's number.
+    /// The thread forks. `function` is the fork's number.
     Fork,
-    /// `function` is the number of events that the thread has dropped so far.
+    /// Events were dropped. `function` is how many the thread has dropped so far.
     Lost,
-    /// A scope opens or, if it is deferred work that has run before, goes on. `function` is its key,
-    /// and `call_site` a token with the address of `slot`.
+    /// A scope opens. `function` is its key, and `call_site` a token with the address of `slot`.
     Open,
+    /// Deferred work that has run before resumes. The fields are as for `Open`.
     Reopen,
-    /// The scope with the token in `call_site` ends, or is to go on later.
+    /// The scope with the token in `call_site` ends.
     Close,
+    /// The scope with the token in `call_site` stops, and is to resume later.
     Suspend,
     /// What a damaged slot reads as.
     Nothing,
@@ -177,12 +178,12 @@ const _: () = assert!(size_of::<Ring>() <= RING_HEAD_LEN && size_of::<Slot>() ==
 #[repr(C)]
 pub struct Modules {
     pub link: Link,
-    /// The offset of its [`Process`](crate::Process).
+    /// The offset of the [`Process`](crate::Process) that has the modules.
     pub process: AtomicU64,
     pub time: AtomicU64,
     pub len: AtomicU32,
     pub is_last: AtomicU32,
-    /// The plan's file number, and the load bias.
+    /// The plan's file number and the load bias of each module.
     pub loaded: [[AtomicU64; 2]; 250],
 }
 

@@ -1,4 +1,4 @@
-//! The blocks of a pool or arena, which the program tells of itself.
+//! The blocks of a pool or arena, which the program reports itself.
 
 use crate::arch::{self, Entry, local};
 use crate::heap::{self, mappings};
@@ -24,7 +24,7 @@ pub extern "C" fn freed(address: u64) {
     }
 }
 
-/// The memory is no block of its own from now on, and no root.
+/// Makes a range of memory a pool: from now on it is neither a block of its own nor a root.
 pub extern "C" fn pool_added(start: u64, len: u64) {
     freed(start);
     mappings::remove(start..start.saturating_add(len));

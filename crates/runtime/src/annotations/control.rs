@@ -27,7 +27,7 @@ fn announce_mark(text: Text) -> Option<()> {
     Some(())
 }
 
-/// Returns once the census is taken.
+/// Asks the recorder for a heap census, and returns once it is taken.
 pub extern "C" fn census() {
     match thread::current().and(process::get()) {
         Some(process) if process.arena.session.wants(HeapMode::Census) => {
@@ -37,8 +37,8 @@ pub extern "C" fn census() {
     }
 }
 
-/// Counting goes on regardless, so that the stacks stay known. The recorder reads what there is at
-/// each change, and drops what comes in during a pause.
+/// Pauses or resumes recording. Counting goes on regardless, so that the stacks stay known: the
+/// recorder reads the counts at each change, and drops what comes in during a pause.
 pub extern "C" fn set_paused(is_paused: u32) {
     if let Some(process) = thread::current().and(process::get())
         && process.shared().is_some_and(|it| it.is_paused.swap(is_paused, Relaxed) != is_paused)

@@ -1,6 +1,7 @@
 //! Stacks by number, which mean the same in every thread of a process and outlive the thread that made them.
 //!
-//! Each starts at `MAIN`, number 0. A thread that resumes one copies it into its own tree.
+//! Each stack starts at `MAIN`, number 0. A thread that resumes a stack copies it into its own
+//! tree.
 
 use super::interface;
 use crate::memory::{Pool, on_demand};
@@ -15,7 +16,7 @@ use costscope_wire::{CHUNKS, Node, ROOT, Trouble, chunk_nodes, locate_node, scop
 
 const MAX_STACKS: usize = 1 << 20;
 
-/// A stack's parent, its key, its newest child and its next older sibling.
+/// A row for each stack: its parent, its key, its newest child and its next older sibling.
 type DeferredStacks = [[AtomicU32; 4]; MAX_STACKS];
 const PARENT: usize = 0;
 const KEY: usize = 1;
@@ -29,13 +30,14 @@ fn stacks() -> Option<&'static DeferredStacks> {
     process::or_out_of_memory(on_demand::get_or_map(&STACKS))
 }
 
-/// A stack and those that it starts with, without `MAIN`.
+/// A stack and its ancestors, without `MAIN`.
 fn lineage(stacks: &DeferredStacks, stack: u32) -> impl Iterator<Item = (u32, &[AtomicU32; 4])> {
     let row = |stack: u32| Some((stack, stacks.get(stack as usize).filter(|_| stack != 0)?));
     successors(row(stack), move |(_, child)| row(child[PARENT].load(Relaxed)))
 }
 
-/// Two threads may add the same stack at once, which does no harm.
+/// The number of the stack that is `parent` with `key` on top, which is added if it is new. Two
+/// threads may add the same stack at once, which does no harm.
 fn push(parent: u32, key: u32) -> Option<u32> {
     match key {
         scope_key::MAIN => return Some(0),
@@ -64,7 +66,7 @@ fn push(parent: u32, key: u32) -> Option<u32> {
     Some(stack)
 }
 
-/// Numbers by index, in chunks that come into being as they are written.
+/// A sparse array of numbers, whose chunks are allocated when first written.
 #[derive(Default)]
 struct Column([Cell<&'static [AtomicU32]>; CHUNKS]);
 
@@ -86,7 +88,7 @@ impl Column {
     }
 }
 
-/// What a thread has found out so far.
+/// A thread's cache of the mapping between its nodes and the numbers of deferred stacks.
 #[derive(Default)]
 pub struct Translations {
     stack_of_node: Column,
@@ -117,7 +119,7 @@ pub fn stack_for_thread(parent: &Thread, node: &'static Node) -> Option<u32> {
     interface::is_in_use().then(|| stack_of(parent, node))?
 }
 
-/// A node for a scope's frame, which has the costs of that stack.
+/// The node that a resumed scope's frame holds, so that its costs go to the deferred `stack`.
 #[inline]
 pub fn node_of(thread: &Thread, stack: u32) -> Option<&'static Node> {
     let tree = thread.counting()?.tree;

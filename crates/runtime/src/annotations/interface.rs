@@ -19,7 +19,7 @@ struct Socket {
     table: *const Table,
 }
 
-/// Ends at its length or at a NUL, whichever comes first.
+/// A string from the program. It ends at its length or at a NUL, whichever comes first.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Text {
@@ -28,7 +28,7 @@ pub struct Text {
 }
 
 impl Text {
-    /// Tells static texts apart without reading them.
+    /// A number that tells static texts apart without reading them.
     pub fn identity(self) -> u64 {
         self.start as u64 ^ (self.len as u64) << 47
     }
@@ -48,18 +48,19 @@ impl Text {
 /// One annotation in the program's source.
 #[repr(C)]
 pub struct Annotation {
-    /// 0 until it first runs.
+    /// The key of the annotation's cost centre, or 0 until the annotation first runs.
     pub key: AtomicU32,
     pub line: u32,
     label: Text,
     module: Text,
     file: Text,
-    /// Gives the label, if there is none.
+    /// Computes the label, if `label` is null.
     find_label: Option<extern "C" fn() -> Text>,
 }
 
 impl Annotation {
-    /// Its label, module and file. One with no label stands for the annotations' own work.
+    /// The annotation's label, module and file. With no label, it stands for the annotations' own
+    /// work.
     pub fn texts(&self) -> Option<[&[u8]; 3]> {
         let own = (!self.label.start.is_null()).then_some(self.label);
         let label = own.or_else(|| Some(self.find_label?()))?;
@@ -117,7 +118,7 @@ static COUNTING: Table = Table {
     task: tasks::markers::mark,
 };
 
-/// A task graph has no cost centres, and no pauses.
+/// The table for recording tasks. A task graph has no cost centres, and no pauses.
 static TASKS: Table = Table {
     enter: nothing,
     leave: nothing,
@@ -148,7 +149,7 @@ static TRACING: Table = Table {
 };
 
 extern "C" fn call_through(first: usize, second: usize, third: usize, function: usize) -> usize {
-    // SAFETY: the program passes such a function.
+    // SAFETY: the program passes a C function of three word-sized arguments.
     let function: extern "C" fn(usize, usize, usize) -> usize =
         unsafe { core::mem::transmute(function) };
     function(first, second, third)

@@ -16,7 +16,7 @@ use crate::{modules, process};
 use core::sync::atomic::Ordering::Relaxed;
 use costscope_wire::{BlockKind, TOKEN_ADDRESS, TOKEN_BIT, scope_key};
 
-/// Flags for resuming deferred work.
+/// A flag for `resume`: the deferred work has not run before.
 const FIRST_TIME: u64 = 1;
 const FLOATING: u64 = 2;
 const UNTRACED: u64 = 4;
@@ -29,18 +29,18 @@ fn new_token(address: usize) -> u64 {
     TOKEN_BIT | serial | address as u64 & TOKEN_ADDRESS
 }
 
-/// The key of a site's cost centre, unless that is left out.
+/// The key of an annotation's cost centre, unless the cost centre is left out.
 #[inline]
-fn key_of(site: &Annotation, entry: Entry) -> Option<u32> {
-    let key = match site.key.load(Relaxed) {
-        0 => ask_for_key(site, entry),
+fn key_of(annotation: &Annotation, entry: Entry) -> Option<u32> {
+    let key = match annotation.key.load(Relaxed) {
+        0 => ask_for_key(annotation, entry),
         key => key,
     };
     scope_key::is_scope(key).then_some(key)
 }
 
 #[cold]
-fn ask_for_key(site: &Annotation, entry: Entry) -> u32 {
+fn ask_for_key(annotation: &Annotation, entry: Entry) -> u32 {
     const MAX_TEXT_LEN: usize = 1300;
     let ask = |texts: [&[u8]; 3]| {
         let process = process::get()?;
@@ -48,15 +48,15 @@ fn ask_for_key(site: &Annotation, entry: Entry) -> u32 {
             let (file, address) = modules::locate(entry.return_address - 1);
             request.file.store(file, Relaxed);
             request.address.store(address, Relaxed);
-            request.line.store(site.line, Relaxed);
+            request.line.store(annotation.line, Relaxed);
             let cut = texts.iter().flat_map(|text| text.iter().take(MAX_TEXT_LEN).chain(&[0]));
             request.path.set(cut.copied());
         })
     };
-    let key = match site.texts() {
+    let key = match annotation.texts() {
         Some(texts) => ask(texts).map_or(scope_key::LEFT_OUT, |key| key as u32),
         None => scope_key::OVERHEAD,
     };
-    site.key.store(key, Relaxed);
+    annotation.key.store(key, Relaxed);
     key
 }

@@ -8,11 +8,11 @@ use crate::{modules, process};
 use core::sync::atomic::Ordering::Relaxed;
 use costscope_wire::{Node, scope_key};
 
-/// Gives the scope's token.
+/// Opens an annotation's scope, counts the entry, and gives the scope's token.
 #[inline(always)]
-pub fn enter(site: &Annotation, _: u64, entry: Entry) -> Option<u64> {
+pub fn enter(annotation: &Annotation, _: u64, entry: Entry) -> Option<u64> {
     if let Some(caller) = local().top.get()?.surely_calling(entry)
-        && let Some(call) = tree::known_call(caller.node()?, site.key.load(Relaxed))
+        && let Some(call) = tree::known_call(caller.node()?, annotation.key.load(Relaxed))
         && let Some(frame) = caller.above()
         && tree::runs(tree::target(call), entry.return_address)
     {
@@ -21,25 +21,26 @@ pub fn enter(site: &Annotation, _: u64, entry: Entry) -> Option<u64> {
         arch::add_on_this_thread(&call.entries, 1);
         return Some(token);
     }
-    enter_slowly(site, entry)
+    enter_slowly(annotation, entry)
 }
 
 #[inline(never)]
-fn enter_slowly(site: &Annotation, entry: Entry) -> Option<u64> {
-    let (key, thread) = (key_in_overhead(site, entry)?, thread::current()?);
+fn enter_slowly(annotation: &Annotation, entry: Entry) -> Option<u64> {
+    let (key, thread) = (key_in_overhead(annotation, entry)?, thread::current()?);
     open(thread, entry, false, |parent| count_entry(thread, parent, key))
 }
 
-/// Finding a label runs some of the program's code, which is not the user's.
-fn key_in_overhead(site: &Annotation, entry: Entry) -> Option<u32> {
-    if site.key.load(Relaxed) == 0 {
+/// As [`key_of`], but charges the first lookup to overhead: finding a label runs code in the
+/// program that is not the user's.
+fn key_in_overhead(annotation: &Annotation, entry: Entry) -> Option<u32> {
+    if annotation.key.load(Relaxed) == 0 {
         let thread = thread::current()?;
         let token =
             open(thread, entry, false, |parent| count_entry(thread, parent, scope_key::OVERHEAD))?;
-        key_of(site, entry);
+        key_of(annotation, entry);
         leave(token, 0, entry);
     }
-    key_of(site, entry)
+    key_of(annotation, entry)
 }
 
 fn count_entry(thread: &Thread, parent: &'static Node, key: u32) -> Option<&'static Node> {
@@ -48,7 +49,7 @@ fn count_entry(thread: &Thread, parent: &'static Node, key: u32) -> Option<&'sta
     Some(tree::target(call))
 }
 
-/// Opens a frame for the node that `choose` makes of the current one.
+/// Opens a scope's frame for the node that `choose` derives from the current node.
 fn open(
     thread: &Thread,
     entry: Entry,
@@ -74,7 +75,8 @@ fn open(
     process::or_out_of_memory(opened())
 }
 
-/// Once a thread has other stacks, a call from a scope's module may come from any of them.
+/// Clears the code bounds of a tree's scope nodes. Once a thread has other stacks, a call from a
+/// scope's module may come from any of them.
 #[cold]
 pub fn distrust_scopes(tree: &Tree) {
     let nodes = (0..tree.len()).filter_map(|index| tree.node(index));
@@ -83,7 +85,7 @@ pub fn distrust_scopes(tree: &Tree) {
     }
 }
 
-/// Ends a scope and all that lies above it. One that has died with its function is not found.
+/// Ends a scope and all frames above it. A scope that has died with its function is not found.
 #[inline(always)]
 pub fn leave(token: u64, _: u64, entry: Entry) -> Option<u64> {
     match local().top.get()?.outside_scope(token) {
@@ -100,15 +102,17 @@ fn leave_other_stack(token: u64, entry: Entry) -> Option<()> {
     outside.stack().map(|stack| stack.set_top(outside))
 }
 
-/// Gives the current stack or, with a site, counts an entry of it and gives the stack that has it too.
-pub fn defer(site: Option<&Annotation>, _: u64, entry: Entry) -> Option<u64> {
-    let (key, thread) = (site.and_then(|site| key_in_overhead(site, entry)), thread::current()?);
+/// Gives the current stack's number plus one. With an annotation, first counts an entry of its cost
+/// centre and pushes that on the stack.
+pub fn defer(annotation: Option<&Annotation>, _: u64, entry: Entry) -> Option<u64> {
+    let (key, thread) =
+        (annotation.and_then(|annotation| key_in_overhead(annotation, entry)), thread::current()?);
     let current = crate::allocation::node_calling(entry)?;
     let node = key.map_or(Some(current), |key| count_entry(thread, current, key))?;
     Some(u64::from(deferred::stack_of(thread, node)?) + 1)
 }
 
-/// Goes on under a stack that `defer` gave, perhaps to another thread.
+/// Resumes work under a stack that `defer` gave, perhaps on another thread.
 #[inline(always)]
 pub fn resume(stack: u64, flags: u64, entry: Entry) -> Option<u64> {
     let (thread, floats) = (thread::current()?, flags & FLOATING != 0);

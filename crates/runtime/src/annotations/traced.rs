@@ -14,13 +14,13 @@ fn record(kind: RawKind, key: u64, token: u64) -> u64 {
 }
 
 #[inline(always)]
-pub fn enter(site: &Annotation, _: u64, entry: Entry) -> Option<u64> {
-    resume(defer(Some(site), 0, entry)?, FIRST_TIME, entry)
+pub fn enter(annotation: &Annotation, _: u64, entry: Entry) -> Option<u64> {
+    resume(defer(Some(annotation), 0, entry)?, FIRST_TIME, entry)
 }
 
 #[inline(always)]
-pub fn defer(site: Option<&Annotation>, _: u64, entry: Entry) -> Option<u64> {
-    key_of(site?, entry).filter(|&key| key != scope_key::OVERHEAD).map(u64::from)
+pub fn defer(annotation: Option<&Annotation>, _: u64, entry: Entry) -> Option<u64> {
+    key_of(annotation?, entry).filter(|&key| key != scope_key::OVERHEAD).map(u64::from)
 }
 
 #[inline(always)]

@@ -57,6 +57,6 @@ builtin strlen
     jne .Lnext_byte
     ret
 
-// The precompiled `core` refers to this, though nothing unwinds.
+// The precompiled `core` refers to this personality routine, though nothing unwinds.
 builtin rust_eh_personality
     ud2

@@ -1,4 +1,4 @@
-//! The two functions that `-finstrument-functions` calls. They add where their return address lies.
+//! The two hooks that `-finstrument-functions` calls. Each also passes on its own return slot.
 
 #![allow(unsafe_code)]
 

@@ -1,4 +1,4 @@
-//! The ways in for annotations that must know the frame that they come from.
+//! The entry points for annotations that must know which frame they are called from.
 
 #![allow(unsafe_code)]
 
@@ -8,7 +8,7 @@ use core::arch::naked_asm;
 use core::sync::atomic::AtomicU64;
 use costscope_wire::plan::Allocator;
 
-/// A function of two arguments that passes them on with its own [`Entry`].
+/// Defines an entry point that passes its two arguments on with its own [`Entry`].
 macro_rules! door {
     ($name:ident, $work:path, $first:ty) => {
         #[unsafe(naked)]
@@ -30,10 +30,11 @@ door!(enter_traced, traced::enter, &'static Annotation);
 door!(defer_traced, traced::defer, Option<&'static Annotation>);
 door!(resume_traced, traced::resume, u64);
 
-/// The flags that go with each allocator's number.
+/// The [`Allocator`] flags for `allocate` and for `reallocate`.
 pub static ALLOCATOR_FLAGS: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
 
-/// Calls its fourth argument with the first three, as a stub would an allocator.
+/// Defines a function that calls its fourth argument with the first three, as a stub would an
+/// allocator.
 macro_rules! wrapper {
     ($name:ident, $allocator:expr, $flags:literal) => {
         #[unsafe(naked)]

@@ -56,11 +56,11 @@ core::arch::global_asm!(
     start = sym crate::glibc::start,
 );
 
-// Only the real library defines these: a test binary has them from the standard library.
+// Only the real library defines the builtins: a test binary has them from the standard library.
 #[cfg(panic = "abort")]
 core::arch::global_asm!(include_str!("builtins.s"));
 
-/// Nothing here is meant to panic. If it does, unwinding into the program would be worse.
+/// Aborts. The runtime is not meant to panic, and unwinding into the program would be worse.
 #[cfg(panic = "abort")]
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo) -> ! {
@@ -72,11 +72,14 @@ const _: () = assert!(size_of::<Local>() == 48 && size_of::<Allocation>() == 112
 const _: () = assert!(offset_of!(Allocation, retired) == 56);
 const _: () = assert!(offset_of!(Node, next) == 0 && plan::ENTER == 0);
 
-/// What a 32-bit field in a routine is to get: the offset of [`Local::top`], a function's
-/// key, that key's part in the hash, or the distance to the entry routine.
+/// A hole (a 32-bit field in a routine, filled in when that is copied) for the offset of
+/// [`Local::top`].
 const LOCAL_HOLE: u16 = 0;
+/// A hole for a function's key.
 const KEY_HOLE: u16 = 1;
+/// A hole for the bits of a function's key that pick its hash bucket.
 const WINDOW_HOLE: u16 = 2;
+/// A hole for the distance to the entry routine.
 const ENTER_HOLE: u16 = 3;
 
 #[allow(improper_ctypes, reason = "the assembly knows a frame by its offsets")]
@@ -84,7 +87,7 @@ unsafe extern "C" {
     safe static costscope_head: [u8; plan::HEAD_LEN as usize];
     safe static costscope_inline: [u8; plan::INLINE_LEN as usize];
     safe static costscope_inline_leaf: [u8; plan::INLINE_LEAF_LEN as usize];
-    /// Each hole's offset and kind.
+    /// The offset and kind of each hole in the head.
     safe static costscope_head_holes: [[u16; 2]; 6];
     safe static costscope_inline_leaf_holes: [[u16; 2]; 6];
     safe static costscope_inline_holes: [[u16; 2]; 6];
@@ -95,7 +98,7 @@ unsafe extern "C" {
     safe static _end: u8;
 }
 
-/// A frame keeps the stack pointer as the entry routine sees it, this far below the return slot.
+/// How far a frame's stored slot, the entry routine's stack pointer, lies below the return slot.
 pub const SLOT_BIAS: usize = size_of::<usize>();
 
 /// Writes the routines that each module's stubs start with. A near copy can be called directly.
@@ -103,7 +106,8 @@ pub fn write_head(stubs: &mut [u8]) {
     instantiate(stubs, 0, &costscope_head, &costscope_head_holes, 0);
 }
 
-/// Writes the counting for the function with `key` into the room that the plan has left for it.
+/// Writes the inline counting code for the function with `key` into the room that the plan has
+/// left.
 pub fn write_inline(stubs: &mut [u8], function: &plan::Function, key: u32) {
     let at = (function.counters[0] - plan::INLINE_COLD_LEN) as usize;
     if function.is_leaf != 0 {
@@ -152,7 +156,8 @@ extern "C" fn begin_thread(thread: &'static Thread) -> thread::Routine {
     thread.begin()
 }
 
-/// `word` is what the stub passed, and `slot` is where the function's return address lies.
+/// Handles a stub's call into the runtime. `word` is what the stub passed, and `slot` is where the
+/// function's return address lies.
 extern "C" fn dispatch(word: usize, registers: &mut Registers, slot: *mut usize) {
     const ENTER: u32 = Call::Enter as u32;
     const TAIL_CALL: u32 = Call::EnterByTailCall as u32;
@@ -173,7 +178,7 @@ extern "C" fn dispatch(word: usize, registers: &mut Registers, slot: *mut usize)
         }
         // SAFETY: the wrapper calls with its record on top of the stack.
         RESIZING => allocation::resizing(unsafe { &mut *slot.cast() }),
-        // SAFETY: likewise.
+        // SAFETY: the wrapper calls with its record on top of the stack.
         _ => allocated(unsafe { &*slot.cast() }),
     }
 }
@@ -201,7 +206,7 @@ impl Allocation {
     /// The address of the block that a successful call gave.
     pub fn block(&self, allocator: Allocator) -> u64 {
         match allocator {
-            // SAFETY: the call has just written there.
+            // SAFETY: `posix_memalign` has just written the address through its first argument.
             Allocator::PosixMemalign => unsafe {
                 (self.arguments[0] as *const u64).read_unaligned()
             },
@@ -209,7 +214,8 @@ impl Allocation {
         }
     }
 
-    /// A `longjmp` can leave a mark behind, so it holds only while the wrapper's return address lies below it.
+    /// The allocation that this one runs inside. A `longjmp` can leave a stale `outer` behind, so
+    /// it is trusted only while the wrapper's return address lies below it.
     pub fn outer(&self) -> Option<&Self> {
         const DEEPEST_ALLOCATOR: usize = 64 << 10;
         let distance = self.outer.wrapping_sub(core::ptr::from_ref(self) as usize);
@@ -223,7 +229,8 @@ impl Allocation {
     }
 }
 
-/// The wrapper's personality routine: `std::bad_alloc` is on its way through.
+/// The allocator wrapper's personality routine, which ends the allocation as `std::bad_alloc`
+/// passes.
 extern "C" fn allocation_unwound(_version: i32, actions: i32) -> i32 {
     const CLEANUP_PHASE: i32 = 2;
     const CONTINUE_UNWIND: i32 = 8;

@@ -48,7 +48,7 @@ pub mod number {
     pub const CLOCK_GETTIME: usize = 228;
     pub const TGKILL: usize = 234;
     pub const CLOSE_RANGE: usize = 436;
-    /// How a seccomp filter is told that a call has these numbers.
+    /// The `arch` value by which a seccomp filter knows that a system call has x86-64's numbers.
     pub const AUDIT_ARCH: u32 = 0xc000_003e;
 }
 
@@ -115,7 +115,7 @@ pub(super) fn local_offset() -> isize {
     offset
 }
 
-/// glibc keeps a thread's descriptor, which this points to, at the top of the thread's stack.
+/// The thread pointer. It points to glibc's thread descriptor, at the top of the thread's stack.
 pub fn thread_pointer() -> usize {
     let pointer;
     // SAFETY: the ABI keeps the thread pointer at `fs:0`.
@@ -141,13 +141,14 @@ pub struct Registers {
 pub struct WatchedCall {
     seventh_argument: usize,
     pub arguments: [usize; 6],
-    /// The function's address, until it has returned.
+    /// The function's address until it has returned, and then its result.
     pub result: usize,
     /// The wrapper's saved frame pointer and return address.
     frame: &'static [usize; 2],
     pub kind: u32,
-    /// These two are for what must be known afterwards.
+    /// The call's site, kept for the event after the call.
     pub site: u32,
+    /// When a wait or sleep began, kept for the event after the call.
     pub began_ns: u64,
 }
 
@@ -158,7 +159,7 @@ impl WatchedCall {
     }
 }
 
-/// What it takes to unwind a frame that is in a call.
+/// The registers that it takes to unwind a frame that is in a call.
 #[derive(Clone, Copy)]
 pub struct Caller {
     pub return_address: usize,
@@ -167,7 +168,7 @@ pub struct Caller {
 }
 
 impl Registers {
-    /// At `longjmp`: where the frame that it leads to puts the return addresses of its calls.
+    /// At `longjmp`: the return slot that the target frame uses for its calls.
     pub fn jump_slot(&self) -> usize {
         const SAVED_SP: usize = 6;
         let guard: usize;
@@ -179,9 +180,11 @@ impl Registers {
         (saved.rotate_right(17) ^ guard).wrapping_sub(size_of::<usize>())
     }
 
-    /// At `_Unwind_SetIP`: the same for the frame that the exception lands in.
+    /// At `_Unwind_SetIP`: the return slot that the frame where the exception lands uses for its
+    /// calls.
     pub fn landing_slot(&self) -> usize {
-        // SAFETY: the stub has put the unwinder's own `_Unwind_GetCFA` there, and the argument is its context.
+        // SAFETY: the stub has put the unwinder's own `_Unwind_GetCFA` in `rax`, and the argument
+        // is the unwinder's context.
         let stack_pointer = unsafe {
             core::mem::transmute::<usize, extern "C" fn(usize) -> usize>(self.rax_r10_r11[0])
         };
@@ -194,7 +197,7 @@ impl Registers {
 pub struct Allocation {
     pub arguments: [u64; 4],
     pub result: u64,
-    /// The address of the allocation that was in progress, if any.
+    /// The address of the [`Allocation`] that was in progress when this one began, if any.
     pub(super) outer: usize,
     /// The return address of an inner allocation that has failed, or 0.
     pub failed_at: AtomicUsize,
@@ -253,7 +256,7 @@ impl SignalContext {
     }
 }
 
-/// A function that is being entered: where its return address lies, and what that is.
+/// A function that is being entered: its return slot, and the return address in that slot.
 #[derive(Clone, Copy)]
 pub struct Entry {
     pub slot: usize,
@@ -261,12 +264,12 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// The state of the caller. A frame in the same slot has ended.
+    /// The caller's stack point. A shadow frame in the same slot as this entry has ended.
     pub fn caller(self) -> StackPoint {
         StackPoint { sp: self.slot + 1, pc: self.return_address }
     }
 
-    /// What a signal interrupted, if the kernel is what called this function.
+    /// The context that a signal interrupted, if this function is being entered as its handler.
     pub fn signal_context(self) -> Option<&'static SignalContext> {
         (self.return_address == crate::glibc::signal_return())
             // SAFETY: the kernel puts the context right above a handler's return address.
@@ -296,13 +299,15 @@ pub const fn skip(len: u8) -> [u8; 2] {
     [0xeb, len - 2]
 }
 
-/// Adds in one instruction, which a signal cannot split. Only one thread writes, so no lock is needed.
+/// Adds to a counter in one instruction, which a signal cannot split. Only one thread writes, so no
+/// lock is needed.
 pub fn add_on_this_thread(counter: &AtomicU64, amount: u64) {
     // SAFETY: an aligned read and write of the counter.
     unsafe { asm!("add [{}], {}", in(reg) counter.as_ptr(), in(reg) amount, options(nostack)) };
 }
 
-/// Replaces `old` by `new` in one instruction, and says whether it was there. Earlier stores stay earlier.
+/// Replaces `old` by `new` in one instruction, and says whether `word` held `old`. Earlier stores
+/// stay earlier.
 #[inline(always)]
 pub fn swap_on_this_thread(word: &AtomicU64, old: u64, new: u64) -> bool {
     let found: u64;

@@ -1,7 +1,8 @@
 // A stub calls these routines with a word at [rsp - 8], and the function's return slot at [rsp + 8].
 // They keep every register but the flags: gcc lets a caller rely on what a known callee leaves alone.
 
-// Notes that the last instruction ends with a 32-bit field of a `Hole` kind, to be filled in.
+// Records that the last instruction ends with a hole of this `kind`: a 32-bit field to be filled
+// in.
 .macro hole routine, kind
 .Lhole\@:
     .pushsection .rodata.\routine\()_holes, "a"
@@ -96,7 +97,8 @@
     inc qword ptr [rdx + {ENTRIES}]
 .endm
 
-// Data here, and copied into stubs. Saving the call and return is worth the room in a small module.
+// Defines an inline copy of the entry routine, which is data here and is copied into stubs. Saving
+// the call and return is worth the room in a small module.
 .macro inline_routine routine, count, len
 .section .rodata.\routine, "a"
 hidden \routine
@@ -155,8 +157,8 @@ hidden costscope_head
     restore_scratch
     ret
 
-// The caller's frame has this very slot and return address. The callee takes the frame over, so a
-// chain of tail calls needs no more room here than on the machine stack.
+// Entry by tail call: the caller's frame has this very slot and return address. The callee takes
+// the frame over, so a chain of tail calls needs no more room here than on the machine stack.
 .org costscope_head + {ENTER_BY_TAIL_CALL}, 0xcc
     save_scratch
     mov rax, qword ptr fs:[{TOP}]
@@ -229,7 +231,8 @@ hidden costscope_local
 
 .text
 
-// Calls Rust. That code uses SSE only, which leaves the upper halves of the vector registers alone.
+// Saves the registers and calls `dispatch`. The Rust code uses SSE only, which leaves the upper
+// halves of the vector registers alone.
 .balign 16
 costscope_call_runtime:
     .cfi_startproc
@@ -334,8 +337,8 @@ costscope_before_free:
     jmp rax
     .cfi_endproc
 
-// Jumped to in place of a watched function, as the allocators' wrapper is. Builds a `WatchedCall` on the
-// stack, whose first word is also the function's seventh argument.
+// Jumped to in place of a watched function, with the original in rax and its kind at [rsp - 16].
+// Builds a `WatchedCall` on the stack, whose first word is also the function's seventh argument.
 .balign 16
 costscope_watch:
     .cfi_startproc

@@ -37,7 +37,8 @@ pub fn add(range: Range<u64>, caller: u64) {
     all()[index].end.store(range.end, Release);
 }
 
-/// Forgets a range that is about to go, and returns who had mapped some of it.
+/// Forgets a range that is about to be unmapped, and returns the `caller` of a mapping that it
+/// overlaps.
 pub fn remove(gone: Range<u64>) -> Option<u64> {
     let mut found = None;
     for mapping in all().iter().take(PRIVATE.mappings_used.load(Relaxed) as usize) {

@@ -28,7 +28,7 @@ static ENDED: AtomicU32 = AtomicU32::new(0);
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Block {
-    /// 0 for no block.
+    /// The block's address, or 0 for no block.
     pub address: u64,
     pub size: u64,
     pub site: u32,
@@ -38,14 +38,15 @@ pub fn is_tracked() -> bool {
     SHARED.get().is_some()
 }
 
-/// The child of a `fork` must not add to its parent's sums, even if it gets none of its own.
+/// Stops tracking the heap: a child of `fork` must not add to its parent's sums, even if it gets
+/// none of its own.
 pub fn stop() {
     SHARED.set(None);
     local().tally.set(None);
     sites::forget_chunks();
 }
 
-/// Sets a new image up, or the child of a `fork`, and returns the offset of its [`Heap`].
+/// Starts tracking the heap of a new image or a child of `fork`, and returns its [`Heap`]'s offset.
 pub fn begin(process: &Process) -> Option<u64> {
     table::create()?;
     let block = process.arena.take(size_of::<Heap>())?;
@@ -89,14 +90,16 @@ pub fn restore(block: Block) {
     }
 }
 
-/// The address may still be in the table, as when mimalloc has destroyed a whole heap.
+/// Inserts a block the slow way, removing any stale block at its address. One may still be in the
+/// table, as when mimalloc has destroyed a whole heap.
 #[cold]
 fn replace(block: Block) -> Option<()> {
     remove(block.address);
     table::insert_slowly(block)
 }
 
-/// Takes a block out before it is freed, since another thread may get its address at once.
+/// Takes a block out of the table before it is freed, since another thread may get its address at
+/// once.
 #[inline(always)]
 pub fn retire(address: u64) -> Option<Block> {
     if local().tally.get().is_none() || process::get()?.has_forked() {
@@ -109,8 +112,8 @@ pub fn retire_all(range: Range<u64>) {
     table::for_each_in(range, |address| _ = retire(address));
 }
 
-/// Takes out a block whose size is kept in the slot of this address: the start of a pool that the
-/// program has not told of.
+/// Takes out any block whose size is kept in the slot for `address`. Such a block is the start of a
+/// pool that the program has not declared.
 pub fn retire_around(address: u64) {
     table::large_blocks_over(address).for_each(|start| _ = retire(start));
 }
@@ -151,7 +154,8 @@ pub fn pool(tally: &Tally) {
     }
 }
 
-/// Returns what was noted before.
+/// Notes whether the thread has a block out of the table for `realloc`, and returns the previous
+/// note.
 pub fn note_resizing(is_resizing: bool) -> bool {
     local().tally.get().is_some_and(|tally| {
         let before = tally.resizing.load(Relaxed) != 0;
@@ -162,7 +166,7 @@ pub fn note_resizing(is_resizing: bool) -> bool {
     })
 }
 
-/// Notes when a wait is to end, so that the recorder can interrupt it and let it go on.
+/// Notes when an `epoll_wait` is to end, so that the recorder can interrupt and restart it.
 pub fn note_wait(timeout_ms: i32, entry: Entry) {
     if let Some(tally) = local().tally.get().filter(|_| timeout_ms > 0) {
         let end_ns = sys::now_ns(sys::Clock::Monotonic) + timeout_ms as u64 * 1_000_000;
@@ -172,7 +176,7 @@ pub fn note_wait(timeout_ms: i32, entry: Entry) {
     }
 }
 
-/// Waits for the census at exit.
+/// Asks for the process's census at exit, once, and waits for it.
 pub fn ending(thread: &Thread) {
     if let Some(process) = process::get().filter(|_| is_tracked() && thread.is_the_caller())
         && ENDED.swap(sys::pid(), Relaxed) != sys::pid()

@@ -10,7 +10,8 @@ use costscope_wire::table::MAX_SITES;
 use costscope_wire::{AllocationSite, CHUNKS, Node, Tally, Trouble, chunk_nodes, locate_node};
 
 static CHUNK_ADDRESSES: [AtomicUsize; CHUNKS] = [const { AtomicUsize::new(0) }; CHUNKS];
-/// A child of `fork` goes on from its parent's, so that inherited blocks keep their sites.
+/// The next unused site id. A child of `fork` goes on from its parent's, so that inherited blocks
+/// keep their sites.
 static NEXT_ID: AtomicU32 = AtomicU32::new(1);
 
 pub fn forget_chunks() {
@@ -38,14 +39,14 @@ fn map_chunk(chunk: usize) -> Option<usize> {
             Some(block.address)
         }
         Err(earlier) => {
-            // SAFETY: no one else has seen it.
+            // SAFETY: no one else has seen the block.
             unsafe { block.unmap() };
             Some(earlier)
         }
     }
 }
 
-/// The site of one of this thread's nodes.
+/// The id of the allocation site for one of this thread's nodes, which is added if it is new.
 #[inline]
 pub fn of(node: &Node, tally: &Tally) -> Option<u32> {
     match tree::site_of(node)?.load(Relaxed) {

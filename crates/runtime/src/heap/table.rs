@@ -22,8 +22,8 @@ pub fn create() -> Option<()> {
     on_demand::get_or_map::<Directory>(&PRIVATE.directory).map(drop)
 }
 
-/// The slots from an address's to the end of their page, if that is in use. Reading any other would
-/// cost a fault for nothing.
+/// The slots from the one for `address` to the end of its page, if that page is in use. Reading an
+/// unused page would cost a fault for nothing.
 #[inline(always)]
 fn slots_from(address: u64) -> Option<&'static [AtomicU32]> {
     let (leaf, slot) = table::locate(address)?;
@@ -56,7 +56,8 @@ fn new_slot(address: u64) -> Option<&'static AtomicU32> {
     process::or_out_of_memory(made())
 }
 
-/// Returns false if the slot is in use, or is one of the few that [`insert_slowly`] is for.
+/// Inserts a block. Returns false if its slot is in use, or is one of the few that need
+/// [`insert_slowly`].
 #[inline(always)]
 pub fn insert_quickly(Block { address, size, site }: Block) -> bool {
     let Some([first, low, high, ..]) = slots_from(address) else { return false };

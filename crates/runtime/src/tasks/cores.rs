@@ -12,7 +12,7 @@ pub fn believed() -> Option<usize> {
     Some(process::get()?.arena.session.tasking.cores.load(Relaxed) as usize).filter(|&it| it > 0)
 }
 
-/// A thread that asks to be moved to a core that may not exist is told that it has been.
+/// Fakes success for a call that sets affinity, since the core that it asks for may not exist.
 pub fn ignore(call: &mut WatchedCall) -> Option<Verdict> {
     believed()?;
     call.result = 0;
@@ -23,7 +23,8 @@ pub fn before_syscall(call: &mut WatchedCall) -> Option<Verdict> {
     const ENOSYS: i32 = 38;
     believed()?;
     match call.arguments[0] {
-        // libomp would visit each core to find the topology. Without affinity, it goes by their number.
+        // libomp would visit each core to find the topology. Without affinity, it goes by the core
+        // count.
         number::SCHED_GETAFFINITY if openmp::is_caller(call) => {
             glibc::errno().set(ENOSYS);
             call.result = usize::MAX;
@@ -35,7 +36,7 @@ pub fn before_syscall(call: &mut WatchedCall) -> Option<Verdict> {
     }
 }
 
-/// The kernel says how many bytes it has written.
+/// Rewrites the mask from a raw `sched_getaffinity`, and its result: the number of bytes written.
 pub fn after_syscall(call: &mut WatchedCall) {
     let [_, _, room, mask, ..] = call.arguments;
     if let Some(cores) = believed().filter(|_| call.result as isize > 0) {
@@ -44,7 +45,7 @@ pub fn after_syscall(call: &mut WatchedCall) {
     }
 }
 
-/// For the mask of a call that has succeeded.
+/// Writes the believed cores into the affinity mask of a call that has succeeded.
 pub fn fill_mask(address: usize, len: usize) {
     let Some(cores) = believed() else { return };
     // SAFETY: the program has passed these bytes to be written.

@@ -5,7 +5,7 @@ use crate::annotations::{Marker, Text};
 use core::sync::atomic::Ordering::Relaxed;
 use costscope_wire::TaskEventKind;
 
-/// `costscope.h` describes the operations.
+/// Records a task marker as an event. `costscope.h` describes the operations.
 pub extern "C" fn mark(operation: u32, key: u64, marker: Option<&Marker>) -> u64 {
     let Some(probe) = Probe::after_work() else { return 0 };
     let site = marker.and_then(site_of).unwrap_or(0);

@@ -25,7 +25,8 @@ pub fn is_wanted() -> bool {
     process::get().is_some_and(|it| it.arena.session.tasking.ring.load(Relaxed) != 0)
 }
 
-/// Runs on each new thread, and on the one that a fork leaves.
+/// Reports the start of a new thread, or of the thread that a fork leaves, and resets its
+/// stopwatch.
 pub fn begin(process: &Process, thread: &Thread, tree: &Tree, is_first: bool) -> Option<()> {
     let session = is_wanted().then_some(process.arena.session)?;
     if RING.get().is_none() {
@@ -80,12 +81,13 @@ fn push(session: &Session, ring: &TaskRing, event: &TaskEvent) {
     }
 }
 
-/// A stretch of our own code. The thread's stopwatch stands still until this is dropped.
+/// A stretch of the runtime's own code. The thread's stopwatch stands still until the probe is
+/// dropped.
 pub struct Probe {
     process: &'static Process,
     thread: &'static Thread,
     ring: &'static TaskRing,
-    /// If so, the stopwatch is the interrupted probe's.
+    /// Whether a signal handler has interrupted another probe, which then still owns the stopwatch.
     is_in_handler: bool,
 }
 
@@ -96,7 +98,7 @@ impl Probe {
         Some(Self { process, thread, ring, is_in_handler: !thread.stopwatch.stop(is_work) })
     }
 
-    /// The time since the last probe was work.
+    /// Starts a probe, and counts the time since the last one as work.
     #[inline]
     fn after_work() -> Option<Self> {
         Self::with(|_| true)
@@ -107,7 +109,7 @@ impl Probe {
         Self::with(|_| false)
     }
 
-    /// Gives none in a child of `vfork`.
+    /// Starts a probe after work, unless the caller is a child of `vfork`.
     pub fn of_caller(thread: &Thread) -> Option<Self> {
         RING.get().filter(|_| thread.is_the_caller()).and_then(|_| Self::after_work())
     }
@@ -116,7 +118,7 @@ impl Probe {
         u64::from(self.ring.last_key.0.fetch_add(1, Relaxed) % u32::MAX) + 1
     }
 
-    /// The words are the event's `object`, `value` and `extra`.
+    /// Sends an event to the recorder. The `words` are its `object`, `value` and `extra`.
     #[inline]
     pub fn tell(&self, kind: TaskEventKind, site: u32, words: [u64; 3]) {
         let Some(tree) = self.thread.counting().map(|counting| counting.tree) else { return };

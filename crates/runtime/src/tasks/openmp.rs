@@ -1,4 +1,4 @@
-//! A tool for OpenMP's OMPT interface, and the chunks of loops, of which that does not tell.
+//! A tool for OpenMP's OMPT interface, and the chunks of loops, which OMPT does not report.
 
 #![allow(unsafe_code)]
 
@@ -39,7 +39,8 @@ pub fn is_caller(call: &WatchedCall) -> bool {
     call.caller().return_address.wrapping_sub(LIBRARY[0].load(Relaxed)) < LIBRARY[1].load(Relaxed)
 }
 
-/// Threads that spin for a core that they only believe in would hold up the one that has work.
+/// Handles a watched call from the OpenMP runtime itself. A yield becomes a nap: threads that spin
+/// for a core that they only believe in would hold up the thread that has work.
 pub fn own_call(kind: Watched, call: &mut WatchedCall) -> Option<Verdict> {
     const NAP_NS: u64 = 200_000;
     cores::believed().filter(|_| kind == Watched::Yield)?;
@@ -52,7 +53,7 @@ pub fn own_call(kind: Watched, call: &mut WatchedCall) -> Option<Verdict> {
     Some(Verdict::Answer)
 }
 
-/// After `ompt_start_tool`. A tool of the program's own comes first.
+/// Makes `ompt_start_tool` return our tool, unless it has returned one of the program's own.
 pub fn offer_tool(call: &mut WatchedCall) {
     extern "C" fn finalize() {}
     static TOOL: Tool = Tool { initialize, finalize, data: AtomicU64::new(0) };
@@ -130,7 +131,7 @@ extern "C" fn task_create(_: Data, _: usize, task: Data, flags: u32, _: u32, cod
 extern "C" fn dependences(task: Data, first: *const Dependence, count: u32) {
     const IN: u32 = 1;
     const SOURCE_AND_SINK: [u32; 2] = [5, 6];
-    // SAFETY: the runtime passes that many.
+    // SAFETY: the OpenMP runtime passes `count` dependences.
     let all = (0..count as usize).map(|index| unsafe { &*first.add(index) });
     for it in all.filter(|it| !SOURCE_AND_SINK.contains(&it.kind)) {
         tell(TaskEventKind::Depends, 0, [it.address, (it.kind == IN).into(), key(task)]);
@@ -139,7 +140,7 @@ extern "C" fn dependences(task: Data, first: *const Dependence, count: u32) {
 
 extern "C" fn task_schedule(prior: Data, status: u32, next: Data) {
     let has_ended = match status {
-        // It is complete, cancelled or detached, or stood for a wait for dependences.
+        // The prior task is complete, cancelled or detached, or stood for a wait for dependences.
         1 | 3 | 4 | 8 => 1,
         2 | 7 => 0,
         _ => return,

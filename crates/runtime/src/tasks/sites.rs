@@ -1,7 +1,7 @@
-//! The place in the program's own source that a call comes from.
+//! Finds the site in the program's own source that a call comes from.
 //!
-//! The recorder is asked once about each return address. If that is in a library, its answer says how to
-//! find the next.
+//! The recorder is asked once about each return address. For an address in a library, the answer
+//! says how to unwind to the next.
 
 #![allow(unsafe_code)]
 
@@ -16,11 +16,12 @@ use costscope_wire::{BlockKind, CodeFacts, IN_LOCK, Request};
 const ROWS: usize = 1 << 16;
 const WORD: usize = size_of::<usize>();
 
-/// Each row has a key, and then an answer.
+/// A hash table of the recorder's answers. Each row has a key, and then packed [`CodeFacts`].
 type Answers = [[AtomicU64; 2]; ROWS];
 static ANSWERS: AtomicU64 = AtomicU64::new(0);
 
-/// Addresses are about to mean other code.
+/// Forgets the cached answers when a module is unloaded, as its addresses may come to mean other
+/// code.
 pub fn forget_code() {
     let rows = on_demand::get::<Answers>(&ANSWERS).into_iter().flatten();
     rows.filter(|[key, _]| key.load(Relaxed) != 0).for_each(|[_, answer]| answer.store(0, Relaxed));

@@ -14,14 +14,16 @@ const SHORT_NS: u64 = 4000;
 pub struct Stopwatch {
     cycle_ns: Cell<u64>,
     is_stopped: Cell<bool>,
-    /// The cycle counter and the thread's CPU time, as the last stretch ended.
+    /// The cycle counter as the last stretch ended.
     cycles: Cell<u64>,
+    /// The thread's CPU time as the last stretch ended.
     cpu_ns: Cell<u64>,
     work_ns: Cell<u64>,
     allocated: Cell<(u64, u64)>,
     ticks: Cell<u32>,
-    /// Whether the running stretch is a wait, and whether it follows a yield or a failed try of a lock.
+    /// Whether the running stretch is a wait.
     pub is_waiting: Cell<bool>,
+    /// Whether the running stretch follows a yield or a failed try of a lock.
     pub is_spinning: Cell<bool>,
 }
 
@@ -52,7 +54,8 @@ impl Stopwatch {
         cpu_ns.saturating_sub(self.cpu_ns.replace(cpu_ns)).min(wall_ns)
     }
 
-    /// Gives false if it stands still already. `is_work` gets the length of the stretch.
+    /// Stops the stopwatch, or gives false if it is stopped already. `is_work` gets the length of
+    /// the stretch that ends.
     #[inline]
     pub fn stop(&self, is_work: impl FnOnce(u64) -> bool) -> bool {
         if self.is_stopped.replace(true) {
@@ -75,7 +78,8 @@ impl Stopwatch {
         self.is_stopped.set(false);
     }
 
-    /// The work, bytes and blocks since the last call, given the last two in all.
+    /// The work, bytes and blocks since the last call, given the total bytes and blocks
+    /// `allocated`.
     #[inline]
     pub fn take(&self, allocated: (u64, u64)) -> (u64, u64, u32) {
         let (bytes, blocks) = self.allocated.replace(allocated);
@@ -84,7 +88,7 @@ impl Stopwatch {
         (self.work_ns.take(), allocated.0.wrapping_sub(bytes), blocks)
     }
 
-    /// Says whether the thread has worked for long without an event.
+    /// Counts a tick, and says whether the thread has worked for long without an event.
     pub fn counts_tick(&self) -> bool {
         const LONG: u32 = 8;
         self.ticks.set(self.ticks.get() + 1);

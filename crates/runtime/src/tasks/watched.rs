@@ -1,4 +1,4 @@
-//! What the calls of the C library's locks, waits and sleeps come to.
+//! Turns calls of the C library's locks, waits and sleeps into task events.
 
 #![allow(unsafe_code)]
 
@@ -15,14 +15,14 @@ pub enum Verdict {
     /// The function runs, and returns straight to its caller.
     Pass,
     Watch,
-    /// It does not run. The result is filled in.
+    /// The function does not run, and the caller gets [`WatchedCall::result`].
     Answer,
 }
 
-/// What an argument points to.
+/// Reads what a pointer argument points to, unless it is null.
 ///
 /// # Safety
-/// The call must have succeeded, and so have read or written that.
+/// The call must have succeeded, and so have read or written a `T` at `address`.
 unsafe fn pointee<T>(address: usize) -> Option<T> {
     // SAFETY: the caller's promise.
     (address != 0).then(|| unsafe { (address as *const T).read_unaligned() })
@@ -50,7 +50,7 @@ pub extern "C" fn before(call: &mut WatchedCall) -> Verdict {
 
 #[inline]
 fn begin(kind: Watched, call: &mut WatchedCall) -> Option<Verdict> {
-    /// What lies between two tries in a wait. A longer stretch is work.
+    /// The most time between two tries of a spinning wait. A longer stretch is work.
     const MAX_SPIN_NS: u64 = 5000;
     let spins = matches!(kind, Watched::Yield | Watched::Lock | Watched::LockShared)
         && local().thread.get().is_some_and(|thread| thread.stopwatch.is_spinning.get());
@@ -99,7 +99,7 @@ pub extern "C" fn after(call: &mut WatchedCall) {
             cores::fill_mask(call.arguments[2], call.arguments[1]);
         }
         Some(Watched::OnlineCores) => call.result = cores::believed().unwrap_or(call.result),
-        // A program may have a place for each core that it can find itself on.
+        // A program may keep a slot for each core that it can find itself on.
         Some(Watched::ConfiguredCores) => {
             call.result = cores::believed().unwrap_or(0).max(call.result as u32 as usize);
         }
@@ -138,7 +138,8 @@ fn end(kind: Watched, call: &WatchedCall) -> Option<()> {
     Some(())
 }
 
-/// On a busy core a sleeper also waits for its turn, which is not the program's doing.
+/// The longest that a sleep counts for: what was asked, plus timer slack. On a busy core a sleeper
+/// also waits for its turn, which is not the program's doing.
 fn longest_sleep(call: &WatchedCall) -> u64 {
     const TIMER_SLACK_NS: u64 = 60_000;
     let [_, is_absolute, request, ..] = call.arguments;

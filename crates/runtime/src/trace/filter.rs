@@ -5,7 +5,7 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 use costscope_wire::{Filter, Tracing};
 
-/// Twice a function's address, plus one if it is wanted.
+/// A cache of the filter's verdicts. Each is twice a function's address, plus one if it is wanted.
 static VERDICTS: [AtomicU64; 1 << 13] = [const { AtomicU64::new(0) }; _];
 
 #[inline]
@@ -26,7 +26,7 @@ pub fn wants(tracing: &Tracing, function: u64) -> bool {
     verdict % 2 == 1
 }
 
-/// Another library may come to the same addresses.
+/// Clears the cache of verdicts, since another library may come to the same addresses.
 pub fn forget_verdicts() {
     let known = VERDICTS.iter().filter(|cell| cell.load(Relaxed) != 0);
     known.for_each(|cell| cell.store(0, Relaxed));

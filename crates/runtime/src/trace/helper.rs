@@ -8,7 +8,8 @@ use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::Relaxed;
 use costscope_wire::{ATTACH_COMMAND, RECORDER_MARK, RECORDER_ROOM};
 
-/// `preload-path` overwrites this in its copies of the file, with two C strings.
+/// The recorder's path and first argument, as two C strings. `preload-path` writes them into its
+/// copies of the library.
 static RECORDER: [AtomicU8; RECORDER_ROOM] = {
     let (mut bytes, mut at) = ([const { AtomicU8::new(0) }; _], 0);
     while at < RECORDER_MARK.len() {
@@ -27,7 +28,7 @@ fn decimal(mut number: u32) -> [u8; 11] {
 }
 
 /// Starts the recorder, and waits for its arena.
-// Its buffer is not to take stack from a program that has a launcher.
+// Not inlined, so that the buffer takes no stack from a program that has a launcher.
 #[inline(never)]
 pub fn start(arguments: Strings, variables: Strings) -> Option<Arena> {
     let mut text = [0; RECORDER_ROOM];
@@ -36,7 +37,7 @@ pub fn start(arguments: Strings, variables: Strings) -> Option<Arena> {
     }
     let recorder = CStr::from_bytes_until_nul(&text).ok().filter(|path| !path.is_empty())?;
     let kind = CStr::from_bytes_until_nul(text.get(recorder.count_bytes() + 1..)?).ok()?;
-    // With the variable exported, the commands that read a trace get the library too.
+    // With `LD_PRELOAD` exported, the commands that read a trace get the library too.
     let name =
         arguments.iter().next().and_then(|path| path.to_bytes().rsplit(|&it| it == b'/').next());
     if name == Some(b"costscope") {

@@ -33,7 +33,7 @@ pub fn is_on() -> bool {
     tracing().is_some()
 }
 
-/// An entry or exit. `slot` holds `returns_to`, the hook's own return address.
+/// Records a function's entry or exit. `slot` holds `returns_to`, the hook's own return address.
 #[inline(always)]
 pub fn called(kind: RawKind, function: u64, call_site: u64, slot: u64, returns_to: u64) {
     let reach = if kind == RawKind::Exit && returns_to == call_site {
@@ -91,7 +91,8 @@ fn open_writer(thread: &Thread) -> Option<&'static RingWriter> {
     })
 }
 
-/// An event that only matters to a thread with calls in the trace.
+/// Records an event that only matters to a thread with calls in the trace, if the thread has a
+/// ring.
 fn note(kind: RawKind, number: u64, call_site: usize, slot: usize) {
     if let Some(writer) = local().ring_writer.get() {
         let (call_site, slot) = (call_site as u64, slot as u64);
@@ -99,7 +100,7 @@ fn note(kind: RawKind, number: u64, call_site: usize, slot: usize) {
     }
 }
 
-/// Control goes to the frame whose calls have their return address at `slot`.
+/// Records that control passes to the frame whose calls have their return address at `slot`.
 pub fn unwound(kind: RawKind, call_site: usize, slot: usize) {
     local().ring_writer.get().inspect(|writer| writer.forget_interrupted());
     note(kind, 0, call_site, slot);
@@ -117,14 +118,14 @@ pub fn forking(thread: &Thread) -> Option<()> {
     Some(())
 }
 
-/// The child of a `fork` gets a ring of its own at its first event.
+/// Drops the parent's ring in a child of `fork`, which gets its own at its first event.
 pub fn forked() {
     HAS_INHERITED_CALLS
         .store(local().ring_writer.take().inspect(|writer| writer.disown()).is_some(), Relaxed);
     modules_changed();
 }
 
-/// A child is about to run on this thread's memory and storage.
+/// Notes that a child is about to run on this thread's memory and thread-local storage.
 pub fn lending_thread() {
     local().ring_writer.get().inspect(|writer| writer.suspect_borrower());
 }
@@ -158,8 +159,8 @@ pub fn stacks_changed() -> Option<()> {
     Some(())
 }
 
-/// The process is about to end. The recorder reads the names of its threads meanwhile, and if it is
-/// not the program's parent it finishes the file.
+/// Reports that the process is about to end, and waits. The recorder reads the threads' names
+/// meanwhile and, if it is not the program's parent, finishes the file.
 pub fn ending(thread: &Thread, status: u8) -> Option<()> {
     let (process, tracing) = tracing().filter(|_| thread.is_the_caller())?;
     let shared = process.shared()?;

@@ -21,15 +21,15 @@ const NO_PIN: u64 = u64::MAX;
 pub struct RingWriter {
     /// Whether events need no filter, and take their time from the cycle counter.
     pub is_plain: bool,
-    /// Nonzero, until a `fork` of any kind wipes it.
+    /// A word that is nonzero until a `fork` of any kind wipes it.
     same_process: &'static AtomicU32,
-    /// The ring's state from which an event must look for room.
+    /// The value of [`Ring::state`] from which an event must look for room first.
     limit: AtomicU64,
     ring: &'static Ring,
     slots: &'static [Slot],
     voids: &'static [AtomicU8],
-    /// The numbers of the events that were interrupted. A handler that never returns leaves one
-    /// behind, so the oldest makes way.
+    /// The numbers of the events that were interrupted. A handler that never returns leaves a pin
+    /// behind, so the oldest pin makes way.
     pins: [AtomicU64; 16],
     may_be_lent: AtomicBool,
     is_deferring: AtomicBool,
@@ -39,7 +39,7 @@ pub struct RingWriter {
 }
 
 impl RingWriter {
-    /// Call this with signals blocked.
+    /// Makes a ring for the calling thread. Call this with signals blocked.
     pub fn open(process: &'static Process, counting: Counting) -> Option<&'static Self> {
         /// Beyond this many threads, rings shrink as threads multiply.
         const FULL_RINGS: usize = 8;
@@ -108,7 +108,7 @@ impl RingWriter {
         swap_on_this_thread(cell, state + 1, state + 2) || self.unpin(state / 2)
     }
 
-    /// Gives false, as the event has yet to be written.
+    /// Releases an interrupted event's slot. Gives false, as the event has yet to be written.
     #[cold]
     fn unpin(&self, number: u64) -> bool {
         self.pins.iter().for_each(|pin| _ = swap_on_this_thread(pin, number, NO_PIN));
@@ -180,8 +180,9 @@ impl RingWriter {
         pins.map(|pin| self.index(pin.wrapping_sub(number)) as u64).min().unwrap_or(NO_PIN)
     }
 
-    /// A handler may run in the middle of this. What it pins lies beyond what has been read, and so
-    /// its next lap beyond the limit.
+    /// Lets further events take the fast path, up to the next pin. A signal handler may run
+    /// meanwhile: what it pins lies beyond what has been read, so the pin's next lap lies beyond
+    /// the limit.
     fn raise_limit(&self) {
         let next = self.ring.state.0.load(Relaxed) / 2;
         let room = self.room();
@@ -219,8 +220,8 @@ impl RingWriter {
         }
     }
 
-    /// Puts the event in the backlog, unless there is room to empty that. An exit takes its own entry
-    /// out again, so only whole calls are lost and the stack stays known.
+    /// Puts the event in the backlog, unless the ring has room to take the backlog. An exit takes
+    /// its own entry out again, so only whole calls are lost and the stack stays known.
     fn defer(&self, event: RawEvent) -> bool {
         let ring = self.ring;
         if self.is_deferring.swap(true, SeqCst) {
@@ -273,19 +274,19 @@ impl RingWriter {
         }
     }
 
-    /// A handler that jumps away leaves the work that it interrupted undone.
+    /// Gives up on a deferral in progress: a signal handler that jumps away leaves it undone.
     pub fn forget_interrupted(&self) {
         self.is_deferring.store(false, Relaxed);
     }
 
-    /// Makes the next events check whose they are, until one is the thread's own again.
+    /// Makes the next events check which task they come from, until one is the thread's own again.
     pub fn suspect_borrower(&self) {
         self.may_be_lent.store(true, Relaxed);
         self.limit.store(0, Relaxed);
     }
 
-    /// In the child of a `fork`. A signal handler may have forked in the middle of an event, which then
-    /// must reach neither the parent's ring nor a hole.
+    /// Cuts a child of `fork` off from the ring. A signal handler may have forked in the middle of
+    /// an event, which then must reach neither the parent's ring nor unmapped memory.
     pub fn disown(&self) {
         self.limit.store(0, Relaxed);
         self.may_be_lent.store(true, Relaxed);
