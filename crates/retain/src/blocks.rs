@@ -9,17 +9,18 @@ const REGION: u64 = 1 << 20;
 /// The span that one word of start marks covers.
 const GROUP: u64 = 64 * 8;
 const GROUPS: usize = (REGION / GROUP) as usize;
-/// Up to this many blocks, a region is searched and needs no marks.
+/// A region with up to this many blocks is searched by bisection, and needs no start marks.
 const FEW: usize = 64;
 const HUGE: u32 = u32::MAX;
 
-/// One cache miss gives all that a pointer's target is asked.
+/// A live block, packed so that one cache miss gives all that is asked of a pointer's target.
 #[derive(Clone, Copy)]
 pub(crate) struct Block {
     start_low: u32,
     start_high: u16,
-    /// The best of the edges that lead to it, and of those that have told its kind.
+    /// The best rank among the edges that lead to the block.
     pub reached: Rank,
+    /// The best rank among the edges that have told the block's kind.
     pub claimed: Rank,
     size: u32,
     pub kind: KindId,
@@ -80,7 +81,7 @@ impl Gathered {
         }
     }
 
-    /// The facts of these blocks, in this order. One tight loop lets their cache misses overlap.
+    /// The facts of `blocks`, in that order. One tight loop lets their cache misses overlap.
     pub fn gather(&self, blocks: impl Iterator<Item = u32> + Clone) -> Self {
         let facts = blocks.clone().map(|block| self.facts[block as usize]).collect();
         let huge = (0..).zip(blocks.take(if self.huge.is_empty() { 0 } else { usize::MAX }));
@@ -88,7 +89,7 @@ impl Gathered {
         Self { facts, huge: huge.collect() }
     }
 
-    /// Keeps only the sizes.
+    /// Drops all facts but the sizes, and gives a lookup of size by index.
     pub fn into_sizes(self) -> impl Fn(usize) -> u64 {
         let (mut sizes, huge): (Vec<u32>, _) =
             (self.facts.into_iter().map(|it| it.size).collect(), self.huge);
@@ -98,7 +99,7 @@ impl Gathered {
 }
 
 impl Blocks {
-    /// Roots take numbers after the blocks'.
+    /// The most blocks there can be, which leaves room for the roots' numbers after the blocks'.
     pub const MOST: usize = 1 << 31;
 
     pub fn with_capacity(blocks: usize) -> Self {
@@ -106,7 +107,8 @@ impl Blocks {
         Self { all, calls, ..Self::default() }
     }
 
-    /// Blocks come in order of address, at multiples of 8 below 2^48. Others are left out.
+    /// Adds a block. Blocks must come in order of address, at multiples of 8 below 2^48; others are
+    /// left out.
     #[inline]
     pub fn push(&mut self, start: u64, size: u64, call: CallId) {
         let is_in_order = self.all.last().is_none_or(|last| last.start() < start);
@@ -134,7 +136,7 @@ impl Blocks {
         self.all.len()
     }
 
-    /// Call this once all blocks are in.
+    /// Builds the index from address to block. Call this once all blocks are in.
     pub(crate) fn index(&mut self) {
         self.span.start = self.all.first().map_or(0, Block::start);
         let mut first = 0;
@@ -168,7 +170,7 @@ impl Blocks {
         }
     }
 
-    /// What still matters after the walk, in the memory that the blocks took.
+    /// Keeps the facts that still matter after the walk, in the memory that the blocks took.
     pub(crate) fn into_facts(self) -> Gathered {
         let facts = self.all.into_iter().zip(self.calls);
         let mut facts: Vec<_> =
@@ -177,7 +179,8 @@ impl Blocks {
         Gathered { facts, huge: self.huge }
     }
 
-    /// Brings the blocks around one into the processor's cache, faster than single misses would.
+    /// Brings the entries around `block` into the processor's cache, faster than single misses
+    /// would.
     #[inline]
     pub(crate) fn warm(&mut self, block: u32) {
         const AROUND: usize = 256;
@@ -211,7 +214,7 @@ impl Blocks {
         }
     }
 
-    /// The block that holds an address, and how far into it that is.
+    /// The block that holds an address, and the address's offset in the block.
     #[inline]
     pub(crate) fn find(&mut self, address: u64) -> Option<(u32, u64)> {
         if !self.span.contains(&address) {

@@ -26,15 +26,16 @@ pub struct Surveyor {
     chosen: Vec<Pattern>,
     max_members: usize,
     register: Register,
-    /// By the executable's file number, as a type's name means something only within one program.
+    /// What is known of each program, by its executable's file number: a type's name means
+    /// something only within one program.
     programs: FxHashMap<u32, walk::Knowledge>,
 }
 
 pub struct Survey {
     pub rows: Vec<Row>,
-    /// Without its times.
+    /// The walk's totals, with its times not filled in.
     pub walk: Walk,
-    /// Those that no earlier survey had.
+    /// The types, retainers, sets and paths that no earlier survey had.
     pub names: HeapNames,
 }
 

@@ -2,7 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-/// A map for one lookup per block. Neighbours mostly ask alike, so the latest answers are kept at hand.
+/// A memo table for one lookup per block. Neighbouring blocks mostly have the same key, so the
+/// latest answers are kept at hand.
 pub struct Memo<V> {
     all: FxHashMap<u128, V>,
     latest: [Option<(u128, V)>; 2],

@@ -17,31 +17,31 @@ pub trait Memory {
     }
 }
 
-/// A miss costs a system call, which takes as long as copying several lines.
+/// The bytes in a line of the cache. A miss costs a system call, as much as copying several lines.
 const LINE: usize = 512;
-/// What is fetched at once where misses come close together.
+/// How many lines are fetched at once where misses come close together.
 const RUN_LINES: usize = 128;
 const FIRST_LINES: usize = (2 << 20) / LINE;
 const PAGE: u64 = 4096;
 
-/// No process has this address.
+/// The address that [`Cache::lend`] gives out. No process has memory there.
 const LENT: u64 = 1 << 62;
 
 pub struct Cache<'a> {
     pub memory: &'a dyn Memory,
-    /// A line's place is given by the low bits of its number.
+    /// The cached bytes. The low bits of a line's number give its index.
     lines: Vec<u8>,
     numbers: Vec<u64>,
     max_lines: usize,
-    /// Lone misses since it last grew.
+    /// The single-line misses since the cache last grew.
     misses: usize,
-    /// Recent runs that were missed, and how often.
+    /// The runs of lines that were missed recently, and how often.
     recent: [(u64, u8); 256],
     lent: Vec<u8>,
 }
 
 impl<'a> Cache<'a> {
-    /// It grows towards `budget` bytes if reads are scattered.
+    /// Makes a small cache, which grows towards `budget` bytes if reads are scattered.
     pub fn new(memory: &'a dyn Memory, budget: usize) -> Self {
         let max_lines = 1 << (budget / LINE).max(FIRST_LINES).ilog2();
         let (lines, numbers, lent) = (Vec::new(), Vec::new(), Vec::new());
@@ -57,13 +57,14 @@ impl<'a> Cache<'a> {
         self.misses = 0;
     }
 
-    /// Gives an address to a value that the program keeps in registers, until the next is lent.
+    /// Gives an address to a value that the program keeps in registers, until the next value is
+    /// lent.
     pub fn lend(&mut self, bytes: Vec<u8>) -> u64 {
         self.lent = bytes;
         LENT
     }
 
-    /// What cannot be read is 0.
+    /// The word at `address`. Bytes that cannot be read are 0.
     #[inline]
     pub fn word(&mut self, address: u64) -> u64 {
         let (number, at) = (address / LINE as u64, address as usize % LINE);
@@ -90,7 +91,7 @@ impl<'a> Cache<'a> {
             if is_wanted(first) {
                 return Some((from, first));
             }
-            // The rest of that line is now at hand, unless it was lent.
+            // The rest of the word's line is now in the cache, unless the word was lent.
             let (number, at) = (from / LINE as u64, from as usize % LINE + 8);
             let len = if from < LENT { (LINE - at).min((end - from - 8) as usize) } else { 0 };
             let place = number as usize & (self.numbers.len() - 1);
@@ -109,7 +110,7 @@ impl<'a> Cache<'a> {
         None
     }
 
-    /// An unsigned number of up to eight bytes, or the low ones of a larger.
+    /// Reads an unsigned number of `len` bytes, or the low eight bytes of a larger one.
     #[inline]
     pub fn number(&mut self, address: u64, len: u64) -> u64 {
         self.word(address) & mask(len)
@@ -127,7 +128,7 @@ impl<'a> Cache<'a> {
         }))
     }
 
-    /// Reads a line in, and returns its place.
+    /// Reads a line into the cache, and returns its index there.
     fn fetch(&mut self, number: u64) -> usize {
         let run = number / RUN_LINES as u64;
         let (recent, misses) = &mut self.recent[run as usize % 256];
@@ -158,7 +159,7 @@ impl<'a> Cache<'a> {
     }
 }
 
-/// The bits of a number of `len` bytes.
+/// A mask for the bits of a number of `len` bytes.
 pub fn mask(len: u64) -> u64 {
     if len >= 8 { u64::MAX } else { (1 << (8 * len)) - 1 }
 }
@@ -167,7 +168,7 @@ pub fn mask(len: u64) -> u64 {
 mod tests {
     use super::*;
 
-    /// Each byte is a function of its address, and every third page is missing.
+    /// A memory in which each byte is a function of its address, and every third page is missing.
     struct Holed;
 
     fn byte(address: u64) -> Option<u8> {

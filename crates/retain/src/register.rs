@@ -8,7 +8,7 @@ pub struct Register {
     pub retainers: Interner<Retainer>,
     pub sets: Interner<RetainerSet>,
     pub paths: Interner<Path>,
-    /// How many of each have been handed on.
+    /// How many types, retainers, sets and paths `take_new` has handed on.
     taken: [usize; 4],
 }
 

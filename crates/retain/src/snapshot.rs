@@ -8,24 +8,24 @@ use std::rc::Rc;
 
 pub struct Snapshot<'a> {
     pub memory: &'a dyn Memory,
-    /// The executable comes first.
+    /// The loaded modules, with the executable first.
     pub modules: Vec<Module>,
-    /// Oldest first.
+    /// The process's threads, oldest first.
     pub threads: Vec<Thread>,
-    /// Other memory that may hold blocks.
+    /// Memory outside modules and threads that may point to blocks.
     pub regions: Vec<Region>,
     pub stacks: &'a dyn AllocationStacks,
-    /// The threads whose registers are unknown, or that were in the middle of `realloc`.
+    /// How many threads have unknown registers, or were in the middle of `realloc`.
     pub threads_not_stopped: u32,
 }
 
 #[derive(Clone)]
 pub struct Module {
-    /// Its number in the recording.
+    /// The module's file number in the recording.
     pub file: u32,
     pub image: Rc<Image>,
     pub bias: u64,
-    /// The profiler's own library, which holds nothing.
+    /// Whether this module is the profiler's own library, which holds no blocks.
     pub is_ours: bool,
 }
 
@@ -33,13 +33,14 @@ pub struct Module {
 pub struct Thread {
     pub name: String,
     pub registers: Registers,
-    /// The words of its vector registers.
+    /// The contents of the thread's vector registers, as words.
     pub vector_words: Vec<u64>,
-    /// Whether it is in a system call, when the red zone and vector registers are stale.
+    /// Whether the thread is in a system call, when the red zone and vector registers are stale.
     pub is_waiting: bool,
-    /// Whether that call is `futex`. In the profiler's own code, it then waits for the recorder.
+    /// Whether the thread is in a `futex` call. In the profiler's own code, it then waits for the
+    /// recorder.
     pub is_in_futex: bool,
-    /// All of its own stack. It may be running on another.
+    /// The whole of the thread's own stack. The thread may be running on another.
     pub stack: Range<u64>,
     /// The mapping that the stack pointer lies in.
     pub running_on: Range<u64>,
@@ -54,19 +55,20 @@ pub struct Region {
 
 /// The cost-centre stacks that allocated the blocks.
 pub trait AllocationStacks {
-    /// Each function's file number and address there, innermost first.
+    /// The file number and file address of each function on the stack, innermost first.
     fn functions(&self, call: CallId) -> Vec<(u32, u64)>;
     /// The label of the cost centre to name as the allocator.
     fn allocator(&self, call: CallId) -> String;
 }
 
 impl Module {
-    /// The file's own address for one in the process, if that lies in this module.
+    /// Turns an address in the process into the file's own address, if it lies in this module.
     pub fn own_address(&self, address: u64) -> Option<u64> {
         Some(address.wrapping_sub(self.bias)).filter(|own| self.image.span.contains(own))
     }
 
-    /// The name of the function or object at one of the file's own addresses, or else the file's.
+    /// The name of the function or object at one of the file's own addresses, or else the file's
+    /// name.
     pub fn label_at(&self, own: u64) -> String {
         let symbols = self.image.symbols_at(own).iter().map(|symbol| symbol.name);
         let best = symbols.min_by_key(|name| (name.starts_with("__"), name.len()));

@@ -14,10 +14,12 @@ use costscope_model::{
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
-/// Limits on the paths that a walk tells apart, that a census keeps, and that a recording names.
+/// The most paths that a walk tells apart.
 const MAX_CLASSES: usize = 100_000;
 const MAX_PATH_LEN: u8 = 48;
+/// The most paths that a census keeps.
 const MAX_KEPT: usize = 1000;
+/// The most paths that a recording names.
 const MAX_NAMED: usize = 1 << 20;
 
 /// The blocks at the end of one path. Class 0 stands above the roots.
@@ -25,7 +27,7 @@ const MAX_NAMED: usize = 1 << 20;
 struct Class {
     parent: u32,
     depth: u8,
-    /// For a root, its number. Otherwise the label of the step and the kind that it leads to.
+    /// For a root, its number. Otherwise the label of the path's last step, which leads to `kind`.
     label: u32,
     kind: KindId,
     is_guessed: bool,
@@ -36,9 +38,9 @@ struct Class {
 struct Member(u32);
 
 impl Member {
-    /// Some step on the way was a guess.
+    /// Set if some step on the way to the block was a guess.
     const GUESSED: u32 = 1 << 31;
-    /// The block lies further on than its class.
+    /// Set if the block lies beyond the end of its class's path.
     const BEYOND: u32 = 1 << 30;
 
     fn class(self) -> usize {
@@ -61,7 +63,7 @@ impl Classes<'_> {
         let is_guessed = is_guessed(edge_label);
         let (parent, label) = (from.class() as u32, label_of(edge_label));
         let flags = from.0 & Member::GUESSED | if is_guessed { Member::GUESSED } else { 0 };
-        // A type that is on the path already means recursion. An unknown one may be any.
+        // A type that is on the path already means recursion. An unknown type may be any.
         let ancestors =
             std::iter::successors(Some(parent), |&it| Some(self.all[it as usize].parent));
         let mut ancestors = ancestors
@@ -108,7 +110,7 @@ fn classify(graph: &Spanning, blocks: &Gathered, layouts: &Layouts) -> (Vec<Memb
     (members, classes.all)
 }
 
-/// Each position's set, and each set as the recording has it.
+/// Each position's retainer set, and each set as the recording has it.
 fn hold(
     graph: &Spanning,
     (blocks, roots): (&Gathered, &[Retainer]),
@@ -145,14 +147,15 @@ fn hold(
     (sets, members.into_iter().zip(0..).map(named).collect())
 }
 
-/// What each class's blocks dominate. A block under two of them counts once.
+/// The bytes and blocks that each class's blocks dominate. A block under two of them counts once.
 fn retained(
     dominators: Vec<u32>,
     members: &[Member],
     sizes: impl Fn(usize) -> Option<u64>,
     classes: usize,
 ) -> Vec<Live> {
-    // A block adds its size to the classes of all its dominators. Those form few distinct lists.
+    // A block adds its size to the classes of all its dominators. Few distinct lists of classes
+    // occur.
     let (mut lists, mut extended) = (vec![(0u32, 0usize, Live::default())], Memo::default());
     let mut list_of = dominators;
     for position in 1..list_of.len() {
@@ -177,7 +180,8 @@ fn retained(
     retained
 }
 
-/// Gives the largest classes their paths, and returns the nearest one for every class.
+/// Gives the largest classes their paths. Returns each class's nearest path, and whether that is
+/// its own.
 fn name_paths(
     classes: &[Class],
     own: &[u64],
@@ -215,7 +219,7 @@ fn name_paths(
     paths
 }
 
-/// The blocks of one class, set, kind and stack. Unreached ones have no class or set.
+/// The blocks of one class, set, kind and stack. Unreached blocks have no class or set.
 type Group = (Option<(Member, u32)>, KindId, CallId);
 
 fn group(blocks: &Gathered, holder: impl Fn(usize) -> Option<(Member, u32)>) -> Vec<(Group, Live)> {

@@ -36,7 +36,7 @@ impl Known {
         if let Form::Record(record) = &self.form { Some(record) } else { None }
     }
 
-    /// Its path without arguments, and without the namespaces that only version libstdc++.
+    /// The type's path without arguments, and without the namespaces that only version libstdc++.
     pub fn head(&self) -> String {
         let head = self.name.split('<').next().unwrap_or_default();
         let is_whole = crate::layout::names::arguments_end(&self.name);

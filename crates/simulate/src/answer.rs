@@ -12,7 +12,7 @@ use serde::Serialize;
 #[derive(Clone, Debug, Default)]
 pub struct Question {
     pub machine: Machine,
-    /// 0 is Light mode.
+    /// The processor counts to simulate. 0 is Light mode.
     pub processors: Vec<u32>,
     pub seed: u64,
     pub what_ifs: Vec<WhatIf>,
@@ -27,14 +27,14 @@ pub struct Answer {
     pub machine: String,
     pub clock_ghz: f64,
     pub seed: u64,
-    /// Of the real run.
+    /// The wall time of the real run, if the graph was recorded.
     pub measured_s: Option<f64>,
     pub measured_cores: Option<u32>,
-    /// What each speed-up is measured against.
+    /// The simulated time on one processor, which each speed-up is measured against.
     pub one_processor_s: f64,
-    /// In the order asked for.
+    /// A prediction for each processor count, in the order asked for.
     pub runs: Vec<Prediction>,
-    /// With the longest first.
+    /// The sites on the critical path, with the longest time first.
     pub critical_path: Vec<PathRow>,
     /// What it costs to run a task on another processor.
     pub break_even_s: f64,
@@ -49,30 +49,30 @@ pub struct Answer {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct SiteName {
     pub site: String,
-    /// As `FILE:LINE`.
+    /// The site's source position, as `FILE:LINE`.
     pub source: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Prediction {
-    /// 0 in Light mode.
+    /// The number of processors asked for, or 0 in Light mode.
     pub procs: u32,
-    /// Differs only in Light mode, where it is the most in use at once.
+    /// The same as `procs`, except in Light mode, where it is the most processors in use at once.
     pub procs_used: u32,
     pub time_s: f64,
     pub cycles: u64,
     pub speedup: f64,
     pub efficiency: f64,
-    /// What any greedy schedule takes, with no locks, sleeps or costs.
+    /// The least and most time that any greedy schedule takes, with no locks, sleeps or costs.
     pub bounds_s: [f64; 2],
     #[serde(flatten)]
     pub shares: Shares,
-    /// With the longest wait first.
+    /// The sites of contended locks, with the longest wait first.
     pub locks: Vec<LockRow>,
     pub statistics: Statistics,
 }
 
-/// Summed over the processors.
+/// How a run's time was spent, summed over the processors.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Shares {
     pub working_s: f64,
@@ -88,7 +88,7 @@ pub struct LockRow {
     pub place: SiteName,
     pub taken: u64,
     pub contended: u64,
-    /// Summed over the threads.
+    /// The time spent waiting for the site's locks, summed over the threads.
     pub waited_s: f64,
     pub held_s: f64,
 }
@@ -98,7 +98,7 @@ pub struct PathRow {
     #[serde(flatten)]
     pub place: SiteName,
     pub time_s: f64,
-    /// The part of that time.
+    /// The part of `time_s` that is spent asleep.
     pub sleep_s: f64,
 }
 
@@ -107,7 +107,7 @@ pub struct WhatIfRow {
     pub change: String,
     pub work_s: f64,
     pub span_s: f64,
-    /// One for each of the answer's runs.
+    /// The run time with the change, for each of the answer's runs.
     pub time_s: Vec<f64>,
 }
 
@@ -118,7 +118,7 @@ impl SiteName {
     }
 }
 
-/// A run that takes no time is as fast as another.
+/// `over / under`, or 1 if `under` is 0: a run that takes no time is as fast as another.
 fn ratio(over: u64, under: u64) -> f64 {
     if under == 0 { 1.0 } else { over as f64 / under as f64 }
 }
@@ -136,7 +136,8 @@ pub fn answer(graph: &TaskGraph, question: &Question) -> Result<Answer, Error> {
     let program = Program::new(graph, machine, &[])?;
     let outcome = |&count| (count != 1).then(|| run(&program, question, count)).transpose();
     let analyse = || Ok((span(&program)?, run(&program, question, 1)?, sizes::sizes(&program)));
-    // These two take about as long as each other. More threads would each need a run's memory.
+    // The runs and the analysis take about equally long. More threads would each need a run's
+    // memory.
     let (outcomes, analysis) = std::thread::scope(|scope| {
         let analysis = scope.spawn(analyse);
         let outcomes: Result<Vec<_>, _> = question.processors.iter().map(outcome).collect();

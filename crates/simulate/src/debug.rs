@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-/// In the order of GranSim's bits.
+/// One trace or check of `--debug`. The variants are in the order of GranSim's bits.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum DebugFlag {
     EventTrace,
@@ -64,7 +64,7 @@ impl DebugFlags {
     }
 }
 
-/// Names, GranSim's letters or sums of bits, with commas between.
+/// Parses a comma-separated list of names, GranSim's letters or sums of bits.
 impl FromStr for DebugFlags {
     type Err = String;
 

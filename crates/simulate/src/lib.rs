@@ -1,6 +1,7 @@
 //! Runs a task graph on a simulated machine, as GranSim did. No I/O.
 //!
-//! [`answer`] is all that `costscope sim` says. For one run, make a [`Program`] and [`simulate`] it.
+//! [`answer()`] gives all that `costscope sim` says. For one run, make a [`Program`] and
+//! [`simulate`] it.
 
 mod answer;
 mod caveats;

@@ -5,19 +5,22 @@ use serde::Serialize;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Outcome {
     pub cycles: u64,
-    /// In Light mode, the most that were in use at once.
+    /// The number of processors or, in Light mode, the most that were in use at once.
     pub processors: u32,
-    /// These five add up to `cycles` on each processor.
+    /// The cycles of work, summed over the processors. With `overhead`, `communication`,
+    /// `locked_out` and `idle`, this adds up to `cycles` for each processor.
     pub working: u128,
     pub overhead: u128,
     pub communication: u128,
-    /// Idle while a thread that could have used the processor waited for a lock.
+    /// The cycles that processors were idle while a thread that could have used one waited for a
+    /// lock.
     pub locked_out: u128,
     pub idle: u128,
-    /// For each site, of the locks that are taken there.
+    /// For each site, the use of the locks that are taken there.
     pub locks: Vec<LockUse>,
-    /// How often a recording had to be let past a lock, or past a wait or join, to go on.
+    /// How often a recording had to be let past a lock to go on.
     pub forced_locks: u64,
+    /// How often a recording had to be let past a wait or join to go on.
     pub forced_waits: u64,
     pub statistics: Statistics,
 }
@@ -66,7 +69,7 @@ impl EventKind {
 /// GranSim's global statistics.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Statistics {
-    /// In the order of [`EventKind::ALL`].
+    /// The number of events of each kind, in the order of [`EventKind::ALL`].
     #[serde(skip)]
     pub events: [u64; EventKind::ALL.len()],
     #[serde(skip)]
@@ -76,10 +79,10 @@ pub struct Statistics {
     pub threads: u64,
     pub sparks: u64,
     pub sparks_pruned: u64,
-    /// Below the priority cut-off.
+    /// Sparks that were dropped for being below the priority cut-off.
     pub sparks_ignored: u64,
     pub sparks_moved: u64,
-    /// Already started when they arrived.
+    /// Sparks that had already been started when they arrived.
     pub sparks_withered: u64,
     pub random_steals: u64,
     pub failed_steals: u64,

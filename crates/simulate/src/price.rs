@@ -5,7 +5,7 @@ use costscope_model::TaskSiteId;
 use costscope_model::simulation::{CycleCosts, Machine};
 use costscope_model::tasks::{Amount, Instructions, TaskGraph, Work};
 
-/// Taken where no instructions were sampled.
+/// The mix of instructions that is assumed where none were sampled.
 const USUAL_MIX: Instructions = [40, 20, 25, 10, 5];
 
 pub struct Prices {

@@ -15,7 +15,7 @@ const MAX_PACKETS: u64 = 100_000_000;
 #[derive(Clone, Copy)]
 pub struct Birth {
     pub parent: TaskId,
-    /// Of the parent's step that spawns it.
+    /// The position of the parent's step that spawns the task.
     pub cursor: Cursor,
     pub site: TaskSiteId,
     pub is_spawned: bool,
@@ -32,7 +32,7 @@ pub struct Program<'a> {
     pub(crate) births: Vec<Birth>,
     /// The events that the graph signals too few times, and how many signals each lacks.
     pub(crate) starved: Vec<(EventId, u32)>,
-    /// Those that it signals more often than they need.
+    /// The events that the graph signals more often than they need.
     pub(crate) oversignalled: Vec<EventId>,
     pub(crate) work: u64,
     pub(crate) has_timed_work: bool,
@@ -77,7 +77,8 @@ impl<'a> Program<'a> {
         Ok(program)
     }
 
-    /// A recording is an imperfect view of a run that did finish, so its flaws are worked around.
+    /// Whether the graph was recorded from a program. A recording is an imperfect view of a run
+    /// that did finish, so its flaws are worked around.
     pub(crate) fn is_recorded(&self) -> bool {
         self.graph.measured.is_some_and(|it| it.origin == Origin::Program)
     }
@@ -200,7 +201,8 @@ impl<'a> Program<'a> {
         Spawn { is_mandatory, ..Spawn::spark(task) }
     }
 
-    /// Whether this step is the one that starts the child. A recording may hold a second.
+    /// Whether the step at `cursor` is the spawn that starts `child`. A recording may hold a second
+    /// spawn.
     #[inline]
     pub(crate) fn is_birth(&self, child: TaskId, cursor: Cursor) -> bool {
         self.births[child.index()].cursor == cursor

@@ -9,7 +9,7 @@ pub struct SiteSizes {
     #[serde(flatten)]
     pub place: SiteName,
     pub tasks: u64,
-    /// Those of them that are mandatory.
+    /// How many of the tasks are mandatory threads.
     pub threads: u64,
     pub total_s: f64,
     pub mean_s: f64,
@@ -18,11 +18,12 @@ pub struct SiteSizes {
     pub max_s: f64,
     /// Whether the mean is less than it costs to run a task on another processor.
     pub too_small: bool,
-    /// Without the empty buckets.
+    /// The tasks by size, without the empty buckets.
     pub histogram: Vec<SizeBucket>,
 }
 
-/// The tasks of at least 2^`log2_ns` nanoseconds, and less than twice that. The first takes all below.
+/// The tasks of at least 2^`log2_ns` nanoseconds, and less than twice that. Bucket 0 also takes all
+/// smaller tasks.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct SizeBucket {
     pub log2_ns: u32,
@@ -30,14 +31,15 @@ pub struct SizeBucket {
     pub work_s: f64,
 }
 
-/// A steal, a new thread, the wake of whoever waits for it, and the fetch of its result.
+/// The cycles that it costs to run a task on another processor: a steal, a new thread, the wake of
+/// whoever waits for the task, and the fetch of its result.
 pub fn break_even(program: &Program) -> u64 {
     let it = &program.machine.costs;
     let message = it.mpacktime + it.latency + it.munpacktime;
     3 * message + it.threadcreatetime + it.threadqueuetime + it.lunblocktime
 }
 
-/// With the most work first.
+/// The task sizes of each spawn site, with the most work first.
 pub fn sizes(program: &Program) -> Vec<SiteSizes> {
     let mut sites = vec![(0, Vec::new()); program.graph.sites.len()];
     for (task, birth) in program.tasks().zip(&program.births).skip(1).filter(|it| it.1.is_spawned) {

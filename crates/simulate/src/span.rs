@@ -52,7 +52,7 @@ struct Task {
 #[derive(Clone, Default)]
 struct Event {
     lacking: u32,
-    /// The latest of the signals that it needed.
+    /// The time and origin of the latest of the signals that the event needed.
     latest: Option<(u64, Point)>,
     waiters: Waiters,
 }
@@ -62,7 +62,7 @@ struct Walk<'a> {
     tasks: Vec<Task>,
     events: Vec<Event>,
     links: Links,
-    /// Number 0 is main's start.
+    /// The links from task to task that longest chains have taken. Hop 0 is main's start.
     hops: Vec<Hop>,
     ready: Vec<TaskId>,
     /// Signals of events that have more than they need, to be taken in order of time.
@@ -222,7 +222,8 @@ impl Walk<'_> {
         Ok(())
     }
 
-    /// A thread may wait for ever beside main, as a pool's worker does.
+    /// Fails if any task cannot end. But a thread may wait for ever beside main, as a pool's worker
+    /// does.
     fn refuse_the_stuck(&self) -> Result<(), Error> {
         let program = self.program;
         let is_parked = |task: TaskId| {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 pub enum Position {
     Unspawned,
-    /// Before the step that it cannot pass.
+    /// Before the step that the task cannot pass.
     At(Cursor),
     Ended,
 }
@@ -27,7 +27,7 @@ fn step_at(program: &Program, mut cursor: Cursor) -> Option<Step> {
     program.graph.next(&mut cursor)
 }
 
-/// Nothing if the joins from main lead in a circle.
+/// The obstacle at the end of the joins from main, or `None` if they lead in a circle.
 pub fn obstacle(program: &Program, state: &impl Standstill) -> Option<Obstacle> {
     let (mut task, mut seen) = (TaskId::MAIN, FxHashSet::default());
     while seen.insert(task) {

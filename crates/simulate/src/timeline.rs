@@ -22,22 +22,22 @@ impl ThreadState {
         [Self::Running, Self::Runnable, Self::Fetching, Self::Blocked, Self::Migrating];
 }
 
-/// Each series has the mean of a count in each of the equal parts of the run.
+/// A run's activity over time. Each series has the mean of a count in each equal part of the run.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Timeline {
     pub time_s: f64,
     pub processors: u32,
     pub threads: u64,
     pub activity: Activity,
-    /// Of the first processors.
+    /// The activity of each of the first processors.
     pub strips: Vec<Strip>,
-    /// Of the first threads.
+    /// The life of each of the first threads.
     pub lives: Vec<Life>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Activity {
-    /// In the order of [`ThreadState::ALL`].
+    /// The number of threads in each state, in the order of [`ThreadState::ALL`].
     pub threads: [Vec<f64>; 5],
     pub sparks: Vec<f64>,
 }
@@ -53,11 +53,12 @@ pub struct Strip {
 pub struct Life {
     pub thread: u32,
     pub site: TaskSiteId,
-    /// What it did most in each bin that it lived in.
+    /// The state that the thread was in most, for each bin that it lived in.
     pub states: Vec<Option<ThreadState>>,
 }
 
-/// Holds the differences between bins, so that a change costs the same however long it lasts.
+/// A count over time, held as differences between bins, so that a change costs the same however
+/// long it lasts.
 #[derive(Clone)]
 struct Series(Vec<f64>);
 
@@ -95,7 +96,8 @@ struct Stint {
     life: Option<usize>,
 }
 
-/// Needs the run's length, which a first run with the same seed gives.
+/// Builds a [`Timeline`] from a run's log. It needs the run's length, which a first run with the
+/// same seed gives.
 pub struct TimelineBuilder {
     cycles: u64,
     all: ByState,

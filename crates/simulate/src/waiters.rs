@@ -2,7 +2,7 @@
 
 use costscope_model::TaskId;
 
-/// The last task of a ring, plus one.
+/// A queue of tasks, linked in a ring. Holds the last task's number plus one, or 0 if empty.
 #[derive(Clone, Copy, Default)]
 pub struct Waiters(u32);
 

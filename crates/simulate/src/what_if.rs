@@ -23,7 +23,7 @@ impl WhatIf {
             })
     }
 
-    /// For each site, whether it is meant.
+    /// For each site, whether the change applies to it.
     pub(crate) fn sites(&self, graph: &TaskGraph) -> Result<Vec<bool>, Error> {
         let chosen: Vec<_> = graph.sites.iter().map(|site| self.matches(site)).collect();
         if chosen.contains(&true) {

@@ -2,11 +2,11 @@
 
 use super::{Adjacency, Edge, NONE};
 
-/// Gives each position's, from a [`Spanning`](super::Spanning) tree's parents and other edges. A
-/// dominator always comes before what it dominates.
+/// Each position's immediate dominator, from a [`Spanning`](super::Spanning) tree's parents and
+/// other edges. A dominator always comes before what it dominates.
 pub fn dominators(mut parents: Vec<u32>, others: Vec<Edge>) -> Vec<u32> {
-    // A subtree that only its own links to parents lead out of, and nothing else into, is dominated
-    // as it hangs. Only the rest, the core, needs the algorithm.
+    // If no other edge enters a subtree, and only links to parents leave it, its nodes' parents are
+    // their dominators. Only the rest of the graph, the core, needs the algorithm.
     let is_link_to_parent = |edge: &Edge| parents[edge.from as usize] == edge.to;
     let mut in_core = vec![false; parents.len()];
     for edge in others
@@ -46,7 +46,7 @@ pub fn dominators(mut parents: Vec<u32>, others: Vec<Edge>) -> Vec<u32> {
     parents
 }
 
-/// The nodes in depth-first order from node 0, and by place in that order, their parents and their
+/// The nodes in depth-first order from node 0 and, indexed by that order, their parents and their
 /// other predecessors.
 fn depth_first(successors: Adjacency) -> (Vec<u32>, Vec<u32>, Adjacency) {
     let nodes = successors.starts.len() - 2;
@@ -80,8 +80,8 @@ fn depth_first(successors: Adjacency) -> (Vec<u32>, Vec<u32>, Adjacency) {
     (order, parents, others)
 }
 
-/// The simple version, with path compression. Gives the nodes in some order, and by place in that
-/// order, their immediate dominators.
+/// Lengauer and Tarjan's algorithm in its simple version, with path compression. Gives the nodes in
+/// some order and, indexed by that order, their immediate dominators.
 fn lengauer_tarjan(successors: Adjacency) -> (Vec<u32>, Vec<u32>) {
     let (order, mut ancestors, predecessors) = depth_first(successors);
     let nodes = order.len();

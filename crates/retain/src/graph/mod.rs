@@ -21,16 +21,17 @@ const NONE: u32 = u32::MAX;
 
 /// The reached nodes, each at a *position* after its parent's. Position 0 stands above the roots.
 ///
-/// Most of a heap is a tree. This keeps that part in the order of the walk, which is close to that of
-/// address, and in the very memory that the walk's edges took.
+/// Most of a heap is a tree. That part is kept in the order of the walk, which is close to the
+/// order of address, and in the very memory that the walk's edges took.
 pub struct Spanning {
-    /// By position. `from` is the parent's position, and `to` is the node.
+    /// The tree's edges, indexed by position. `from` is the parent's position, and `to` is the
+    /// node.
     pub tree: Vec<Edge>,
     /// The remaining edges, from position to position.
     pub others: Vec<Edge>,
 }
 
-/// Each key's values, side by side.
+/// A compact multimap: each key's values lie side by side in one array.
 struct Adjacency {
     starts: Vec<u32>,
     values: Vec<u32>,
@@ -59,9 +60,9 @@ impl Adjacency {
 }
 
 impl Spanning {
-    /// Nodes from `first_root` on are roots. `shortfall` says how far an edge is from the best that
-    /// its target has. Lesser edges count only where a node needs one to be reached at all, as a
-    /// cycle of owners does.
+    /// Builds the spanning tree. Nodes from `first_root` on are roots. `shortfall` says how far an
+    /// edge is from the best that its target has. Lesser edges count only where a node needs one to
+    /// be reached at all, as a cycle of owners does.
     pub fn new(
         nodes: usize,
         first_root: u32,
@@ -98,7 +99,7 @@ impl Spanning {
         spanning
     }
 
-    /// Adds the edges that came before their source was reached by a best one, and the lesser ones.
+    /// Adds the lesser edges, and the edges that came before a best edge had reached their source.
     fn place(&mut self, edges: &[Edge], mut positions: Vec<u32>, shortfall: impl Fn(&Edge) -> u8) {
         if edges.is_empty() {
             return;
@@ -132,7 +133,7 @@ impl Spanning {
                     to => self.others.push(Edge { from, to, ..*edge }),
                 }
             }
-            // Those of equal standing are let in together.
+            // Lesser edges with the same shortfall are let in together.
             let Some((_, next)) = lesser.pop_first() else { return };
             ready.extend(
                 next.into_iter()

@@ -4,7 +4,7 @@ use super::{Adjacency, Edge, Spanning};
 use crate::memo::Memo;
 use costscope_model::Interner;
 
-/// The set that has more members than the limit, and so stands for all.
+/// The id that stands for every set with more members than the limit.
 pub const MANY: u32 = 1;
 const EMPTY: u32 = 0;
 
@@ -42,8 +42,8 @@ impl Sets {
     }
 }
 
-/// Gives each position's set, and each set's members. `retainer` says which one an edge leaves, if
-/// any, given the position and the label. It must name one for every edge from a root.
+/// Gives each position's set, and each set's members. Given an edge's source position and label,
+/// `retainer` names the retainer that the edge leaves, if any. It must for every edge from a root.
 pub fn retainer_sets(
     graph: &Spanning,
     max_members: usize,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 const ROOTS: u32 = 3;
 
-/// Blocks, then roots. Each block may be a retainer, and several can share a name.
+/// A random heap: blocks, then roots. Each block may be a retainer, and several can share a name.
 #[derive(Debug)]
 struct Heap {
     retainers: Vec<Option<u32>>,
@@ -49,7 +49,7 @@ impl Heap {
         Spanning::new(self.retainers.len(), self.roots().start, self.edges.clone(), |_| 0)
     }
 
-    /// What `starts` reach without going on from a node that `stops`.
+    /// The nodes that `starts` reach without going on from a node that `stops`.
     fn reach(
         &self,
         starts: impl Iterator<Item = u32>,

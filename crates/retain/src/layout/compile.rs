@@ -1,4 +1,4 @@
-//! The rules that hold for any language.
+//! The rules for compiling a type into steps that hold for any language.
 
 use super::names::{definer, is_plumbing, last_segment, short_type};
 use super::{
@@ -18,9 +18,10 @@ const MAX_PARTS: usize = 200_000;
 pub(super) struct Spot {
     pub at: u64,
     pub label: Label,
-    /// Bytes are doubtful where they may be left over from an earlier value.
+    /// How far the part's bytes are trusted. They are doubtful if they may be left from an earlier
+    /// value.
     pub trust: Trust,
-    /// The outermost standard container around it, which names its blocks.
+    /// The outermost standard container around the part, which names the part's blocks.
     pub container: Option<String>,
     depth: usize,
 }
@@ -44,7 +45,7 @@ impl Spot {
         Self { trust: if self.trust == Trust::Sure { Trust::Doubtful } else { self.trust }, ..self }
     }
 
-    /// The start of an item that is repeated here.
+    /// The spot at the start of an item that is repeated at this spot.
     pub fn item(&self, segment: &str) -> Self {
         Self { at: 0, ..self.shifted(0).named(segment) }
     }
@@ -54,7 +55,7 @@ pub(super) struct Compiler<'a> {
     pub layouts: &'a mut Layouts,
     pub steps: Vec<Step>,
     pub is_mutable: bool,
-    /// The function that defines the closure or future inside.
+    /// The function that defines the closure or future inside the value, if there is one.
     pub thunk: Option<String>,
     parts: usize,
 }
@@ -107,7 +108,7 @@ impl Compiler<'_> {
                 }
                 Shape { size: ty.size, role, ..Shape::default() }
             }
-            Recipe::UnwoundFrame { ty, function } => {
+            Recipe::CoroutineFrame { ty, function } => {
                 if let Some(ty) = ty.map(|ty| self.types().get(ty)) {
                     self.value(&ty, &trusted(Trust::Doubtful));
                 }
@@ -184,7 +185,7 @@ impl Compiler<'_> {
         }
     }
 
-    /// The steps that `add` makes, apart from the others.
+    /// Collects the steps that `add` makes in a list of their own.
     pub fn nested(&mut self, add: impl FnOnce(&mut Self)) -> Vec<Step> {
         let outer = std::mem::take(&mut self.steps);
         add(self);
@@ -244,7 +245,7 @@ impl Compiler<'_> {
         any
     }
 
-    /// A pointer that says nothing of how much it points to.
+    /// Compiles a pointer that says nothing of how much it points to.
     pub fn loose(&mut self, pointer: &Ty, spot: &Spot, rank: Rank) {
         let (kind, reach) = match self.types().pointee(pointer) {
             None => (KindId::UNKNOWN, Reach::Opaque),
@@ -262,7 +263,7 @@ impl Compiler<'_> {
     }
 
     fn array(&mut self, element: &Ty, count: u64, spot: &Spot) {
-        // C has no other way to spell raw storage.
+        // An array of bytes may hold anything: C has no other way to spell raw storage.
         if element.size == 1 && element.rust.is_none() {
             return self.scan(spot, count);
         }
@@ -339,7 +340,8 @@ impl Compiler<'_> {
         }
     }
 
-    /// Which member is live is not known. If several have pointers, their types prove nothing.
+    /// Compiles a union, whose live member is not known. If several members have pointers, their
+    /// types prove nothing.
     fn union(&mut self, ty: &Ty, record: &Record, spot: &Spot, is_quiet: bool) {
         let mut members: Vec<Vec<Step>> = Vec::new();
         for field in &record.fields {

@@ -43,13 +43,14 @@ const VIEWS: [&str; 14] = [
     "std::__detail::_Node_const_iterator",
 ];
 
-/// The names within a container of nodes.
+/// The field names by which one of libstdc++'s node-based containers is walked.
 struct Linked {
-    /// The fields down to the link to the first node.
+    /// The path of fields to the link to the first node.
     first: &'static [&'static str],
     links: &'static [&'static str],
-    /// The fields down to the template that has the value's type, and its parameter for that.
+    /// The path of fields to the template that has the value's type as an argument.
     generic: &'static [&'static str],
+    /// The name of the parameter of `generic` that is the value's type.
     value: &'static str,
 }
 
@@ -85,7 +86,8 @@ impl Layouts {
 }
 
 impl Compiler<'_> {
-    /// Gives something if the type is dealt with.
+    /// Compiles a type by a rule for libstdc++ or C. Gives `None` if the general rules are still to
+    /// apply.
     pub(super) fn cpp_library(&mut self, ty: &Ty, spot: &mut Spot) -> Option<()> {
         let head = ty.head();
         let has_alias = |names: &[&str]| ty.aliases.iter().any(|alias| names.contains(&&**alias));
@@ -184,7 +186,8 @@ impl Compiler<'_> {
         Some(())
     }
 
-    /// A node is its links, then the value. Returns the nodes' kind.
+    /// Compiles a node-based container, and returns its nodes' kind. A node is its links, then the
+    /// value.
     fn nodes(&mut self, ty: &Ty, spot: &Spot, names: &Linked) -> Option<KindId> {
         let (at, first) = self.types().field(ty, names.first)?;
         let (_, generic) = self.types().field(ty, names.generic)?;
@@ -209,7 +212,8 @@ impl Compiler<'_> {
     }
 
     fn shared(&mut self, ty: &Ty, spot: &Spot, is_weak: bool) -> Option<()> {
-        /// After the vtable's address, if only libstdc++'s own debug file has the definition.
+        /// Where a control block has its use count: after the vtable's address. This is for when
+        /// only libstdc++'s own debug file has the definition.
         const USE_COUNT: Number = Number { at: 8, len: 4 };
         let (value_at, value) = self.types().field(ty, &["_M_ptr"])?;
         let (at, control) = self.types().field(ty, &["_M_pi"])?;
@@ -255,7 +259,8 @@ impl Compiler<'_> {
         Some(())
     }
 
-    /// The alternatives are a list of unions, each with a `_M_first` and a `_M_rest`.
+    /// Compiles a `std::variant`, whose alternatives are nested unions of a `_M_first` and a
+    /// `_M_rest`.
     fn variant(&mut self, ty: &Ty, spot: &Spot) -> Option<()> {
         let (index_at, index) = self.types().field(ty, &["_M_index"])?;
         let (at, mut rest) = self.types().field(ty, &["_M_u"])?;

@@ -22,23 +22,24 @@ impl KindId {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Recipe {
-    /// Any word may be a pointer.
+    /// A block in which any word may be a pointer.
     Scanned,
-    /// No word is.
+    /// A block with no pointers.
     Bytes,
-    /// One value, after a header without pointers. Only this can be a retainer.
+    /// One value, after a header without pointers. Only an object can be a retainer.
     Object {
         ty: TypeRef,
         header: u64,
         trust: Trust,
     },
-    /// What `std::function` calls. If it lies inside that, it is no block.
+    /// The callable in a `std::function`. If `is_inline`, it lies in the `std::function` and is no
+    /// block.
     Functor {
         ty: TypeRef,
         is_inline: bool,
     },
     /// A coroutine's frame.
-    UnwoundFrame {
+    CoroutineFrame {
         ty: Option<TypeRef>,
         function: String,
     },
@@ -48,7 +49,7 @@ pub enum Recipe {
         trust: Trust,
         are: Items,
     },
-    /// A hash table of Rust's.
+    /// The buckets of a Rust hash table.
     Buckets {
         ty: TypeRef,
     },
@@ -59,7 +60,7 @@ pub enum Recipe {
         links: Vec<u64>,
         are: Items,
     },
-    /// The buckets of one that hashes.
+    /// The buckets of one of libstdc++'s hash tables, which lead to its nodes.
     Index {
         node: KindId,
     },
@@ -99,7 +100,7 @@ pub struct Layouts {
     pub labels: Interner<Label>,
     kinds: Interner<(String, Recipe)>,
     shapes: Vec<Option<Rc<Shape>>>,
-    /// The patterns of `--retainer`, each with whether it has matched.
+    /// The patterns of `--retainer`, each with whether any type has matched it.
     chosen: Vec<(Pattern, bool)>,
 }
 
@@ -127,7 +128,8 @@ impl Layouts {
         KindId(kind)
     }
 
-    /// The kind of a block that holds one `ty`. A counted value goes by the pointer that users write.
+    /// The kind of a block that holds one `ty`. A reference-counted value is named after the
+    /// pointer that users write.
     pub fn object(&mut self, ty: &Ty, trust: Trust) -> KindId {
         let (name, header, value) = (self.rust_wrapper(ty).or_else(|| self.cpp_wrapper(ty)))
             .unwrap_or_else(|| (ty.name.clone(), 0, ty.id));
@@ -155,7 +157,8 @@ impl Layouts {
             .get_or_insert_with(|| unreachable!("it has just been compiled"))
     }
 
-    /// What makes blocks of this kind retainers, if anything does and the walk has met one.
+    /// The retainer that blocks of this kind are, if they are one and the walk has met such a
+    /// block.
     pub fn role(&self, kind: KindId) -> Option<&Retainer> {
         self.shapes[kind.0 as usize].as_ref()?.role.as_ref()
     }

@@ -7,7 +7,7 @@ pub fn arguments_end(name: &str) -> bool {
     split_outside(name, "::").iter().rev().skip(1).all(|segment| !segment.contains('<'))
 }
 
-/// What lies between a name's outermost angle brackets.
+/// The generic arguments between a name's outermost angle brackets.
 pub fn arguments(name: &str) -> Vec<&str> {
     let inside = name.split_once('<').and_then(|(_, rest)| rest.strip_suffix('>'));
     inside.map_or(Vec::new(), |all| split_outside(all, ",").into_iter().map(str::trim).collect())
@@ -61,7 +61,8 @@ fn argument_len(text: &str) -> usize {
     text.find(ends).unwrap_or(text.len())
 }
 
-/// Rust's standard types are known by their last name. C++'s are in lower case, and keep their `std`.
+/// Shortens the path of one of Rust's standard types to its last name. C++'s standard types are in
+/// lower case, and keep their `std`.
 fn short_path(path: &str) -> &str {
     let is_standard = ["std::", "core::", "alloc::"].iter().any(|it| path.starts_with(it));
     let last = path.rsplit("::").next().unwrap_or(path);
@@ -98,7 +99,7 @@ pub fn variable(symbol: &str) -> String {
     name.replace("[abi:cxx11]", "")
 }
 
-/// Whether this belongs to a library whose insides say nothing to its users.
+/// Whether a name belongs to a library whose insides say nothing to its users.
 pub fn is_plumbing(name: &str) -> bool {
     const LIBRARIES: [&str; 14] = [
         "std",

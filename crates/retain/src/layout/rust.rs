@@ -43,8 +43,9 @@ fn is_slice(spelled: &str) -> bool {
 struct Handle {
     at: u64,
     to: Option<Ty>,
-    /// Offsets from the address.
+    /// The offset of a slice's length from the pointer's address word.
     len: Option<u64>,
+    /// The offset of a trait object's vtable from the pointer's address word.
     vtable: Option<u64>,
 }
 
@@ -93,7 +94,8 @@ impl Layouts {
 }
 
 impl Compiler<'_> {
-    /// Gives something if the type is dealt with.
+    /// Compiles a type by a rule for Rust's libraries. Gives `None` if the general rules are still
+    /// to apply.
     pub(super) fn rust_library(&mut self, ty: &Ty, spot: &mut Spot) -> Option<()> {
         if is_pointer(ty) {
             return self.rust_pointer(ty, spot);
@@ -115,7 +117,8 @@ impl Compiler<'_> {
             "IntoIter" | "Drain" if head.starts_with("alloc::vec::") => {
                 self.vector(ty, spot, name, &container)
             }
-            // Among others of its kind, this is a slot of a queue, which keeps what was taken from it.
+            // As an item of an array, a `MaybeUninit` is a queue's slot, which keeps what was taken
+            // from it.
             "MaybeUninit" if spot.label.field.contains("[*]") => {
                 spot.trust = Trust::Spent;
                 None
@@ -138,7 +141,7 @@ impl Compiler<'_> {
                 self.is_mutable = true;
                 None
             }
-            // Lock-free code keeps tagged pointers in these.
+            // Lock-free code keeps tagged pointers in atomic integers.
             "AtomicUsize" | "Atomic" if name == "AtomicUsize" || ty.name.ends_with("<usize>") => {
                 self.is_mutable = true;
                 self.scan(spot, ty.size);
@@ -198,7 +201,8 @@ impl Compiler<'_> {
         Some(())
     }
 
-    /// `spelled` is how the pointer's type spells `value`, since DWARF has `[T]` as `T`.
+    /// The kind and reach of a pointer's target. `spelled` is how the pointer's type spells
+    /// `value`, since DWARF has `[T]` as `T`.
     fn pointee(
         &mut self,
         handle: &Handle,
@@ -224,7 +228,7 @@ impl Compiler<'_> {
         }
     }
 
-    /// The offsets of fields from a pointer at `at`.
+    /// The offsets of the named fields, relative to the pointer at offset `at`.
     fn beside<const N: usize>(&mut self, ty: &Ty, at: u64, names: [&str; N]) -> Option<[u64; N]> {
         let offsets =
             names.iter().map(|name| Some(self.types().field(ty, &[name])?.0.wrapping_sub(at)));
@@ -262,7 +266,8 @@ impl Compiler<'_> {
         Some(())
     }
 
-    /// A slot of an unbounded channel has a message from when it is written until it is read.
+    /// Compiles a slot of an unbounded channel, which has a message from being written until being
+    /// read.
     fn channel_slot(&mut self, ty: &Ty, spot: &Spot) -> Option<()> {
         const WRITTEN: u64 = 1;
         let ([message, state], value) =
@@ -303,7 +308,7 @@ impl Compiler<'_> {
         self.follow(spot, Rank::Owner, smaller, Reach::Either { larger });
     }
 
-    /// An internal node is a leaf followed by its children.
+    /// Compiles a node of a `BTreeMap`. An internal node is a leaf followed by its children.
     pub(super) fn btree_node(&mut self, name: &str, leaf: &Ty, is_internal: bool) -> Option<Shape> {
         let (at, len) = self.types().field(leaf, &["len"])?;
         let field = Number { at, len: len.size };
@@ -357,7 +362,7 @@ impl Compiler<'_> {
         let (value, function) = (self.types().argument(ty, "T")?, self.types().argument(ty, "F")?);
         let forced = self.nested(|this| this.value(&value, &spot.shifted(data).doubtful()));
 
-        // Only until it is forced is the cell a thunk, so its block never is.
+        // The cell is a thunk only until it is forced, so the block around it never counts as one.
         let (outer, mut inside) = (self.thunk.clone(), spot.shifted(data));
         let closure = function.record().and_then(|record| record.closure_of.as_deref());
         let thunk = closure.map(|symbol| Retainer::new(RetainerKind::Thunk, definer(symbol)));
@@ -371,7 +376,8 @@ impl Compiler<'_> {
         Some(())
     }
 
-    /// A `RawTask` hides the future's type. Its `poll` function still has it.
+    /// Compiles tokio's `RawTask`. It hides the future's type, but its `poll` function still has
+    /// it.
     fn task(&mut self, ty: &Ty, spot: &Spot) -> Option<()> {
         let Handle { at, to, .. } = self.handle_in(ty, "ptr")?;
         let (vtable, reference) = self.types().field(&to?, &["vtable"])?;

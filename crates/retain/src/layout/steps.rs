@@ -17,9 +17,9 @@ pub enum Rank {
     Borrow,
     /// A word that is the address of a block.
     Guess,
-    /// One that leads into a block, or has a tag. Numbers do that far more often by chance.
+    /// A word that points inside a block, or has a tag. Numbers do that far more often by chance.
     InteriorGuess,
-    /// Either kind on a stack, where most stale words are.
+    /// A `Guess` or an `InteriorGuess` on a stack, where most stale words are.
     StackGuess,
     None,
 }
@@ -39,12 +39,13 @@ pub struct Shape {
     pub steps: Vec<Step>,
     /// Whether every word of the block is to be scanned as well.
     pub is_scanned: bool,
-    /// Whether its values are numbers that may hide pointers, to be scanned if blocks seem to have leaked.
+    /// Whether the values are numbers that may hide pointers, to be scanned if blocks seem to have
+    /// leaked.
     pub is_last_resort: bool,
     pub arrangement: Arrangement,
     /// Whether the block's first word may tell a more exact type.
     pub is_polymorphic: bool,
-    /// A mutable one has yet to get its allocator.
+    /// The retainer that such a block is, if any. A mutable retainer has yet to get its allocator.
     pub role: Option<Retainer>,
 }
 
@@ -52,7 +53,7 @@ pub struct Shape {
 pub enum Arrangement {
     #[default]
     InOrder,
-    /// Backwards from a hash table's control bytes.
+    /// The values lie backwards from a hash table's control bytes.
     Table,
     /// One value and its links.
     Node,
@@ -60,7 +61,7 @@ pub enum Arrangement {
     Index,
 }
 
-/// `at` is an offset in the value.
+/// One step in finding a value's pointers. Each `at` is an offset in the value.
 pub enum Step {
     Follow {
         at: u64,
@@ -71,7 +72,7 @@ pub enum Step {
         len: u64,
         label: u32,
     },
-    /// `used` is a field that says how many of the `count` items are in use.
+    /// Runs `steps` on each item of an array. `used` says how many of the `count` items are in use.
     Repeat {
         at: u64,
         stride: u64,
@@ -86,7 +87,7 @@ pub enum Step {
     },
 }
 
-/// An unsigned field.
+/// An unsigned integer field: its offset, and its length in bytes.
 #[derive(Clone, Copy)]
 pub struct Number {
     pub at: u64,
@@ -105,16 +106,16 @@ pub struct Pointer {
     pub rank: Rank,
     pub kind: KindId,
     pub reach: Reach,
-    /// Where the block counts its owners, if it can have several.
+    /// Where the target block counts its owners, if it can have several.
     pub owners: Option<Number>,
 }
 
 /// How much of its block a pointer accounts for. Other fields are given by offset from the pointer.
 #[derive(Clone, Copy)]
 pub enum Reach {
-    /// Nothing.
+    /// The pointer says nothing of its block's size or contents.
     Opaque,
-    /// Bytes, however many.
+    /// The whole block, as bytes, however many.
     Whole,
     /// One value, which fills the block.
     One,
@@ -124,13 +125,13 @@ pub enum Reach {
     NextNode,
     /// As many values as the block has room for.
     Filled,
-    /// One of two kinds, told apart by size.
+    /// One value of the pointer's kind or of `larger`, told apart by the block's size.
     Either {
         larger: KindId,
     },
-    /// As in C: a value, an array, a prefix, a base class or a part.
+    /// As for a C pointer: a value, an array, a prefix, a base class or a part.
     Loose,
-    /// Without a `capacity`, it has no spare room.
+    /// The first `len` values. Without a `capacity`, the block has no spare room.
     Slice {
         len: u64,
         capacity: Option<u64>,
@@ -150,7 +151,7 @@ pub enum Reach {
         end: u64,
         capacity: u64,
     },
-    /// The next item of a `Drain`. Its `Vec` counts neither those up to `end` nor the tail.
+    /// The next item of a `Drain`. Its `Vec` counts neither the items up to `end` nor the tail.
     Drained {
         end: u64,
         tail_start: u64,
@@ -162,7 +163,8 @@ pub enum Reach {
     Dynamic {
         vtable: u64,
     },
-    /// A task of tokio's. Its header has the address of a table, and that the one of `poll`.
+    /// A tokio task. Its header has a vtable's address at `vtable`, and that has `poll`'s at
+    /// `poll`.
     Task {
         vtable: u64,
         poll: u64,
@@ -177,7 +179,7 @@ pub enum Reach {
     Erased {
         manager: u64,
     },
-    /// A deque's map. Each end has the offsets of its item and of its place in the map.
+    /// A deque's map. `start` and `finish` have the offsets of an end's item and map slot pointers.
     Deque {
         map: KindId,
         start: [u64; 2],

@@ -5,13 +5,15 @@ use super::{Source, Visit, Walker};
 use crate::layout::{KindId, Pointer, Reach};
 
 impl Walker<'_> {
-    /// A field beside the pointer, unless this is a local that the compiler has left without it.
+    /// Reads a field at `offset` from the pointer at `place`, unless the compiler has dropped it
+    /// from a local.
     fn known(&mut self, place: u64, offset: u64) -> Option<u64> {
         Some(self.beside(place, offset))
             .filter(|&word| word != MISSING || self.source != Source::Stack)
     }
 
-    /// `room` is how many items the block can take. A stale container seldom agrees with that.
+    /// The visit to a buffer's items in use, if the container agrees with `room`: how many items
+    /// the block can take. A stale container seldom does.
     pub(super) fn fit_buffer(
         &mut self,
         target: Target,
@@ -82,7 +84,7 @@ impl Walker<'_> {
         }
     }
 
-    /// The parts of a container that its first visit does not cover.
+    /// Queues visits to the parts of a container that its first visit does not cover.
     pub(super) fn follow_further(
         &mut self,
         target: Target,

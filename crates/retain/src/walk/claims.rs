@@ -20,7 +20,8 @@ pub fn is_guessed(edge_label: u32) -> bool {
     edge_label % (1 << RANK_BITS) >= Rank::Guess as u32
 }
 
-/// 0 for an edge as good as the block's best, and otherwise higher for a weaker one.
+/// How far an edge falls short of its block's `best` rank: 0 if not at all, and more for a weaker
+/// edge.
 pub fn shortfall(edge_label: u32, best: Rank) -> u8 {
     if has_rank(edge_label, best) { 0 } else { 1 + (edge_label % (1 << RANK_BITS)) as u8 }
 }
@@ -58,7 +59,8 @@ impl Walker<'_> {
         }
     }
 
-    /// Notes an edge unless the block has a better one, and returns its rank from this source.
+    /// Notes an edge unless the block has a better one. Returns the edge's rank, adjusted for its
+    /// source.
     #[inline]
     pub(super) fn edge(
         &mut self,
@@ -92,7 +94,7 @@ impl Walker<'_> {
         Some(rank)
     }
 
-    /// Claims a block now if this is a sure owner, and otherwise once nothing better can come.
+    /// Claims a block now if `rank` is a sure owner's, and otherwise once nothing better can come.
     #[inline]
     pub(super) fn propose(&mut self, visit: Visit, rank: Rank) {
         if rank == Rank::Owner {
@@ -102,7 +104,8 @@ impl Walker<'_> {
         }
     }
 
-    /// A doubtful owner of a counted block is a real one if the count has room for it.
+    /// Takes doubtful owners of a reference-counted block as real while the count has room for
+    /// them.
     pub(super) fn admit_contenders(&mut self) {
         let mut contenders = std::mem::take(&mut self.contenders);
         let mut room: FxHashMap<u32, u64> =
@@ -121,8 +124,9 @@ impl Walker<'_> {
         }
     }
 
-    /// Of two locals that own the same block, one is stale. That is taken to be the one that accounts
-    /// for fewer pointers, or a `Vec` beside the iterator that it has become. Call this before `edge`.
+    /// Chooses between two locals that own the same block. The stale one is taken to be the one
+    /// that accounts for fewer pointers, or a `Vec` beside the iterator that it has become. Call
+    /// this before `edge`.
     pub(super) fn outbid_local(&mut self, visit: Visit, is_iterator: bool) {
         let bid = if is_iterator {
             u32::MAX

@@ -11,15 +11,15 @@ use costscope_model::{CallId, naming};
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
-/// The records that a function has pointers to: first those that are returned, then the others.
+/// The records that a function has pointers to: first the ones that it returns, then the others.
 #[derive(Default)]
 pub struct Candidates {
     tiers: [Vec<Ty>; 2],
-    /// Whether it only passes memory on to its caller, as `xmalloc` does.
+    /// Whether the function only passes memory on to its caller, as `xmalloc` does.
     is_wrapper: bool,
 }
 
-/// Answers for the addresses of one snapshot.
+/// Caches of the kinds that have been found for one snapshot's addresses.
 #[derive(Default)]
 pub struct Discovered {
     first_words: FxHashMap<u64, Option<KindId>>,
@@ -68,7 +68,7 @@ impl<'a> Walker<'a> {
             .is_some_and(|ty| self.knowledge.layouts.types.get(ty).record().is_some())
     }
 
-    /// The block as an array of this kind's values, of which any may be unused.
+    /// A visit to the whole block as an array of `kind`'s values, of which any may be unused.
     pub(super) fn all_of(&mut self, target: Target, kind: KindId, header: u64) -> Option<Visit> {
         let (ty, size) = (self.value_type(kind)?, self.shape(kind).size);
         let array = remembered!(self.arrays, (kind, header), {
@@ -83,7 +83,8 @@ impl<'a> Walker<'a> {
         target.values(array, 0..target.size.checked_sub(header)?.checked_div(size)?)
     }
 
-    /// A block that has this kind's value at `header` if that fits, and may have more.
+    /// The kind of a block that has a value of `kind` at offset `header`, if that fits, and may
+    /// have more.
     pub(super) fn embedded(&mut self, kind: KindId, header: u64, block_size: u64) -> KindId {
         const MAX_HEADER_LEN: u64 = 64;
         let fits =
@@ -97,7 +98,7 @@ impl<'a> Walker<'a> {
         })
     }
 
-    /// The best that can be said of a block that no typed pointer explains.
+    /// Finds the best kind for a block that no typed pointer explains.
     pub(super) fn identified(&mut self, visit: Visit) -> Visit {
         let start = self.blocks.all[visit.block as usize].start();
         let target =
@@ -110,7 +111,8 @@ impl<'a> Walker<'a> {
         kind.map_or(visit, |kind| Visit::one(visit.block, kind))
     }
 
-    /// A C++ object starts with its vtable, and a coroutine's frame with the function that resumes it.
+    /// A block's kind by its first word: a C++ object starts with its vtable, and a coroutine's
+    /// frame with the function that resumes it.
     pub(super) fn by_first_word(&mut self, target: Target) -> Option<KindId> {
         let word = (target.size >= 8).then(|| self.cache.word(target.start))?;
         let kind = match self.discovered.first_words.get(&word) {
@@ -151,7 +153,8 @@ impl<'a> Walker<'a> {
                 None => layouts.kind(&name, Recipe::Scanned),
             });
         }
-        // gcc ends the name with the coroutine's own symbol. clang only adds a suffix.
+        // gcc ends the resume function's name with the coroutine's own symbol. clang only adds a
+        // suffix.
         let gcc = symbol
             .name
             .strip_suffix(".UnwoundFrame.actor")
@@ -165,12 +168,13 @@ impl<'a> Walker<'a> {
         Some(
             self.knowledge
                 .layouts
-                .kind(&name, Recipe::UnwoundFrame { ty: frame.map(|ty| ty.id), function }),
+                .kind(&name, Recipe::CoroutineFrame { ty: frame.map(|ty| ty.id), function }),
         )
     }
 
-    /// The demangler and DWARF spell template arguments differently, so go by a method that is the
-    /// class's alone: one that it neither inherits nor has had folded with another's.
+    /// Finds a vtable's class by a method that is the class's alone: neither inherited nor folded
+    /// with another's. Names will not do, as the demangler and DWARF spell template arguments
+    /// differently.
     fn class_by_methods(&mut self, name: &str, slots: std::ops::Range<u64>) -> Option<Ty> {
         const MAX_SLOTS: usize = 64;
         let prefix = format!("{name}::");
@@ -197,7 +201,8 @@ impl<'a> Walker<'a> {
         })
     }
 
-    /// A vtable starts with `drop_in_place::<T>`, which tells the type if the vtable is not described.
+    /// The type that a Rust vtable is for. If DWARF does not describe the vtable, its first entry,
+    /// `drop_in_place::<T>`, tells the type.
     fn implementor(&mut self, vtable: u64) -> Option<Ty> {
         let (module, own) = self.snapshot.locate(vtable)?;
         if let Some(&die) = self.statics_of(module).vtables.get(&own) {
@@ -208,7 +213,7 @@ impl<'a> Walker<'a> {
         Some(self.ty(module, debug.arguments(function).first()?.1))
     }
 
-    /// tokio's `poll<T, S>` goes with its `Cell<T, S>`.
+    /// The kind of a tokio task, from its `poll` function: `poll<T, S>` goes with `Cell<T, S>`.
     pub(super) fn task(&mut self, poll: u64) -> Option<KindId> {
         remembered!(self.tasks, poll, {
             self.function_at(poll).and_then(|(module, debug, function)| {
@@ -263,7 +268,8 @@ impl<'a> Walker<'a> {
         candidates
     }
 
-    /// The one record of the block's size that its allocating function points to, if there is just one.
+    /// The kind of the record of the block's size that its allocating function points to, if there
+    /// is just one.
     pub(super) fn by_allocation_site(&mut self, target: Target) -> Option<KindId> {
         const LARGEST_RECORD: u64 = 1 << 16;
         let call = self.blocks.calls[target.block as usize];

@@ -25,8 +25,9 @@ use std::rc::Rc;
 pub struct Knowledge {
     pub layouts: Layouts,
     files: FxHashMap<u32, Rc<statics::Statics>>,
-    /// Both by file and address.
+    /// The variables in scope at an instruction, by file number and address.
     locals: FxHashMap<(u32, u64), Rc<[stacks::Variable]>>,
+    /// The records that each function points to, by file number and address.
     pointees: FxHashMap<(u32, u64), Rc<dynamic::Candidates>>,
 }
 
@@ -37,14 +38,16 @@ impl Knowledge {
     }
 }
 
-/// The nodes are the blocks, then the roots. An edge's label has its rank in the low bits.
+/// The graph that a walk finds. Its nodes are the blocks, then the roots. An edge's label has its
+/// rank in the low bits.
 pub struct Found {
     pub blocks: Blocks,
     pub roots: Vec<Retainer>,
     pub edges: Vec<Edge>,
 }
 
-/// Tags in a word's high bits are masked off. Those in the low bits make an interior pointer.
+/// The address bits of a word. Tags in the high bits are masked off; a tag in the low bits makes an
+/// interior pointer.
 const ADDRESS: u64 = (1 << 48) - 1;
 
 /// Some of a block's values that are yet to be looked into.
@@ -61,14 +64,14 @@ impl Visit {
         Self { block, kind, first: 0, count: 1 }
     }
 
-    /// A container's nodes all hang under one block, its *anchor*, however they are linked. That
-    /// makes a flat tree of them, which costs the least to work with.
+    /// A visit to a container's node. All nodes hang under one block, the container's *anchor*,
+    /// however they are linked. That makes a flat tree, which costs the least to work with.
     fn node(block: u32, kind: KindId, anchor: u32) -> Self {
         Self { block, kind, first: anchor, count: 1 }
     }
 }
 
-/// What is being looked into.
+/// The kind of memory that the walk is looking into.
 #[derive(Clone, Copy, PartialEq)]
 enum Source {
     Heap,
@@ -76,7 +79,7 @@ enum Source {
     /// The C library's data. Its allocator points at chunk headers, which overlap the block before.
     Libc,
     Stack,
-    /// Numbers, which hold only what nothing else does.
+    /// Arrays of numbers, which hold only the blocks that nothing else does.
     LastResort,
     /// An unreachable block, only for the types of what it points to.
     Leak,
@@ -98,10 +101,11 @@ struct Walker<'a> {
     from: u32,
     anchor: u32,
     source: Source,
-    /// The visits of claimed blocks: those close to the current one, whose bytes are at hand, the
-    /// others, which are made in order of address, and the rest of long arrays.
+    /// Pending visits to blocks close to the current one, whose bytes are at hand.
     near: Vec<Visit>,
+    /// Pending visits to blocks further away, which are made in order of address.
     due: Vec<Visit>,
+    /// Pending visits to the rest of long arrays.
     later: Vec<Visit>,
     /// The claims that wait for all better ones, by rank.
     claims: [Vec<Visit>; Rank::None as usize],
@@ -224,7 +228,8 @@ impl Walker<'_> {
     }
 
     fn visit(&mut self, mut visit: Visit) {
-        // Enough at a time for their targets to lie close, and few enough to keep the queues short.
+        // Enough values at a time for their targets to lie close, and few enough to keep the queues
+        // short.
         let most = (self.blocks.len() as u32 / 4).max(1 << 16);
         let shape = self.shape(visit.kind).clone();
         let start = self.blocks.all[visit.block as usize].start();

@@ -3,10 +3,10 @@
 use super::{Source, Visit, Walker};
 use crate::layout::{KindId, Pointer, Rank, Reach};
 
-/// What a local has in the fields that the compiler has dropped.
+/// The value that a local reads as in the fields that the compiler has dropped.
 pub const MISSING: u64 = u64::MAX;
 
-/// A hash table has a control byte for each bucket, and one group of them again.
+/// The control bytes in a group. A hash table has one for each bucket, and one group of them again.
 const GROUP: u64 = 16;
 
 fn buckets(block_size: u64, item_size: u64) -> u64 {
@@ -52,7 +52,7 @@ impl Walker<'_> {
         self.cache.word(place.wrapping_add(offset))
     }
 
-    /// `place` is the address of the pointer itself.
+    /// Follows one typed pointer. `place` is the address of the pointer itself.
     #[inline]
     pub(super) fn follow(&mut self, place: u64, pointer: &Pointer) {
         if let Reach::Erased { manager } = pointer.reach {
@@ -73,7 +73,7 @@ impl Walker<'_> {
         }
     }
 
-    /// Most pointers lead to just the value that their type says.
+    /// Whether a pointer leads to just the one value that its type says, as most do.
     #[inline]
     fn is_plain_value(&mut self, target: Target, pointer: &Pointer) -> bool {
         matches!(pointer.reach, Reach::One | Reach::Loose)
@@ -143,7 +143,7 @@ impl Walker<'_> {
         }
     }
 
-    /// Whether one value of this kind fills the block. Counts before it are padded to a word.
+    /// Whether one value of `kind` fills the block. Counts before the value are padded to a word.
     pub(super) fn fills(&mut self, target: Target, kind: KindId) -> bool {
         let shape = self.shape(kind);
         let end = shape.header.saturating_add(shape.size);
@@ -151,7 +151,7 @@ impl Walker<'_> {
             || shape.header > 0 && end.checked_next_multiple_of(8) == Some(target.size)
     }
 
-    /// What the pointer says of its block, if the two agree.
+    /// The visit that a pointer calls for, if the pointer's type agrees with its block.
     fn fit(&mut self, target: Target, place: u64, pointer: &Pointer) -> Option<Visit> {
         let kind = pointer.kind;
         let shape = self.shape(kind);

@@ -16,7 +16,7 @@ use std::rc::Rc;
 
 /// A leaf function may use this much below the stack pointer.
 const RED_ZONE: u64 = 128;
-/// The frames beyond these are scanned as one.
+/// The most frames that are unwound. The rest of the stack is scanned as one frame.
 const MAX_FRAMES: usize = 100_000;
 const MAX_LIBRARY_FRAMES: usize = 16;
 
@@ -32,7 +32,7 @@ struct UnwoundFrame<'a> {
     code: Option<(&'a Module, u64)>,
     registers: Registers,
     slots: Range<u64>,
-    /// Missing if the caller was found by scanning.
+    /// The result of unwinding the frame, or `None` if the caller was found by scanning.
     unwound: Option<Unwound>,
 }
 
@@ -59,7 +59,7 @@ impl<'a> Walker<'a> {
                 .filter_map(|number| frame.registers[number])
                 .collect();
             words.extend(thread.vector_words.iter().filter(|_| index == 0 && !thread.is_waiting));
-            // What a standard library has in hand, it has for its caller.
+            // What a standard library's frame holds, it holds for its caller.
             let is_programs = |frame: &&UnwoundFrame| {
                 frame.code.is_some_and(|(it, own)| {
                     it.image.role == Role::Program
@@ -124,7 +124,7 @@ impl<'a> Walker<'a> {
         frames
     }
 
-    /// A fiber's stack can be a block.
+    /// The range of the stack that `sp` lies in. A fiber's stack can be a heap block.
     fn stack_around(&mut self, sp: u64, thread: &Thread) -> Option<Range<u64>> {
         let block = self.target(sp).map(|block| block.start..block.start + block.size);
         block
@@ -133,13 +133,14 @@ impl<'a> Walker<'a> {
             .find(|it| it.contains(&sp))
     }
 
-    /// Our stubs, generated code and some assembly have no unwind tables.
+    /// Finds a frame's end and its caller's registers by scanning for a return address. Our stubs,
+    /// generated code and some assembly have no unwind tables.
     fn caller_by_scanning(
         &mut self,
         stack: Range<u64>,
         mut registers: Registers,
     ) -> (u64, Registers) {
-        /// So small a frame is a stub's, which leaves the registers alone.
+        /// A frame smaller than this is a stub's, which leaves the registers alone.
         const STUB_FRAME: u64 = 32;
         for slot in stack.clone().step_by(8) {
             let word = self.cache.word(slot);
@@ -177,7 +178,7 @@ impl<'a> Walker<'a> {
             let kind = self.variable_kind(&ty);
             let mut holder =
                 Retainer::new(RetainerKind::Stack, definer(&debug.symbol(local.function)));
-            // What a library calls the future or closure that it runs says nothing.
+            // A library's own name for the future or closure that it runs says nothing.
             match self.shape(kind).role.as_ref().filter(|role| role.kind == RetainerKind::Thunk) {
                 Some(thunk) if is_plumbing(&holder.name) => holder.name = thunk.name.clone(),
                 _ => holder.detail = local.name,
@@ -192,7 +193,8 @@ impl<'a> Walker<'a> {
         self.knowledge.locals.entry((module.file, address)).or_insert(variables.into()).clone()
     }
 
-    /// `words` are the registers that are the frame's own.
+    /// Makes roots of a frame's variables and other words. `words` are the values of its own
+    /// registers.
     fn visit_frame(
         &mut self,
         frame: &UnwoundFrame,

@@ -12,7 +12,8 @@ use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::rc::Rc;
 
-/// Addresses are the file's own, or offsets in its thread-local storage.
+/// A file's statics and thread-locals. Addresses are the file's own, or offsets in its thread-local
+/// storage.
 #[derive(Default)]
 pub struct Statics {
     data: Area,
@@ -24,7 +25,7 @@ pub struct Statics {
 #[derive(Default)]
 struct Area {
     typed: Vec<Typed>,
-    /// The rest, each part with its symbol if it has one.
+    /// The ranges that no typed variable covers, each with its symbol if it has one.
     untyped: Vec<(Range<u64>, Option<&'static str>)>,
 }
 

@@ -66,12 +66,13 @@ pub enum Event {
 const NEVER: u128 = u128::MAX;
 const CONTINUES: u128 = 1 << 32;
 
-/// On a tie, messages go first, then searches for work, then running threads.
+/// The pending events, by time. On a tie, messages go first, then searches for work, then running
+/// threads.
 pub struct Agenda {
     messages: BinaryHeap<Reverse<(u64, u64, Message)>>,
     sent: u64,
-    /// A tournament of (time, kind, processor), with a leaf for each processor. Turns move all the
-    /// time, and a heap would fill with stale ones.
+    /// A tournament tree of (time, kind, processor), with a leaf for each processor. Turns move all
+    /// the time, and a heap would fill with stale ones.
     turns: Vec<u128>,
 }
 
@@ -110,7 +111,8 @@ impl Agenda {
         self.turns[1] = key;
     }
 
-    /// A turn stays until it is replaced.
+    /// The earliest event and its time. A message is taken out, but a turn stays until it is
+    /// replaced.
     #[inline]
     pub fn next(&mut self) -> Option<(u64, Event)> {
         let turn = self.turns[1];

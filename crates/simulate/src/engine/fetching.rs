@@ -11,15 +11,17 @@ use costscope_model::simulation::EntryKind;
 pub struct Request {
     pub thread: Slot,
     node: TaskId,
-    /// Those that have not arrived yet.
+    /// How many of the objects have yet to arrive.
     objects: u64,
-    /// Data is unevaluated, and follows the task that made it. A result stays where it is.
+    /// Whether this asks for a task's data rather than its result. Data is unevaluated, and follows
+    /// the task that made it. A result stays where it is.
     is_data: bool,
     was_forwarded: bool,
 }
 
 impl Engine<'_, '_> {
-    /// These two say whether the thread now waits.
+    /// Fetches the data of the thread's task if it is remote, and says whether the thread now
+    /// waits.
     pub(super) fn fetch_data(&mut self, pe: Pe, thread: Slot) -> bool {
         let node = self.thread(thread).task;
         let objects = self.program.spawn_of(node).data_bytes.div_ceil(self.machine.object_bytes);
@@ -31,6 +33,7 @@ impl Engine<'_, '_> {
         )
     }
 
+    /// Fetches the result of task `node` if it is remote, and says whether the thread now waits.
     pub(super) fn fetch_result(&mut self, pe: Pe, thread: Slot, node: TaskId) -> bool {
         let (owner, has_copy) = (self.task(node).pe, self.task(node).home == pe);
         let request = Request { thread, node, objects: 1, is_data: false, was_forwarded: false };

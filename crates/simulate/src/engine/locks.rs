@@ -7,16 +7,17 @@ use costscope_model::{LockId, TaskId, TaskSiteId};
 
 #[derive(Clone, Default)]
 pub struct Lock {
-    /// The last to take it.
+    /// The last task to take the lock.
     pub holder: u32,
     depth: u32,
     readers: u32,
-    /// Waiters that are on their way to try again.
+    /// How many woken waiters are on their way to try again.
     woken: u32,
     pub waiters: Waiters,
     pub is_listed: bool,
-    /// When and where it was taken while free.
+    /// When the lock was last taken while free.
     since: u64,
+    /// The site at which the lock was last taken while free.
     site: u32,
 }
 
@@ -27,7 +28,7 @@ impl Lock {
 }
 
 impl Engine<'_, '_> {
-    /// Says whether the thread got it.
+    /// Takes a lock or else blocks the thread, and says whether the thread got the lock.
     pub(super) fn lock(
         &mut self,
         pe: Pe,
@@ -73,7 +74,7 @@ impl Engine<'_, '_> {
         false
     }
 
-    /// In a recording, the task need not be the holder.
+    /// Releases a lock. In a recording, the task that does so need not be the holder.
     pub(super) fn unlock(&mut self, pe: Pe, id: LockId) {
         let lock = &mut self.locks[id.index()];
         if lock.is_free() {

@@ -36,18 +36,18 @@ pub const MAX_PROCESSORS: u32 = 1 << 16;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Processors {
     Count(NonZero<u32>),
-    /// Light mode.
+    /// Light mode: as many processors as can be used.
     Unlimited,
 }
 
-/// As in GranSim, 0 is Light mode.
+/// Converts a count of processors. As in GranSim, 0 is Light mode.
 impl From<u32> for Processors {
     fn from(count: u32) -> Self {
         NonZero::new(count).map_or(Self::Unlimited, Self::Count)
     }
 }
 
-/// Who is told what happens in a run.
+/// The callbacks that are told what happens in a run.
 #[derive(Default)]
 pub struct Watchers<'a> {
     pub log: Option<&'a mut dyn FnMut(&Entry)>,
@@ -70,10 +70,10 @@ struct Engine<'a, 'w> {
     free_slots: Vec<Slot>,
     tasks: Vec<Task>,
     links: Links,
-    /// The signals that each event lacks, and who waits for it.
+    /// For each event, how many signals it lacks and which tasks wait for it.
     events: Vec<(u32, Waiters)>,
     locks: Vec<Lock>,
-    /// Holds every lock that has waiters, and some that had.
+    /// Every lock that has waiters, and some that once had.
     contended: Vec<LockId>,
     lock_waiters: usize,
     shared_pool: Pool,
@@ -89,7 +89,7 @@ struct Engine<'a, 'w> {
     outcome: Outcome,
 }
 
-/// The same seed gives the same run.
+/// Simulates one run of a program. The same seed gives the same run.
 pub fn simulate(
     program: &Program,
     processors: Processors,
@@ -284,7 +284,7 @@ impl Engine<'_, '_> {
         };
         let may_steal = is_idle && !self.is_light && (limit == 0 || u64::from(it.steals) < limit);
         let strategy_allows = |least| it.fetches == 0 || machine.fetch_strategy >= least;
-        // With nothing running, it keeps one for itself.
+        // A processor with nothing running keeps one spark or thread for itself.
         let kept = u32::from(it.running.is_none());
         let roles = [
             is_idle,
@@ -308,7 +308,8 @@ impl Engine<'_, '_> {
         self.at(pe).communication += cycles;
     }
 
-    /// The sender packs, the message leaves once both processors have caught up, and the sender tidies.
+    /// Sends a message: the sender packs it, it leaves once both processors have caught up, and the
+    /// sender tidies.
     fn send(&mut self, (from, to): (Pe, Pe), packs: u64, delay: u64, message: Message) {
         self.pay_communication(from, packs * self.costs.mpacktime);
         self.agenda.send(self.clock(from).max(self.clock(to)) + delay, message);
@@ -349,7 +350,7 @@ impl Engine<'_, '_> {
         self.trace_summary();
         let mut outcome = Outcome { cycles, processors: count, ..self.outcome };
         for it in &self.processors {
-            // A cost that is being paid at the end counts only up to there.
+            // A cost that is still being paid when the run ends counts only up to the end.
             let communication = it.communication.min(cycles - it.working);
             let overhead = it.overhead.min(cycles - it.working - communication);
             outcome.working += u128::from(it.working);

@@ -3,10 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 
-/// Stays on its processor.
+/// The class bit of an entry that must stay on its processor.
 pub const PINNED: usize = 1;
-/// Entries of these two classes come after all others.
+/// The class bit of a spark whose data is elsewhere. It comes after the entries without the bit.
 pub const FAR_FROM_DATA: usize = 2;
+/// The class bit of a spark whose priority makes it a last resort. It comes after all others.
 pub const LAST_RESORT: usize = 4;
 
 #[derive(Clone, Copy)]
@@ -17,9 +18,9 @@ struct Entry {
 
 #[derive(Default)]
 struct Line {
-    /// Those of priority 0, which most are.
+    /// The entries of priority 0, which most entries have.
     plain: VecDeque<Entry>,
-    /// None of these is empty.
+    /// The entries of each higher priority. No queue here is empty.
     ranked: BTreeMap<u32, VecDeque<Entry>>,
 }
 
@@ -47,12 +48,13 @@ impl Line {
     }
 }
 
-/// A spark that was run inline stays as a dead entry, until it is next looked at.
+/// The sparks or threads that wait for a processor. A spark that was run inline stays as a dead
+/// entry, until it is next looked at.
 #[derive(Default)]
 pub struct Pool {
     lines: Vec<Line>,
     serial: u32,
-    /// Live entries.
+    /// The number of live entries.
     pub len: u32,
     pub movable: u32,
 }
@@ -78,7 +80,7 @@ impl Pool {
         bands.map(|(_, band)| band.len() as u64).sum()
     }
 
-    /// Counts an entry as dead. The usual one, which was the last in, is dropped at once.
+    /// Counts an entry as dead. If it was the last one in, as is usual, it is dropped at once.
     #[inline]
     pub fn prune(&mut self, id: u32, is_pinned: bool) {
         self.len -= 1;
@@ -121,7 +123,7 @@ impl Pool {
         Some(id)
     }
 
-    /// Each entry's id, class and priority, dead ones too.
+    /// The id, class and priority of each entry, including dead entries.
     pub fn entries(&self) -> impl Iterator<Item = (u32, usize, u32)> {
         self.lines.iter().enumerate().flat_map(|(class, line)| {
             line.bands()

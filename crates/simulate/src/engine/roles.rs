@@ -18,7 +18,7 @@ pub struct Roles {
     members: [Vec<Pe>; ROLES],
     /// For each processor, a bit for each role that it has.
     bits: Vec<u8>,
-    /// And its place among the members.
+    /// For each processor and role, the processor's index in that role's `members`.
     places: Vec<[u32; ROLES]>,
 }
 
@@ -37,7 +37,7 @@ impl Roles {
         self.bits[pe.index()] & 1 << role as u8 != 0
     }
 
-    /// `roles` is in the order of [`Role`].
+    /// Sets which roles a processor has. `roles` is in the order of [`Role`].
     #[inline]
     pub fn set(&mut self, pe: Pe, roles: [bool; ROLES]) {
         let bits = roles.iter().rev().fold(0, |bits, &has| bits << 1 | u8::from(has));

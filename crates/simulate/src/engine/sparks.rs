@@ -145,7 +145,7 @@ impl Engine<'_, '_> {
         }
     }
 
-    /// The thread needs a spark's value before anyone has started on it, and so computes it.
+    /// Runs a spark in the thread that needs its value before anyone has started on it.
     #[inline]
     pub(super) fn inline(&mut self, pe: Pe, thread: Slot, id: TaskId) {
         let (stage, owner) = (self.task(id).stage, self.task(id).pe);

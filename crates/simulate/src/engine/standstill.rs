@@ -34,7 +34,8 @@ impl Engine<'_, '_> {
         Ok(())
     }
 
-    /// One that nobody joins would otherwise never send its signal.
+    /// Pools the sparks that the priority cut-off dropped, and says whether there were any. One
+    /// that nobody joins would otherwise never send its signal.
     fn revive_dropped_sparks(&mut self, pe: Pe) -> bool {
         let mut dropped = std::mem::take(&mut self.dropped);
         dropped.retain(|task| self.tasks[task.index()].stage == Stage::Dropped);

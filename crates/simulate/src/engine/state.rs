@@ -10,7 +10,7 @@ use costscope_model::tasks::Cursor;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Pe(pub u32);
 
-/// A thread's place in the table. A later thread reuses it.
+/// A thread's index in the table of threads. A later thread reuses it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Slot(pub u32);
 
@@ -28,13 +28,13 @@ impl Slot {
 
 #[derive(Default)]
 pub struct Processor {
-    /// Its time is accounted for up to here. That lags behind while a thread works, and runs ahead
-    /// while the processor pays a cost.
+    /// The time up to which the processor is accounted for. It lags behind while a thread works,
+    /// and runs ahead while the processor pays a cost.
     pub clock: u64,
     pub running: Option<Slot>,
-    /// By a synchronous fetch.
+    /// Whether the processor is held up by a synchronous fetch.
     pub is_stalled: bool,
-    /// Whether it is yet to look for something to run.
+    /// Whether the processor has yet to look for something to run.
     pub is_looking: bool,
     /// Whether going on to a queued thread would be a context switch.
     pub owes_switch: bool,
@@ -42,8 +42,9 @@ pub struct Processor {
     pub stint: u64,
     pub queue: Pool,
     pub sparks: Pool,
-    /// Those that are under way.
+    /// How many of the processor's steals are under way.
     pub steals: u32,
+    /// How many of the processor's fetches are under way.
     pub fetches: u32,
     pub working: u64,
     pub overhead: u64,
@@ -63,19 +64,20 @@ pub enum Doing {
 
 pub struct Thread {
     pub number: u32,
-    /// The innermost of the tasks that it runs.
+    /// The innermost of the tasks that the thread runs.
     pub task: TaskId,
     pub pe: Pe,
     pub doing: Doing,
-    /// Of its current step of work.
+    /// The cycles that are left of the thread's current step of work.
     pub remaining: u64,
     pub priority: u32,
     pub is_pinned: bool,
-    /// Whether its task has only just started, and may have data to fetch.
+    /// Whether the thread's task has only just started, and may have data to fetch.
     pub is_fresh: bool,
-    /// When it began to wait for the lock that it is at.
+    /// When the thread began to wait for the lock that it wants.
     pub lock_wait: Option<u64>,
-    /// Whether it is a recording's thread that may take that lock from its holder.
+    /// Whether the thread may take the lock that it wants from its holder, as only a recording's
+    /// can.
     pub may_force_lock: bool,
     pub blocked_since: u64,
     pub summary: ThreadSummary,
@@ -84,7 +86,7 @@ pub struct Thread {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stage {
     Unspawned,
-    /// Until the events that it needs have fired.
+    /// Held back until the events that the task needs have fired.
     Held,
     /// Below the priority cut-off, so in no pool.
     Dropped,
@@ -97,16 +99,16 @@ pub enum Stage {
 
 #[derive(Clone, Copy)]
 pub struct Task {
-    /// Before the step that it does next, or is blocked at.
+    /// The position before the step that the task does next, or is blocked at.
     pub cursor: Cursor,
     pub stage: Stage,
     pub was_stolen: bool,
-    /// Where it waits, runs or has left its result.
+    /// The processor where the task waits, runs or has left its result.
     pub pe: Pe,
-    /// Where it was spawned. Once it has ended, the last processor to fetch its result.
+    /// The processor where the task was spawned. Once it has ended, the last to fetch its result.
     pub home: Pe,
     pub thread: Slot,
-    /// The task that runs it inline, or itself.
+    /// The task that runs this one inline, or else this task itself.
     pub caller: TaskId,
     pub joiners: Waiters,
 }

@@ -12,7 +12,7 @@ use costscope_model::simulation::{EntryKind, SparkFate};
 const THREAD_PACKETS: u64 = 5;
 
 impl Engine<'_, '_> {
-    /// Goes on until no processor that wants work can get any.
+    /// Steals work until no processor that wants some can get any.
     #[inline]
     pub(super) fn balance(&mut self) {
         while let Some(&thief) = self.roles.members(Role::WantsSpark).last() {
@@ -49,8 +49,8 @@ impl Engine<'_, '_> {
         victim
     }
 
-    /// GranSim's estimate of the probes that global knowledge saves: P/2 on a busy machine, and
-    /// one on an idle one.
+    /// How long a steal takes, by GranSim's estimate of the probes that global knowledge saves: P/2
+    /// on a busy machine, and one on an idle machine.
     fn steal_time(&self) -> u64 {
         let count = self.processors.len() as f64;
         let idle = self.roles.members(Role::Idle).len() as f64;

@@ -10,7 +10,8 @@ use costscope_model::{EventId, TaskId};
 const WORD_BYTES: u64 = 8;
 
 impl Engine<'_, '_> {
-    /// Goes on until time passes, so that all steps of all processors happen in order.
+    /// Runs a processor's thread until time passes, so that all steps of all processors happen in
+    /// order.
     pub(super) fn continue_thread(&mut self, pe: Pe) {
         self.settle(pe);
         let Some(thread) = self.at(pe).running else { return };
@@ -22,7 +23,7 @@ impl Engine<'_, '_> {
         self.plan(pe);
     }
 
-    /// Says whether the thread can take another step.
+    /// Does the thread's next step, and says whether it can take another.
     #[inline]
     fn step(&mut self, pe: Pe, thread: Slot) -> bool {
         if std::mem::take(&mut self.thread(thread).is_fresh) && self.fetch_data(pe, thread) {
@@ -102,7 +103,7 @@ impl Engine<'_, '_> {
         }
     }
 
-    /// Says whether the task has to wait.
+    /// Queues the task on an event unless that has fired, and says whether the task has to wait.
     pub(super) fn await_event(&mut self, task: TaskId, event: EventId) -> bool {
         let (lacking, waiters) = &mut self.events[event.index()];
         if *lacking > 0 {
@@ -120,7 +121,7 @@ impl Engine<'_, '_> {
         }
     }
 
-    /// Says whether the thread goes on, in the task that ran this one inline.
+    /// Ends a task, and says whether the thread goes on in the task that ran this one inline.
     #[inline]
     fn end_task(&mut self, pe: Pe, thread: Slot, id: TaskId) -> bool {
         let task = self.task(id);

@@ -62,7 +62,8 @@ impl Engine<'_, '_> {
         slot
     }
 
-    /// Makes a thread of a task at once. Mandatory ones that no system places go round the processors.
+    /// Makes a thread of a task at once. Mandatory threads that no operating system places go round
+    /// the processors.
     pub(super) fn launch(&mut self, pe: Pe, spawn: &Spawn, asked: Option<Pe>) {
         let mut to = asked.unwrap_or(pe);
         if asked.is_none() && spawn.is_mandatory && !self.machine.os_threads {
@@ -79,7 +80,7 @@ impl Engine<'_, '_> {
         }
     }
 
-    /// Whether it is put on any processor that is free.
+    /// Whether a thread is put on any processor that is free.
     fn floats(&self, thread: Slot) -> bool {
         let thread = &self.threads[thread.index()];
         self.is_light || self.machine.os_threads && thread.summary.is_mandatory && !thread.is_pinned
@@ -193,7 +194,7 @@ impl Engine<'_, '_> {
         self.log(pe, Some(thread), EntryKind::Schedule);
     }
 
-    /// The running thread is taken off, though it has not ended.
+    /// Takes the running thread off its processor, though it has not ended.
     pub(super) fn vacate(&mut self, pe: Pe) {
         let it = self.at(pe);
         (it.running, it.is_looking, it.owes_switch) = (None, true, true);
@@ -205,7 +206,7 @@ impl Engine<'_, '_> {
         self.vacate(pe);
     }
 
-    /// Under fair scheduling, at the end of a time slice.
+    /// Switches to the next queued thread at the end of a time slice, under fair scheduling.
     pub(super) fn rotate(&mut self, pe: Pe, thread: Slot) {
         if let Some(next) = self.at(pe).queue.take(false, |_| true) {
             self.deschedule(pe, thread);
@@ -225,7 +226,8 @@ impl Engine<'_, '_> {
         Some(thread)
     }
 
-    /// One timer goes round the processors, so that each is preempted once in a time slice.
+    /// Sets the preemption timer if threads are waiting. One timer goes round the processors, so
+    /// that each is preempted once in a time slice.
     fn arm_preemption(&mut self) {
         if !self.os_queue.is_empty() && !std::mem::replace(&mut self.is_preemption_due, true) {
             // However dear a switch is made, some of each slice must be left for work.

@@ -1,4 +1,4 @@
-//! What is said about a graph.
+//! The answer for a graph: work, span, what-ifs, task sizes and caveats.
 
 use crate::support::{graph, machine, recorded, run};
 use costscope_model::simulation::Machine;

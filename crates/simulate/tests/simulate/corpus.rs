@@ -1,4 +1,4 @@
-//! Against real builds, and published curves of speed-up.
+//! Compares predictions with real builds, and with published curves of speed-up.
 
 use costscope_formats::input;
 use costscope_model::simulation::{Machine, SparkOrder};
@@ -28,12 +28,13 @@ fn builds_replay_within_three_percent() {
     }
 }
 
-/// The calls that `fib(n)` makes, with itself.
+/// How many calls `fib(n)` makes, counting itself.
 fn calls(n: u32) -> u64 {
     (0..n).fold((1, 1), |(this, next), _| (next, this + next + 1)).0
 }
 
-/// fib(40) has 166 million tasks. Calls from here down become one step, with all their allocations.
+/// The `n` from which down a call of `fib` becomes one step, with all its allocations. Unmerged,
+/// fib(40) has 166 million tasks.
 const MERGED_FROM: u32 = 18;
 
 fn push_fib(update: &mut TasksUpdate, tasks: &mut u32, task: TaskId, n: u32, cycles_a_call: f64) {

@@ -4,7 +4,7 @@ use crate::support::{graph, machine, run, time, try_run};
 
 /// On two processors, `a` is stolen and has ended when main needs it. That is three messages.
 const FETCHES: &str = "main: spark a, work 1000, join a; a: work 100";
-/// Here main blocks until `a` ends.
+/// On two processors, main blocks until `a` ends.
 const BLOCKS: &str = "main: spark a, work 10, join a; a: work 100";
 /// On one processor, main blocks and the processor goes on to `a`.
 const SWITCHES: &str = "main: thread a, join a; a: work 100";
@@ -74,7 +74,8 @@ fn munpacktime_is_paid_on_each_arrival() {
 
 #[test]
 fn mtidytime_holds_up_the_sender_and_not_the_message() {
-    // Main tidies after the spark and after its request. The reply is not held up by the owner's.
+    // Main tidies after the spark and after its request. The owner's tidying does not hold up the
+    // reply.
     assert_eq!(start_of_a_and_end("mtidytime=7"), (0, 1000 + 2 * 7));
 }
 

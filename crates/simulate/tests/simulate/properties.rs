@@ -1,4 +1,4 @@
-//! What holds for any graph.
+//! Properties that hold for any graph.
 
 use crate::support::{machine, try_run};
 use costscope_model::simulation::{MACHINE_NAMES, Machine};
@@ -14,7 +14,7 @@ struct Grower {
     random: fastrand::Rng,
     is_plain: bool,
     update: TasksUpdate,
-    /// When each task ends, if it has.
+    /// When each task ends, or `None` while it is still being grown.
     ends: Vec<Option<u64>>,
     /// When each event fires.
     fired: Vec<u64>,
@@ -87,7 +87,7 @@ impl Grower {
     }
 }
 
-/// A plain graph has no locks, sleeps or placed tasks.
+/// A random graph, with its work and span. A plain graph has no locks, sleeps or placed tasks.
 fn random_graph(seed: u64, is_plain: bool) -> (TaskGraph, u64, u64) {
     let (random, update) = (fastrand::Rng::with_seed(seed), TasksUpdate::default());
     let mut grower =

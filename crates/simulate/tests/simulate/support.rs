@@ -4,7 +4,8 @@ use costscope_model::tasks::{Measured, Origin, TaskGraph};
 use costscope_simulate::{DebugFlags, Error, Outcome, Program, Watchers, simulate};
 use serde_json::{Value, json};
 
-/// From `main: spark a priority=3, work 10; a: work 5`, with times in nanoseconds.
+/// Parses a graph from text like `main: spark a priority=3, work 10; a: work 5`, with times in
+/// nanoseconds.
 pub fn graph(text: &str) -> TaskGraph {
     let step = |step: &str| {
         let words: Vec<_> = step.split_whitespace().collect();
@@ -32,7 +33,7 @@ pub fn recorded(mut graph: TaskGraph) -> TaskGraph {
     graph
 }
 
-/// GranSim's machine with only these costs, at a cycle a nanosecond.
+/// GranSim's machine with only the costs of work and those in `settings`, at a cycle a nanosecond.
 pub fn machine(settings: &str) -> Machine {
     let mut machine = Machine { costs: Machine::gransim().costs.work_only(), ..Machine::gransim() };
     for (field, value) in settings.split_whitespace().map(|it| it.split_once('=').unwrap()) {
@@ -48,7 +49,7 @@ pub struct Run {
     names: Vec<String>,
 }
 
-/// With every consistency check on.
+/// Simulates a graph with every consistency check on.
 pub fn try_run(
     graph: &TaskGraph,
     machine: &Machine,
