@@ -6,7 +6,8 @@ use syn::{Error, Expr, Item, Macro};
 
 struct Finder(Option<Span>);
 
-/// A macro's input cannot be parsed, so all after an `async` gets the benefit of the doubt.
+/// Finds an `await` in a macro's input. That cannot be parsed, so all that follows an `async` gets
+/// the benefit of the doubt.
 fn await_among(tokens: TokenStream) -> Option<Span> {
     let is_async = |token: &TokenTree| matches!(token, TokenTree::Ident(word) if word == "async");
     tokens.into_iter().take_while(|token| !is_async(token)).find_map(|token| match token {

@@ -3,7 +3,7 @@
 use crate::function::{is_named, last_attribute};
 use syn::{Attribute, ImplItem, Item, Signature, TraitItem, Visibility};
 
-/// What has the attribute itself goes by that.
+/// Whether an item has a `cost_centre` attribute of its own, which then decides for it.
 fn is_annotated(attributes: &[Attribute]) -> bool {
     attributes.iter().any(|attribute| is_named(attribute, "cost_centre"))
 }
@@ -23,7 +23,8 @@ fn function(attributes: &mut Vec<Attribute>, signature: &Signature) {
     }
 }
 
-/// A trait's methods are as public as the trait, and so count as exported.
+/// Puts the attribute on each chosen function in an item. A trait's methods are as public as the
+/// trait, and so count as exported.
 pub fn item(covered: &mut Item, only_exported: bool) {
     let is_chosen = |it: &Visibility| !only_exported || matches!(it, Visibility::Public(_));
     match covered {

@@ -16,7 +16,8 @@ pub fn last_attribute() -> Attribute {
     parse_quote!(#[::costscope::cost_centre(#last)])
 }
 
-/// Other macros, such as `tokio::main` and `tracing::instrument`, must see an `async fn` as it was written.
+/// Annotates a function once its other attributes have run. Macros such as `tokio::main` and
+/// `tracing::instrument` must see an `async fn` as it was written.
 pub fn annotate_last(function: &mut ItemFn) -> syn::Result<()> {
     if function.attrs.is_empty() {
         return annotate(function);
@@ -31,7 +32,7 @@ pub fn annotate(function: &mut ItemFn) -> syn::Result<()> {
         let message = "a `const fn` cannot be a cost centre; annotate its caller, or drop `const`";
         return Err(Error::new(word.span, message));
     }
-    let future = site(function, "future");
+    let future = annotation(function, "future");
     if function.sig.asyncness.is_some() {
         annotate_async(function, &future);
         return Ok(());
@@ -40,8 +41,8 @@ pub fn annotate(function: &mut ItemFn) -> syn::Result<()> {
     let opening = match wrap_returned_futures(&mut function.block.stmts, &scope) {
         true => quote!(::costscope::__private::Making::new(#future)),
         false => {
-            let site = site(function, "function");
-            quote!(::costscope::Scope::__enter(#site))
+            let annotation = annotation(function, "function");
+            quote!(::costscope::Scope::__enter(#annotation))
         }
     };
     let (arguments, body) = (move_arguments_in(function), &function.block.stmts);
@@ -70,8 +71,9 @@ fn own_symbol(function: &ItemFn) -> Option<String> {
     })
 }
 
-/// The recorder finds the function by its marker's name, and leaves it unpatched.
-fn site(function: &ItemFn, kind: &str) -> TokenStream {
+/// An expression for the function's annotation, with a marker function inside. The recorder finds
+/// the function by its marker's name, and leaves it unpatched.
+fn annotation(function: &ItemFn, kind: &str) -> TokenStream {
     let marker = match own_symbol(function) {
         Some(symbol) => format_ident!("__costscope_symbol_{symbol}"),
         None => format_ident!("__costscope_{kind}"),
@@ -120,9 +122,9 @@ impl VisitMut for EraseImpl {
     }
 }
 
-/// The body of an `async fn` first runs wherever it is polled. To know the stack of its caller, it
-/// must become a function that returns a future.
-fn annotate_async(function: &mut ItemFn, site: &TokenStream) {
+/// Rewrites an `async fn` as a function that returns a future. Its body first runs wherever it is
+/// polled, and so could not otherwise know the stack of its caller.
+fn annotate_async(function: &mut ItemFn, annotation: &TokenStream) {
     let output = match &function.sig.output {
         ReturnType::Default => parse_quote!(()),
         ReturnType::Type(_, output) => (**output).clone(),
@@ -131,7 +133,7 @@ fn annotate_async(function: &mut ItemFn, site: &TokenStream) {
     // Stable Rust cannot write `Future<Output = !>`.
     if output.to_token_stream().to_string() == "!" {
         *function.block = parse_quote!({
-            ::costscope::Stack::__entering(#site).future(async #body).await
+            ::costscope::Stack::__entering(#annotation).future(async #body).await
         });
         return;
     }
@@ -139,12 +141,12 @@ fn annotate_async(function: &mut ItemFn, site: &TokenStream) {
     EraseImpl.visit_type_mut(&mut erased);
     let statements = &body.stmts;
     function.sig.asyncness = None;
-    // It would now be about the future, which has it anyway.
+    // `must_use` would now be about the future, which has it anyway.
     function.attrs.retain(|attribute| !is_named(attribute, "must_use"));
     function.sig.output = parse_quote!(-> impl ::core::future::Future<Output = #output>);
     // The first `return` gives the block its type, which `?` and coercions need.
     function.block.stmts = parse_quote! {
-        ::costscope::Stack::__entering(#site).future(async move {
+        ::costscope::Stack::__entering(#annotation).future(async move {
             if let ::core::option::Option::Some(#value) = ::core::option::Option::None::<#erased> {
                 return #value;
             }

@@ -8,7 +8,7 @@ use proc_macro::TokenStream;
 use quote::ToTokens;
 use syn::{Error, Ident, Item};
 
-/// What the attribute passes to itself, once it is a function's last.
+/// The argument that the attribute passes to itself, once it is a function's last attribute.
 const LAST: &str = "__last";
 
 #[proc_macro_attribute]

@@ -5,11 +5,11 @@
  *
  *   COSTSCOPE_SCOPE("name");                    The rest of the block is a cost centre.
  *   costscope_token t = COSTSCOPE_BEGIN("name");
- *   costscope_end(t);                           The same, within one call of one function.
+ *   costscope_end(t);                           A cost centre within one call of one function.
  *
  *   costscope_stack s = costscope_current();    The caller's stack, for later and for any thread.
- *   COSTSCOPE_UNDER(s);                         The rest of the block is charged to it.
- *   costscope::defer(callable)                  C++: does both.
+ *   COSTSCOPE_UNDER(s);                         The rest of the block is charged to s.
+ *   costscope::defer(callable)                  C++: charges its calls to the caller's stack.
  *
  *   costscope_mark("text");                     A mark on the heap chart and in a trace.
  *   costscope_census();                         A census of the heap, under --heap or --retainers.
@@ -35,7 +35,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* All are 0 without the profiler. */
+/* Tokens, stacks and tasks are all 0 without the profiler. */
 typedef uint64_t costscope_token;
 typedef uint64_t costscope_stack;
 typedef uint64_t costscope_task;
@@ -61,15 +61,15 @@ COSTSCOPE_FUNCTION_ costscope_task costscope_unused_(uint64_t sum) { return 0 * 
 /* The interface to the profiler. Programs that are built with it keep working, so a new version only
  * adds to the end of the table. What follows, up to the macros, is not for direct use. */
 
-/* It ends at its length or at a NUL, whichever comes first. */
+/* A string that ends at its length or at a NUL, whichever comes first. */
 struct costscope_text_ {
     const char *start;
     size_t len;
 };
 
-/* One for each annotation. One with neither label nor find_label stands for uncounted work. */
+/* An annotation. With neither label nor find_label, it stands for uncounted work. */
 struct costscope_site_ {
-    uint32_t key; /* The profiler's, and 0 at first. */
+    uint32_t key; /* The cost centre's key: 0 until the profiler sets it. */
     uint32_t line;
     struct costscope_text_ label, module, file;
     struct costscope_text_ (*find_label)(void);
@@ -84,17 +84,17 @@ struct costscope_marker_ {
 struct costscope_table_ {
     costscope_token (*enter)(struct costscope_site_ *);
     void (*leave)(costscope_token);
-    /* With a site, it counts an entry and gives the stack that has the site on top. */
+    /* Gives the caller's stack. With an annotation, counts an entry of it and puts it on top. */
     costscope_stack (*defer)(struct costscope_site_ *);
-    /* Flags: 1 if the work runs for the first time, 2 if it outlives the calling function,
-     * 4 if a trace is to leave it out. */
+    /* Opens a scope under a stack. Flags: 1 if the work runs for the first time, 2 if it outlives
+     * the calling function, 4 if a trace is to leave it out. */
     costscope_token (*resume)(costscope_stack, uint64_t flags);
     /* As leave, for work that is to be resumed. */
     void (*suspend)(costscope_token);
     void (*mark)(struct costscope_text_);
     void (*census)(void);
     void (*set_paused)(uint32_t);
-    /* Each passes its first three arguments to the fourth, which it takes for an allocator. */
+    /* allocate and reallocate pass their first three arguments to the fourth, an allocator. */
     void *(*allocate)(size_t size, size_t, void *, void *(*)(size_t, size_t, void *));
     void *(*reallocate)(void *block, size_t size, void *, void *(*)(void *, size_t, void *));
     void (*block_allocated)(void *, size_t);
@@ -133,7 +133,7 @@ COSTSCOPE_FUNCTION_ costscope_stack costscope_current(void) {
     return COSTSCOPE_OR_ELSE_(defer(NULL), 0);
 }
 
-/* gcc lets C jump past a guard, whose token is then any number. */
+/* Ends a guard's scope. gcc lets C jump past a guard, whose token is then any number. */
 COSTSCOPE_FUNCTION_ void costscope_end_at_(const costscope_token *token) {
     if (costscope_is_profiled() && *token >> 63) costscope_socket_1_.table->leave(*token);
 }
@@ -215,7 +215,8 @@ COSTSCOPE_FUNCTION_ void costscope_census(void) { COSTSCOPE_CALL_(census()); }
 COSTSCOPE_FUNCTION_ void costscope_pause(void) { COSTSCOPE_CALL_(set_paused(1)); }
 COSTSCOPE_FUNCTION_ void costscope_resume(void) { COSTSCOPE_CALL_(set_paused(0)); }
 
-/* Not `const void *`, for which gcc would warn that the memory is read before it is written. */
+/* The pool functions take `void *`: for `const void *`, gcc would warn that the memory is read
+ * before it is written. */
 COSTSCOPE_FUNCTION_ void costscope_pool_added(void *start, size_t bytes) {
     (void)start, (void)bytes;
     COSTSCOPE_CALL_(pool_added(start, bytes));

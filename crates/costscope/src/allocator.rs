@@ -30,7 +30,8 @@ impl<A> Allocator<A> {
     }
 }
 
-/// The profiler calls these back with a pointer to the allocator and the layout.
+/// The wrapped allocator and the layout. The profiler passes a pointer to them back to `allocate`
+/// and `reallocate`.
 type Call<'a, A> = (&'a A, Layout);
 
 unsafe extern "C" fn allocate<A: GlobalAlloc, const IS_ZEROED: bool>(
@@ -38,7 +39,7 @@ unsafe extern "C" fn allocate<A: GlobalAlloc, const IS_ZEROED: bool>(
     _: usize,
     call: *const (),
 ) -> *mut u8 {
-    // SAFETY: the caller's `Call`, with the promises that were made for it.
+    // SAFETY: `call` points to the caller's `Call`, with the promises that were made for it.
     unsafe {
         let (inner, layout) = *(call as *const Call<A>);
         if IS_ZEROED { inner.alloc_zeroed(layout) } else { inner.alloc(layout) }
@@ -50,7 +51,8 @@ unsafe extern "C" fn reallocate<A: GlobalAlloc>(
     size: usize,
     call: *const (),
 ) -> *mut u8 {
-    // SAFETY: likewise.
+    // SAFETY: `call` points to the caller's `Call`, with the promises that were made for it and
+    // `block`.
     unsafe {
         let (inner, layout) = *(call as *const Call<A>);
         inner.realloc(block, layout, size)

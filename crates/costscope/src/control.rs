@@ -1,9 +1,10 @@
-//! Moments of interest.
+//! Marks, heap censuses and pauses.
 
 use crate::interface::Text;
 use crate::socket::table;
 
-/// Whether the program runs under costscope, as for making a costly [`mark`] only then.
+/// Whether the program runs under costscope. Use it to build a costly [`mark`] only when it is
+/// wanted.
 #[inline(always)]
 pub fn is_profiled() -> bool {
     table().is_some()
@@ -33,7 +34,7 @@ pub fn census() {
 
 /// Stops recording in all threads of this process, until [`resume`]. Calls do not nest.
 ///
-/// With `--paused`, a program begins that way.
+/// With `--paused`, a program begins paused.
 ///
 /// ```
 /// costscope::pause();

@@ -49,7 +49,7 @@ macro_rules! scc_future {
 pub struct Stack(Word);
 
 impl Stack {
-    /// The caller's.
+    /// The caller's stack of cost centres.
     #[inline(always)]
     pub fn current() -> Self {
         Self(Word::new(if let Some(table) = table() { (table.defer)(None) } else { 0 }))
@@ -57,8 +57,8 @@ impl Stack {
 
     #[doc(hidden)]
     #[inline(always)]
-    pub fn __entering(site: &'static Annotation) -> Self {
-        Self(Word::new(if let Some(table) = table() { (table.defer)(Some(site)) } else { 0 }))
+    pub fn __entering(annotation: &'static Annotation) -> Self {
+        Self(Word::new(if let Some(table) = table() { (table.defer)(Some(annotation)) } else { 0 }))
     }
 
     #[inline(always)]
@@ -89,7 +89,7 @@ impl Stack {
 pub(crate) mod making {
     use super::{Annotation, Deferred, Scope, Stack};
 
-    /// In a trace, the call begins with the first poll.
+    /// A flag that keeps a resumption out of a trace, where the call begins with the first poll.
     const UNTRACED: u64 = 4;
 
     /// A cost centre that has been entered, and whose future is being put together.
@@ -101,8 +101,8 @@ pub(crate) mod making {
 
     impl Making {
         #[inline(always)]
-        pub fn new(site: &'static Annotation) -> Self {
-            let stack = Stack::__entering(site);
+        pub fn new(annotation: &'static Annotation) -> Self {
+            let stack = Stack::__entering(annotation);
             Self { stack, _scope: Scope::new(stack.resume(UNTRACED)) }
         }
 
@@ -127,7 +127,7 @@ pub struct Deferred<T> {
     inner: T,
 }
 
-/// Charges each poll to the caller's stack. That suits a future that is about to be spawned.
+/// Charges each poll of a future to the caller's stack. That suits one that is about to be spawned.
 #[inline(always)]
 pub fn future<F: Future>(future: F) -> Deferred<F> {
     Stack::current().future(future)
@@ -146,7 +146,7 @@ pub fn closure<R>(job: impl FnOnce() -> R) -> impl FnOnce() -> R {
     move || stack.run(job)
 }
 
-/// Charges each call to the caller's stack. For other signatures, use [`Stack::run`].
+/// Charges each call of a function to the caller's stack. For other signatures, use [`Stack::run`].
 #[inline(always)]
 pub fn function<A, R>(function: impl Fn(A) -> R) -> impl Fn(A) -> R {
     let stack = Stack::current();

@@ -17,13 +17,13 @@ pub struct Text {
 impl Text {
     const NONE: Self = Self { start: core::ptr::null(), len: 0 };
 
-    /// The profiler reads it only during a call that it is passed to.
+    /// Borrows a string. The profiler reads it only during a call that it is passed to.
     #[inline(always)]
     pub const fn new(text: &str) -> Self {
         Self { start: text.as_ptr(), len: text.len() }
     }
 
-    /// The path of the function that another is defined in.
+    /// The path of the function that the function `F` is defined in.
     #[inline(always)]
     pub fn around<F>(_inner: &F) -> Self {
         let path = core::any::type_name::<F>();
@@ -42,10 +42,10 @@ pub struct Annotation {
     find_label: Option<extern "C" fn() -> Text>,
 }
 
-// SAFETY: its texts are static, and only the atomic key is ever written.
+// SAFETY: an annotation's texts are static, and only its atomic key is ever written.
 unsafe impl Sync for Annotation {}
 
-/// Stands for the crate's own work, which is left out of the profile.
+/// The annotation for the crate's own work, which is left out of the profile.
 #[doc(hidden)]
 pub static NO_SITE: Annotation = Annotation::with(Text::NONE, None, ("", "", 0));
 
@@ -57,7 +57,7 @@ impl Annotation {
         Self::with(Text::new(label), None, position)
     }
 
-    /// A function's path is not known to a constant.
+    /// An annotation for a function. `find_label` gives its path, which a constant cannot know.
     pub const fn of_function(find_label: extern "C" fn() -> Text, position: Position) -> Self {
         Self::with(Text::NONE, Some(find_label), position)
     }

@@ -14,7 +14,8 @@ use tracing_core::{Metadata, Subscriber};
 use tracing_subscriber::layer::Context;
 use tracing_subscriber::registry::LookupSpan;
 
-/// A span outlives the calls that enter it, so only its exit may end it.
+/// A flag for a scope that does not die with its function: a span outlives the calls that enter it,
+/// so only its exit may end it.
 const FLOATING: u64 = 2;
 
 /// Makes each span a cost centre, labelled with its name.
@@ -33,7 +34,7 @@ const FLOATING: u64 = 2;
 pub struct Layer;
 
 impl Layer {
-    /// Like any layer with no filter of its own, it enables every span.
+    /// Makes the layer. Like any layer with no filter of its own, it enables every span.
     pub fn new() -> Self {
         Self
     }
@@ -44,7 +45,8 @@ std::thread_local! {
     static ENTERED: RefCell<Vec<(Id, Stack, u64)>> = const { RefCell::new(Vec::new()) };
 }
 
-/// The recorder knows by this function's name that a program uses the layer.
+/// The annotation for a span. The recorder knows by this function's name that a program uses the
+/// layer.
 #[inline(never)]
 fn site_of(span: &'static Metadata) -> &'static Annotation {
     static SITES: RwLock<BTreeMap<usize, &'static Annotation>> = RwLock::new(BTreeMap::new());
@@ -107,7 +109,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
 #[inline(always)]
 fn enter(id: Id, stack: Stack, flags: u64) {
     let token = stack.resume(flags | FLOATING);
-    // As its thread ends, a span cannot be remembered, and so is closed at once.
+    // While its thread is ending, a span cannot be remembered, and so is closed at once.
     let remember = |entered: &RefCell<Vec<_>>| entered.borrow_mut().push((id, stack, token));
     if !uncounted(|| ENTERED.try_with(remember).is_ok()) {
         drop(Scope::new(token));

@@ -11,7 +11,7 @@
 
 use crate::socket::table;
 
-/// Says that this memory is to be cut into blocks. From now on only those count as live.
+/// Says that this memory is to be cut into blocks. From now on only the blocks count as live.
 #[inline(always)]
 pub fn added<T: ?Sized>(start: *const T, bytes: usize) {
     if let Some(table) = table() {
@@ -27,7 +27,7 @@ pub fn block_allocated<T: ?Sized>(block: *const T, bytes: usize) {
     }
 }
 
-/// Call this before the block can be handed out again.
+/// Says that a block is freed. Call this before the block can be handed out again.
 #[inline(always)]
 pub fn block_freed<T: ?Sized>(block: *const T) {
     if let Some(table) = table() {

@@ -68,18 +68,20 @@ impl Scope {
 
     #[doc(hidden)]
     #[inline(always)]
-    pub fn __enter(site: &'static Annotation) -> Self {
-        Self::new(if let Some(table) = table() { (table.enter)(site) } else { 0 })
+    pub fn __enter(annotation: &'static Annotation) -> Self {
+        Self::new(if let Some(table) = table() { (table.enter)(annotation) } else { 0 })
     }
 
-    /// As an argument, an expression keeps its temporaries for as long as it would without the macro.
+    /// Ends the scope and gives `value`. As an argument, an expression keeps its temporaries for as
+    /// long as it would without the macro.
     #[doc(hidden)]
     #[inline(always)]
     pub fn __end_with<T>(self, value: T) -> T {
         value
     }
 
-    /// Ends it for now. A trace shows the difference.
+    /// Ends the scope for now, to be resumed later. Only a trace shows the difference from dropping
+    /// it.
     #[inline(always)]
     pub(crate) fn suspend(&mut self) {
         if let (token @ 1.., Some(table)) = (self.token.get(), table()) {

@@ -19,7 +19,8 @@ static mut SOCKET: Socket = Socket { magic: *b"cscope:1", version: 1, table: Non
 
 #[inline(always)]
 pub fn table() -> Option<&'static Table> {
-    // SAFETY: the profiler writes it before any code of this file runs, and nothing does later.
+    // SAFETY: the profiler writes the socket before any code of this file runs, and nothing does
+    // later.
     unsafe { SOCKET.table }
 }
 

@@ -22,7 +22,7 @@ use crate::socket::{Word, table};
 use core::ops::{Deref, DerefMut};
 use core::panic::Location;
 
-/// What is known of a spark beforehand.
+/// What is known of a spark before it runs: its name, priority and size of data.
 ///
 /// ```
 /// use costscope::task::Spark;
@@ -41,20 +41,20 @@ pub struct Spark {
 }
 
 impl Spark {
-    /// Reports show the name, and the caller's line.
+    /// Describes a spark. Reports show its name, and the caller's line.
     #[inline]
     #[track_caller]
     pub fn named(label: &'static str) -> Self {
         Self { label, place: Location::caller(), priority: 0, data_bytes: 0 }
     }
 
-    /// On a machine with priorities, higher goes first.
+    /// Sets the spark's priority. On a machine with priorities, higher goes first.
     #[inline]
     pub fn priority(self, priority: u32) -> Self {
         Self { priority, ..self }
     }
 
-    /// What the spark must fetch if it runs on another processor.
+    /// Sets how many bytes the spark must fetch if it runs on another processor.
     #[inline]
     pub fn data_bytes(self, data_bytes: u64) -> Self {
         Self { data_bytes, ..self }
@@ -67,7 +67,8 @@ impl Spark {
         Sparked { value: task.run(work), task }
     }
 
-    /// For a pool of the program's own, which runs the task later.
+    /// Makes the spark's task without running it, for a pool of the program's own that runs it
+    /// later.
     #[inline]
     pub fn spawn(self) -> Task {
         self.tell(Operation::Spark, 0)
@@ -137,21 +138,21 @@ impl Task {
         }
     }
 
-    /// The thread is in this task until the result is dropped, which tells of `end`.
+    /// Puts the thread in this task until the result is dropped, which reports the operation `end`.
     #[inline]
     pub(crate) fn enter(self, end: Operation) -> Entered {
         self.tell(Operation::Enter);
         Entered(self, end)
     }
 
-    /// Runs all of the task. Call it once.
+    /// Runs `work` as the whole of the task. Call this once.
     #[inline]
     pub fn run<T>(self, work: impl FnOnce() -> T) -> T {
         let _entered = self.enter(Operation::Finish);
         work()
     }
 
-    /// Marks that the caller cannot go on until the task has ended. Call it once.
+    /// Marks that the caller cannot go on until the task has ended. Call this once.
     #[inline]
     #[track_caller]
     pub fn join(self) {
@@ -168,7 +169,8 @@ impl Drop for Entered {
     }
 }
 
-/// Leaves the locks and waits of a pool's own out of the graph, where markers say what is waited for.
+/// Runs `wait`, and leaves its locks and waits out of the graph. It is for a pool's own waiting,
+/// where markers say what is waited for.
 #[inline]
 pub fn waiting<T>(wait: impl FnOnce() -> T) -> T {
     let _entered = Task::default().enter(Operation::Leave);

@@ -14,7 +14,7 @@ pub trait Sparks: ParallelIterator {
         self.sparks_as(Spark::named("par_iter"))
     }
 
-    /// With a name, a priority or a size.
+    /// As [`Self::sparks`], with a name, a priority or a size from `spark`.
     fn sparks_as(self, spark: Spark) -> Sparking<Self> {
         Sparking { inner: self, spark }
     }
@@ -65,7 +65,8 @@ impl SparkContext {
         Self { task: self.spark.spawn(), ..self }
     }
 
-    /// Call this inside the task.
+    /// Finishes task `other` and joins it, unless it is this context's task. Call this inside that
+    /// context.
     fn absorb(self, other: Task) {
         if other.key() != self.task.key() {
             other.tell(Operation::Finish);
@@ -74,7 +75,7 @@ impl SparkContext {
     }
 }
 
-/// A consumer or a reducer.
+/// One of rayon's consumers or reducers, with the task that it belongs to.
 struct Piece<T> {
     inner: T,
     context: SparkContext,

@@ -63,7 +63,7 @@ impl<'scope> Scope<'_, 'scope> {
         self.spawn_as(Spark::named("rayon::spawn"), job);
     }
 
-    /// With a name, a priority or a size.
+    /// As [`Self::spawn`], with a name, a priority or a size from `spark`.
     #[inline]
     pub fn spawn_as(&self, spark: Spark, job: impl FnOnce(&Scope<'_, 'scope>) + Send + 'scope) {
         let (group, stack) = (self.group, Stack::current());
