@@ -16,15 +16,15 @@ use std::rc::Rc;
 const BIAS: u64 = 0x5555_0000_0000;
 const HEAP: u64 = 0x6000_0000_0000;
 const BLOCKS: usize = 32;
-/// From the start of one block to that of the next.
+/// The distance from the start of one block to the start of the next.
 const STRIDE: u64 = 4096;
 const STACK: Range<u64> = 0x7000_0000_0000..0x7000_0000_0800;
 
 pub struct Program {
     module: Module,
-    /// The addresses of its vtables and of its own functions.
+    /// The addresses of the program's vtables and of its own functions.
     landmarks: Vec<u64>,
-    /// Kept, since it takes long to compile the types.
+    /// The surveyor is kept between inputs, since it takes long to compile the types.
     surveyor: Surveyor,
 }
 
@@ -39,7 +39,7 @@ pub fn debug_file(path: &Path) -> DebugFile {
     DebugFile { path: path.into(), data: map(&File::open(path).unwrap()).unwrap() }
 }
 
-/// Ahead of the first input, for which the compilers would look like a hang.
+/// Compiles the programs ahead of the first input, for which the compilers would look like a hang.
 pub fn build_programs() {
     PROGRAMS.with(|_| ());
 }
@@ -83,7 +83,7 @@ impl Program {
     }
 }
 
-/// Every address holds one of the input's words, which repeat.
+/// A memory in which every address holds one of the input's words, which repeat.
 struct Words(Vec<u8>);
 
 impl Memory for Words {
@@ -98,14 +98,16 @@ impl Memory for Words {
         bytes.len()
     }
 
-    /// A damaged file may claim terabytes of data, which no process would have written to.
+    /// Only a range's start: a damaged file may claim terabytes of data, which no process would
+    /// have written to.
     fn touched(&self, range: Range<u64>) -> Vec<Range<u64>> {
         let start = range.start..range.end.min(range.start.saturating_add(1 << 16));
         vec![start]
     }
 }
 
-/// Random bytes would hardly ever be a pointer, so two of them choose among the words that matter.
+/// Makes a word from two bytes, which choose among the words that matter. Random bytes would hardly
+/// ever be a pointer.
 fn word([kind, value]: [u8; 2], landmarks: &[u64]) -> u64 {
     let (detail, value) = (u64::from(kind / 8), u64::from(value));
     let block = HEAP + value % BLOCKS as u64 * STRIDE;
@@ -120,7 +122,7 @@ fn word([kind, value]: [u8; 2], landmarks: &[u64]) -> u64 {
     }
 }
 
-/// Each block is allocated by the function at one of the landmarks.
+/// Allocation stacks by which each block is allocated by the function at one of the landmarks.
 struct Allocators<'a>(&'a [u64]);
 
 impl AllocationStacks for Allocators<'_> {
@@ -133,13 +135,14 @@ impl AllocationStacks for Allocators<'_> {
     }
 }
 
-/// The first byte picks the program.
+/// Walks a heap made from the input, whose first byte picks the program.
 pub fn heap_walk(bytes: &[u8]) {
     let program = bytes.first().map_or(0, |byte| usize::from(byte % 2));
     PROGRAMS.with_borrow_mut(|programs| walk(&mut programs[program], bytes));
 }
 
-/// The input is a byte for the program counter, a size and a stack for each block, and then memory.
+/// Walks a heap by one program's types. The input is a byte for the program counter, a size and a
+/// stack for each block, and then memory.
 pub fn walk(Program { module, landmarks, surveyor }: &mut Program, bytes: &[u8]) {
     let Some((&counter, rest)) = bytes.split_first() else { return };
     let Some((sizes, words @ [_, ..])) = rest.as_chunks().0.split_at_checked(BLOCKS) else {

@@ -5,7 +5,7 @@ use costscope_report::CensusChoice;
 use costscope_report::diff::Limit;
 use costscope_simulate::{DebugFlags, WhatIf};
 
-/// The first line is a symbol, and the rest is what a user typed.
+/// Demangles the input's first line as a symbol, and parses the rest as what a user typed.
 pub fn names(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     let (symbol, typed) = text.split_once('\n').unwrap_or((&text, "*"));

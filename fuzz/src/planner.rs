@@ -30,7 +30,7 @@ pub fn planner(bytes: &[u8]) {
     }
 }
 
-/// What the runtime relies on when it writes to the program's code.
+/// Asserts what the runtime relies on when it writes to the program's code.
 fn check(plan: &Plan) {
     let mut edits = plan.edits.clone();
     edits.sort_unstable_by_key(|edit| edit.at);

@@ -8,7 +8,7 @@ use costscope_model::simulation::Machine;
 use costscope_model::tasks::TaskGraph;
 use std::io::Write;
 
-/// Tells the kind from the content, and unpacks gzip, as each command does.
+/// Reads a file as each command does: tells its kind from the content, and unpacks gzip.
 pub fn any_file(bytes: &[u8]) {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(bytes).unwrap();
@@ -23,7 +23,7 @@ pub fn ghc_json(bytes: &[u8]) {
     ghc::json::read(bytes).iter().for_each(|it| reports::of(it, bytes));
 }
 
-/// After a zero byte comes the `.prof` file that lists the retainer sets.
+/// Reads a `.hp` file and, after a zero byte, the `.prof` file that lists its retainer sets.
 pub fn ghc_hp(bytes: &[u8]) {
     let mut files = bytes.splitn(2, |&byte| byte == 0);
     let Ok(mut profile) = ghc::hp::read(files.next().unwrap_or_default()) else { return };
@@ -53,7 +53,8 @@ pub fn cargo_timings(bytes: &[u8]) {
     simulate(bytes, cargo_timings::read_json);
 }
 
-/// A machine that was read must also survive `--print-machine`, and run a graph.
+/// Reads a machine's description. One that was read must also survive `--print-machine`, and run a
+/// graph.
 pub fn machine(bytes: &[u8]) {
     let Ok(read) = machine::read(bytes, Machine::default()) else { return };
     let mut printed = Vec::new();

@@ -21,7 +21,7 @@ pub fn recording(bytes: &[u8]) {
     reports::of(&profile, bytes);
 }
 
-/// Gives the profile with the trace's stacks.
+/// Plays a window of the trace through every reader, and gives the profile with the trace's stacks.
 fn play(bytes: &[u8], mut profile: Profile, threads: &[ThreadId], window: Window) -> Profile {
     let player = &mut Player::new(Cursor::new(bytes), &profile.trace, window);
     let mut timings = Timings::new(&profile);

@@ -13,7 +13,8 @@ use std::io;
 
 const WIDTHS: [Option<usize>; 2] = [None, Some(60)];
 
-/// They take far longer than reading, so under the fuzzer the input picks one kind of them.
+/// Writes a profile's reports. They take far longer than reading, so under the fuzzer the input
+/// picks one kind.
 pub fn of(profile: &Profile, input: &[u8]) {
     let kinds = [text, exports, heap, page, diff_and_merge, scaling];
     if cfg!(feature = "libfuzzer") {
@@ -118,7 +119,7 @@ fn page(profile: &Profile) {
     _ = page.add_eventlog(profile);
 }
 
-/// The sum of a profile and itself must be a recording that opens whole.
+/// Merges and compares a profile with itself. The sum must be a recording that opens whole.
 fn diff_and_merge(profile: &Profile) {
     let mut merger = Merger::default();
     let is_merged = merger.add(profile).and_then(|()| merger.add(profile)).is_ok();

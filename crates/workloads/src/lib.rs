@@ -77,7 +77,8 @@ pub fn package(name: &str) -> anyhow::Result<PathBuf> {
     Ok(Path::new(manifest).with_file_name(""))
 }
 
-/// The same interpreter. `lua_src` takes no flags, so this finds its sources and compiles them.
+/// Builds Lua 5.4 with compiler flags. `lua_src` takes none, so this finds its sources and compiles
+/// them.
 pub fn lua_with_flags(flags: &[&str], directory: &Path) -> anyhow::Result<String> {
     let sources = (package("lua-src")?.read_dir()?.flatten())
         .find(|entry| entry.file_name().to_string_lossy().starts_with("lua-5.4"))

@@ -12,11 +12,13 @@ use tempfile::TempDir;
 pub const FAST: &str = "liblttng-ust-cyg-profile-fast.so.1";
 pub const VERBOSE: &str = "liblttng-ust-cyg-profile.so.1";
 
-/// As root, LTTng ignores `LTTNG_HOME` and takes over the whole machine's sockets.
+/// The user to run LTTng as in place of root, for whom it ignores `LTTNG_HOME` and takes over the
+/// whole machine's sockets.
 const NOBODY: u32 = 65534;
-/// Every traced program registers here too, and nothing turns that off.
+/// The system daemon's socket. Every traced program registers there too, and nothing turns that
+/// off.
 const SYSTEM_SOCKET: &str = "/var/run/lttng/client-lttng-sessiond";
-/// Only a hang takes this long.
+/// How long to wait for the daemon. Only a hang takes this long.
 const PATIENCE: Duration = Duration::from_secs(60);
 
 fn command_in(home: &Path, program: &str) -> Command {
@@ -100,7 +102,8 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        // SIGTERM lets it end its consumer daemons too. Once it is reaped, its id is not ours.
+        // SIGTERM lets the daemon end its consumer daemons too. Once it is reaped, its id is not
+        // ours.
         if matches!(self.daemon.try_wait(), Ok(None)) {
             let _ = kill_process(Pid::from_child(&self.daemon), Signal::TERM);
             let _ = self.daemon.wait();

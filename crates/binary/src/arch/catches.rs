@@ -48,7 +48,8 @@ struct Reached {
     depth_on_return: Option<i64>,
 }
 
-/// An unknown function may never return, so ways past fewer calls come first.
+/// Follows the code from `start` through `function`, counting hook calls. An unknown callee may
+/// never return, so paths past fewer calls come first.
 fn explore(
     elf: &Elf,
     imports: &FxHashMap<u64, &str>,
@@ -101,7 +102,8 @@ pub fn open_calls(elf: &Elf, function: Range<u64>, address: u64) -> Option<usize
     let imports = elf.imports().collect();
     let onward = explore(elf, &imports, &function, address);
     let open = onward.depth_on_return.map(|depth| -depth).or_else(|| {
-        // A function that never returns: the block leads back to code that is reached without it.
+        // The function never returns, so count from where the block rejoins code that is reached
+        // without it.
         let usual = explore(elf, &imports, &function, function.start);
         onward.order.iter().find_map(|at| Some(usual.depths.get(at)? - onward.depths[at]))
     })?;

@@ -9,7 +9,7 @@ use iced_x86::{Code, FlowControl, Instruction, Mnemonic, OpKind, Register};
 use rustc_hash::FxHashSet;
 use std::ops::Range;
 
-/// Whether it simply runs on, and cannot fault where no unwind table would describe it.
+/// Whether an instruction simply runs on, and cannot fault where no unwind table would describe it.
 fn is_plain(instruction: &Instruction) -> bool {
     let touches_memory = instruction.op_kinds().any(|kind| kind == OpKind::Memory)
         && instruction.mnemonic() != Mnemonic::Lea;
@@ -42,7 +42,8 @@ fn is_plain(instruction: &Instruction) -> bool {
 }
 
 /// The runs of at least `len` bytes that could be moved out of a function, shortest for each end.
-/// `branch` is the address of one that may end a run. Nothing outside may branch into the function's middle.
+/// `branch` is the address of a branch that may end a run. Nothing outside may branch into the
+/// function's middle.
 pub fn movable_runs(code: &[u8], start: u64, len: u64, branch: Option<u64>) -> Vec<Range<u64>> {
     let instructions: Vec<_> = decoder(code, start).into_iter().collect();
     let Ok(prologue) = Prologue::decode(code, start, Width::Near) else { return Vec::new() };

@@ -7,9 +7,9 @@ use iced_x86::{Code, FlowControl, Instruction, OpKind, Register};
 /// The size of the jump that is written over a function's start.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Width {
-    /// Straight to the stub.
+    /// A jump straight to the stub.
     Near = 5,
-    /// To nearby padding, which gets the jump to the stub.
+    /// A jump to nearby padding, which gets the jump to the stub.
     Short = 2,
 }
 
@@ -17,7 +17,7 @@ pub enum Width {
 pub(super) struct Displaced<'a> {
     pub instruction: Instruction,
     pub bytes: &'a [u8],
-    /// Where in `bytes` its displacement from the instruction pointer lies, if it has one.
+    /// Where in `bytes` the displacement from the instruction pointer lies, if there is one.
     pub relative_field: Option<usize>,
 }
 
@@ -27,19 +27,20 @@ pub struct Prologue<'a> {
     pub start: u64,
     /// The end of the displaced instructions. For a tiny function that is less than the jump needs.
     pub end: u64,
-    /// They are decoded again when needed, which is quicker than keeping them for a large file.
+    /// The displaced instructions' bytes. Decoding them again when needed is quicker, for a large
+    /// file, than keeping the instructions.
     code: &'a [u8],
     ends_with_call: bool,
     pub(super) goes_on: bool,
 }
 
 impl<'a> Prologue<'a> {
-    /// `code` is the whole function.
+    /// Decodes the instructions that a jump of `width` displaces. `code` is the whole function.
     pub fn decode(code: &'a [u8], start: u64, width: Width) -> Result<Self, Reason> {
         Self::decode_at_least(code, start, width, width as usize)
     }
 
-    /// All of `code`, which is a run from the middle of a function.
+    /// Decodes all of `code`, which is a run from the middle of a function.
     pub fn decode_run(code: &'a [u8], start: u64) -> Result<Self, Reason> {
         Self::decode_at_least(code, start, Width::Near, code.len())
     }
@@ -59,7 +60,8 @@ impl<'a> Prologue<'a> {
                 _ if instruction.is_invalid() => false,
                 FlowControl::ConditionalBranch => code_kind.is_jcc_short_or_near(),
                 FlowControl::XbeginXabortXend => false,
-                // The real return address is pushed, so that it must lie beyond the jump.
+                // The stub pushes the real return address, which must therefore lie beyond the
+                // jump.
                 FlowControl::Call | FlowControl::IndirectCall if code_kind != Code::Syscall => {
                     let uses_stack = instruction.memory_base() == Register::RSP;
                     matches!(code_kind, Code::Call_rel32_64 | Code::Call_rm64)

@@ -64,7 +64,7 @@ pub enum BranchKind {
     ThroughSlot,
     /// An entry of a jump table, or an instruction that cannot be pointed elsewhere.
     Fixed,
-    /// The address is only taken.
+    /// No branch: the target's address is only taken.
     Reference,
 }
 
@@ -85,13 +85,15 @@ impl Branch {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Body {
     pub undecodable: bool,
-    /// It has a call, or a jump that may leave it.
+    /// Whether the function has a call, or a jump that may leave it.
     pub reaches_out: bool,
     pub jumps_indirectly: bool,
-    /// Control can run past its end.
+    /// Whether control can run past the function's end.
     pub falls_through: bool,
-    /// It seems to read flags, or memory below the stack pointer, that it has not set. A stub changes both.
+    /// Whether the function seems to read flags that it has not set. A stub changes them.
     pub reads_flags_first: bool,
+    /// Whether the function seems to read memory below the stack pointer that it has not set. A
+    /// stub changes that memory.
     pub reads_red_zone_first: bool,
 }
 
@@ -171,7 +173,7 @@ pub fn scan(elf: &Elf, range: Range<u64>, entry_len: u64, mut report: impl FnMut
     body
 }
 
-/// Where a jump table would lead into `function`, if that is what `data` is: offsets, or addresses.
+/// The targets inside `function`, if `data` is a jump table of offsets or of addresses.
 fn table_targets<'a>(
     data: &'a [u8],
     table: u64,
@@ -195,7 +197,8 @@ fn table_targets<'a>(
             .map(|&entry| table.wrapping_add_signed(i32::from_le_bytes(entry).into())),
     );
     let addresses = inside(&mut data.as_chunks().0.iter().map(|&entry| u64::from_le_bytes(entry)));
-    // A table that has only the start is one of functions, and a jump through that is a real entry.
+    // A table that has only the function's start is a table of functions, and a jump through it is
+    // a real entry.
     let is_of_functions = addresses.iter().all(|&target| target == function.start);
     offsets.into_iter().chain(addresses.into_iter().filter(move |_| !is_of_functions))
 }

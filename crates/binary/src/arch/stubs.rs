@@ -22,7 +22,7 @@ pub enum Destination {
     Displaced(u64),
     /// The entry for tail calls in the stub of the function that starts at this address.
     TailEntry(u64),
-    /// The rest of that stub, once the entry is counted.
+    /// The point after the counting, in the stub of the function that starts at this address.
     Counted(u64),
 }
 
@@ -38,14 +38,17 @@ pub struct Stubs {
     /// Whether to leave room for the runtime to count inline.
     inline: bool,
     code: Vec<u8>,
-    /// Only the places that something leads to.
+    /// The offset in `code` of each destination. Only destinations that something leads to are
+    /// kept.
     labels: rustc_hash::FxHashMap<Destination, u32>,
-    /// A 32-bit field, the end of its instruction, and where it is to lead.
+    /// The 32-bit fields to fill in: each one's offset, the end of its instruction, and its
+    /// destination.
     references: Vec<(u32, u32, Destination)>,
 }
 
 impl Stubs {
-    /// `redirects` are the places in the stubs that the module's branches are to lead to.
+    /// Starts a module's stubs. `redirects` are the destinations in them that its branches are to
+    /// lead to.
     pub fn new(low: u64, inline: bool, redirects: impl Iterator<Item = Destination>) -> Self {
         let labels = redirects.map(|destination| (destination, 0)).collect();
         Self {
@@ -85,7 +88,8 @@ impl Stubs {
         self.code.extend(routine.wrapping_sub(self.position() + 4).to_le_bytes());
     }
 
-    /// `mov qword [rsp - 16], word`: at a function's entry nothing lives below the stack pointer.
+    /// Passes a word to a routine, by `mov qword [rsp - 16], word`. At a function's entry nothing
+    /// lives below the stack pointer.
     fn pass(&mut self, word: u32) {
         self.code.extend([0x48, 0xc7, 0x44, 0x24, 0xf0]);
         self.code.extend(word.to_le_bytes());
@@ -146,7 +150,8 @@ impl Stubs {
         self.code.resize(self.code.len().next_multiple_of(16), TRAP);
     }
 
-    /// `abi_call` says that callers cannot know which registers the function really uses.
+    /// Writes a stub's call or jump to the runtime for a hooked function. `abi_call` says that
+    /// callers cannot know which registers the function really uses.
     pub(crate) fn hook(&mut self, interest: Interest, prologue: &Prologue, abi_call: bool) {
         const LOAD_ADDRESS_IN_RAX: [u8; 3] = [0x48, 0x8d, 0x05];
         match interest {
@@ -249,7 +254,7 @@ impl Stubs {
     }
 }
 
-/// New bytes for the module's code. Those that lead to a stub end with a displacement of 0.
+/// New bytes for the module's code. An edit that leads to a stub ends with a displacement of 0.
 pub mod edits {
     use super::{CALL, JUMP, NOP, SHORT_JUMP};
     use crate::arch::{Branch, BranchKind};
@@ -267,7 +272,7 @@ pub mod edits {
         vec![SHORT_JUMP, distance as u8]
     }
 
-    /// The same branch with its target left open, if it has room for a far one.
+    /// The bytes of `branch` with its target left open, if it has room for a 32-bit displacement.
     pub fn retargeted(branch: &Branch, old: &[u8]) -> Option<Vec<u8>> {
         let opcode = old.len().checked_sub(4).filter(|&len| len > 0)?;
         Some(match branch.kind {

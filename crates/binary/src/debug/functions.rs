@@ -4,9 +4,9 @@ use super::index::is_record;
 use super::{DebugInfo, Die, Entry, Location};
 use gimli::{UnitOffset, constants as dw};
 
-/// A variable or parameter that has a place at some address in the code.
+/// A variable or parameter that has a location at some address in the code.
 pub struct Local {
-    /// The innermost function that it belongs to, which may have been inlined.
+    /// The innermost function that the local belongs to, which may have been inlined.
     pub function: Die,
     pub name: String,
     pub of_type: Die,
@@ -17,7 +17,7 @@ pub struct Local {
 /// The types that a function has pointers to. What it allocates is likely among them.
 #[derive(Default)]
 pub struct Pointees {
-    /// Those that it returns, or that a function inlined into it does.
+    /// The pointees of what the function returns, or what a function inlined into it returns.
     pub returned: Vec<Die>,
     pub held: Vec<Die>,
     pub returns_void_pointer: bool,

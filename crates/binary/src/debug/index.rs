@@ -22,7 +22,8 @@ struct Open {
     index: u32,
     depth: isize,
     hash: u64,
-    /// Most functions declare nothing that needs their name, and are dropped again.
+    /// Whether to keep the scope. Most functions declare nothing that needs their name, and are
+    /// dropped.
     is_needed: bool,
 }
 

@@ -7,14 +7,14 @@ use gimli::{Encoding, EvaluationResult as Needs, Expression, Operation, Value};
 #[derive(Clone, Copy)]
 pub struct Location {
     pub(super) expression: Expression<Bytes>,
-    /// Any entry of its unit.
+    /// Any entry of the unit that the expression belongs to.
     pub(super) die: Die,
 }
 
-/// What an expression may ask about. What is unknown makes it fail.
+/// The state that a DWARF expression may ask about. Asking for something unknown makes it fail.
 pub struct Machine<'a> {
     pub bias: u64,
-    /// By DWARF's numbers.
+    /// The registers' values, indexed by DWARF's numbers.
     pub registers: &'a [Option<u64>],
     pub frame_address: Option<u64>,
     pub frame_base: Option<u64>,
@@ -38,7 +38,7 @@ pub struct Piece {
 }
 
 impl Machine<'_> {
-    /// For expressions that need no frame.
+    /// A machine with no registers or memory, for expressions that need no frame.
     pub fn at_rest(bias: u64, thread_storage: Option<u64>) -> Self {
         let (frame_address, frame_base) = (None, None);
         Self { bias, registers: &[], frame_address, frame_base, thread_storage, read: &|_| None }
@@ -69,7 +69,8 @@ impl Location {
     }
 }
 
-/// `indexed` looks an address up in the unit's table. `first` starts out on the stack.
+/// Runs a DWARF expression. `indexed` looks an address up in the unit's table, and `first` starts
+/// out on the expression's stack.
 pub(crate) fn evaluate(
     expression: Expression<Bytes>,
     encoding: Encoding,

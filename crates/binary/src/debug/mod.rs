@@ -36,7 +36,7 @@ struct Unit {
     unit: gimli::Unit<Bytes>,
     /// The namespaces, records and functions, in order of offset.
     scopes: Vec<Scope>,
-    /// The minor version of the Rust compiler that wrote it, if one did.
+    /// The minor version of the Rust compiler that wrote the unit, if one did.
     rust: Option<u32>,
 }
 
@@ -56,11 +56,11 @@ pub struct DebugInfo {
     /// The units that lie in each `.debug_info` section, in order of offset.
     sections: FxHashMap<*const Dwarf<Bytes>, Vec<u32>>,
     by_signature: FxHashMap<u64, Die>,
-    /// By the hash of the qualified name.
+    /// The records' definitions, by the hash of the qualified name.
     definitions: FxHashMap<u64, Die>,
     /// A closure's body, by the hash of the name of the function that defines it.
     closures: FxHashMap<u64, Die>,
-    /// In order of address.
+    /// Each function's address ranges, in order of address.
     functions: Vec<(Range<u64>, Die)>,
     pub statics: Vec<Static>,
 }
@@ -95,7 +95,7 @@ impl DebugInfo {
         let (mut units, mut type_units) = (dwarf.units(), dwarf.type_units());
         let headers = std::iter::from_fn(|| units.next().ok()?)
             .chain(std::iter::from_fn(|| type_units.next().ok()?));
-        // All of Rust's units share one table.
+        // All of Rust's units share one table of abbreviations.
         let mut tables: FxHashMap<usize, Option<Arc<gimli::Abbreviations>>> = FxHashMap::default();
         for header in headers.filter(|header| u32::try_from(header.length_including_self()).is_ok())
         {
@@ -148,7 +148,7 @@ impl DebugInfo {
         found
     }
 
-    /// What an attribute of `entry`, which is that of `die`, refers to.
+    /// The entry that attribute `name` refers to. `entry` is the entry at `die`.
     fn reference(&self, die: Die, entry: &Entry, name: DwAt) -> Option<Die> {
         let own = self.units[die.unit as usize].dwarf;
         let (dwarf, offset) = match entry.attr_value(name)? {
@@ -165,7 +165,7 @@ impl DebugInfo {
         Some(Die { unit, offset: offset.to_unit_offset(header(unit))?.0 as u32 })
     }
 
-    /// An entry, then those that it takes its other attributes from.
+    /// An entry, then the entries that it takes its other attributes from.
     fn origins(&self, die: Die) -> impl Iterator<Item = (Die, Entry)> {
         let with_entry = |die| Some((die, self.entry(die)?));
         std::iter::successors(with_entry(die), move |(die, entry)| {

@@ -6,14 +6,14 @@ use gimli::{AttributeValue, DwAt, constants as dw};
 
 #[derive(Clone, Debug, Default)]
 pub struct Type {
-    /// With its path. An anonymous type goes by its alias.
+    /// The type's name, with its path. An anonymous type goes by its alias.
     pub name: String,
-    /// The aliases that led to it, such as `uintptr_t`, and `_Atomic` if that qualifier did.
+    /// The aliases that led to the type, such as `uintptr_t`, and `_Atomic` if that qualifier did.
     pub aliases: Vec<String>,
-    /// The minor version of the Rust compiler that described it, if one did.
+    /// The minor version of the Rust compiler that described the type, if one did.
     pub rust: Option<u32>,
     pub size: u64,
-    /// 0 if it is not stated.
+    /// The type's alignment, or 0 if it is not stated.
     pub align: u64,
     pub form: Form,
 }
@@ -22,12 +22,12 @@ pub struct Type {
 pub enum Form {
     /// A number, a function or anything else that points at no data.
     Plain,
-    /// `to` is missing for `void`.
+    /// A pointer or reference. `to` is missing for `void`.
     Pointer {
         to: Option<Die>,
         is_reference: bool,
     },
-    /// `len` is missing for a flexible array.
+    /// An array. `len` is missing for a flexible array.
     Array {
         element: Die,
         len: Option<u64>,
@@ -43,11 +43,12 @@ pub enum Form {
 pub struct Record {
     pub fields: Vec<Field>,
     pub variants: Option<Variants>,
-    /// Its template or generic arguments that are types, each with the parameter's name.
+    /// The record's template or generic arguments that are types, each with the parameter's name.
     pub arguments: Vec<(String, Die)>,
     pub is_union: bool,
     pub is_polymorphic: bool,
-    /// Its place is not fixed, so it is not among the fields.
+    /// Whether the record has a virtual base. Its offset is not fixed, so it is not among the
+    /// fields.
     pub has_virtual_base: bool,
     /// For a closure, lambda or future: the symbol of its body, or of the function that defines it.
     pub closure_of: Option<String>,
@@ -55,7 +56,7 @@ pub struct Record {
 
 #[derive(Clone, Debug)]
 pub struct Field {
-    /// Empty for a base class.
+    /// The field's name, which is empty for a base class.
     pub name: String,
     pub offset: u64,
     pub of_type: Die,
@@ -65,7 +66,7 @@ pub struct Field {
 #[derive(Clone, Debug, Default)]
 pub struct Variants {
     pub discriminant: Option<Field>,
-    /// A case without a value takes all others.
+    /// Each case's discriminant value and its field. A case without a value takes all other values.
     pub cases: Vec<(Option<u64>, Field)>,
 }
 
@@ -117,7 +118,7 @@ impl DebugInfo {
         }
     }
 
-    /// Gives nothing for `void`, or for a type that cannot be read.
+    /// Describes a type. Gives nothing for `void`, or for a type that cannot be read.
     pub fn read_type(&self, named: Die) -> Option<Type> {
         let mut aliases = Vec::new();
         let (die, entry) = self.underlying(named, &mut aliases)?;
@@ -148,7 +149,7 @@ impl DebugInfo {
         })
     }
 
-    /// The product of all dimensions.
+    /// An array's length: the product of all its dimensions.
     fn array_len(&self, die: Die) -> Option<u64> {
         self.children(die).iter().try_fold(1u64, |len, (_, dimension)| {
             let count = number(dimension, dw::DW_AT_count)
@@ -164,7 +165,7 @@ impl DebugInfo {
         }
         let offset = match entry.attr_value(dw::DW_AT_data_member_location) {
             None => 0,
-            // DWARF 2 has only this form.
+            // DWARF 2 can give a field's offset only as an expression.
             Some(AttributeValue::Exprloc(mut expression)) => {
                 match gimli::Operation::parse(&mut expression.0, self.unit(die).encoding()) {
                     Ok(gimli::Operation::PlusConstant { value }) => value,

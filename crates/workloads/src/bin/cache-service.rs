@@ -18,7 +18,7 @@ struct Cache {
 
 /// The first bug: nothing is ever evicted.
 static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(Mutex::default);
-/// The second: nothing ever signals this.
+/// The second bug: nothing ever signals this.
 static FLUSHED: Notify = Notify::const_new();
 
 /// Every body comes from here, so knowing who allocated it says nothing.

@@ -7,7 +7,8 @@ use tracing_subscriber::prelude::*;
 const BATCH: u32 = 20_000;
 const BATCHES: u32 = 200;
 
-/// The median batch, which other work on the machine has not disturbed.
+/// The nanoseconds for one call of `work` in the median batch, which other work on the machine has
+/// not disturbed.
 #[inline(never)]
 fn nanoseconds(work: impl Fn(u32), after_batch: impl Fn()) -> f64 {
     let batch = |_| {
@@ -47,7 +48,7 @@ fn main() -> anyhow::Result<()> {
         "puffin" => {
             puffin::set_scopes_on(true);
             let _frames = puffin::GlobalFrameView::default();
-            // Without an outer scope, puffin would hand each one over under a lock.
+            // Without an outer scope, puffin would hand each scope over under a lock.
             let outer = || puffin::profile_scope_custom!("batch");
             let open = std::cell::Cell::new(outer());
             nanoseconds(puffin, || {

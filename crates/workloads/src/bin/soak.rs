@@ -14,11 +14,12 @@ struct Run {
     name: String,
     recorder: Child,
     file: PathBuf,
-    /// For each of `MINUTES`.
+    /// For each of `MINUTES`, the bytes in the program, the shared memory, the recorder and the
+    /// file.
     sizes: Vec<[u64; 4]>,
 }
 
-/// Its own pages and page tables, without the code and the memory that it shares.
+/// The bytes of a process's own pages and page tables, without the code and memory that it shares.
 fn private_bytes(pid: &str) -> anyhow::Result<u64> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
     let kib = |field| {

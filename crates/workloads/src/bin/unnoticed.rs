@@ -8,7 +8,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-/// Each of `programs/real/jobs.sh`, its exit status, and a process that must be in its recording.
+/// Each job in `programs/real/jobs.sh`, its exit status, and a process that must be in its
+/// recording.
 const JOBS: [(&str, i32, &str); 27] = [
     ("redis", 0, "redis-server"),
     ("nginx", 0, "nginx"),
@@ -41,12 +42,12 @@ const JOBS: [(&str, i32, &str); 27] = [
 
 const RECORDING: &str = "out.costscope";
 
-/// Any user can read it, which the checkout need not allow.
+/// A folder with copies of costscope and the programs. Any user can read it, unlike some checkouts.
 struct Stage(tempfile::TempDir);
 
 struct Outcome {
     status: Option<i32>,
-    /// Both of the job's streams.
+    /// What the job printed, on both of its streams.
     printed: String,
     /// What costscope said.
     notes: String,
@@ -88,7 +89,7 @@ impl Stage {
         Ok(())
     }
 
-    /// A plain run has no `mode`.
+    /// Runs a job under a recording `mode`, or plain if that is empty.
     fn run(&self, job: &str, mode: &[&str]) -> anyhow::Result<Outcome> {
         const NOBODY: u32 = 65534;
         let (stage, folder) = (self.0.path(), tempfile::tempdir()?);
@@ -104,7 +105,7 @@ impl Stage {
             command.arg(stage.join("costscope")).args(mode).args(["-q", "-o", RECORDING, "--"]);
         }
         command.arg("bash").arg(stage.join("programs/real/jobs.sh")).arg(job);
-        // With pipes, a server that a failed job has left behind would hold this up.
+        // With pipes, a server that a failed job has left behind would hold up the run.
         let [printed, notes] = ["printed", "notes"].map(|name| stage.join(name));
         command.stdin(Stdio::null()).stdout(File::create(&printed)?).stderr(File::create(&notes)?);
         let status = command.env("BUILT", stage).current_dir(&folder).status()?.code();

@@ -62,7 +62,7 @@ impl Log {
         out.write_all(&events)
     }
 
-    /// A server's: each request gets a thread, and every hundredth a collection.
+    /// Writes a server's events: each request gets a thread, and every hundredth a collection.
     fn serve(&mut self) {
         for request in 0..10_000u64 {
             self.threads += 1;
@@ -82,7 +82,7 @@ impl Log {
         }
     }
 
-    /// A census, and as many time samples as it has bands.
+    /// Writes a census, and as many time samples as it has bands.
     fn profile(&mut self) {
         let stack = |band: u64| {
             let ids =

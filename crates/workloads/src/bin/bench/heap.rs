@@ -29,7 +29,8 @@ pub fn print_churn(costscope: &str, directory: &Path, with_peers: bool) -> anyho
     Ok(())
 }
 
-/// Gives the census at exit, and the recorder's own peak in bytes.
+/// Runs a program under `--retainers`. Gives the census at exit, and the recorder's own peak in
+/// bytes.
 fn walk(costscope: &str, program: &[&str], directory: &Path) -> anyhow::Result<(Census, f64)> {
     let file = directory.join("objects.costscope");
     let mut command = Command::new(costscope);

@@ -62,7 +62,7 @@ fn wake(word: &AtomicU32, value: u32) {
     let _ = futex::wake(word, futex::Flags::PRIVATE, 1);
 }
 
-/// Half a round trip.
+/// The nanoseconds for half a round trip between two threads.
 fn ping_pong(
     cores: [usize; 2],
     trips: u32,
@@ -81,7 +81,7 @@ fn ping_pong(
     pair(cores, ping, pong) / 2.0
 }
 
-/// Reading one of many lines that another core has just written.
+/// The nanoseconds to read one of many cache lines that another core has just written.
 fn line_transfer(cores: [usize; 2]) -> f64 {
     const LINES: u32 = 2048;
     let (lines, word): (Vec<Line>, _) =
@@ -96,7 +96,8 @@ fn line_transfer(cores: [usize; 2]) -> f64 {
     })
 }
 
-/// The system call alone. All that a sleeper adds counts as its delay, or as the switch to it.
+/// The nanoseconds for a futex wake with no sleeper. All that a sleeper adds counts as its delay,
+/// or as the switch to it.
 fn waking() -> f64 {
     let word = AtomicU32::new(0);
     ns_each(5000, |number| wake(&word, number))

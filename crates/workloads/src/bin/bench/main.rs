@@ -22,12 +22,12 @@ const ROUNDS: usize = 21;
 #[derive(Clone, Copy)]
 struct Cost {
     seconds: f64,
-    /// Of the largest process.
+    /// The peak resident memory of the largest process.
     peak_mib: f64,
     succeeded: bool,
 }
 
-/// Runs in a folder of its own, since some peers leave gigabytes behind.
+/// Measures one run, in a folder of its own, since some peers leave gigabytes behind.
 fn try_measure(tool: &[&str], program: &[String]) -> anyhow::Result<Cost> {
     let directory = tempfile::tempdir()?;
     let words: Vec<_> = tool.iter().copied().chain(program.iter().map(String::as_str)).collect();
@@ -51,7 +51,8 @@ fn measure(tool: &[&str], program: &[String]) -> anyhow::Result<Cost> {
     Ok(cost)
 }
 
-/// Peers take many seconds, so they run once. One that fails has cost at least its time so far.
+/// A peer's time over the plain run's. Peers take many seconds, so they run once. One that fails
+/// has cost at least its time so far.
 fn peer_ratio(tool: &[&str], program: &[String]) -> anyhow::Result<String> {
     let (plain, cost) = (plain_seconds(program)?, try_measure(tool, program)?);
     Ok(format!("{:.1}{}", cost.seconds / plain, if cost.succeeded { "" } else { ", then failed" }))
@@ -61,7 +62,7 @@ fn plain_seconds(program: &[String]) -> anyhow::Result<f64> {
     Ok(rounds(3, &[], program, |first, second| (first + second) / 2.0)?[1])
 }
 
-/// The least, the median and the greatest.
+/// The least, the median and the greatest of some figures.
 fn spread(figures: impl IntoIterator<Item = f64>) -> [f64; 3] {
     let mut figures: Vec<_> = figures.into_iter().collect();
     figures.sort_by(f64::total_cmp);

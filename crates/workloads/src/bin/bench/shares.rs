@@ -13,7 +13,7 @@ const HOTTEST: usize = 10;
 
 type Shares = BTreeMap<String, f64>;
 
-/// glibc's functions have several names, and each tool picks its own.
+/// One name for each of glibc's functions. They have several, and each tool picks its own.
 fn canonical(label: &str) -> String {
     let name = label.trim_start_matches('_').trim_start_matches("GI_").trim_start_matches('_');
     let variants = ["_avx", "_sse", "_evex", "_erms"].into_iter().filter_map(|it| name.find(it));
@@ -26,7 +26,8 @@ fn canonical(label: &str) -> String {
     .into()
 }
 
-/// As with us, time in the kernel goes to the function that entered it.
+/// Adds `perf`'s samples of one run. As in costscope, time in the kernel goes to the function that
+/// entered it.
 fn add_perfs(shares: &mut Shares, program: &[String], file: &str) -> anyhow::Result<()> {
     let record = ["record", "-q", "--no-bpf-event", "-g", "-e", "cpu-clock", "-o", file];
     output_of(Command::new("perf").args(record).args(program))?;

@@ -16,7 +16,7 @@ const ALL_DONE: EventId = EventId(0);
 /// Pushes the steps of one task, given its number and the count of all.
 type Shape = fn(u32, u32, &mut dyn FnMut(Action));
 
-/// From 1 to 100 microseconds.
+/// A step of work that takes from 1 to 100 microseconds.
 fn work(task: u32, step: u32) -> Action {
     let hash = (u64::from(task) * 4 + u64::from(step)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
     Action::Work(Work::time(1000 + hash % 99_000))
@@ -32,7 +32,7 @@ fn tree(task: u32, tasks: u32, push: &mut dyn FnMut(Action)) {
     }
 }
 
-/// Every task is stolen from main.
+/// A graph in which every task is stolen from main.
 fn flat(task: u32, tasks: u32, push: &mut dyn FnMut(Action)) {
     if task > 0 {
         push(work(task, 0));

@@ -34,7 +34,8 @@ fn run_tool(tool: &[&str], program: &[String]) -> anyhow::Result<Run> {
     Ok(Run { seconds, bytes_written: bytes_under(folder.path())? })
 }
 
-/// Setting up the daemon and the session is not counted. Waiting for the last events is.
+/// Times a run under LTTng. Setting up the daemon and the session is not counted, but waiting for
+/// the last events is.
 fn run_lttng(library: &str, program: &[String]) -> anyhow::Result<Run> {
     let session = lttng::Session::start(&["vpid", "vtid"])?;
     let start = Instant::now();
@@ -57,7 +58,8 @@ impl Bench<'_> {
         workloads::compile_as(name, "floor.c", &flags, self.directory)
     }
 
-    /// As counted by hooks that share nothing with any of the tracers.
+    /// How many events a program makes, as counted by hooks that share nothing with any of the
+    /// tracers.
     fn events(&self, program: &[String]) -> anyhow::Result<f64> {
         let counter = self.floor_library("count.so", &["-DCOUNT"])?;
         let mut command = Command::new(&program[0]);
