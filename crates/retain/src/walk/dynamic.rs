@@ -157,13 +157,13 @@ impl<'a> Walker<'a> {
         // suffix.
         let gcc = symbol
             .name
-            .strip_suffix(".UnwoundFrame.actor")
+            .strip_suffix(".Frame.actor")
             .and_then(|it| Some(&it[it.rfind("_Z")?..]));
         let function = naming::label(gcc.or_else(|| symbol.name.strip_suffix(".resume"))?);
         let candidates = self.candidates(module, own);
         let frame = candidates.tiers[1]
             .iter()
-            .find(|ty| ty.size == size && ty.name.ends_with(".UnwoundFrame"));
+            .find(|ty| ty.size == size && ty.name.ends_with(".Frame"));
         let name = format!("{function}::{{coroutine}}");
         Some(
             self.knowledge
