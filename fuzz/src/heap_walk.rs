@@ -3,7 +3,7 @@
 use costscope_binary::{
     DebugFile, DebugInfo, Image, Machine, PROGRAM_COUNTER, STACK_POINTER, Storage, map,
 };
-use costscope_model::CallId;
+use costscope_model::{Bias, CallId, FileAddr};
 use costscope_retain::{AllocationStacks, Blocks, Memory, Module, Snapshot, Surveyor, Thread};
 use std::cell::RefCell;
 use std::fs::File;
@@ -78,7 +78,7 @@ impl Program {
         });
         let addresses = symbols.chain(variables).chain([0]);
         let landmarks = addresses.map(|address| BIAS + address % (1 << 32)).collect();
-        let module = Module { file: 0, image: Rc::new(image), bias: BIAS, is_ours: false };
+        let module = Module { file: 0, image: Rc::new(image), bias: Bias(BIAS), is_ours: false };
         Some(Self { module, landmarks, surveyor: Surveyor::new(Vec::new(), 4) })
     }
 }
@@ -126,8 +126,8 @@ fn word([kind, value]: [u8; 2], landmarks: &[u64]) -> u64 {
 struct Allocators<'a>(&'a [u64]);
 
 impl AllocationStacks for Allocators<'_> {
-    fn functions(&self, call: CallId) -> Vec<(u32, u64)> {
-        vec![(0, self.0[call.index() * 7 % self.0.len()] - BIAS)]
+    fn functions(&self, call: CallId) -> Vec<(u32, FileAddr)> {
+        vec![(0, FileAddr(self.0[call.index() * 7 % self.0.len()] - BIAS))]
     }
 
     fn allocator(&self, call: CallId) -> String {

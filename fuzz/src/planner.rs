@@ -1,32 +1,32 @@
 //! From an ELF file to the plan for patching it.
 
 use costscope_binary::{
-    Elf, Functions, Hooks, Instrumentation, Plan, Role, Style, instruction_mix, open_calls,
+    Analysis, Contents, Elf, Functions, Plan, Purpose, Role, Style, instruction_mix, open_calls,
 };
 use costscope_wire::HeapMode;
-use costscope_wire::plan::{KEY_STEP, MAX_EDIT, NONE};
+use costscope_wire::plan::{MAX_EDIT, NONE};
 
 pub fn planner(bytes: &[u8]) {
     let Ok(elf) = &Elf::parse(bytes) else { return };
     _ = (elf.linkage(), elf.debug_link(), elf.gnu_openmp_imports());
-    let mut functions = Functions::read(elf, None);
+    let functions = Functions::read(elf, None);
     for function in &functions.all {
         instruction_mix(elf, function.start);
         open_calls(elf, function.start..function.end(), function.start);
         elf.imported_at(function.start);
     }
-    Instrumentation::of(elf, &functions, Role::of(elf));
-    let mut for_tasks = Hooks::find(elf, &functions, Role::Libc, HeapMode::Off);
-    for_tasks.watch_tasks(&functions, Role::Libc);
-    let modes = [
-        (Hooks::find(elf, &functions, Role::of(elf), HeapMode::Off), true, Style::Fastest),
-        (Hooks::find(elf, &functions, Role::Libc, HeapMode::Retainers), true, Style::Undoable),
-        (Hooks::for_trace(elf, &functions, Role::Libc), false, Style::Fastest),
-        (for_tasks, false, Style::Fastest),
+    let purposes = [
+        Purpose::Count(HeapMode::Off, Style::Fastest),
+        Purpose::Count(HeapMode::Retainers, Style::Undoable),
+        Purpose::Trace,
+        Purpose::Tasks,
     ];
-    for (hooks, counts, style) in modes {
-        let wanted = vec![counts; functions.all.len()];
-        check(&Plan::new(elf, &mut functions, &wanted, &hooks, KEY_STEP, style));
+    for (index, purpose) in purposes.into_iter().enumerate() {
+        let mut contents = Contents::read(elf, None, purpose);
+        // The C library has the most hooks.
+        contents.role = if index == 0 { contents.role } else { Role::Libc };
+        let chosen = vec![purpose != Purpose::Tasks; contents.functions.all.len()];
+        check(&Analysis::new(elf, contents, chosen, purpose).plan);
     }
 }
 

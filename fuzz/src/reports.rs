@@ -33,7 +33,7 @@ fn scaling(profile: &Profile) {
 fn text(profile: &Profile) {
     let Ok(tree) = Choice::default().tree(profile, false) else { return };
     let out = &mut io::sink();
-    report::notes(profile, &tree);
+    report::all_caveats(profile, &tree);
     _ = report::json::write_report(profile, &tree, &[], out);
     _ = report::write_unpatched(profile, out);
     for width in WIDTHS {
@@ -68,7 +68,7 @@ fn exports(profile: &Profile) {
     let is_within_focus = &tree.within(&focus);
     let part = &firefox::Part { placement: &placement, threads: &threads, is_within_focus };
     for measure in Measure::ALL.into_iter().filter(|&it| profile.measures(it)) {
-        let export = &Export { profile, tree: &tree, measure, notes: &[] };
+        let export = &Export { profile, tree: &tree, measure, caveats: &[] };
         _ = folded::write(&tree, |node| measure.of(node), out);
         _ = pprof::write(export, out);
         _ = speedscope::write(export, out);
@@ -79,7 +79,7 @@ fn exports(profile: &Profile) {
 
 fn heap(profile: &Profile) {
     let (filter, sizes, out) = (&HeapFilter::default(), Sizes::Rounded, &mut io::sink());
-    report::heap_notes(profile, filter);
+    report::heap_caveats(profile, filter);
     for by in profile.breakdowns().to_vec() {
         if report::check_heap(profile, filter, by).is_err() {
             continue;
@@ -126,14 +126,14 @@ fn diff_and_merge(profile: &Profile) {
     let Some(sum) = merger.finish().filter(|_| is_merged) else { return };
     let bytes = [recording::encode_start(&sum.run), recording::encode_update(&sum.as_update())];
     let read = recording::read(&bytes.map(Result::unwrap).concat()[..]).unwrap();
-    assert_eq!(read.calls, sum.calls, "{:?}", read.notes);
+    assert_eq!(read.calls, sum.calls, "{:?}", read.caveats);
 
     let (both, out) = ([profile, &sum], &mut io::sink());
     let Ok(comparison) = Choice::default().compare(both, Moment::Largest) else { return };
     if !comparison.measures.is_empty() {
         let layout = DiffLayout { top: 10, sizes: Sizes::Rounded, width: Some(60) };
         _ = diff::write_text(&comparison, &layout, out);
-        _ = diff::write_json(&comparison, &[], &diff::notes(both, &comparison), out);
+        _ = diff::write_json(&comparison, &[], &diff::caveats(both, &comparison), out);
         _ = Page::diff(["old", "new"], both, &comparison, 8);
     }
 }

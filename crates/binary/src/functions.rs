@@ -4,23 +4,24 @@ use crate::{Elf, arch};
 use gimli::{BaseAddresses, CieOrFde, EhFrame, LittleEndian, UnwindContext, UnwindSection};
 use object::{Object, ObjectSection, ObjectSymbol, SymbolFlags, SymbolKind, elf};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use std::cell::LazyCell;
 use std::ops::Range;
 
 /// A range of code: a function, or a part that the compiler moved out of one.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Function {
     pub start: u64,
     pub len: u32,
-    /// Its symbols, the best name first. Several mean aliases, or identical functions folded into one.
+    /// The symbols, with the best name first. Several mean aliases, or identical functions folded into one.
     pub symbols: Vec<Box<str>>,
     pub exported: bool,
-    /// The function that this is a part of, by index.
+    /// The index of the function that this range is a part of.
     pub part_of: Option<usize>,
     pub(crate) unwind: Option<Unwind>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Unwind {
     /// Whether the range begins as a call leaves things: the return address on top, and nothing saved.
     pub begins_at_entry: bool,
@@ -33,13 +34,14 @@ impl Function {
         self.start + u64::from(self.len)
     }
 
-    /// Empty if it has none.
+    /// The best symbol, which is empty if the function has none.
     pub fn symbol(&self) -> &str {
         self.symbols.first().map_or("", |symbol| symbol)
     }
 }
 
-/// In order of address, and without overlaps.
+/// A file's functions, in order of address and without overlaps.
+#[derive(Serialize, Deserialize)]
 pub struct Functions {
     pub all: Vec<Function>,
     plt: Vec<Range<u64>>,

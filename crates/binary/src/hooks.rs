@@ -4,12 +4,13 @@ use crate::{Elf, Function, Functions, arch};
 use costscope_wire::plan::{Allocator, Hook};
 use costscope_wire::{HeapMode, Watched};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use std::cell::LazyCell;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Role {
     Loader,
-    /// With `libpthread`, which was a library of its own before glibc 2.34.
+    /// The C library, with `libpthread`, which was a library of its own before glibc 2.34.
     Libc,
     /// Another library that comes with the C or C++ compiler.
     LanguageRuntime,
@@ -61,7 +62,7 @@ pub(crate) enum Interest {
     Notify(Hook),
     /// [`Hook::Landing`], with the address of the same unwinder's `_Unwind_GetCFA`.
     Landing(u64),
-    /// With whether its blocks go into the table of live ones.
+    /// An allocating function, and whether its blocks go into the table of live ones.
     Wrap(Allocator, bool),
     Watch(Watched),
 }
@@ -71,16 +72,16 @@ fn wrap(allocator: Allocator) -> Interest {
 }
 
 /// An allocator in the file that the hooks do not cover in full.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum HiddenAllocator {
-    /// It has left its messages in the file, but no symbols.
-    Stripped(&'static str),
+    /// The named allocator has left its messages in the file, but no symbols.
+    Stripped(String),
     /// A Rust `#[global_allocator]` of no known kind. Calls that were inlined are missed.
     RustGlobal,
 }
 
 /// What a file has to do with `-finstrument-functions`.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Instrumentation {
     None,
     CallsHooks,
@@ -161,7 +162,7 @@ impl Hooks {
         let mut hidden_allocator = None;
         let has_allocator = role != Role::Loader && by_function.keys().any(is_c_allocator);
         if role == Role::Program && !has_allocator && !elf.wraps_allocator() {
-            // With their spaces, these would mark costscope itself.
+            // With spaces for their underscores, these messages would mark costscope itself.
             let marks = [
                 ("jemalloc", "<jemalloc>:_Malformed_conf"),
                 ("mimalloc", "mimalloc:_error:_"),
@@ -177,7 +178,7 @@ impl Hooks {
                 by_function.extend(&rust_entries);
                 hidden_allocator = Some(HiddenAllocator::RustGlobal);
             } else if let Some((name, _)) = mark {
-                hidden_allocator = Some(HiddenAllocator::Stripped(name));
+                hidden_allocator = Some(HiddenAllocator::Stripped(name.into()));
             }
         }
         let has_rust_allocator = hidden_allocator == Some(HiddenAllocator::RustGlobal);
@@ -214,7 +215,7 @@ pub(crate) fn matching(
         .collect()
 }
 
-/// Whether this is Rust code that gets its memory elsewhere than from the C library.
+/// Whether the file is Rust code that gets its memory elsewhere than from the C library.
 fn bypasses_malloc(elf: &Elf, functions: &Functions, entries: &FxHashMap<usize, Interest>) -> bool {
     // A Rust `dylib` imports the entry points from the standard library or the executable.
     let is_allocator = |name: &str| {
@@ -239,7 +240,7 @@ fn bypasses_malloc(elf: &Elf, functions: &Functions, entries: &FxHashMap<usize, 
     }
 }
 
-/// What every kind of recording must hear of.
+/// The hook for a function that every kind of recording must hear of.
 fn system_hook(symbol: &str, role: Role) -> Option<Interest> {
     Some(Interest::Notify(match symbol {
         "_dl_debug_state" if role == Role::Loader => Hook::ModulesChanged,

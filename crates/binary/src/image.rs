@@ -2,6 +2,7 @@
 
 use crate::dwarf::keep;
 use crate::{DebugFile, DebugInfo, Elf, Role, Unwinder};
+use costscope_model::FileAddr;
 use memmap2::Mmap;
 use object::read::elf::ProgramHeader;
 use object::{LittleEndian as Le, Object, ObjectSymbol, SymbolKind, elf};
@@ -15,7 +16,7 @@ pub struct Symbol {
     pub name: &'static str,
 }
 
-/// Addresses are the file's own.
+/// A file's data, symbols and types. Addresses are the file's own.
 pub struct Image {
     pub name: String,
     pub role: Role,
@@ -25,7 +26,7 @@ pub struct Image {
     pub thread_storage_len: u64,
     /// Functions and data, in order of address.
     pub symbols: Vec<Symbol>,
-    /// In order of offset.
+    /// Thread-local variables, in order of offset.
     pub thread_symbols: Vec<Symbol>,
     pub debug: Option<DebugInfo>,
     elf: Elf<'static>,
@@ -86,7 +87,7 @@ impl Image {
     }
 
     /// The names of the function or object that holds an address.
-    pub fn symbols_at(&self, address: u64) -> &[Symbol] {
+    pub fn symbols_at(&self, FileAddr(address): FileAddr) -> &[Symbol] {
         let before = &self.symbols[..self.symbols.partition_point(|it| it.start <= address)];
         match before.last().filter(|last| address - last.start < last.len) {
             Some(last) => &before[before.partition_point(|it| it.start < last.start)..],
@@ -100,8 +101,8 @@ impl Image {
         self.elf.data_from(symbol.start).get(..symbol.len as usize)
     }
 
-    /// Whether a call may end just before this address.
-    pub fn follows_call(&self, address: u64) -> bool {
+    /// Whether a call may end just before an address.
+    pub fn follows_call(&self, FileAddr(address): FileAddr) -> bool {
         self.elf
             .code_from(address.wrapping_sub(7))
             .first_chunk()

@@ -3,7 +3,7 @@
 use crate::by::Census;
 use crate::part::Part;
 use crate::style::Style;
-use crate::{notes, tell};
+use crate::{caveats, tell};
 use costscope_report::diff::{self, DiffLayout, Limit};
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::PathBuf;
@@ -16,7 +16,7 @@ const EXCEEDED: u8 = 3;
 #[command(
     mut_arg("file", |it| it.index(1).value_name("OLD").help("The profile to compare with: a recording, or one of GHC's files")),
     after_help = "\
-Functions are matched by name, so the two may come from different builds. Exits with 3 if a limit is passed.
+Functions are matched by name, so the two may come from different builds. Exits with 3 if a limit is passed, and with 1 if either file lacks part of what a limit is on.
 
 Examples:
   costscope diff old.costscope new.costscope
@@ -50,8 +50,8 @@ pub struct Arguments {
 
 pub fn diff(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let (profiles, comparison) = arguments.old.compare(&arguments.new, arguments.census.into())?;
-    let notes = diff::notes(profiles.each_ref(), &comparison);
-    let verdicts = arguments.fail_above.iter().map(|limit| limit.check(&comparison));
+    let caveats = diff::caveats(profiles.each_ref(), &comparison);
+    let verdicts = arguments.fail_above.iter().map(|limit| limit.check(&comparison, &caveats));
     let verdicts = verdicts.collect::<Result<Vec<_>, _>>()?;
 
     let out = &mut BufWriter::new(io::stdout().lock());
@@ -61,13 +61,13 @@ pub fn diff(arguments: Arguments) -> anyhow::Result<ExitCode> {
         width: arguments.style.width(),
     };
     let written = match arguments.json {
-        true => diff::write_json(&comparison, &verdicts, &notes, out),
+        true => diff::write_json(&comparison, &verdicts, &caveats, out),
         false => diff::write_text(&comparison, &layout, out),
     };
     // A closed pipe must not turn a failing gate into a success.
     match written.and_then(|()| out.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => return Err(error.into()),
-        _ => notes::tell_all(&notes),
+        _ => caveats::tell_all(&caveats),
     }
     verdicts.iter().for_each(|verdict| tell(&verdict.to_string()));
     Ok(if verdicts.iter().any(|it| it.is_exceeded) { EXCEEDED.into() } else { ExitCode::SUCCESS })

@@ -2,7 +2,7 @@
 
 use crate::by::{By, Census};
 use crate::playing::{Limits, Playing};
-use crate::{heap, notes, output, reading, units, usage_error};
+use crate::{caveats, heap, output, reading, units, usage_error};
 use anyhow::anyhow;
 use costscope_formats::{
     Export, callgrind, ctf, firefox, folded, ghc, perfetto, pprof, speedscope,
@@ -158,7 +158,7 @@ fn export_events(arguments: &Arguments) -> anyhow::Result<()> {
     } else if output.is_none() && io::stdout().is_terminal() {
         return Err(usage_error("Perfetto's format is not text; name a file with -o"));
     }
-    let profile = reading::read(&part.file)?;
+    let mut profile = reading::read(&part.file)?;
     let mut playing = Playing::new(part, &profile)?;
     playing.focus(part, &profile, arguments.limits.filter())?;
     playing.show_progress();
@@ -173,8 +173,8 @@ fn export_events(arguments: &Arguments) -> anyhow::Result<()> {
             perfetto::write(&profile, player, threads, out)
         })?,
     }
-    playing.finish();
-    notes::tell_all(&profile.notes);
+    playing.finish(&mut profile);
+    caveats::tell_all(&profile.caveats);
     Ok(())
 }
 
@@ -217,7 +217,7 @@ fn export_heap(
             out,
         ),
     })?;
-    notes::tell_of_heap(profile, &filter);
+    caveats::tell_all(&costscope_report::heap_caveats(profile, &filter));
     Ok(())
 }
 
@@ -253,8 +253,8 @@ fn export_stacks(
     if !choice.focus.is_empty() && to != Format::Firefox {
         tree.focus(&focus);
     }
-    let export =
-        &Export { profile, tree: &tree, measure, notes: &costscope_report::notes(profile, &tree) };
+    let caveats = &costscope_report::all_caveats(profile, &tree);
+    let export = &Export { profile, tree: &tree, measure, caveats };
     output::write(arguments.output()?, |out| match to {
         Format::GhcProf => ghc::prof::write(profile, &tree, input.detail(), out),
         Format::GhcJson => ghc::json::write(profile, &tree, out),
@@ -271,7 +271,7 @@ fn export_stacks(
         }
         _ => folded::write(&tree, |node| measure.of(node), out),
     })?;
-    notes::tell_of_tree(profile, &tree);
+    caveats::tell_all(caveats);
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 
 use crate::by::HeapBy;
 use crate::style::Style;
-use crate::{notes, reading};
+use crate::{caveats, reading};
 use costscope_model::{Bands, Breakdown, HeapFilter, Pattern, Profile};
 use costscope_report::{self as report, CensusChoice, HeapLayout, NoHeap, Question, Sizes};
 use std::io::{self, BufWriter, Write};
@@ -96,9 +96,10 @@ pub fn usual_breakdown(profile: &Profile) -> Breakdown {
     profile.breakdowns().first().copied().unwrap_or(Breakdown::CostCentre)
 }
 
-/// The recording's notes often say why it lacks something.
+/// The recording's caveats often say why it lacks something.
 pub fn check(profile: &Profile, filter: &HeapFilter, by: Breakdown) -> Result<(), NoHeap> {
-    report::check_heap(profile, filter, by).inspect_err(|_| notes::tell_of_heap(profile, filter))
+    report::check_heap(profile, filter, by)
+        .inspect_err(|_| caveats::tell_all(&report::heap_caveats(profile, filter)))
 }
 
 pub fn layout(sizes: Sizes, width: Option<usize>, shows_all: bool) -> HeapLayout {
@@ -143,7 +144,7 @@ pub fn heap(HeapArguments { input, by, bands, censuses }: HeapArguments) -> anyh
         report::write_bands(&profile, &Bands::new(&profile, by, &filter), &filter, &layout, out)?;
     }
     out.flush()?;
-    notes::tell_of_heap(&profile, &filter);
+    caveats::tell_all(&report::heap_caveats(&profile, &filter));
     Ok(())
 }
 
@@ -184,6 +185,6 @@ pub fn why(WhyArguments { input, pattern, census, since }: WhyArguments) -> anyh
         answered => answered?,
     }
     out.flush()?;
-    notes::tell_of_heap(&profile, &filter);
+    caveats::tell_all(&report::heap_caveats(&profile, &filter));
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! What `run`, `trace` and `tasks` share.
 
 use crate::units;
-use costscope_record::{Auto, Options, Selection};
+use costscope_record::{Auto, ModeOptions, Options, Selection};
 use costscope_report::quoted;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -34,20 +34,20 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    /// These record nothing yet. Each command adds what it is after.
-    pub fn options(&self, Launch { output, linger, command }: Launch) -> Options {
+    /// The options of a recording in this mode that counts no function and begins at once.
+    pub fn options(
+        &self,
+        Launch { output, linger, command }: Launch,
+        mode: ModeOptions,
+    ) -> Options {
         Options {
             command,
             output,
             selection: Selection { auto: Auto::None, include: Vec::new(), exclude: Vec::new() },
-            light: false,
+            mode,
             begins_paused: false,
-            tick: Duration::ZERO,
             linger,
             debug_directories: self.debug_directories.clone(),
-            heap: None,
-            trace: None,
-            tasks: None,
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod browser;
 mod by;
+mod caveats;
 mod diff;
 mod export;
 mod heap;
@@ -9,11 +10,9 @@ mod launch;
 mod manual;
 mod memory;
 mod merge;
-mod notes;
 mod output;
 mod part;
 mod playing;
-mod program_files;
 mod reading;
 mod replay;
 mod report;
@@ -81,8 +80,8 @@ enum Command {
     Completions(manual::CompletionArguments),
     /// Write the man pages to a folder
     ManPages(manual::PageArguments),
-    #[command(name = costscope_record::ATTACH_COMMAND, hide = true)]
-    Attach(trace::AttachArguments),
+    #[command(name = costscope_record::PRELOADED_COMMAND, hide = true)]
+    Preloaded(trace::PreloadedArguments),
 }
 
 /// Says something on stderr. A closed stderr is no reason to stop.
@@ -101,7 +100,7 @@ fn main() -> ExitCode {
     // A recorder must outlive a failed `try_reserve`, or the program would lose its profile.
     if !matches!(
         command,
-        Command::Run(_) | Command::Trace(_) | Command::Tasks(_) | Command::Attach(_)
+        Command::Run(_) | Command::Trace(_) | Command::Tasks(_) | Command::Preloaded(_)
     ) {
         memory::refuse_when_exhausted();
     }
@@ -123,7 +122,7 @@ fn main() -> ExitCode {
         Command::PreloadPath(arguments) => trace::preload_path(arguments).map(done),
         Command::Completions(arguments) => manual::completions(arguments).map(done),
         Command::ManPages(arguments) => manual::man_pages(arguments).map(done),
-        Command::Attach(arguments) => trace::attach(arguments).map(done),
+        Command::Preloaded(arguments) => trace::preloaded(arguments).map(done),
     };
     outcome.unwrap_or_else(|error| {
         let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());

@@ -2,7 +2,7 @@
 
 use crate::part::Part;
 use crate::reading::GHC_TICK_NS;
-use crate::{notes, output, tell};
+use crate::{caveats, output, tell};
 use anyhow::{Context, anyhow};
 use costscope_formats::recording;
 use costscope_model::Merger;
@@ -49,7 +49,7 @@ pub fn merge(Arguments { files, output }: Arguments) -> anyhow::Result<()> {
     let bytes = [recording::encode_start(&sum.run)?, recording::encode_update(&sum.as_update())?];
     replace(&output, &bytes.concat())
         .map_err(|error| output::cannot_write("-o", &output, &error))?;
-    notes::tell_all(&sum.notes);
+    caveats::tell_all(&sum.caveats);
     let name = costscope_report::quoted(&output.to_string_lossy());
     tell(&format!(
         "wrote the sum of {} to {name}",

@@ -1,10 +1,10 @@
 //! What the commands that go through a trace's events share.
 
 use crate::part::Part;
-use crate::{notes, units};
+use crate::units;
 use anyhow::{Context, ensure};
 use costscope_formats::recording::Player;
-use costscope_model::{CallFilter, FunctionTimes, Profile, ThreadId, Timings};
+use costscope_model::{CallFilter, CaveatKind, FunctionTimes, Profile, ThreadId, Timings};
 use costscope_report::matching_traced;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use std::fs::File;
@@ -106,14 +106,12 @@ impl Playing {
         Ok(timings.finish(profile, tick_ns))
     }
 
-    /// Takes the bar away, and says what could not be read.
-    pub fn finish(self) {
-        let damaged = self.player.damaged();
-        drop(self);
-        if damaged > 0 {
-            notes::tell_all([format!(
+    /// Takes the bar away, and gives the profile a caveat on what could not be read.
+    pub fn finish(self, profile: &mut Profile) {
+        if let damaged @ 1.. = self.player.damaged() {
+            profile.caveats.add(CaveatKind::LostEvents.says(format!(
                 "The file is damaged, and {damaged} of its chunks of events were left out. All figures are of the rest."
-            )]);
+            )));
         }
     }
 }

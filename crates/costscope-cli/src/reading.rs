@@ -48,7 +48,7 @@ impl Part {
             playing.focus(self, &profile, None)?;
             functions = playing.time(&mut profile.clone(), tick_ns)?;
         }
-        playing.finish();
+        playing.finish(&mut profile);
         Ok((profile, Some(functions)))
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::part::Part;
 use crate::playing::{Limits, Playing};
-use crate::{notes, reading, tell};
+use crate::{caveats, reading, tell};
 use costscope_model::Pattern;
 use costscope_report::{Slowest, write_replay};
 use std::io::{self, BufWriter, Write};
@@ -52,11 +52,11 @@ pub fn replay(Arguments { part, slowest, limits, json }: Arguments) -> anyhow::R
         false => write_replay(&profile, player, threads, out)?,
     };
     out.flush()?;
-    playing.finish();
+    playing.finish(&mut profile);
     if !has_calls && !profile.trace.chunks.is_empty() {
         let seconds = profile.elapsed_ms as f64 / 1000.0;
         tell(&format!("No call fits that choice. The trace covers {seconds:.3} s."));
     }
-    notes::tell_all(&profile.notes);
+    caveats::tell_all(&profile.caveats);
     Ok(())
 }

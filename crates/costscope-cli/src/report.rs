@@ -1,6 +1,6 @@
 //! `costscope report`
 
-use crate::{heap, notes, reading, style, units};
+use crate::{caveats, heap, reading, style, units};
 use anyhow::ensure;
 use costscope_model::{Bands, HeapFilter, Pattern, Tree, TreeOptions};
 use costscope_report::{self as report, Direction, Layout, Sizes};
@@ -142,6 +142,6 @@ pub fn report(arguments: Arguments) -> anyhow::Result<()> {
         report::write_neighbours(&tree, &centres, direction, &layout, out)?;
     }
     out.flush()?;
-    notes::tell_of_tree(&profile, &tree);
+    caveats::tell_all(&report::all_caveats(&profile, &tree));
     Ok(())
 }

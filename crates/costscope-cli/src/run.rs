@@ -2,9 +2,12 @@
 
 use crate::launch::{Launch, Recorder, pasteable};
 use crate::units::seconds;
-use crate::{notes, style, tell, usage_error};
+use crate::{caveats, style, tell, usage_error};
 use costscope_model::{HeapFilter, Pattern, Tree};
-use costscope_record::{self as record, Heap, Options, Recorded, Retainers, Selection};
+use costscope_record::{
+    self as record, HeapOptions, ModeOptions, Options, ProfileOptions, Recorded, RetainerOptions,
+    Selection,
+};
 use costscope_report::{Sizes, write_heap_overview, write_summary};
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -96,10 +99,10 @@ fn interval(text: &str) -> Result<Duration, String> {
 }
 
 impl Arguments {
-    fn heap(&self) -> anyhow::Result<Option<Heap>> {
+    fn heap(&self) -> anyhow::Result<Option<HeapOptions>> {
         const USUAL_INTERVAL: Duration = Duration::from_millis(100);
         const USUAL_MEMBERS: u8 = 8;
-        let retainers = (self.retainers || !self.retainer.is_empty()).then(|| Retainers {
+        let retainers = (self.retainers || !self.retainer.is_empty()).then(|| RetainerOptions {
             max_members: self.max_members.unwrap_or(USUAL_MEMBERS).into(),
             chosen: self.retainer.clone(),
         });
@@ -111,7 +114,7 @@ impl Arguments {
         }
         let interval =
             Some(self.interval.unwrap_or(USUAL_INTERVAL)).filter(|&it| it != Duration::MAX);
-        Ok(is_wanted.then_some(Heap { interval, retainers }))
+        Ok(is_wanted.then_some(HeapOptions { interval, retainers }))
     }
 }
 
@@ -130,15 +133,15 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     };
     let options = Options {
         selection: Selection { auto, include, exclude },
-        light,
         begins_paused: paused,
-        tick,
-        heap,
-        ..recorder.options(launch)
+        ..recorder.options(launch, ModeOptions::Profile(ProfileOptions { light, tick, heap }))
     };
     let recorded = record::record(&options, &tell)?;
     if recorder.quiet {
-        notes::tell_of_heap(&recorded.profile, &HeapFilter::default());
+        caveats::tell_all(&costscope_report::heap_caveats(
+            &recorded.profile,
+            &HeapFilter::default(),
+        ));
     } else {
         let _ = summarise(&recorded);
     }
@@ -160,7 +163,7 @@ fn summarise(Recorded { profile, path, .. }: &Recorded) -> io::Result<()> {
     }
     writeln!(out)?;
     out.flush()?;
-    notes::tell_of_tree(profile, &tree);
+    caveats::tell_all(&costscope_report::all_caveats(profile, &tree));
     if let Some(file) = path.as_deref().map(pasteable) {
         let (purpose, command) = match censuses.iter().any(|census| census.walk.is_some()) {
             true => ("To see who holds the memory", "why"),

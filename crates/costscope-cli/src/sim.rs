@@ -1,7 +1,7 @@
 //! `costscope sim`
 
 use crate::sim_files::Files;
-use crate::{notes, reading, style, usage_error};
+use crate::{caveats, reading, style, usage_error};
 use anyhow::{anyhow, ensure};
 use costscope_formats::input::Purpose;
 use costscope_formats::machine;
@@ -136,7 +136,7 @@ pub fn sim(arguments: Arguments) -> anyhow::Result<()> {
     arguments.files.refuse_to_overwrite(path)?;
     let mut profile = reading::read_any(path, Purpose::Simulation)?;
     if profile.tasks.is_empty() {
-        notes::tell_all(&profile.notes);
+        caveats::tell_all(&profile.caveats);
     }
     ensure!(
         !profile.tasks.is_empty(),
@@ -155,12 +155,11 @@ pub fn sim(arguments: Arguments) -> anyhow::Result<()> {
         .map_err(|error| anyhow!("cannot simulate {}: {error}", path.display()))?;
     arguments.files.write(&profile, &question, &answer)?;
     if arguments.json {
-        serde_json::to_writer_pretty(&mut *out, &answer).map_err(io::Error::from)?;
-        writeln!(out)?;
+        costscope_report::json::write_answer(&profile, &answer, out)?;
     } else {
         scaling::write_answer(run.program_name(), &answer, arguments.top, style::width(None), out)?;
     }
     out.flush()?;
-    notes::tell_all(&profile.notes);
+    caveats::tell_all(&profile.caveats);
     Ok(())
 }

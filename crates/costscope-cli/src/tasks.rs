@@ -1,11 +1,11 @@
 //! `costscope tasks`
 
 use crate::launch::{Launch, Recorder, pasteable};
-use crate::{notes, tell};
-use costscope_record::{self as record, MAX_CORES, Options, Recorded, Tasks};
+use crate::{caveats, tell};
+use costscope_model::CaveatKind;
+use costscope_record::{self as record, MAX_CORES, ModeOptions, Recorded, TaskOptions};
 use std::io::{self, Write};
 use std::process::ExitCode;
-use std::time::Duration;
 
 #[derive(clap::Args)]
 #[command(
@@ -27,27 +27,24 @@ pub struct Arguments {
 }
 
 pub fn tasks(Arguments { cores, launch, recorder }: Arguments) -> anyhow::Result<ExitCode> {
-    let options = Options {
-        tick: Duration::from_millis(4),
-        tasks: Some(Tasks { cores }),
-        ..recorder.options(launch)
-    };
+    let options = recorder.options(launch, ModeOptions::Tasks(TaskOptions { cores }));
     let Recorded { profile, exit, path, .. } = &record::record(&options, &tell)?;
     if !recorder.quiet {
         let _ = writeln!(io::stderr())
             .and_then(|()| costscope_report::write_task_summary(profile, &mut io::stderr()));
     }
-    notes::tell_all(&profile.notes);
+    let mut caveats = profile.caveats.clone();
     if profile.tasks.task_count() == 1 {
-        notes::tell_all([match cores {
+        caveats.add(CaveatKind::Hint.says(match cores {
             None => {
                 "The program started no thread or task. If it goes by the number of cores, record with --cores N."
             }
             Some(_) => {
                 "The program started no thread or task. To try a parallel version of it, mark sparks with the costscope crate or header."
             }
-        }]);
+        }));
     }
+    caveats::tell_all(&caveats);
     if let Some(file) = path.as_deref().filter(|_| !recorder.quiet).map(pasteable) {
         let _ = writeln!(
             io::stderr(),

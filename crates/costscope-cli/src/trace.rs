@@ -2,11 +2,13 @@
 
 use crate::launch::{Launch, Recorder, pasteable};
 use crate::playing::Limits;
-use crate::{notes, style, tell, units};
+use crate::{caveats, style, tell, units};
 use anyhow::{Context, anyhow};
 use clap::{Parser, ValueEnum};
 use costscope_model::Pattern;
-use costscope_record::{self as record, Auto, Options, Recorded, Selection, Trace};
+use costscope_record::{
+    self as record, Auto, ModeOptions, Options, Recorded, Selection, TraceOptions,
+};
 use costscope_report::write_trace_summary;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -70,7 +72,7 @@ impl Settings {
     fn into_options(self, launch: Launch) -> Options {
         let Self { include, exclude, limits, .. } = self;
         let auto = if include.is_empty() { Auto::All } else { Auto::None };
-        let trace = Trace {
+        let trace = TraceOptions {
             call_sites: self.call_sites,
             depth: limits.depth.map(|depth| depth as usize),
             min_duration: limits.min_duration.unwrap_or_default(),
@@ -82,8 +84,7 @@ impl Settings {
         Options {
             selection: Selection { auto, include, exclude },
             begins_paused: self.paused,
-            trace: Some(trace),
-            ..self.recorder.options(launch)
+            ..self.recorder.options(launch, ModeOptions::Trace(trace))
         }
     }
 }
@@ -92,7 +93,7 @@ pub fn trace(Arguments { launch, settings }: Arguments) -> anyhow::Result<ExitCo
     let is_quiet = settings.recorder.quiet;
     let recorded = record::record(&settings.into_options(launch), &tell)?;
     if is_quiet {
-        notes::tell_all(&recorded.profile.notes);
+        caveats::tell_all(&recorded.profile.caveats);
     } else {
         let _ = summarise(&recorded);
     }
@@ -106,7 +107,7 @@ fn summarise(Recorded { profile, path, calls, .. }: &Recorded) -> io::Result<()>
     write_trace_summary(profile, calls, file_len, style::summary_width(), &mut out)?;
     writeln!(out)?;
     out.flush()?;
-    notes::tell_all(&profile.notes);
+    caveats::tell_all(&profile.caveats);
     if let Some(file) = path.as_deref().filter(|_| !calls.is_empty()).map(pasteable) {
         writeln!(out, "Recorded in {file}. For each function's times, and the calls in order:")?;
         writeln!(out, "  costscope report {file}\n  costscope replay {file} --depth 3")?;
@@ -139,13 +140,15 @@ pub fn preload_path(PreloadArguments { kind }: PreloadArguments) -> anyhow::Resu
 }
 
 #[derive(clap::Args)]
-pub struct AttachArguments {
+pub struct PreloadedArguments {
     kind: Kind,
     pid: u32,
     library: PathBuf,
 }
 
-pub fn attach(AttachArguments { kind, pid, library }: AttachArguments) -> anyhow::Result<()> {
+pub fn preloaded(
+    PreloadedArguments { kind, pid, library }: PreloadedArguments,
+) -> anyhow::Result<()> {
     let untraced = |why: String| anyhow!("the program runs untraced, since {why}");
     let words = std::env::var_os("COSTSCOPE_OPTIONS").unwrap_or_default();
     let words = shlex::split(&words.to_string_lossy())
@@ -160,12 +163,12 @@ pub fn attach(AttachArguments { kind, pid, library }: AttachArguments) -> anyhow
         std::env::var_os("COSTSCOPE_OUTPUT").filter(|name| !name.is_empty()).map(PathBuf::from);
     let tells_name = output.is_none() && !settings.recorder.quiet;
     let finished = |Recorded { profile, path, .. }: &Recorded| {
-        notes::tell_all(&profile.notes);
+        caveats::tell_all(&profile.caveats);
         let file = path.as_deref().filter(|_| tells_name).map(pasteable);
         file.inspect(|file| tell(&format!("Traced. Go on with: costscope report {file}")));
     };
     let options =
         settings.into_options(Launch { output, linger: Duration::MAX, command: Vec::new() });
-    record::attach(options, (pid, &library), &tell, &finished)
+    record::record_preloaded(options, (pid, &library), &tell, &finished)
         .map_err(|error| anyhow!("{error}. The program runs untraced."))
 }

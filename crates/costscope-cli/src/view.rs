@@ -2,12 +2,12 @@
 
 use crate::part::Part;
 use crate::playing::Playing;
-use crate::program_files::OnDisk;
 use crate::sim::Simulation;
 use crate::{browser, output, reading, tell};
 use anyhow::anyhow;
+use costscope_binary::RecordedFiles;
 use costscope_formats::input::Purpose;
-use costscope_model::{HeapFilter, Moment, Profile, WHOLE_TRACE};
+use costscope_model::{CaveatKind, HeapFilter, Moment, Profile, WHOLE_TRACE};
 use costscope_page::{LineOptions, Page, StackOptions, Traced};
 use costscope_report::{check_heap, matching_processes};
 use std::io::{self, Write};
@@ -91,7 +91,7 @@ impl Arguments {
             if self.simulation.has_counts() { Purpose::Simulation } else { Purpose::Reports };
         let mut profile = reading::read_any(&part.file, purpose)?;
         let mut page = Page::new(&file_name(&part.file), &profile);
-        let files = OnDisk::new(&profile, &self.debug_directories);
+        let files = RecordedFiles::new(&profile, &self.debug_directories);
         let lines = LineOptions { files: Some(&files), with_text: self.source };
         let options =
             StackOptions { choice: part.choice(), max_stacks: self.max_stacks as usize, lines };
@@ -125,12 +125,8 @@ impl Arguments {
         let Playing { player, threads } = &mut playing;
         let traced = Traced { player, threads, functions, max_calls: self.max_spans as usize };
         page.add_cost_centres(profile, options, Some(traced))?;
-        if let damaged @ 1.. = playing.player.damaged() {
-            page.note(format!(
-                "The file is damaged, and {damaged} of its chunks of events were left out."
-            ));
-        }
-        playing.finish();
+        playing.finish(profile);
+        profile.caveats.iter().for_each(|caveat| page.add_caveat(caveat.clone()));
         Ok(())
     }
 }
@@ -142,7 +138,7 @@ pub fn view(arguments: Arguments) -> anyhow::Result<()> {
         None => arguments.page()?,
     };
     if arguments.is_of_a_part()? {
-        page.note("This page has only the part that was chosen on the command line, and its shares are of that part.");
+        page.add_caveat(CaveatKind::Hint.says("This page has only the part that was chosen on the command line, and its shares are of that part."));
     }
     output::write(path.as_deref(), |out| page.write(out))?;
     let Some(path) = path else { return Ok(()) };

@@ -79,7 +79,10 @@ pub fn write(export: &Export, out: &mut impl Write) -> io::Result<()> {
     let spelled = |amounts: Amounts| amounts.map(|it| it.to_string())[..measures.len()].join(" ");
     writeln!(out, "# callgrind format\nversion: 1\ncreator: costscope")?;
     writeln!(out, "cmd: {}", printable(&export.profile.run.command.join(" ")))?;
-    export.notes.iter().try_for_each(|note| writeln!(out, "desc: Note: {}", printable(note)))?;
+    export
+        .caveats
+        .iter()
+        .try_for_each(|it| writeln!(out, "desc: Note: {}", printable(&it.text)))?;
     writeln!(out, "positions: line")?;
     measures
         .iter()

@@ -2,6 +2,7 @@
 
 use crate::Export;
 use costscope_model::Measure;
+use costscope_text::printable;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
@@ -140,7 +141,7 @@ fn head(export: &Export, measures: &[Measure]) -> Profile {
             filename: strings.index(run.program_name()),
             has_functions: true,
         }),
-        comment: export.notes.iter().map(|note| strings.index(note)).collect(),
+        comment: export.caveats.iter().map(|it| strings.index(&printable(&it.text))).collect(),
         ..Profile::default()
     };
     for ((id, centre), name) in (1..).zip(&export.tree.centres).zip(export.names()) {

@@ -1,7 +1,7 @@
 //! What the formats of other profilers are written from.
 
 use crate::marked_label;
-use costscope_model::{Measure, Node, Profile, Tree};
+use costscope_model::{Caveat, Measure, Node, Profile, Tree};
 use rustc_hash::FxHashMap;
 
 pub struct Export<'a> {
@@ -9,7 +9,7 @@ pub struct Export<'a> {
     pub tree: &'a Tree,
     /// The one to show first. The profile has it.
     pub measure: Measure,
-    pub notes: &'a [String],
+    pub caveats: &'a [Caveat],
 }
 
 impl Export<'_> {

@@ -2,7 +2,8 @@
 
 use costscope_formats::recording::{self, Error};
 use costscope_model::{
-    Bands, Breakdown, Exit, HeapFilter, Path, Profile, Tree, TreeOptions, Update,
+    Bands, Breakdown, CaveatKind, Exit, HeapFilter, Measures, Mode, Path, Profile, Tree,
+    TreeOptions, Update,
 };
 use proptest::prelude::*;
 
@@ -38,7 +39,7 @@ fn encode(profile: &Profile, update: &Update) -> Vec<u8> {
 #[test]
 fn version_1_opens_whole() {
     let profile = whole();
-    assert_eq!((profile.exit, &profile.notes[..]), (Some(Exit::Code(3)), &[][..]));
+    assert_eq!((profile.exit, &profile.notes()[..]), (Some(Exit::Code(3)), &[][..]));
     assert_eq!(profile.run.command, ["./sample", "größe"]);
     assert_eq!((profile.processes.len(), profile.threads.len()), (2, 3));
     assert_eq!(profile.threads[1].name, "worker");
@@ -88,7 +89,7 @@ fn version_1_with_censuses_opens_whole_and_is_written_back_the_same() {
 fn a_profile_written_as_one_checkpoint_reads_back_the_same() {
     let mut profile = whole();
     profile.centres[2].throttled = true;
-    profile.notes.push("a note".into());
+    profile.caveats.add(CaveatKind::Fibers.says("a note").touching(Measures::HEAP));
     let read = recording::read(&encode(&profile, &profile.as_update())[..]).unwrap();
     assert_eq!(read.as_update(), profile.as_update());
     assert_eq!(read.run, profile.run);
@@ -100,7 +101,7 @@ fn a_cut_off_file_gives_its_whole_checkpoints_and_says_so() {
     for len in 0..VERSION_1.len() {
         match recording::read(&VERSION_1[..len]) {
             Ok(profile) => {
-                assert!(profile.exit.is_none() && profile.notes[0].contains("partial"), "{len}");
+                assert!(profile.exit.is_none() && profile.notes()[0].contains("partial"), "{len}");
                 checkpoints.push(profile.elapsed_ms);
             }
             Err(error) => {
@@ -119,7 +120,7 @@ fn no_changed_byte_goes_unnoticed() {
         bytes[at] ^= 0x10;
         assert!(
             recording::read(&bytes[..])
-                .map_or(true, |profile| profile.notes[0].contains("damaged")),
+                .map_or(true, |profile| profile.notes()[0].contains("damaged")),
             "{at}"
         );
     }
@@ -149,7 +150,7 @@ proptest! {
         }
         let read = recording::read(&encode(&profile, &update)[..]).unwrap();
         let bytes = |profile| Tree::new(profile, &TreeOptions::default()).total.bytes;
-        prop_assert_eq!(bytes(&read), if read.notes.is_empty() { bytes(&profile) } else { 0 });
+        prop_assert_eq!(bytes(&read), if read.notes().is_empty() { bytes(&profile) } else { 0 });
     }
 
     #[test]
@@ -170,7 +171,30 @@ proptest! {
         prop_assert!(paths.map(|path| read.heap.names.path_label(path)).all(|label| !label.is_empty()));
         for by in [Breakdown::CostCentre, Breakdown::Type, Breakdown::Retainer] {
             let bytes: u64 = Bands::new(&read, by, &HeapFilter::default()).bands.iter().map(|band| band.last.bytes).sum();
-            prop_assert_eq!(bytes, if read.notes.is_empty() { 24_368 } else { 0 });
+            prop_assert_eq!(bytes, if read.notes().is_empty() { 24_368 } else { 0 });
         }
     }
+}
+
+/// Both are made from samples/caveats.c. The first release stored only the text of a caveat.
+const WITH_CAVEATS: [&[u8]; 2] = [
+    include_bytes!("samples/first-release-caveats.costscope"),
+    include_bytes!("samples/version-1-caveats.costscope"),
+];
+
+#[test]
+fn a_first_release_file_has_the_caveats_mode_and_sample_size_that_are_stored_now() {
+    use CaveatKind::*;
+    for bytes in WITH_CAVEATS {
+        let profile = recording::read(bytes).unwrap();
+        let caveats: Vec<_> = profile.caveats.iter().map(|it| (it.kind, it.measures)).collect();
+        let (all, none) = (Measures::ALL, Measures::NONE);
+        assert_eq!(
+            caveats,
+            [(UnprofiledProcess, all), (StillRunning, all), (UnmatchedPattern, none)]
+        );
+        assert_eq!((profile.run.mode, profile.run.sample_ns), (Mode::Heap, 4_000_000));
+        assert!(profile.is_partial());
+    }
+    assert_eq!(recording::read(VERSION_1_HEAP).unwrap().run.mode, Mode::Retainers);
 }

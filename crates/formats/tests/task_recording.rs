@@ -105,7 +105,7 @@ fn a_missing_site_or_a_number_past_the_limit_spoils_only_its_checkpoint() {
         let [first, mut second] = checkpoints();
         second.steps.push(TaskId(0), TaskSiteId(site), Action::Join(TaskId(task)));
         let profile = recording::read(&file_of([first, second])[..]).unwrap();
-        assert!(profile.notes[0].contains("one of its tasks"), "{:?}", profile.notes);
+        assert!(profile.notes()[0].contains("one of its tasks"), "{:?}", profile.notes());
         assert_eq!((profile.tasks.steps(TaskId(0)).count(), profile.tasks.measured), (4, None));
     }
 }

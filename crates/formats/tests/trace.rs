@@ -43,7 +43,7 @@ fn outline(profile: &Profile, events: &Events) -> String {
 #[test]
 fn version_2_opens_whole() {
     let (profile, events, damaged) = play(VERSION_2, 0, WHOLE_TRACE);
-    assert_eq!((profile.exit, &profile.notes[..], damaged), (Some(Exit::Code(3)), &[][..], 0));
+    assert_eq!((profile.exit, &profile.notes()[..], damaged), (Some(Exit::Code(3)), &[][..], 0));
     assert_eq!(
         outline(&profile, &events),
         format!("main(jumps()!naps(){}quits()?)?", "leaf()".repeat(100))

@@ -1,6 +1,6 @@
 //! What a profile counts, and how exactly.
 
-use crate::{Node, Profile};
+use crate::{Measure, Profile};
 
 /// The default is that of `run`, which counts entries and allocation exactly, and samples time.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -9,8 +9,8 @@ pub struct Accuracy {
     pub is_rounded: bool,
     /// Time was read from a clock at each entry and exit.
     pub is_timed: bool,
-    /// Part of the run is missing.
-    pub is_partial: bool,
+    /// The file ends before the run did.
+    pub is_truncated: bool,
     pub lacks_entries: bool,
     pub lacks_bytes: bool,
     pub lacks_blocks: bool,
@@ -23,47 +23,10 @@ impl std::ops::BitOr for Accuracy {
         Self {
             is_rounded: self.is_rounded || other.is_rounded,
             is_timed: self.is_timed || other.is_timed,
-            is_partial: self.is_partial || other.is_partial,
+            is_truncated: self.is_truncated || other.is_truncated,
             lacks_entries: self.lacks_entries || other.lacks_entries,
             lacks_bytes: self.lacks_bytes || other.lacks_bytes,
             lacks_blocks: self.lacks_blocks || other.lacks_blocks,
-        }
-    }
-}
-
-/// Something that a stack has an amount of.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Measure {
-    Time,
-    Entries,
-    Bytes,
-    Blocks,
-    /// The bytes that it allocated and that were still live at a census.
-    Live,
-}
-
-impl Measure {
-    pub const ALL: [Self; 5] = [Self::Time, Self::Entries, Self::Bytes, Self::Blocks, Self::Live];
-
-    /// A node's own amount. Time is in ticks.
-    pub fn of(self, node: &Node) -> u64 {
-        match self {
-            Self::Time => node.individual.ticks,
-            Self::Entries => node.entries,
-            Self::Bytes => node.individual.bytes,
-            Self::Blocks => node.individual.blocks,
-            Self::Live => node.live.bytes,
-        }
-    }
-
-    /// As the command line spells it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Time => "time",
-            Self::Entries => "entries",
-            Self::Bytes => "alloc",
-            Self::Blocks => "blocks",
-            Self::Live => "retained",
         }
     }
 }
@@ -74,7 +37,7 @@ impl Profile {
         let is_trace = self.is_trace();
         let own = Accuracy {
             is_timed: is_trace,
-            is_partial: self.exit.is_none(),
+            is_truncated: self.exit.is_none(),
             lacks_bytes: is_trace,
             lacks_blocks: is_trace,
             ..Accuracy::default()
@@ -82,7 +45,12 @@ impl Profile {
         self.stated_accuracy | own
     }
 
-    /// Whether the file can tell this at all. It may still be 0.
+    /// Whether part of the run is missing, for whatever reason.
+    pub fn is_partial(&self) -> bool {
+        self.accuracy().is_truncated || self.caveats.has_gap()
+    }
+
+    /// Whether the file can tell a measure at all. Its amount may still be 0.
     pub fn measures(&self, measure: Measure) -> bool {
         let accuracy = self.accuracy();
         match measure {

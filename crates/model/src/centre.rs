@@ -1,6 +1,6 @@
 //! Cost centres, and the files that their code came from.
 
-use crate::BinaryId;
+use crate::{BinaryId, FileAddr};
 use std::fmt;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -78,11 +78,11 @@ impl fmt::Display for Source {
     }
 }
 
-/// An address as the file has it, before loading.
+/// An instruction of one of the profile's binaries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CodeAddress {
     pub binary: BinaryId,
-    pub address: u64,
+    pub address: FileAddr,
 }
 
 /// An executable or shared library.
@@ -112,7 +112,7 @@ pub struct LeftAlone {
 /// The name stays mangled until it is shown: most never are, and demangling is slow.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Symbol {
-    pub address: u64,
+    pub address: FileAddr,
     /// Empty in a stripped file.
     pub name: String,
 }

@@ -1,6 +1,6 @@
 //! Two profiles side by side, matched by name so that they may come from different builds.
 
-use crate::{Accuracy, Breakdown, CostCentre, Exit, Measure, Profile, Tree};
+use crate::{Accuracy, Breakdown, CostCentre, Measure, Profile, Tree};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 use std::ops::{AddAssign, Index};
@@ -54,7 +54,8 @@ pub struct Comparison {
     /// Those that both profiles have. The others are 0 throughout.
     pub measures: Vec<Measure>,
     pub accuracies: [Accuracy; 2],
-    pub exits: [Option<Exit>; 2],
+    /// Whether a focus left some stacks out, so that the totals depend on where costs were placed.
+    pub is_focused: bool,
     /// What the centres with live bytes stand for.
     pub live_breakdown: Breakdown,
     /// The most time that one sample stands for, or 0 if time was not sampled.
@@ -81,8 +82,6 @@ fn ambiguous_labels<'a>(sides: &[Side<'a>; 2]) -> FxHashSet<&'a str> {
 
 impl Comparison {
     pub fn new(old: Side, new: Side) -> Self {
-        /// The kernel delivers a CPU timer's ticks in lumps of about this much.
-        const LUMP_NS: u64 = 4_000_000;
         let sides = [old, new];
         let [old, new] = &sides;
         let is_shared = |measure: &Measure| {
@@ -90,10 +89,9 @@ impl Comparison {
                 && (*measure != Measure::Live
                     || old.profile.live_breakdown() == new.profile.live_breakdown())
         };
-        let sample_ns = |side: &Side| match side.profile.run.tick_ns {
-            _ if side.tree.accuracy.is_timed => 0,
-            tick_ns if side.profile.ghc.is_some() => tick_ns,
-            tick_ns => tick_ns.max(LUMP_NS),
+        let sample_ns = |Side { profile, tree, .. }: &Side| match tree.accuracy.is_timed {
+            true => 0,
+            false => profile.run.sample_ns.max(profile.run.tick_ns),
         };
         let mut both = Self {
             centres: Vec::new(),
@@ -103,7 +101,7 @@ impl Comparison {
             total: Change::default(),
             measures: Measure::ALL.into_iter().filter(is_shared).collect(),
             accuracies: [old.tree.accuracy, new.tree.accuracy],
-            exits: [old.profile.exit, new.profile.exit],
+            is_focused: sides.iter().any(|side| side.tree.is_focused),
             live_breakdown: new.profile.live_breakdown(),
             sample_ns: [sample_ns(old), sample_ns(new)],
             rounding: Change::default(),

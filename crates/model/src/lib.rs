@@ -1,32 +1,41 @@
 //! A profile as it was recorded ([`Profile`]) and as it is shown ([`Tree`]). No I/O.
 
 mod accuracy;
+mod address;
+mod caveat;
 mod centre;
 mod comparison;
 mod ghc;
 mod heap;
 mod ids;
 mod interner;
+mod measure;
 mod merge;
 pub mod naming;
 mod pattern;
 mod profile;
+pub mod recursion;
 pub mod simulation;
 pub mod tasks;
 mod ticks;
 mod trace;
 mod tree;
 
-pub use accuracy::{Accuracy, Measure};
+pub use accuracy::Accuracy;
+pub use address::{Bias, FileAddr, ProcessAddr};
+pub use caveat::{Caveat, CaveatKind, Caveats, Effect};
 pub use centre::{Binary, CentreKind, CodeAddress, CostCentre, LeftAlone, Source, Symbol};
 pub use comparison::{Change, ComparedNode, Comparison, Side};
 pub use ghc::*;
 pub use heap::*;
 pub use ids::*;
 pub use interner::Interner;
+pub use measure::{Measure, Measures};
 pub use merge::{Merger, Unmergeable};
 pub use pattern::Pattern;
-pub use profile::{Call, Counts, Exit, Inconsistent, Mark, Process, Profile, Run, Thread, Update};
+pub use profile::{
+    Call, Counts, Exit, Inconsistent, Mark, Mode, Process, Profile, Run, Thread, Update,
+};
 pub use ticks::{Tick, TickSite, Ticks};
 pub use trace::*;
 pub use tree::{Costs, Edge, Node, Placement, Tree, TreeOptions};

@@ -2,8 +2,8 @@
 
 use crate::tasks::{TaskGraph, TasksUpdate};
 use crate::{
-    Accuracy, Binary, CallId, CentreId, CentreKind, CodeAddress, CostCentre, Ghc, Heap, HeapUpdate,
-    ProcessId, ThreadId, Tick, Ticks, Trace,
+    Accuracy, Binary, CallId, Caveat, Caveats, CentreId, CentreKind, CodeAddress, CostCentre, Ghc,
+    Heap, HeapUpdate, ProcessId, ThreadId, Tick, Ticks, Trace,
 };
 use rustc_hash::FxHashMap;
 use std::fmt;
@@ -16,7 +16,7 @@ pub struct Profile {
     /// Missing if the recording was cut short.
     pub exit: Option<Exit>,
     /// What was not seen, or only estimated.
-    pub notes: Vec<String>,
+    pub caveats: Caveats,
     pub binaries: Vec<Binary>,
     pub centres: Vec<CostCentre>,
     pub calls: Vec<Call>,
@@ -41,7 +41,26 @@ pub struct Run {
     /// The profiler's options that shaped the recording.
     pub options: Vec<String>,
     pub start_unix_ms: i64,
+    pub mode: Mode,
+    /// The CPU time that one tick stands for, or 0 if time was not sampled.
     pub tick_ns: u64,
+    /// The CPU time between samples, if that is more than a tick: the kernel looks at a CPU timer
+    /// only on its own tick, and then delivers all that are due at once.
+    pub sample_ns: u64,
+}
+
+/// What a recording was asked to hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Mode {
+    /// Entries, allocation and time. GHC's files and merged profiles have this mode too.
+    #[default]
+    Profile,
+    /// A profile with censuses of the heap.
+    Heap,
+    /// A profile with censuses that find each block's holders.
+    Retainers,
+    Trace,
+    Tasks,
 }
 
 impl Run {
@@ -148,7 +167,7 @@ impl std::ops::AddAssign for Counts {
 pub struct Update {
     pub elapsed_ms: u64,
     pub exit: Option<Exit>,
-    pub notes: Vec<String>,
+    pub caveats: Vec<Caveat>,
     pub binaries: Vec<Binary>,
     pub centres: Vec<CostCentre>,
     pub throttled: Vec<CentreId>,
@@ -177,7 +196,7 @@ impl Profile {
             run,
             elapsed_ms: 0,
             exit: None,
-            notes: Vec::new(),
+            caveats: Caveats::default(),
             binaries: Vec::new(),
             centres: vec![CostCentre::new(CentreKind::BuiltIn, "MAIN", "MAIN")],
             calls: vec![Call { parent: CallId::ROOT, centre: CentreId::MAIN }],
@@ -196,7 +215,7 @@ impl Profile {
 
     /// The text of each caveat.
     pub fn notes(&self) -> Vec<String> {
-        self.notes.clone()
+        self.caveats.texts()
     }
 
     pub fn is_trace(&self) -> bool {
@@ -218,7 +237,7 @@ impl Profile {
         self.elapsed_ms = self.elapsed_ms.max(update.elapsed_ms);
         self.exit = self.exit.or(update.exit);
         self.stated_accuracy = self.stated_accuracy | update.accuracy;
-        self.notes.extend(update.notes);
+        self.caveats.extend(update.caveats);
         self.binaries.extend(update.binaries);
         self.centres.extend(update.centres);
         self.calls.extend(update.calls);
@@ -297,7 +316,7 @@ impl Profile {
         Update {
             elapsed_ms: self.elapsed_ms,
             exit: self.exit,
-            notes: self.notes.clone(),
+            caveats: self.caveats.to_vec(),
             binaries: self.binaries.clone(),
             centres: self.centres[1..].to_vec(),
             throttled: centres.filter(|(_, centre)| centre.throttled).map(|(id, _)| id).collect(),

@@ -2,7 +2,7 @@
 
 use crate::Page;
 use crate::stacks::limit;
-use costscope_model::{Change, Comparison, Measure, Profile};
+use costscope_model::{CaveatKind, Caveats, Change, Comparison, Measure, Profile};
 use costscope_report::{command_line, quoted};
 use serde::Serialize;
 use std::io;
@@ -109,7 +109,7 @@ impl Page {
     ) -> io::Result<Self> {
         let mut page = Self::new(files[1], profiles[1]);
         page.overview.old = Some([quoted(files[0]), command_line(&profiles[0].run.command)]);
-        page.overview.notes = notes(profiles, both);
+        page.overview.caveats = caveats(profiles, both);
         page.add_diff(both, max_stacks)?;
         Ok(page)
     }
@@ -121,7 +121,7 @@ impl Page {
         let limit = limit(&shares, max_stacks);
         order.retain(|&(node, _)| node == 0 || shares[node] > limit);
         if limit > 0.0 {
-            self.note("To keep the page small, it leaves out the smallest stacks. Their costs are in their callers', and each function's figures are exact. `--max-stacks` sets the limit.");
+            self.add_caveat(CaveatKind::Omitted.says("To keep the page small, it leaves out the smallest stacks. Their costs are in their callers', and each function's figures are exact. `--max-stacks` sets the limit."));
         }
         let compared = |&measure: &Measure| Compared {
             name: measure.name(),
@@ -146,13 +146,14 @@ impl Page {
     }
 }
 
-fn notes(profiles: [&Profile; 2], both: &Comparison) -> Vec<String> {
-    let mut notes = costscope_report::diff::notes(profiles, both);
+fn caveats(profiles: [&Profile; 2], both: &Comparison) -> Caveats {
+    let mut caveats = costscope_report::diff::caveats(profiles, both);
     if both.measures.contains(&Measure::Time) && both.accuracies.iter().any(|it| !it.is_timed) {
-        notes.push("Time is sampled. A change of less than three standard deviations counts as noise, and stays grey. One run can differ from the next by more than that.".into());
+        caveats.add(CaveatKind::Hint.says("Time is sampled. A change of less than three standard deviations counts as noise, and stays grey. One run can differ from the next by more than that."));
     }
     if both.measures.contains(&Measure::Live) {
-        notes.push("The live heap is that of each process's largest census.".into());
+        caveats
+            .add(CaveatKind::Hint.says("The live heap is that of each process's largest census."));
     }
-    notes
+    caveats
 }

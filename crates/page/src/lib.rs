@@ -1,6 +1,6 @@
 //! A profile as one HTML file: the data of each view, and the ES modules in `web` that draw it.
 //!
-//! `web/schema.js` describes the data as the modules see it. The crate opens no file itself.
+//! `web/schema.js` describes the data as the modules see it.
 
 mod columns;
 mod diff;
@@ -12,11 +12,11 @@ mod scaling;
 mod stacks;
 mod timeline;
 
-pub use lines::{Changed, Frame, LineOptions, ProgramFiles, Text};
+pub use lines::LineOptions;
 pub use stacks::StackOptions;
 pub use timeline::Traced;
 
-use costscope_model::Profile;
+use costscope_model::{Caveat, Profile};
 use overview::Overview;
 use serde::Serialize;
 use std::io::{self, Write};
@@ -45,8 +45,8 @@ impl Page {
     }
 
     /// Tells the reader of something that was not seen, or only estimated.
-    pub fn note(&mut self, note: impl Into<String>) {
-        self.overview.notes.push(note.into());
+    pub fn add_caveat(&mut self, caveat: Caveat) {
+        self.overview.caveats.add(caveat);
     }
 
     fn add(&mut self, name: &'static str, data: &impl Serialize) -> io::Result<()> {

@@ -1,43 +1,22 @@
 //! The source lines of sampled addresses, and the text around them.
 
-use costscope_model::{Binary, CodeAddress, Interner, Profile, Source, naming};
+use costscope_binary::{Changed, RecordedFiles, SourceFrame};
+use costscope_model::{CaveatKind, Caveats, CodeAddress, Interner, Profile, Source, naming};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
-/// The program's files, of which a recording has only the names.
-pub trait ProgramFiles {
-    /// For each address, its line and then that of each call which it is inlined at.
-    /// Those are empty where debug info gives none.
-    fn frames(&self, binary: &Binary, addresses: &[u64]) -> Result<Vec<Vec<Frame>>, Changed>;
-
-    fn text(&self, path: &Path) -> Option<Text>;
-}
-
-pub struct Frame {
-    pub symbol: Option<String>,
-    pub source: Source,
-}
-
-/// The binary is gone, or is no longer the one that ran.
-pub struct Changed;
-
-pub struct Text {
-    pub reader: Box<dyn Read>,
-    pub is_newer_than_recording: bool,
-}
-
 #[derive(Default)]
 pub struct LineOptions<'a> {
-    pub files: Option<&'a dyn ProgramFiles>,
+    pub files: Option<&'a RecordedFiles<'a>>,
     /// Whether to embed the text around each function's start and each sampled line.
     pub with_text: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
-struct SourceFile {
+struct FileName {
     name: String,
     #[serde(skip)]
     directory: String,
@@ -46,7 +25,7 @@ struct SourceFile {
 #[derive(Default, Serialize)]
 pub struct Lines {
     #[serde(serialize_with = "crate::columns::as_list")]
-    files: Interner<SourceFile>,
+    files: Interner<FileName>,
     #[serde(serialize_with = "crate::columns::as_list")]
     functions: Interner<String>,
     /// Each is a function, file and line, and then those of what is inlined there, outermost first.
@@ -63,8 +42,7 @@ pub struct Lines {
 impl Lines {
     /// The file's number, and the line.
     pub fn line(&mut self, Source { directory, file, line }: &Source) -> [u32; 2] {
-        let file =
-            self.files.number(SourceFile { name: file.clone(), directory: directory.clone() });
+        let file = self.files.number(FileName { name: file.clone(), directory: directory.clone() });
         self.mentioned.entry(file).or_default().insert(*line);
         [file, *line]
     }
@@ -81,10 +59,12 @@ impl Lines {
             profile.ticks.sorted().iter().filter_map(|it| it.site.code).collect();
         for codes in Vec::from_iter(sampled).chunk_by(|a, b| a.binary == b.binary) {
             let binary = &profile.binaries[codes[0].binary.index()];
-            match files.frames(binary, &Vec::from_iter(codes.iter().map(|it| it.address))) {
-                Ok(frames) => {
-                    let found = codes.iter().zip(frames).filter(|(_, frames)| !frames.is_empty());
-                    places.extend(found.map(|(&code, frames)| (code, self.place(frames))));
+            match files.symboliser(binary) {
+                Ok(None) => {}
+                Ok(Some(symboliser)) => {
+                    let found = codes.iter().map(|&code| (code, symboliser.frames(code.address)));
+                    let found = found.filter(|(_, frames)| !frames.is_empty());
+                    places.extend(found.map(|(code, frames)| (code, self.place(frames))));
                 }
                 // The kernel's vDSO has no file.
                 Err(Changed) if !binary.path.starts_with('/') => {}
@@ -94,8 +74,8 @@ impl Lines {
         places
     }
 
-    fn place(&mut self, frames: Vec<Frame>) -> u32 {
-        let frames = frames.into_iter().rev().map(|Frame { symbol, source }| {
+    fn place(&mut self, frames: Vec<SourceFrame>) -> u32 {
+        let frames = frames.into_iter().rev().map(|SourceFrame { symbol, source }| {
             let function =
                 self.functions.number(symbol.map_or("?".into(), |it| naming::label(&it)));
             let [file, line] = self.line(&source);
@@ -106,26 +86,26 @@ impl Lines {
     }
 
     /// Embeds the text if that was asked for, and notes what is missing.
-    pub fn finish(&mut self, options: &LineOptions, notes: &mut Vec<String>) {
+    pub fn finish(&mut self, options: &LineOptions, caveats: &mut Caveats) {
         if !self.changed_binaries.is_empty() {
-            notes.push(format!(
+            caveats.add(CaveatKind::StaleSource.says(format!(
                 "There are no source lines for what has changed or gone since the recording: {}.",
                 self.changed_binaries.join(", ")
-            ));
+            )));
         }
         let Some(files) = options.files.filter(|_| options.with_text) else { return };
         let (mut text, mut edited) = (BTreeMap::new(), Vec::new());
         for (&number, lines) in &self.mentioned {
-            let SourceFile { name, directory } = &self.files.values[number as usize];
-            let Some(file) = files.text(&Path::new(directory).join(name)) else { continue };
+            let FileName { name, directory } = &self.files.values[number as usize];
+            let Some(file) = files.open(&Path::new(directory).join(name)) else { continue };
             edited.extend(file.is_newer_than_recording.then_some(&**name));
-            text.insert(number, excerpts(file.reader, lines));
+            text.insert(number, excerpts(file.file, lines));
         }
         if !edited.is_empty() {
-            notes.push(format!(
+            caveats.add(CaveatKind::StaleSource.says(format!(
                 "Source text may not match its line numbers, since these are newer than the recording: {}.",
                 edited.join(", ")
-            ));
+            )));
         }
         self.text = Some(text);
     }

@@ -1,9 +1,9 @@
 //! What was run, and how far its figures can be trusted.
 
-use costscope_model::{Exit, Profile};
+use costscope_model::{CaveatKind, Caveats, Effect, Exit, Profile};
 use costscope_report::{command_line, quoted};
 use costscope_text::with_commas;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 #[derive(Serialize)]
 pub struct Overview {
@@ -21,8 +21,17 @@ pub struct Overview {
     processes: usize,
     threads: usize,
     is_rounded: bool,
-    pub notes: Vec<String>,
+    #[serde(serialize_with = "as_rows")]
+    pub caveats: Caveats,
     version: &'static str,
+}
+
+fn as_rows<S: Serializer>(caveats: &Caveats, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(caveats.iter().map(|caveat| {
+        let mut row = costscope_report::json::caveat_row(caveat);
+        row["is_gap"] = (caveat.kind.effect() == Effect::Gap).into();
+        row
+    }))
 }
 
 impl Overview {
@@ -32,17 +41,17 @@ impl Overview {
             Some(exit) => Some(exit.to_string()),
             None => Some("partial: the file ends before the program did".into()),
         };
-        let mut notes = profile.notes.clone();
+        let mut caveats = profile.caveats.clone();
         let left_alone: usize = profile.binaries.iter().map(|it| it.left_alone_count()).sum();
         if left_alone > 0 && !profile.is_trace() {
-            notes.push(format!(
+            caveats.add(CaveatKind::UnpatchedFunctions.says(format!(
                 "{} of the functions could not be patched safely, so their entries are not counted. `costscope report --unpatched` lists them.",
                 with_commas(left_alone as u64)
-            ));
+            )));
         }
         let has_sets = profile.ghc.as_ref().is_some_and(|it| !it.retainer_sets.is_empty());
         if has_sets && profile.ghc_heap().is_none() {
-            notes.push("The sizes of its retainer sets are in the .hp file beside it. Give that to `costscope view`.".into());
+            caveats.add(CaveatKind::Hint.says("The sizes of its retainer sets are in the .hp file beside it. Give that to `costscope view`."));
         }
         let program = Some(profile.run.program_name()).filter(|name| !name.is_empty());
         Self {
@@ -62,7 +71,7 @@ impl Overview {
             processes: profile.processes.len(),
             threads: if profile.ghc.is_some() { 0 } else { profile.threads.len() },
             is_rounded: profile.accuracy().is_rounded,
-            notes,
+            caveats,
             version: env!("CARGO_PKG_VERSION"),
         }
     }

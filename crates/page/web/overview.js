@@ -73,11 +73,13 @@ export async function overviewView() {
   const totals = summaries.flatMap((it) => it.totals);
   if (run.elapsed_ms > 0 && !run.old) totals.unshift(["Wall time", duration(run.elapsed_ms * 1e6)]);
   const rankings = summaries.flatMap((it) => it.rankings).filter((it) => it.rows.length > 0);
-  const notes = [...run.notes, ...summaries.flatMap((it) => it.notes)];
+  const gaps = run.caveats.filter((it) => it.is_gap);
+  const notes = [...run.caveats.filter((it) => !it.is_gap), ...summaries.flatMap((it) => it.notes)];
   const element = h(
     "div",
     { class: "document" },
     heading(run),
+    noteList("Part of the run is missing", gaps),
     totalList(totals),
     kinds.length === 0 &&
       h(

@@ -16,8 +16,16 @@
  * @property {number} processes
  * @property {number} threads
  * @property {boolean} is_rounded Whether time and bytes come from rounded percentages.
- * @property {string[]} notes
+ * @property {Caveat[]} caveats
  * @property {string} version
+ */
+
+/**
+ * @typedef {object} Caveat
+ * @property {string} kind
+ * @property {string[]} measures The measures whose figures it bears on.
+ * @property {string} text
+ * @property {boolean} is_gap Whether part of the run is missing.
  */
 
 /**

@@ -1,58 +1,67 @@
 //! What to record.
 
-use costscope_model::Pattern;
+use costscope_model::{Mode, Pattern};
+use costscope_wire::HeapMode;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
 pub struct Options {
-    /// The program and its arguments. Not empty.
+    /// The program and its arguments. The list is never empty.
     pub command: Vec<OsString>,
     pub output: Option<PathBuf>,
     pub selection: Selection,
-    pub light: bool,
+    pub mode: ModeOptions,
     /// Whether each program records nothing until it calls `resume`.
     pub begins_paused: bool,
-    /// The CPU time between ticks. Zero turns sampling off.
-    pub tick: Duration,
     /// How long to wait for processes that outlive the program.
     pub linger: Duration,
     /// More places to look for separate debug files.
     pub debug_directories: Vec<PathBuf>,
-    pub heap: Option<Heap>,
-    /// Given for a trace, which has no ticks and no heap.
-    pub trace: Option<Trace>,
-    /// Given for a task graph, for which no function is counted.
-    pub tasks: Option<Tasks>,
 }
 
-pub struct Tasks {
-    /// How many the program is to believe that it has.
+/// A mode, with the options that only it has.
+pub enum ModeOptions {
+    Profile(ProfileOptions),
+    Trace(TraceOptions),
+    Tasks(TaskOptions),
+}
+
+pub struct ProfileOptions {
+    pub light: bool,
+    /// The CPU time between ticks. Zero turns sampling off.
+    pub tick: Duration,
+    pub heap: Option<HeapOptions>,
+}
+
+pub struct TaskOptions {
+    /// How many cores the program is to believe that it has.
     pub cores: Option<u32>,
 }
 
-pub struct Trace {
+pub struct TraceOptions {
     pub call_sites: bool,
-    /// Calls that are deeper or shorter are left out.
+    /// Calls that are deeper are left out.
     pub depth: Option<usize>,
+    /// Calls that are shorter are left out.
     pub min_duration: Duration,
     /// Whether a thread with a full buffer drops calls, and does not wait.
     pub drops: bool,
     pub buffer_bytes: u64,
-    /// Given for a flight recorder.
+    /// How much a flight recorder keeps, if the trace is one.
     pub flight_bytes: Option<u64>,
     /// Whether to leave the cycle counter alone even where it is steady.
     pub uses_system_clock: bool,
 }
 
-pub struct Heap {
-    /// The wall time between censuses. Without it there are only those at exit and on request.
+pub struct HeapOptions {
+    /// The wall time between censuses. Without an interval, censuses are taken only at exit and on request.
     pub interval: Option<Duration>,
-    pub retainers: Option<Retainers>,
+    pub retainers: Option<RetainerOptions>,
 }
 
-pub struct Retainers {
-    /// A larger set is `MANY`.
+pub struct RetainerOptions {
+    /// A retainer set with more members is `MANY`.
     pub max_members: usize,
     /// Further types that are to be retainers.
     pub chosen: Vec<Pattern>,
@@ -79,37 +88,81 @@ impl Options {
         let mut words = vec![format!("--auto={auto:?}").to_lowercase()];
         words.extend(include.iter().map(|pattern| format!("--include={pattern}")));
         words.extend(exclude.iter().map(|pattern| format!("--exclude={pattern}")));
-        words.extend(self.light.then(|| "--light".into()));
+        let is_light = matches!(&self.mode, ModeOptions::Profile(profile) if profile.light);
+        words.extend(is_light.then(|| "--light".into()));
         words.extend(self.begins_paused.then(|| "--paused".into()));
-        if let Some(Heap { interval, retainers }) = &self.heap {
-            words.push(if retainers.is_some() { "--retainers" } else { "--heap" }.into());
-            words.push(interval.map_or("-ioff".into(), |it| format!("-i{}", it.as_secs_f64())));
-            for Retainers { max_members, chosen } in retainers.iter() {
-                words.push(format!("-R{max_members}"));
-                words.extend(chosen.iter().map(|pattern| format!("--retainer={pattern}")));
+        match &self.mode {
+            ModeOptions::Profile(profile) => {
+                words.extend(profile.heap.iter().flat_map(HeapOptions::as_words))
+            }
+            ModeOptions::Trace(trace) => words.extend(trace.as_words()),
+            ModeOptions::Tasks(tasks) => {
+                words.extend(tasks.cores.map(|it| format!("--cores={it}")))
             }
         }
-        if let Some(trace) = &self.trace {
-            words.extend(trace.call_sites.then(|| "--call-sites".into()));
-            words.extend(trace.depth.map(|depth| format!("--depth={depth}")));
-            let least = Some(trace.min_duration.as_nanos()).filter(|&ns| ns > 0);
-            words.extend(least.map(|ns| format!("--min-duration={ns}ns")));
-            words.extend(trace.drops.then(|| "--drop".into()));
-            words.extend(
-                trace.flight_bytes.map(|it| format!("--flight={}", it as f64 / f64::from(1 << 20))),
-            );
-        }
-        words.extend(self.tasks.iter().flat_map(|it| it.cores).map(|it| format!("--cores={it}")));
         words
     }
+}
 
-    #[cfg(can_record)]
-    pub(crate) fn heap_mode(&self) -> costscope_wire::HeapMode {
-        use costscope_wire::HeapMode;
-        match &self.heap {
-            None => HeapMode::Off,
-            Some(Heap { retainers: None, .. }) => HeapMode::Census,
-            Some(_) => HeapMode::Retainers,
+impl HeapOptions {
+    fn as_words(&self) -> Vec<String> {
+        let mut words = vec![
+            if self.retainers.is_some() { "--retainers" } else { "--heap" }.into(),
+            self.interval.map_or("-ioff".into(), |it| format!("-i{}", it.as_secs_f64())),
+        ];
+        if let Some(RetainerOptions { max_members, chosen }) = &self.retainers {
+            words.push(format!("-R{max_members}"));
+            words.extend(chosen.iter().map(|pattern| format!("--retainer={pattern}")));
+        }
+        words
+    }
+}
+
+impl TraceOptions {
+    fn as_words(&self) -> impl Iterator<Item = String> {
+        let words = [
+            self.call_sites.then(|| "--call-sites".into()),
+            self.depth.map(|depth| format!("--depth={depth}")),
+            Some(self.min_duration.as_nanos())
+                .filter(|&ns| ns > 0)
+                .map(|ns| format!("--min-duration={ns}ns")),
+            self.drops.then(|| "--drop".into()),
+            self.flight_bytes.map(|it| format!("--flight={}", it as f64 / f64::from(1 << 20))),
+        ];
+        words.into_iter().flatten()
+    }
+}
+
+impl ModeOptions {
+    /// The mode as the recording stores it.
+    pub fn mode(&self) -> Mode {
+        match self {
+            Self::Profile(ProfileOptions { heap: None, .. }) => Mode::Profile,
+            Self::Profile(ProfileOptions {
+                heap: Some(HeapOptions { retainers: None, .. }),
+                ..
+            }) => Mode::Heap,
+            Self::Profile(_) => Mode::Retainers,
+            Self::Trace(_) => Mode::Trace,
+            Self::Tasks(_) => Mode::Tasks,
+        }
+    }
+
+    /// The CPU time between ticks, or zero if there are none.
+    pub fn tick(&self) -> Duration {
+        match self {
+            Self::Profile(profile) => profile.tick,
+            Self::Trace(_) => Duration::ZERO,
+            // A task graph's ticks give only its mix of instructions.
+            Self::Tasks(_) => Duration::from_millis(4),
+        }
+    }
+
+    pub fn heap_mode(&self) -> HeapMode {
+        match self.mode() {
+            Mode::Heap => HeapMode::Census,
+            Mode::Retainers => HeapMode::Retainers,
+            Mode::Profile | Mode::Trace | Mode::Tasks => HeapMode::Off,
         }
     }
 }

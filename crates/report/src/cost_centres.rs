@@ -67,7 +67,7 @@ pub fn write_cost_centres(
         out,
         profile,
         (tree.total.ticks, (!tree.accuracy.lacks_entries).then_some(tree.total.bytes)),
-        if tree.accuracy.is_partial { "Partial" } else { "Final" },
+        if tree.accuracy.is_truncated { "Partial" } else { "Final" },
         &command,
     )?;
     if tree.accuracy.is_timed {

@@ -74,7 +74,7 @@ pub fn write_unpatched(profile: &Profile, out: &mut impl Write) -> io::Result<()
                     CentreKind::Function,
                     &symbol.name,
                     &binary.name,
-                    symbol.address,
+                    symbol.address.0,
                     None,
                 );
                 writeln!(out, "  {}: {}", printable(&centre.label), printable(&group.reason))?;

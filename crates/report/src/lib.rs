@@ -1,5 +1,6 @@
 //! Profiles as text and charts, for people to read.
 
+mod caveats;
 mod choice;
 mod cost_centres;
 pub mod diff;
@@ -16,6 +17,7 @@ mod svg;
 mod table;
 mod trace;
 
+pub use caveats::{all_caveats, heap_caveats, stack_caveats, total_caveats};
 pub use choice::{Choice, NoMatch, matching_centres, matching_processes, matching_traced};
 pub use cost_centres::{Layout, Sort, write_cost_centres};
 pub use functions::write_functions;
@@ -23,5 +25,5 @@ pub use heap::*;
 pub use inventory::{write_threads, write_unpatched};
 pub use neighbours::{Direction, write_neighbours};
 pub use runtime::write_runtime;
-pub use summary::{command_line, notes, quoted, write_summary, write_task_summary};
+pub use summary::{command_line, quoted, write_summary, write_task_summary};
 pub use trace::{Slowest, write_replay, write_times, write_trace_summary};

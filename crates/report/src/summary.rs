@@ -1,9 +1,9 @@
-//! The few lines that end a recording, and the notes that go with every report.
+//! The few lines that end a recording.
 
 use crate::Sort;
-use crate::table::{INEXACT, ROUNDED, Table, entries, label_and_place, percentages};
+use crate::table::{INEXACT, Table, entries, label_and_place, percentages};
 use bytesize::ByteSize;
-use costscope_model::{CentreKind, CostCentre, Costs, Exit, Profile, Tree};
+use costscope_model::{Costs, Exit, Profile, Tree};
 use costscope_text::{counted, printable, with_commas};
 use std::io::{self, Write};
 
@@ -14,42 +14,6 @@ pub fn quoted(word: &str) -> String {
 
 pub fn command_line(words: &[String]) -> String {
     words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ")
-}
-
-/// What was not seen, or is not exact.
-pub fn notes(profile: &Profile, tree: &Tree) -> Vec<String> {
-    let mut notes: Vec<_> = profile.notes.iter().map(|note| printable(note).into_owned()).collect();
-    if tree.accuracy.is_rounded {
-        notes.push(format!("The report has only percentages, so the ticks and bytes of its rows are estimates, marked {ROUNDED} in tables. +RTS -P gives them exactly."));
-    }
-    let is_hidden = |centre: &CostCentre| centre.kind == CentreKind::Overhead;
-    if profile.ghc.is_some()
-        && tree.centres.iter().any(is_hidden)
-        && !tree.nodes.iter().any(|it| is_hidden(&tree.centres[it.centre]))
-    {
-        notes.push(
-            "As with +RTS -p, the ticks of GC, IDLE and SYSTEM are left out. `report --all` includes them."
-                .into(),
-        );
-    }
-    let throttled = profile.centres.iter().filter(|centre| centre.throttled).count();
-    if throttled > 0 {
-        notes.push(format!(
-            "--light stopped counting {}. Their entries are not exact: they are lower bounds, marked {INEXACT} or [throttled]. \
-             Their later allocation and callees are charged to their callers.",
-            counted(throttled, "hot function")
-        ));
-    }
-    let shared = tree.centres.iter().zip(tree.by_centre()).filter(|(centre, (_, costs))| {
-        !centre.folded.is_empty() && costs.stands_out_in(tree.total)
-    });
-    if let Some((CostCentre { label, .. }, _)) = shared.max_by_key(|(_, (_, costs))| costs.ticks) {
-        notes.push(format!(
-            "Some functions share their code, and so their counts, with others: {} is one. `report --callers` names the others.",
-            printable(&crate::fit::shorten(label, 60))
-        ));
-    }
-    notes
 }
 
 pub(crate) fn write_ending(profile: &Profile, out: &mut impl Write) -> io::Result<()> {

@@ -15,6 +15,13 @@ pub trait Memory {
         let mut bytes = [0; 8];
         (self.read(address, &mut bytes) == bytes.len()).then(|| u64::from_le_bytes(bytes))
     }
+
+    /// `count` words from `address` on. A word that cannot be read is 0.
+    fn words(&self, address: u64, count: usize) -> Vec<u64> {
+        let mut bytes = vec![0; 8 * count];
+        self.read(address, &mut bytes);
+        bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).collect()
+    }
 }
 
 /// The bytes in a line of the cache. A miss costs a system call, as much as copying several lines.

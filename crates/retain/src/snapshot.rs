@@ -2,7 +2,7 @@
 
 use crate::Memory;
 use costscope_binary::{Image, Registers};
-use costscope_model::{CallId, Retainer, naming};
+use costscope_model::{Bias, CallId, FileAddr, ProcessAddr, Retainer, naming};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -24,7 +24,7 @@ pub struct Module {
     /// The module's file number in the recording.
     pub file: u32,
     pub image: Rc<Image>,
-    pub bias: u64,
+    pub bias: Bias,
     /// Whether this module is the profiler's own library, which holds no blocks.
     pub is_ours: bool,
 }
@@ -56,20 +56,20 @@ pub struct Region {
 /// The cost-centre stacks that allocated the blocks.
 pub trait AllocationStacks {
     /// The file number and file address of each function on the stack, innermost first.
-    fn functions(&self, call: CallId) -> Vec<(u32, u64)>;
+    fn functions(&self, call: CallId) -> Vec<(u32, FileAddr)>;
     /// The label of the cost centre to name as the allocator.
     fn allocator(&self, call: CallId) -> String;
 }
 
 impl Module {
     /// Turns an address in the process into the file's own address, if it lies in this module.
-    pub fn own_address(&self, address: u64) -> Option<u64> {
-        Some(address.wrapping_sub(self.bias)).filter(|own| self.image.span.contains(own))
+    pub fn own_address(&self, address: ProcessAddr) -> Option<FileAddr> {
+        Some(address.in_file(self.bias)).filter(|own| self.image.span.contains(&own.0))
     }
 
     /// The name of the function or object at one of the file's own addresses, or else the file's
     /// name.
-    pub fn label_at(&self, own: u64) -> String {
+    pub fn label_at(&self, own: FileAddr) -> String {
         let symbols = self.image.symbols_at(own).iter().map(|symbol| symbol.name);
         let best = symbols.min_by_key(|name| (name.starts_with("__"), name.len()));
         best.map_or_else(|| format!("[{}]", self.image.name), naming::label)
@@ -78,7 +78,7 @@ impl Module {
 
 impl Snapshot<'_> {
     /// The module that an address lies in, and the file's own address there.
-    pub fn locate(&self, address: u64) -> Option<(&Module, u64)> {
+    pub fn locate(&self, address: ProcessAddr) -> Option<(&Module, FileAddr)> {
         self.modules.iter().find_map(|module| Some((module, module.own_address(address)?)))
     }
 }

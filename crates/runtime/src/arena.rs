@@ -8,7 +8,7 @@
 use crate::sys::{self, HUGE_PAGE};
 use core::ffi::CStr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use costscope_wire::{BlockKind, Link, PAGE, Plain, Request, SESSION_MAGIC, Session};
+use costscope_wire::{BlockKind, Link, PAGE, Plain, Request, SESSION_MAGIC, Session, Trouble};
 
 /// A mapped part of the arena.
 #[derive(Clone, Copy)]
@@ -94,8 +94,13 @@ impl Arena {
         }
     }
 
+    /// A new block. Whatever goes without one is missing from the recording, so a failure is reported.
     pub fn take(self, len: usize) -> Option<Block> {
-        self.map(self.session.take(len)?, len)
+        let block = self.session.take(len).and_then(|offset| self.map(offset, len));
+        if block.is_none() {
+            self.session.report(Trouble::OutOfMemory);
+        }
+        block
     }
 
     /// As [`Self::take`], but aligned so that the block can be made of huge pages.

@@ -8,7 +8,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 pub const RECORDER_MARK: [u8; 24] = *b"\0<the recorder's path>\0\0";
 pub const RECORDER_ROOM: usize = 4200;
 /// The subcommand by which a library that was preloaded without a launcher starts its recorder.
-pub const ATTACH_COMMAND: &core::ffi::CStr = c"trace-preloaded";
+pub const PRELOADED_COMMAND: &core::ffi::CStr = c"trace-preloaded";
 
 /// The part of the [`Session`](crate::Session) that only a trace uses.
 #[repr(C)]

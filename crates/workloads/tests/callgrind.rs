@@ -74,7 +74,7 @@ fn assert_entries_agree(program: &[String], min_functions: usize) {
         if let Some(code) =
             code.filter(|code| Path::new(&profile.binaries[code.binary.index()].path) == executable)
         {
-            *entries.entry(code.address).or_default() += counts.entries;
+            *entries.entry(code.address.0).or_default() += counts.entries;
         }
     }
     let differing: Vec<_> = (expected

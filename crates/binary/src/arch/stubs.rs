@@ -38,6 +38,8 @@ pub struct Stubs {
     /// Whether to leave room for the runtime to count inline.
     inline: bool,
     code: Vec<u8>,
+    /// Where the code has a function's key.
+    pub key_fields: Vec<u32>,
     /// The offset in `code` of each destination. Only destinations that something leads to are
     /// kept.
     labels: rustc_hash::FxHashMap<Destination, u32>,
@@ -55,6 +57,7 @@ impl Stubs {
             low,
             inline,
             code: vec![TRAP; plan::HEAD_LEN as usize],
+            key_fields: Vec::new(),
             labels,
             references: Vec::new(),
         }
@@ -98,6 +101,7 @@ impl Stubs {
     fn count(&mut self, key: u32, routine: u32) -> u32 {
         let start = self.position();
         self.pass(key);
+        self.key_fields.push(self.position() - 4);
         self.branch_to_head(CALL, routine);
         debug_assert_eq!(self.position() - start, plan::COUNTER_LEN.into());
         start

@@ -2,6 +2,7 @@
 
 use super::index::is_record;
 use super::{DebugInfo, Die, Entry, Location};
+use costscope_model::FileAddr;
 use gimli::{UnitOffset, constants as dw};
 
 /// A variable or parameter that has a location at some address in the code.
@@ -24,7 +25,7 @@ pub struct Pointees {
 }
 
 impl DebugInfo {
-    pub fn function_at(&self, address: u64) -> Option<Die> {
+    pub fn function_at(&self, FileAddr(address): FileAddr) -> Option<Die> {
         let after = self.functions.partition_point(|(range, _)| range.start <= address);
         let (range, die) = &self.functions[after.checked_sub(1)?];
         range.contains(&address).then_some(*die)
@@ -74,7 +75,7 @@ impl DebugInfo {
 
     /// The locals in scope at an address, the latest declared first.
     pub fn locals_at(&self, address: u64) -> Vec<Local> {
-        let Some(function) = self.function_at(address) else { return Vec::new() };
+        let Some(function) = self.function_at(FileAddr(address)) else { return Vec::new() };
         let frame_base = (self.entry(function))
             .and_then(|entry| self.location(function, &entry, dw::DW_AT_frame_base, address));
         let (mut locals, mut functions) = (Vec::new(), vec![(0, function)]);

@@ -2,13 +2,19 @@
 
 mod builder;
 mod padding;
+mod stored;
 mod survey;
+#[cfg(test)]
+mod tests;
 
 use crate::{Elf, Functions, Hooks};
 use costscope_wire::plan::{self, Edit};
+use serde::{Deserialize, Serialize};
 
 /// Why a function is left alone.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error, Serialize, Deserialize,
+)]
 pub enum Reason {
     #[error("too short for a jump, with no room for one nearby")]
     TooShort,
@@ -42,24 +48,29 @@ pub enum Style {
 }
 
 /// Where a function's stub lies among the stubs.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct StubRange {
     pub function: usize,
-    /// Its own displaced instructions. What comes before them is ours.
+    /// The start of the function's displaced instructions. The code before them is the profiler's.
     pub displaced: u32,
     pub end: u32,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Plan {
-    /// With the places of the arrays still to be filled in.
+    /// The places of the arrays, the file number and the first key are still to be filled in.
+    #[serde(with = "stored::Header")]
     pub header: plan::Header,
+    #[serde(with = "stored::functions")]
     pub functions: Vec<plan::Function>,
+    #[serde(with = "stored::edits")]
     pub edits: Vec<Edit>,
     pub spans: Vec<[u32; 2]>,
     pub stubs: Vec<u8>,
     pub fixups: Vec<u32>,
-    /// In order of offset.
+    /// Where the stubs have a function's key, which [`Plan::rebase`] makes unique in the recording.
+    key_fields: Vec<u32>,
+    /// The stubs, in order of offset.
     pub stub_ranges: Vec<StubRange>,
     /// The functions that are now cost centres, by index.
     pub counted: Vec<usize>,
@@ -68,15 +79,31 @@ pub struct Plan {
     pub unhooked: Vec<(usize, Reason)>,
 }
 
+impl Reason {
+    pub(crate) fn is_of_whole_file(self) -> bool {
+        matches!(self, Self::SensitiveFile | Self::Go | Self::HugeFile)
+    }
+}
+
 impl Plan {
+    /// Makes the functions' keys start at `first_key`.
+    pub fn rebase(&mut self, first_key: u32) {
+        let shift =
+            first_key.wrapping_sub(std::mem::replace(&mut self.header.first_key, first_key));
+        for &field in &self.key_fields {
+            if let Some(key) = self.stubs[field as usize..].first_chunk_mut() {
+                *key = u32::from_le_bytes(*key).wrapping_add(shift).to_le_bytes();
+            }
+        }
+    }
+
     /// Plans to count the `wanted` functions and to hook those of interest. The function at index `n`
-    /// gets the key `first_key + n * KEY_STEP`. Finds more cold parts in `functions` on the way.
+    /// gets the key `n * KEY_STEP`. Finds more cold parts in `functions` on the way.
     pub fn new(
         elf: &Elf,
         functions: &mut Functions,
         wanted: &[bool],
         hooks: &Hooks,
-        first_key: u32,
         style: Style,
     ) -> Self {
         let span = elf.span();
@@ -84,7 +111,6 @@ impl Plan {
             low: span.start,
             high: span.end,
             dynamic: elf.dynamic_address(),
-            first_key,
             needs_signal_stack: elf.is_go().into(),
             ..Default::default()
         };

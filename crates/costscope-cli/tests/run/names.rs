@@ -92,7 +92,7 @@ fn a_separate_file_from_another_build_is_not_believed() {
 }
 
 fn stripped_label(unstripped: &Recording, label: &str) -> String {
-    format!("app+{:#x}", unstripped.centre(label).code.unwrap().address)
+    format!("app+{:#x}", unstripped.centre(label).code.unwrap().address.0)
 }
 
 #[test]

@@ -36,7 +36,7 @@ fn ticks_keep_their_addresses() {
     let in_spin = ticks.iter().filter(|tick| {
         tick.site.code.is_some_and(|code| {
             code.binary == start.binary
-                && (1..400).contains(&code.address.wrapping_sub(start.address))
+                && (1..400).contains(&code.address.0.wrapping_sub(start.address.0))
         })
     });
     assert!(in_spin.map(|tick| tick.count).sum::<u64>() >= 100);

@@ -1,7 +1,7 @@
 //! The rows that `--heap` and `--retainers` add.
 
 use super::Damage;
-use super::tables::Tables;
+use super::tables::{Tables, number_of};
 use costscope_model::{
     CallId, Census, HeapNames, HeapUpdate, Holding, Live, Occasion, Path, PathId, Peak, ProcessId,
     Resident, Retainer, RetainerId, RetainerKind, RetainerSet, Row, SetId, TypeId, Walk,
@@ -31,10 +31,6 @@ type PathRow = (u32, Option<(String, u32, bool)>);
 type BlocksRow = (u32, Option<(u32, u32, Option<u32>, bool)>, u64, u64);
 type WalkRow = (u64, u32, Vec<(u32, u64, u64)>, u64, u64);
 type CensusRow = (u64, u32, u64, u8, Option<(u64, u64)>, Vec<BlocksRow>, Option<WalkRow>);
-
-fn number_of<T: PartialEq>(all: &[T], one: &T) -> u8 {
-    all.iter().take_while(|&other| other != one).count() as u8
-}
 
 fn census_row(census: &Census) -> CensusRow {
     let blocks = |&Row { call, holding, live }: &Row| {

@@ -2,6 +2,7 @@
 
 mod events;
 mod heap_tables;
+mod migration;
 mod player;
 mod simulated;
 mod tables;
@@ -12,7 +13,7 @@ pub use events::{ChunkWriter, Sealed};
 pub use player::Player;
 pub use simulated::SimulatedTrace;
 
-use costscope_model::{Inconsistent, Profile, Run, Update};
+use costscope_model::{CaveatKind, Inconsistent, Profile, Run, Update};
 use std::io::{self, BufReader, Read, Seek};
 use zstd::bulk::{Compressor, Decompressor};
 use zstd::zstd_safe::{CParameter, ParamSwitch};
@@ -185,7 +186,7 @@ impl<R: Read, S: Fn(&mut R, u64) -> io::Result<bool>> Input<R, S> {
     }
 }
 
-/// Reads every whole checkpoint. If anything is missing, the profile's first note says so.
+/// Reads every whole checkpoint. If anything is missing, the profile's first caveat says so.
 /// A trace's events are left for a [`Player`].
 pub fn read<R: Read>(reader: R) -> Result<Profile, Error> {
     let skip = |reader: &mut R, len| Ok(io::copy(&mut reader.take(len), &mut io::sink())? == len);
@@ -218,7 +219,7 @@ fn read_input<R: Read>(
         newer => return Err(Error::TooNew(newer)),
     }
     let mut frames = FrameReader::default();
-    let run = match frames.next(&mut input)? {
+    let (run, states_mode) = match frames.next(&mut input)? {
         None | Some(Err(Damage::CutOff)) => return Err(Error::NoCheckpoint),
         Some(payload) => payload.and_then(tables::decode_run).map_err(Error::Damaged)?,
     };
@@ -235,19 +236,22 @@ fn read_input<R: Read>(
             Err(damage) => Some(damage),
         };
     }
+    if !states_mode {
+        migration::complete(&mut profile);
+    }
     let seconds = profile.elapsed_ms as f64 / 1000.0;
-    let note = match (profile.exit, damage) {
-        (Some(_), None) => return Ok(profile),
-        (Some(_), Some(_)) => {
-            "The file goes on after the end of the recording. The rest is ignored.".into()
-        }
-        (None, Some(damage)) => format!(
-            "This recording is partial: the file is damaged ({damage}). It covers the first {seconds:.1} s."
-        ),
-        (None, None) => format!(
-            "This recording is partial: the recorder is still running, was killed or could not write. It covers the first {seconds:.1} s."
-        ),
+    let partial = |why: String| {
+        let text = format!("This recording is partial: {why}. It covers the first {seconds:.1} s.");
+        CaveatKind::Truncated.says(text)
     };
-    profile.notes.insert(0, note);
+    profile.caveats.add_first(match (profile.exit, damage) {
+        (Some(_), None) => return Ok(profile),
+        (Some(_), Some(_)) => CaveatKind::Omitted
+            .says("The file goes on after the end of the recording. The rest is ignored."),
+        (None, Some(damage)) => partial(format!("the file is damaged ({damage})")),
+        (None, None) => {
+            partial("the recorder is still running, was killed or could not write".into())
+        }
+    });
     Ok(profile)
 }

@@ -4,8 +4,8 @@ use super::{ChunkWriter, encode_chunk, encode_trace_start, encode_update};
 use costscope_model::simulation::{Entry, EntryKind, Machine};
 use costscope_model::tasks::{TaskGraph, TaskSite};
 use costscope_model::{
-    CentreId, CentreKind, CostCentre, Event, Exit, Process, ProcessId, Run, Setting, TaskId,
-    Thread, ThreadId, Trace, TraceSite, TraceSiteId, TracedAddress, Update,
+    CaveatKind, CentreId, CentreKind, CostCentre, Event, Exit, Process, ProcessId, Run, Setting,
+    TaskId, Thread, ThreadId, Trace, TraceSite, TraceSiteId, TracedAddress, Update,
 };
 use costscope_text::counted;
 use std::io::{self, Write};
@@ -49,11 +49,11 @@ impl<W: Write> SimulatedTrace<W> {
         let mut centres: Vec<_> = graph.sites.iter().map(centre).collect();
         centres[0].label = "main".into();
         let tables = Update {
-            notes: vec![format!(
+            caveats: vec![CaveatKind::Hint.says(format!(
                 "This run was simulated, on {} of the machine {}. An entry is one unbroken stint of a task.",
                 counted(processors as usize, "processor"),
                 machine.name
-            )],
+            ))],
             processes: vec![Process { pid: PID, parent_pid: 0, command: run.command.clone() }],
             threads: (0..processors).map(thread).collect(),
             trace: Trace {

@@ -1,10 +1,10 @@
 //! The rows of a recording, spelled out apart from the model so that the model can change.
 
-use super::{Damage, heap_tables, task_tables, trace_tables};
+use super::{Damage, heap_tables, migration, task_tables, trace_tables};
 use costscope_model::{
-    Accuracy, Binary, BinaryId, Call, CallId, CentreId, CentreKind, CodeAddress, CostCentre,
-    Counts, Exit, LeftAlone, Mark, Process, ProcessId, Run, Source, Symbol, Thread, ThreadId, Tick,
-    TickSite, Update,
+    Accuracy, Binary, BinaryId, Call, CallId, Caveat, CaveatKind, CentreId, CentreKind,
+    CodeAddress, CostCentre, Counts, Exit, FileAddr, LeftAlone, Mark, Measure, Mode, Process,
+    ProcessId, Run, Source, Symbol, Thread, ThreadId, Tick, TickSite, Update,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -14,7 +14,7 @@ use std::io;
 const RUN: u32 = 1;
 const PROGRESS: u32 = 2;
 const EXIT: u32 = 3;
-const NOTES: u32 = 4;
+const CAVEAT_TEXTS: u32 = 4;
 const BINARIES: u32 = 5;
 const CENTRES: u32 = 6;
 const THROTTLED: u32 = 7;
@@ -27,6 +27,8 @@ const TICKS: u32 = 13;
 const MARKS: u32 = 26;
 const SPANS: u32 = 27;
 const ACCURACY: u32 = 28;
+const CAVEAT_KINDS: u32 = 29;
+const MODE: u32 = 36;
 
 type SymbolRow = (u64, String);
 type CodeRow = Option<(u32, u64)>;
@@ -36,6 +38,13 @@ type ThreadRow = (u32, u32, String, Option<(u32, u32)>);
 
 const KINDS: [CentreKind; 4] =
     [CentreKind::BuiltIn, CentreKind::Function, CentreKind::Leaf, CentreKind::Overhead];
+
+const MODES: [Mode; 5] = [Mode::Profile, Mode::Heap, Mode::Retainers, Mode::Trace, Mode::Tasks];
+
+/// The number that a file has for one of `all`.
+pub(super) fn number_of<T: PartialEq>(all: &[T], one: &T) -> u8 {
+    all.iter().take_while(|&other| other != one).count() as u8
+}
 
 /// A frame's payload: tables, each under its number. A reader skips those that it does not know.
 #[derive(Default)]
@@ -78,33 +87,56 @@ impl Tables {
 pub fn encode_run(run: &Run) -> io::Result<Vec<u8>> {
     let mut tables = Tables::default();
     tables.put(RUN, [(&run.command, &run.options, run.start_unix_ms, run.tick_ns)])?;
+    tables.put(MODE, [(number_of(&MODES, &run.mode), run.sample_ns)])?;
     tables.encode()
 }
 
-pub fn decode_run(payload: &[u8]) -> Result<Run, Damage> {
+/// Gives the run, and whether the file states its mode. The first release's files do not.
+pub fn decode_run(payload: &[u8]) -> Result<(Run, bool), Damage> {
+    let tables = Tables::decode(payload)?;
+    let stated = tables.get(MODE, |row: (u8, u64)| row)?.pop();
+    let (mode, sample_ns) = stated.unwrap_or_default();
+    let mode = MODES.get(usize::from(mode)).copied().unwrap_or_default();
     let run = |(command, options, start_unix_ms, tick_ns)| Run {
         command,
         options,
         start_unix_ms,
+        mode,
         tick_ns,
+        sample_ns,
     };
-    Tables::decode(payload)?.get(RUN, run)?.pop().ok_or(Damage::Undecodable)
+    Ok((tables.get(RUN, run)?.pop().ok_or(Damage::Undecodable)?, stated.is_some()))
+}
+
+fn decode_caveats(tables: &Tables) -> Result<Vec<Caveat>, Damage> {
+    let mut kinds = tables.get(CAVEAT_KINDS, |row: (String, Vec<String>)| row)?.into_iter();
+    tables.get(CAVEAT_TEXTS, |text| match kinds.next() {
+        Some((kind, measures)) => Caveat {
+            kind: CaveatKind::named(&kind),
+            measures: measures.iter().filter_map(|name| Measure::named(name)).collect(),
+            text,
+        },
+        None => migration::caveat(text),
+    })
 }
 
 fn code_row(code: Option<CodeAddress>) -> CodeRow {
-    code.map(|code| (code.binary.0, code.address))
+    code.map(|code| (code.binary.0, code.address.0))
 }
 
 fn code(row: CodeRow) -> Option<CodeAddress> {
-    row.map(|(binary, address)| CodeAddress { binary: BinaryId(binary), address })
+    row.map(|(binary, address)| CodeAddress {
+        binary: BinaryId(binary),
+        address: FileAddr(address),
+    })
 }
 
 fn symbol_rows(symbols: &[Symbol]) -> Vec<(u64, &str)> {
-    symbols.iter().map(|symbol| (symbol.address, &*symbol.name)).collect()
+    symbols.iter().map(|symbol| (symbol.address.0, &*symbol.name)).collect()
 }
 
 fn symbols(rows: Vec<SymbolRow>) -> Vec<Symbol> {
-    rows.into_iter().map(|(address, name)| Symbol { address, name }).collect()
+    rows.into_iter().map(|(address, name)| Symbol { address: FileAddr(address), name }).collect()
 }
 
 pub fn encode_update(update: &Update) -> io::Result<Vec<u8>> {
@@ -115,7 +147,9 @@ pub fn encode_update(update: &Update) -> io::Result<Vec<u8>> {
         Exit::Signal(signal) => (true, signal),
     });
     tables.put(EXIT, exit)?;
-    tables.put(NOTES, &update.notes)?;
+    tables.put(CAVEAT_TEXTS, update.caveats.iter().map(|it| &it.text))?;
+    tables
+        .put(CAVEAT_KINDS, update.caveats.iter().map(|it| (it.kind.name(), it.measures.names())))?;
     let binaries = update.binaries.iter().map(|binary| {
         let left_alone: Vec<_> = binary
             .left_alone
@@ -126,7 +160,7 @@ pub fn encode_update(update: &Update) -> io::Result<Vec<u8>> {
     });
     tables.put(BINARIES, binaries)?;
     let centres = update.centres.iter().map(|centre| {
-        let kind = KINDS.iter().take_while(|&&kind| kind != centre.kind).count() as u8;
+        let kind = number_of(&KINDS, &centre.kind);
         let source =
             centre.source.as_ref().map(|source| (&source.directory, &source.file, source.line));
         (kind, &centre.label, &centre.module, source, code_row(centre.code), &centre.folded)
@@ -138,7 +172,7 @@ pub fn encode_update(update: &Update) -> io::Result<Vec<u8>> {
         (
             it.is_rounded,
             it.is_timed,
-            it.is_partial,
+            it.is_truncated,
             it.lacks_entries,
             it.lacks_bytes,
             it.lacks_blocks,
@@ -180,10 +214,10 @@ pub fn decode_update(payload: &[u8]) -> Result<Update, Damage> {
     let tables = Tables::decode(payload)?;
     let (elapsed_ms, bucket_ms) = tables.get(PROGRESS, |row| row)?.pop().unwrap_or_default();
     let accuracy =
-        |(is_rounded, is_timed, is_partial, lacks_entries, lacks_bytes, lacks_blocks)| Accuracy {
+        |(is_rounded, is_timed, is_truncated, lacks_entries, lacks_bytes, lacks_blocks)| Accuracy {
             is_rounded,
             is_timed,
-            is_partial,
+            is_truncated,
             lacks_entries,
             lacks_bytes,
             lacks_blocks,
@@ -198,7 +232,7 @@ pub fn decode_update(payload: &[u8]) -> Result<Update, Damage> {
                 |(killed, number)| if killed { Exit::Signal(number) } else { Exit::Code(number) },
             )?
             .pop(),
-        notes: tables.get(NOTES, |note| note)?,
+        caveats: decode_caveats(&tables)?,
         binaries: tables.get(
             BINARIES,
             |(name, path, build_id, patched, left_alone): BinaryRow| {

@@ -3,8 +3,8 @@
 mod heap;
 
 use crate::{
-    Accuracy, Breakdown, Call, CallId, CentreId, CentreKind, CostCentre, Exit, Measure, Process,
-    ProcessId, Profile, Run, Thread, ThreadId, Tick, TickSite,
+    Accuracy, Breakdown, Call, CallId, CaveatKind, CentreId, CentreKind, CostCentre, Exit, Measure,
+    Measures, Mode, Process, ProcessId, Profile, Run, Thread, ThreadId, Tick, TickSite,
 };
 use heap::HeapSum;
 use rustc_hash::FxHashMap;
@@ -73,13 +73,6 @@ fn greatest_common_divisor(a: u64, b: u64) -> u64 {
     if b == 0 { a } else { greatest_common_divisor(b, a % b) }
 }
 
-fn add_note(sum: &mut Profile, note: &str) {
-    const MAX_NOTES: usize = 20;
-    if sum.notes.len() < MAX_NOTES && !sum.notes.iter().any(|it| it == note) {
-        sum.notes.push(note.into());
-    }
-}
-
 impl Merger {
     /// A trace must have been summed up in ticks.
     pub fn add(&mut self, more: &Profile) -> Result<(), Unmergeable> {
@@ -99,24 +92,20 @@ impl Merger {
         {
             return Err(Unmergeable::Clocks);
         }
-        let mut sum = self
-            .sum
-            .take()
-            .unwrap_or_else(|| Profile::new(Run { options: Vec::new(), ..more.run.clone() }));
+        let run = || Run { options: Vec::new(), mode: Mode::Profile, ..more.run.clone() };
+        let mut sum = self.sum.take().unwrap_or_else(|| Profile::new(run()));
+        sum.run.sample_ns = sum.run.sample_ns.max(more.run.sample_ns).max(more.run.tick_ns);
         sum.run.tick_ns = greatest_common_divisor(sum.run.tick_ns, more.run.tick_ns);
         sum.run.start_unix_ms = sum.run.start_unix_ms.min(more.run.start_unix_ms);
         sum.elapsed_ms = sum.elapsed_ms.saturating_add(more.elapsed_ms);
         sum.stated_accuracy = sum.stated_accuracy | more.accuracy();
         sum.exit = sum.exit.or(more.exit.filter(|&exit| exit != Exit::Code(0)));
-        more.notes.iter().for_each(|note| add_note(&mut sum, note));
+        sum.caveats.extend(more.caveats.clone());
         let counts_runtime = more.centres.iter().any(CostCentre::is_ghcs_runtime);
         if more.measures(Measure::Bytes)
             && self.counts_runtime.replace(counts_runtime) == Some(!counts_runtime)
         {
-            add_note(
-                &mut sum,
-                "Only some of the merged reports count GC and the profiler's overhead, as +RTS -pa and -pj do.",
-            );
+            sum.caveats.add(CaveatKind::GhcRuntime.says("Only some of the merged reports count GC and the profiler's overhead, as +RTS -pa and -pj do."));
         }
         let calls = self.add_stacks(&mut sum, more);
         let (processes, threads) = self.add_threads(&mut sum, more, &calls);
@@ -205,12 +194,13 @@ impl Merger {
             ..sum.stated_accuracy
         };
         for measure in Measure::ALL.into_iter().filter(|&it| (1..self.count).contains(&has(it))) {
-            sum.stated_accuracy.is_partial = true;
             let (some, all, name) = (has(measure), self.count, measure.name());
-            sum.notes.push(format!("Only {some} of the {all} merged profiles have `{name}`."));
+            let text = format!("Only {some} of the {all} merged profiles have `{name}`.");
+            sum.caveats.add(CaveatKind::UnevenMerge.says(text).touching(Measures::of(&[measure])));
         }
         if has(Measure::Live) > 0 {
-            add_note(&mut sum, "The live heap is the sum of each merged process's largest census.");
+            let text = "The live heap is the sum of each merged process's largest census.";
+            sum.caveats.add(CaveatKind::ThinnedCensuses.says(text));
         }
         sum.heap.censuses = self.heap.finish();
         sum.exit = sum.exit.or(Some(Exit::Code(0)));

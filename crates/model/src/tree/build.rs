@@ -1,8 +1,10 @@
 //! From a profile's per-thread calls to one tree.
 
 use super::{Costs, Edge, Node, Placement, Tree, TreeOptions};
+use crate::recursion::{StackTable, cut_back};
 use crate::{
-    BinaryId, CallId, CentreId, CentreKind, CodeAddress, CostCentre, Profile, ThreadId, naming,
+    BinaryId, Call, CallId, CentreId, CentreKind, CodeAddress, CostCentre, Profile, ThreadId,
+    naming,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -42,33 +44,33 @@ struct StackBuilder<'a> {
     pushed: FxHashSet<usize>,
 }
 
+impl StackTable for StackBuilder<'_> {
+    type Stack = u32;
+
+    fn call(&self, call: CallId) -> Call {
+        self.profile.calls[call.index()]
+    }
+
+    fn push(&mut self, parent: u32, call: CallId) -> u32 {
+        self.push_centre(parent as usize, self.call(call).centre.index()) as u32
+    }
+
+    fn joined(&mut self) -> &mut FxHashMap<(u32, CallId), u32> {
+        &mut self.placed
+    }
+}
+
 impl StackBuilder<'_> {
-    /// GHC's rule: a centre that is on the stack already cuts the stack back to there.
-    fn push(&mut self, parent: usize, centre: usize) -> usize {
+    fn push_centre(&mut self, parent: usize, centre: usize) -> usize {
         let may_be_on_stack = !self.pushed.insert(centre);
         self.nodes.push(parent, centre, |nodes| {
-            let start = may_be_on_stack.then_some(parent);
-            let mut ancestors =
-                std::iter::successors(start, |&node| (node != 0).then(|| nodes[node].parent));
-            ancestors.find(|&node| nodes[node].centre == centre)
+            let split = |node: usize| (nodes[node].parent, nodes[node].centre);
+            may_be_on_stack.then(|| cut_back(parent, centre, split))?
         })
     }
 
-    fn place(&mut self, base: usize, mut call: CallId) -> usize {
-        let mut unplaced = Vec::new();
-        let mut node = loop {
-            match self.placed.get(&(base as u32, call)) {
-                Some(&node) => break node as usize,
-                None if call == CallId::ROOT => break base,
-                None => unplaced.push(call),
-            }
-            call = self.profile.calls[call.index()].parent;
-        };
-        for call in unplaced.into_iter().rev() {
-            node = self.push(node, self.profile.calls[call.index()].centre.index());
-            self.placed.insert((base as u32, call), node as u32);
-        }
-        node
+    fn place(&mut self, base: usize, call: CallId) -> usize {
+        self.join(base as u32, call) as usize
     }
 
     /// The node that each thread's stacks hang under. Centres for threads' names go into `centres`.
@@ -88,7 +90,7 @@ impl StackBuilder<'_> {
                         ));
                         centres.len() - 1
                     });
-                    self.push(0, centre)
+                    self.push_centre(0, centre)
                 }
             });
         }
@@ -134,7 +136,7 @@ pub fn build(profile: &Profile, options: &TreeOptions) -> (Tree, Placement) {
         let centre = profile.calls[tick.site.call.index()].centre.index();
         let index = match profile.centres[centre].kind {
             CentreKind::Overhead if !options.everything => continue,
-            CentreKind::Overhead => stacks.push(0, centre),
+            CentreKind::Overhead => stacks.push_centre(0, centre),
             _ => stacks.place(bases[tick.site.thread.index()], tick.site.call),
         };
         stacks.nodes.nodes[index].individual += Costs { ticks: tick.count, ..Costs::default() };
@@ -187,7 +189,7 @@ fn never_run(profile: &Profile) -> Vec<CostCentre> {
                 && !seen.contains(&CodeAddress { binary, address: symbol.address })
         })
         .map(|(_, binary, symbol)| {
-            naming::centre(CentreKind::Function, &symbol.name, &binary.name, symbol.address, None)
+            naming::centre(CentreKind::Function, &symbol.name, &binary.name, symbol.address.0, None)
         })
         .collect()
 }

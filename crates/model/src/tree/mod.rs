@@ -117,6 +117,7 @@ pub struct Tree {
     /// What percentages are of. A focus leaves it as it was.
     pub total: Costs,
     pub accuracy: Accuracy,
+    pub is_focused: bool,
     /// The centres that GHC's summary listed, in its order. A focus drops them.
     pub stated: Vec<(usize, Costs)>,
 }
@@ -185,6 +186,7 @@ impl Tree {
             }
         }
         self.stated.clear();
+        self.is_focused = true;
         self.sum_inherited();
     }
 

@@ -1,7 +1,9 @@
 //! The rows behind the charts: who holds each group of blocks, and which stack allocated it.
 
 use crate::columns::sum_equal;
-use costscope_model::{self as model, HeapFilter, Interner, Path, Profile, SetId, Sieve};
+use costscope_model::{
+    self as model, CaveatKind, Caveats, HeapFilter, Interner, Path, Profile, SetId, Sieve,
+};
 use costscope_text::with_commas;
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -104,16 +106,16 @@ impl Census {
 }
 
 impl<'a> Censuses<'a> {
-    pub fn new(profile: &'a Profile, filter: &'a HeapFilter, notes: &mut Vec<String>) -> Self {
+    pub fn new(profile: &'a Profile, filter: &'a HeapFilter, caveats: &mut Caveats) -> Self {
         let (all, names) = (profile.censuses(filter, false), &profile.heap.names);
         let (mut sieve, mut words) = (Sieve::new(profile, filter), Interner::default());
         let censuses: Vec<_> =
             chosen(&all).into_iter().map(|at| Census::new(all[at], &mut sieve)).collect();
         if censuses.len() < all.len() {
             let [kept, all] = [censuses.len(), all.len()].map(|it| with_commas(it as u64));
-            notes.push(format!(
+            caveats.add(CaveatKind::Omitted.says(format!(
                 "To keep the page small, it has the holders and stacks of {kept} of the {all} censuses. `costscope why --census` has the others."
-            ));
+            )));
         }
         let stacks = sieve.stacks.all().iter();
         let stacks = stacks

@@ -5,7 +5,7 @@ mod chart;
 
 use crate::Page;
 use chart::Chart;
-use costscope_model::{Bands, Breakdown, HeapFilter, ProcessId, Profile};
+use costscope_model::{Bands, Breakdown, CaveatKind, HeapFilter, ProcessId, Profile};
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -49,15 +49,15 @@ impl Page {
         if all.is_empty() {
             return Ok(());
         }
-        self.overview.notes.extend(costscope_report::heap_notes(profile, filter));
+        self.overview.caveats.extend(costscope_report::heap_caveats(profile, filter));
         for &process in processes.iter().take(MAX_PROCESSES).filter(|_| processes.len() > 1) {
             let filter = HeapFilter { processes: Some(vec![process]), ..filter.clone() };
             all.extend(charts(profile, &filter, Some(process)));
         }
         if processes.len() > MAX_PROCESSES {
-            self.note(format!(
+            self.add_caveat(CaveatKind::Omitted.says(format!(
                 "Only the {MAX_PROCESSES} largest processes have heap charts of their own. `costscope view` takes --process for another."
-            ));
+            )));
         }
         let label = |id: &ProcessId| {
             let process = &profile.processes[id.index()];
@@ -70,7 +70,7 @@ impl Page {
             &Heap { charts: all, processes: processes.iter().map(label).collect(), peak },
         )?;
         if !processes.is_empty() {
-            let censuses = censuses::Censuses::new(profile, filter, &mut self.overview.notes);
+            let censuses = censuses::Censuses::new(profile, filter, &mut self.overview.caveats);
             self.add("censuses", &censuses)?;
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use super::rows::Rows;
 use crate::columns::Rising;
-use costscope_model::{Interner, Profile, Thread};
+use costscope_model::{CaveatKind, Caveats, Interner, Profile, Thread};
 use serde::Serialize;
 
 #[derive(Default, Serialize)]
@@ -66,7 +66,7 @@ pub fn group(
     profile: &Profile,
     mut rows: Rows,
     max_stacks: usize,
-    notes: &mut Vec<String>,
+    caveats: &mut Caveats,
 ) -> Vec<Lane> {
     const MAX_LANES: usize = 2000;
     let max_rows = max_stacks.saturating_mul(3).max(100_000);
@@ -89,7 +89,7 @@ pub fn group(
         let fits = labels.len() <= MAX_LANES && rows.counts.len() + rows.edges.len() <= max_rows;
         if fits || labels.len() == 1 {
             if grouping != Grouping::Thread {
-                notes.push("To keep the page small, threads and processes can be chosen only in groups. `costscope view` takes --thread and --process for single ones.".into());
+                caveats.add(CaveatKind::Omitted.says("To keep the page small, threads and processes can be chosen only in groups. `costscope view` takes --thread and --process for single ones."));
             }
             break;
         }

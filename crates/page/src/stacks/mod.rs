@@ -148,17 +148,15 @@ impl Page {
         if rows.counts.is_empty() && rows.samples.is_empty() {
             return Ok(());
         }
-        // The recording's own notes come first, and the overview has those.
-        let notes = costscope_report::notes(profile, &tree);
-        self.overview.notes.extend(notes.into_iter().skip(profile.notes.len()));
+        self.overview.caveats.extend(costscope_report::stack_caveats(profile, &tree));
 
         let mut centres: Vec<_> =
             tree.centres.iter().map(|it| Centre::new(it, &mut lines)).collect();
         centres.push(Centre::new(&shape::stand_in(), &mut lines));
         let shape = Shape::new(&tree, &mut rows, options.max_stacks);
         let bucket_ns = bucket_ns.saturating_mul(rows.widen_buckets());
-        let lanes = lanes::group(profile, rows, options.max_stacks, &mut self.overview.notes);
-        lines.finish(&options.lines, &mut self.overview.notes);
+        let lanes = lanes::group(profile, rows, options.max_stacks, &mut self.overview.caveats);
+        lines.finish(&options.lines, &mut self.overview.caveats);
         let (tick_ns, is_trace) = (profile.run.tick_ns, profile.is_trace());
         let durations = durations.unwrap_or_default();
         let stacks = StacksSection {

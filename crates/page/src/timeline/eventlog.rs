@@ -3,7 +3,7 @@
 use super::spans::{Span, Spans};
 use super::{Counter, Load, Timeline, Track};
 use crate::Page;
-use costscope_model::{Activity, Capability, Interner, Maxima, Profile, Runtime};
+use costscope_model::{Activity, Capability, CaveatKind, Interner, Maxima, Profile, Runtime};
 use costscope_text::with_commas;
 use serde::Serialize;
 use std::io;
@@ -87,10 +87,10 @@ impl Page {
         let totals = totals(profile, runtime);
         if runtime.pauses.is_thinned() {
             let all = with_commas(totals.collections);
-            self.note(format!("Of {all} collections, the timeline has the longest pause in each stretch of time. Its capabilities and the totals have them all."));
+            self.add_caveat(CaveatKind::Omitted.says(format!("Of {all} collections, the timeline has the longest pause in each stretch of time. Its capabilities and the totals have them all.")));
         }
         if profile.tasks.is_empty() && totals.running_ns > 0 {
-            self.note("Scaling is not predicted. `costscope view --procs 1,2,4,8` simulates the log's threads.");
+            self.add_caveat(CaveatKind::Hint.says("Scaling is not predicted. `costscope view --procs 1,2,4,8` simulates the log's threads."));
         }
         let counters = [counter("Heap size", &runtime.heap_size), counter("Live", &runtime.live)];
         self.add_timeline(&Timeline {

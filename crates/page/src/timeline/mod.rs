@@ -8,6 +8,7 @@ mod trace;
 pub use trace::Traced;
 
 use crate::Page;
+use costscope_model::CaveatKind;
 use serde::Serialize;
 use spans::RowColumns;
 
@@ -50,7 +51,7 @@ struct Counter {
 impl Page {
     fn add_timeline(&mut self, timeline: &Timeline) -> std::io::Result<()> {
         if timeline.grain_ns > 0 {
-            self.note("To keep the page small, the timeline merges its shortest spans. `costscope view` takes --since and --until for the detail of a part, and --max-spans for more of it.");
+            self.add_caveat(CaveatKind::Omitted.says("To keep the page small, the timeline merges its shortest spans. `costscope view` takes --since and --until for the detail of a part, and --max-spans for more of it."));
         }
         self.add("timeline", timeline)
     }

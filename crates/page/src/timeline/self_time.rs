@@ -2,6 +2,7 @@
 
 use crate::stacks::Sample;
 use costscope_model::Tree;
+use costscope_model::recursion::cut_back;
 use rustc_hash::FxHashMap;
 
 pub struct SelfTime<'a> {
@@ -39,9 +40,8 @@ impl<'a> SelfTime<'a> {
     pub fn step(&mut self, from: u32, centre: u32) -> u32 {
         let nodes = &self.tree.nodes;
         *self.steps.entry((from, centre)).or_insert_with(|| {
-            let parent = |&node: &usize| (node != 0).then(|| nodes[node].parent);
-            let mut stack = std::iter::successors(Some(from as usize), parent);
-            stack.find(|&node| nodes[node].centre == centre as usize).map_or(from, |it| it as u32)
+            let split = |node: usize| (nodes[node].parent, nodes[node].centre);
+            cut_back(from as usize, centre as usize, split).map_or(from, |it| it as u32)
         })
     }
 

@@ -6,7 +6,9 @@ use super::{Timeline, Track};
 use crate::Page;
 use crate::stacks::Sample;
 use costscope_formats::recording::Player;
-use costscope_model::{Event, FunctionTimes, Marks, Placement, Profile, ThreadId, Tree};
+use costscope_model::{
+    CaveatKind, Event, FunctionTimes, Marks, Placement, Profile, ThreadId, Tree,
+};
 use costscope_text::with_commas;
 use std::io;
 
@@ -118,9 +120,9 @@ impl Page {
 
         if hidden_calls > 0 {
             let calls = with_commas(hidden_calls);
-            self.note(format!(
+            self.add_caveat(CaveatKind::Omitted.says(format!(
                 "The timeline leaves out {calls} calls that lie more than {DEEPEST} levels deep."
-            ));
+            )));
         }
 
         let marks = Marks::new(profile, &window);

@@ -5,6 +5,7 @@ import { percent } from "#ui/format";
 import { shorten } from "#ui/names";
 import { clamp } from "#util";
 
+/** @import { Caveat } from "#schema" */
 /** @import { Child } from "#ui/dom" */
 /** @typedef {[label: string, value: string, detail?: string]} Total */
 
@@ -64,18 +65,21 @@ export const totalList = (totals) =>
 export const prose = (text) =>
   text.split("`").map((piece, index) => (index % 2 ? h("code", {}, piece) : piece));
 
-/** @type {(title: string, notes: string[]) => Child} */
+/** @param {string | Caveat} note A caveat is followed by the measures that it touches. */
+function noteItem(note) {
+  if (typeof note === "string") return h("li", {}, prose(note));
+  const measures = note.measures.flatMap((it) => [" ", h("span", { class: "badge" }, it)]);
+  return h("li", { "data-kind": note.kind }, prose(note.text), measures);
+}
+
+/** @type {(title: string, notes: (string | Caveat)[]) => Child} */
 export const noteList = (title, notes) =>
   notes.length > 0 &&
   h(
     "section",
     { class: "card notes", "aria-label": title },
     h("h2", {}, title),
-    h(
-      "ul",
-      {},
-      notes.map((note) => h("li", {}, prose(note))),
-    ),
+    h("ul", {}, notes.map(noteItem)),
   );
 
 /** @type {(heading: Child, ...body: Child[]) => HTMLElement} */

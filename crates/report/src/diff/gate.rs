@@ -1,8 +1,9 @@
 //! Limits on how much a total may grow.
 
-use super::{amount, percent, unlike_endings};
+use super::{amount, percent};
 use crate::Sizes;
-use costscope_model::{Comparison, Measure};
+use costscope_model::{Caveat, CaveatKind, Caveats, Comparison, Effect, Measure};
+use costscope_text::printable;
 use std::fmt;
 use std::str::FromStr;
 
@@ -17,7 +18,7 @@ impl FromStr for Limit {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let limit = text.split_once('=').and_then(|(name, share)| {
-            let measure = Measure::ALL.into_iter().find(|it| it.name() == name.trim())?;
+            let measure = Measure::named(name.trim())?;
             let percent = share.trim().strip_suffix('%')?.trim_end().parse().ok()?;
             (0.0..f64::INFINITY).contains(&percent).then_some(Self { measure, percent })
         });
@@ -33,14 +34,10 @@ impl FromStr for Limit {
 pub enum Ungated {
     #[error("the files do not both have `{}` by stack, so no limit on it can be checked; record both with `costscope run` (and --heap for `retained`), or with GHC's +RTS -P or -hc", .0.name())]
     Missing(Measure),
+    #[error("no limit on `{}` can be checked. {}", .0.name(), printable(&.1.text))]
+    Unsound(Measure, Caveat),
     #[error("a file is partial, so no limit can be checked; record it again")]
-    Partial,
-    #[error("{0}, so they did not do the same work, and no limit can be checked; mend that first")]
-    Endings(String),
-    #[error(
-        "--light made the entries lower bounds, so no limit on them can be checked; record without it"
-    )]
-    Throttled,
+    Truncated,
 }
 
 pub struct Verdict {
@@ -49,18 +46,29 @@ pub struct Verdict {
     pub is_exceeded: bool,
 }
 
+/// Whether a caveat keeps the totals of a measure from being compared.
+fn is_obstacle(caveat: &Caveat, measure: Measure, is_focused: bool) -> bool {
+    // What a throttled function allocates is charged to its caller, perhaps outside the focus.
+    let moves_allocation = caveat.kind == CaveatKind::Throttled && measure != Measure::Time;
+    match caveat.kind.effect() {
+        _ if is_focused && moves_allocation => true,
+        Effect::Gap | Effect::Inexact => caveat.measures.contains(measure),
+        Effect::Misplaced => is_focused && caveat.measures.contains(measure),
+        Effect::Chosen | Effect::Remark => false,
+    }
+}
+
 impl Limit {
-    /// Growth must pass both the limit and the noise.
-    pub fn check(self, comparison: &Comparison) -> Result<Verdict, Ungated> {
+    /// Growth must pass both the limit and the noise. `caveats` are those of the comparison.
+    pub fn check(self, comparison: &Comparison, caveats: &Caveats) -> Result<Verdict, Ungated> {
         let Self { measure, percent } = self;
+        let obstacle = caveats.iter().find(|it| is_obstacle(it, measure, comparison.is_focused));
         if !comparison.measures.contains(&measure) {
             return Err(Ungated::Missing(measure));
-        } else if comparison.accuracies.iter().any(|accuracy| accuracy.is_partial) {
-            return Err(Ungated::Partial);
-        } else if let Some(endings) = unlike_endings(comparison) {
-            return Err(Ungated::Endings(endings));
-        } else if measure == Measure::Entries && comparison.centres.iter().any(|it| it.throttled) {
-            return Err(Ungated::Throttled);
+        } else if let Some(caveat) = obstacle {
+            return Err(Ungated::Unsound(measure, caveat.clone()));
+        } else if comparison.accuracies.iter().any(|accuracy| accuracy.is_truncated) {
+            return Err(Ungated::Truncated);
         }
         let amounts @ [old, new] = comparison.total[measure];
         let growth = new.saturating_sub(old);

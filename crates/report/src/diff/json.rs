@@ -1,9 +1,9 @@
 //! `diff --json`. See docs/json.md.
 
 use super::{Verdict, percent};
-use crate::json::seconds;
+use crate::json::{add_caveats, seconds};
 use costscope_formats::json::Object;
-use costscope_model::{Change, Comparison, Measure};
+use costscope_model::{Caveats, Change, Comparison, Measure};
 use serde_json::{Map, Value, json};
 use std::io::{self, Write};
 
@@ -36,13 +36,14 @@ fn with_amounts(
 pub fn write_json(
     comparison: &Comparison,
     verdicts: &[Verdict],
-    notes: &[String],
+    caveats: &Caveats,
     out: &mut impl Write,
 ) -> io::Result<()> {
     let mut object = Object::new(out);
-    object.field("partial", comparison.accuracies.iter().any(|it| it.is_partial))?;
+    let is_truncated = comparison.accuracies.iter().any(|it| it.is_truncated);
+    object.field("partial", is_truncated || caveats.has_gap())?;
     object.field("rounded", comparison.accuracies.iter().any(|it| it.is_rounded))?;
-    object.field("notes", notes)?;
+    add_caveats(caveats, &mut object)?;
     let total = |&it: &Measure| {
         (it.name().into(), pair(it, comparison.total[it], comparison.total_noise(it)))
     };

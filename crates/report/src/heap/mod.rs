@@ -9,13 +9,14 @@ mod table;
 mod why;
 
 pub use layers::{Layering, Order};
-pub use overview::{heap_notes, write_censuses, write_heap_appendix, write_heap_overview};
+pub(crate) use overview::largest_walked;
+pub use overview::{write_censuses, write_heap_appendix, write_heap_overview};
 pub use svg::write_svg;
 pub use table::{HeapLayout, write_bands};
 pub use why::{CensusChoice, Question, write_why, write_why_json};
 
 use bytesize::ByteSize;
-use costscope_model::{Breakdown, HeapFilter, Live, Profile};
+use costscope_model::{Breakdown, HeapFilter, Live, Mode, Profile};
 use costscope_text::{counted, printable, with_commas};
 
 #[derive(Debug, thiserror::Error)]
@@ -59,11 +60,12 @@ pub fn check_heap(profile: &Profile, filter: &HeapFilter, by: Breakdown) -> Resu
         return Err(NoHeap::OnlyGhc(by));
     }
     let needs_walk = by.needs_walk() || filter.needs_walk();
-    let was_given = |option: &str| profile.run.options.iter().any(|given| given == option);
-    match (was_given("--heap"), was_given("--retainers")) {
+    match profile.run.mode {
         _ if !profile.censuses(filter, needs_walk).is_empty() => Ok(()),
-        (false, false) => Err(NoHeap::NoCensus(if needs_walk { "--retainers" } else { "--heap" })),
-        (true, false) if needs_walk => Err(NoHeap::NoWalk),
+        Mode::Profile | Mode::Trace | Mode::Tasks => {
+            Err(NoHeap::NoCensus(if needs_walk { "--retainers" } else { "--heap" }))
+        }
+        Mode::Heap if needs_walk => Err(NoHeap::NoWalk),
         _ => Err(NoHeap::NoneTaken(if needs_walk { "retainer census" } else { "census" })),
     }
 }

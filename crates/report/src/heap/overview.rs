@@ -1,4 +1,4 @@
-//! The totals, and how far they can be trusted.
+//! The totals of the heap.
 
 use super::{Sizes, seconds};
 use crate::cost_centres::FEW_ROWS;
@@ -22,43 +22,8 @@ pub(super) fn shares(census: &Census) -> Option<String> {
     Some(format!("{} typed, {} guessed{rest}", percent(reached - guessed), percent(guessed)))
 }
 
-pub(super) fn largest_walked<'a>(profile: &'a Profile, filter: &HeapFilter) -> Option<&'a Census> {
+pub(crate) fn largest_walked<'a>(profile: &'a Profile, filter: &HeapFilter) -> Option<&'a Census> {
     profile.censuses(filter, true).into_iter().max_by_key(|census| census.total().bytes)
-}
-
-/// What every report on these censuses should add.
-pub fn heap_notes(profile: &Profile, filter: &HeapFilter) -> Vec<String> {
-    let mut notes = Vec::new();
-    let walked = profile.censuses(filter, true);
-    let walks = walked.iter().filter_map(|census| census.walk.as_ref());
-    let incomplete = walks.filter(|walk| walk.threads_not_stopped > 0).count();
-    if incomplete > 0 {
-        notes.push(format!(
-            "In {incomplete} of {} the roots are incomplete, so what no known root reaches is UNKNOWN, not a leak. \
-             A thread could not be stopped: ptrace was refused, the program was killed, or the thread was in a call that a stop would disturb.",
-            counted(walked.len(), "retainer census")
-        ));
-    }
-    let is_much_guessed = |census: &Census| {
-        census
-            .walk
-            .as_ref()
-            .is_some_and(|walk| walk.guessed_bytes > (census.total().bytes / 4).max(256 << 10))
-    };
-    if largest_walked(profile, filter).is_some_and(is_much_guessed) {
-        notes.push(
-            "Much of the heap was found by scanning words, so those holders are guesses. For types and field names, build with debug info \
-             (-g, or `debug = true` in Cargo's profile), or give its folder with --debug-dir. Less optimisation keeps more locals."
-                .into(),
-        );
-    }
-    if profile.heap.spacing_ms > 0 {
-        notes.push(format!(
-            "To keep the recording small, only the largest timed census in each {} ms was kept.",
-            with_commas(profile.heap.spacing_ms)
-        ));
-    }
-    notes
 }
 
 fn resident(resident: Option<Resident>, tracked: u64, sizes: Sizes) -> String {

@@ -109,7 +109,7 @@ impl Report<'_> {
                         CentreKind::Function,
                         &it.name,
                         &binary.name,
-                        it.address,
+                        it.address.0,
                         None,
                     );
                     json!({"binary": binary.path, "label": centre.label, "reason": group.reason})
@@ -133,7 +133,7 @@ pub fn write_report(
     out: &mut impl Write,
 ) -> io::Result<()> {
     let report = Report { profile, tree };
-    let mut object = begin(profile, &crate::notes(profile, tree), out)?;
+    let mut object = begin(profile, &crate::all_caveats(profile, tree), out)?;
     let entries = tree.nodes.iter().map(|node| node.entries).fold(0, u64::saturating_add);
     let clock = if tree.accuracy.is_timed { "measured" } else { "sampled" };
     object.field("time", profile.measures(Measure::Time).then_some(clock))?;

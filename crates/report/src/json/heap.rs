@@ -1,7 +1,7 @@
 //! `heap --json`
 
 use super::begin;
-use crate::heap_notes;
+use crate::heap_caveats;
 use costscope_model::{Bands, Census, GhcCensus, HeapFilter, Occasion, Profile};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -43,8 +43,7 @@ pub fn write_heap(
     filter: &HeapFilter,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let mut object =
-        begin(profile, &[profile.notes.clone(), heap_notes(profile, filter)].concat(), out)?;
+    let mut object = begin(profile, &heap_caveats(profile, filter), out)?;
     object.field("by", bands.by.name().replace(' ', "-"))?;
     let peaks = profile.heap.peaks.iter().filter(|&(&process, _)| filter.has_process(process));
     let peaks = peaks.map(|(process, it)| {

@@ -63,7 +63,7 @@ pub fn write_replay(
     out: &mut impl Write,
 ) -> io::Result<()> {
     let (mut object, marks) =
-        (begin(profile, &profile.notes, out)?, Marks::new(profile, player.window()));
+        (begin(profile, &profile.caveats, out)?, Marks::new(profile, player.window()));
     object.list("threads", |list| {
         threads.iter().try_for_each(|&id| {
             let (thread, mut object) = (&profile.threads[id.index()], list.object()?);

@@ -7,7 +7,7 @@ use crate::layout::names::last_segment;
 use crate::layout::{Items, KindId, Recipe, Trust};
 use crate::types::{Ty, TypeRef};
 use costscope_binary::{DebugInfo, Die};
-use costscope_model::{CallId, naming};
+use costscope_model::{CallId, FileAddr, ProcessAddr, naming};
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
@@ -51,7 +51,7 @@ impl<'a> Walker<'a> {
     }
 
     fn function_at(&self, address: u64) -> Option<(&'a Module, &'a DebugInfo, Die)> {
-        let (module, own) = self.snapshot.locate(address)?;
+        let (module, own) = self.snapshot.locate(ProcessAddr(address))?;
         let debug = module.image.debug.as_ref()?;
         Some((module, debug, debug.function_at(own)?))
     }
@@ -118,7 +118,7 @@ impl<'a> Walker<'a> {
         let kind = match self.discovered.first_words.get(&word) {
             Some(&known) => known,
             None => {
-                let (module, own) = self.snapshot.locate(word)?;
+                let (module, own) = self.snapshot.locate(ProcessAddr(word))?;
                 let kind = self.class_or_coroutine(module, own, target.size);
                 *self.discovered.first_words.entry(word).or_insert(kind)
             }
@@ -135,12 +135,12 @@ impl<'a> Walker<'a> {
         }
     }
 
-    fn class_or_coroutine(&mut self, module: &Module, own: u64, size: u64) -> Option<KindId> {
+    fn class_or_coroutine(&mut self, module: &Module, own: FileAddr, size: u64) -> Option<KindId> {
         let symbol = *module.image.symbols_at(own).first()?;
         if let Some(class) = symbol.name.strip_prefix("_ZTV") {
             let name = naming::label(&format!("_Z{class}"));
-            let slots = own.wrapping_add(module.bias)
-                ..(symbol.start + symbol.len).wrapping_add(module.bias);
+            let slots = own.loaded(module.bias).0
+                ..FileAddr(symbol.start + symbol.len).loaded(module.bias).0;
             let class = self.class_by_methods(&name, slots).or_else(|| {
                 self.knowledge
                     .layouts
@@ -155,15 +155,12 @@ impl<'a> Walker<'a> {
         }
         // gcc ends the resume function's name with the coroutine's own symbol. clang only adds a
         // suffix.
-        let gcc = symbol
-            .name
-            .strip_suffix(".Frame.actor")
-            .and_then(|it| Some(&it[it.rfind("_Z")?..]));
+        let gcc =
+            symbol.name.strip_suffix(".Frame.actor").and_then(|it| Some(&it[it.rfind("_Z")?..]));
         let function = naming::label(gcc.or_else(|| symbol.name.strip_suffix(".resume"))?);
         let candidates = self.candidates(module, own);
-        let frame = candidates.tiers[1]
-            .iter()
-            .find(|ty| ty.size == size && ty.name.ends_with(".Frame"));
+        let frame =
+            candidates.tiers[1].iter().find(|ty| ty.size == size && ty.name.ends_with(".Frame"));
         let name = format!("{function}::{{coroutine}}");
         Some(
             self.knowledge
@@ -181,7 +178,7 @@ impl<'a> Walker<'a> {
         slots.step_by(8).take(MAX_SLOTS).find_map(|slot| {
             let method = self.cache.word(slot);
             let (module, debug, function) = self.function_at(method)?;
-            let symbols = module.image.symbols_at(module.own_address(method)?);
+            let symbols = module.image.symbols_at(module.own_address(ProcessAddr(method))?);
             let is_own =
                 symbols.iter().all(|symbol| naming::label(symbol.name).starts_with(&prefix));
             let class = self.ty(module, debug.class_of(function).filter(|_| is_own)?);
@@ -204,8 +201,8 @@ impl<'a> Walker<'a> {
     /// The type that a Rust vtable is for. If DWARF does not describe the vtable, its first entry,
     /// `drop_in_place::<T>`, tells the type.
     fn implementor(&mut self, vtable: u64) -> Option<Ty> {
-        let (module, own) = self.snapshot.locate(vtable)?;
-        if let Some(&die) = self.statics_of(module).vtables.get(&own) {
+        let (module, own) = self.snapshot.locate(ProcessAddr(vtable))?;
+        if let Some(&die) = self.statics_of(module).vtables.get(&own.0) {
             return Some(self.ty(module, die));
         }
         let drop = self.cache.word(vtable);
@@ -246,7 +243,7 @@ impl<'a> Walker<'a> {
         })
     }
 
-    fn candidates(&mut self, module: &Module, address: u64) -> Rc<Candidates> {
+    fn candidates(&mut self, module: &Module, address: FileAddr) -> Rc<Candidates> {
         if let Some(known) = self.knowledge.pointees.get(&(module.file, address)) {
             return known.clone();
         }

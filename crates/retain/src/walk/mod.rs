@@ -16,6 +16,7 @@ use crate::graph::Edge;
 use crate::layout::{Arrangement, KindId, Layouts, Rank, Shape, Step};
 use crate::memory::Cache;
 use crate::snapshot::Snapshot;
+use costscope_model::FileAddr;
 use costscope_model::{Interner, Pattern, Retainer};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
@@ -28,7 +29,7 @@ pub struct Knowledge {
     /// The variables in scope at an instruction, by file number and address.
     locals: FxHashMap<(u32, u64), Rc<[stacks::Variable]>>,
     /// The records that each function points to, by file number and address.
-    pointees: FxHashMap<(u32, u64), Rc<dynamic::Candidates>>,
+    pointees: FxHashMap<(u32, FileAddr), Rc<dynamic::Candidates>>,
 }
 
 impl Knowledge {

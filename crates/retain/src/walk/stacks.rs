@@ -10,7 +10,7 @@ use costscope_binary::{
     CALLEE_SAVED, Location, Machine, PROGRAM_COUNTER, Piece, Registers, Role, STACK_POINTER,
     Storage, Unwound,
 };
-use costscope_model::{Retainer, RetainerKind, naming};
+use costscope_model::{FileAddr, ProcessAddr, Retainer, RetainerKind, naming};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -29,7 +29,7 @@ pub struct Variable {
 
 struct UnwoundFrame<'a> {
     /// The module, and the file's own address of the instruction that is running.
-    code: Option<(&'a Module, u64)>,
+    code: Option<(&'a Module, FileAddr)>,
     registers: Registers,
     slots: Range<u64>,
     /// The result of unwinding the frame, or `None` if the caller was found by scanning.
@@ -70,7 +70,7 @@ impl<'a> Walker<'a> {
             let named = || {
                 frames[index..].iter().take(MAX_LIBRARY_FRAMES).find(is_programs).unwrap_or(frame)
             };
-            let function = |(module, own): (&Module, u64)| {
+            let function = |(module, own): (&Module, FileAddr)| {
                 Retainer::new(RetainerKind::Stack, definer(&module.label_at(own)))
             };
             let name = || {
@@ -93,15 +93,15 @@ impl<'a> Walker<'a> {
         while let (Some(sp), Some(pc)) = (registers[STACK_POINTER], registers[PROGRAM_COUNTER])
             && let Some(stack) = self.stack_around(sp, thread).filter(|_| frames.len() < MAX_FRAMES)
         {
-            let code = self.snapshot.locate(pc.wrapping_sub(follows_call.into()));
+            let code = self.snapshot.locate(ProcessAddr(pc.wrapping_sub(follows_call.into())));
             let unwound = code.and_then(|(module, own)| {
                 let read = |address| memory.word(address);
                 let machine = Machine {
                     registers: &registers,
                     read: &read,
-                    ..Machine::at_rest(module.bias, None)
+                    ..Machine::at_rest(module.bias.0, None)
                 };
-                module.image.unwinder().step(own, &machine)
+                module.image.unwinder().step(own.0, &machine)
             });
             let is_sane =
                 |it: &Unwound| it.is_signal || (sp + 1..=stack.end).contains(&it.frame_address);
@@ -146,7 +146,7 @@ impl<'a> Walker<'a> {
             let word = self.cache.word(slot);
             if self
                 .snapshot
-                .locate(word)
+                .locate(ProcessAddr(word))
                 .is_some_and(|(module, own)| module.image.follows_call(own))
             {
                 for (number, register) in registers.iter_mut().enumerate() {
@@ -215,9 +215,9 @@ impl<'a> Walker<'a> {
                 registers: &frame.registers,
                 frame_address,
                 read: &read,
-                ..Machine::at_rest(module.bias, None)
+                ..Machine::at_rest(module.bias.0, None)
             };
-            for variable in self.variables_at(module, own).iter() {
+            for variable in self.variables_at(module, own.0).iter() {
                 let base =
                     variable.frame_base.and_then(|base| debug.locate(&base, &machine)?.pop());
                 machine.frame_base = base.and_then(|Piece { place, .. }| match place {

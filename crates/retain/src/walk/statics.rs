@@ -175,7 +175,7 @@ impl Walker<'_> {
         let snapshot = self.snapshot;
         for (index, module) in snapshot.modules.iter().enumerate().filter(|(_, it)| !it.is_ours) {
             let statics = self.statics_of(module);
-            self.visit_area(module, &statics.data, RetainerKind::Static, module.bias);
+            self.visit_area(module, &statics.data, RetainerKind::Static, module.bias.0);
             for storage in
                 snapshot.threads.iter().filter_map(|thread| *thread.storage.get(index)?)
             {

@@ -6,7 +6,7 @@ use crate::{arch, glibc, sys};
 use core::ffi::CStr;
 use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::Relaxed;
-use costscope_wire::{ATTACH_COMMAND, RECORDER_MARK, RECORDER_ROOM};
+use costscope_wire::{PRELOADED_COMMAND, RECORDER_MARK, RECORDER_ROOM};
 
 /// The recorder's path and first argument, as two C strings. `preload-path` writes them into its
 /// copies of the library.
@@ -47,7 +47,7 @@ pub fn start(arguments: Strings, variables: Strings) -> Option<Arena> {
         glibc::loaded_modules()?.find(|module| arch::is_runtime_code(module.dynamic))?.path;
     let pid = decimal(sys::pid_in_proc().unwrap_or(0));
     let pid = CStr::from_bytes_with_nul(&pid).ok()?;
-    let command = [c"costscope", ATTACH_COMMAND, kind, pid, library].map(Some);
+    let command = [c"costscope", PRELOADED_COMMAND, kind, pid, library].map(Some);
     let ours = [&b"COSTSCOPE_OUTPUT="[..], b"COSTSCOPE_OPTIONS=", b"TMPDIR="]
         .map(|name| variables.iter().find(|variable| variable.to_bytes().starts_with(name)));
 

@@ -32,8 +32,7 @@ impl Builder<'_> {
                 undoable_edit: NONE,
             };
             if let Some(patch) = patch {
-                let key =
-                    counted[index].then(|| self.plan.header.first_key + index as u32 * KEY_STEP);
+                let key = counted[index].then(|| index as u32 * KEY_STEP);
                 let (interest, body) = (hooks.by_function.get(&index), self.survey.bodies[index]);
                 let is_leaf = counted[index]
                     && interest.is_none()
@@ -88,6 +87,7 @@ impl Builder<'_> {
             let inside = edits.map(|edit| [edit.at, edit.at + edit.len]);
             self.plan.spans.extend(inside.reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]));
         }
+        self.plan.key_fields = std::mem::take(&mut stubs.key_fields);
         (self.plan.stubs, self.plan.fixups) = stubs.finish();
         self.plan
     }

@@ -6,7 +6,7 @@ use super::labels::{cut_length, split_id, stack_names};
 use super::set_bands::SetBands;
 use super::{invalid, text};
 use crate::input::Error;
-use costscope_model::{Breakdown, CallId, GhcBand, GhcHeap};
+use costscope_model::{Breakdown, CallId, CaveatKind, GhcBand, GhcHeap, Measure, Measures};
 use rustc_hash::FxHashMap;
 
 const MAX_LABEL_BYTES: usize = 1 << 30;
@@ -84,7 +84,7 @@ impl Bands {
         }
         let censuses = self.censuses.into_kept();
         if (censuses.len() as u64) < count {
-            builder.note(format!(
+            builder.caveat(CaveatKind::ThinnedCensuses, format!(
                 "Of the file's {count} censuses, {} are shown: the largest of each stretch. Each band's peak is over all.",
                 censuses.len()
             ));
@@ -106,12 +106,12 @@ pub fn name_by_text(builder: &mut Builder, by: Breakdown, label: &[u8]) -> Resul
         Breakdown::CostCentre => {
             let mut names = stack_names(label);
             if names.iter().any(|name| name.is_empty() || name.contains('/')) {
-                builder.note("Some stacks have operators with a slash, which a .hp file leaves ambiguous. An eventlog (+RTS -l) has them exactly.");
+                builder.caveat(CaveatKind::InexactStacks, "Some stacks have operators with a slash, which a .hp file leaves ambiguous. An eventlog (+RTS -l) has them exactly.");
             }
             let mut centres = Vec::new();
             if label.ends_with("...") {
                 names.pop_if(|name| *name == "...");
-                centres.push(builder.cut_off("GHC cut the labels of some stacks, so their outer part is unknown, and a focus can miss them. Record with +RTS -L500, or with -l."));
+                centres.push(builder.cut_off(Measures::of(&[Measure::Live]), "GHC cut the labels of some stacks, so their outer part is unknown, and a focus can miss them. Record with +RTS -L500, or with -l."));
             }
             centres.extend(names.into_iter().rev().map(|name| {
                 let module = name.strip_suffix(".CAF");

@@ -3,8 +3,8 @@
 use super::invalid;
 use crate::input::Error;
 use costscope_model::{
-    Accuracy, Call, CallId, CentreId, CentreKind, CostCentre, Costs, Counts, Exit, Ghc, Process,
-    ProcessId, Profile, Run, Source, Thread, ThreadId, Tick, TickSite,
+    Accuracy, Call, CallId, CaveatKind, CentreId, CentreKind, CostCentre, Costs, Counts, Exit, Ghc,
+    Measures, Process, ProcessId, Profile, Run, Source, Thread, ThreadId, Tick, TickSite,
 };
 use rustc_hash::FxHashMap;
 
@@ -150,16 +150,13 @@ impl Builder {
         }
     }
 
-    pub fn note(&mut self, note: impl Into<String>) {
-        let (notes, note) = (&mut self.profile.notes, note.into());
-        if !notes.contains(&note) {
-            notes.push(note);
-        }
+    pub fn caveat(&mut self, kind: CaveatKind, text: impl Into<String>) {
+        self.profile.caveats.add(kind.says(text));
     }
 
     /// The centre that stands for the outer part of a stack that GHC cut short.
-    pub fn cut_off(&mut self, note: &str) -> CentreId {
-        self.note(note);
+    pub fn cut_off(&mut self, measures: Measures, why: &str) -> CentreId {
+        self.profile.caveats.add(CaveatKind::InexactStacks.says(why).touching(measures));
         let centre = self.centre("...", "SYSTEM", "<built-in>");
         self.profile.centres[centre.index()].kind = CentreKind::BuiltIn;
         centre
@@ -167,7 +164,8 @@ impl Builder {
 
     pub fn mark_partial(&mut self, why: &str) {
         self.profile.exit = None;
-        self.profile.notes.insert(0, format!("This file is partial: {why}"));
+        let text = format!("This file is partial: {why}");
+        self.profile.caveats.add_first(CaveatKind::Truncated.says(text));
     }
 
     pub fn finish(self) -> Profile {

@@ -6,7 +6,7 @@ use super::rounding::{self, Shares};
 use super::rows::Columns;
 use super::{invalid, json, sets};
 use crate::input::{Error, MAX_TEXT_BYTES, read_bytes};
-use costscope_model::{CallId, CentreId, Costs, Profile};
+use costscope_model::{CallId, CaveatKind, CentreId, Costs, Profile};
 use rustc_hash::FxHashSet;
 use std::io::{BufRead, Read};
 
@@ -170,7 +170,7 @@ impl Reader {
                     Ok(self.builder.finish())
                 }
                 Part::Start if self.has_retainer_lines => {
-                    self.builder.note("The file has neither a report nor retainer sets. GHC writes those as the program exits, and sets only for a plain -hr. The censuses are in the run's .hp file.");
+                    self.builder.caveat(CaveatKind::Hint, "The file has neither a report nor retainer sets. GHC writes those as the program exits, and sets only for a plain -hr. The censuses are in the run's .hp file.");
                     Ok(self.builder.finish())
                 }
                 Part::Rest(line) => invalid(format!(
@@ -198,12 +198,13 @@ impl Reader {
                 .mark_partial("its rows add up to less than its totals, so some are missing.");
         }
         if let Part::Rest(line) = self.part {
-            self.builder.note(format!(
-                "From line {line} on, the file is not part of the tree. That was ignored."
-            ));
+            self.builder.caveat(
+                CaveatKind::Omitted,
+                format!("From line {line} on, the file is not part of the tree. That was ignored."),
+            );
         }
         if self.stacks.iter().any(|stack| stack.depth.is_none()) {
-            self.builder.note("A cost centre with an empty label shows no indent, so its place in the tree was inferred.");
+            self.builder.caveat(CaveatKind::InexactStacks, "A cost centre with an empty label shows no indent, so its place in the tree was inferred.");
         }
         Ok(self.builder.finish())
     }

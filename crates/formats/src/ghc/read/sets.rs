@@ -5,7 +5,9 @@ use super::labels::cut_length;
 use super::lines::Lines;
 use super::text;
 use crate::input::Error;
-use costscope_model::{Breakdown, Call, CallId, CentreId, GhcBand, GhcHeap, ListedSet, Profile};
+use costscope_model::{
+    Breakdown, Call, CallId, CaveatKind, CentreId, GhcBand, GhcHeap, ListedSet, Profile,
+};
 use rustc_hash::FxHashMap;
 use std::io::BufRead;
 
@@ -92,9 +94,9 @@ pub fn attach(profile: &mut Profile, sets: Vec<ListedSet>) {
         }
     }
     if sets.is_empty() {
-        profile.notes.push("The members of the retainer sets are in the run's .prof file. Put it beside this one, under the same name.".into());
+        profile.caveats.add(CaveatKind::NoHolders.says("The members of the retainer sets are in the run's .prof file. Put it beside this one, under the same name."));
     } else if unknown > 0 {
-        profile.notes.push(format!("The .prof file lacks the members of {unknown} of the retainer sets: from 8.10, GHC lists only those of the last census."));
+        profile.caveats.add(CaveatKind::NoHolders.says(format!("The .prof file lacks the members of {unknown} of the retainer sets: from 8.10, GHC lists only those of the last census.")));
     }
     *file = sets;
 }

@@ -180,9 +180,7 @@ impl<'a> Answer<'a> {
                 RetainerSet::Unreachable => {
                     format!("UNREACHABLE: {amount} that nothing points to, or only a cycle does")
                 }
-                RetainerSet::Unknown => format!(
-                    "UNKNOWN: {amount} that no known root reaches; the roots are incomplete"
-                ),
+                RetainerSet::Unknown => format!("UNKNOWN: {amount} that no known root reaches"),
                 RetainerSet::Many => format!("MANY retainers share {amount}"),
                 RetainerSet::Members(one) if one.len() == 1 => {
                     format!("{} holds {amount}", self.name(&self.names.set_label(set)))

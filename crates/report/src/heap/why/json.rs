@@ -2,7 +2,7 @@
 
 use super::{Holders, Question, Subject, subject};
 use crate::json::{begin, census_row, ghc_census_row};
-use crate::{NoHeap, heap_notes};
+use crate::{NoHeap, heap_caveats};
 use costscope_model::{HeapFilter, Path, Profile};
 use serde_json::json;
 use std::cmp::Reverse;
@@ -14,10 +14,10 @@ pub fn write_why_json(
     question: &Question,
     out: &mut impl Write,
 ) -> Result<(), NoHeap> {
-    let notes = [profile.notes.clone(), heap_notes(profile, filter)].concat();
+    let caveats = heap_caveats(profile, filter);
     if let Some(heap) = profile.ghc_heap() {
         let Holders { census, earlier, sets, .. } = Holders::new(profile, heap, filter, question)?;
-        let mut object = begin(profile, &notes, out)?;
+        let mut object = begin(profile, &caveats, out)?;
         object.field("census", ghc_census_row(&heap.censuses[census]))?;
         object.field("since", earlier.map(|at| ghc_census_row(&heap.censuses[at])))?;
         let rows = sets.iter().map(|(band, bytes)| {
@@ -27,7 +27,7 @@ pub fn write_why_json(
         return Ok(object.end()?);
     }
     let Subject { census, earlier, stacks, amounts } = subject(profile, filter, question)?;
-    let (names, mut object) = (&profile.heap.names, begin(profile, &notes, out)?);
+    let (names, mut object) = (&profile.heap.names, begin(profile, &caveats, out)?);
     object.field("census", census_row(profile, census))?;
     object.field("since", earlier.map(|it| census_row(profile, it)))?;
     let mut roots: Vec<_> = census.walk.iter().flat_map(|walk| &walk.retained).collect();

@@ -10,7 +10,7 @@ use super::bands::{Bands, name_by_text};
 use super::builder::Builder;
 use super::text;
 use crate::input::Error;
-use costscope_model::{Breakdown, Mark, ProcessId, Profile, Runtime, Thread, ThreadId};
+use costscope_model::{Breakdown, CaveatKind, Mark, ProcessId, Profile, Runtime, Thread, ThreadId};
 use graph::ThreadEvents;
 use kinds::*;
 use samples::Samples;
@@ -123,7 +123,7 @@ impl Reader {
             )),
         }
         if scheduler.has_dropped_threads {
-            builder.note("There are too many threads to follow each, so the times of single threads are lower bounds.");
+            builder.caveat(CaveatKind::Omitted, "There are too many threads to follow each, so the times of single threads are lower bounds.");
         }
         scheduler.reach(samples.last_capability);
         samples.finish(&mut builder)?;
@@ -133,19 +133,18 @@ impl Reader {
             add_live_as_heap(&mut builder, &runtime)?;
         }
         if runtime.markers > MAX_MARKERS as u64 {
-            builder.note(format!(
-                "Only {MAX_MARKERS} of the log's {} markers are kept.",
-                runtime.markers
-            ));
+            builder.caveat(
+                CaveatKind::Omitted,
+                format!("Only {MAX_MARKERS} of the log's {} markers are kept.", runtime.markers),
+            );
         }
         let profile = &mut builder.profile;
         if !runtime.events.contains_key(&TIME_SAMPLE) {
             profile.run.tick_ns = 0;
         } else if profile.run.tick_ns == 0 {
             profile.run.tick_ns = 1_000_000;
-            profile
-                .notes
-                .push("The log does not say how long a tick is, so 1 ms is assumed.".into());
+            let text = "The log does not say how long a tick is, so 1 ms is assumed.";
+            profile.caveats.add(CaveatKind::AssumedTick.says(text));
         }
         let thread =
             |tid| Thread { process: ProcessId(0), tid, name: format!("cap {tid}"), origin: None };

@@ -8,7 +8,8 @@ use super::scheduler::MAX_CAPABILITIES;
 use super::stream::{Event, Fields};
 use crate::input::Error;
 use costscope_model::{
-    Breakdown, CallId, CentreId, CentreKind, CostCentre, ThreadId, Tick, TickSite,
+    Breakdown, CallId, CaveatKind, CentreId, CentreKind, CostCentre, Measures, ThreadId, Tick,
+    TickSite,
 };
 use rustc_hash::FxHashMap;
 
@@ -119,7 +120,7 @@ impl Samples {
 
     pub fn finish(mut self, builder: &mut Builder) -> Result<(), Error> {
         if self.bands.by == Some(Breakdown::Retainer) {
-            builder.note("GHC does not log the band MANY, so the totals are lower bounds. The run's .hp file has it.");
+            builder.caveat(CaveatKind::UntrackedBlocks, "GHC does not log the band MANY, so the totals are lower bounds. The run's .hp file has it.");
         }
         self.bands.finish(builder, |builder, by, label| match by {
             Breakdown::CostCentre => self.names.name_by_stack(builder, label),
@@ -150,7 +151,7 @@ impl Names {
         });
         let mut centres: Vec<_> = centres.collect();
         if centres.len() == usize::from(u8::MAX) {
-            centres.insert(0, builder.cut_off("GHC logs only the innermost 255 centres of a stack, so the outer part of some is unknown, and a focus can miss them."));
+            centres.insert(0, builder.cut_off(Measures::ALL, "GHC logs only the innermost 255 centres of a stack, so the outer part of some is unknown, and a focus can miss them."));
         }
         builder.stack(&centres)
     }

@@ -1,0 +1,142 @@
+//! All that a recording needs to know of one file, worked out from its bytes alone.
+//!
+//! An [`Analysis`] refers to no process, arena or other file, so it can be tested on plain bytes,
+//! stored, and used by any number of recordings.
+
+use crate::hooks::Interest;
+use crate::{Elf, Functions, HiddenAllocator, Hooks, Instrumentation, Plan, Reason, Role, Style};
+use costscope_wire::plan::Hook;
+use costscope_wire::{HeapMode, INTERFACE};
+use serde::{Deserialize, Serialize};
+use std::ops::Range;
+
+/// What the recording is of, which decides the functions that the runtime must hear of.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Purpose {
+    Count(HeapMode, Style),
+    Trace,
+    Tasks,
+}
+
+/// The part of an analysis that comes before the choice of functions.
+pub struct Contents {
+    pub functions: Functions,
+    pub role: Role,
+    /// Looked for only in a trace.
+    pub instrumentation: Instrumentation,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Analysis {
+    pub build_id: Vec<u8>,
+    pub role: Role,
+    /// The addresses that the file's segments span.
+    pub span: Range<u64>,
+    pub is_position_independent: bool,
+    /// The name and CRC of the file's separate debug file.
+    pub debug_link: Option<(String, u32)>,
+    /// Looked for only in a trace.
+    pub instrumentation: Instrumentation,
+    pub functions: Functions,
+    /// By function, whether it was chosen to be counted or traced.
+    pub chosen: Vec<bool>,
+    /// By function, whether its time is that of the open scope. Empty if the file has no annotations.
+    pub hosts: Vec<bool>,
+    /// The functions that only pass a request on to an allocator, or are one.
+    pub allocation_shims: Vec<usize>,
+    pub has_allocator: bool,
+    /// The offsets from the span's start of the sockets that this runtime can serve.
+    pub sockets: Vec<u32>,
+    pub blind_spots: Vec<BlindSpot>,
+    pub plan: Plan,
+}
+
+/// Something in a file that the recording will not see.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum BlindSpot {
+    /// Annotations that were built for this later version of the interface.
+    NewerAnnotations(u64),
+    Allocator(HiddenAllocator),
+    /// A function that the runtime should hear of, and cannot.
+    Unhooked {
+        function: usize,
+        reason: Reason,
+        is_allocator: bool,
+    },
+    /// No function of the file can be counted.
+    WholeFile(Reason),
+}
+
+impl Contents {
+    /// `debug` is the file's separate debug file, if it has one.
+    pub fn read(elf: &Elf, debug: Option<&Elf>, purpose: Purpose) -> Self {
+        let (functions, role) = (Functions::read(elf, debug), Role::of(elf));
+        let instrumentation = match purpose {
+            Purpose::Trace => Instrumentation::of(elf, &functions, role),
+            Purpose::Count(..) | Purpose::Tasks => Instrumentation::None,
+        };
+        Self { functions, role, instrumentation }
+    }
+
+    fn hooks(&self, elf: &Elf, purpose: Purpose) -> Hooks {
+        let Self { functions, role, .. } = self;
+        match purpose {
+            Purpose::Count(heap, _) => Hooks::find(elf, functions, *role, heap),
+            Purpose::Trace => Hooks::for_trace(elf, functions, *role),
+            Purpose::Tasks => {
+                let mut hooks = Hooks::find(elf, functions, *role, HeapMode::Off);
+                hooks.watch_tasks(functions, *role);
+                hooks
+            }
+        }
+    }
+}
+
+impl Analysis {
+    /// Plans to count the `chosen` functions. A trace patches none of them, as their hooks tell.
+    pub fn new(elf: &Elf, contents: Contents, chosen: Vec<bool>, purpose: Purpose) -> Self {
+        let hooks = contents.hooks(elf, purpose);
+        let Contents { mut functions, role, instrumentation } = contents;
+        let (sockets, newer): (Vec<_>, Vec<_>) =
+            elf.sockets().into_iter().partition(|socket| socket.version <= INTERFACE.into());
+        let hosts = if sockets.is_empty() { Vec::new() } else { crate::hosts::find(&functions) };
+        let is_counted = |(index, &is_chosen): (usize, &bool)| {
+            is_chosen && purpose != Purpose::Trace && hosts.get(index) != Some(&true)
+        };
+        let counted: Vec<_> = chosen.iter().enumerate().map(is_counted).collect();
+        let style = if let Purpose::Count(_, style) = purpose { style } else { Style::Fastest };
+        let plan = Plan::new(elf, &mut functions, &counted, &hooks, style);
+
+        let newer = newer.iter().map(|socket| BlindSpot::NewerAnnotations(socket.version));
+        let unhooked = plan.unhooked.iter().map(|&(function, reason)| {
+            let interest = hooks.by_function[&function];
+            let is_allocator =
+                matches!(interest, Interest::Wrap(..) | Interest::Notify(Hook::Free));
+            BlindSpot::Unhooked { function, reason, is_allocator }
+        });
+        let whole_file = plan.left_alone.first().map(|it| it.1).filter(|it| it.is_of_whole_file());
+        let blind_spots = (newer.chain(hooks.hidden_allocator.clone().map(BlindSpot::Allocator)))
+            .chain(unhooked)
+            .chain(whole_file.map(BlindSpot::WholeFile))
+            .collect();
+        let span = elf.span();
+        Self {
+            build_id: elf.build_id().to_vec(),
+            role,
+            is_position_independent: elf.is_position_independent(),
+            debug_link: elf
+                .debug_link()
+                .map(|(name, crc)| (String::from_utf8_lossy(name).into(), crc)),
+            instrumentation,
+            functions,
+            chosen,
+            hosts,
+            allocation_shims: hooks.allocation_shims,
+            has_allocator: hooks.has_allocator,
+            sockets: sockets.iter().map(|it| it.address.wrapping_sub(span.start) as u32).collect(),
+            span,
+            blind_spots,
+            plan,
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! Looking into another process: stopping its threads, reading its memory and finding its roots.
+//!
+//! Nothing here needs costscope's runtime. A [`Target`] gives the memory and threads, a
+//! [`BlockSource`] gives the live blocks, and [`survey`] says who holds them.
+
+#![cfg(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu"))]
+
+mod memory;
+pub mod proc;
+mod roots;
+pub mod stop;
+mod survey;
+mod target;
+
+pub use memory::ProcessMemory;
+pub use survey::survey;
+pub use target::{BlockSource, FrozenProcess, LoadedModule, OwnMapping, Target, ThreadState};

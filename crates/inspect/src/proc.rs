@@ -1,0 +1,133 @@
+//! What `/proc` says of a process.
+
+use procfs_core::FromRead;
+use procfs_core::process::{MMPermissions, MMapPath, MemoryMaps, Stat, StatM, Status};
+use std::fmt::Display;
+use std::io;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+/// Reads one of a task's files. The parsers need UTF-8, and a name or path in the file may be any bytes.
+fn read<T: FromRead>(task: impl Display, file: &str) -> io::Result<T> {
+    let bytes = std::fs::read(format!("/proc/{task}/{file}"))?;
+    T::from_read(String::from_utf8_lossy(&bytes).as_bytes()).map_err(io::Error::other)
+}
+
+#[derive(Clone)]
+pub struct Mapping {
+    pub range: Range<u64>,
+    pub is_writable: bool,
+    pub inode: u64,
+    pub backing: Backing,
+}
+
+/// What lies behind a mapping: a file, the first thread's stack, and so on.
+pub type Backing = MMapPath;
+
+/// The mappings of a process, or of `self`, in order of address.
+pub fn mappings(process: impl Display) -> io::Result<Vec<Mapping>> {
+    let maps = read::<MemoryMaps>(process, "maps")?.into_iter().map(|map| Mapping {
+        range: map.address.0..map.address.1,
+        is_writable: map.perms.contains(MMPermissions::READ | MMPermissions::WRITE),
+        inode: map.inode,
+        backing: map.pathname,
+    });
+    Ok(maps.collect())
+}
+
+/// The path, as the process sees it, of the file that is mapped at an address.
+pub fn mapped_file(pid: u32, address: u64) -> io::Result<Option<PathBuf>> {
+    let found = mappings(pid)?.into_iter().find(|mapping| mapping.range.contains(&address));
+    // The link has the exact bytes of the path, which the list of mappings has not.
+    let link = |Range { start, end }| format!("/proc/{pid}/map_files/{start:x}-{end:x}");
+    Ok(found.and_then(|mapping| std::fs::read_link(link(mapping.range)).ok()))
+}
+
+/// Some paths lead each process to something of its own. Gives what such a path means to `pid`.
+pub fn own_path(pid: u32, path: &Path) -> Option<PathBuf> {
+    const ALIASES: [(&str, &str); 6] = [
+        ("/proc/self", ""),
+        ("/proc/thread-self", ""),
+        ("/dev/fd", "fd"),
+        ("/dev/stdin", "fd/0"),
+        ("/dev/stdout", "fd/1"),
+        ("/dev/stderr", "fd/2"),
+    ];
+    ALIASES.iter().find_map(|(alias, meaning)| {
+        let start = Path::new("/proc").join(pid.to_string()).join(meaning);
+        Some(start.iter().chain(path.strip_prefix(alias).ok()?).collect())
+    })
+}
+
+/// A process's path as it can be opened from here, even if the process is in a container.
+pub fn reach(pid: u32, path: &Path) -> PathBuf {
+    own_path(pid, path).unwrap_or_else(|| {
+        let inside = match path.strip_prefix("/") {
+            Ok(rest) => Path::new(&format!("/proc/{pid}/root")).join(rest),
+            Err(_) => Path::new(&format!("/proc/{pid}/cwd")).join(path),
+        };
+        if inside.exists() { inside } else { path.to_owned() }
+    })
+}
+
+/// A task's name, state, parent and times. `task` is a process's id, or `PID/task/TID`.
+pub fn stat(task: impl Display) -> Option<Stat> {
+    read(task, "stat").ok()
+}
+
+/// Whether a thread has this signal waiting, and does not block it.
+pub fn has_signal_due(tid: u32, signal: i32) -> bool {
+    read::<Status>(tid, "status").is_ok_and(|it| (it.sigpnd & !it.sigblk) >> (signal - 1) & 1 != 0)
+}
+
+/// The entries of a folder whose names are numbers.
+pub fn numbers_in(folder: &str) -> Vec<u32> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+pub fn threads(pid: u32) -> Vec<u32> {
+    numbers_in(&format!("/proc/{pid}/task"))
+}
+
+/// Whether any thread of a process has yet to end. The first may end before the others.
+pub fn is_running(pid: u32) -> bool {
+    let is_alive = |task: String| stat(task).is_some_and(|it| !matches!(it.state, 'Z' | 'X'));
+    is_alive(pid.to_string())
+        || threads(pid).iter().any(|tid| is_alive(format!("{pid}/task/{tid}")))
+}
+
+/// A thread through which the process's memory can be reached, and the bytes that are resident. Once
+/// the first thread has ended, only the others will do.
+pub fn memory(pid: u32) -> Option<(u32, u64)> {
+    let through = |tid| Some((tid, resident_bytes(tid)?));
+    through(pid).or_else(|| threads(pid).into_iter().find_map(through))
+}
+
+fn resident_bytes(pid: u32) -> Option<u64> {
+    let pages = read::<StatM>(pid, "statm").ok()?.resident;
+    (pages > 0).then(|| pages * rustix::param::page_size() as u64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::os::unix::ffi::OsStrExt;
+
+    #[test]
+    fn a_mapped_file_whose_name_is_not_text_is_found_exactly() {
+        let folder = tempfile::tempdir().unwrap();
+        let path =
+            folder.path().canonicalize().unwrap().join(std::ffi::OsStr::from_bytes(b"a \xff"));
+        std::fs::write(&path, "contents").unwrap();
+        let map = costscope_binary::map(&std::fs::File::open(&path).unwrap()).unwrap();
+        assert_eq!(mapped_file(std::process::id(), map.as_ptr() as u64).unwrap(), Some(path));
+    }
+
+    #[test]
+    fn a_path_that_differs_for_each_process_is_that_of_the_one_asked_for() {
+        assert_eq!(own_path(7, "/dev/fd/3".as_ref()), Some("/proc/7/fd/3".into()));
+        assert_eq!(own_path(7, "/proc/self/exe".as_ref()), Some("/proc/7/exe".into()));
+        assert_eq!(own_path(7, "/dev/fdx".as_ref()), None);
+    }
+}

@@ -1,0 +1,114 @@
+//! Which blocked system calls can be interrupted and go on, with no sign of it.
+//!
+//! Any other call would start its timeout afresh, or return with part of its work done.
+
+use super::hints::ThreadHints;
+use costscope_retain::Memory;
+use rustix::net::sockopt::{Timeout, socket_timeout};
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
+use rustix::termios::{LocalModes, SpecialCodeIndex, tcgetattr};
+use rustix::time::{ClockId, clock_gettime};
+use std::time::Duration;
+
+#[derive(Clone, Copy)]
+pub struct Blocked {
+    /// -1 if the thread waits for something else, such as a page.
+    pub number: i64,
+    pub arguments: [u64; 6],
+    pub sp: u64,
+    pub pc: u64,
+}
+
+impl Blocked {
+    /// `task` is `PID/task/TID`. Gives nothing for a thread that is running.
+    pub fn read(task: &str) -> Option<Self> {
+        let text = std::fs::read_to_string(format!("/proc/{task}/syscall")).ok()?;
+        let mut words = text.split_whitespace();
+        let number = words.next()?.parse().ok()?;
+        let values = words.map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok());
+        let values: Vec<u64> = values.collect::<Option<_>>()?;
+        let (arguments, &[sp, pc]) = values.split_last_chunk()?;
+        Some(Self { number, arguments: arguments.try_into().unwrap_or_default(), sp, pc })
+    }
+
+    fn is_timed_epoll(&self) -> bool {
+        matches!(self.number, libc::SYS_epoll_wait | libc::SYS_epoll_pwait)
+            && self.arguments[3] as i32 > 0
+    }
+}
+
+/// What is left of an `epoll_wait`'s timeout, if the hints tell when the call began.
+pub fn remaining_ms(
+    call: &Blocked,
+    hints: Option<&dyn ThreadHints>,
+    memory: &dyn Memory,
+) -> Option<u64> {
+    /// The stack that glibc's wrapper may use.
+    const WRAPPER_FRAMES: u64 = 512;
+    let wait = hints.filter(|_| call.is_timed_epoll())?.latest_timed_wait();
+    let is_that_call = wait.slot.wrapping_sub(call.sp) < WRAPPER_FRAMES
+        && memory.word(wait.slot)? == wait.return_address;
+    let now = Duration::try_from(clock_gettime(ClockId::Monotonic)).ok()?;
+    let left_ms = wait.end_ns.saturating_sub(now.as_nanos() as u64).div_ceil(1_000_000);
+    is_that_call.then_some(left_ms.min(call.arguments[3] as u32 as u64))
+}
+
+pub fn can_go_on(
+    call: &Blocked,
+    pid: u32,
+    tid: u32,
+    hints: Option<&dyn ThreadHints>,
+    memory: &dyn Memory,
+) -> bool {
+    use libc::*;
+    let [first, _, third, fourth, ..] = call.arguments;
+    let waits_for_all = |flags: u64| flags as i32 & MSG_WAITALL != 0;
+    #[allow(non_upper_case_globals, reason = "these are libc's names")]
+    match call.number {
+        SYS_futex | SYS_futex_waitv | SYS_nanosleep | SYS_clock_nanosleep | SYS_restart_syscall => {
+            true
+        }
+        SYS_poll | SYS_ppoll | SYS_select | SYS_pselect6 | SYS_pause | SYS_rt_sigsuspend => true,
+        SYS_wait4 | SYS_waitid | SYS_flock | SYS_fcntl | SYS_msgrcv | SYS_mq_timedreceive
+        | SYS_semop => true,
+        SYS_epoll_wait | SYS_epoll_pwait => {
+            !call.is_timed_epoll() || remaining_ms(call, hints, memory).is_some()
+        }
+        SYS_epoll_pwait2 | SYS_semtimedop => fourth == 0,
+        SYS_rt_sigtimedwait => third == 0,
+        SYS_read | SYS_readv | SYS_accept | SYS_accept4 => reads_patiently(pid, tid, first),
+        SYS_recvfrom => !waits_for_all(fourth) && reads_patiently(pid, tid, first),
+        SYS_recvmsg => !waits_for_all(third) && reads_patiently(pid, tid, first),
+        _ => false,
+    }
+}
+
+/// Whether a read of this descriptor has no timeout, and returns with its first byte.
+fn reads_patiently(pid: u32, tid: u32, fd: u64) -> bool {
+    use std::os::unix::fs::FileTypeExt;
+    // Once the first thread has ended, the descriptors can be reached only through another.
+    let path = format!("/proc/{pid}/task/{tid}/fd/{}", fd as i32);
+    let Ok(kind) = std::fs::metadata(&path).map(|metadata| metadata.file_type()) else {
+        return false;
+    };
+    let copy = || {
+        let open = |id: u32, flags| pidfd_open(Pid::from_raw(id as i32)?, flags).ok();
+        // Linux 6.9 was the first to have a handle for one thread.
+        let of_thread = PidfdFlags::from_bits_retain(libc::O_EXCL as u32);
+        let owner = open(tid, of_thread).or_else(|| open(pid, PidfdFlags::empty()))?;
+        pidfd_getfd(owner, fd as i32, PidfdGetfdFlags::empty()).ok()
+    };
+    if kind.is_socket() {
+        copy().is_some_and(|socket| socket_timeout(socket, Timeout::Recv) == Ok(None))
+    } else if kind.is_char_device() {
+        copy().and_then(|device| tcgetattr(device).ok()).is_some_and(|modes| {
+            let [least, time] =
+                [SpecialCodeIndex::VMIN, SpecialCodeIndex::VTIME].map(|it| modes.special_codes[it]);
+            modes.local_modes.contains(LocalModes::ICANON) || least <= 1 && time == 0
+        })
+    } else {
+        kind.is_fifo()
+            || std::fs::read_link(path)
+                .is_ok_and(|it| it.to_string_lossy().starts_with("anon_inode:"))
+    }
+}

@@ -1,0 +1,38 @@
+//! The futexes by which the runtime and the recorder wake each other.
+
+use super::memory::Arena;
+use costscope_wire::Request;
+use rustix::thread::futex;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+/// Ends the service, even if its holder panics, so that the program never waits in vain.
+pub struct StopOnDrop<'a>(pub &'a Arena);
+
+impl Drop for StopOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.close();
+        for bell in [&self.0.session().doorbell, &self.0.session().tracing.bell] {
+            bell.fetch_add(1, Release);
+            let _ = futex::wake(bell, futex::Flags::empty(), 1);
+        }
+    }
+}
+
+/// Runs `work` now, and after each time that the bell rings, until the service ends.
+pub fn on_bell(arena: &Arena, bell: &AtomicU32, mut work: impl FnMut()) {
+    loop {
+        let rung = bell.load(Acquire);
+        if arena.is_closed() {
+            return;
+        }
+        work();
+        let _ = futex::wait(bell, futex::Flags::empty(), rung, None);
+    }
+}
+
+pub fn answer(request: &Request, answer: u64) {
+    request.answer.store(answer, Relaxed);
+    request.answered.store(1, Release);
+    let _ = futex::wake(&request.answered, futex::Flags::empty(), 1);
+}

@@ -1,0 +1,11 @@
+//! The memory that the recorder shares with the runtime. Every step of a recording uses it.
+
+mod bell;
+mod clock;
+mod memory;
+mod setup;
+
+pub use bell::{StopOnDrop, answer, on_bell};
+pub use clock::{Clock, Span, kernel_tick, monotonic_ns};
+pub use memory::{ARENA_NAME, Arena, ArenaOffset, text_of};
+pub use setup::{RUNTIME, TRACER, create};

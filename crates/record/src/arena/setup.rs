@@ -1,0 +1,60 @@
+//! A new arena, with the options of a recording as the runtime reads them.
+
+use super::clock::{has_steady_cycles, measure_cycle};
+use super::memory::Arena;
+use crate::options::{ModeOptions, Options, Selection, TaskOptions, TraceOptions};
+use costscope_wire::{Filter, HeapMode, MAX_RING_LEN, MIN_RING_LEN, Session, Slot, TaskRing};
+use std::io;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+pub const RUNTIME: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libcostscope_runtime.so"));
+/// The runtime with the hooks of `-finstrument-functions`.
+pub const TRACER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libcostscope_tracer.so"));
+
+/// Threads stop for a snapshot at their next tick, so then they get one at least this often.
+const MAX_STOP_TIMER: Duration = Duration::from_millis(2);
+
+/// The calling thread must live for as long as the recording.
+pub fn create(options: &Options) -> io::Result<Arena> {
+    let library = if matches!(options.mode, ModeOptions::Trace(_)) { TRACER } else { RUNTIME };
+    Arena::new(library, |session| {
+        let (tick, heap) = (options.mode.tick(), options.mode.heap_mode());
+        let is_too_long = heap == HeapMode::Retainers && (tick.is_zero() || tick > MAX_STOP_TIMER);
+        let timer = if is_too_long { MAX_STOP_TIMER } else { tick };
+        session.heap_mode.store(heap as u32, Relaxed);
+        session.begins_paused.store(options.begins_paused.into(), Relaxed);
+        session.tick_ns.store(tick.as_nanos() as u64, Relaxed);
+        session.timer_ns.store(timer.as_nanos() as u64, Relaxed);
+        match &options.mode {
+            ModeOptions::Profile(_) => {}
+            ModeOptions::Trace(trace) => set_tracing(session, trace, &options.selection),
+            ModeOptions::Tasks(tasks) => set_tasking(session, tasks)?,
+        }
+        Ok(())
+    })
+}
+
+fn set_tasking(session: &Session, tasks: &TaskOptions) -> io::Result<()> {
+    let ring = session.take(size_of::<TaskRing>()).ok_or(io::ErrorKind::FileTooLarge)?;
+    session.tasking.ring.store(ring, Relaxed);
+    session.tasking.cycle_ns.store(measure_cycle().unwrap_or(0), Relaxed);
+    session.tasking.cores.store(tasks.cores.unwrap_or(0), Relaxed);
+    Ok(())
+}
+
+fn set_tracing(session: &Session, trace: &TraceOptions, selection: &Selection) {
+    let slots = (trace.buffer_bytes / size_of::<Slot>() as u64)
+        .clamp(MIN_RING_LEN.into(), MAX_RING_LEN.into());
+    let filter = match (selection.include.is_empty(), selection.exclude.is_empty()) {
+        (true, true) => Filter::Off,
+        (true, false) => Filter::SkipListed,
+        (false, _) => Filter::OnlyListed,
+    };
+    let tracing = &session.tracing;
+    tracing.ring_len.store(1 << slots.ilog2(), Relaxed);
+    tracing.counts_cycles.store((!trace.uses_system_clock && has_steady_cycles()).into(), Relaxed);
+    tracing.drops.store(trace.drops.into(), Relaxed);
+    tracing.filter.store(filter as u32, Relaxed);
+    tracing.has_begun.store(1, Relaxed);
+}

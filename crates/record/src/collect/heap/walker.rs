@@ -1,0 +1,196 @@
+//! The thread that walks the snapshots, while the program runs on.
+
+use super::block_table::{BlockTable, ListedModule};
+use super::snapshot::Snapshot;
+use super::stacks::CallTable;
+use crate::arena::RUNTIME;
+use crate::collect::checkpoint::CentreKey;
+use crate::modules::Context;
+use crate::options::RetainerOptions;
+use costscope_binary::{Elf, Image};
+use costscope_inspect::{FrozenProcess, LoadedModule, ProcessMemory};
+use costscope_model::{BinaryId, CallId, CaveatKind, Census, HeapNames};
+use costscope_retain::{self as retain, Memory, Surveyor};
+use costscope_wire::IN_RUNTIME;
+use rustc_hash::FxHashMap;
+use std::panic::AssertUnwindSafe;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
+use std::thread::Scope;
+use std::time::Instant;
+
+pub struct Job {
+    /// The census with the rows that the runtime's sums give, which stay if there is no walk.
+    pub census: Census,
+    pub snapshot: Option<Snapshot>,
+    /// Each allocation site's stack.
+    pub sites: Arc<Vec<CallId>>,
+    /// The parent and centre of each stack that no earlier job had.
+    pub calls: Vec<(CallId, CentreKey)>,
+}
+
+pub struct Walked {
+    pub census: Census,
+    pub names: HeapNames,
+}
+
+/// The collector's handle on the thread.
+pub struct Walker {
+    jobs: Option<Sender<Job>>,
+    /// Dropped once the thread has ended and all its results are taken.
+    done: Option<Receiver<Walked>>,
+    under_way: usize,
+    abandoned: Arc<AtomicBool>,
+}
+
+impl Walker {
+    /// The thread calls `wake` after each job, and as it ends.
+    pub fn start<'s>(
+        options: &'s RetainerOptions,
+        context: &'s Context,
+        scope: &'s Scope<'s, '_>,
+        wake: impl Fn() + Send + 's,
+    ) -> Self {
+        let ((jobs, job_receiver), (results, done)) = (mpsc::channel(), mpsc::channel());
+        let abandoned = Arc::<AtomicBool>::default();
+        let flag = abandoned.clone();
+        scope.spawn(move || {
+            walk_all(job_receiver, options, context, &flag, |walked| {
+                let _ = results.send(walked);
+                wake();
+            });
+            drop(results);
+            wake();
+        });
+        Self { jobs: Some(jobs), done: Some(done), under_way: 0, abandoned }
+    }
+
+    pub fn send(&mut self, job: Job) {
+        self.under_way += usize::from(self.jobs.as_ref().is_some_and(|it| it.send(job).is_ok()));
+    }
+
+    pub fn under_way(&self) -> usize {
+        self.under_way
+    }
+
+    pub fn take_done(&mut self) -> Option<Walked> {
+        let received = self.done.as_ref()?.try_recv();
+        match received {
+            Ok(_) => self.under_way -= 1,
+            Err(TryRecvError::Disconnected) => (self.done, self.under_way) = (None, 0),
+            Err(TryRecvError::Empty) => {}
+        }
+        received.ok()
+    }
+
+    /// Lets the thread end once it has done the jobs that it has.
+    pub fn close(&mut self) {
+        self.jobs = None;
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.done.is_some()
+    }
+
+    /// From now on, censuses go without their walks.
+    pub fn abandon(&self) {
+        self.abandoned.store(true, Relaxed);
+    }
+}
+
+/// What the walks of one recording share.
+struct Walks<'a> {
+    surveyor: Surveyor,
+    stacks: CallTable<'a>,
+    images: FxHashMap<u32, Option<Rc<Image>>>,
+    abandoned: &'a AtomicBool,
+}
+
+fn walk_all(
+    jobs: Receiver<Job>,
+    options: &RetainerOptions,
+    context: &Context,
+    abandoned: &AtomicBool,
+    done: impl Fn(Walked),
+) {
+    let surveyor = Surveyor::new(options.chosen.clone(), options.max_members);
+    let mut walks = Walks {
+        surveyor,
+        stacks: CallTable::new(context),
+        images: FxHashMap::default(),
+        abandoned,
+    };
+    for Job { mut census, snapshot, sites, calls } in jobs {
+        walks.stacks.extend(calls);
+        let mut names = HeapNames::default();
+        if let Some(snapshot) = snapshot {
+            // A fault of ours in one walk must not cost the recording its other censuses.
+            let walk = AssertUnwindSafe(|| walks.walk(&snapshot, &sites, &mut census));
+            names = std::panic::catch_unwind(walk).ok().flatten().unwrap_or_default();
+            if census.walk.is_none() {
+                context.caveats.add(CaveatKind::NoHolders.says("Some censuses have no retainers, as their walks were cut short: by Ctrl-C, by an error shown above, or because the system killed a snapshot for lack of memory."));
+            }
+        }
+        done(Walked { census, names });
+    }
+    for pattern in walks.surveyor.unmatched() {
+        context.caveats.add(CaveatKind::UnmatchedPattern.says(format!(
+            "--retainer '{pattern}' matched no type in the heap. A pattern matches whole names, so try '*{pattern}*', or see `heap --by type`."
+        )));
+    }
+}
+
+impl Walks<'_> {
+    fn load(
+        &mut self,
+        ListedModule { file, bias, link_map }: ListedModule,
+        is_first: bool,
+    ) -> Option<LoadedModule> {
+        let module = self.stacks.modules.known(BinaryId(file));
+        let open = || match file {
+            IN_RUNTIME => Some(Image::new(
+                "costscope".into(),
+                Elf::parse(RUNTIME.to_vec().leak()).ok()?,
+                None,
+            )),
+            _ => module?.file.image(),
+        };
+        let image = self.images.entry(file).or_insert_with(|| open().map(Rc::new)).clone()?;
+        Some(LoadedModule {
+            module: retain::Module { file, image, bias, is_ours: file == IN_RUNTIME },
+            link_map,
+            // An executable with an allocator linked in also maps memory for its own use.
+            is_allocator: !is_first && module.is_some_and(|it| it.analysis.has_allocator),
+        })
+    }
+
+    fn walk(
+        &mut self,
+        snapshot: &Snapshot,
+        sites: &[CallId],
+        census: &mut Census,
+    ) -> Option<HeapNames> {
+        let started = Instant::now();
+        let memory = ProcessMemory::open(snapshot.pid, self.abandoned).ok()?;
+        let target = FrozenProcess { memory, threads: &snapshot.threads };
+        let table =
+            BlockTable { private: snapshot.private, sites, expected: census.total().blocks };
+        let listed = table.modules(&target.memory);
+        let (count, listed) = (listed.len(), listed.into_iter().enumerate());
+        let modules: Vec<_> = listed.filter_map(|(index, it)| self.load(it, index == 0)).collect();
+        let modules = (&modules[..], modules.len() < count);
+        let mut survey =
+            costscope_inspect::survey(&target, &table, modules, &self.stacks, &mut self.surveyor)?;
+        // A snapshot that was killed meanwhile has given a wrong walk. The names are handed on
+        // in any case, as later walks will count on them.
+        if target.memory.word(snapshot.private).is_some() {
+            survey.walk.pause_us = snapshot.pause.as_micros() as u64;
+            survey.walk.walk_us = started.elapsed().as_micros() as u64;
+            (census.rows, census.walk) = (survey.rows, Some(survey.walk));
+        }
+        Some(survey.names)
+    }
+}

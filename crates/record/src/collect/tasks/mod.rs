@@ -1,0 +1,15 @@
+//! From the runtime's ring of task events to a task graph. All guessing is in `builder` and below.
+
+mod builder;
+mod locks;
+mod log;
+mod openmp;
+mod probe;
+mod runner;
+mod sparks;
+#[cfg(test)]
+mod tests;
+mod threads;
+mod waits;
+
+pub use probe::TaskProbe;

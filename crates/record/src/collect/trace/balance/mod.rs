@@ -1,0 +1,412 @@
+//! From the hooks that ran to calls that nest, with the exits that never ran put in.
+//!
+//! The runtime tells where each `longjmp` and exception leads, so those calls end on time. Jumps that
+//! it cannot see are found at the next event, from where that lies on the stack.
+//!
+//! A scope is like a call that is inlined into the frame below it, and has its token for a function.
+
+use costscope_model::{Event, Step, TraceSiteId};
+use costscope_wire::{RawEvent, RawKind, TOKEN_ADDRESS, TOKEN_BIT};
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+/// How far apart two frames may be on a stack whose bounds are unknown. Few fibers have under 16 KiB.
+const NEAR: u64 = 12 << 10;
+const MAX_PARKED: usize = 1 << 16;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum ForeignStack {
+    Signal,
+    Fiber,
+}
+
+pub trait Program {
+    /// The site of an entry, and the length of its function's own code.
+    fn site(&mut self, entry: &RawEvent) -> (TraceSiteId, u32);
+    /// Whether this return address is that of the first function on a stack.
+    fn begins(&self, call_site: u64) -> Option<ForeignStack>;
+    /// How many calls are open in the machine frame of a `catch` block, if some may have ended unseen.
+    fn open_in_catch(&mut self, address: u64) -> Option<usize>;
+    fn emit(&mut self, event: Event);
+}
+
+#[derive(Clone, Copy, Default)]
+struct OpenCall {
+    function: u64,
+    call_site: u64,
+    /// The slot of the machine frame, which inlined calls share.
+    slot: u64,
+    /// The low half of the address of that frame's entry hook.
+    hook: u32,
+    site: u32,
+}
+
+impl OpenCall {
+    #[inline(always)]
+    fn hosts(&self, entry: &RawEvent, code_len: u32) -> bool {
+        let is_same_hook = hook_of(entry) == self.hook;
+        // Each function's own hook is the first in its code.
+        let is_in_other_code = || {
+            u32::from(entry.reach) >= code_len
+                || !is_same_hook && self.hook.wrapping_sub(entry.function as u32) < code_len
+        };
+        entry.call_site == self.call_site
+            && if entry.slot == self.slot {
+                !is_same_hook || entry.reach == RawEvent::FAR
+            } else {
+                entry.slot < self.slot && is_in_other_code()
+            }
+    }
+
+    #[inline(always)]
+    fn new(entry: &RawEvent, site: TraceSiteId, host: Option<&Self>) -> Self {
+        let (slot, hook) = host.map_or((entry.slot, hook_of(entry)), |host| (host.slot, host.hook));
+        Self { function: entry.function, call_site: entry.call_site, slot, hook, site: site.0 }
+    }
+
+    #[inline(always)]
+    fn scope(&self, opening: &RawEvent, site: TraceSiteId) -> Self {
+        Self { function: opening.call_site, site: site.0, ..*self }
+    }
+
+    /// For a scope, the slot of the frame that opened it.
+    fn opener(&self) -> Option<u64> {
+        (self.function & TOKEN_BIT != 0).then_some(self.function & TOKEN_ADDRESS)
+    }
+
+    /// Whether an entry plainly lies inside this call.
+    #[inline(always)]
+    fn encloses(&self, entry: &RawEvent) -> bool {
+        let below = self.slot.wrapping_sub(entry.slot);
+        below < NEAR && (below > 0 || self.hosts(entry, 0))
+    }
+
+    #[inline(always)]
+    fn callee(&self, entry: &RawEvent, (site, code_len): (TraceSiteId, u32)) -> Self {
+        Self::new(entry, site, self.hosts(entry, code_len).then_some(self))
+    }
+
+    /// Whether an event is plainly this call's exit. The hook is called from the frame or, as a tail
+    /// call, from its caller's. From any higher, the exit may be that of an outer recursive call.
+    #[inline(always)]
+    fn is_left_by(&self, event: &RawEvent, caller: &Self) -> bool {
+        let highest = if event.reach == RawEvent::TAIL_CALL { caller.slot } else { self.slot };
+        event.kind == RawKind::Exit
+            && event.function == self.function
+            && event.slot <= highest
+            && self.slot.wrapping_sub(event.slot).wrapping_add(NEAR) < 2 * NEAR
+    }
+}
+
+fn hook_of(entry: &RawEvent) -> u32 {
+    (entry.function as u32).wrapping_add(entry.reach.into())
+}
+
+/// The frames from `start` on lie on another stack than the earlier frames.
+#[derive(Clone, Copy)]
+struct Segment {
+    start: usize,
+    stack: ForeignStack,
+}
+
+#[derive(Clone)]
+pub struct Balancer {
+    /// The open calls. The first stands for the thread itself.
+    frames: Vec<OpenCall>,
+    segments: Vec<Segment>,
+    /// The frames of fibers that are not running, by the slot of the newest.
+    parked: BTreeMap<u64, Vec<OpenCall>>,
+    own: Range<u64>,
+    pub has_parked: bool,
+}
+
+impl Balancer {
+    pub fn new(own: Range<u64>) -> Self {
+        let root = OpenCall {
+            function: u64::MAX,
+            call_site: u64::MAX,
+            slot: own.end,
+            ..OpenCall::default()
+        };
+        Self {
+            frames: vec![root],
+            segments: Vec::new(),
+            parked: BTreeMap::new(),
+            own,
+            has_parked: false,
+        }
+    }
+
+    /// The sites of the open calls, oldest first.
+    pub fn open(&self) -> impl Iterator<Item = TraceSiteId> {
+        self.frames[1..].iter().map(|frame| TraceSiteId(frame.site))
+    }
+
+    fn top(&self) -> &OpenCall {
+        &self.frames[self.frames.len() - 1]
+    }
+
+    /// The loop that nearly all events go through. It takes them for as long as they are plain entries
+    /// and exits, and `site` knows them. Returns how many it has put in `steps`.
+    #[inline(always)]
+    pub fn take_usual(
+        &mut self,
+        events: impl Iterator<Item = RawEvent>,
+        mut site: impl FnMut(&RawEvent) -> Option<(TraceSiteId, u32)>,
+        steps: &mut [Step],
+    ) -> usize {
+        /// How much deeper the calls may get.
+        const HEADROOM: usize = 32;
+        // The first frame of a foreign stack takes its segment with it, which is not plain.
+        let (lowest, mut top) =
+            (self.segments.last().map_or(0, |it| it.start), self.frames.len() - 1);
+        self.frames.resize(top + HEADROOM, OpenCall::default());
+        let (frames, mut taken) = (&mut self.frames[lowest..], 0);
+        top -= lowest;
+        for (event, step) in events.zip(steps) {
+            if event.kind == RawKind::Enter {
+                let Some([caller, room, ..]) = frames.get_mut(top..) else { break };
+                let Some(site) = caller.encloses(&event).then(|| site(&event)).flatten() else {
+                    break;
+                };
+                let callee = caller.callee(&event, site);
+                (*room, *step, top) = (callee, Step::enter(TraceSiteId(callee.site)), top + 1);
+            } else if let Some([.., caller, callee]) = frames.get(..=top)
+                && callee.is_left_by(&event, caller)
+            {
+                (*step, top) = (Step::RETURN, top - 1);
+            } else if event.kind == RawKind::Open && lowest == 0 && self.parked.is_empty() {
+                let Some([host, room, ..]) = frames.get_mut(top..) else { break };
+                let Some((site, _)) = site(&event) else { break };
+                (*room, *step, top) = (host.scope(&event, site), Step::enter(site), top + 1);
+            } else if event.kind == RawKind::Close
+                && top > 0
+                && frames[top].function == event.call_site
+            {
+                (*step, top) = (Step::RETURN, top - 1);
+            } else {
+                break;
+            }
+            taken += 1;
+        }
+        self.frames.truncate(lowest + top + 1);
+        taken
+    }
+
+    pub fn take(&mut self, event: &RawEvent, program: &mut impl Program) {
+        if event.kind == RawKind::Enter {
+            let (site, code_len) = program.site(event);
+            let callee = match self.top().encloses(event) {
+                true => self.top().callee(event, (site, code_len)),
+                false => self.enter_afar(event, site, code_len, program),
+            };
+            self.frames.push(callee);
+            program.emit(Event::Enter(site));
+        } else if let [.., caller, callee] = &self.frames[..]
+            && callee.is_left_by(event, caller)
+        {
+            self.pop(Event::Return, program);
+        } else if event.kind == RawKind::Exit {
+            self.exit_afar(event, program);
+        } else if matches!(event.kind, RawKind::Open | RawKind::Reopen) {
+            self.open_scope(event, program);
+        } else if matches!(event.kind, RawKind::Close | RawKind::Suspend) {
+            self.close_scope(event, program);
+        } else {
+            self.unwind_to(event, program);
+        }
+    }
+
+    fn open_scope(&mut self, event: &RawEvent, program: &mut impl Program) {
+        let (site, _) = program.site(event);
+        self.switch_to(event.slot, program);
+        self.frames.push(self.top().scope(event, site));
+        program.emit(if event.kind == RawKind::Open {
+            Event::Enter(site)
+        } else {
+            Event::Resume(site)
+        });
+    }
+
+    /// A scope that has ended with its function is not found, and its close is dropped.
+    fn close_scope(&mut self, event: &RawEvent, program: &mut impl Program) {
+        if !self.parked.is_empty() {
+            self.switch_to(event.slot, program);
+        }
+        let mut open = self.frames[1..].iter().rev();
+        if let Some(inner) = open.position(|frame| frame.function == event.call_site) {
+            (0..inner).for_each(|_| self.pop(Event::Unwind, program));
+            self.pop(
+                if event.kind == RawKind::Close { Event::Return } else { Event::Cut },
+                program,
+            );
+        }
+    }
+
+    fn pop(&mut self, how: Event, program: &mut impl Program) {
+        self.frames.pop();
+        self.segments.pop_if(|segment| segment.start == self.frames.len());
+        program.emit(how);
+    }
+
+    /// The index of the first frame on the current stack.
+    fn floor(&self) -> usize {
+        self.segments.last().map_or(1, |segment| segment.start)
+    }
+
+    fn unwind_while(&mut self, program: &mut impl Program, is_dead: impl Fn(&OpenCall) -> bool) {
+        let floor = self.floor();
+        while self.frames.len() > floor && is_dead(self.top()) {
+            self.pop(Event::Unwind, program);
+        }
+    }
+
+    pub fn close_all(&mut self, how: Event, program: &mut impl Program) {
+        (1..self.frames.len()).for_each(|_| self.pop(how, program));
+    }
+
+    fn enter_afar(
+        &mut self,
+        entry: &RawEvent,
+        site: TraceSiteId,
+        code_len: u32,
+        program: &mut impl Program,
+    ) -> OpenCall {
+        let mut begins = program.begins(entry.call_site);
+        if begins.is_none() && self.switch_to(entry.slot, program) {
+            self.unwind_while(program, |top| top.slot <= entry.slot && !top.hosts(entry, code_len));
+        }
+        if begins.is_none() && !self.is_current(entry.slot) {
+            begins = Some(ForeignStack::Fiber);
+        }
+        if begins == Some(ForeignStack::Fiber) {
+            self.leave_foreign_stacks(program);
+            self.parked_near(entry.slot).and_then(|stale| self.parked.remove(&stale));
+        }
+        let is_inlined = begins.is_none() && self.top().hosts(entry, code_len);
+        self.segments.extend(begins.map(|stack| Segment { start: self.frames.len(), stack }));
+        OpenCall::new(entry, site, is_inlined.then(|| self.top()))
+    }
+
+    fn unwind_to(&mut self, event: &RawEvent, program: &mut impl Program) {
+        let slot = event.slot;
+        if !self.switch_to(slot, program) {
+            return;
+        }
+        // An exception closes the scopes on its way itself.
+        let is_jump = event.kind == RawKind::Jump;
+        let is_skipped =
+            |top: &OpenCall| is_jump && top.opener().is_some_and(|opener| opener < slot);
+        self.unwind_while(program, |top| top.slot < slot || is_skipped(top));
+        let stack = self.frames[self.floor()..].iter().rev();
+        let same_frame = stack.take_while(|frame| frame.slot == slot);
+        let inlined =
+            same_frame.clone().filter(|it| it.opener().is_none()).count().saturating_sub(1);
+        let above_scopes = same_frame.take_while(|frame| frame.opener().is_none()).count();
+        let ended = match event.kind {
+            // A function that calls `setjmp` is never inlined.
+            RawKind::Jump => inlined,
+            RawKind::Catch if inlined > 0 => program
+                .open_in_catch(event.call_site)
+                .map_or(0, |open| inlined.saturating_sub(open - 1)),
+            _ => 0,
+        };
+        (0..ended.min(above_scopes)).for_each(|_| self.pop(Event::Unwind, program));
+    }
+
+    /// An exit that matches no open call is dropped.
+    fn exit_afar(&mut self, exit: &RawEvent, program: &mut impl Program) {
+        let has_huge_frame = (self.top().function, self.top().call_site)
+            == (exit.function, exit.call_site)
+            && self.parked_near(exit.slot).is_none()
+            && !self.own.contains(&exit.slot);
+        if has_huge_frame {
+            return self.pop(Event::Return, program);
+        } else if !self.switch_to(exit.slot, program) {
+            return;
+        }
+        // The calls below the hook have ended. After a tail call the oldest of them is the one that
+        // returns, and otherwise the newest of the rest should be.
+        let floor = self.floor();
+        let dead = self.frames[floor..].iter().rev().take_while(|it| it.slot < exit.slot).count();
+        let live = self.frames.len() - dead;
+        let mut same_frame = (floor..live)
+            .rev()
+            .take_while(|&it| self.frames[it].slot == self.frames[live - 1].slot);
+        let matches = |&index: &usize| self.frames[index].function == exit.function;
+        let among_live = same_frame.find(matches);
+        let mut among_dead = (live..self.frames.len()).filter(matches);
+        let found = if exit.reach == RawEvent::TAIL_CALL {
+            among_dead.next().or(among_live)
+        } else {
+            among_live.or_else(|| among_dead.next_back())
+        };
+        match found {
+            Some(index) => {
+                (index + 1..self.frames.len()).for_each(|_| self.pop(Event::Unwind, program));
+                self.pop(Event::Return, program);
+            }
+            None => self.unwind_while(program, |top| top.slot < exit.slot),
+        }
+    }
+
+    fn is_current(&self, slot: u64) -> bool {
+        let Some(&Segment { start, stack }) = self.segments.last() else {
+            return self.own.contains(&slot);
+        };
+        // A handler may run on the stack that it interrupted, just below that code.
+        let headroom =
+            if stack == ForeignStack::Signal && self.own.contains(&slot) { 0 } else { NEAR };
+        (self.top().slot.saturating_sub(NEAR)..=self.frames[start].slot + headroom).contains(&slot)
+    }
+
+    fn parked_near(&self, slot: u64) -> Option<u64> {
+        let above = self.parked.range(slot..slot + NEAR).next();
+        let below = self
+            .parked
+            .range(..slot)
+            .next_back()
+            .filter(|(_, frames)| slot < frames[0].slot + NEAR);
+        above.into_iter().chain(below).map(|(&top, _)| top).min_by_key(|top| top.abs_diff(slot))
+    }
+
+    /// Makes the stack of this slot the current one, and says whether it is a known one.
+    fn switch_to(&mut self, slot: u64, program: &mut impl Program) -> bool {
+        while !self.segments.is_empty() && !self.is_current(slot) {
+            self.leave_stack(program);
+        }
+        if self.segments.is_empty()
+            && let Some(frames) = self.parked_near(slot).and_then(|top| self.parked.remove(&top))
+        {
+            self.segments.push(Segment { start: self.frames.len(), stack: ForeignStack::Fiber });
+            frames.iter().for_each(|frame| program.emit(Event::Resume(TraceSiteId(frame.site))));
+            self.frames.extend(frames);
+        }
+        self.is_current(slot)
+    }
+
+    fn leave_foreign_stacks(&mut self, program: &mut impl Program) {
+        while !self.segments.is_empty() {
+            self.leave_stack(program);
+        }
+    }
+
+    /// Leaves the newest foreign stack: a handler for good, and a fiber until it comes back.
+    fn leave_stack(&mut self, program: &mut impl Program) {
+        let Some(Segment { start, stack }) = self.segments.pop() else { return };
+        let (top, frames) = (self.top().slot, self.frames.split_off(start));
+        frames.iter().for_each(|_| {
+            program.emit(if stack == ForeignStack::Signal { Event::Unwind } else { Event::Cut })
+        });
+        if stack == ForeignStack::Fiber {
+            self.has_parked = true;
+            self.parked.insert(top, frames);
+            if self.parked.len() > MAX_PARKED {
+                self.parked.pop_first();
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,71 @@
+//! What a trace lacks, and why.
+
+use crate::modules::Context;
+use crate::options::TraceOptions;
+use costscope_binary::Instrumentation;
+use costscope_model::{Caveat, CaveatKind};
+use costscope_text::with_commas;
+
+/// Why a trace has no call, given the modules that the program has loaded.
+pub fn why_no_calls(context: &Context) -> String {
+    let modules = context.modules.from(0);
+    let is_annotated = modules.iter().any(|module| !module.analysis.hosts.is_empty());
+    let with = |kind| modules.iter().find(|module| module.analysis.instrumentation == kind);
+    match (with(Instrumentation::DefinesHooks), with(Instrumentation::CallsHooks)) {
+        (Some(module), _) => format!(
+            "{} has its own __cyg_profile_func_enter, which takes the calls of -finstrument-functions; run the program without it",
+            module.file.name
+        ),
+        (None, hooked) if (hooked.is_some() || is_annotated) && context.selector.has_patterns() => {
+            "--include and --exclude leave out every function that ran".into()
+        }
+        (None, Some(_)) => "none of the code that was compiled with -finstrument-functions ran".into(),
+        (None, None) if is_annotated => "none of the program's annotated code ran".into(),
+        (None, None) => {
+            "the program has no hooks; compile it with -finstrument-functions, annotate it with the costscope crate or header, or use `costscope run`, which needs no rebuild".into()
+        }
+    }
+}
+
+/// What has gone amiss, summed over the threads that have ended.
+#[derive(Default)]
+pub struct Mishaps {
+    pub lost: u64,
+    pub waited_ns: u64,
+    pub has_fibers: bool,
+}
+
+impl Mishaps {
+    pub fn caveats(&self, options: &TraceOptions, elapsed_ns: u64) -> Vec<Caveat> {
+        const NOTABLE_WAIT_NS: u64 = 10_000_000;
+        let mut caveats = Vec::new();
+        if self.lost > 0 {
+            caveats.push(CaveatKind::LostEvents.says(format!(
+                "{} events were dropped, so calls are lower bounds, and the time of a lost call is its caller's. To lose none, leave out --drop or raise --buffer.",
+                with_commas(self.lost)
+            )));
+        }
+        if self.waited_ns > NOTABLE_WAIT_NS.max(elapsed_ns / 20) {
+            caveats.push(CaveatKind::BufferWaits.says(format!(
+                "Threads waited {:.2} s for room in their buffers, and the times of calls include that. Raise --buffer, or --exclude the most called functions.",
+                self.waited_ns as f64 / 1e9
+            )));
+        }
+        if self.has_fibers {
+            caveats.push(CaveatKind::Fibers.says(
+                "The program runs code on stacks of its own (fibers or coroutines). A call there is cut at each switch, and its place in the tree is an estimate.",
+            ));
+        }
+        let depth = options.depth.map(|depth| format!("deeper than {depth}"));
+        let least = Some(options.min_duration).filter(|least| !least.is_zero());
+        let limits: Vec<_> =
+            depth.into_iter().chain(least.map(|least| format!("shorter than {least:?}"))).collect();
+        if !limits.is_empty() {
+            caveats.push(CaveatKind::FilteredCalls.says(format!(
+                "Calls {} were left out as asked. They are not counted, and their time is their callers'.",
+                limits.join(" or ")
+            )));
+        }
+        caveats
+    }
+}

@@ -1,0 +1,82 @@
+//! What to tell the user of each thing that the runtime has met.
+
+use crate::arena::Arena;
+use costscope_model::{Caveat, CaveatKind};
+use costscope_wire::Trouble;
+
+const TROUBLES: [(Trouble, CaveatKind, &str); 13] = [
+    (
+        Trouble::TooManySites,
+        CaveatKind::InexactStacks,
+        "A process reached the limit of 8 million allocating stacks. The live blocks of later ones are charged to MAIN.",
+    ),
+    (
+        Trouble::TooManyMappings,
+        CaveatKind::IncompleteRoots,
+        "A process has more than 65,536 mappings of its own. What only the later ones hold may be called UNREACHABLE.",
+    ),
+    (
+        Trouble::SharedThreadStorage,
+        CaveatKind::SharedStorage,
+        "The program starts tasks with `clone` that share a thread's storage. Where they run at the same time, counts are estimates.",
+    ),
+    (
+        Trouble::OutOfMemory,
+        CaveatKind::OutOfMemory,
+        "The profiler could not map memory inside the program, so some counts are lower bounds. Raise `ulimit -v`, `ulimit -f` or vm.max_map_count.",
+    ),
+    (
+        Trouble::NoTimer,
+        CaveatKind::NoTimer,
+        "Some threads got no timer, so their time is UNSAMPLED. Raise `ulimit -i`.",
+    ),
+    (
+        Trouble::Fibers,
+        CaveatKind::Fibers,
+        "The program runs code on stacks of its own (fibers or coroutines). Entries and bytes are exact, but their place in the tree is an estimate.",
+    ),
+    (
+        Trouble::PatchRefused,
+        CaveatKind::UnpatchedCode,
+        "Some code could not be patched, so its calls are not counted. It differs from its file, or the system forbids writing to code.",
+    ),
+    (
+        Trouble::TooManyStacks,
+        CaveatKind::InexactStacks,
+        "A thread reached the limit of 16 million stacks. Its later ones hang directly under its root.",
+    ),
+    (
+        Trouble::ChildOutOfReach,
+        CaveatKind::UnprofiledProcess,
+        "Some child programs are not in the profile: they were started under another user, root directory or PID namespace.",
+    ),
+    (
+        Trouble::TooManyMarks,
+        CaveatKind::Omitted,
+        "The program reached the limit of 100,000 marks. Its later ones were dropped.",
+    ),
+    (
+        Trouble::TooManyDeferredStacks,
+        CaveatKind::InexactStacks,
+        "A process reached the limit of a million stacks that create deferred work. Later ones are cut short.",
+    ),
+    (
+        Trouble::UnalignedBlock,
+        CaveatKind::UntrackedBlocks,
+        "Some blocks do not start at a multiple of 8 bytes. They count as allocation, but are in no census.",
+    ),
+    (
+        Trouble::CensusWithoutHeap,
+        CaveatKind::Hint,
+        "The program asked for a census, and got none. Record with `run --heap` or `run --retainers`.",
+    ),
+];
+
+const DAMAGE: &str = "The program wrote over memory that it shares with the profiler, so any figure may be wrong. AddressSanitizer or Valgrind can find the stray write.";
+
+/// A caveat for each trouble so far, and for damage to the arena.
+pub fn caveats(arena: &Arena) -> impl Iterator<Item = Caveat> {
+    let met = TROUBLES.into_iter().filter(|&(trouble, ..)| arena.session().has(trouble));
+    let damage = arena.is_damaged().then(|| CaveatKind::Overwritten.says(DAMAGE));
+    met.map(|(_, kind, text)| kind.says(text)).chain(damage)
+}

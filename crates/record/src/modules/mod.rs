@@ -1,0 +1,14 @@
+//! Step 2: answering the runtime as the program loads code, and remembering what that code is.
+
+mod context;
+mod planner;
+mod scopes;
+mod selection;
+mod server;
+mod table;
+mod task_sites;
+
+pub use context::Context;
+pub use scopes::{Scope, ScopeTable};
+pub use server::serve;
+pub use table::{Module, ModuleTable, ModuleView, function_centre};

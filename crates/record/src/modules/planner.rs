@@ -1,0 +1,131 @@
+//! Bringing a new file into a recording: it is analysed, and its plan is put in the arena.
+
+use super::context::Context;
+use super::table::{Module, function_centre};
+use crate::arena::{Arena, ArenaOffset};
+use crate::options::ModeOptions;
+use costscope_binary::{
+    Analysis, BinaryFile, BlindSpot, Contents, Elf, HiddenAllocator, Instrumentation, Plan,
+    Purpose, Role, Style,
+};
+use costscope_model::{Caveat, CaveatKind, CentreKind, Measure, Measures};
+use costscope_wire::plan::{Array, Header};
+use costscope_wire::{INTERFACE, Plain};
+use std::cell::LazyCell;
+use std::io;
+
+fn purpose(mode: &ModeOptions) -> Purpose {
+    match mode {
+        ModeOptions::Profile(it) if it.light => Purpose::Count(mode.heap_mode(), Style::Undoable),
+        ModeOptions::Profile(_) => Purpose::Count(mode.heap_mode(), Style::Fastest),
+        ModeOptions::Trace(_) => Purpose::Trace,
+        ModeOptions::Tasks(_) => Purpose::Tasks,
+    }
+}
+
+/// Adds a file to the module table, and returns the offset of its plan. Only one thread may call this.
+pub fn add(file: BinaryFile, context: &Context) -> io::Result<ArenaOffset> {
+    let purpose = purpose(&context.options.mode);
+    let mut analysis = analyse(&file, purpose, context)?;
+    let listed = match purpose {
+        Purpose::Trace => context.selector.listed(&analysis),
+        Purpose::Count(..) | Purpose::Tasks => Vec::new(),
+    };
+    let (id, first_key) = context.modules.next_numbers(analysis.functions.all.len())?;
+    analysis.plan.rebase(first_key);
+    analysis.plan.header.file = id.0;
+    let offset = store(&mut analysis.plan, &listed, &analysis.sockets, context.arena)?;
+    for blind_spot in &analysis.blind_spots {
+        context.caveats.add(caveat(blind_spot, &file.name, &analysis, purpose));
+    }
+    context.modules.push(Module { file, analysis });
+    Ok(offset)
+}
+
+fn analyse(file: &BinaryFile, purpose: Purpose, context: &Context) -> io::Result<Analysis> {
+    let data = file.map()?;
+    let elf = Elf::parse(&data).map_err(io::Error::other)?;
+    let debug_file = file.debug_file(&elf);
+    let debug = debug_file.as_ref().and_then(|file| Elf::parse(&file.data).ok());
+    let contents = Contents::read(&elf, debug.as_ref(), purpose);
+    let (role, has_sources) = match purpose {
+        // A hook may name a function of any library, if the program has a copy inlined.
+        Purpose::Trace => (Role::Program, contents.instrumentation == Instrumentation::CallsHooks),
+        Purpose::Count(..) | Purpose::Tasks => (contents.role, true),
+    };
+    let symboliser = LazyCell::new(|| has_sources.then(|| file.symboliser())?);
+    let centre = |index: usize| {
+        let function = &contents.functions.all[index];
+        function_centre(CentreKind::Function, function, &file.name, symboliser.as_ref())
+    };
+    let paths = [&*file.name, &file.path.to_string_lossy()];
+    let chosen = context.selector.wanted(&contents.functions, role, paths, centre);
+    Ok(Analysis::new(&elf, contents, chosen, purpose))
+}
+
+/// Moves the parts of a plan that only the runtime needs into the arena.
+fn store(
+    plan: &mut Plan,
+    listed: &[u32],
+    sockets: &[u32],
+    arena: &Arena,
+) -> io::Result<ArenaOffset> {
+    use std::mem::take;
+    fn place<T: Plain>(items: &[T], len: &mut u64) -> Array {
+        let offset = len.next_multiple_of(16);
+        *len = offset + size_of_val(items) as u64;
+        Array { offset: offset as u32, len: items.len() as u32 }
+    }
+    let mut len = size_of::<Header>() as u64;
+    let header = Header {
+        functions: place(&plan.functions, &mut len),
+        edits: place(&plan.edits, &mut len),
+        spans: place(&plan.spans, &mut len),
+        stubs: place(&plan.stubs, &mut len),
+        fixups: place(&plan.fixups, &mut len),
+        listed: place(listed, &mut len),
+        sockets: place(sockets, &mut len),
+        len,
+        ..plan.header
+    };
+    let offset = arena.take(len as usize).ok_or(io::ErrorKind::OutOfMemory)?;
+    let at = |array: Array| offset + array.offset as usize;
+    arena.write(offset, &[header])?;
+    arena.write(at(header.functions), &take(&mut plan.functions))?;
+    arena.write(at(header.edits), &take(&mut plan.edits))?;
+    arena.write(at(header.spans), &take(&mut plan.spans))?;
+    arena.write(at(header.stubs), &take(&mut plan.stubs))?;
+    arena.write(at(header.fixups), &take(&mut plan.fixups))?;
+    arena.write(at(header.listed), listed)?;
+    arena.write(at(header.sockets), sockets)?;
+    Ok(offset)
+}
+
+fn caveat(blind_spot: &BlindSpot, name: &str, analysis: &Analysis, purpose: Purpose) -> Caveat {
+    match blind_spot {
+        BlindSpot::NewerAnnotations(version) => CaveatKind::IgnoredAnnotations.says(format!(
+            "Annotations in {name} are ignored: they were built for version {version} of the interface, and this costscope has version {INTERFACE}. Upgrade costscope."
+        )),
+        BlindSpot::Allocator(HiddenAllocator::Stripped(allocator)) => CaveatKind::HiddenAllocator.says(format!(
+            "Allocation in {name} is not seen: it has {allocator} linked in, and no symbols for it. Profile a build that is not stripped or, in Rust, wrap the allocator in costscope::Allocator."
+        )),
+        BlindSpot::Allocator(HiddenAllocator::RustGlobal) => CaveatKind::HiddenAllocator.says(format!(
+            "{name} has a #[global_allocator] of its own. Allocation is not seen wherever the compiler inlined it, so bytes are a lower bound, and live bytes an estimate. To see all of it, wrap it in costscope::Allocator."
+        )),
+        &BlindSpot::Unhooked { function, reason, is_allocator } => {
+            let symbol = analysis.functions.all[function].symbol();
+            let effect = match purpose {
+                Purpose::Trace => "trace may lack processes, or end some calls late",
+                Purpose::Tasks => "graph may lack tasks, waits or allocation",
+                Purpose::Count(..) => "profile may lack allocation, threads or processes",
+            };
+            let text = format!("Calls of {symbol} in {name} are not seen ({reason}), so the {effect}.");
+            let measures = if is_allocator { Measures::HEAP } else { Measures::ALL };
+            CaveatKind::UnpatchedCode.says(text).touching(measures)
+        }
+        BlindSpot::WholeFile(reason) => {
+            let text = format!("No call in {name} is counted, since {reason}.");
+            CaveatKind::UnpatchedCode.says(text).touching(Measures::of(&[Measure::Entries]))
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! Step 1: checking that a program can take the runtime, and starting it as if nothing were there.
+
+pub mod environment;
+pub mod launch;
+pub mod openmp;
+pub mod preload;
+pub mod program;
+pub mod signals;

@@ -1,0 +1,10 @@
+//! Step 4: giving each checkpoint its names, and storing it.
+
+mod file;
+mod names;
+mod profile_file;
+mod trace_file;
+mod writer;
+
+pub use file::{leads_to, open_file};
+pub use writer::{Destination, Writer};
