@@ -1,21 +1,55 @@
 //! OpenMP programs from both compilers, recorded on one core.
 
-use crate::support::tasks::{HOT_LOCK, SERIAL_AND_SHARED, UNEVEN_BARRIERS};
+use crate::support::tasks::Part::*;
+use crate::support::tasks::{HOT_LOCK, SERIAL_AND_SHARED, Shape, UNEVEN_BARRIERS};
 use crate::support::{Sandbox, assert_contains};
+
+/// A team whose `members` make `tasks`, and arrive at barriers `arrivals` times in all.
+///
+/// A task signals the barrier after it. The team's parent joins the members, and waits for their last barrier.
+fn team(members: usize, tasks: usize, arrivals: usize) -> Shape {
+    let shape = Shape::sparks(members).with(Sparks, members + tasks).with_library_sections_and(0);
+    shape.with(Signals, arrivals + tasks).with(Waits, arrivals + 1)
+}
 
 #[track_caller]
 fn assert_predictions(compiler: &str) {
     let sandbox = Sandbox::new();
     let program = sandbox.build_with(compiler, "openmp", "tasks/openmp.c", &["-fopenmp"]);
-    for name in ["static_loop", "dynamic_loop", "tasks", "groups"] {
-        sandbox.assert_prediction(&[&program, name], SERIAL_AND_SHARED);
+    let predicts =
+        |name, shape: Shape, ms| sandbox.assert_prediction(&[&program, name], &shape, ms);
+    predicts("static_loop", team(16, 0, 16), SERIAL_AND_SHARED);
+    predicts("dynamic_loop", team(16, 640, 16), SERIAL_AND_SHARED);
+    predicts("barriers", team(16, 0, 16 * 49), UNEVEN_BARRIERS);
+    for recording in predicts("critical", team(16, 0, 16).with_library_sections_and(320), HOT_LOCK)
+    {
+        assert_eq!(recording.sections_of_hottest_lock(), 320);
     }
-    sandbox.assert_prediction(&[&program, "critical"], HOT_LOCK);
-    sandbox.assert_prediction(&[&program, "barriers"], UNEVEN_BARRIERS);
-    sandbox.assert_prediction(&["sh", "-c", "./openmp dependences; true"], [440.0, 140.0]);
-    let alone = sandbox
-        .assert_prediction(&["env", "OMP_NUM_THREADS=1", &program, "tasks"], SERIAL_AND_SHARED);
-    assert_contains(&alone.profile.tasks.approximations.concat(), &["one thread"]);
+
+    // gcc leaves out the barrier of a `single` that ends its region.
+    let single_barriers = usize::from(compiler == "clang");
+    let arrivals = 16 * (1 + single_barriers);
+    predicts("tasks", team(16, 510, arrivals).with(SparkJoins, 16 + 510), SERIAL_AND_SHARED);
+
+    // For clang, libomp makes half of a long loop's tasks in one more task.
+    let in_group = 256 + usize::from(compiler == "clang");
+    // The loop's tasks signal their group too. The task with `if (0)` is joined at once.
+    let groups = team(16, in_group + 1, arrivals).with(SparkJoins, 16 + 1);
+    let groups = groups.with(Signals, arrivals + 2 * in_group + 1).with(Waits, arrivals + 2);
+    predicts("groups", groups, SERIAL_AND_SHARED);
+
+    // Each task signals its own end too. The 80 links need the first task, and all but four need the link
+    // before them. The last task needs all the others.
+    let chains = team(16, 82, arrivals).with(Signals, arrivals + 2 * 82).with(Needs, 80 + 76 + 81);
+    let chains = chains.with(Threads, 1).with(ThreadJoins, 1);
+    sandbox.assert_prediction(&["sh", "-c", "./openmp dependences; true"], &chains, [440.0, 140.0]);
+
+    // A team of one has no barrier at its end.
+    let alone = team(1, 510, single_barriers).with(SparkJoins, 1 + 510);
+    let command = ["env", "OMP_NUM_THREADS=1", &program, "tasks"];
+    for recording in sandbox.assert_prediction(&command, &alone, SERIAL_AND_SHARED) {
+        assert_contains(&recording.profile.tasks.approximations.concat(), &["one thread"]);
+    }
 }
 
 #[test]

@@ -62,11 +62,16 @@ fn unindexed() {
 
 fn on_each_core(work: impl Fn(usize, usize) + Sync) {
     let (cores, work) = (thread::available_parallelism().unwrap().get(), &work);
-    thread::scope(|scope| (0..cores).for_each(|index| drop(scope.spawn(move || work(index, cores)))));
+    thread::scope(|scope| {
+        let all = Vec::from_iter((0..cores).map(|index| scope.spawn(move || work(index, cores))));
+        all.into_iter().for_each(|it| it.join().unwrap());
+    });
 }
 
+/// Only the end of the scope waits for these threads.
 fn threads() {
-    on_each_core(|_, cores| burn(640.0 / cores as f64));
+    let cores = thread::available_parallelism().unwrap().get();
+    thread::scope(|scope| (0..cores).for_each(|_| drop(scope.spawn(|| burn(640.0 / cores as f64)))));
     burn(60.0);
 }
 

@@ -50,15 +50,16 @@ FN void meet(void) {
     pthread_mutex_unlock(&mutex);
 }
 
-// In each round one thread works for 2 ms, and the others for 0.5.
-#define UNEVEN(name, wait) \
+// Each round has one slow thread. Over all rounds, that takes 96 ms, and a quick one's work 24 ms.
+#define UNEVEN(name, rounds, wait) \
     WORKER(name##_worker) { \
-        TIMES(48) burn(turn % cores() == INDEX ? 2 : 0.5), wait; \
+        TIMES(rounds) burn((turn % cores() == INDEX ? 96.0 : 24.0) / rounds), wait; \
         return argument; \
     } \
     FN void name(void) { pthread_barrier_init(&barrier, NULL, cores()), on_each_core(name##_worker); }
-UNEVEN(barriers, pthread_barrier_wait(&barrier))
-UNEVEN(own_barriers, meet())
+UNEVEN(barriers, 48, pthread_barrier_wait(&barrier))
+// Passing the mutex round sixteen threads is work too, up to 0.2 ms a round. Longer rounds keep its share small.
+UNEVEN(own_barriers, 24, meet())
 
 WORKER(consumer) {
     TIMES(100) sem_wait(&semaphore), burn(1);
@@ -80,14 +81,17 @@ WORKER(counts_down) {
     return argument;
 }
 
-// Its timed waits only poll.
+// Its timed waits only poll. Two run out long before the workers end, and the third cannot run out.
 FN void countdown(void) {
     pthread_mutex_lock(&mutex);
     waiting = cores();
     TIMES(cores()) pthread_detach(start_thread(counts_down, (void *)(long)turn));
-    for (struct timespec end; waiting > 0; pthread_cond_timedwait(&changed, &mutex, &end)) {
+    for (int round = 0; waiting > 0; round++) {
+        struct timespec end;
         clock_gettime(CLOCK_REALTIME, &end);
-        end.tv_sec += (end.tv_nsec + 50000000) / 1000000000, end.tv_nsec = (end.tv_nsec + 50000000) % 1000000000;
+        long ns = end.tv_nsec + (round < 2 ? 10000000 : 60000000000);
+        end.tv_sec += ns / 1000000000, end.tv_nsec = ns % 1000000000;
+        pthread_cond_timedwait(&changed, &mutex, &end);
     }
     pthread_mutex_unlock(&mutex);
     burn(20);
@@ -137,6 +141,7 @@ FN void cancels(void) {
     pthread_t thread = start_thread(waits_for_good, NULL);
     burn(50), pthread_cancel(thread), pthread_join(thread, NULL);
     CHECK(pthread_mutex_trylock(&mutex) == 0 && pthread_mutex_trylock(&mutex) == EBUSY);
+    pthread_mutex_unlock(&mutex);
     CHECK(syscall(SYS_close, -1) == -1 && errno == EBADF);
 }
 

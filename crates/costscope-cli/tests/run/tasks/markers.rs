@@ -1,6 +1,7 @@
 //! Rust's threads, and the markers of the crate and the header.
 
-use crate::support::tasks::{HOT_LOCK, SERIAL_AND_SHARED, UNEVEN_BARRIERS};
+use crate::support::tasks::Part::*;
+use crate::support::tasks::{HOT_LOCK, INFERRED_JOINS, SERIAL_AND_SHARED, Shape, UNEVEN_BARRIERS};
 use crate::support::{Recording, Sandbox, assert_contains};
 use costscope_model::tasks::Action;
 use std::sync::LazyLock;
@@ -8,8 +9,17 @@ use std::sync::LazyLock;
 static PROGRAM: LazyLock<Vec<u8>> = LazyLock::new(|| Sandbox::annotated_bytes("sparks.rs"));
 
 #[track_caller]
-fn predicts(name: &str, milliseconds: [f64; 2]) -> Recording {
-    Sandbox::with_program("sparks", &PROGRAM).assert_prediction(&["./sparks", name], milliseconds)
+fn predicts(name: &str, shape: &Shape, milliseconds: [f64; 2]) -> Vec<Recording> {
+    Sandbox::with_program("sparks", &PROGRAM).assert_prediction(
+        &["./sparks", name],
+        shape,
+        milliseconds,
+    )
+}
+
+/// Sparks on rayon's sixteen threads, of which those that are asleep by the end count as joined.
+fn on_rayon(sparks: Shape) -> Shape {
+    sparks.with(Threads, 16).with_any(ThreadJoins, 0..=16).with_library_sections_and(0)
 }
 
 fn sparks_with(recording: &Recording, priority: u32, bytes: u64) -> usize {
@@ -19,20 +29,22 @@ fn sparks_with(recording: &Recording, priority: u32, bytes: u64) -> usize {
 
 #[test]
 fn serial_code_tries_a_parallel_version() {
-    let recording = predicts("serial", SERIAL_AND_SHARED);
-    assert_eq!(sparks_with(&recording, 7, 4096), 64);
-    assert_contains(
-        &recording.lines_of(|it| matches!(it, Action::Spawn(_))).concat(),
-        &["Spark::named(\"row\")"],
-    );
+    for recording in predicts("serial", &Shape::sparks(64), SERIAL_AND_SHARED) {
+        assert_eq!(sparks_with(&recording, 7, 4096), 64);
+        assert_contains(
+            &recording.lines_of(|it| matches!(it, Action::Spawn(_))).concat(),
+            &["Spark::named(\"row\")"],
+        );
+    }
 }
 
 #[test]
 fn sparks_in_c() {
     let sandbox = Sandbox::new();
-    let recording =
-        sandbox.assert_prediction(&[&sandbox.build_annotated("sparks.c", &[])], [200.0, 80.0]);
-    assert_eq!(sparks_with(&recording, 3, 512), 4);
+    let program = sandbox.build_annotated("sparks.c", &[]);
+    for recording in sandbox.assert_prediction(&[&program], &Shape::sparks(4), [200.0, 80.0]) {
+        assert_eq!(sparks_with(&recording, 3, 512), 4);
+    }
     sandbox.output_of(&[
         &sandbox.build_annotated("sparks.c", &["-DCOSTSCOPE_OFF", "-Wall", "-Werror"])
     ]);
@@ -40,36 +52,53 @@ fn sparks_in_c() {
 
 #[test]
 fn rayons_join_and_scope() {
-    predicts("joins", SERIAL_AND_SHARED);
-    predicts("scoped", SERIAL_AND_SHARED);
+    predicts("joins", &on_rayon(Shape::sparks(255)), SERIAL_AND_SHARED);
+    // A scope's jobs are not joined. Each signals one event, which the scope waits for.
+    let jobs = 16 + 16 * 16;
+    let scope = Shape::default().with(Sparks, jobs).with(Signals, jobs).with(Waits, 1);
+    predicts("scoped", &on_rayon(scope), SERIAL_AND_SHARED);
 }
 
 #[test]
 fn rayons_iterators() {
-    predicts("indexed", SERIAL_AND_SHARED);
-    predicts("unindexed", SERIAL_AND_SHARED);
+    predicts("indexed", &on_rayon(Shape::sparks(255)), SERIAL_AND_SHARED);
+    // Each of the 256 items is joined. The 127 pieces that `flat_map` splits further give no result to join.
+    let pieces = Shape::sparks(256).with(Sparks, 256 + 127);
+    predicts("unindexed", &on_rayon(pieces), SERIAL_AND_SHARED);
 }
 
 #[test]
 fn a_pool_of_the_programs_own() {
-    predicts("own_pool", SERIAL_AND_SHARED);
+    let shape =
+        Shape::sparks(64).with(Threads, 1).with(ThreadJoins, 1).with_library_sections_and(0);
+    predicts("own_pool", &shape, SERIAL_AND_SHARED);
 }
 
 #[test]
 fn scoped_threads() {
-    let recording = predicts("threads", SERIAL_AND_SHARED);
-    assert_contains(
-        &recording.lines_of(|it| matches!(it, Action::Spawn(_))).concat(),
-        &["scope.spawn("],
-    );
+    // The last thread wakes the scope.
+    let shape = Shape::threads(16).with(Signals, 1).with(Waits, 1);
+    let shape = shape.with_any(ThreadJoins, INFERRED_JOINS).with_library_sections_and(0);
+    for recording in predicts("threads", &shape, SERIAL_AND_SHARED) {
+        assert_contains(
+            &recording.lines_of(|it| matches!(it, Action::Spawn(_))).concat(),
+            &["scope.spawn("],
+        );
+    }
 }
 
 #[test]
 fn a_barrier_made_of_futexes() {
-    predicts("barriers", UNEVEN_BARRIERS);
+    // A thread that is preempted on its way to the futex may find the round over, and then never waits.
+    let arrivals = 48 * 15..=48 * 16;
+    let shape = Shape::threads(16).with_any(Signals, arrivals.clone()).with_any(Waits, arrivals);
+    predicts("barriers", &shape.with_library_sections_and(0), UNEVEN_BARRIERS);
 }
 
 #[test]
 fn a_lock_that_is_marked() {
-    predicts("locks", HOT_LOCK);
+    let shape = Shape::threads(16).with_library_sections_and(640);
+    for recording in predicts("locks", &shape, HOT_LOCK) {
+        assert_eq!(recording.sections_of_hottest_lock(), 640);
+    }
 }

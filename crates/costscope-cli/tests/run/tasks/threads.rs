@@ -1,6 +1,7 @@
 //! Unmodified programs in C and C++.
 
-use crate::support::tasks::{HOT_LOCK, SERIAL_AND_SHARED, UNEVEN_BARRIERS};
+use crate::support::tasks::Part::*;
+use crate::support::tasks::{HOT_LOCK, INFERRED_JOINS, SERIAL_AND_SHARED, Shape, UNEVEN_BARRIERS};
 use crate::support::{COSTSCOPE, RECORDING, Recording, Sandbox, assert_contains};
 use costscope_model::tasks::Action;
 
@@ -11,85 +12,90 @@ fn sandbox() -> Sandbox {
 }
 
 #[track_caller]
-fn predicts(name: &str, milliseconds: [f64; 2]) -> Recording {
-    sandbox().assert_prediction(&["./threads", name], milliseconds)
+fn predicts(name: &str, shape: &Shape, milliseconds: [f64; 2]) -> Vec<Recording> {
+    sandbox().assert_prediction(&["./threads", name], shape, milliseconds)
 }
 
 #[test]
 fn a_serial_phase_and_threads() {
-    let recording = predicts("amdahl", SERIAL_AND_SHARED);
-    let allocates = |action: &Action| matches!(action, Action::Work(it) if (it.bytes, it.allocations) == (1000, 1));
-    assert_eq!(recording.steps().filter(|step| allocates(&step.action)).count(), 16);
-    assert_contains(
-        &recording.lines_of(|it| matches!(it, Action::Spawn(_))).concat(),
-        &["pthread_create("],
-    );
-    let measured = recording.profile.tasks.measured.unwrap();
-    assert_eq!((measured.cores, measured.believed_cores), (1, 16));
-    assert!(recording.profile.tasks.mixes[&None][..4].iter().all(|&count| count > 0));
+    for recording in predicts("amdahl", &Shape::threads(16), SERIAL_AND_SHARED) {
+        let allocates = |action: &Action| matches!(action, Action::Work(it) if (it.bytes, it.allocations) == (1000, 1));
+        assert_eq!(recording.steps().filter(|step| allocates(&step.action)).count(), 16);
+        assert_contains(
+            &recording.lines_of(|it| matches!(it, Action::Spawn(_))).concat(),
+            &["pthread_create("],
+        );
+        let measured = recording.profile.tasks.measured.unwrap();
+        assert_eq!((measured.cores, measured.believed_cores), (1, 16));
+        assert!(recording.profile.tasks.mixes[&None][..4].iter().all(|&count| count > 0));
+    }
 }
 
 #[test]
 fn a_hot_lock_of_each_kind() {
     for name in ["hot_mutex", "hot_writers", "hot_semaphore", "hot_spinlock"] {
-        let recording = predicts(name, HOT_LOCK);
-        assert_eq!(
-            recording.steps().filter(|it| matches!(it.action, Action::Lock(..))).count(),
-            640
-        );
+        predicts(name, &Shape::threads(16).with(Sections, 640), HOT_LOCK);
     }
 }
 
 #[test]
 fn readers_share_their_lock() {
-    predicts("readers", [640.0, 40.0]);
+    predicts("readers", &Shape::threads(16).with(SharedSections, 640), [640.0, 40.0]);
 }
 
 #[test]
 fn uneven_barriers() {
-    predicts("barriers", UNEVEN_BARRIERS);
+    predicts("barriers", &Shape::threads(16).with_arrivals(48 * 16), UNEVEN_BARRIERS);
 }
 
 #[test]
 fn a_barrier_made_of_a_condition() {
-    predicts("own_barriers", UNEVEN_BARRIERS);
+    // Each thread leaves the mutex to wait, and then takes it again.
+    let shape = Shape::threads(16).with_arrivals(24 * 16).with(Sections, 2 * 24 * 16);
+    predicts("own_barriers", &shape, UNEVEN_BARRIERS);
 }
 
 #[test]
 fn a_pipeline_of_semaphores() {
-    predicts("pipeline", [300.0, 201.0]);
+    predicts("pipeline", &Shape::threads(1).with(Signals, 100).with(Waits, 100), [300.0, 201.0]);
 }
 
 #[test]
 fn a_countdown_that_is_polled() {
-    predicts("countdown", [211.0, 61.0]);
+    // Each worker takes the mutex once. The main thread takes it at first, and after each of three waits.
+    let shape = Shape::threads(16).with(Sleeps, 16).with(Sections, 16 + 4);
+    // The main thread waits for the last worker's signal, and for the fifteen workers before it.
+    let shape = shape.with(Signals, 16).with(Waits, 2).with_any(ThreadJoins, INFERRED_JOINS);
+    predicts("countdown", &shape, [211.0, 61.0]);
 }
 
 #[test]
 fn sleeps_need_no_core() {
-    predicts("sleeps", [160.0, 100.0]);
+    predicts("sleeps", &Shape::threads(4).with(Sleeps, 4), [160.0, 100.0]);
 }
 
 #[test]
 fn spinning_is_not_work() {
-    predicts("yields", [200.0, 200.0]);
+    predicts("yields", &Shape::threads(1).with(Sleeps, 1), [200.0, 200.0]);
 }
 
 #[test]
 fn child_processes() {
-    let recording = predicts("processes", [250.0, 100.0]);
-    assert_eq!(recording.profile.tasks.task_count(), 5);
+    predicts("processes", &Shape::threads(4), [250.0, 100.0]);
 }
 
 #[test]
 fn cancellation_and_failures_are_as_they_were() {
-    predicts("cancels", [50.0, 50.0]);
+    // Once a mutex has guarded a condition, a section that neither waits nor wakes is part of a countdown.
+    predicts("cancels", &Shape::threads(1).with(Sections, 2).with(Signals, 1), [50.0, 50.0]);
 }
 
 #[test]
 fn a_killed_program_leaves_its_work() {
     let sandbox = sandbox();
-    assert_eq!(sandbox.record_tasks(&["./threads", "killed"]).run.status, 137);
+    let recording = sandbox.record_tasks(&["./threads", "killed"]);
+    assert_eq!(recording.run.status, 137);
+    recording.assert_shape(&Shape::default());
     let answer = sandbox.output_of(&[COSTSCOPE, "sim", RECORDING, "--json"]);
     let work =
         serde_json::from_str::<serde_json::Value>(&answer).unwrap()["work_s"].as_f64().unwrap();
@@ -113,11 +119,14 @@ fn cpp_is_placed_in_the_programs_own_lines() {
     let sandbox = Sandbox::new();
     for flag in ["-O0", "-O2"] {
         let program = sandbox.build_as("standard", "tasks/standard.cpp", &[flag]);
-        let recording = sandbox.assert_prediction(&[&program, "hot_mutex"], HOT_LOCK);
-        let locks = recording.lines_of(|it| matches!(it, Action::Lock(..)));
-        assert_eq!(locks, ["std::lock_guard<std::mutex> guard(mutex);"]);
-        let spawns = recording.lines_of(|it| matches!(it, Action::Spawn(_)));
-        assert_contains(&spawns.concat(), &["emplace_back"]);
+        let shape = Shape::threads(16).with(Sections, 640);
+        for recording in sandbox.assert_prediction(&[&program, "hot_mutex"], &shape, HOT_LOCK) {
+            let locks = recording.lines_of(|it| matches!(it, Action::Lock(..)));
+            assert_eq!(locks, ["std::lock_guard<std::mutex> guard(mutex);"]);
+            let spawns = recording.lines_of(|it| matches!(it, Action::Spawn(_)));
+            assert_contains(&spawns.concat(), &["emplace_back"]);
+        }
     }
-    sandbox.assert_prediction(&["./standard", "futures"], [200.0, 160.0]);
+    let shape = Shape::threads(1).with(Signals, 1).with(Waits, 1);
+    sandbox.assert_prediction(&["./standard", "futures"], &shape, [200.0, 160.0]);
 }
