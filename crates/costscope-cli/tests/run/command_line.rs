@@ -61,36 +61,44 @@ fn an_output_that_cannot_be_written_is_refused_before_the_program_starts() {
 
 #[test]
 fn usage_errors_exit_2() {
-    let sandbox = Sandbox::new();
-    for line in [
-        "",
-        "frobnicate",
-        "run",
-        "run --frobnicate true",
-        "run --auto some true",
-        "run -V fast true",
-        "run -V=-1 true",
-        "run -V 1e-9 true",
-        "run -V nan true",
-        "run --linger soon true",
-        "run --light -V 0 true",
-        "report",
-        "report file --sort size",
-        "report file --min-percent 101",
-        "report file --functions --threads",
-        "export file",
-        "export file --to pdf",
-    ] {
-        let run = sandbox.costscope(&line.split_whitespace().collect::<Vec<_>>());
-        assert_eq!((run.status, &*run.stdout), (2, ""), "`{line}`: {}", run.stderr);
-    }
+    Sandbox::new().assert_refusals(
+        "command_line/usage_errors",
+        2,
+        &[
+            "frobnicate",
+            "run",
+            "run --frobnicate true",
+            "run --auto some true",
+            "run -V fast true",
+            "run -V=-1 true",
+            "run -V 1e-9 true",
+            "run -V nan true",
+            "run --linger soon true",
+            "run --light -V 0 true",
+            "report",
+            "report file --sort size",
+            "report file --min-percent 101",
+            "report file --functions --threads",
+            "export file",
+            "export file --to pdf",
+        ],
+    );
 }
 
 #[test]
 fn every_command_has_help() {
-    for command in ["run", "report", "export"] {
-        let help = Sandbox::new().output_of(&[COSTSCOPE, command, "--help"]);
-        assert_contains(&help, &[&format!("Usage: costscope {command}")]);
+    let sandbox = Sandbox::new();
+    sandbox.assert_reports("help/costscope", &["--help"]);
+    let help = sandbox.text(&["--help"]);
+    let rows =
+        help.lines().skip_while(|&line| line != "Commands:").take_while(|line| !line.is_empty());
+    let names = rows.filter_map(|row| row.strip_prefix("  ")?.split(' ').next());
+    let commands: Vec<_> = names.filter(|name| !["", "help"].contains(name)).collect();
+    let bare = sandbox.costscope(&[]);
+    assert_eq!((bare.status, &bare.stderr), (2, &help));
+    assert!(commands.contains(&"run"), "{help}");
+    for command in commands {
+        sandbox.assert_reports(&format!("help/{command}"), &[&format!("{command} -h")]);
     }
 }
 
@@ -114,12 +122,26 @@ fn the_output_replaces_a_longer_file() {
 }
 
 #[test]
+fn the_summary_of_a_run_without_ticks() {
+    let sandbox = Sandbox::new();
+    sandbox.build("versions.c", &[]);
+    let filters = vec![
+        (r"ran for [\d.]+ s", "ran for [TIME]"),
+        // The compiler's start-up code has functions too.
+        (r"\d+ functions patched", "[COUNT] functions patched"),
+        (r"\S*versions\.c:", "versions.c:"),
+    ];
+    insta::with_settings!({ filters => filters }, {
+        sandbox.assert_reports("command_line/summary", &["run -V 0 -o out.costscope ./versions"]);
+    });
+}
+
+#[test]
 fn the_summary_has_the_top_centres_and_a_command_that_can_be_pasted() {
     let sandbox = Sandbox::new();
     let run = sandbox.costscope(&["run", "-o=-it's here", &sandbox.build_app(&[]), "spin"]);
     let first_row = run.stderr.lines().skip_while(|line| !line.contains("COST CENTRE")).nth(1);
     assert_contains(first_row.unwrap(), &[" spin ", "common.h:"]);
-    assert_contains(&run.stderr, &["private_step", "functions patched"]);
     let pasted = run.stderr.lines().last().unwrap().replacen("costscope", "\"$0\"", 1);
     assert_contains(&sandbox.output_of(&["sh", "-c", &pasted, COSTSCOPE]), &["total alloc"]);
 }
@@ -128,21 +150,26 @@ fn the_summary_has_the_top_centres_and_a_command_that_can_be_pasted() {
 fn a_file_that_is_not_a_recording_is_explained() {
     let sandbox = Sandbox::new();
     sandbox.output_of(&["sh", "-c", "echo some text >text; : >empty"]);
-    assert_fails(&sandbox, &["report", "absent"], &["absent", "costscope run"]);
-    assert_fails(&sandbox, &["report", "text"], &["not a costscope recording"]);
-    assert_fails(&sandbox, &["export", "empty", "--to", "folded"], &["empty"]);
+    sandbox.assert_refusals(
+        "command_line/not_a_recording",
+        1,
+        &["report absent", "report text", "export empty --to folded"],
+    );
 }
 
 #[test]
 fn a_choice_that_matches_nothing_is_explained() {
-    let sandbox = Sandbox::new();
-    sandbox.profile(&[], &[&sandbox.build_app(&[])]);
-    for option in ["--focus", "--callers", "--callees"] {
-        assert_fails(&sandbox, &["report", RECORDING, option, "pars"], &["*pars*"]);
-    }
-    for option in ["--thread", "--process"] {
-        assert_fails(&sandbox, &["report", RECORDING, option, "absent"], &["--threads"]);
-    }
+    Sandbox::with_samples().assert_refusals(
+        "command_line/no_match",
+        1,
+        &[
+            "report app.costscope --focus pars",
+            "report app.costscope --callers pars",
+            "report app.costscope --callees pars",
+            "report app.costscope --thread absent",
+            "report app.costscope --process absent",
+        ],
+    );
 }
 
 #[test]

@@ -1,4 +1,6 @@
 //! `heap`, `why`, and the heap's exports, on the three censuses of `programs/phases.c`.
+//!
+//! Snapshots are of the sample `phases.costscope`. The other tests record the program anew.
 
 use crate::support::{COSTSCOPE, RECORDING, Recording, Sandbox, assert_contains};
 use costscope_formats::recording::{encode_start, encode_update};
@@ -93,9 +95,48 @@ fn each_breakdown_has_the_peak_final_size_and_growth() {
         bands(&sandbox, "--by type")[..3],
         ["1,000,000 20 0 0 job", "400,000 40 400,000 +300,000 page", "30,000 1 30,000 0 settings"]
     );
-    assert_contains(
-        &show(&sandbox, "heap --bytes"),
-        &["3 censuses", "1,230,320 B in 61 blocks", "437,640 B in 82 blocks", "RSS", "% typed"],
+}
+
+#[test]
+fn the_report_has_totals_a_chart_and_a_table() {
+    Sandbox::with_samples().assert_reports(
+        "heap/report",
+        &[
+            "heap phases.costscope",
+            "heap phases.costscope --censuses",
+            "heap phases.costscope --width 60 --bands 2",
+        ],
+    );
+}
+
+#[test]
+fn the_report_of_each_breakdown() {
+    Sandbox::with_samples().assert_reports(
+        "heap/breakdowns",
+        &[
+            "heap phases.costscope --bytes --by cost-centre",
+            "heap phases.costscope --bytes --by module",
+            "heap phases.costscope --bytes --by type",
+        ],
+    );
+}
+
+#[test]
+fn the_report_says_what_a_filter_chose() {
+    Sandbox::with_samples().assert_reports(
+        "heap/filters",
+        &[
+            "heap phases.costscope --by type --retainer cache",
+            "heap phases.costscope --type missing",
+        ],
+    );
+}
+
+#[test]
+fn the_first_version_of_the_format_has_the_same_reports() {
+    Sandbox::with_samples().assert_reports(
+        "heap/version_1",
+        &["heap version-1-heap.costscope", "why version-1-heap.costscope"],
     );
 }
 
@@ -124,7 +165,6 @@ fn one_filter_twice_means_or_and_different_filters_mean_and() {
     assert_eq!(types("--retainer queue --type page"), "");
     assert_eq!(types("--module elsewhere"), "");
     assert_eq!(bands(&sandbox, "--by cost-centre --retainer UNREACHABLE"), [BY_STACK[3]]);
-    assert_contains(&show(&sandbox, "heap --type missing"), &["no live blocks that match"]);
 }
 
 #[test]
@@ -177,41 +217,61 @@ fn why_names_the_holders_of_the_largest_census_in_order() {
             "static settings retains 30,000 B in 1 block"
         ]
     );
-    assert_contains(
-        &text,
-        &["static queue[*]: job, 1,000,000 B in 20 blocks, allocated in enqueue"],
+}
+
+#[test]
+fn why_gives_the_path_from_each_holder() {
+    Sandbox::with_samples().assert_reports(
+        "heap/why",
+        &["why phases.costscope", "why phases.costscope --bytes --census last"],
     );
 }
 
 #[test]
 fn why_finds_a_holder_field_type_or_allocating_function() {
-    let sandbox = phases();
-    for pattern in ["cache", "body", "page", "read_page", "read_*"] {
-        let text = show(&sandbox, &format!("why --bytes {pattern}"));
-        assert_contains(&text, &["static cache .body: page, 200,000 B in 20 blocks"]);
-        assert!(!text.contains("queue"), "{text}");
-    }
-    assert_fails(&sandbox, "why cach", 1, "`*cach*`");
+    Sandbox::with_samples().assert_reports(
+        "heap/why_patterns",
+        &[
+            "why phases.costscope --bytes cache",
+            "why phases.costscope --bytes body",
+            "why phases.costscope --bytes page",
+            "why phases.costscope --bytes read_page",
+            "why phases.costscope --bytes 'read_*'",
+        ],
+    );
 }
 
 #[test]
 fn why_takes_any_census() {
-    let sandbox = phases();
-    let choices = [("first", "100,160"), ("0s", "100,160"), ("1", "200,320"), ("last", "400,640")];
-    for (which, bytes) in choices {
-        let text = show(&sandbox, &format!("why --bytes --census {which}"));
-        assert_contains(&text, &[&format!("static cache retains {bytes} B")]);
-    }
-    assert_fails(&sandbox, "why --census 3", 1, "heap --censuses");
+    Sandbox::with_samples().assert_reports(
+        "heap/why_censuses",
+        &[
+            "why phases.costscope --bytes cache --census first",
+            "why phases.costscope --bytes cache --census 0s",
+            "why phases.costscope --bytes cache --census 1",
+            "why phases.costscope --bytes cache --census last",
+        ],
+    );
 }
 
 #[test]
 fn why_since_shows_only_what_grew() {
-    let sandbox = phases();
-    let text = show(&sandbox, "why --bytes --since first --census last");
-    assert_contains(&text, &["+307,480 B", ".body: page, +300,000 B in 30 blocks", "forget"]);
-    assert!(!text.contains("settings") && !text.contains("queue"), "{text}");
-    assert_contains(&show(&sandbox, "why --since last --census last"), &["Nothing has grown"]);
+    Sandbox::with_samples().assert_reports(
+        "heap/why_since",
+        &[
+            "why phases.costscope --bytes --since first --census last",
+            "why phases.costscope --since last --census last",
+        ],
+    );
+}
+
+#[test]
+fn a_pattern_or_census_that_is_not_there_is_explained() {
+    Sandbox::with_samples().assert_refusals(
+        "heap/why_refusals",
+        1,
+        &["why phases.costscope cach", "why phases.costscope --census 3"],
+    );
 }
 
 /// The lines of each sample that has any.
@@ -247,13 +307,16 @@ fn a_set_has_one_id_in_every_census_and_report() {
 
 #[test]
 fn hp_takes_breakdowns_filters_and_a_label_length() {
-    let sandbox = phases();
-    let hp = show(&sandbox, "export --to hp --by type --retainer cache");
-    assert_eq!(samples(&hp)[2], ["entry\t640", "page\t400000"]);
-    let stacks = "export --to hp --by cost-centre --type page";
-    assert_contains(&show(&sandbox, stacks), &[")read_page/remember/main\t400000\n"]);
-    assert_contains(&show(&sandbox, &format!("{stacks} -L 10")), &[")read_p...\t400000\n"]);
-    assert_contains(&show(&sandbox, "export --to hp -L 6"), &[")set\t30000\n", "\nUNREACHABLE\t"]);
+    Sandbox::with_samples().assert_reports(
+        "heap/hp",
+        &[
+            "export phases.costscope --to hp",
+            "export phases.costscope --to hp --by type --retainer cache",
+            "export phases.costscope --to hp --by cost-centre --type page",
+            "export phases.costscope --to hp --by cost-centre --type page -L 10",
+            "export phases.costscope --to hp -L 6",
+        ],
+    );
 }
 
 #[test]
@@ -283,42 +346,45 @@ fn names_stay_text_in_every_output() {
 fn the_chart_has_a_shape_and_a_legend_for_each_band() {
     let sandbox = phases();
     let svg = sandbox.export("svg", &[]);
-    assert_contains(&svg, &["static queue</text>", "UNREACHABLE</text>", "RSS</text>", "</svg>"]);
+    Sandbox::with_samples().assert_reports("heap/chart", &["export phases.costscope --to svg"]);
     assert_eq!(svg.matches("<polygon").count(), 4);
     assert_eq!(sandbox.export("svg", &["--bands", "2"]).matches("<polygon").count(), 2);
 }
 
 #[test]
 fn a_recording_without_censuses_says_how_to_get_them() {
-    let sandbox = Sandbox::new();
-    sandbox.record(&[], &["true"]);
-    for line in ["heap", "heap --censuses", "export --to hp", "export --to svg"] {
-        assert_fails(&sandbox, line, 1, "run --heap");
-    }
-    assert_fails(&sandbox, "why", 1, "run --retainers");
+    Sandbox::with_samples().assert_refusals(
+        "heap/no_censuses",
+        1,
+        &[
+            "heap app.costscope",
+            "heap app.costscope --censuses",
+            "export app.costscope --to hp",
+            "export app.costscope --to svg",
+            "why app.costscope",
+        ],
+    );
 }
 
 #[test]
 fn bad_options_are_usage_errors() {
-    let sandbox = phases();
-    assert_fails(&sandbox, "heap --by colour", 2, "cost-centre, module, type, retainer");
-    assert_fails(&sandbox, "heap --bands 0", 2, "--bands");
-    assert_fails(&sandbox, "why --census soon", 2, "largest");
-    assert_fails(&sandbox, "export --to hp -L 0", 2, "--label-length");
-    assert_fails(&sandbox, "export --to hp --by time", 2, "--by cost-centre");
-    assert_fails(&sandbox, "export --to folded --by type", 2, "--to hp");
-    let cases: [(&[&str], _); 5] = [
-        (&["-i", "1"], "add --heap"),
-        (&["--heap", "-i", "0"], "`off`"),
-        (&["--heap", "-i", "nan"], "`off`"),
-        (&["--heap", "-R", "3"], "add --retainers"),
-        (&["--retainers", "-R", "0"], "--max-set"),
-    ];
-    for (options, advice) in cases {
-        let run = sandbox.costscope(&[&["run"], options, &["echo", "ran"]].concat());
-        assert_eq!((run.status, &*run.stdout), (2, ""));
-        assert_contains(&run.stderr, &[advice]);
-    }
+    Sandbox::with_samples().assert_refusals(
+        "heap/usage_errors",
+        2,
+        &[
+            "heap phases.costscope --by colour",
+            "heap phases.costscope --bands 0",
+            "why phases.costscope --census soon",
+            "export phases.costscope --to hp -L 0",
+            "export phases.costscope --to hp --by time",
+            "export phases.costscope --to folded --by type",
+            "run -i 1 /bin/echo ran",
+            "run --heap -i 0 /bin/echo ran",
+            "run --heap -i nan /bin/echo ran",
+            "run --heap -R 3 /bin/echo ran",
+            "run --retainers -R 0 /bin/echo ran",
+        ],
+    );
 }
 
 #[test]

@@ -65,7 +65,17 @@ fn reports_on_a_trace_have_its_calls() {
 }
 
 #[test]
+fn whole_reports_on_the_samples() {
+    Sandbox::with_samples()
+        .assert_reports("json/report", &["report version-1-marks.costscope --json"]);
+    Sandbox::with_samples().assert_reports("json/heap", &["heap phases.costscope --json"]);
+    Sandbox::with_samples().assert_reports("json/why", &["why phases.costscope --json"]);
+    Sandbox::with_samples().assert_reports("json/trace", &["report version-2.costscope --json"]);
+    Sandbox::with_samples()
+        .assert_reports("json/replay", &["replay sleeps.costscope --slowest request --json"]);
+}
+
+#[test]
 fn an_unknown_format_lists_the_known_ones() {
-    let message = Sandbox::new().refusal(&["export", "any", "--to=gif"]);
-    assert_contains(&message, &["pprof", "firefox", "speedscope", "callgrind", "folded"]);
+    Sandbox::new().assert_refusals("export/unknown_format", 2, &["export any --to=gif"]);
 }

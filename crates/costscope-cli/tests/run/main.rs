@@ -1,6 +1,7 @@
 //! The `costscope` command from end to end, on the small programs in `tests/programs`.
 //!
-//! Needs only Rust and a C and C++ compiler. `TEST_CC=clang TEST_CXX=clang++` tries another compiler.
+//! Needs only Rust and a C and C++ compiler. `TEST_CC=clang TEST_CXX=clang++` tries another compiler,
+//! and `TEST_COSTSCOPE=PATH` another binary. `INSTA_UPDATE=always` accepts changes to `tests/expected`.
 
 #![cfg(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu"))]
 

@@ -1,4 +1,6 @@
 //! `report` and `export`.
+//!
+//! Snapshots are of the samples, where `app.costscope` is of `programs/app.c`. The other tests record anew.
 
 use crate::support::{COSTSCOPE, RECORDING, Recording, Sandbox, assert_contains};
 use serde_json::Value;
@@ -44,6 +46,84 @@ fn leading_cells<'a>(table: &'a str, label: &str) -> Vec<&'a str> {
 }
 
 #[test]
+fn the_report_has_a_summary_and_a_tree() {
+    Sandbox::with_samples().assert_reports(
+        "report/tree",
+        &["report app.costscope", "report app.costscope -P --blocks"],
+    );
+}
+
+#[test]
+fn a_chosen_part_of_the_tree_says_what_it_leaves_out() {
+    Sandbox::with_samples().assert_reports(
+        "report/chosen",
+        &[
+            "report app.costscope --focus token",
+            "report app.costscope --depth 2",
+            "report app.costscope --min-percent 5 --sort alloc",
+        ],
+    );
+}
+
+#[test]
+fn a_narrow_report() {
+    Sandbox::with_samples().assert_reports(
+        "report/narrow",
+        &["report app.costscope --width 80", "report app.costscope --functions --width 60"],
+    );
+}
+
+#[test]
+fn the_tables_of_functions_and_calls() {
+    Sandbox::with_samples().assert_reports(
+        "report/tables",
+        &[
+            "report app.costscope --functions",
+            "report app.costscope --functions -P",
+            "report app.costscope --callers token",
+            "report app.costscope --callees main",
+        ],
+    );
+}
+
+#[test]
+fn threads_processes_and_recursion() {
+    Sandbox::with_samples().assert_reports(
+        "report/threads",
+        &[
+            "report version-1.costscope",
+            "report version-1.costscope --threads",
+            "report version-1.costscope --root-at-threads --thread worker",
+            "report version-1.costscope --callers ping",
+        ],
+    );
+}
+
+#[test]
+fn a_scope_is_a_cost_centre() {
+    Sandbox::with_samples().assert_reports("report/scope", &["report version-1-marks.costscope"]);
+}
+
+#[test]
+fn the_exports_that_are_text() {
+    Sandbox::with_samples().assert_reports(
+        "export/folded",
+        &[
+            "export app.costscope --to folded --by time",
+            "export app.costscope --to folded --by entries",
+            "export app.costscope --to folded --by alloc",
+            "export app.costscope --to folded --by blocks",
+        ],
+    );
+    Sandbox::with_samples().assert_reports(
+        "export/ghc_prof",
+        &["export app.costscope --to ghc-prof", "export app.costscope --to ghc-prof -P"],
+    );
+    Sandbox::with_samples()
+        .assert_reports("export/ghc_json", &["export app.costscope --to ghc-json"]);
+}
+
+#[test]
 fn the_tree_is_in_order_of_entries_then_label() {
     assert_eq!(
         outline(&app().0.report(&[])),
@@ -79,8 +159,9 @@ fn amounts_and_blocks_add_columns() {
 #[test]
 fn all_lists_centres_that_never_ran() {
     let (sandbox, _) = app();
-    assert!(!sandbox.report(&["-P"]).contains("never_called"));
-    assert_contains(&sandbox.report(&["--all"]), &["\nnever_called ", "ticks", "bytes"]);
+    let is_listed = |option| sandbox.report(&[option]).contains("\nnever_called ");
+    assert_eq!(["-P", "--all"].map(is_listed), [false, true]);
+    Sandbox::with_samples().assert_reports("report/all", &["report app.costscope --all"]);
 }
 
 #[test]
@@ -120,7 +201,6 @@ fn depth_and_min_percent_prune_and_say_so() {
     assert_contains(&shallow, &[&format!("Pruned {pruned} of ")]);
     let large = sandbox.report(&["--min-percent", "5"]);
     assert_eq!(outline(&large), ["parse", " token", "render", " private_step"]);
-    assert_contains(&large, &["Pruned ", "--min-percent 0"]);
 }
 
 #[test]
@@ -237,7 +317,6 @@ fn ghc_prof_has_ghcs_layout() {
     );
     assert!(lines[7].starts_with("COST CENTRE ") && lines[7].ends_with("  %time %alloc"), "{text}");
     assert!(lines[9].starts_with("spin "), "{text}");
-    assert_contains(&text, &["     entries  %time %alloc   %time %alloc\n\nMAIN "]);
     assert_eq!(numbers(&text, "token", 5)[0], "120");
     assert_eq!(numbers(&sandbox.export("ghc-prof", &["-P"]), "token", 1), ["1200"]);
 }

@@ -1,10 +1,15 @@
 //! `costscope sim` on files that were written by hand.
 
+#[path = "../run/support/transcript.rs"]
+mod transcript;
+
 use serde_json::Value;
 use std::fs;
 use std::process::Command;
 use tempfile::TempDir;
+use transcript::{assert_snapshot, transcript};
 
+const COSTSCOPE: &str = env!("CARGO_BIN_EXE_costscope");
 const SORT: &str = include_str!("sort.json");
 
 struct Folder(TempDir);
@@ -27,11 +32,23 @@ impl Folder {
 
     /// Standard output, and then standard error.
     fn run(&self, words: &str, status: i32) -> String {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_costscope"));
+        let mut command = Command::new(COSTSCOPE);
         let output = command.args(words.split(' ')).current_dir(&self.0).output().unwrap();
         let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
         assert_eq!(output.status.code(), Some(status), "{words}: {text}");
         text
+    }
+
+    /// Each `costscope LINE` succeeds, and all that they print is the snapshot `name`.
+    #[track_caller]
+    fn assert_reports(&self, name: &str, lines: &[&str]) {
+        assert_snapshot(name, &transcript(self.0.path(), 0, lines));
+    }
+
+    /// Each `costscope LINE` exits with `status`, and their messages are the snapshot `name`.
+    #[track_caller]
+    fn assert_refusals(&self, name: &str, status: i32, lines: &[&str]) {
+        assert_snapshot(name, &transcript(self.0.path(), status, lines));
     }
 
     fn json(&self, words: &str) -> Value {
@@ -59,22 +76,16 @@ fn the_json_has_the_runs_in_the_order_asked_for() {
 
 #[test]
 fn the_text_says_what_stops_it_scaling() {
-    let text = Folder::new().run("sim sort --machine ideal --procs 2 --what-if main.c:12=2x", 0);
-    let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    let rows = [
-        "parallelism 1.79",
-        "2 60.0 ms 1.70 85.0% 85.0% 12.5% 2.5% 0.0% 0.0%",
-        "2 55.0 ms 60.0 ms 8.3%",
-        "10.0 ms 17.5% - read input main.c:12",
-        "3.00 ms 2 50.0% 10.0 ms 16.7% log",
-        "2 92.0 ms 45.0 ms 45.0 ms 47.0 ms 46.0 ms sort",
-        "Memory bandwidth",
-    ];
-    assert_contains(&words, &rows);
-    assert_contains(
-        &Folder::new().run("sim sort --set latency=1e8", 0),
-        &["! 46.0 ms", "Too small to pay"],
+    Folder::new().assert_reports(
+        "sim/ideal",
+        &["sim sort --machine ideal --procs 2 --what-if main.c:12=2x"],
     );
+    Folder::new().assert_reports("sim/slow_network", &["sim sort --set latency=1e8"]);
+}
+
+#[test]
+fn the_json_has_all_of_the_answer() {
+    Folder::new().assert_reports("sim/json", &["sim sort --machine ideal --procs 2 --json"]);
 }
 
 #[test]
@@ -86,6 +97,10 @@ fn a_build_is_pipelined_on_its_metadata() {
     assert_eq!(column(&answer, "time_s")[..3], [11.0, 8.0, 8.0]);
     assert_eq!(answer["critical_path"][0]["site"], "parser v0.2.0");
     assert_eq!(answer["what_if"][0]["time_s"][1], 4.0);
+    folder.assert_reports(
+        "sim/build",
+        &["sim timings --machine ideal --procs 1,2,4 --what-if parser=5x"],
+    );
 }
 
 #[test]
@@ -96,16 +111,7 @@ fn a_machine_file_is_read_in_any_order_and_printed_back() {
         "\u{feff}gunblocktime = 7\r\n\r\nlatency = 4_000 # far\r\nbase = 'gransim'\r\n",
     );
     let printed = folder.run("sim --print-machine --machine slow --set fair=true", 0);
-    assert_contains(
-        &printed,
-        &[
-            "\nlatency = 4000\n",
-            "fetchtime = 8000\n",
-            "gunblocktime = 7\n",
-            "fair = true\n",
-            "\"oldest\"",
-        ],
-    );
+    assert_snapshot("sim/machine", &printed);
     folder.write("printed", &printed);
     assert_eq!(folder.run("sim --print-machine --machine printed", 0), printed);
 }
@@ -118,11 +124,7 @@ fn the_gr_profile_has_gransims_layout() {
         {"name": "a", "steps": [{"work": "6.4us", "allocations": 2, "bytes": 768}]}]}"#;
     folder.write("demo", graph);
     let command = "sim demo --machine gransim --procs 2 --gr out";
-    let told = folder.run(&format!("{command} --gr-sparks --gr-heap --stats"), 0);
-    assert_contains(
-        &told,
-        &["GlobalBlock", "11,034 cycles on 2 processors; 1 sparks created, 0 ignored"],
-    );
+    folder.assert_reports("sim/stats", &[&format!("{command} --gr-sparks --gr-heap --stats")]);
     let undated = |text: &str| {
         text.lines().filter(|it| !it.starts_with("Start time: ")).collect::<Vec<_>>().join("\n")
     };
@@ -143,11 +145,7 @@ fn the_gr_profile_has_gransims_layout() {
 fn the_simulated_run_is_a_trace_that_exports() {
     let folder = Folder::new();
     folder.run("sim sort --machine ideal --procs 2 --trace run", 0);
-    let replay = folder.run("replay run", 0);
-    assert_contains(
-        &replay,
-        &["processor 1", "0.010000000    45.0 ms  sort()", "0.055000000    5.00 ms  sort()"],
-    );
+    folder.assert_reports("sim/replay", &["replay run"]);
     folder.run("export run --to perfetto -o perfetto", 0);
     assert_contains(&folder.read("perfetto"), &["processor 0", "processor 1", "sort"]);
     assert_contains(&folder.run("sim run", 1), &["holds no task graph", "costscope tasks"]);
@@ -186,20 +184,21 @@ fn a_graph_reads_the_same_as_windows_saves_it() {
 #[test]
 fn a_bad_graph_is_refused_with_its_place() {
     let cases = [
-        (r#""work": "40ms""#, r#""wrok": "40ms""#, ["unknown field `wrok`", "line 11"]),
-        (r#""40ms""#, "-1", ["-1 is no time", "line 11"]),
-        (r#""40ms""#, r#""1,5ms""#, ["decimal point", "line 11"]),
-        (r#""40ms""#, r#""1s", "sleep": 1"#, ["exactly one of", "line 11"]),
-        (r#""40ms""#, r#""1s", "priority": 1"#, ["go with spark or thread", "line 11"]),
-        (r#"{"join": "left"}"#, r#"{"join": "lfet"}"#, ["step 5 of task \"main\"", "\"lfet\""]),
-        (r#""name": "right""#, r#""name": "left""#, ["two tasks", "\"left\""]),
-        (r#"{"work": "40ms"}"#, r#"{"join": "main"}"#, ["cyclic", "task \"left\" at sort joins"]),
+        (r#""work": "40ms""#, r#""wrok": "40ms""#),
+        (r#""40ms""#, "-1"),
+        (r#""40ms""#, r#""1,5ms""#),
+        (r#""40ms""#, r#""1s", "sleep": 1"#),
+        (r#""40ms""#, r#""1s", "priority": 1"#),
+        (r#"{"join": "left"}"#, r#"{"join": "lfet"}"#),
+        (r#""name": "right""#, r#""name": "left""#),
+        (r#"{"work": "40ms"}"#, r#"{"join": "main"}"#),
     ];
     let folder = Folder::new();
-    for (good, bad, expected) in cases {
+    let messages = cases.map(|(good, bad)| {
         folder.write("bad", SORT.replace(good, bad));
-        assert_contains(&folder.run("sim bad", 1), &expected);
-    }
+        format!("With {bad} for {good}:\n{}", transcript(folder.0.path(), 1, &["sim bad"]))
+    });
+    assert_snapshot("sim/bad_graphs", &messages.join("\n"));
     fs::File::options()
         .append(true)
         .open(folder.0.path().join("bad"))
@@ -216,27 +215,34 @@ fn a_bad_request_is_refused_with_the_remedy() {
     folder.write("negative", "\n\nmpacktime = -2\n");
     folder.write("comma", "clock_ghz = 2,6\n");
     folder.write("thousand", "latency = 1.000\n");
-    let cases = [
-        ("sim sort --machine typo", 1, "line 2: a machine has no field \"latncy\""),
-        ("sim sort --machine negative", 1, "line 3: mpacktime cannot be \"-2\""),
-        ("sim sort --machine comma", 1, "line 1: "),
-        ("sim sort --machine thousand", 1, "no unit, comma or point"),
-        ("sim sort --machine cray", 1, "one of shared-memory, gransim"),
-        ("sim sort --set latency=-1", 2, "latency cannot be \"-1\""),
-        ("sim sort --set clock_ghz=2,6", 2, "decimal point"),
-        ("sim sort --set latency", 2, "FIELD=VALUE"),
-        ("sim sort --procs 1000000", 2, "limit of 65536"),
-        ("sim sort --what-if sort=0x", 2, "such as 1.5x"),
-        ("sim sort --what-if srot=2x", 1, "no site matches"),
-        ("sim sort --debug nonsense", 2, "event_trace"),
-        ("sim sort --gr sort", 1, "the input itself"),
-        ("sim sort --gr out --trace ./out", 1, "name the same file"),
-        ("sim sort --gr no/folder", 1, "cannot write no/folder"),
-        ("sim typo", 1, "costscope tasks"),
-        ("report sort", 1, "use `costscope sim sort`"),
-        ("heap timings", 1, "use `costscope sim timings`"),
-    ];
-    for (words, status, expected) in cases {
-        assert_contains(&folder.run(words, status), &[expected]);
-    }
+    folder.assert_refusals(
+        "sim/refusals",
+        1,
+        &[
+            "sim sort --machine typo",
+            "sim sort --machine negative",
+            "sim sort --machine comma",
+            "sim sort --machine thousand",
+            "sim sort --machine cray",
+            "sim sort --what-if srot=2x",
+            "sim sort --gr sort",
+            "sim sort --gr out --trace ./out",
+            "sim sort --gr no/folder",
+            "sim typo",
+            "report sort",
+            "heap timings",
+        ],
+    );
+    folder.assert_refusals(
+        "sim/usage_errors",
+        2,
+        &[
+            "sim sort --set latency=-1",
+            "sim sort --set clock_ghz=2,6",
+            "sim sort --set latency",
+            "sim sort --procs 1000000",
+            "sim sort --what-if sort=0x",
+            "sim sort --debug nonsense",
+        ],
+    );
 }

@@ -98,6 +98,7 @@ fn threads_and_collections_add_up_across_blocks() {
     );
     assert_eq!(log["capabilities"][1]["gc_s"], 0.003, "a helper logs its end late");
     assert_eq!(log["stops"], json!({"MVar": 1, "finished": 2}));
+    sandbox.assert_reports("ghc/eventlog_threads", &["report log"]);
 }
 
 #[test]
@@ -107,10 +108,8 @@ fn wake_ups_make_an_approximate_graph() {
     let answer = sandbox.json(&["sim", file, "--machine=ideal", "--procs=1,2"]);
     let seconds = [&answer["work_s"], &answer["span_s"], &answer["runs"][1]["time_s"]];
     assert_eq!(seconds.map(|it| (it.as_f64().unwrap() * 1e3).round()), [100.0, 80.0, 80.0]);
-    assert_contains(
-        &sandbox.text(&["sim", &sample("pipe-N2-l.eventlog")]),
-        &["approximate", "producer", "worker"],
-    );
+    Sandbox::with_samples()
+        .assert_reports("ghc/eventlog_sim", &["sim pipe-N2-l.eventlog --procs 1,2,4"]);
     assert_contains(&sandbox.refusal(&["sim", &sample("leak-hc-l.eventlog")]), &["+RTS -ls"]);
 }
 
@@ -157,20 +156,14 @@ fn time_samples_give_the_ticks_of_the_same_runs_report() {
         .map(|it| sandbox.json(&["report", &sample(&format!("nfib-p-l.{it}"))]));
     assert_eq!(by_stack(&log, "/individual/ticks"), by_stack(&report, "/individual/ticks"));
     assert_eq!((&log["total"]["ticks"], &log["total"]["bytes"]), (&json!(818), &json!(null)));
-    assert_contains(&sandbox.text(&["report", &sample("nfib-p-l.eventlog"), "--all"]), &["\n GC "]);
+    Sandbox::with_samples()
+        .assert_reports("ghc/eventlog_ticks", &["report nfib-p-l.eventlog --all"]);
 }
 
 #[test]
 fn the_report_sums_up_collections_and_sparks() {
-    let report = Sandbox::new().text(&["report", &sample("sparks-N2-lf.eventlog")]);
-    assert_contains(
-        &report,
-        &[
-            "47 collections",
-            "Sparks: 88 (5 converted, 0 overflowed, 0 dud, 0 GC'd, 83 fizzled)",
-            "2 markers",
-        ],
-    );
+    Sandbox::with_samples()
+        .assert_reports("ghc/eventlog_sparks", &["report sparks-N2-lf.eventlog"]);
 }
 
 #[test]

@@ -31,13 +31,22 @@ fn each_breakdown_is_told_from_the_job_or_the_labels() {
         sandbox.json(&["heap", sandbox.write("a", hp("a", &["0x409f78\t16\n"]))])["by"],
         "info-table"
     );
-    assert_contains(
-        &sandbox.refusal(&["heap", &sample("leak-hb-l.hp"), "--by=type"]),
-        &["only by biography", "+RTS -hy"],
+}
+
+#[test]
+fn a_heap_profile_has_one_breakdown_and_no_filters() {
+    Sandbox::with_samples().assert_refusals(
+        "ghc/hp_refusals",
+        1,
+        &["heap leak-hb-l.hp --by=type", "heap leak-hb-l.hp --type=Int"],
     );
-    assert_contains(
-        &sandbox.refusal(&["heap", &sample("leak-hb-l.hp"), "--type=Int"]),
-        &["cannot be filtered"],
+}
+
+#[test]
+fn the_report_of_each_kind_of_heap_profile() {
+    Sandbox::with_samples().assert_reports(
+        "ghc/hp",
+        &["heap leak-hc-l.hp", "heap leak-hb-l.hp", "heap leak-hT.hp --bands 5"],
     );
 }
 
@@ -61,9 +70,9 @@ fn a_set_whose_id_changes_is_one_band_with_its_members() {
     let shared = row(&heap["bands"], "holdLeft,holdRight");
     assert_eq!(shared["members"], json!(["Main.holdLeft,Main.main", "Main.holdRight,Main.main"]));
     assert_eq!(shared["peak_bytes"], 400_000);
-    assert_contains(
-        &sandbox.text(&["why", &sample("retain-hr-l.hp"), "newCache"]),
-        &["Main.newCache < Main.main"],
+    Sandbox::with_samples().assert_reports(
+        "ghc/hp_retainers",
+        &["heap retain-hr-l.hp", "why retain-hr-l.hp newCache"],
     );
 }
 
@@ -104,10 +113,10 @@ fn a_reused_id_does_not_give_a_band_another_sets_members() {
 fn stacks_keep_their_operators_and_show_where_they_were_cut() {
     let sandbox = Sandbox::new();
     sandbox.write("a.hp", hp("a +RTS -hc", &["(1)</>/main\t10\n(2)go/aLongNa...\t20\n"]));
-    let folded = sandbox.costscope(&["export", "a.hp", "--to=folded"]);
-    assert_eq!(folded.stdout, "MAIN;...;aLongNa...;go 20\nMAIN;main;</> 10\n");
-    assert_contains(&folded.stderr, &["-L500", "ambiguous"]);
-    assert_contains(&sandbox.text(&["report", "a.hp", "--focus=main"]), &["chosen   at most 10 B"]);
+    sandbox.assert_reports(
+        "ghc/hp_cut_stacks",
+        &["export a.hp --to=folded", "report a.hp --focus=main"],
+    );
 }
 
 #[test]

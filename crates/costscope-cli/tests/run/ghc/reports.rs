@@ -44,9 +44,7 @@ fn amounts_from_percentages_are_near_the_truth_and_marked() {
     for (stack, bytes) in truth {
         assert!(estimate.get(&stack).unwrap_or(&0).abs_diff(bytes) <= 145_371, "{stack}");
     }
-    let report = sandbox.costscope(&["report", &rounded, "-P"]);
-    assert_contains(&report.stdout, &["~446"]);
-    assert_contains(&report.stderr, &["estimates"]);
+    Sandbox::with_samples().assert_reports("ghc/prof_rounded", &["report nfib-p.prof -P"]);
 }
 
 #[test]
@@ -133,14 +131,7 @@ fn a_file_of_retainer_sets_lists_them() {
     let (sandbox, text) = (Sandbox::new(), original("leak-hr.prof"));
     let sets = &text[text.find("Retainer sets created").unwrap()..];
     assert_eq!(sandbox.text(&["report", &sample("leak-hr.prof")]).trim(), sets.trim());
-    assert_contains(
-        &sandbox.refusal(&["report", &sample("leak-hr.prof"), "--functions"]),
-        &["+RTS -p"],
-    );
-    assert_contains(
-        &sandbox.costscope(&["report", &sample("retain-hy-by-hr.prof")]).stderr,
-        &["note:", ".hp"],
-    );
+    Sandbox::with_samples().assert_reports("ghc/retainer_sets", &["report retain-hy-by-hr.prof"]);
 }
 
 #[test]
@@ -149,11 +140,23 @@ fn a_focus_and_the_other_views_work_on_a_report() {
     let focused = sandbox.text(&["report", &file, "--focus", "ping", "-P"]);
     let labels: Vec<_> = prof_rows(&focused).iter().skip(5).map(|row| row[0]).collect();
     assert_eq!(labels, ["MAIN", "CAF", "main", "ping", "pong", "pang", "leaf"]);
-    assert_contains(
-        &sandbox.text(&["report", &file, "--callers", "nfib"]),
-        &["18,454,929", "2,692,537"],
+    Sandbox::with_samples().assert_reports(
+        "ghc/prof_views",
+        &[
+            "report nfib-bigP.prof --focus ping -P",
+            "report nfib-bigP.prof --callers nfib",
+            "report nfib-bigP.prof --functions",
+        ],
     );
-    assert_contains(&sandbox.refusal(&["heap", &file]), &["+RTS -hc"]);
+}
+
+#[test]
+fn what_a_report_lacks_is_refused_with_the_flag_that_records_it() {
+    Sandbox::with_samples().assert_refusals(
+        "ghc/prof_refusals",
+        1,
+        &["report leak-hr.prof --functions", "heap nfib-bigP.prof"],
+    );
 }
 
 #[test]

@@ -8,8 +8,10 @@ pub mod json;
 mod known;
 pub mod modes;
 mod recording;
+mod samples;
 pub mod tasks;
 pub mod trace;
+pub mod transcript;
 
 pub use job::{Finished, Job, wait_until};
 pub use recording::Recording;
@@ -17,7 +19,11 @@ pub use recording::Recording;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-pub const COSTSCOPE: &str = env!("CARGO_BIN_EXE_costscope");
+/// The binary under test. `TEST_COSTSCOPE` gives the absolute path of another, such as a release build.
+pub const COSTSCOPE: &str = match option_env!("TEST_COSTSCOPE") {
+    Some(path) => path,
+    None => env!("CARGO_BIN_EXE_costscope"),
+};
 pub const RECORDING: &str = "out.costscope";
 
 pub fn source_path(name: &str) -> PathBuf {

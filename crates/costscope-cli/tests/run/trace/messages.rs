@@ -33,40 +33,46 @@ fn the_summary_names_the_busiest_function_and_the_next_commands() {
 
 #[test]
 fn mistakes_are_explained() {
-    let (sandbox, program) = built("calls.c", &[]);
-    sandbox.trace(&[], &[&program, "nesting"]);
-    sandbox.output_of(&[COSTSCOPE, "run", "-o", "profile", "true"]);
-    for (command, status, message) in [
-        ("trace ./missing", 1, "./missing: no such file"),
-        ("trace -o missing/out ./calls nesting", 1, "cannot write missing/out"),
-        ("trace --buffer 0.1 ./calls nesting", 2, "MiB from 0.125 to 1024"),
-        ("trace --flight 1M ./calls nesting", 2, "with no unit"),
-        ("trace --min-duration 1h ./calls nesting", 2, "ns, us, ms or s"),
-        ("trace --depth 0 ./calls nesting", 2, "--depth"),
-        ("preload-path slow", 2, "fast, verbose"),
-        ("save missing", 1, "there is no file missing"),
-        ("save out.costscope", 1, "not being recorded"),
-        ("replay missing", 1, "cannot read missing"),
-        ("replay calls", 1, "not a costscope recording"),
-        ("replay profile", 1, "profile is no trace"),
-        ("report profile --since 1", 1, "profile is no trace"),
-        ("export profile --to perfetto -o out", 1, "profile is no trace"),
-        ("replay out.costscope --slowest nope", 1, "matches `nope`"),
-        ("replay out.costscope --slowest leaf --since 1000", 1, "`leaf`"),
-        ("replay out.costscope --focus nope", 1, "matches `nope`"),
-        ("replay out.costscope --thread nope", 1, "no thread matches"),
-        ("replay out.costscope --since 2 --until 1", 2, "--since is later than --until"),
-        ("export out.costscope --to ctf", 2, "name it with -o"),
-        ("export out.costscope --to ctf -o .", 1, "holds other files"),
-        ("export out.costscope --to perfetto -o out.costscope", 1, "the input itself"),
-        ("export out.costscope --to folded --depth 1", 2, "go with --to ctf or --to perfetto"),
-        ("export out.costscope --to folded --by alloc", 1, "does not see allocation"),
-    ] {
-        let run = sandbox.costscope(&command.split(' ').collect::<Vec<_>>());
-        assert_eq!((run.status, &*run.stdout), (status, ""), "{command}: {}", run.stderr);
-        assert_contains(&run.stderr, &[message]);
-    }
-    let piped = sandbox.run(&["sh", "-c", "cat out.costscope | $0 report /dev/stdin", COSTSCOPE]);
+    let sandbox = Sandbox::with_samples();
+    sandbox.output_of(&["sh", "-c", "mkdir full; : >full/notes.txt"]);
+    sandbox.assert_refusals(
+        "trace/refusals",
+        1,
+        &[
+            "trace ./missing",
+            "trace -o missing/out /bin/echo ran",
+            "save missing",
+            "save sleeps.costscope",
+            "replay missing",
+            "replay version-2.c",
+            "replay app.costscope",
+            "report app.costscope --since 1",
+            "export app.costscope --to perfetto -o out",
+            "replay sleeps.costscope --slowest nope",
+            "replay sleeps.costscope --slowest leaf --since 1000",
+            "replay sleeps.costscope --focus nope",
+            "replay sleeps.costscope --thread nope",
+            "export sleeps.costscope --to ctf -o full",
+            "export sleeps.costscope --to perfetto -o sleeps.costscope",
+            "export sleeps.costscope --to folded --by alloc",
+        ],
+    );
+    sandbox.assert_refusals(
+        "trace/usage_errors",
+        2,
+        &[
+            "trace --buffer 0.1 /bin/echo ran",
+            "trace --flight 1M /bin/echo ran",
+            "trace --min-duration 1h /bin/echo ran",
+            "trace --depth 0 /bin/echo ran",
+            "preload-path slow",
+            "replay sleeps.costscope --since 2 --until 1",
+            "export sleeps.costscope --to ctf",
+            "export sleeps.costscope --to folded --depth 1",
+        ],
+    );
+    let piped =
+        sandbox.run(&["sh", "-c", "cat sleeps.costscope | $0 report /dev/stdin", COSTSCOPE]);
     assert_contains(&piped.stderr, &["cannot be read from a pipe"]);
 }
 

@@ -1,4 +1,6 @@
 //! Reports, replays and exports of a trace, also of one that is damaged.
+//!
+//! Snapshots are of the samples, where `sleeps.costscope` is of `traced/calls.c`. The other tests trace anew.
 
 use super::built;
 use crate::support::trace::Traced;
@@ -16,6 +18,46 @@ fn sleeps(options: &[&str]) -> (Sandbox, Traced) {
 
 fn durations(traced: &Traced, label: &str) -> Vec<u64> {
     traced.spans(label).iter().map(|(start, end)| end - start).collect()
+}
+
+#[test]
+fn the_report_has_a_tree_and_the_spread_of_durations() {
+    Sandbox::with_samples().assert_reports(
+        "trace/report",
+        &[
+            "report sleeps.costscope",
+            "report sleeps.costscope --functions --since 115ms --until 150ms",
+        ],
+    );
+}
+
+#[test]
+fn a_replay_has_the_start_and_duration_of_each_call() {
+    Sandbox::with_samples().assert_reports(
+        "trace/replay",
+        &[
+            "replay sleeps.costscope",
+            "replay sleeps.costscope --slowest request",
+            "replay sleeps.costscope --since 115ms --until 150ms --depth 3",
+            "replay sleeps.costscope --since 1000",
+        ],
+    );
+}
+
+#[test]
+fn a_trace_with_a_long_jump_a_fork_and_an_early_exit() {
+    Sandbox::with_samples().assert_reports(
+        "trace/version_2",
+        &["report version-2.costscope", "replay version-2.costscope --until 1.2"],
+    );
+}
+
+#[test]
+fn a_trace_exports_as_a_profile() {
+    Sandbox::with_samples().assert_reports(
+        "trace/exports",
+        &["export sleeps.costscope --to folded", "export sleeps.costscope --to ghc-prof"],
+    );
 }
 
 #[test]
@@ -57,7 +99,7 @@ fn the_table_of_functions_has_the_times_of_the_events() {
         .sum();
     let expected = [total - inside, total, calls[0], calls[2], calls[4], calls[4]];
     assert_eq!(row(&table, "request"), (5, expected.map(three_digits).into()), "{table}");
-    assert_contains(&sandbox.report(&[]), &["COST CENTRE", "This is a trace", &table]);
+    assert_contains(&sandbox.report(&[]), &[&table]);
 
     let traced = sandbox.trace(&[], &["./calls", "recursion"]);
     let (calls, times) = row(&sandbox.report(&["--functions"]), "fibonacci");
@@ -87,7 +129,7 @@ fn the_profile_exports_work_on_a_trace() {
     assert!(ticks.abs_diff(ns / 1000) <= stacks.len() as u64, "{ticks} ticks in {ns} ns");
     assert_eq!(json["tick_interval"], 1);
     let prof = sandbox.export("ghc-prof", &[]);
-    assert_contains(&prof, &[&format!("({ticks} ticks @ 1 us"), "\n    request "]);
+    assert_contains(&prof, &[&format!("({ticks} ticks @ 1 us")]);
 }
 
 /// The column of calls, with its indentation.
@@ -143,7 +185,7 @@ fn a_replay_goes_to_the_slowest_call() {
     assert_eq!(replay(&sandbox, &["--slowest", "req*", "--depth", "1"]), ["request();"]);
     let text = sandbox.output_of(&[COSTSCOPE, "replay", RECORDING, "--slowest", "request"]);
     let start = format!(" {}.{:09} ", start / (1000 * MS), start % (1000 * MS));
-    assert_contains(&text, &["of 5 calls of request", "from main > sleeps > serve\n", &start]);
+    assert_contains(&text, &[&start]);
 }
 
 #[test]
@@ -174,11 +216,6 @@ fn a_window_cuts_the_calls_at_its_edges() {
     sandbox.assert_folded_entries(&window, &entries);
     let times = sandbox.folded("time", &window);
     assert_eq!((times.values().sum(), times[entries[3].0]), (until - since, MS));
-    assert_contains(&sandbox.report(&[&window[..], &["--functions"]].concat()), &[">="]);
-
-    let late = sandbox.costscope(&["replay", RECORDING, "--since", "1000"]);
-    assert_eq!((late.status, &*late.stdout), (0, ""));
-    assert_contains(&late.stderr, &["No call fits"]);
 }
 
 #[test]
