@@ -44,10 +44,18 @@ fn repeated(source: &str, name: &str) -> Recording {
     repeat(&sandbox, &sandbox.build(source, &[]), name)
 }
 
+/// The walks from the first request on, by which time the scenario has started, and before the exit.
+fn running_walks(recording: &Recording) -> Vec<&Census> {
+    let started = walks(recording).skip_while(|census| census.occasion != Occasion::Request);
+    started.filter(|census| census.occasion != Occasion::Exit).collect()
+}
+
+/// On a busy machine a thread may miss a stop, so it is the median walk that must be complete.
 #[track_caller]
 fn assert_threads_were_stopped(recording: &Recording) {
-    let is_running = |census: &&Census| census.occasion != Occasion::Exit;
-    assert!(walks(recording).filter(is_running).any(is_complete), "{:?}", recording.run);
+    let mut complete = Vec::from_iter(running_walks(recording).into_iter().map(is_complete));
+    complete.sort_unstable();
+    assert!(complete[complete.len() / 2], "{complete:?}: {:?}", recording.run);
 }
 
 #[test]
@@ -131,24 +139,33 @@ fn no_signal_is_lost_doubled_or_changed() {
 /// The blocks of `leak` are found, so the walks are able to call a block unreachable.
 #[track_caller]
 fn assert_only_the_leak_is_unreachable(recording: &Recording) {
-    assert_threads_were_stopped(recording);
     for census in walks(recording) {
         let mut false_leaks = recording.leaks(census);
         false_leaks.retain(|stack| !stack.starts_with("leak/"));
         assert_eq!(false_leaks, [""; 0], "in census {} ({:?})", census.number, census.occasion);
     }
     // A stale word may keep a few of the hundred.
-    assert!(walks(recording).any(|it| recording.live_in(it, "leak", "UNREACHABLE").blocks > 90));
+    let complete = running_walks(recording).into_iter().filter(|it| is_complete(it));
+    let mut found =
+        Vec::from_iter(complete.map(|it| recording.live_in(it, "leak", "UNREACHABLE").blocks));
+    found.sort_unstable();
+    assert!(
+        found.get(found.len() / 2).is_some_and(|&median| median > 90),
+        "{found:?}: {:?}",
+        recording.run
+    );
 }
 
 #[test]
 fn threads_inside_the_allocator_neither_deadlock_nor_seem_to_leak() {
+    // A thread inside `realloc` cannot be stopped, so here one complete walk is enough.
     assert_only_the_leak_is_unreachable(&repeated("flux.c", "hammers"));
 }
 
 #[test]
 fn the_first_thread_may_end_before_the_others() {
     let recording = repeated("flux.c", "first_thread_ends");
+    assert_threads_were_stopped(&recording);
     assert_only_the_leak_is_unreachable(&recording);
     let held = recording.live_in(recording.exit_census(), "payload", "stack survivor (own)");
     assert_eq!(held, Live { bytes: 100, blocks: 1 });
@@ -158,7 +175,9 @@ fn the_first_thread_may_end_before_the_others() {
 
 #[test]
 fn threads_that_start_and_end_do_not_seem_to_leak() {
-    assert_only_the_leak_is_unreachable(&repeated("flux.c", "threads"));
+    let recording = repeated("flux.c", "threads");
+    assert_threads_were_stopped(&recording);
+    assert_only_the_leak_is_unreachable(&recording);
 }
 
 #[test]
@@ -166,6 +185,7 @@ fn libraries_that_come_and_go_with_thread_locals_do_not_seem_to_leak() {
     let sandbox = Sandbox::new();
     sandbox.build_as("libcache.so", "thread_cache.c", &["-shared", "-fPIC"]);
     let recording = repeat(&sandbox, &sandbox.build("flux.c", &[]), "libraries");
+    assert_threads_were_stopped(&recording);
     assert_only_the_leak_is_unreachable(&recording);
 }
 
