@@ -1,5 +1,6 @@
 //! Output files, the closing summary, and refusals with their cause and remedy.
 
+use crate::support::transcript::{assert_snapshot, transcript};
 use crate::support::{COSTSCOPE, RECORDING, Recording, Sandbox, assert_contains};
 
 #[track_caller]
@@ -88,14 +89,14 @@ fn usage_errors_exit_2() {
 #[test]
 fn every_command_has_help() {
     let sandbox = Sandbox::new();
-    sandbox.assert_reports("help/costscope", &["--help"]);
-    let help = sandbox.text(&["--help"]);
+    let help = transcript(&sandbox.path(""), 0, &["--help"]);
+    assert_snapshot("help/costscope", &help);
     let rows =
         help.lines().skip_while(|&line| line != "Commands:").take_while(|line| !line.is_empty());
     let names = rows.filter_map(|row| row.strip_prefix("  ")?.split(' ').next());
     let commands: Vec<_> = names.filter(|name| !["", "help"].contains(name)).collect();
     let bare = sandbox.costscope(&[]);
-    assert_eq!((bare.status, &bare.stderr), (2, &help));
+    assert_eq!((bare.status, bare.stderr), (2, sandbox.text(&["--help"])));
     assert!(commands.contains(&"run"), "{help}");
     for command in commands {
         sandbox.assert_reports(&format!("help/{command}"), &[&format!("{command} -h")]);
