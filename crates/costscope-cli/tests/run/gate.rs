@@ -128,3 +128,11 @@ fn the_noise_in_time_follows_the_size_of_a_sample_in_the_recording() {
     });
     assert!((noises[1] / noises[0] - 3.0).abs() < 1e-6, "{noises:?}");
 }
+
+#[test]
+fn the_manual_has_every_kind_of_caveat() {
+    let manual = include_str!("../../../../docs/caveats.md");
+    for kind in costscope_model::CaveatKind::ALL {
+        assert!(manual.contains(&format!("`{}`", kind.name())), "{kind:?}");
+    }
+}

@@ -241,7 +241,7 @@ fn without_ptrace_the_roots_are_incomplete_and_nothing_is_a_leak() {
     assert!(walks(&recording).all(|census| recording.leaks(census).is_empty()));
     assert!(recording.live_in(recording.exit_census(), "leak", "UNKNOWN").blocks > 90);
     let why = sandbox.output_of(&[COSTSCOPE, "why", RECORDING]);
-    assert!(why.contains("roots are incomplete") && !why.contains("UNREACHABLE"), "{why}");
+    assert!(why.contains("UNKNOWN: ") && !why.contains("UNREACHABLE"), "{why}");
 }
 
 /// The payloads of all of a recording's frames.

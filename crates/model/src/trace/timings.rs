@@ -97,7 +97,7 @@ impl Timings {
         Self {
             functions: vec![FunctionTimes::default(); profile.centres.len()],
             running: vec![
-                Running { total_ns: 0, record_ns: 0, open: 0, short: [0; _] };
+                Running { total_ns: 0, record_ns: 0, open: 0, short: [0; 1064] };
                 profile.centres.len()
             ],
             centres: profile.trace.sites.iter().map(|site| shown[site.centre.index()]).collect(),

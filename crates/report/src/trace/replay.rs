@@ -38,7 +38,7 @@ impl<W: Write> Printer<'_, W> {
         text: std::fmt::Arguments,
     ) -> io::Result<()> {
         const DEEPEST_INDENT: usize = 100;
-        const SPACES: [u8; 2 * DEEPEST_INDENT] = [b' '; _];
+        const SPACES: [u8; 2 * DEEPEST_INDENT] = [b' '; 2 * DEEPEST_INDENT];
         if let Some(heading) = self.heading.take() {
             let gap = if std::mem::replace(&mut self.has_printed, true) { "\n" } else { "" };
             writeln!(self.out, "{gap}{heading}\n{:>14} {:>10}  CALL", "seconds", "duration")?;

@@ -17,7 +17,7 @@ fn announce_mark(text: Text) -> Option<()> {
         return None;
     }
     let time = trace::now(&arena.session.tracing);
-    let block = process::or_out_of_memory(arena.take(size_of::<Mark>()))?;
+    let block = arena.take(size_of::<Mark>())?;
     let mark: &Mark = block.head()?;
     mark.link.kind.store(BlockKind::Mark as u32, Relaxed);
     mark.thread.store(tree.offset, Relaxed);

@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use costscope_wire::{Filter, Tracing};
 
 /// A cache of the filter's verdicts. Each is twice a function's address, plus one if it is wanted.
-static VERDICTS: [AtomicU64; 1 << 13] = [const { AtomicU64::new(0) }; _];
+static VERDICTS: [AtomicU64; 1 << 13] = [const { AtomicU64::new(0) }; 1 << 13];
 
 #[inline]
 pub fn wants(tracing: &Tracing, function: u64) -> bool {

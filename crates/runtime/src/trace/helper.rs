@@ -11,7 +11,7 @@ use costscope_wire::{PRELOADED_COMMAND, RECORDER_MARK, RECORDER_ROOM};
 /// The recorder's path and first argument, as two C strings. `preload-path` writes them into its
 /// copies of the library.
 static RECORDER: [AtomicU8; RECORDER_ROOM] = {
-    let (mut bytes, mut at) = ([const { AtomicU8::new(0) }; _], 0);
+    let (mut bytes, mut at) = ([const { AtomicU8::new(0) }; RECORDER_ROOM], 0);
     while at < RECORDER_MARK.len() {
         bytes[at] = AtomicU8::new(RECORDER_MARK[at]);
         at += 1;

@@ -136,7 +136,7 @@ pub fn modules_changed() -> Option<()> {
     stacks_changed();
     let (time, mut loaded) = (now(tracing), modules::files().peekable());
     while loaded.peek().is_some() {
-        let block = process::or_out_of_memory(process.arena.take(size_of::<Modules>()))?;
+        let block = process.arena.take(size_of::<Modules>())?;
         let list: &Modules = block.head()?;
         list.link.kind.store(BlockKind::Modules as u32, Relaxed);
         list.process.store(process.offset(), Relaxed);

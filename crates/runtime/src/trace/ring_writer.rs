@@ -17,6 +17,7 @@ use costscope_wire::{
 };
 
 const NO_PIN: u64 = u64::MAX;
+const MAX_PINS: usize = 16;
 
 pub struct RingWriter {
     /// Whether events need no filter, and take their time from the cycle counter.
@@ -30,7 +31,7 @@ pub struct RingWriter {
     voids: &'static [AtomicU8],
     /// The numbers of the events that were interrupted. A handler that never returns leaves a pin
     /// behind, so the oldest pin makes way.
-    pins: [AtomicU64; 16],
+    pins: [AtomicU64; MAX_PINS],
     may_be_lent: AtomicBool,
     is_deferring: AtomicBool,
     tid: u32,
@@ -63,7 +64,7 @@ impl RingWriter {
             ring,
             slots: block.slice(RING_HEAD_LEN, len)?,
             voids: block.slice(RING_HEAD_LEN + len * size_of::<Slot>(), len)?,
-            pins: [const { AtomicU64::new(NO_PIN) }; _],
+            pins: [const { AtomicU64::new(NO_PIN) }; MAX_PINS],
             may_be_lent: AtomicBool::new(false),
             is_deferring: AtomicBool::new(false),
             tid: sys::tid(),

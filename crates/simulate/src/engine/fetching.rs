@@ -78,9 +78,10 @@ impl Engine<'_, '_> {
         if request.is_data && has_left && !request.was_forwarded {
             self.outcome.statistics.fetch_misses += 1;
             self.add_fetch_time(request.thread);
-            let line =
-                format_args!("the data of task {node} left PE {} for PE {}", owner.0, parent.pe.0);
-            self.trace(DebugFlag::ForwardedFetches, line);
+            self.trace(
+                DebugFlag::ForwardedFetches,
+                format_args!("the data of task {node} left PE {} for PE {}", owner.0, parent.pe.0),
+            );
             let request = Request { was_forwarded: true, ..request };
             self.send((owner, parent.pe), 1, latency, Message::Fetch { request, owner: parent.pe });
         } else {
@@ -91,9 +92,10 @@ impl Engine<'_, '_> {
             statistics.packet_objects += objects;
             statistics.packet_thunks += if request.is_data { objects } else { 0 };
             statistics.packet_cuts += u64::from(left > 0);
-            let line =
-                format_args!("PE {} packs {objects} of task {node} for PE {}", owner.0, to.0);
-            self.trace(DebugFlag::Pack, line);
+            self.trace(
+                DebugFlag::Pack,
+                format_args!("PE {} packs {objects} of task {node} for PE {}", owner.0, to.0),
+            );
             self.trace(
                 DebugFlag::PackBuffer,
                 format_args!("{objects} of {room} used, {left} left out"),

@@ -38,8 +38,10 @@ impl Engine<'_, '_> {
             self.task(task).stage = Stage::Dropped;
             self.dropped.push(task);
             self.outcome.statistics.sparks_ignored += 1;
-            let line = format_args!("spark {} is dropped at priority {}", task.0, spawn.priority);
-            return self.trace(DebugFlag::Priorities, line);
+            return self.trace(
+                DebugFlag::Priorities,
+                format_args!("spark {} is dropped at priority {}", task.0, spawn.priority),
+            );
         }
         self.place(pe, spawn);
     }
@@ -114,8 +116,10 @@ impl Engine<'_, '_> {
         self.outcome.statistics.sorted_pool_lengths += u64::from(pool.len);
         pool.push(id.0, class, rank);
         self.pay_overhead(pe, passed * cost);
-        let line = format_args!("PE {} pools spark {} at rank {rank}, past {passed}", pe.0, id.0);
-        self.trace(DebugFlag::Priorities, line);
+        self.trace(
+            DebugFlag::Priorities,
+            format_args!("PE {} pools spark {} at rank {rank}, past {passed}", pe.0, id.0),
+        );
     }
 
     pub(super) fn receive_spark(&mut self, task: TaskId, pe: Pe, is_stolen: bool) {

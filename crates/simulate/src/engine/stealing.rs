@@ -44,8 +44,10 @@ impl Engine<'_, '_> {
             in_turn.find(|&&pe| self.clock(pe) <= self.clock(thief)).or(after.first())
         };
         let victim = victim.copied().unwrap_or(thief);
-        let line = format_args!("PE {} picks PE {} from {count}", thief.0, victim.0);
-        self.trace(DebugFlag::RandomSteal, line);
+        self.trace(
+            DebugFlag::RandomSteal,
+            format_args!("PE {} picks PE {} from {count}", thief.0, victim.0),
+        );
         victim
     }
 

@@ -128,9 +128,10 @@ impl Engine<'_, '_> {
             self.outcome.statistics.sorted_threads += 1;
             self.outcome.statistics.sorted_queue_lengths += u64::from(queue.len);
             self.pay_overhead(pe, passed * cost);
-            let line =
-                format_args!("PE {} queues thread {number} at rank {rank}, past {passed}", pe.0);
-            self.trace(DebugFlag::Priorities, line);
+            self.trace(
+                DebugFlag::Priorities,
+                format_args!("PE {} queues thread {number} at rank {rank}, past {passed}", pe.0),
+            );
         }
         self.at(pe).queue.push(slot.0, usize::from(is_pinned) * PINNED, rank);
     }

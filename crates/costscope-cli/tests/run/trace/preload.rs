@@ -134,7 +134,7 @@ fn the_trace_can_be_read_as_soon_as_the_program_is_gone() {
     // This recorder is not the program's parent, so it cannot learn the signal.
     assert_contains(
         &it.sandbox.refusal(&["diff", "copy", RECORDING, "--fail-above=entries=900%"]),
-        &["OLD exited with status 42, and NEW was killed by a signal,"],
+        &["OLD exited with status 42, and NEW was killed by a signal."],
     );
     // With the variable exported, the reader gets the library too.
     let folded = it.script(
