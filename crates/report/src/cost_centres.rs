@@ -4,7 +4,7 @@ use crate::summary::command_line;
 use crate::table::{INEXACT, ROUNDED};
 use costscope_formats::ghc::prof::{self, Detail, Names, Widths};
 use costscope_model::{Costs, Profile, Tree};
-use costscope_text::with_commas;
+use costscope_text::{display_width, head_within, with_commas};
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
@@ -61,8 +61,8 @@ pub fn write_cost_centres(
     const HEADER_INDENT: usize = 11;
     let command = command_line(&profile.run.command);
     let room = layout.width.map_or(usize::MAX, |width| width.saturating_sub(HEADER_INDENT + 1));
-    let cut = if command.chars().count() > room { "…" } else { "" };
-    let command = command.chars().take(room).collect::<String>() + cut;
+    let cut = if display_width(&command) > room { "…" } else { "" };
+    let command = format!("{}{cut}", head_within(&command, room));
     prof::write_header(
         out,
         profile,
@@ -103,7 +103,12 @@ fn write_summary(
             sort.key(sums[centre].0, costs, &names[centre].label)
         });
     }
-    let widths = Widths::new(rows.iter().map(|&(centre, _)| (&names[centre], 0)), 0, layout.detail);
+    let widths = Widths::new(
+        rows.iter().map(|&(centre, _)| (&names[centre], 0)),
+        0,
+        layout.detail,
+        display_width,
+    );
     let widths = fit(Widths { id: 0, entries: 0, ..widths }, PERCENTAGES, tree, layout);
     widths.write_summary_heading(out)?;
     for (centre, costs) in rows {
@@ -148,6 +153,7 @@ fn write_tree(
         rows.iter().map(|&(index, depth)| (&names[tree.nodes[index].centre], depth)),
         tree.last_number(),
         layout.detail,
+        display_width,
     );
     if layout.width.is_some() {
         widths.entries =
@@ -159,7 +165,7 @@ fn write_tree(
     for (index, depth) in rows {
         let Names { label, module, source } = &names[tree.nodes[index].centre];
         // Where there is no room to indent further, the depth is given as a number.
-        let fits = depth <= deepest_indent || depth + label.chars().count() <= widths.label;
+        let fits = depth <= deepest_indent || depth + display_width(label) <= widths.label;
         let indent = if fits {
             " ".repeat(depth)
         } else {

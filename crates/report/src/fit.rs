@@ -1,27 +1,27 @@
 //! Making long names fit.
 
-/// A name in at most `width` characters. Template and generic arguments go first, innermost first;
+use costscope_text::{display_width, tail_within};
+
+/// A name in at most `width` columns. Template and generic arguments go first, innermost first;
 /// then the front, since the end of a path says most.
 pub fn shorten(name: &str, width: usize) -> String {
-    let len = |text: &str| text.chars().count();
-    if len(name) <= width {
+    if display_width(name) <= width {
         return name.into();
     }
     // A file's path loses whole folders.
     let mut tails =
         name.match_indices('/').map(|(at, _)| &name[at..]).filter(|_| !name.contains("operator"));
-    if let Some(tail) = tails.find(|tail| len(tail) < width) {
+    if let Some(tail) = tails.find(|tail| display_width(tail) < width) {
         return format!("…{tail}");
     }
     let mut short = String::new();
     for depth in (0..3).rev() {
         short = without_arguments(name, depth);
-        if len(&short) <= width {
+        if display_width(&short) <= width {
             return short;
         }
     }
-    let tail = short.chars().skip(len(&short) + 1 - width.max(1));
-    std::iter::once('…').chain(tail).collect()
+    format!("…{}", tail_within(&short, width.saturating_sub(1)))
 }
 
 /// As [`shorten`], for text with several names in it, whose paths lose their outer segments first.
@@ -37,7 +37,7 @@ pub fn shorten_paths(text: &str, width: usize) -> String {
         text.split_inclusive(|letter| !is_in_path(letter)).map(|word| &word[tail(word)..]).collect()
     };
     let fitting =
-        [usize::MAX, 3].into_iter().map(with_segments).find(|short| short.chars().count() <= width);
+        [usize::MAX, 3].into_iter().map(with_segments).find(|short| display_width(short) <= width);
     fitting.unwrap_or_else(|| shorten(&with_segments(2), width))
 }
 

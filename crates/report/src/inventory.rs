@@ -3,7 +3,7 @@
 use crate::summary::quoted;
 use crate::table::Table;
 use costscope_model::{CentreKind, Counts, Profile, naming};
-use costscope_text::{printable, with_commas};
+use costscope_text::{head_within, printable, with_commas};
 use std::io::{self, Write};
 
 /// The ticks and counts of each.
@@ -29,6 +29,7 @@ pub fn write_threads(
     out: &mut impl Write,
 ) -> io::Result<()> {
     const MAX_COMMAND_LEN: usize = 60;
+    let room = width.map_or(MAX_COMMAND_LEN, |width| MAX_COMMAND_LEN.min(width / 4));
     let mut rows: Vec<_> = profile.threads.iter().zip(thread_sums(profile)).collect();
     rows.sort_by_key(|(thread, _)| thread.process);
     let mut table = Table::new(&["pid", "tid", "secs", "bytes", "entries"], &["PROCESS", "THREAD"]);
@@ -44,10 +45,7 @@ pub fn write_threads(
             format!("{:.3}", profile.run.seconds(ticks)),
             with_commas(counts.bytes),
             with_commas(counts.entries),
-            command
-                .chars()
-                .take(width.map_or(MAX_COMMAND_LEN, |width| MAX_COMMAND_LEN.min(width / 4)))
-                .collect(),
+            head_within(&command, room).into(),
             thread.name.clone(),
         ]);
     }

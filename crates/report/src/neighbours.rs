@@ -4,7 +4,7 @@ use crate::fit::shorten;
 use crate::table::{Table, entries, label_and_place, percentages};
 use crate::{Layout, Sort};
 use costscope_model::{Costs, Tree};
-use costscope_text::{printable, with_commas};
+use costscope_text::{display_width, printable, with_commas};
 use rustc_hash::FxHashMap;
 use std::io::{self, Write};
 
@@ -78,7 +78,7 @@ fn write_one(
     const WORDS: usize = "Callers of  ()".len();
     let room = layout.width.map_or(usize::MAX, |width| width.saturating_sub(WORDS));
     let label = shorten(&label, room - room / 3);
-    let place = shorten(&place, room.saturating_sub(label.chars().count()));
+    let place = shorten(&place, room.saturating_sub(display_width(&label)));
     let heading = if direction == Direction::Callers { "Callers" } else { "Callees" };
     writeln!(out, "{heading} of {label} ({place})")?;
     for other in &centre.folded {

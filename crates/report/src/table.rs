@@ -3,7 +3,7 @@
 use crate::fit::shorten;
 use costscope_formats::ghc::prof::Names;
 use costscope_model::{CentreKind, CostCentre, Costs};
-use costscope_text::{printable, with_commas};
+use costscope_text::{display_width, padding, printable, with_commas};
 use std::io::{self, Write};
 
 /// What marks a count that `--light` made a lower bound.
@@ -41,9 +41,10 @@ impl Table {
             let shown = row.iter().zip(&widths).enumerate().filter(|&(_, (_, &width))| width > 0);
             let cells = shown.map(|(column, (cell, &width))| {
                 if column < self.numbers {
-                    format!("{cell:>width$}")
+                    padding(cell, width) + cell
                 } else {
-                    format!("{:1$}", shorten(cell, width), width.min(WIDEST_PADDING))
+                    let text = shorten(cell, width);
+                    format!("{text}{}", padding(&text, width.min(WIDEST_PADDING)))
                 }
             });
             writeln!(out, "{}", cells.collect::<Vec<_>>().join(GAP).trim_end())?;
@@ -56,7 +57,7 @@ impl Table {
     fn widths(&self, limit: Option<usize>) -> Vec<usize> {
         const NARROWEST: usize = 16;
         let widest = |column: usize| {
-            self.rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+            self.rows.iter().map(|row| display_width(&row[column])).max().unwrap_or(0)
         };
         let mut widths: Vec<_> = (0..self.rows[0].len()).map(widest).collect();
         let Some(limit) = limit else { return widths };

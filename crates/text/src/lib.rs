@@ -1,5 +1,9 @@
 //! Names and numbers as text for people. Every crate may use this one, and it uses none of ours.
 
+mod width;
+
+pub use width::{display_width, head_within, padding, tail_within};
+
 use std::borrow::Cow;
 
 /// A name or argument as one line of text, which cannot move a terminal's cursor or start a new row.

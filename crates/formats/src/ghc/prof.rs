@@ -50,6 +50,8 @@ pub struct Widths {
     pub blocks: usize,
     /// What goes before ticks and bytes, to say that they are not exact.
     pub mark: &'static str,
+    /// Gives the number of columns that a name takes.
+    pub ruler: fn(&str) -> usize,
 }
 
 impl Widths {
@@ -58,6 +60,7 @@ impl Widths {
         rows: impl Iterator<Item = (&'a Names, usize)>,
         last_id: u64,
         detail: Detail,
+        ruler: fn(&str) -> usize,
     ) -> Self {
         let (ticks, bytes) = if detail == Detail::Percentages { (0, 0) } else { (5, 9) };
         let id = last_id.to_string().len().max(3);
@@ -71,11 +74,12 @@ impl Widths {
             bytes,
             blocks: 0,
             mark: "",
+            ruler,
         };
         rows.fold(headings, |widths, (names, indent)| Self {
-            label: widths.label.max(indent + names.label.chars().count()),
-            module: widths.module.max(names.module.chars().count()),
-            source: widths.source.max(names.source.chars().count()),
+            label: widths.label.max(indent + ruler(&names.label)),
+            module: widths.module.max(ruler(&names.module)),
+            source: widths.source.max(ruler(&names.source)),
             ..widths
         })
     }
@@ -88,7 +92,7 @@ impl Widths {
         source: &str,
     ) -> io::Result<()> {
         // `{:width$}` cannot pad beyond 65,535, and C++ names do get longer than that.
-        let pad = |text: &str, width: usize| " ".repeat(width.saturating_sub(text.chars().count()));
+        let pad = |text: &str, width: usize| " ".repeat(width.saturating_sub((self.ruler)(text)));
         write!(out, "{label}{}", pad(label, self.label))?;
         let mut others = [(module, self.module), (source, self.source)]
             .into_iter()
@@ -235,6 +239,11 @@ pub fn ghc_order(tree: &Tree) -> Vec<(usize, usize)> {
     })
 }
 
+/// GHC pads names by code points, however wide they look, and readers of its files count on that.
+fn code_points(text: &str) -> usize {
+    text.chars().count()
+}
+
 pub fn write(
     profile: &Profile,
     tree: &Tree,
@@ -267,7 +276,8 @@ pub fn write(
     let names: Vec<_> = names.collect();
 
     let rows = summary(tree, detail);
-    let widths = Widths::new(rows.iter().map(|&(centre, _)| (&names[centre], 0)), 0, detail);
+    let widths =
+        Widths::new(rows.iter().map(|&(centre, _)| (&names[centre], 0)), 0, detail, code_points);
     widths.write_summary_heading(out)?;
     for (centre, costs) in rows {
         widths.write_summary_row(out, &names[centre], costs, tree.total)?;
@@ -279,6 +289,7 @@ pub fn write(
         rows.iter().map(|&(index, depth)| (&names[tree.nodes[index].centre], depth)),
         tree.last_number(),
         detail,
+        code_points,
     );
     widths.write_tree_heading(out)?;
     for (index, depth) in rows {

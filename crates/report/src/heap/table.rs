@@ -5,7 +5,7 @@ use super::{Sizes, band_title, seconds, title, write_heap_overview};
 use crate::fit::shorten_paths;
 use crate::table::Table;
 use costscope_model::{Band, Bands, Breakdown, HeapFilter, Live, Profile};
-use costscope_text::{counted, with_commas};
+use costscope_text::{counted, display_width, with_commas};
 use std::io::{self, Write};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -43,7 +43,7 @@ pub(super) fn other(bands: &Bands, rest: &[usize]) -> Band {
 /// A stack loses its outer end, where another name would lose its front.
 pub(super) fn fitted(band: &Band, by: Breakdown, room: usize) -> String {
     let title = band_title(band);
-    if title.chars().count() <= room {
+    if display_width(&title) <= room {
         return title;
     }
     let separator = match by {
@@ -57,7 +57,7 @@ pub(super) fn fitted(band: &Band, by: Breakdown, room: usize) -> String {
     let mut shown =
         shorten_paths(parts[0], room.saturating_sub(if parts.len() > 1 { 3 } else { 0 }).max(1));
     for part in parts[1..].iter().map(|part| shorten_paths(part, room / 2)) {
-        if shown.chars().count() + part.chars().count() + 2 * separator.len() >= room {
+        if display_width(&shown) + display_width(&part) + 2 * separator.len() >= room {
             return format!("{id}{shown}{separator}…");
         }
         shown = format!("{shown}{separator}{part}");
