@@ -19,7 +19,7 @@ pub fn as_list<T: Serialize, S: Serializer>(
     all: &Interner<T>,
     serializer: S,
 ) -> Result<S::Ok, S::Error> {
-    all.values.serialize(serializer)
+    serializer.collect_seq(all.values())
 }
 
 /// Sorts the rows by key, and makes one of those with equal keys.

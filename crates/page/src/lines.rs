@@ -96,7 +96,7 @@ impl Lines {
         let Some(files) = options.files.filter(|_| options.with_text) else { return };
         let (mut text, mut edited) = (BTreeMap::new(), Vec::new());
         for (&number, lines) in &self.mentioned {
-            let FileName { name, directory } = &self.files.values[number as usize];
+            let FileName { name, directory } = &self.files[number];
             let Some(file) = files.open(&Path::new(directory).join(name)) else { continue };
             edited.extend(file.is_newer_than_recording.then_some(&**name));
             text.insert(number, excerpts(file.file, lines));

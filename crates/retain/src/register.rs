@@ -15,7 +15,7 @@ pub struct Register {
 impl Register {
     pub fn take_new(&mut self) -> HeapNames {
         fn rest<T: Clone>(all: &Interner<T>, taken: &mut usize) -> Vec<T> {
-            all.values[std::mem::replace(taken, all.values.len())..].to_vec()
+            all.values().skip(std::mem::replace(taken, all.values().len())).cloned().collect()
         }
         let [types, retainers, sets, paths] = &mut self.taken;
         HeapNames {

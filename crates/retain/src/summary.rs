@@ -124,7 +124,7 @@ fn hold(
         (0..layouts.kind_count() as u32).map(|kind| layouts.role(KindId(kind))).collect();
     let (mut inline, mut whole) =
         (FxHashMap::default(), FxHashMap::<(KindId, CallId), u32>::default());
-    let vias: Vec<_> = layouts.labels.values.iter().map(|label| label.via.as_ref()).collect();
+    let vias: Vec<_> = layouts.labels.values().map(|label| label.via.as_ref()).collect();
     let (sets, members) = graph::retainer_sets(graph, max_members, |from, label| {
         if let Some(via) = vias[label_of(label) as usize] {
             return Some(*inline.entry(label).or_insert_with(|| register.retainers.add(via)));
@@ -210,7 +210,7 @@ fn name_paths(
                 guessed: class.is_guessed,
             }),
         };
-        let has_room = parent.is_none() || register.paths.values.len() < MAX_NAMED;
+        let has_room = parent.is_none() || register.paths.values().len() < MAX_NAMED;
         let id = path.and_then(|path| {
             if has_room { Some(register.paths.add(&path)) } else { register.paths.find(&path) }
         });

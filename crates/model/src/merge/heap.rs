@@ -1,18 +1,17 @@
 //! The sum of many censuses, as one for each program.
 
-use super::Interned;
 use crate::{
-    CallId, Census, HeapFilter, HeapNames, Holding, Live, Moment, Occasion, Path, PathId,
+    CallId, Census, HeapFilter, HeapNames, Holding, Interner, Live, Moment, Occasion, Path, PathId,
     ProcessId, Profile, Retainer, RetainerId, RetainerSet, Row, SetId, TypeId, Walk,
 };
 use std::collections::BTreeMap;
 
 #[derive(Default)]
 pub struct HeapSum {
-    types: Interned<String>,
-    retainers: Interned<Retainer>,
-    sets: Interned<RetainerSet>,
-    paths: Interned<Path>,
+    types: Interner<String>,
+    retainers: Interner<Retainer>,
+    sets: Interner<RetainerSet>,
+    paths: Interner<Path>,
     processes: BTreeMap<ProcessId, CensusSum>,
 }
 
@@ -33,18 +32,17 @@ struct Renamed {
 }
 
 impl HeapSum {
-    fn rename(&mut self, sum: &mut HeapNames, more: &HeapNames) -> Renamed {
-        let types = more.types.iter().map(|it| TypeId(self.types.row(it.clone(), &mut sum.types)));
+    fn rename(&mut self, more: &HeapNames) -> Renamed {
+        let types = more.types.iter().map(|it| TypeId(self.types.add(it)));
         let types: Vec<_> = types.collect();
         let retainers = more.retainers.iter().cloned();
-        let retainers: Vec<_> =
-            retainers.map(|it| RetainerId(self.retainers.row(it, &mut sum.retainers))).collect();
+        let retainers: Vec<_> = retainers.map(|it| RetainerId(self.retainers.number(it))).collect();
         let sets = more.sets.iter().cloned().map(|mut set| {
             if let RetainerSet::Members(members) = &mut set {
                 members.iter_mut().for_each(|member| *member = retainers[member.index()]);
                 members.sort_unstable();
             }
-            SetId(self.sets.row(set, &mut sum.sets))
+            SetId(self.sets.number(set))
         });
         let (sets, mut paths): (_, Vec<PathId>) = (sets.collect(), Vec::new());
         for mut path in more.paths.iter().cloned() {
@@ -54,18 +52,12 @@ impl HeapSum {
                     (*parent, *block_type) = (paths[parent.index()], types[block_type.index()])
                 }
             }
-            paths.push(PathId(self.paths.row(path, &mut sum.paths)));
+            paths.push(PathId(self.paths.number(path)));
         }
         Renamed { types, sets, paths }
     }
 
-    pub fn add(
-        &mut self,
-        sum: &mut Profile,
-        more: &Profile,
-        calls: &[CallId],
-        processes: &[ProcessId],
-    ) {
+    pub fn add(&mut self, more: &Profile, calls: &[CallId], processes: &[ProcessId]) {
         let all = HeapFilter::default();
         if more.ghc.is_some() {
             let census = self.processes.entry(processes[0]).or_default();
@@ -74,7 +66,7 @@ impl HeapSum {
                 *census.rows.entry((calls[call.index()], None)).or_default() += live;
             }
         }
-        let Renamed { types, sets, paths } = self.rename(&mut sum.heap.names, &more.heap.names);
+        let Renamed { types, sets, paths } = self.rename(&more.heap.names);
         for Census { process, rows, walk, .. } in more.censuses_at(Moment::Largest, &all) {
             let census = self.processes.entry(processes[process.index()]).or_default();
             for row in rows {
@@ -96,7 +88,7 @@ impl HeapSum {
         }
     }
 
-    pub fn finish(self) -> Vec<Census> {
+    pub fn finish(self) -> (HeapNames, Vec<Census>) {
         let census = |(number, (process, sum)): (u64, (ProcessId, CensusSum))| {
             let is_walked = !sum.lacks_a_walk;
             let row = |((call, holding), live): ((_, Option<_>), _)| Row {
@@ -115,6 +107,12 @@ impl HeapSum {
                     .then(|| Walk { retained: sum.retained.into_iter().collect(), ..sum.walk }),
             }
         };
-        (0..).zip(self.processes).map(census).collect()
+        let names = HeapNames {
+            types: self.types.into_values(),
+            retainers: self.retainers.into_values(),
+            sets: self.sets.into_values(),
+            paths: self.paths.into_values(),
+        };
+        (names, (0..).zip(self.processes).map(census).collect())
     }
 }

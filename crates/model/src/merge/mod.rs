@@ -24,26 +24,20 @@ pub enum Unmergeable {
 }
 
 /// Gives each distinct key the index of its row in a table.
-struct Interned<K>(FxHashMap<K, u32>);
+struct RowIndex<K>(FxHashMap<K, u32>);
 
-impl<K> Default for Interned<K> {
+impl<K> Default for RowIndex<K> {
     fn default() -> Self {
         Self(FxHashMap::default())
     }
 }
 
-impl<K: Eq + Hash> Interned<K> {
+impl<K: Eq + Hash> RowIndex<K> {
     fn index<T>(&mut self, key: K, table: &mut Vec<T>, row: impl FnOnce() -> T) -> u32 {
         *self.0.entry(key).or_insert_with(|| {
             table.push(row());
             table.len() as u32 - 1
         })
-    }
-}
-
-impl<K: Eq + Hash + Clone> Interned<K> {
-    fn row(&mut self, row: K, table: &mut Vec<K>) -> u32 {
-        self.index(row.clone(), table, || row)
     }
 }
 
@@ -57,10 +51,10 @@ type ThreadKey = (ProcessId, String, Option<(ThreadId, CallId)>);
 pub struct Merger {
     sum: Option<Profile>,
     count: usize,
-    centres: Interned<Look>,
-    calls: Interned<Call>,
-    processes: Interned<String>,
-    threads: Interned<ThreadKey>,
+    centres: RowIndex<Look>,
+    calls: RowIndex<Call>,
+    processes: RowIndex<String>,
+    threads: RowIndex<ThreadKey>,
     time_ns: BTreeMap<(ThreadId, CallId), u64>,
     heap: HeapSum,
     /// Of the latest profile with allocation.
@@ -119,7 +113,7 @@ impl Merger {
             *time_ns = time_ns.saturating_add(count.saturating_mul(more.run.tick_ns));
         }
         if has_heap {
-            self.heap.add(&mut sum, more, &calls, &processes);
+            self.heap.add(more, &calls, &processes);
         }
         for measure in Measure::ALL {
             let has_it = if measure == Measure::Live { has_heap } else { more.measures(measure) };
@@ -150,7 +144,7 @@ impl Merger {
         for call in &more.calls[1..] {
             let call =
                 Call { parent: calls[call.parent.index()], centre: centres[call.centre.index()] };
-            calls.push(CallId(self.calls.row(call, &mut sum.calls)));
+            calls.push(CallId(self.calls.index(call, &mut sum.calls, || call)));
         }
         calls
     }
@@ -202,7 +196,7 @@ impl Merger {
             let text = "The live heap is the sum of each merged process's largest census.";
             sum.caveats.add(CaveatKind::ThinnedCensuses.says(text));
         }
-        sum.heap.censuses = self.heap.finish();
+        (sum.heap.names, sum.heap.censuses) = self.heap.finish();
         sum.exit = sum.exit.or(Some(Exit::Code(0)));
         Some(sum)
     }

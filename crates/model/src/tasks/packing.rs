@@ -2,6 +2,7 @@
 
 use super::{Access, Action, Amount, Spawn, Step, Work};
 use crate::{EventId, LockId, TaskId, TaskSiteId};
+use prost::encoding::{decode_varint, encode_varint};
 
 /// In a log, names the task whose steps follow. In a graph, leads to where a task's steps go on.
 pub(super) const BREAK: u8 = 0;
@@ -23,26 +24,13 @@ const END: u8 = 14;
 const MANDATORY: u64 = 1;
 const LOCAL: u64 = 2;
 
-fn put(bytes: &mut Vec<u8>, mut number: u64) {
-    while number >= 0x80 {
-        bytes.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    bytes.push(number as u8);
+fn put(bytes: &mut Vec<u8>, number: u64) {
+    encode_varint(number, bytes);
 }
 
 #[inline(always)]
 fn take(bytes: &mut &[u8]) -> Option<u64> {
-    let (mut number, mut shift) = (0, 0);
-    while shift < u64::BITS {
-        let byte = *bytes.split_off_first()?;
-        number |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Some(number);
-        }
-        shift += 7;
-    }
-    None
+    decode_varint(bytes).ok()
 }
 
 #[inline(always)]

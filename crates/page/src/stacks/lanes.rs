@@ -85,7 +85,7 @@ pub fn group(
             .chain(rows.edges.iter_mut().map(|row| &mut row.lane));
         lanes.for_each(|lane| *lane = numbers[*lane as usize]);
         rows.sum();
-        (threads, labels) = (firsts, groups.values);
+        (threads, labels) = (firsts, groups.into_values());
         let fits = labels.len() <= MAX_LANES && rows.counts.len() + rows.edges.len() <= max_rows;
         if fits || labels.len() == 1 {
             if grouping != Grouping::Thread {

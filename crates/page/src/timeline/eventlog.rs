@@ -96,7 +96,7 @@ impl Page {
         self.add_timeline(&Timeline {
             start_ns: 0,
             end_ns: runtime.end_ns,
-            names: names.values,
+            names: names.into_values(),
             tracks,
             grain_ns: 0,
             counters: counters.into_iter().flatten().collect(),

@@ -92,5 +92,5 @@ pub fn retainer_sets(
             }
         }
     }
-    (sets, table.members.values)
+    (sets, table.members.into_values())
 }

@@ -124,7 +124,7 @@ impl Layouts {
 
     pub fn kind(&mut self, name: &str, recipe: Recipe) -> KindId {
         let kind = self.kinds.add(&(names::short_type(name), recipe));
-        self.shapes.resize(self.kinds.values.len(), None);
+        self.shapes.resize(self.kinds.values().len(), None);
         KindId(kind)
     }
 

@@ -147,7 +147,7 @@ pub fn walk(snapshot: &Snapshot, mut blocks: Blocks, knowledge: &mut Knowledge) 
     walker.type_leaks();
     let Walker { mut blocks, roots, edges, .. } = walker;
     blocks.drop_index();
-    Found { blocks, roots: roots.values, edges }
+    Found { blocks, roots: roots.into_values(), edges }
 }
 
 impl Walker<'_> {
