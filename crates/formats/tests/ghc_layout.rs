@@ -1,7 +1,7 @@
 //! Our `.prof` and JSON, held against what GHC 9.0.2 wrote for the same figures.
 
 use costscope_formats::ghc::{self, prof::Detail};
-use costscope_model::{CentreKind, CostCentre, Costs, Node, Profile, Run, Tree};
+use costscope_model::{CentreKind, CostCentre, Costs, Measure, Node, Profile, Run, Tree};
 
 const PROF: &str = include_str!("samples/nfib-P.prof");
 const JSON: &str = include_str!("samples/nfib-pj.json");
@@ -20,11 +20,8 @@ fn profile_and_tree() -> (Profile, Tree) {
         if !tree.centres.contains(&centre) {
             tree.centres.push(centre.clone());
         }
-        let individual = Costs {
-            ticks: cells[9].parse().unwrap(),
-            bytes: cells[10].parse().unwrap(),
-            blocks: 0,
-        };
+        let individual = Costs::of(Measure::Time, cells[9].parse().unwrap())
+            .with(Measure::Bytes, cells[10].parse().unwrap());
         path.truncate(depth);
         let (parent, centre) = (
             *path.last().unwrap_or(&0),

@@ -2,7 +2,7 @@
 
 use costscope_formats::recording::{self, Error};
 use costscope_model::{
-    Bands, Breakdown, CaveatKind, Exit, HeapFilter, Measures, Mode, Path, Profile, Tree,
+    Bands, Breakdown, CaveatKind, Exit, HeapFilter, Measure, Measures, Mode, Path, Profile, Tree,
     TreeOptions, Update,
 };
 use proptest::prelude::*;
@@ -23,7 +23,8 @@ fn version_1_with_marks_and_deferred_work_opens_whole() {
     assert_eq!((mark.thread.index(), &*mark.text), (1, "größe"));
     let tree = Tree::new(&profile, &TreeOptions::default());
     let is_phase = |node: &&costscope_model::Node| tree.centres[node.centre].label == "phase";
-    let phases = tree.nodes.iter().filter(is_phase).map(|it| (it.entries, it.individual.bytes));
+    let phases =
+        tree.nodes.iter().filter(is_phase).map(|it| (it.entries, it.individual[Measure::Bytes]));
     assert_eq!(Vec::from_iter(phases), [(1, 100)]);
 }
 
@@ -46,7 +47,7 @@ fn version_1_opens_whole() {
     let tree = Tree::new(&profile, &TreeOptions::default());
     let find = |label: &str| tree.centres.iter().position(|centre| centre.label == label).unwrap();
     let (entries, costs) = tree.by_centre()[find("keep")];
-    assert_eq!((entries, costs.bytes, costs.blocks), (111, 11_100, 111));
+    assert_eq!((entries, costs[Measure::Bytes], costs[Measure::Blocks]), (111, 11_100, 111));
     assert_eq!(tree.centres[find("keep")].position(), "version-1.c:10");
     assert!(
         tree.edges
@@ -55,7 +56,9 @@ fn version_1_opens_whole() {
                 == (find("pong"), find("ping"), 50))
     );
     assert!(
-        tree.nodes.iter().any(|node| node.centre == find("spin") && node.inherited.ticks > 1000)
+        tree.nodes
+            .iter()
+            .any(|node| node.centre == find("spin") && node.inherited[Measure::Time] > 1000)
     );
 }
 
@@ -149,7 +152,7 @@ proptest! {
             _ => row.get_mut(&mut update.threads).origin = Some((costscope_model::ThreadId(id % 4), costscope_model::CallId(id))),
         }
         let read = recording::read(&encode(&profile, &update)[..]).unwrap();
-        let bytes = |profile| Tree::new(profile, &TreeOptions::default()).total.bytes;
+        let bytes = |profile| Tree::new(profile, &TreeOptions::default()).total[Measure::Bytes];
         prop_assert_eq!(bytes(&read), if read.notes().is_empty() { bytes(&profile) } else { 0 });
     }
 

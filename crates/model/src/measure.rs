@@ -18,11 +18,9 @@ impl Measure {
     /// A node's own amount. Time is in ticks.
     pub fn of(self, node: &Node) -> u64 {
         match self {
-            Self::Time => node.individual.ticks,
             Self::Entries => node.entries,
-            Self::Bytes => node.individual.bytes,
-            Self::Blocks => node.individual.blocks,
             Self::Live => node.live.bytes,
+            inherited => node.individual[inherited],
         }
     }
 

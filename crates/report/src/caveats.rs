@@ -3,7 +3,7 @@
 use crate::heap::largest_walked;
 use crate::table::{INEXACT, ROUNDED};
 use costscope_model::{
-    CaveatKind, Caveats, Census, CentreKind, CostCentre, HeapFilter, Profile, Tree,
+    CaveatKind, Caveats, Census, CentreKind, CostCentre, HeapFilter, Measure, Profile, Tree,
 };
 use costscope_text::{counted, printable, with_commas};
 
@@ -39,7 +39,9 @@ pub fn stack_caveats(profile: &Profile, tree: &Tree) -> Caveats {
     let shared = tree.centres.iter().zip(tree.by_centre()).filter(|(centre, (_, costs))| {
         !centre.folded.is_empty() && costs.stands_out_in(tree.total)
     });
-    if let Some((CostCentre { label, .. }, _)) = shared.max_by_key(|(_, (_, costs))| costs.ticks) {
+    if let Some((CostCentre { label, .. }, _)) =
+        shared.max_by_key(|(_, (_, costs))| costs[Measure::Time])
+    {
         caveats.add(CaveatKind::FoldedFunctions.says(format!(
             "Some functions share their code, and so their counts, with others: {} is one. `report --callers` names the others.",
             printable(&crate::fit::shorten(label, 60))

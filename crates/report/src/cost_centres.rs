@@ -3,7 +3,7 @@
 use crate::summary::command_line;
 use crate::table::{INEXACT, ROUNDED};
 use costscope_formats::ghc::prof::{self, Detail, Names, Widths};
-use costscope_model::{Costs, Profile, Tree};
+use costscope_model::{Costs, Measure, Profile, Tree};
 use costscope_text::{display_width, head_within, with_commas};
 use std::cmp::Reverse;
 use std::io::{self, Write};
@@ -21,8 +21,8 @@ impl Sort {
     pub(crate) fn key(self, entries: u64, costs: Costs, label: &str) -> impl Ord {
         let amounts = match self {
             Self::Entries => [entries, 0, 0],
-            Self::Time => [costs.ticks, costs.bytes, entries],
-            Self::Alloc => [costs.bytes, costs.ticks, entries],
+            Self::Time => [costs[Measure::Time], costs[Measure::Bytes], entries],
+            Self::Alloc => [costs[Measure::Bytes], costs[Measure::Time], entries],
             Self::Name => [0; 3],
         };
         (Reverse(amounts), label)
@@ -66,7 +66,10 @@ pub fn write_cost_centres(
     prof::write_header(
         out,
         profile,
-        (tree.total.ticks, (!tree.accuracy.lacks_entries).then_some(tree.total.bytes)),
+        (
+            tree.total[Measure::Time],
+            (!tree.accuracy.lacks_entries).then_some(tree.total[Measure::Bytes]),
+        ),
         if tree.accuracy.is_truncated { "Partial" } else { "Final" },
         &command,
     )?;
@@ -194,7 +197,7 @@ fn fit(mut widths: Widths, percentages: usize, tree: &Tree, layout: &Layout) -> 
         widths.mark = ROUNDED;
     }
     if layout.blocks && !tree.accuracy.lacks_blocks {
-        widths.blocks = digits(total.blocks).max("blocks".len());
+        widths.blocks = digits(total[Measure::Blocks]).max("blocks".len());
     }
     let Some(limit) = layout.width else {
         // One huge name should not pad every other row. It overflows its column instead.
@@ -204,7 +207,9 @@ fn fit(mut widths: Widths, percentages: usize, tree: &Tree, layout: &Layout) -> 
             ..widths
         };
     };
-    for (width, largest) in [(&mut widths.ticks, total.ticks), (&mut widths.bytes, total.bytes)] {
+    for (width, largest) in
+        [(&mut widths.ticks, total[Measure::Time]), (&mut widths.bytes, total[Measure::Bytes])]
+    {
         if *width > 0 {
             *width = (digits(largest) + widths.mark.len()).max("ticks".len());
         }
@@ -245,7 +250,7 @@ fn prune(tree: &Tree, rows: &mut Vec<(usize, usize)>, layout: &Layout) -> Option
     // A share that the user gives is one of those printed. Our own is of what a focus has left.
     let whole = if layout.min_percent.is_some() { tree.total } else { tree.nodes[0].inherited };
     let by_entries = layout.sort == Some(Sort::Entries)
-        || layout.min_percent.is_none() && whole.ticks < FEW_TICKS;
+        || layout.min_percent.is_none() && whole[Measure::Time] < FEW_TICKS;
 
     let (mut pruned, mut costs) = (0, Costs::default());
     rows.retain(|&(index, depth)| {

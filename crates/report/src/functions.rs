@@ -4,7 +4,7 @@ use crate::cost_centres::FEW_ROWS;
 use crate::table::{ROUNDED, Table, entries, label_and_place, percentages};
 use crate::{Layout, Sort};
 use costscope_formats::ghc::prof::Detail;
-use costscope_model::{Costs, Tree};
+use costscope_model::{Costs, Measure, Tree};
 use costscope_text::with_commas;
 use std::io::{self, Write};
 
@@ -36,7 +36,7 @@ pub fn write_functions(tree: &Tree, layout: &Layout, out: &mut impl Write) -> io
         let shares = percentages(costs, tree.total)
             .into_iter()
             .chain(percentages(inherited[index], tree.total));
-        let amounts = [costs.ticks, costs.bytes, costs.blocks]
+        let amounts = [costs[Measure::Time], costs[Measure::Bytes], costs[Measure::Blocks]]
             .map(|it| format!("{mark}{}", with_commas(it)))
             .into_iter()
             .take(amounts);

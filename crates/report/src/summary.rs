@@ -3,7 +3,7 @@
 use crate::Sort;
 use crate::table::{INEXACT, Table, entries, label_and_place, percentages};
 use bytesize::ByteSize;
-use costscope_model::{Costs, Exit, Profile, Tree};
+use costscope_model::{Costs, Exit, Measure, Profile, Tree};
 use costscope_text::{counted, printable, with_commas};
 use std::io::{self, Write};
 
@@ -47,12 +47,14 @@ pub fn write_summary(
     const BY_TIME: usize = 8;
     const ROWS: usize = 10;
     write_ending(profile, out)?;
-    let cpu = profile.run.seconds(tree.total.ticks);
+    let cpu = profile.run.seconds(tree.total[Measure::Time]);
     let mut rows: Vec<_> = tree.by_centre().into_iter().enumerate().collect();
     let calls = rows.iter().fold(0u64, |sum, (_, (entries, _))| sum.saturating_add(*entries));
     let bound = if tree.centres.iter().any(|centre| centre.throttled) { INEXACT } else { "" };
-    let (bytes, blocks) =
-        (ByteSize(tree.total.bytes), counted(tree.total.blocks as usize, "block"));
+    let (bytes, blocks) = (
+        ByteSize(tree.total[Measure::Bytes]),
+        counted(tree.total[Measure::Blocks] as usize, "block"),
+    );
     writeln!(
         out,
         "  {cpu:.2} s of CPU time sampled, {bound}{} entries, {bytes} allocated in {blocks}",

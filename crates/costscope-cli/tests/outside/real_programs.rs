@@ -1,6 +1,7 @@
 //! Real programs give the same output, and a profile with something in it.
 
 use crate::support::{COSTSCOPE, RECORDING, Recording, Sandbox, source_path};
+use costscope_model::Measure;
 
 #[track_caller]
 fn profile(sandbox: &Sandbox, command: &[&str]) -> Recording {
@@ -9,7 +10,7 @@ fn profile(sandbox: &Sandbox, command: &[&str]) -> Recording {
     let centres = recording.tree.by_centre();
     let entered = centres.iter().filter(|(entries, _)| *entries > 0).count();
     let entries: u64 = centres.iter().map(|(entries, _)| entries).sum();
-    let bytes = recording.tree.total.bytes;
+    let bytes = recording.tree.total[Measure::Bytes];
     assert!(entered > 100 && entries > 10_000 && bytes > 100_000, "{}", recording.run.stderr);
     recording
 }

@@ -3,6 +3,7 @@
 //! Snapshots are of the samples, where `app.costscope` is of `programs/app.c`. The other tests record anew.
 
 use crate::support::{COSTSCOPE, RECORDING, Recording, Sandbox, assert_contains};
+use costscope_model::Measure;
 use serde_json::Value;
 
 /// Without ticks, every number in the profile is known.
@@ -142,7 +143,8 @@ fn the_tree_is_in_order_of_entries_then_label() {
 #[test]
 fn a_row_has_entries_then_individual_and_inherited_shares() {
     let (sandbox, recording) = app();
-    let share = |bytes: f64| format!("{:.1}", 100.0 * bytes / recording.tree.total.bytes as f64);
+    let share =
+        |bytes: f64| format!("{:.1}", 100.0 * bytes / recording.tree.total[Measure::Bytes] as f64);
     let report = sandbox.report(&[]);
     assert_eq!(numbers(&report, "render", 5), ["2", "0.0", "0.0", "0.0", &share(10_116.0)]);
     assert_eq!(numbers(&report, "token", 5), ["120", "0.0", &share(1200.0), "0.0", &share(1200.0)]);
@@ -291,7 +293,7 @@ fn folded_stacks_have_the_chosen_weight() {
     assert_eq!(sandbox.export("folded", &["-o", "out.folded"]), "");
     let folded = std::fs::read_to_string(sandbox.path("out.folded")).unwrap();
     let ticks = folded.lines().map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap());
-    assert_eq!(ticks.sum::<u64>(), recording.tree.total.ticks);
+    assert_eq!(ticks.sum::<u64>(), recording.tree.total[Measure::Time]);
     assert_contains(&folded, &[";main;spin "]);
 }
 
@@ -301,7 +303,8 @@ fn ghc_prof_has_ghcs_layout() {
     let recording = sandbox.profile(&[], &[&sandbox.build_app(&[]), "spin"]);
     let (text, total) = (sandbox.export("ghc-prof", &[]), recording.tree.total);
     let lines: Vec<_> = text.lines().collect();
-    let (seconds, bytes) = (total.ticks as f64 / 1000.0, costscope_text::with_commas(total.bytes));
+    let (seconds, bytes) =
+        (total[Measure::Time] as f64 / 1000.0, costscope_text::with_commas(total[Measure::Bytes]));
     assert!(lines[0].ends_with(" Time and Allocation Profiling Report  (Final)"), "{text}");
     assert!(lines[2].starts_with("\t   app +RTS -p") && lines[2].ends_with(" -RTS spin"), "{text}");
     assert_eq!(
@@ -309,7 +312,7 @@ fn ghc_prof_has_ghcs_layout() {
         [
             &format!(
                 "\ttotal time  = {seconds:11.2} secs   ({} ticks @ 1000 us, 1 processor)",
-                total.ticks
+                total[Measure::Time]
             ),
             &format!("\ttotal alloc = {bytes:>11} bytes  (excludes profiling overheads)"),
             "",

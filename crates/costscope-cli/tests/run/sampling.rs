@@ -1,7 +1,7 @@
 //! Ticks. The programs burn a fixed amount of CPU time, so a busy machine changes nothing.
 
 use crate::support::{Recording, Sandbox, assert_contains, scenario};
-use costscope_model::CentreKind;
+use costscope_model::{CentreKind, Measure};
 
 #[test]
 fn cpu_time_is_sampled_and_sleep_is_not() {
@@ -25,7 +25,7 @@ fn the_interval_can_be_chosen() {
 fn an_interval_of_zero_takes_no_samples() {
     let sandbox = Sandbox::new();
     let recording = sandbox.profile(&["-V", "0"], &[&sandbox.build("busy.c", &[]), "spins"]);
-    assert_eq!((recording.tree.total.ticks, recording.entries("spins;spin")), (0, 1));
+    assert_eq!((recording.tree.total[Measure::Time], recording.entries("spins;spin")), (0, 1));
 }
 
 #[test]
@@ -46,7 +46,8 @@ fn ticks_keep_their_addresses() {
 fn assert_memcpy_is_a_named_leaf(recording: &Recording) {
     recording.assert_spun("copies");
     let leaves = recording.below("copies");
-    let (label, node) = leaves.iter().max_by_key(|(_, node)| node.individual.ticks).unwrap();
+    let (label, node) =
+        leaves.iter().max_by_key(|(_, node)| node.individual[Measure::Time]).unwrap();
     assert!(label.contains("memcpy") || label.contains("memmove"), "{label}");
     assert_eq!((node.entries, recording.centre(label).kind), (0, CentreKind::Leaf));
 }

@@ -1,7 +1,7 @@
 //! A program does not notice its snapshots, and whatever it does, they give no false leak.
 
 use crate::support::{COSTSCOPE, Job, RECORDING, Recording, Sandbox, assert_contains, wait_until};
-use costscope_model::{Census, Live, Occasion};
+use costscope_model::{Census, Live, Measure, Occasion};
 use rustix::process::Signal;
 use std::time::Duration;
 
@@ -104,9 +104,9 @@ fn threads_stop_between_calls_however_rare_the_samples_are() {
     let sandbox = Sandbox::new();
     let program = sandbox.build("undisturbed.c", &[]);
     let recording = repeat_with(&sandbox, &["-V", "0"], &program, "busy_socket");
-    assert_eq!(recording.tree.total.ticks, 0);
+    assert_eq!(recording.tree.total[Measure::Time], 0);
     let recording = repeat_with(&sandbox, &["-V", "0.05"], &program, "busy_socket");
-    let cpu_ms = 50 * recording.tree.total.ticks;
+    let cpu_ms = 50 * recording.tree.total[Measure::Time];
     assert!(cpu_ms <= 8 * recording.profile.elapsed_ms, "{cpu_ms} ms");
 }
 

@@ -1,7 +1,7 @@
 //! The report that `+RTS -pj` writes.
 
 use crate::marked_label;
-use costscope_model::{Profile, Tree};
+use costscope_model::{Measure, Profile, Tree};
 use serde_json::json;
 use std::io::{self, Write};
 
@@ -24,15 +24,15 @@ pub fn write(profile: &Profile, tree: &Tree, out: &mut impl Write) -> io::Result
         out,
         "\"initial_capabilities\": {},\n\"total_time\": {:11.2},",
         processors.unwrap_or(0),
-        run.seconds(tree.total.ticks) / f64::from(processors.unwrap_or(1))
+        run.seconds(tree.total[Measure::Time]) / f64::from(processors.unwrap_or(1))
     )?;
     writeln!(
         out,
         "\"total_ticks\": {},\n\"tick_interval\": {},",
-        tree.total.ticks,
+        tree.total[Measure::Time],
         run.tick_ns / 1000
     )?;
-    writeln!(out, "\"total_alloc\":{},\n\"cost_centres\": [", tree.total.bytes)?;
+    writeln!(out, "\"total_alloc\":{},\n\"cost_centres\": [", tree.total[Measure::Bytes])?;
     for (index, centre) in tree.centres.iter().enumerate() {
         let (label, module, source) =
             (json!(marked_label(centre)), json!(centre.module), json!(centre.position()));
@@ -55,7 +55,8 @@ pub fn write(profile: &Profile, tree: &Tree, out: &mut impl Write) -> io::Result
         write!(
             out,
             "\"alloc\": {}, \"ticks\": {}, \"children\": [",
-            node.individual.bytes, node.individual.ticks
+            node.individual[Measure::Bytes],
+            node.individual[Measure::Time]
         )?;
     }
     writeln!(out, "{}}}", "]}\n".repeat(open))

@@ -1,7 +1,7 @@
 //! The report that `+RTS -p`, `-P` and `-pa` write.
 
 use crate::marked_label;
-use costscope_model::{CostCentre, Costs, Profile, SetId, Tree};
+use costscope_model::{CostCentre, Costs, Measure, Profile, SetId, Tree};
 use costscope_text::{printable, with_commas};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -117,10 +117,14 @@ impl Widths {
 
     fn write_costs(&self, out: &mut impl Write, costs: Costs) -> io::Result<()> {
         if self.mark.is_empty() {
-            return self.write_amounts(out, [&costs.ticks, &costs.bytes, &costs.blocks]);
+            return self.write_amounts(
+                out,
+                [&costs[Measure::Time], &costs[Measure::Bytes], &costs[Measure::Blocks]],
+            );
         }
-        let [ticks, bytes] = [costs.ticks, costs.bytes].map(|it| format!("{}{it}", self.mark));
-        self.write_amounts(out, [&ticks, &bytes, &costs.blocks])
+        let [ticks, bytes] =
+            [costs[Measure::Time], costs[Measure::Bytes]].map(|it| format!("{}{it}", self.mark));
+        self.write_amounts(out, [&ticks, &bytes, &costs[Measure::Blocks]])
     }
 
     pub fn write_summary_heading(&self, out: &mut impl Write) -> io::Result<()> {
@@ -226,7 +230,11 @@ pub fn summary(tree: &Tree, detail: Detail) -> Vec<(usize, Costs)> {
     let all = tree.by_centre().into_iter().map(|(_, costs)| costs).enumerate();
     let mut rows: Vec<_> = all.filter(is_listed).collect();
     rows.sort_by_key(|&(centre, costs)| {
-        (Reverse(costs.ticks), stated.get(&centre).copied().unwrap_or(usize::MAX), Reverse(centre))
+        (
+            Reverse(costs[Measure::Time]),
+            stated.get(&centre).copied().unwrap_or(usize::MAX),
+            Reverse(centre),
+        )
     });
     rows
 }
@@ -261,7 +269,7 @@ pub fn write(
     write_header(
         out,
         profile,
-        (tree.total.ticks, Some(tree.total.bytes)),
+        (tree.total[Measure::Time], Some(tree.total[Measure::Bytes])),
         "Final",
         &printable(&command),
     )?;

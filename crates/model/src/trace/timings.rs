@@ -246,6 +246,7 @@ impl Timings {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Measure;
     use crate::{
         CentreKind, CostCentre, Process, ProcessId, Run, Thread, TraceSite, TracedAddress, Tree,
         TreeOptions,
@@ -307,7 +308,8 @@ mod tests {
             [30, 30, 100].map(Some)
         );
         assert_eq!(functions[2].longest.unwrap().window(), 10..=60);
-        let nodes: Vec<_> = tree.nodes.iter().map(|it| (it.entries, it.individual.ticks)).collect();
+        let nodes: Vec<_> =
+            tree.nodes.iter().map(|it| (it.entries, it.individual[Measure::Time])).collect();
         assert_eq!(nodes, [(0, 0), (2, 75), (2, 25)]);
     }
 

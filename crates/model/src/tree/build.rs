@@ -3,8 +3,8 @@
 use super::{Costs, Edge, Node, Placement, Tree, TreeOptions};
 use crate::recursion::{StackTable, cut_back};
 use crate::{
-    BinaryId, Call, CallId, CentreId, CentreKind, CodeAddress, CostCentre, Profile, ThreadId,
-    naming,
+    BinaryId, Call, CallId, CentreId, CentreKind, CodeAddress, CostCentre, Measure, Profile,
+    ThreadId, naming,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -123,7 +123,7 @@ pub fn build(profile: &Profile, options: &TreeOptions) -> (Tree, Placement) {
             (stacks.place(base, profile.calls[call.index()].parent), stacks.place(base, call));
         let caller_centre = shown[stacks.nodes.nodes[caller].centre];
         let node = &mut stacks.nodes.nodes[index];
-        node.add(counts.entries, Costs { ticks: 0, bytes: counts.bytes, blocks: counts.blocks });
+        node.add(counts.entries, counts.into());
         if counts.entries > 0 {
             let (calls, recursive) = edges.entry((caller_centre, shown[node.centre])).or_default();
             *calls = calls.saturating_add(counts.entries);
@@ -139,7 +139,7 @@ pub fn build(profile: &Profile, options: &TreeOptions) -> (Tree, Placement) {
             CentreKind::Overhead => stacks.push_centre(0, centre),
             _ => stacks.place(bases[tick.site.thread.index()], tick.site.call),
         };
-        stacks.nodes.nodes[index].individual += Costs { ticks: tick.count, ..Costs::default() };
+        stacks.nodes.nodes[index].individual += Costs::of(Measure::Time, tick.count);
     }
     for (call, live) in options.live_rows(profile) {
         let index = stacks.place(0, call);
@@ -163,14 +163,13 @@ pub fn flat(profile: &Profile) -> Tree {
     let mut nodes: Vec<_> =
         (0..profile.centres.len()).map(|centre| Node { centre, ..Node::default() }).collect();
     let centre_of = |call: CallId| profile.calls[call.index()].centre.index();
-    for (&(_, call), counts) in &profile.counts {
-        nodes[centre_of(call)]
-            .add(counts.entries, Costs { ticks: 0, bytes: counts.bytes, blocks: counts.blocks });
+    for (&(_, call), &counts) in &profile.counts {
+        nodes[centre_of(call)].add(counts.entries, counts.into());
     }
     for tick in profile.ticks.sorted() {
         let centre = centre_of(tick.site.call);
         if profile.centres[centre].kind != CentreKind::Overhead {
-            nodes[centre].add(0, Costs { ticks: tick.count, ..Costs::default() });
+            nodes[centre].add(0, Costs::of(Measure::Time, tick.count));
         }
     }
     let (shown, centres) = merge_centres(profile.centres.clone());

@@ -2,7 +2,7 @@
 
 use super::build::merge_centres;
 use super::{Costs, Edge, Node, Placement, Tree, TreeOptions};
-use crate::{CallId, CentreKind, Ghc, Profile};
+use crate::{CallId, CentreKind, Ghc, Measure, Profile};
 use std::collections::BTreeMap;
 
 pub fn build(profile: &Profile, file: &Ghc, options: &TreeOptions) -> (Tree, Placement) {
@@ -15,12 +15,12 @@ pub fn build(profile: &Profile, file: &Ghc, options: &TreeOptions) -> (Tree, Pla
     });
     let (mut nodes, chosen): (Vec<_>, _) = (nodes.collect(), options.chosen(profile));
     for (&(_, call), counts) in profile.counts.iter().filter(|(key, _)| chosen[key.0.index()]) {
-        nodes[call.index()].add(counts.entries, Costs { bytes: counts.bytes, ..Costs::default() });
+        nodes[call.index()].add(counts.entries, Costs::of(Measure::Bytes, counts.bytes));
     }
     for tick in profile.ticks.sorted().into_iter().filter(|tick| chosen[tick.site.thread.index()]) {
         let node = &mut nodes[tick.site.call.index()];
         if options.everything || centres[node.centre].kind != CentreKind::Overhead {
-            node.individual += Costs { ticks: tick.count, ..Costs::default() };
+            node.individual += Costs::of(Measure::Time, tick.count);
         }
     }
     options

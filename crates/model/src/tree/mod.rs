@@ -1,44 +1,17 @@
 //! The tree of cost-centre stacks that reports show: summed over threads, with GHC's recursion rule.
 
 mod build;
+mod costs;
 mod ghc;
 mod placement;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use build::first_lookalikes;
+pub use costs::Costs;
 pub use placement::Placement;
 
 use crate::{Accuracy, CallId, CostCentre, HeapFilter, Live, Moment, Profile, ThreadId};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Costs {
-    pub ticks: u64,
-    pub bytes: u64,
-    pub blocks: u64,
-}
-
-impl Costs {
-    /// GHC's test for its summary: more than a hundredth of the time or of the bytes.
-    pub fn stands_out_in(self, total: Self) -> bool {
-        self.ticks > total.ticks / 100 || self.bytes > total.bytes / 100
-    }
-
-    /// The shares of the time and of the bytes.
-    pub fn percent_of(self, total: Self) -> (f64, f64) {
-        let percent =
-            |part, whole| if whole == 0 { 0.0 } else { 100.0 * part as f64 / whole as f64 };
-        (percent(self.ticks, total.ticks), percent(self.bytes, total.bytes))
-    }
-}
-
-impl std::ops::AddAssign for Costs {
-    fn add_assign(&mut self, more: Self) {
-        self.ticks = self.ticks.saturating_add(more.ticks);
-        self.bytes = self.bytes.saturating_add(more.bytes);
-        self.blocks = self.blocks.saturating_add(more.blocks);
-    }
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Node {
@@ -53,6 +26,9 @@ pub struct Node {
     /// The `no.` that GHC's report gave it.
     pub number: Option<u64>,
 }
+
+// Nodes number in the millions. Each measure in `Costs` adds 16 bytes to one.
+const _: () = assert!(size_of::<Node>() <= 104);
 
 impl Node {
     fn add(&mut self, entries: u64, costs: Costs) {

@@ -1,5 +1,7 @@
 use super::*;
-use crate::{Call, CallId, CentreId, CentreKind, Counts, Process, ProcessId, Run, Thread, Update};
+use crate::{
+    Call, CallId, CentreId, CentreKind, Counts, Measure, Process, ProcessId, Run, Thread, Update,
+};
 use proptest::prelude::*;
 use std::collections::BTreeMap;
 
@@ -124,7 +126,7 @@ fn a_focus_keeps_the_path_and_the_total() {
     let chosen: Vec<_> = tree.centres.iter().map(|centre| centre.label == "b").collect();
     tree.focus(&chosen);
     assert_eq!(entries(&tree), map([("a", 1), ("a b", 2), ("a b c", 3)]));
-    assert_eq!((tree.nodes[0].inherited.bytes, tree.total.bytes), (5, 10));
+    assert_eq!((tree.nodes[0].inherited[Measure::Bytes], tree.total[Measure::Bytes]), (5, 10));
 }
 
 proptest! {

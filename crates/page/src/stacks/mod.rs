@@ -11,7 +11,7 @@ use crate::lines::{LineOptions, Lines};
 use crate::timeline::Traced;
 use crate::{Error, Page};
 use costscope_model::{
-    CentreKind, CostCentre, FunctionTimes, Placement, Profile, Tree, TreeOptions, naming,
+    CentreKind, CostCentre, FunctionTimes, Measure, Placement, Profile, Tree, TreeOptions, naming,
 };
 use costscope_report::Choice;
 use lanes::Lane;
@@ -56,8 +56,12 @@ struct Stated {
 impl Stated {
     fn new(tree: &Tree) -> Option<Self> {
         tree.accuracy.is_rounded.then(|| Self {
-            whole: [tree.total.ticks, tree.total.bytes],
-            own: tree.by_centre().iter().map(|(_, own)| [own.ticks, own.bytes]).collect(),
+            whole: [tree.total[Measure::Time], tree.total[Measure::Bytes]],
+            own: tree
+                .by_centre()
+                .iter()
+                .map(|(_, own)| [own[Measure::Time], own[Measure::Bytes]])
+                .collect(),
         })
     }
 }

@@ -36,13 +36,13 @@ struct Report<'a> {
 
 impl Report<'_> {
     fn amounts(&self, costs: Costs) -> Amounts {
-        let of = |measure, amount| self.profile.measures(measure).then_some(amount);
-        let ticks = of(Measure::Time, costs.ticks);
+        let of = |measure| self.profile.measures(measure).then_some(costs[measure]);
+        let ticks = of(Measure::Time);
         Amounts {
             time_s: ticks.map(|ticks| self.profile.run.seconds(ticks)),
             ticks,
-            bytes: of(Measure::Bytes, costs.bytes),
-            blocks: of(Measure::Blocks, costs.blocks),
+            bytes: of(Measure::Bytes),
+            blocks: of(Measure::Blocks),
         }
     }
 
@@ -88,17 +88,19 @@ impl Report<'_> {
     }
 
     fn threads(&self) -> impl Iterator<Item = Value> {
-        self.profile.threads.iter().zip(thread_sums(self.profile)).map(|(thread, (ticks, counts))| {
-            let process = &self.profile.processes[thread.process.index()];
-            json!({
-                "pid": process.pid,
-                "process": process.name(),
-                "tid": thread.tid,
-                "name": thread.name,
-                "entries": self.profile.measures(Measure::Entries).then_some(counts.entries),
-                "individual": self.amounts(Costs { ticks, bytes: counts.bytes, blocks: counts.blocks }),
-            })
-        })
+        self.profile.threads.iter().zip(thread_sums(self.profile)).map(
+            |(thread, (ticks, counts))| {
+                let process = &self.profile.processes[thread.process.index()];
+                json!({
+                    "pid": process.pid,
+                    "process": process.name(),
+                    "tid": thread.tid,
+                    "name": thread.name,
+                    "entries": self.profile.measures(Measure::Entries).then_some(counts.entries),
+                    "individual": self.amounts(Costs::from(counts).with(Measure::Time, ticks)),
+                })
+            },
+        )
     }
 
     fn unpatched(&self) -> impl Iterator<Item = Value> {

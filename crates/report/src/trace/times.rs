@@ -4,7 +4,7 @@ use super::{duration, duration_of_call};
 use crate::functions::{prune_rows, write_pruned};
 use crate::table::{Table, label_and_place};
 use crate::{Layout, Sort};
-use costscope_model::{Costs, FunctionTimes, Profile};
+use costscope_model::{Costs, FunctionTimes, Measure, Profile};
 use costscope_text::with_commas;
 use std::io::{self, Write};
 
@@ -19,7 +19,7 @@ pub fn write_times(
         ran.filter_map(|(centre, times)| Some((centre, times, times.longest?))).collect();
     let sort = layout.sort.unwrap_or(Sort::Time);
     rows.sort_by_cached_key(|(centre, times, _)| {
-        sort.key(times.calls, Costs { ticks: times.self_ns, ..Costs::default() }, &centre.label)
+        sort.key(times.calls, Costs::of(Measure::Time, times.self_ns), &centre.label)
     });
     let whole_ns: f64 = functions.iter().map(|times| times.self_ns as f64).sum();
     let all = rows.len();

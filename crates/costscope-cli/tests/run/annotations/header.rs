@@ -3,7 +3,7 @@
 use crate::support::annotated::{ANY, CRATE, ONLY_SCOPES};
 use crate::support::trace::HOOKS;
 use crate::support::{Recording, Sandbox, assert_contains};
-use costscope_model::{Live, Occasion};
+use costscope_model::{Live, Measure, Occasion};
 
 #[track_caller]
 fn scenario(source: &str, options: &[&str], name: &str) -> Recording {
@@ -70,7 +70,7 @@ fn work_is_charged_to_its_creator() {
 fn each_fiber_has_its_own_scopes() {
     let recording = scenario("header.c", &[], "fibers");
     assert_eq!(recording.allocated("fiber"), (2, 2));
-    assert_eq!(recording.below("fibers")[0].1.individual.bytes, 20);
+    assert_eq!(recording.below("fibers")[0].1.individual[Measure::Bytes], 20);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Building the programs in `tests/programs/annotated`, and questions about their cost centres.
 
 use super::{Recording, Sandbox};
+use costscope_model::Measure;
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::process::Command;
@@ -88,7 +89,7 @@ impl Recording {
             if let Some(last) = labels.last() {
                 let (entries, bytes) = found.entry(labels.join(";")).or_default();
                 *entries += if path.rsplit(';').next() == Some(last) { node.entries } else { 0 };
-                *bytes += node.individual.bytes;
+                *bytes += node.individual[Measure::Bytes];
             }
         }
         for (path, ..) in expected.iter().filter(|row| row.2 == ANY) {

@@ -1,7 +1,7 @@
 //! Questions about a recording. A path is labels joined by `;`, as in folded stacks.
 
 use super::Finished;
-use costscope_model::{CostCentre, Costs, Node, Profile, Tree, TreeOptions};
+use costscope_model::{CostCentre, Measure, Node, Profile, Tree, TreeOptions};
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -48,7 +48,8 @@ impl Recording {
 
     fn outline(&self) -> String {
         let rows = self.below("MAIN").into_iter().take(100).map(|(path, node)| {
-            let Costs { ticks, bytes, blocks } = node.individual;
+            let [ticks, bytes, blocks] =
+                [Measure::Time, Measure::Bytes, Measure::Blocks].map(|it| node.individual[it]);
             format!("{path}: {} entries, {bytes} B in {blocks}, {ticks} ticks\n", node.entries)
         });
         format!("\n{}{:?}", rows.collect::<String>(), self.profile.notes())
@@ -71,7 +72,9 @@ impl Recording {
         let stacks = self.below(root);
         let mut found: Vec<_> = stacks
             .iter()
-            .map(|(path, node)| (&**path, node.individual.bytes, node.individual.blocks))
+            .map(|(path, node)| {
+                (&**path, node.individual[Measure::Bytes], node.individual[Measure::Blocks])
+            })
             .filter(|&(_, bytes, blocks)| bytes > 0 || blocks > 0)
             .collect();
         let mut expected = expected.to_vec();
@@ -92,13 +95,15 @@ impl Recording {
     /// The bytes and blocks allocated in a function and below it.
     pub fn allocated(&self, label: &str) -> (u64, u64) {
         self.nodes_of(label).fold((0, 0), |(bytes, blocks), node| {
-            (bytes + node.inherited.bytes, blocks + node.inherited.blocks)
+            (bytes + node.inherited[Measure::Bytes], blocks + node.inherited[Measure::Blocks])
         })
     }
 
     /// The CPU time sampled in a function and below it.
     pub fn seconds(&self, label: &str) -> f64 {
-        self.profile.run.seconds(self.nodes_of(label).map(|node| node.inherited.ticks).sum())
+        self.profile
+            .run
+            .seconds(self.nodes_of(label).map(|node| node.inherited[Measure::Time]).sum())
     }
 
     /// The programs' `spin` burns 0.2 s of CPU time, however busy the machine is.

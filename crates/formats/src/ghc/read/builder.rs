@@ -4,7 +4,7 @@ use super::invalid;
 use crate::input::Error;
 use costscope_model::{
     Accuracy, Call, CallId, CaveatKind, CentreId, CentreKind, CostCentre, Costs, Counts, Exit, Ghc,
-    Measures, Process, ProcessId, Profile, Run, Source, Thread, ThreadId, Tick, TickSite,
+    Measure, Measures, Process, ProcessId, Profile, Run, Source, Thread, ThreadId, Tick, TickSite,
 };
 use rustc_hash::FxHashMap;
 
@@ -139,7 +139,8 @@ impl Builder {
         (self.file.total, self.profile.run.tick_ns) = (Some(total), tick_ns);
     }
 
-    pub fn charge(&mut self, call: CallId, entries: u64, Costs { ticks, bytes, .. }: Costs) {
+    pub fn charge(&mut self, call: CallId, entries: u64, costs: Costs) {
+        let (ticks, bytes) = (costs[Measure::Time], costs[Measure::Bytes]);
         let thread = ThreadId(0);
         if entries > 0 || bytes > 0 {
             self.profile.counts.insert((thread, call), Counts { entries, bytes, blocks: 0 });

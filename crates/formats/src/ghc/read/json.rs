@@ -3,7 +3,7 @@
 use super::builder::{Builder, centre};
 use super::{invalid, sets};
 use crate::input::Error;
-use costscope_model::{CallId, CentreId, Costs, Profile};
+use costscope_model::{CallId, CentreId, Costs, Measure, Profile};
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use std::cell::Cell;
@@ -88,7 +88,8 @@ fn read_text(text: &str) -> Result<Profile, Error> {
     builder.profile.run.options = report.rts_arguments;
     builder.set_date(&report.end_time);
     builder.file.processors = report.initial_capabilities.max(1);
-    let total = Costs { ticks: report.total_ticks, bytes: report.total_alloc, blocks: 0 };
+    let total =
+        Costs::of(Measure::Time, report.total_ticks).with(Measure::Bytes, report.total_alloc);
     builder.set_totals(total, report.tick_interval.saturating_mul(1000));
 
     let mut centres = FxHashMap::from_iter([(report.profile.id, CentreId::MAIN)]);
@@ -111,7 +112,7 @@ fn read_text(text: &str) -> Result<Profile, Error> {
         builder.charge(
             call,
             stack.entries,
-            Costs { ticks: stack.ticks, bytes: stack.alloc, blocks: 0 },
+            Costs::of(Measure::Time, stack.ticks).with(Measure::Bytes, stack.alloc),
         );
         pending.extend(stack.children.into_iter().map(|child| (Some(call), child)));
     }

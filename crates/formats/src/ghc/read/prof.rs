@@ -6,7 +6,7 @@ use super::rounding::{self, Shares};
 use super::rows::Columns;
 use super::{invalid, json, sets};
 use crate::input::{Error, MAX_TEXT_BYTES, read_bytes};
-use costscope_model::{CallId, CaveatKind, CentreId, Costs, Profile};
+use costscope_model::{CallId, CaveatKind, CentreId, Costs, Measure, Profile};
 use rustc_hash::FxHashSet;
 use std::io::{BufRead, Read};
 
@@ -143,7 +143,10 @@ impl Reader {
         let nearest = [0, 1].map(|at| rounding::nearest(row.individual[at], self.total()[at]));
         let [ticks, bytes] = if self.has_amounts { row.amounts } else { nearest };
         let centre = self.builder.centre(row.label, row.module, row.source);
-        self.builder.file.summary.push((centre, Costs { ticks, bytes, blocks: 0 }));
+        self.builder
+            .file
+            .summary
+            .push((centre, Costs::of(Measure::Time, ticks).with(Measure::Bytes, bytes)));
     }
 
     /// Says whether the line belongs to the tree, and is no leftover of another report.
@@ -184,12 +187,13 @@ impl Reader {
         let (parents, total) = (parents(&self.stacks), self.total());
         let [(ticks, has_all_ticks), (bytes, has_all_bytes)] =
             [0, 1].map(|at| self.amounts(&parents, at));
-        self.builder.set_totals(Costs { ticks: total[0], bytes: total[1], blocks: 0 }, tick_ns);
+        self.builder
+            .set_totals(Costs::of(Measure::Time, total[0]).with(Measure::Bytes, total[1]), tick_ns);
         for (index, stack) in self.stacks.iter().enumerate() {
             if index > 0 {
                 self.builder.add_call(CallId(parents[index] as u32), stack.centre)?;
             }
-            let costs = Costs { ticks: ticks[index], bytes: bytes[index], blocks: 0 };
+            let costs = Costs::of(Measure::Time, ticks[index]).with(Measure::Bytes, bytes[index]);
             self.builder.charge(CallId(index as u32), stack.entries, costs);
         }
         self.builder.profile.stated_accuracy.is_rounded = !self.has_amounts;
