@@ -1,14 +1,13 @@
 //! `costscope export`
 
 use crate::by::{By, Census};
-use crate::playing::{Limits, Playing};
+use crate::playing::{self, Limits};
 use crate::{caveats, heap, output, reading, units, usage_error};
-use anyhow::anyhow;
 use costscope_formats::{
     Export, callgrind, ctf, firefox, folded, ghc, perfetto, pprof, speedscope,
 };
 use costscope_model::{Bands, Breakdown, Measure, Profile, Tree};
-use costscope_report::{Choice, Layering};
+use costscope_report::{Choice, Layering, Playback, chosen_measure, usual_breakdown};
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
@@ -159,10 +158,10 @@ fn export_events(arguments: &Arguments) -> anyhow::Result<()> {
         return Err(usage_error("Perfetto's format is not text; name a file with -o"));
     }
     let mut profile = reading::read(&part.file)?;
-    let mut playing = Playing::new(part, &profile)?;
-    playing.focus(part, &profile, arguments.limits.filter())?;
-    playing.show_progress();
-    let Playing { player, threads } = &mut playing;
+    let mut playback = playing::open(part, &profile)?;
+    playback.focus(&part.focus, &profile, arguments.limits.filter())?;
+    playback.show_progress();
+    let Playback { player, threads, .. } = &mut playback;
     match output.filter(|_| arguments.to == Format::Ctf) {
         Some(folder) => clear_for_ctf(folder)
             .and_then(|()| {
@@ -173,7 +172,7 @@ fn export_events(arguments: &Arguments) -> anyhow::Result<()> {
             perfetto::write(&profile, player, threads, out)
         })?,
     }
-    playing.finish(&mut profile);
+    playback.finish(&mut profile);
     caveats::tell_all(&profile.caveats);
     Ok(())
 }
@@ -202,7 +201,7 @@ fn export_heap(
         &arguments.input.part.focus,
         &arguments.input.part.process,
     )?;
-    let by = by.unwrap_or_else(|| heap::usual_breakdown(profile));
+    let by = by.unwrap_or_else(|| usual_breakdown(profile));
     heap::check(profile, &filter, by)?;
     let bands = Bands::new(profile, by, &filter);
     output::write(arguments.output()?, |out| match arguments.to {
@@ -221,21 +220,6 @@ fn export_heap(
     Ok(())
 }
 
-/// The one that was asked for or, failing that, the first that the file has.
-fn measure(profile: &Profile, asked: Option<Measure>) -> anyhow::Result<Measure> {
-    let mut known = Measure::ALL.into_iter().filter(|&it| profile.measures(it));
-    known.find(|&it| asked.is_none_or(|asked| asked == it)).ok_or_else(|| {
-        anyhow!(match asked {
-            Some(Measure::Bytes | Measure::Blocks) if profile.accuracy().is_timed => {
-                "a trace does not see allocation; record that with `costscope run -- PROGRAM`"
-            }
-            Some(Measure::Blocks) => "GHC does not count blocks; choose --by alloc",
-            Some(Measure::Live) => "this file has no census of the heap; record with `costscope run --heap`, or GHC's +RTS -hc",
-            _ => "this file has no such figures by stack; run the program with +RTS -P, and export its .prof file",
-        })
-    })
-}
-
 fn export_stacks(
     arguments: &Arguments,
     profile: &Profile,
@@ -243,7 +227,7 @@ fn export_stacks(
 ) -> anyhow::Result<()> {
     let (to, input) = (arguments.to, &arguments.input);
     let is_ghcs = matches!(to, Format::GhcProf | Format::GhcJson);
-    let measure = measure(profile, asked.or(is_ghcs.then_some(Measure::Time)))?;
+    let measure = chosen_measure(profile, asked.or(is_ghcs.then_some(Measure::Time)))?;
     let live = (!is_ghcs).then_some(arguments.census.into());
     let choice = Choice { live, ..input.choice() };
     let options =

@@ -4,7 +4,7 @@ use crate::by::HeapBy;
 use crate::style::Style;
 use crate::{caveats, reading};
 use costscope_model::{Bands, Breakdown, HeapFilter, Pattern, Profile};
-use costscope_report::{self as report, CensusChoice, HeapLayout, NoHeap, Question, Sizes};
+use costscope_report::{self as report, CensusChoice, HeapLayout, NoHeap, Question};
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
@@ -91,20 +91,10 @@ impl Input {
     }
 }
 
-/// The breakdown that says most, of those that the recording has.
-pub fn usual_breakdown(profile: &Profile) -> Breakdown {
-    profile.breakdowns().first().copied().unwrap_or(Breakdown::CostCentre)
-}
-
 /// The recording's caveats often say why it lacks something.
 pub fn check(profile: &Profile, filter: &HeapFilter, by: Breakdown) -> Result<(), NoHeap> {
     report::check_heap(profile, filter, by)
         .inspect_err(|_| caveats::tell_all(&report::heap_caveats(profile, filter)))
-}
-
-pub fn layout(sizes: Sizes, width: Option<usize>, shows_all: bool) -> HeapLayout {
-    const BANDS_ON_TERMINAL: usize = 20;
-    HeapLayout { sizes, width, max_bands: width.filter(|_| !shows_all).map(|_| BANDS_ON_TERMINAL) }
 }
 
 #[derive(clap::Args)]
@@ -131,7 +121,7 @@ pub struct HeapArguments {
 
 pub fn heap(HeapArguments { input, by, bands, censuses }: HeapArguments) -> anyhow::Result<()> {
     let (profile, filter) = input.read()?;
-    let by = by.map_or(usual_breakdown(&profile), Breakdown::from);
+    let by = by.map_or(report::usual_breakdown(&profile), Breakdown::from);
     check(&profile, &filter, by)?;
     let (out, width) = (&mut BufWriter::new(io::stdout().lock()), input.style.width());
     if input.json {
@@ -139,7 +129,7 @@ pub fn heap(HeapArguments { input, by, bands, censuses }: HeapArguments) -> anyh
     } else if censuses {
         report::write_censuses(&profile, &filter, input.style.sizes(), width, out)?;
     } else {
-        let mut layout = layout(input.style.sizes(), width, input.all);
+        let mut layout = HeapLayout::new(input.style.sizes(), width, input.all);
         layout.max_bands = bands.map(|most| most as usize).or(layout.max_bands);
         report::write_bands(&profile, &Bands::new(&profile, by, &filter), &filter, &layout, out)?;
     }

@@ -4,11 +4,10 @@ use crate::part::Part;
 use crate::units;
 use anyhow::{Context, ensure};
 use costscope_formats::recording::Player;
-use costscope_model::{CallFilter, CaveatKind, FunctionTimes, Profile, ThreadId, Timings};
-use costscope_report::matching_traced;
+use costscope_model::{CallFilter, Profile};
+use costscope_report::Playback;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use std::fs::File;
-use std::io;
 use std::time::Duration;
 
 /// Limits on the calls that are shown or written.
@@ -31,87 +30,32 @@ impl Limits {
     }
 }
 
-pub struct Playing {
-    pub player: Player<'static>,
-    pub threads: Vec<ThreadId>,
+/// Opens the events of the chosen part of a trace.
+pub fn open(part: &Part, profile: &Profile) -> anyhow::Result<Playback> {
+    let name = part.file.display();
+    ensure!(
+        profile.is_trace(),
+        "{name} is no trace; compile with -finstrument-functions, and record with `costscope trace -- PROGRAM`"
+    );
+    ensure!(part.file.is_file(), "a trace cannot be read from a pipe; save {name} to a file first");
+    let file = File::open(&part.file).with_context(|| format!("cannot read {name} again"))?;
+    let threads = part.choice().threads(profile)?;
+    let player = Player::new(file, &profile.trace, part.window()?);
+    Ok(Playback { player, threads, meter: progress_bar })
 }
 
-impl Playing {
-    pub fn new(part: &Part, profile: &Profile) -> anyhow::Result<Self> {
-        let name = part.file.display();
-        ensure!(
-            profile.is_trace(),
-            "{name} is no trace; compile with -finstrument-functions, and record with `costscope trace -- PROGRAM`"
-        );
-        ensure!(
-            part.file.is_file(),
-            "a trace cannot be read from a pipe; save {name} to a file first"
-        );
-        let file = File::open(&part.file).with_context(|| format!("cannot read {name} again"))?;
-        let threads = part.choice().threads(profile)?;
-        Ok(Self { player: Player::new(file, &profile.trace, part.window()?), threads })
-    }
-
-    /// Shows a bar on a terminal, once a pass over the chosen events has taken a while.
-    pub fn show_progress(&mut self) {
-        const QUIET: Duration = Duration::from_millis(500);
-        let chunks = self.threads.iter().flat_map(|&thread| self.player.chunks(thread));
-        let events = chunks.fold(0u64, |sum, chunk| sum.saturating_add(chunk.events));
-        let style =
-            ProgressStyle::with_template("{wide_bar} {percent}% of {human_len} events, {eta} left");
-        let bar = ProgressBar::with_draw_target(Some(events), ProgressDrawTarget::hidden())
-            .with_style(style.unwrap_or(ProgressStyle::default_bar()))
-            .with_finish(ProgressFinish::AndClear);
-        self.player.set_progress(move |events| {
-            if bar.is_hidden() && bar.elapsed() > QUIET {
-                bar.set_draw_target(ProgressDrawTarget::stderr());
-            }
-            bar.inc(events);
-        });
-    }
-
-    /// Leaves out the calls outside the focus, and those that `filter` does.
-    pub fn focus(
-        &mut self,
-        part: &Part,
-        profile: &Profile,
-        filter: Option<CallFilter>,
-    ) -> anyhow::Result<()> {
-        if !part.focus.is_empty() {
-            let centres = matching_traced(profile, &part.focus)?;
-            let sites = profile.trace.sites.iter().map(|site| centres[site.centre.index()]);
-            self.player.set_filter(filter.unwrap_or_default().focused_on(sites.collect()));
-        } else if let Some(filter) = filter {
-            self.player.set_filter(filter);
+/// Shows a bar on a terminal, once a pass over the events has taken a while.
+fn progress_bar(events: u64) -> Box<dyn FnMut(u64)> {
+    const QUIET: Duration = Duration::from_millis(500);
+    let style =
+        ProgressStyle::with_template("{wide_bar} {percent}% of {human_len} events, {eta} left");
+    let bar = ProgressBar::with_draw_target(Some(events), ProgressDrawTarget::hidden())
+        .with_style(style.unwrap_or(ProgressStyle::default_bar()))
+        .with_finish(ProgressFinish::AndClear);
+    Box::new(move |events| {
+        if bar.is_hidden() && bar.elapsed() > QUIET {
+            bar.set_draw_target(ProgressDrawTarget::stderr());
         }
-        Ok(())
-    }
-
-    /// Gives the profile its stacks, in ticks of this length.
-    pub fn time(&mut self, profile: &mut Profile, tick_ns: u64) -> io::Result<Vec<FunctionTimes>> {
-        let mut timings = Timings::new(profile);
-        self.show_progress();
-        for &thread in &self.threads {
-            timings.begin_thread(thread);
-            self.player.play(
-                thread,
-                #[inline(always)]
-                |time_ns, event| {
-                    timings.add(time_ns, event);
-                    Ok(())
-                },
-            )?;
-        }
-        self.player.set_progress(|_| ());
-        Ok(timings.finish(profile, tick_ns))
-    }
-
-    /// Takes the bar away, and gives the profile a caveat on what could not be read.
-    pub fn finish(self, profile: &mut Profile) {
-        if let damaged @ 1.. = self.player.damaged() {
-            profile.caveats.add(CaveatKind::LostEvents.says(format!(
-                "The file is damaged, and {damaged} of its chunks of events were left out. All figures are of the rest."
-            )));
-        }
-    }
+        bar.inc(events);
+    })
 }

@@ -1,12 +1,11 @@
 //! What the commands that read a recording share.
 
 use crate::part::Part;
-use crate::playing::Playing;
-use crate::tell;
+use crate::{playing, report, tell};
 use anyhow::{anyhow, ensure};
 use costscope_formats::ghc::prof::Detail;
 use costscope_formats::input::{self, Purpose};
-use costscope_model::{Comparison, FunctionTimes, Moment, Profile, Tree};
+use costscope_model::{Comparison, FunctionTimes, Moment, Profile};
 use costscope_record::{Recording, Request, RequestError, request};
 use costscope_report::Choice;
 use std::io::ErrorKind;
@@ -41,14 +40,8 @@ impl Part {
         if !profile.is_trace() && self.since.or(self.until).is_none() {
             return Ok((profile, None));
         }
-        let mut playing = Playing::new(self, &profile)?;
-        let mut functions = playing.time(&mut profile, tick_ns)?;
-        // The tree keeps the paths that lead to a focus, and the total of all.
-        if !self.focus.is_empty() {
-            playing.focus(self, &profile, None)?;
-            functions = playing.time(&mut profile.clone(), tick_ns)?;
-        }
-        playing.finish(&mut profile);
+        let playback = playing::open(self, &profile)?;
+        let functions = playback.sum(&mut profile, &self.focus, tick_ns).map_err(report::cause)?;
         Ok((profile, Some(functions)))
     }
 }
@@ -83,10 +76,6 @@ impl Arguments {
 
     pub fn choice(&self) -> Choice {
         Choice { root_at_threads: self.root_at_threads, ..self.part.choice() }
-    }
-
-    pub fn tree(&self, profile: &Profile) -> anyhow::Result<Tree> {
-        Ok(self.choice().tree(profile, self.all)?)
     }
 }
 

@@ -1,10 +1,10 @@
 //! `costscope replay`
 
 use crate::part::Part;
-use crate::playing::{Limits, Playing};
+use crate::playing::{self, Limits};
 use crate::{caveats, reading, tell};
 use costscope_model::Pattern;
-use costscope_report::{Slowest, write_replay};
+use costscope_report::{Playback, Slowest, write_replay};
 use std::io::{self, BufWriter, Write};
 
 #[derive(clap::Args)]
@@ -28,23 +28,23 @@ pub struct Arguments {
 
 pub fn replay(Arguments { part, slowest, limits, json }: Arguments) -> anyhow::Result<()> {
     let mut profile = reading::read(&part.file)?;
-    let mut playing = Playing::new(&part, &profile)?;
+    let mut playback = playing::open(&part, &profile)?;
     let out = &mut BufWriter::with_capacity(1 << 16, io::stdout().lock());
     if let Some(pattern) = slowest {
-        let functions = playing.time(&mut profile, 1)?;
+        let functions = playback.time(&mut profile, 1)?;
         let slowest = Slowest::find(&profile, &functions, &pattern)?;
         let (mut introduction, filter) = (Vec::new(), limits.filter().unwrap_or_default());
-        slowest.introduce(&profile, &mut playing.player, filter, &mut introduction)?;
+        slowest.introduce(&profile, &mut playback.player, filter, &mut introduction)?;
         out.write_all(if json { &[] } else { &introduction })?;
-        playing.threads = vec![slowest.call.thread];
+        playback.threads = vec![slowest.call.thread];
     } else {
-        playing.focus(&part, &profile, limits.filter())?;
+        playback.focus(&part.focus, &profile, limits.filter())?;
     }
     // The bar would be drawn among the calls, or over a pager.
     if std::fs::metadata("/dev/stdout").is_ok_and(|metadata| metadata.is_file()) {
-        playing.show_progress();
+        playback.show_progress();
     }
-    let Playing { player, threads } = &mut playing;
+    let Playback { player, threads, .. } = &mut playback;
     let has_calls = match json {
         true => {
             costscope_report::json::write_replay(&profile, player, threads, out).map(|()| true)?
@@ -52,7 +52,7 @@ pub fn replay(Arguments { part, slowest, limits, json }: Arguments) -> anyhow::R
         false => write_replay(&profile, player, threads, out)?,
     };
     out.flush()?;
-    playing.finish(&mut profile);
+    playback.finish(&mut profile);
     if !has_calls && !profile.trace.chunks.is_empty() {
         let seconds = profile.elapsed_ms as f64 / 1000.0;
         tell(&format!("No call fits that choice. The trace covers {seconds:.3} s."));

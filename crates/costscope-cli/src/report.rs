@@ -1,9 +1,9 @@
 //! `costscope report`
 
-use crate::{caveats, heap, reading, style, units};
+use crate::{caveats, reading, style, units};
 use anyhow::ensure;
-use costscope_model::{Bands, HeapFilter, Pattern, Tree, TreeOptions};
-use costscope_report::{self as report, Direction, Layout, Sizes};
+use costscope_model::Pattern;
+use costscope_report::{self as report, Direction, Layout, Report, ReportError, View};
 use std::io::{self, BufWriter, Write};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -76,72 +76,53 @@ impl Arguments {
             width: style::width(self.width),
         }
     }
+
+    fn view(&self) -> View {
+        let neighbours = [(&self.callers, Direction::Callers), (&self.callees, Direction::Callees)];
+        let neighbours: Vec<_> = neighbours
+            .into_iter()
+            .filter_map(|(pattern, direction)| Some((pattern.clone()?, direction)))
+            .collect();
+        match self {
+            Self { json: true, .. } => View::Json,
+            Self { threads: true, .. } => View::Threads,
+            Self { unpatched: true, .. } => View::Unpatched,
+            Self { functions: true, .. } => View::Functions,
+            _ if neighbours.is_empty() => View::Overview,
+            _ => View::Neighbours(neighbours),
+        }
+    }
+}
+
+/// Unwraps a report's error, so that `main` can tell a closed pipe, and tells the caveats that explain it.
+pub fn cause(error: ReportError) -> anyhow::Error {
+    match error {
+        ReportError::NoMatch(error) => error.into(),
+        ReportError::Io(error) => error.into(),
+        ReportError::NoHeap(error, caveats) => {
+            caveats::tell_all(&caveats);
+            error.into()
+        }
+    }
 }
 
 pub fn report(arguments: Arguments) -> anyhow::Result<()> {
-    let (profile, times) = arguments.input.part.read(reading::GHC_TICK_NS)?;
-    let tree = if profile.has_costs() {
-        arguments.input.tree(&profile)?
-    } else {
-        Tree::new(&profile, &TreeOptions::default())
-    };
-    let layout = arguments.layout();
-    let out = &mut BufWriter::new(io::stdout().lock());
-    let neighbours =
-        [(&arguments.callers, Direction::Callers), (&arguments.callees, Direction::Callees)];
-    let neighbours: Vec<_> = neighbours
-        .into_iter()
-        .filter_map(|(pattern, direction)| Some((pattern.as_ref()?, direction)))
-        .collect();
-    let is_plain = !arguments.functions && neighbours.is_empty();
+    let (input, view) = (&arguments.input, arguments.view());
+    let (profile, times) = input.part.read(reading::GHC_TICK_NS)?;
     ensure!(
-        profile.has_costs() || is_plain || arguments.json,
+        profile.has_costs() || !view.needs_costs(),
         "{} has no time or allocation by cost centre; run the program with +RTS -p for that",
-        arguments.input.part.file.display()
+        input.part.file.display()
     );
-    if arguments.json {
-        report::json::write_report(&profile, &tree, times.as_deref().unwrap_or_default(), out)?;
-    } else if arguments.threads {
-        report::write_threads(&profile, layout.width, out)?;
-    } else if arguments.unpatched {
-        report::write_unpatched(&profile, out)?;
-    } else if let Some(times) = times.as_ref().filter(|_| arguments.functions) {
-        report::write_times(&profile, times, &layout, out)?;
-    } else if arguments.functions {
-        report::write_functions(&tree, &layout, out)?;
-    } else if neighbours.is_empty() {
-        let processes = report::matching_processes(&profile, &arguments.input.part.process)?;
-        let filter = HeapFilter { processes, ..HeapFilter::default() };
-        if profile.has_costs() {
-            report::write_cost_centres(&profile, &tree, &layout, out)?;
-        } else if let (Some(&by), None) = (profile.breakdowns().first(), profile.ghc_runtime()) {
-            let filter =
-                HeapFilter { stacks: arguments.input.part.focus.clone(), ..filter.clone() };
-            heap::check(&profile, &filter, by)?;
-            let layout = heap::layout(Sizes::Rounded, layout.width, arguments.input.all);
-            report::write_bands(
-                &profile,
-                &Bands::new(&profile, by, &filter),
-                &filter,
-                &layout,
-                out,
-            )?;
-        }
-        if let Some(times) = &times {
-            writeln!(out, "\n")?;
-            report::write_times(&profile, times, &layout, out)?;
-        }
-        if profile.has_costs() && profile.ghc_runtime().is_some() {
-            writeln!(out, "\n")?;
-        }
-        report::write_runtime(&profile, layout.width, out)?;
-        report::write_heap_appendix(&profile, &filter, layout.width, out)?;
-    }
-    for (pattern, direction) in neighbours {
-        let centres = report::matching_centres(&tree, pattern)?;
-        report::write_neighbours(&tree, &centres, direction, &layout, out)?;
-    }
+    let report = Report {
+        profile: &profile,
+        times: times.as_deref(),
+        choice: input.choice(),
+        layout: arguments.layout(),
+    };
+    let out = &mut BufWriter::new(io::stdout().lock());
+    let caveats = report.write(&view, out).map_err(cause)?;
     out.flush()?;
-    caveats::tell_all(&report::all_caveats(&profile, &tree));
+    caveats::tell_all(&caveats);
     Ok(())
 }

@@ -3,12 +3,12 @@
 use crate::launch::{Launch, Recorder, pasteable};
 use crate::units::seconds;
 use crate::{caveats, style, tell, usage_error};
-use costscope_model::{HeapFilter, Pattern, Tree};
+use costscope_model::{HeapFilter, Pattern};
 use costscope_record::{
     self as record, HeapOptions, ModeOptions, Options, ProfileOptions, Recorded, RetainerOptions,
     Selection,
 };
-use costscope_report::{Sizes, write_heap_overview, write_summary};
+use costscope_report::write_run_summary;
 use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
@@ -152,19 +152,12 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
 }
 
 fn summarise(Recorded { profile, path, .. }: &Recorded) -> io::Result<()> {
-    let tree = Tree::flat(profile);
     let mut out = io::BufWriter::new(io::stderr());
-    writeln!(out)?;
-    write_summary(profile, &tree, style::summary_width(), &mut out)?;
-    let censuses = &profile.heap.censuses;
-    if !censuses.is_empty() {
-        writeln!(out, "\nLive heap:")?;
-        write_heap_overview(profile, &HeapFilter::default(), Sizes::Rounded, &mut out)?;
-    }
-    writeln!(out)?;
+    let caveats = write_run_summary(profile, style::summary_width(), &mut out)?;
     out.flush()?;
-    caveats::tell_all(&costscope_report::all_caveats(profile, &tree));
+    caveats::tell_all(&caveats);
     if let Some(file) = path.as_deref().map(pasteable) {
+        let censuses = &profile.heap.censuses;
         let (purpose, command) = match censuses.iter().any(|census| census.walk.is_some()) {
             true => ("To see who holds the memory", "why"),
             false if !censuses.is_empty() => ("For the heap over time", "heap"),

@@ -1,7 +1,7 @@
 //! `costscope view`
 
 use crate::part::Part;
-use crate::playing::Playing;
+use crate::playing;
 use crate::sim::Simulation;
 use crate::{browser, output, reading, tell};
 use anyhow::anyhow;
@@ -9,7 +9,7 @@ use costscope_binary::RecordedFiles;
 use costscope_formats::input::Purpose;
 use costscope_model::{CaveatKind, HeapFilter, Moment, Profile, WHOLE_TRACE};
 use costscope_page::{LineOptions, Page, StackOptions, Traced};
-use costscope_report::{check_heap, matching_processes};
+use costscope_report::{Playback, check_heap, matching_processes};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -118,14 +118,14 @@ impl Arguments {
         profile: &mut Profile,
         options: &StackOptions,
     ) -> anyhow::Result<()> {
-        let mut playing = Playing::new(&self.part, profile)?;
-        playing.focus(&self.part, profile, None)?;
-        let functions = &playing.time(profile, 1)?;
-        playing.show_progress();
-        let Playing { player, threads } = &mut playing;
+        let mut playback = playing::open(&self.part, profile)?;
+        playback.focus(&self.part.focus, profile, None)?;
+        let functions = &playback.time(profile, 1)?;
+        playback.show_progress();
+        let Playback { player, threads, .. } = &mut playback;
         let traced = Traced { player, threads, functions, max_calls: self.max_spans as usize };
         page.add_cost_centres(profile, options, Some(traced))?;
-        playing.finish(profile);
+        playback.finish(profile);
         profile.caveats.iter().for_each(|caveat| page.add_caveat(caveat.clone()));
         Ok(())
     }

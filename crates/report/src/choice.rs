@@ -1,7 +1,8 @@
 //! Which part of a profile to show.
 
 use costscope_model::{
-    Comparison, CostCentre, Moment, Pattern, ProcessId, Profile, Side, ThreadId, Tree, TreeOptions,
+    Comparison, CostCentre, Measure, Moment, Pattern, ProcessId, Profile, Side, ThreadId, Tree,
+    TreeOptions,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -16,6 +17,36 @@ pub enum NoMatch {
     Centre(String),
     #[error("no call of `{0}` lies in the chosen part of the trace")]
     Call(String),
+}
+
+/// Why a file's stacks cannot be weighed by a measure.
+#[derive(Debug, thiserror::Error)]
+pub enum NoMeasure {
+    #[error("a trace does not see allocation; record that with `costscope run -- PROGRAM`")]
+    TracedAllocation,
+    #[error("GHC does not count blocks; choose --by alloc")]
+    Blocks,
+    #[error(
+        "this file has no census of the heap; record with `costscope run --heap`, or GHC's +RTS -hc"
+    )]
+    Census,
+    #[error(
+        "this file has no such figures by stack; run the program with +RTS -P, and export its .prof file"
+    )]
+    Other,
+}
+
+/// The measure that was asked for or, if none was, the first that the file has.
+pub fn chosen_measure(profile: &Profile, asked: Option<Measure>) -> Result<Measure, NoMeasure> {
+    let mut known = Measure::ALL.into_iter().filter(|&it| profile.measures(it));
+    known.find(|&it| asked.is_none_or(|asked| asked == it)).ok_or_else(|| match asked {
+        Some(Measure::Bytes | Measure::Blocks) if profile.accuracy().is_timed => {
+            NoMeasure::TracedAllocation
+        }
+        Some(Measure::Blocks) => NoMeasure::Blocks,
+        Some(Measure::Live) => NoMeasure::Census,
+        _ => NoMeasure::Other,
+    })
 }
 
 #[derive(Default)]

@@ -16,14 +16,19 @@ mod summary;
 mod svg;
 mod table;
 mod trace;
+mod views;
 
 pub use caveats::{all_caveats, heap_caveats, stack_caveats, total_caveats};
-pub use choice::{Choice, NoMatch, matching_centres, matching_processes, matching_traced};
+pub use choice::{
+    Choice, NoMatch, NoMeasure, chosen_measure, matching_centres, matching_processes,
+    matching_traced,
+};
 pub use cost_centres::{Layout, Sort, write_cost_centres};
 pub use functions::write_functions;
 pub use heap::*;
 pub use inventory::{write_threads, write_unpatched};
 pub use neighbours::{Direction, write_neighbours};
 pub use runtime::write_runtime;
-pub use summary::{command_line, quoted, write_summary, write_task_summary};
-pub use trace::{Slowest, write_replay, write_times, write_trace_summary};
+pub use summary::{command_line, quoted, write_run_summary, write_summary, write_task_summary};
+pub use trace::{Meter, Playback, Slowest, write_replay, write_times, write_trace_summary};
+pub use views::{Report, ReportError, View};

@@ -1,9 +1,9 @@
 //! The few lines that end a recording.
 
-use crate::Sort;
 use crate::table::{INEXACT, Table, entries, label_and_place, percentages};
+use crate::{Sizes, Sort, all_caveats, write_heap_overview};
 use bytesize::ByteSize;
-use costscope_model::{Costs, Exit, Measure, Profile, Tree};
+use costscope_model::{Caveats, Costs, Exit, HeapFilter, Measure, Profile, Tree};
 use costscope_text::{counted, printable, with_commas};
 use std::io::{self, Write};
 
@@ -36,6 +36,23 @@ pub fn write_task_summary(profile: &Profile, out: &mut impl Write) -> io::Result
     let graph = &profile.tasks;
     let (tasks, locks) = (counted(graph.task_count(), "task"), counted(graph.lock_count(), "lock"));
     writeln!(out, "  {tasks} and {locks} are in the graph")
+}
+
+/// Writes the hottest functions and the live heap, and returns the caveats that go with them.
+pub fn write_run_summary(
+    profile: &Profile,
+    width: usize,
+    out: &mut impl Write,
+) -> io::Result<Caveats> {
+    let tree = Tree::flat(profile);
+    writeln!(out)?;
+    write_summary(profile, &tree, width, out)?;
+    if !profile.heap.censuses.is_empty() {
+        writeln!(out, "\nLive heap:")?;
+        write_heap_overview(profile, &HeapFilter::default(), Sizes::Rounded, out)?;
+    }
+    writeln!(out)?;
+    Ok(all_caveats(profile, &tree))
 }
 
 pub fn write_summary(

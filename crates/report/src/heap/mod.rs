@@ -51,6 +51,11 @@ pub enum NoHeap {
     Io(#[from] std::io::Error),
 }
 
+/// The breakdown that says most, of those that the file has.
+pub fn usual_breakdown(profile: &Profile) -> Breakdown {
+    profile.breakdowns().first().copied().unwrap_or(Breakdown::CostCentre)
+}
+
 /// Says why, if the file cannot give this breakdown.
 pub fn check_heap(profile: &Profile, filter: &HeapFilter, by: Breakdown) -> Result<(), NoHeap> {
     use Breakdown::*;

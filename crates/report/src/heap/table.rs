@@ -16,6 +16,14 @@ pub struct HeapLayout {
     pub max_bands: Option<usize>,
 }
 
+impl HeapLayout {
+    /// A terminal gets only the largest bands, unless `shows_all`.
+    pub fn new(sizes: Sizes, width: Option<usize>, shows_all: bool) -> Self {
+        const BANDS_ON_TERMINAL: usize = 20;
+        Self { sizes, width, max_bands: width.filter(|_| !shows_all).map(|_| BANDS_ON_TERMINAL) }
+    }
+}
+
 /// The bands to list, largest first, and one for the rest if there are more than `most` in all.
 fn largest(bands: &Bands, most: usize) -> (Vec<usize>, Option<Band>) {
     let mut listed = bands.ranked();

@@ -1,9 +1,11 @@
 //! A trace as text: times for each function, a replay of its calls, and the lines that end a recording.
 
+mod playback;
 mod replay;
 mod summary;
 mod times;
 
+pub use playback::{Meter, Playback};
 pub use replay::{Slowest, write_replay};
 pub use summary::write_trace_summary;
 pub use times::write_times;
