@@ -3,7 +3,7 @@
 use super::layers::{Layering, Layers};
 use super::table::fitted;
 use super::{Sizes, band_title, seconds, title};
-use crate::svg::{begin, escaped, round_ticks, ticks};
+use crate::svg::{Canvas, Element, Frame, round_ticks, ticks};
 use costscope_model::{Bands, Profile, Sample};
 use std::io::{self, Write};
 use std::ops::RangeInclusive;
@@ -15,15 +15,15 @@ const COLOURS: [&str; 9] = [
 ];
 const OTHER_COLOUR: &str = "#bbbbbb";
 
-const WIDTH: f64 = 1000.0;
 const LEFT: f64 = 90.0;
 const RIGHT: f64 = 970.0;
-const TOP: f64 = 50.0;
+const TOP: f64 = Frame::TOP;
 const BOTTOM: f64 = 430.0;
 const LEGEND_TOP: f64 = 480.0;
 const LEGEND_ROW: f64 = 20.0;
 const LEGEND_LETTERS: usize = 110;
 
+/// The time and the bytes at the far ends of the axes.
 struct Scale {
     end_ms: f64,
     top_bytes: f64,
@@ -34,34 +34,17 @@ impl Scale {
         LEFT + (RIGHT - LEFT) * time_ms / self.end_ms
     }
 
-    fn y(&self, bytes: f64) -> f64 {
-        BOTTOM - (BOTTOM - TOP) * bytes / self.top_bytes
+    fn point(&self, &(time_ms, bytes): &(f64, u64)) -> (f64, f64) {
+        (time_ms / self.end_ms, bytes as f64 / self.top_bytes)
     }
 
-    fn points(&self, points: impl Iterator<Item = (f64, u64)>) -> String {
-        points
-            .map(|(time_ms, bytes)| format!("{:.1},{:.1} ", self.x(time_ms), self.y(bytes as f64)))
-            .collect()
-    }
-
-    fn write_axes(&self, out: &mut impl Write) -> io::Result<()> {
+    fn draw_axes(&self, canvas: &mut Canvas<impl Write>) -> io::Result<()> {
         for bytes in ticks(self.top_bytes, (0..64).map(|power| 2f64.powi(power))) {
-            let (y, label) = (self.y(bytes), Sizes::Rounded.of(bytes as u64));
-            writeln!(
-                out,
-                r##"<path d="M{LEFT},{y:.1}H{RIGHT}" stroke="#0002"/><text x="{}" y="{y:.1}" dy="4" text-anchor="end">{label}</text>"##,
-                LEFT - 8.0
-            )?;
+            canvas.grid_line(bytes / self.top_bytes, &Sizes::Rounded.of(bytes as u64))?;
         }
-        for time_ms in round_ticks(self.end_ms) {
-            let (x, label) = (self.x(time_ms), time_ms / 1000.0);
-            writeln!(
-                out,
-                r##"<path d="M{x:.1},{BOTTOM}v5" stroke="#000"/><text x="{x:.1}" y="{}" text-anchor="middle">{label} s</text>"##,
-                BOTTOM + 20.0
-            )?;
-        }
-        writeln!(out, r##"<path d="M{LEFT},{TOP}V{BOTTOM}H{RIGHT}" fill="none" stroke="#000"/>"##)
+        round_ticks(self.end_ms).try_for_each(|time_ms| {
+            canvas.column_label(time_ms / self.end_ms, &format!("{} s", time_ms / 1000.0))
+        })
     }
 }
 
@@ -106,7 +89,9 @@ pub fn write_svg(
 
     let rows = listed.len() + usize::from(other.is_some()) + usize::from(!residents.is_empty());
     let height = LEGEND_TOP + LEGEND_ROW * rows as f64;
-    begin(&title(profile, bands.by), [WIDTH, height], out)?;
+    let frame =
+        Frame { width: 1000.0, height, left: LEFT, right: RIGHT, bottom: BOTTOM, row_font: 13 };
+    let mut canvas = Canvas::new(&title(profile, bands.by), frame, out)?;
 
     let samples = visible(&bands.samples, &scale);
     let times = [0.0].into_iter().chain(samples.iter().map(|it| it.exact_ms()));
@@ -128,58 +113,50 @@ pub fn write_svg(
                 .saturating_add(listed.get(rank).map_or_else(rest, |&band| sample.bytes_of(band)));
         }
         let colour = if rank < listed.len() { COLOURS[rank % COLOURS.len()] } else { OTHER_COLOUR };
-        let paint = format!(
-            r#"fill="{colour}" fill-opacity="{}""#,
-            if (rank / COLOURS.len()).is_multiple_of(2) { "1" } else { "0.55" }
-        );
-        let peak = Sizes::Rounded.of(band.peak.bytes);
-        let (tip, label) =
-            (escaped(&band_title(band)), escaped(&fitted(band, bands.by, LEGEND_LETTERS)));
-        let tip = if band.members.is_empty() {
-            tip
-        } else {
-            format!("{tip} = {}", escaped(&super::ghc::members(band)))
-        };
-        let y = LEGEND_TOP + LEGEND_ROW * rank as f64;
-        writeln!(out, "<g><title>{tip}: at most {peak}</title>")?;
-        for stretch in stretches(&floor, &roof) {
-            let outline = roof[stretch.clone()].iter().chain(floor[stretch].iter().rev());
-            writeln!(out, r#"<polygon points="{}" {paint}/>"#, scale.points(outline.copied()))?;
+        let opacity = if (rank / COLOURS.len()).is_multiple_of(2) { 1.0 } else { 0.55 };
+        let paint = |shape: Element| shape.set("fill", colour).set("fill-opacity", opacity);
+        let (peak, mut tip) = (Sizes::Rounded.of(band.peak.bytes), band_title(band));
+        if !band.members.is_empty() {
+            tip = format!("{tip} = {}", super::ghc::members(band));
         }
-        writeln!(
-            out,
-            r#"<rect x="{LEFT}" y="{}" width="13" height="13" {paint}/><text x="{}" y="{y}" text-anchor="end">{peak}</text><text x="{}" y="{y}">{label}</text></g>"#,
-            y - 11.0,
-            LEFT - 8.0,
-            LEFT + 20.0
-        )?;
+        let areas = stretches(&floor, &roof).into_iter().map(|stretch| {
+            let outline = roof[stretch.clone()].iter().chain(floor[stretch].iter().rev());
+            paint(frame.shape("polygon", outline.map(|it| scale.point(it))))
+        });
+        let y = LEGEND_TOP + LEGEND_ROW * rank as f64;
+        let legend = [
+            paint(Element::swatch(LEFT, y)),
+            Element::label(LEFT - 8.0, y, &peak).set("text-anchor", "end"),
+            Element::label(LEFT + 20.0, y, &fitted(band, bands.by, LEGEND_LETTERS)),
+        ];
+        canvas.group(&format!("{tip}: at most {peak}"), areas.chain(legend))?;
         floor = roof;
     }
     if !residents.is_empty() {
-        let (line, y) =
-            (r##"fill="none" stroke="#000" stroke-dasharray="5 3""##, height - LEGEND_ROW);
-        writeln!(out, r#"<polyline points="{}" {line}/>"#, scale.points(residents.into_iter()))?;
-        writeln!(
-            out,
-            r#"<path d="M{LEFT},{}h13" {line}/><text x="{}" y="{y}">RSS</text>"#,
-            y - 4.0,
-            LEFT + 20.0
-        )?;
+        let y = height - LEGEND_ROW;
+        let line = frame.shape("polyline", residents.iter().map(|it| scale.point(it)));
+        let key = Element::stroke(format!("M{LEFT},{}h13", y - 4.0), "#000");
+        for line in [line.set("fill", "none").set("stroke", "#000"), key] {
+            canvas.draw(line.set("stroke-dasharray", "5 3"))?;
+        }
+        canvas.draw(Element::label(LEFT + 20.0, y, "RSS"))?;
     }
     for sample in bands.samples.iter().filter(|sample| sample.is_walked) {
-        let (x, at) = (scale.x(sample.time_ms as f64), seconds(sample.time_ms));
-        writeln!(
-            out,
-            r##"<path d="M{x:.1},{TOP}v-5" stroke="#888"><title>retainer census at {at}</title></path>"##
-        )?;
+        let tick =
+            Element::stroke(format!("M{:.1},{TOP}v-5", scale.x(sample.time_ms as f64)), "#888");
+        canvas.draw(tick.tip(&format!("retainer census at {}", seconds(sample.time_ms))))?;
     }
-    write_marks(&scale, &bands.marks, out)?;
-    scale.write_axes(out)?;
-    writeln!(out, "</svg>")
+    draw_marks(&scale, &bands.marks, &mut canvas)?;
+    scale.draw_axes(&mut canvas)?;
+    canvas.finish()
 }
 
 /// A mark that would cover the one before gets no line, and one that is near it no text.
-fn write_marks(scale: &Scale, marks: &[(u64, String)], out: &mut impl Write) -> io::Result<()> {
+fn draw_marks(
+    scale: &Scale,
+    marks: &[(u64, String)],
+    canvas: &mut Canvas<impl Write>,
+) -> io::Result<()> {
     const LINE_ROOM: f64 = 2.0;
     const TEXT_ROOM: f64 = 14.0;
     let (mut last_line, mut last_text) = (0.0, 0.0);
@@ -189,20 +166,18 @@ fn write_marks(scale: &Scale, marks: &[(u64, String)], out: &mut impl Write) -> 
             continue;
         }
         last_line = x;
-        writeln!(
-            out,
-            r##"<path d="M{x:.1},{TOP}V{BOTTOM}" stroke="#000" stroke-dasharray="2 3"><title>{} at {}</title></path>"##,
-            escaped(text),
-            seconds(*time_ms)
-        )?;
+        let line = Element::stroke(format!("M{x:.1},{TOP}V{BOTTOM}"), "#000");
+        let tip = format!("{text} at {}", seconds(*time_ms));
+        canvas.draw(line.set("stroke-dasharray", "2 3").tip(&tip))?;
         if x >= last_text + TEXT_ROOM {
             last_text = x;
-            writeln!(
-                out,
-                r##"<text transform="translate({:.1},{TOP}) rotate(90)" font-size="11" stroke="#fff" stroke-width="3" paint-order="stroke">{}</text>"##,
-                x + 3.0,
-                escaped(&crate::fit::shorten(text, 50))
-            )?;
+            let label = Element::new("text")
+                .set("transform", format!("translate({:.1},{TOP}) rotate(90)", x + 3.0))
+                .set("font-size", 11)
+                .set("stroke", "#fff")
+                .set("stroke-width", 3)
+                .set("paint-order", "stroke");
+            canvas.draw(label.text(&crate::fit::shorten(text, 50)))?;
         }
     }
     Ok(())

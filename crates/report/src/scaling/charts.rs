@@ -1,8 +1,10 @@
 //! The charts of speed-up, overall activity and granularity.
 
-use super::canvas::{AMBER, BLUE, CRIMSON, CYAN, Canvas, GREEN, GREY, RED, STATES};
+use super::style::{
+    AMBER, BLUE, CRIMSON, CYAN, GREEN, GREY, RED, STATES, count_axis, finish, frame, time_axis,
+};
 use super::{processors, time};
-use crate::svg::round_ticks;
+use crate::svg::{Canvas, round_ticks};
 use costscope_simulate::{Answer, Timeline};
 use std::io::{self, Write};
 
@@ -16,8 +18,8 @@ pub fn write_speedup_chart(title: &str, answer: &Answer, out: &mut impl Write) -
     let best = runs.iter().map(|(_, run)| run.speedup).fold(answer.parallelism.min(most), f64::max);
     let top = HEADROOM * best.max(1.0);
     let mut canvas =
-        Canvas::new(&format!("{title}: predicted speed-up by processors"), HEIGHT, out)?;
-    canvas.count_axis(top)?;
+        Canvas::new(&format!("{title}: predicted speed-up by processors"), frame(HEIGHT), out)?;
+    count_axis(&mut canvas, top)?;
     round_ticks(most)
         .try_for_each(|count| canvas.column_label(count / most, &count.to_string()))?;
     let knee = answer.parallelism.min(most);
@@ -28,7 +30,7 @@ pub fn write_speedup_chart(title: &str, answer: &Answer, out: &mut impl Write) -
             format!("{}: {:.2} times, {}", processors(run.procs), run.speedup, time(run.time_s));
         canvas.dot((count / most, run.speedup / top), GREEN, &tip)?;
     }
-    canvas.finish(&[("predicted", GREEN), ("limit set by work and span", GREY)])
+    finish(canvas, &[("predicted", GREEN), ("limit set by work and span", GREY)])
 }
 
 /// Two points for each bin, so that the outline is a staircase.
@@ -60,7 +62,7 @@ pub fn write_activity_chart(
         time(timeline.time_s),
         threads[0].iter().sum::<f64>() / sparks.len() as f64
     );
-    let mut canvas = Canvas::new(&title, HEIGHT, out)?;
+    let mut canvas = Canvas::new(&title, frame(HEIGHT), out)?;
     for (pair, (_, colour)) in roofs.windows(2).zip(STATES).filter(|(pair, _)| pair[0] != pair[1]) {
         canvas.area(
             stairs(&pair[1], top).into_iter().chain(stairs(&pair[0], top).into_iter().rev()),
@@ -73,9 +75,9 @@ pub fn write_activity_chart(
         canvas.line(stairs(sparks, HEADROOM * peak(sparks)), CRIMSON)?;
         legend.push((&label, CRIMSON));
     }
-    canvas.count_axis(top)?;
-    canvas.time_axis(timeline.time_s)?;
-    canvas.finish(&legend)
+    count_axis(&mut canvas, top)?;
+    time_axis(&mut canvas, timeline.time_s)?;
+    finish(canvas, &legend)
 }
 
 pub fn write_granularity_chart(
@@ -95,8 +97,8 @@ pub fn write_granularity_chart(
     let top = HEADROOM * buckets.iter().map(|it| it.0).fold(1.0, f64::max);
     let x = |bucket: usize| bucket as f64 / buckets.len() as f64;
     let edge_s = |bucket: usize| 2f64.powi((first + bucket) as i32) / 1e9;
-    let mut canvas = Canvas::new(&format!("{title}: tasks by their own work"), HEIGHT, out)?;
-    canvas.count_axis(top)?;
+    let mut canvas = Canvas::new(&format!("{title}: tasks by their own work"), frame(HEIGHT), out)?;
+    count_axis(&mut canvas, top)?;
     for (bucket, (tasks, _)) in buckets.iter().enumerate().filter(|(_, it)| it.0 > 0.0) {
         let colour = if edge_s(bucket + 1) <= answer.break_even_s { RED } else { CYAN };
         canvas.bar([x(bucket) + 0.002, x(bucket + 1) - 0.002], [0.0, tasks / top], colour, 1.0)?;
@@ -110,10 +112,13 @@ pub fn write_granularity_chart(
         let whole = HEADROOM * sum(amounts.len()).max(f64::MIN_POSITIVE);
         canvas.line((0..=amounts.len()).map(|end| (x(end), sum(end) / whole)), colour)?;
     }
-    canvas.finish(&[
-        ("tasks", CYAN),
-        ("too small to pay", RED),
-        ("cumulative tasks (0 to 100%)", BLUE),
-        ("cumulative work (0 to 100%)", AMBER),
-    ])
+    finish(
+        canvas,
+        &[
+            ("tasks", CYAN),
+            ("too small to pay", RED),
+            ("cumulative tasks (0 to 100%)", BLUE),
+            ("cumulative work (0 to 100%)", AMBER),
+        ],
+    )
 }

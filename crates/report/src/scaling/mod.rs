@@ -1,9 +1,9 @@
 //! What a simulation predicts, as text and charts.
 
-mod canvas;
 mod charts;
 mod statistics;
 mod strips;
+mod style;
 mod text;
 
 pub use charts::{write_activity_chart, write_granularity_chart, write_speedup_chart};

@@ -1,12 +1,15 @@
 //! The charts with a row for each processor, or for each thread.
 
-use super::canvas::{AMBER, Canvas, GREEN, RED, STATES};
+use super::style::{AMBER, GREEN, RED, STATES, finish, frame, time_axis};
+use crate::fit::shorten;
+use crate::svg::Canvas;
 use costscope_model::tasks::TaskSite;
 use costscope_simulate::{ThreadState, Timeline};
 use std::io::{self, Write};
 
 /// A queue of this many threads fills its band.
 const SATURATION: f64 = 20.0;
+const LABEL_COLUMNS: usize = 38;
 
 /// Stretches of equal values, as shares of the whole.
 fn stretches<T: Copy + PartialEq>(values: &[T]) -> impl Iterator<Item = ([f64; 2], T)> {
@@ -39,7 +42,7 @@ pub fn write_processor_chart(
     const SHADES: f64 = 10.0;
     let (height, row) = heights(timeline.strips.len());
     let title = heading(title, "processors", timeline.strips.len(), timeline.processors.into());
-    let mut canvas = Canvas::new(&title, height, out)?;
+    let mut canvas = Canvas::new(&title, frame(height), out)?;
     for (number, strip) in timeline.strips.iter().enumerate() {
         let base = 1.0 - (number as f64 + 0.7) * row;
         canvas.row_label(base + 0.3 * row, &format!("processor {number}"))?;
@@ -57,12 +60,11 @@ pub fn write_processor_chart(
             }
         }
     }
-    canvas.time_axis(timeline.time_s)?;
-    canvas.finish(&[
-        ("busy", GREEN),
-        ("queued threads, up to 20", AMBER),
-        ("blocked threads, up to 20", RED),
-    ])
+    time_axis(&mut canvas, timeline.time_s)?;
+    finish(
+        canvas,
+        &[("busy", GREEN), ("queued threads, up to 20", AMBER), ("blocked threads, up to 20", RED)],
+    )
 }
 
 pub fn write_thread_chart(
@@ -73,11 +75,11 @@ pub fn write_thread_chart(
 ) -> io::Result<()> {
     let (height, row) = heights(timeline.lives.len());
     let title = heading(title, "threads", timeline.lives.len(), timeline.threads);
-    let mut canvas = Canvas::new(&title, height, out)?;
+    let mut canvas = Canvas::new(&title, frame(height), out)?;
     for (number, life) in timeline.lives.iter().enumerate() {
         let middle = 1.0 - (number as f64 + 0.5) * row;
-        canvas
-            .row_label(middle, &format!("{} #{}", sites[life.site.index()].label, life.thread))?;
+        let label = format!("{} #{}", sites[life.site.index()].label, life.thread);
+        canvas.row_label(middle, &shorten(&label, LABEL_COLUMNS))?;
         for (x, state) in stretches(&life.states).filter_map(|(x, state)| Some((x, state?))) {
             let half = row
                 * match state {
@@ -88,6 +90,6 @@ pub fn write_thread_chart(
             canvas.bar(x, [middle - half, middle + half], STATES[state as usize].1, 1.0)?;
         }
     }
-    canvas.time_axis(timeline.time_s)?;
-    canvas.finish(&STATES)
+    time_axis(&mut canvas, timeline.time_s)?;
+    finish(canvas, &STATES)
 }
