@@ -63,13 +63,11 @@ pub fn write_cost_centres(
     let room = layout.width.map_or(usize::MAX, |width| width.saturating_sub(HEADER_INDENT + 1));
     let cut = if display_width(&command) > room { "…" } else { "" };
     let command = format!("{}{cut}", head_within(&command, room));
+    let sees_bytes = !tree.accuracy.lacks_entries && !tree.accuracy.lacks_bytes;
     prof::write_header(
         out,
         profile,
-        (
-            tree.total[Measure::Time],
-            (!tree.accuracy.lacks_entries).then_some(tree.total[Measure::Bytes]),
-        ),
+        (tree.total[Measure::Time], sees_bytes.then_some(tree.total[Measure::Bytes])),
         if tree.accuracy.is_truncated { "Partial" } else { "Final" },
         &command,
     )?;

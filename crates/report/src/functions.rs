@@ -30,7 +30,14 @@ pub fn write_functions(tree: &Tree, layout: &Layout, out: &mut impl Write) -> io
     let mark = if tree.accuracy.is_rounded { ROUNDED } else { "" };
     let headings =
         ["%time", "%alloc", "inh.%time", "inh.%alloc", "entries", "ticks", "bytes", "blocks"];
-    let mut table = Table::new(&headings[..5 + amounts], &["COST CENTRE", "SRC"]);
+    let sort_column = match sort {
+        Sort::Time => Some(0),
+        Sort::Alloc => Some(1),
+        Sort::Entries => Some(4),
+        Sort::Name => None,
+    };
+    let mut table =
+        Table::new(&headings[..5 + amounts], &["COST CENTRE", "SRC"]).sorted_by(sort_column);
     for &(index, (count, costs)) in &rows {
         let centre = &tree.centres[index];
         let shares = percentages(costs, tree.total)

@@ -19,6 +19,8 @@ pub struct Table {
     rows: Vec<Vec<String>>,
     /// How many columns hold numbers. The rest hold text.
     numbers: usize,
+    /// The column of numbers that the rows are sorted by.
+    sort_column: Option<usize>,
 }
 
 impl Table {
@@ -26,7 +28,13 @@ impl Table {
         Self {
             rows: vec![numbers.iter().chain(texts).map(|&heading| heading.into()).collect()],
             numbers: numbers.len(),
+            sort_column: None,
         }
+    }
+
+    /// Names the column of numbers that a narrow table drops last.
+    pub fn sorted_by(self, sort_column: Option<usize>) -> Self {
+        Self { sort_column, ..self }
     }
 
     pub fn push(&mut self, cells: impl IntoIterator<Item = String>) {
@@ -53,7 +61,7 @@ impl Table {
     }
 
     /// The first text column is the label. To fit a `limit`, text is narrowed, then the other text
-    /// columns are dropped, and then the numbers from the left.
+    /// columns are dropped, and then the numbers from the left, the sort column last.
     fn widths(&self, limit: Option<usize>) -> Vec<usize> {
         const NARROWEST: usize = 16;
         let widest = |column: usize| {
@@ -66,7 +74,8 @@ impl Table {
             widths.iter().filter(|&&width| width > 0).map(|width| width + GAP.len()).sum::<usize>()
                 - GAP.len()
         };
-        for column in (label + 1..widths.len()).rev().chain(0..label) {
+        let numbers = (0..label).filter(|&it| Some(it) != self.sort_column).chain(self.sort_column);
+        for column in (label + 1..widths.len()).rev().chain(numbers) {
             let narrowest: Vec<_> = widths
                 .iter()
                 .enumerate()

@@ -102,7 +102,7 @@ impl<'a> Holders<'a> {
         writeln!(out, "{name}, census {} at {at}: {}", census.number, sizes.of(census.total()))?;
         if let Some(earlier) = self.earlier.map(|at| &self.heap.censuses[at]) {
             let change = sizes.change(earlier.total(), census.total());
-            writeln!(out, "  {change} since census {}. This is what grew:", earlier.number)?;
+            writeln!(out, "  {change} since census {}. Only growth is listed.", earlier.number)?;
         }
         let most = question.limits.map_or(usize::MAX, |(holders, _)| holders);
         let sign = if self.earlier.is_some() { "+" } else { "" };

@@ -122,8 +122,10 @@ impl Report<'_> {
 }
 
 fn durations(times: &FunctionTimes) -> Value {
-    let [min, median, p99] = [0, 50, 99].map(|it| times.durations.percentile(it).map(seconds));
     let max = times.longest.map(|it| seconds(it.ns));
+    // Percentiles are rounded to three digits and the longest call is not, so they could pass it.
+    let percentile = |percent| Some(seconds(times.durations.percentile(percent)?).min(max?));
+    let [min, median, p99] = [0, 50, 99].map(percentile);
     json!({"min_s": min, "median_s": median, "p99_s": p99, "max_s": max})
 }
 

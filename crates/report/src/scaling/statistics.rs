@@ -3,7 +3,7 @@
 use super::processors;
 use crate::table::Table;
 use costscope_simulate::{EventKind, Prediction};
-use costscope_text::with_commas;
+use costscope_text::{counted, with_commas};
 use std::io::{self, Write};
 
 fn mean(sum: u64, count: u64) -> String {
@@ -11,11 +11,11 @@ fn mean(sum: u64, count: u64) -> String {
 }
 
 pub fn write_totals(run: &Prediction, out: &mut impl Write) -> io::Result<()> {
-    let [cycles, sparks, ignored] =
-        [run.cycles, run.statistics.sparks, run.statistics.sparks_ignored].map(with_commas);
+    let [cycles, ignored] = [run.cycles, run.statistics.sparks_ignored].map(with_commas);
+    let sparks = counted(run.statistics.sparks as usize, "spark");
     writeln!(
         out,
-        "{cycles} cycles on {}; {sparks} sparks created, {ignored} ignored",
+        "{cycles} cycles on {}; {sparks} created, {ignored} ignored",
         processors(run.procs)
     )
 }
@@ -26,7 +26,7 @@ pub fn write_statistics(run: &Prediction, out: &mut impl Write) -> io::Result<()
     let rows = [
         (with_commas(it.yields), "yields"),
         (with_commas(it.threads), "threads created"),
-        (with_commas(it.sparks), "sparks created"),
+        (with_commas(it.sparks), if it.sparks == 1 { "spark created" } else { "sparks created" }),
         (with_commas(it.sparks_pruned), "sparks pruned"),
         (with_commas(it.sparks_moved), "sparks moved"),
         (with_commas(it.sparks_withered), "sparks withered on the way"),

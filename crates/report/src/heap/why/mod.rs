@@ -216,7 +216,7 @@ fn write_heading(
         let change = question.sizes.change(earlier.total().bytes, total.bytes);
         writeln!(
             out,
-            "  {change} since census {} at {}. This is what grew:",
+            "  {change} since census {} at {}. Only growth is listed.",
             earlier.number,
             seconds(earlier.time_ms)
         )
