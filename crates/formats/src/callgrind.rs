@@ -7,9 +7,9 @@ use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-type Amounts = [u64; Measure::ALL.len()];
+type EventCounts = [u64; Measure::ALL.len()];
 
-fn add(sums: &mut Amounts, more: Amounts) {
+fn add(sums: &mut EventCounts, more: EventCounts) {
     sums.iter_mut().zip(more).for_each(|(sum, more)| *sum = sum.saturating_add(more));
 }
 
@@ -40,15 +40,15 @@ impl<'a> Numbered<'a> {
 
 #[derive(Default)]
 struct Function {
-    own: Amounts,
+    own: EventCounts,
     /// By callee, the number of calls and what they inherit.
-    calls: BTreeMap<usize, (u64, Amounts)>,
+    calls: BTreeMap<usize, (u64, EventCounts)>,
 }
 
 /// By centre, and the sums over all.
-fn functions(export: &Export, measures: &[Measure]) -> (BTreeMap<usize, Function>, Amounts) {
+fn functions(export: &Export, measures: &[Measure]) -> (BTreeMap<usize, Function>, EventCounts) {
     let (tree, mut functions) = (export.tree, BTreeMap::<_, Function>::new());
-    let mut inherited = vec![Amounts::default(); tree.nodes.len()];
+    let mut inherited = vec![EventCounts::default(); tree.nodes.len()];
     for (index, node) in tree.nodes.iter().enumerate().rev() {
         let own =
             std::array::from_fn(|at| measures.get(at).map_or(0, |&it| export.amount(it, node)));
@@ -76,7 +76,8 @@ fn functions(export: &Export, measures: &[Measure]) -> (BTreeMap<usize, Function
 pub fn write(export: &Export, out: &mut impl Write) -> io::Result<()> {
     let (tree, measures, names) = (export.tree, export.measures(), export.names());
     let (functions, total) = functions(export, &measures);
-    let spelled = |amounts: Amounts| amounts.map(|it| it.to_string())[..measures.len()].join(" ");
+    let spelled =
+        |amounts: EventCounts| amounts.map(|it| it.to_string())[..measures.len()].join(" ");
     writeln!(out, "# callgrind format\nversion: 1\ncreator: costscope")?;
     writeln!(out, "cmd: {}", printable(&export.profile.run.command.join(" ")))?;
     export

@@ -23,7 +23,7 @@ struct FileName {
 }
 
 #[derive(Default, Serialize)]
-pub struct Lines {
+pub struct SourceLines {
     #[serde(serialize_with = "crate::columns::as_list")]
     files: Interner<FileName>,
     #[serde(serialize_with = "crate::columns::as_list")]
@@ -39,7 +39,7 @@ pub struct Lines {
     changed_binaries: Vec<String>,
 }
 
-impl Lines {
+impl SourceLines {
     /// The file's number, and the line.
     pub fn line(&mut self, Source { directory, file, line }: &Source) -> [u32; 2] {
         let file = self.files.number(FileName { name: file.clone(), directory: directory.clone() });

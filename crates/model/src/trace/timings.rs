@@ -31,7 +31,7 @@ impl Longest {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Open {
+struct TimedCall {
     start_ns: u64,
     /// What the thread's calls had spent in themselves when this one began.
     spent_ns: u64,
@@ -83,7 +83,7 @@ pub struct Timings {
     recent: Box<[u32; RECENT_LEN]>,
     thread: ThreadId,
     /// The first stands for the thread itself, and those after `depth` are spare.
-    open: Vec<Open>,
+    open: Vec<TimedCall>,
     depth: usize,
     node: u32,
     spent_ns: u64,
@@ -107,7 +107,7 @@ impl Timings {
             row_ids: FxHashMap::default(),
             recent: Box::new([0; RECENT_LEN]),
             thread: ThreadId(0),
-            open: vec![Open::default(); 64],
+            open: vec![TimedCall::default(); 64],
             depth: 0,
             node: 0,
             spent_ns: 0,
@@ -179,14 +179,14 @@ impl Timings {
         self.running[centre as usize].open += 1;
         (self.node, self.depth) = (node, self.depth + 1);
         if self.depth == self.open.len() {
-            self.open.resize(2 * self.depth, Open::default());
+            self.open.resize(2 * self.depth, TimedCall::default());
         }
-        self.open[self.depth] = Open { start_ns, spent_ns: self.spent_ns, row, is_entry };
+        self.open[self.depth] = TimedCall { start_ns, spent_ns: self.spent_ns, row, is_entry };
     }
 
     #[inline(always)]
     fn close(&mut self, time_ns: u64, has_ended: bool) {
-        let Open { start_ns, spent_ns, row: id, is_entry } = self.open[self.depth];
+        let TimedCall { start_ns, spent_ns, row: id, is_entry } = self.open[self.depth];
         let (row, ns) = (&mut self.rows[id as usize], time_ns - start_ns);
         let self_ns = ns - (self.spent_ns - spent_ns);
         (self.node, self.depth, self.spent_ns) = (row.parent, self.depth - 1, spent_ns + ns);

@@ -20,11 +20,11 @@ pub struct Censuses<'a> {
     words: Interner<&'a str>,
     types: &'a [String],
     sets: Vec<String>,
-    paths: Vec<Step>,
+    paths: Vec<PathStep>,
 }
 
 #[derive(Serialize)]
-struct Step {
+struct PathStep {
     /// Missing for a root.
     parent: Option<u32>,
     label: String,
@@ -123,9 +123,9 @@ impl<'a> Censuses<'a> {
         let paths = names.paths.iter().map(|path| match path {
             Path::Root(retainer) => {
                 let label = names.retainers[retainer.index()].to_string();
-                Step { parent: None, label, block_type: None, guessed: false }
+                PathStep { parent: None, label, block_type: None, guessed: false }
             }
-            Path::Step { parent, field, block_type, guessed } => Step {
+            Path::Step { parent, field, block_type, guessed } => PathStep {
                 parent: Some(parent.0),
                 label: field.clone(),
                 block_type: Some(block_type.0),

@@ -4,10 +4,10 @@ mod lanes;
 mod rows;
 mod shape;
 
-pub(crate) use rows::Sample;
+pub(crate) use rows::TickRow;
 pub(crate) use shape::limit;
 
-use crate::lines::{LineOptions, Lines};
+use crate::lines::{LineOptions, SourceLines};
 use crate::timeline::Traced;
 use crate::{Error, Page};
 use costscope_model::{
@@ -40,7 +40,7 @@ struct StacksSection {
     /// Bucket 0 starts at `start_ns`.
     start_ns: u64,
     bucket_ns: u64,
-    lines: Lines,
+    lines: SourceLines,
     /// By centre.
     durations: BTreeMap<usize, Durations>,
 }
@@ -93,7 +93,7 @@ struct Durations {
 }
 
 impl Centre {
-    fn new(centre: &CostCentre, lines: &mut Lines) -> Self {
+    fn new(centre: &CostCentre, lines: &mut SourceLines) -> Self {
         let kind = match centre.kind {
             CentreKind::BuiltIn | CentreKind::Overhead => "built-in",
             CentreKind::Leaf => "uncounted",
@@ -135,7 +135,7 @@ impl Page {
         let threads = options.choice.threads(profile)?;
         let tree_options = TreeOptions { threads: Some(threads.clone()), ..TreeOptions::default() };
         let (tree, placement) = Tree::placed(profile, &tree_options);
-        let mut lines = Lines::default();
+        let mut lines = SourceLines::default();
         let mut rows = Rows::counted(profile, &threads, &tree, &placement);
         let durations = traced.as_ref().map(|it| durations(it.functions, &placement));
         let (start_ns, bucket_ns) = match traced {

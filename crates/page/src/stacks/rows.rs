@@ -15,7 +15,7 @@ pub struct Count {
     pub is_cut: bool,
 }
 
-pub struct Sample {
+pub struct TickRow {
     pub lane: u32,
     pub node: u32,
     pub bucket: u32,
@@ -35,7 +35,7 @@ pub struct Edge {
 #[derive(Default)]
 pub struct Rows {
     pub counts: Vec<Count>,
-    pub samples: Vec<Sample>,
+    pub samples: Vec<TickRow>,
     pub edges: Vec<Edge>,
 }
 
@@ -75,7 +75,7 @@ impl Rows {
             let (thread, call) = (tick.site.thread, tick.site.call);
             let kind = profile.centres[profile.calls[call.index()].centre.index()].kind;
             if threads.contains(&thread) && kind != CentreKind::Overhead && tick.count > 0 {
-                self.samples.push(Sample {
+                self.samples.push(TickRow {
                     lane: thread.0,
                     node: placement.node(thread, call) as u32,
                     bucket: (tick.time_ms / profile.ticks.bucket_ms()) as u32,

@@ -5,7 +5,7 @@ use costscope_model::{CentreKind, CostCentre, Tree};
 use serde::Serialize;
 
 /// Ticks, bytes, blocks and entries.
-type Amounts = [f64; 4];
+type Weights = [f64; 4];
 
 #[derive(Serialize)]
 pub struct Shape {
@@ -18,7 +18,7 @@ pub struct Shape {
 struct Summed {
     stacks: usize,
     /// Each centre's own and inherited amounts, which the page can no longer work out.
-    exact: Vec<[Amounts; 2]>,
+    exact: Vec<[Weights; 2]>,
 }
 
 /// The centre of the summed stacks. It comes after the tree's.
@@ -26,12 +26,12 @@ pub fn stand_in() -> CostCentre {
     CostCentre::new(CentreKind::BuiltIn, "(smaller stacks)", "MAIN")
 }
 
-fn add(sum: &mut Amounts, more: Amounts) {
+fn add(sum: &mut Weights, more: Weights) {
     sum.iter_mut().zip(more).for_each(|(sum, more)| *sum += more);
 }
 
-fn own_and_inherited(tree: &Tree, rows: &Rows) -> [Vec<Amounts>; 2] {
-    let mut own = vec![Amounts::default(); tree.nodes.len()];
+fn own_and_inherited(tree: &Tree, rows: &Rows) -> [Vec<Weights>; 2] {
+    let mut own = vec![Weights::default(); tree.nodes.len()];
     for row in &rows.counts {
         let amounts = [0, row.counts.bytes, row.counts.blocks, row.counts.entries];
         add(&mut own[row.node as usize], amounts.map(|it| it as f64));
@@ -45,12 +45,12 @@ fn own_and_inherited(tree: &Tree, rows: &Rows) -> [Vec<Amounts>; 2] {
     [own, inherited]
 }
 
-fn by_centre(tree: &Tree, own: &[Amounts], inherited: &[Amounts]) -> Vec<[Amounts; 2]> {
-    let mut sums = vec![[Amounts::default(); 2]; tree.centres.len()];
+fn by_centre(tree: &Tree, own: &[Weights], inherited: &[Weights]) -> Vec<[Weights; 2]> {
+    let mut sums = vec![[Weights::default(); 2]; tree.centres.len()];
     for (index, is_outermost) in tree.outermost().into_iter().enumerate() {
         let [own_sum, inherited_sum] = &mut sums[tree.nodes[index].centre];
         add(own_sum, own[index]);
-        add(inherited_sum, if is_outermost { inherited[index] } else { Amounts::default() });
+        add(inherited_sum, if is_outermost { inherited[index] } else { Weights::default() });
     }
     sums
 }
@@ -70,7 +70,7 @@ impl Shape {
         rows.find_edges(tree);
         let [own, inherited] = own_and_inherited(tree, rows);
         // No child has a greater share than its parent, so those above any limit form a tree.
-        let share = |amounts: &Amounts| {
+        let share = |amounts: &Weights| {
             amounts.iter().zip(inherited[0]).map(|(it, all)| it / all.max(1.0)).fold(0.0, f64::max)
         };
         let shares: Vec<f64> = inherited.iter().map(share).collect();

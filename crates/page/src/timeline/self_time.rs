@@ -1,6 +1,6 @@
 //! When each stack of a trace spent its time, so that the page can sum a range of it.
 
-use crate::stacks::Sample;
+use crate::stacks::TickRow;
 use costscope_model::Tree;
 use costscope_model::recursion::cut_back;
 use rustc_hash::FxHashMap;
@@ -15,7 +15,7 @@ pub struct SelfTime<'a> {
     /// In the current bucket: by node, and the nodes that have any.
     spent_ns: Vec<u64>,
     spenders: Vec<u32>,
-    pub samples: Vec<Sample>,
+    pub samples: Vec<TickRow>,
 }
 
 impl<'a> SelfTime<'a> {
@@ -69,7 +69,7 @@ impl<'a> SelfTime<'a> {
         let bucket = std::mem::take(&mut self.bucket) as u32;
         for node in self.spenders.drain(..) {
             let ticks = std::mem::take(&mut self.spent_ns[node as usize]);
-            self.samples.push(Sample { lane, node, bucket, place: 0, ticks });
+            self.samples.push(TickRow { lane, node, bucket, place: 0, ticks });
         }
     }
 }

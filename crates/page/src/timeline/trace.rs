@@ -4,7 +4,7 @@ use super::self_time::SelfTime;
 use super::spans::{Flag, Span, Spans};
 use super::{Timeline, Track};
 use crate::Page;
-use crate::stacks::Sample;
+use crate::stacks::TickRow;
 use costscope_formats::recording::Player;
 use costscope_model::{
     CaveatKind, Event, FunctionTimes, Marks, Placement, Profile, ThreadId, Tree,
@@ -22,7 +22,7 @@ pub struct Traced<'a, 'file> {
     pub max_calls: usize,
 }
 
-struct Open {
+struct OpenSpan {
     start_ns: u64,
     centre: u32,
     node: u32,
@@ -40,7 +40,7 @@ struct Follower<'a> {
 impl Follower<'_> {
     /// Gives the moments at which events were lost.
     fn follow(&mut self, player: &mut Player, thread: ThreadId) -> io::Result<Vec<(u64, String)>> {
-        let (mut open, mut last_ns, mut losses) = (Vec::<Open>::new(), 0, Vec::new());
+        let (mut open, mut last_ns, mut losses) = (Vec::<OpenSpan>::new(), 0, Vec::new());
         player.play(thread, |time_ns, event| {
             if let Some(top) = open.last() {
                 self.self_time.charge(thread.0, top.node, last_ns, time_ns);
@@ -56,7 +56,7 @@ impl Follower<'_> {
                 Event::Enter(site) | Event::Resume(site) => {
                     let centre = self.centres[site.index()];
                     let node = self.self_time.step(open.last().map_or(0, |it| it.node), centre);
-                    open.push(Open { start_ns: time_ns, centre, node, flags });
+                    open.push(OpenSpan { start_ns: time_ns, centre, node, flags });
                 }
                 Event::Lost(count) => {
                     losses.push((time_ns, format!("{} events lost", with_commas(count))))
@@ -96,7 +96,7 @@ impl Page {
         Traced { player, threads, max_calls, .. }: Traced,
         tree: &Tree,
         placement: &Placement,
-        samples: &mut Vec<Sample>,
+        samples: &mut Vec<TickRow>,
     ) -> io::Result<(u64, u64)> {
         let window = player.window().clone();
         let chunks = threads.iter().flat_map(|&thread| player.chunks(thread));

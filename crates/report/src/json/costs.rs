@@ -12,7 +12,7 @@ use std::io::{self, Write};
 
 /// What the file does not measure is null.
 #[derive(Serialize)]
-struct Amounts {
+struct CostFields {
     time_s: Option<f64>,
     ticks: Option<u64>,
     bytes: Option<u64>,
@@ -25,8 +25,8 @@ struct StackRow {
     parent: Option<usize>,
     function: usize,
     entries: Option<u64>,
-    individual: Amounts,
-    inherited: Amounts,
+    individual: CostFields,
+    inherited: CostFields,
 }
 
 struct Report<'a> {
@@ -35,10 +35,10 @@ struct Report<'a> {
 }
 
 impl Report<'_> {
-    fn amounts(&self, costs: Costs) -> Amounts {
+    fn amounts(&self, costs: Costs) -> CostFields {
         let of = |measure| self.profile.measures(measure).then_some(costs[measure]);
         let ticks = of(Measure::Time);
-        Amounts {
+        CostFields {
             time_s: ticks.map(|ticks| self.profile.run.seconds(ticks)),
             ticks,
             bytes: of(Measure::Bytes),

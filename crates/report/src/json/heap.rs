@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use std::io::{self, Write};
 
 #[derive(Serialize)]
-struct Sample {
+struct SampleRow {
     time_s: f64,
     bytes: u64,
     rss_bytes: Option<u64>,
@@ -63,7 +63,7 @@ pub fn write_heap(
         })
     });
     object.rows("bands", rows)?;
-    let samples = bands.samples.iter().map(|sample| Sample {
+    let samples = bands.samples.iter().map(|sample| SampleRow {
         time_s: (sample.exact_ms() * 1e3).round() / 1e6,
         bytes: sample.total().bytes,
         rss_bytes: sample.resident.map(|it| it.bytes),

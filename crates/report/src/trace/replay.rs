@@ -13,7 +13,7 @@ use std::io::{self, Write};
 
 /// A call that has been printed or, if it is the newest, may yet get a single line.
 #[derive(Clone, Copy)]
-struct Open {
+struct ReplayedCall {
     site: TraceSiteId,
     start_ns: u64,
     is_entry: bool,
@@ -21,7 +21,7 @@ struct Open {
 
 struct Printer<'a, W> {
     labels: &'a [String],
-    open: Vec<Open>,
+    open: Vec<ReplayedCall>,
     is_newest_printed: bool,
     /// The thread's heading, until it has a line.
     heading: Option<String>,
@@ -58,7 +58,8 @@ impl<W: Write> Printer<'_, W> {
 
     fn print_newest(&mut self) -> io::Result<()> {
         let was_printed = std::mem::replace(&mut self.is_newest_printed, true);
-        let Some(&Open { site, start_ns, is_entry }) = self.open.last().filter(|_| !was_printed)
+        let Some(&ReplayedCall { site, start_ns, is_entry }) =
+            self.open.last().filter(|_| !was_printed)
         else {
             return Ok(());
         };
@@ -84,7 +85,7 @@ impl<W: Write> Printer<'_, W> {
         }
         let remark = match event {
             Event::Enter(site) | Event::Resume(site) => {
-                self.open.push(Open {
+                self.open.push(ReplayedCall {
                     site,
                     start_ns: time_ns,
                     is_entry: event == Event::Enter(site),
@@ -105,7 +106,9 @@ impl<W: Write> Printer<'_, W> {
             Event::Unwind => ", left without returning",
             Event::Cut => ", still running",
         };
-        let Some(Open { site, start_ns, is_entry }) = self.open.pop() else { return Ok(()) };
+        let Some(ReplayedCall { site, start_ns, is_entry }) = self.open.pop() else {
+            return Ok(());
+        };
         let duration = duration_of_call(time_ns - start_ns, is_entry && event != Event::Cut);
         let (label, depth) = (&self.labels[site.index()], self.open.len());
         self.is_newest_printed = true;

@@ -2,7 +2,7 @@
 
 use super::bands::{Bands, name_by_text};
 use super::builder::Builder;
-use super::lines::Lines;
+use super::lines::LineReader;
 use super::{decimal, invalid, text};
 use crate::input::Error;
 use costscope_model::{Breakdown, Mark, Profile, ThreadId};
@@ -25,7 +25,7 @@ struct Reader {
 }
 
 pub fn read(input: impl BufRead) -> Result<Profile, Error> {
-    let (mut lines, mut reader, mut last_line) = (Lines::new(input), Reader::default(), 0);
+    let (mut lines, mut reader, mut last_line) = (LineReader::new(input), Reader::default(), 0);
     while let Some(line) = lines.next()? {
         let is_read = reader.hear(line.trim_ascii_start())?;
         last_line = lines.number;

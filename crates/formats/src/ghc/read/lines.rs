@@ -6,14 +6,14 @@ use std::io::{BufRead, Read};
 
 const LONGEST: u64 = 64 << 20;
 
-pub struct Lines<R> {
+pub struct LineReader<R> {
     pub reader: R,
     line: Vec<u8>,
     /// That of the latest line, from 1.
     pub number: u64,
 }
 
-impl<R: BufRead> Lines<R> {
+impl<R: BufRead> LineReader<R> {
     pub fn new(reader: R) -> Self {
         Self { reader, line: Vec::new(), number: 0 }
     }

@@ -1,7 +1,7 @@
 //! The report that `+RTS -p`, `-P` and `-pa` write, with the lines that `-hr` puts around it.
 
 use super::builder::{Builder, check_stack_count};
-use super::lines::Lines;
+use super::lines::LineReader;
 use super::rounding::{self, Shares};
 use super::rows::Columns;
 use super::{invalid, json, sets};
@@ -29,7 +29,7 @@ struct StackRow {
 }
 
 #[derive(Clone, Copy, Default)]
-enum Part {
+enum Section {
     #[default]
     Start,
     Header,
@@ -41,7 +41,7 @@ enum Part {
 #[derive(Default)]
 struct Reader {
     builder: Builder,
-    part: Part,
+    part: Section,
     /// The ticks and their length.
     time: Option<(u64, u64)>,
     bytes: Option<u64>,
@@ -52,9 +52,9 @@ struct Reader {
 }
 
 pub fn read(input: impl BufRead) -> Result<Profile, Error> {
-    let (mut lines, mut reader) = (Lines::new(input), Reader::default());
+    let (mut lines, mut reader) = (LineReader::new(input), Reader::default());
     while let Some(line) = lines.next()? {
-        if matches!(reader.part, Part::Start) && line.starts_with(b"{") {
+        if matches!(reader.part, Section::Start) && line.starts_with(b"{") {
             let first = line.to_vec();
             return json::read(&read_bytes(first.chain(lines.reader), MAX_TEXT_BYTES)?);
         }
@@ -99,37 +99,37 @@ impl Reader {
             ))
         };
         match self.part {
-            Part::Start => {
+            Section::Start => {
                 if let Some((date, _)) = words.split_once(TITLE) {
                     self.builder.set_date(date);
-                    self.part = Part::Header;
+                    self.part = Section::Header;
                 }
             }
-            Part::Header if words.starts_with("total time") => {
+            Section::Header if words.starts_with("total time") => {
                 let (ticks, tick_ns, processors) = total_time(words).ok_or_else(unreadable)?;
                 (self.time, self.builder.file.processors) =
                     (Some((ticks, tick_ns)), processors.max(1));
             }
-            Part::Header if words.starts_with("total alloc") => {
+            Section::Header if words.starts_with("total alloc") => {
                 self.bytes = Some(total_bytes(words).ok_or_else(unreadable)?);
             }
-            Part::Header | Part::Table(_)
+            Section::Header | Section::Table(_)
                 if self.stacks.is_empty() && words.starts_with("COST CENTRE") =>
             {
                 let columns = Columns::of_heading(line).ok_or_else(unreadable)?;
-                (self.part, self.has_amounts) = (Part::Table(columns), columns.has_amounts);
+                (self.part, self.has_amounts) = (Section::Table(columns), columns.has_amounts);
             }
-            Part::Header if self.builder.profile.run.command.is_empty() => {
+            Section::Header if self.builder.profile.run.command.is_empty() => {
                 self.builder.set_command(words.split_whitespace());
             }
-            Part::Table(columns) if columns.is_tree() => {
+            Section::Table(columns) if columns.is_tree() => {
                 if !self.add_stack(columns, line) {
-                    self.part = Part::Rest(number);
+                    self.part = Section::Rest(number);
                 }
                 check_stack_count(self.stacks.len())?;
             }
-            Part::Table(columns) => self.add_summary_row(columns, line),
-            Part::Header | Part::Rest(_) => {}
+            Section::Table(columns) => self.add_summary_row(columns, line),
+            Section::Header | Section::Rest(_) => {}
         }
         Ok(())
     }
@@ -169,14 +169,14 @@ impl Reader {
         let (Some((_, tick_ns)), Some(_), false) = (self.time, self.bytes, self.stacks.is_empty())
         else {
             return match self.part {
-                Part::Start if !self.builder.file.retainer_sets.is_empty() => {
+                Section::Start if !self.builder.file.retainer_sets.is_empty() => {
                     Ok(self.builder.finish())
                 }
-                Part::Start if self.has_retainer_lines => {
+                Section::Start if self.has_retainer_lines => {
                     self.builder.caveat(CaveatKind::Hint, "The file has neither a report nor retainer sets. GHC writes those as the program exits, and sets only for a plain -hr. The censuses are in the run's .hp file.");
                     Ok(self.builder.finish())
                 }
-                Part::Rest(line) => invalid(format!(
+                Section::Rest(line) => invalid(format!(
                     "line {line} should be the row of MAIN; copy or record the file again"
                 )),
                 _ => invalid(
@@ -201,7 +201,7 @@ impl Reader {
             self.builder
                 .mark_partial("its rows add up to less than its totals, so some are missing.");
         }
-        if let Part::Rest(line) = self.part {
+        if let Section::Rest(line) = self.part {
             self.builder.caveat(
                 CaveatKind::Omitted,
                 format!("From line {line} on, the file is not part of the tree. That was ignored."),
@@ -231,14 +231,14 @@ impl Reader {
 }
 
 /// A stack that is open, with the inherited percentages that its rows so far leave unexplained.
-struct Open {
+struct OpenStack {
     index: usize,
     depth: usize,
     unexplained: [f32; 2],
 }
 
 fn parents(stacks: &[StackRow]) -> Vec<usize> {
-    let (mut parents, mut open) = (Vec::new(), Vec::<Open>::new());
+    let (mut parents, mut open) = (Vec::new(), Vec::<OpenStack>::new());
     for (index, stack) in stacks.iter().enumerate() {
         let depth = stack.depth.unwrap_or_else(|| {
             let least = stacks.get(index + 1).and_then(|next| next.depth).map_or(1, |it| it - 1);
@@ -250,15 +250,15 @@ fn parents(stacks: &[StackRow]) -> Vec<usize> {
             parent.unexplained = [0, 1].map(|at| parent.unexplained[at] - stack.inherited[at]);
         }
         let unexplained = [0, 1].map(|at| stack.inherited[at] - stack.individual[at]);
-        open.push(Open { index, depth, unexplained });
+        open.push(OpenStack { index, depth, unexplained });
     }
     parents
 }
 
 /// Under the deepest stack that still has room for what this one inherits.
-fn infer_depth(stack: &StackRow, open: &[Open], least: usize) -> usize {
+fn infer_depth(stack: &StackRow, open: &[OpenStack], least: usize) -> usize {
     const ROUNDING: f32 = 0.15;
     let has_room =
-        |it: &&Open| (0..2).all(|at| it.unexplained[at] + ROUNDING >= stack.inherited[at]);
+        |it: &&OpenStack| (0..2).all(|at| it.unexplained[at] + ROUNDING >= stack.inherited[at]);
     open.iter().rfind(has_room).map_or(1, |parent| parent.depth + 1).max(least)
 }

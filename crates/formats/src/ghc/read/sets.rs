@@ -2,7 +2,7 @@
 
 use super::builder::centre;
 use super::labels::cut_length;
-use super::lines::Lines;
+use super::lines::LineReader;
 use super::text;
 use crate::input::Error;
 use costscope_model::{
@@ -19,7 +19,7 @@ pub(super) fn parse(line: &str) -> Option<ListedSet> {
 }
 
 pub fn read(reader: impl BufRead) -> Result<Vec<ListedSet>, Error> {
-    let (mut lines, mut sets) = (Lines::new(reader), Vec::new());
+    let (mut lines, mut sets) = (LineReader::new(reader), Vec::new());
     while let Some(line) = lines.next()? {
         if line.starts_with(b"SET ") {
             sets.extend(parse(&text(line)));

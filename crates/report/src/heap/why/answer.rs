@@ -1,6 +1,6 @@
 //! The text of `why`: a paragraph for each holder, and a line for each place under it.
 
-use super::{Amounts, Question};
+use super::{LiveByHolding, Question};
 use crate::fit::shorten_paths;
 use costscope_model::{
     Census, HeapNames, Holding, Live, MergedStacks, Path, PathId, RetainerSet, SetId, TypeId,
@@ -33,7 +33,7 @@ struct Line {
     sets: BTreeMap<SetId, u64>,
 }
 
-type Lines = BTreeMap<(Reach, TypeId), Line>;
+type LinesByPlace = BTreeMap<(Reach, TypeId), Line>;
 
 pub struct Answer<'a> {
     names: &'a HeapNames,
@@ -107,8 +107,8 @@ impl<'a> Answer<'a> {
             .map_or(Holder::Set(set), Holder::Root)
     }
 
-    pub fn write(&self, amounts: &Amounts, out: &mut impl Write) -> io::Result<()> {
-        let mut holders = BTreeMap::<Holder, Lines>::new();
+    pub fn write(&self, amounts: &LiveByHolding, out: &mut impl Write) -> io::Result<()> {
+        let mut holders = BTreeMap::<Holder, LinesByPlace>::new();
         for (&(holding, stack), &live) in amounts {
             let place = holding.path.map_or(Reach::Unreached { stack }, |path| Reach::Reached {
                 path,
@@ -126,7 +126,7 @@ impl<'a> Answer<'a> {
                 *sum = sum.saturating_add(live.bytes);
             }
         }
-        let sum = |lines: &Lines| lines.values().map(|line| line.live).sum::<Live>();
+        let sum = |lines: &LinesByPlace| lines.values().map(|line| line.live).sum::<Live>();
         let mut holders: Vec<_> =
             holders.iter().map(|(&holder, lines)| (holder, sum(lines), lines)).collect();
         holders.sort_by_key(|(_, live, _)| Reverse(live.bytes));
@@ -212,7 +212,7 @@ impl<'a> Answer<'a> {
         &self,
         holder: Holder,
         live: Live,
-        lines: &Lines,
+        lines: &LinesByPlace,
         out: &mut impl Write,
     ) -> io::Result<()> {
         writeln!(out, "\n{}", printable(&self.heading(holder, live)))?;

@@ -55,7 +55,7 @@ pub struct Question {
 }
 
 /// The blocks of a census that lie alike and come from one stack.
-type Amounts = BTreeMap<(Holding, u32), Live>;
+type LiveByHolding = BTreeMap<(Holding, u32), Live>;
 
 fn choose<'a>(
     profile: &'a Profile,
@@ -83,8 +83,8 @@ fn choose<'a>(
     })
 }
 
-fn amounts(census: &Census, sieve: &mut Sieve) -> Amounts {
-    let mut amounts = Amounts::new();
+fn amounts(census: &Census, sieve: &mut Sieve) -> LiveByHolding {
+    let mut amounts = LiveByHolding::new();
     for (row, holding) in census.rows.iter().filter_map(|row| Some((row, row.holding?))) {
         if let Some(stack) = sieve.pass(row) {
             *amounts.entry((holding, stack)).or_default() += row.live;
@@ -95,7 +95,7 @@ fn amounts(census: &Census, sieve: &mut Sieve) -> Amounts {
 
 /// Takes off what was there before. Blocks that several roots share can change their path,
 /// so what is left over comes off others of the same set, type and stack.
-fn subtract(later: &mut Amounts, earlier: Amounts) {
+fn subtract(later: &mut LiveByHolding, earlier: LiveByHolding) {
     fn take(from: &mut Live, amount: &mut Live) {
         let (bytes, blocks) = (from.bytes.min(amount.bytes), from.blocks.min(amount.blocks));
         for side in [from, amount] {
@@ -140,7 +140,7 @@ struct Subject<'a> {
     census: &'a Census,
     earlier: Option<&'a Census>,
     stacks: MergedStacks<'a>,
-    amounts: Amounts,
+    amounts: LiveByHolding,
 }
 
 pub fn write_why(
@@ -169,7 +169,7 @@ fn subject<'a>(
     let mut shown = amounts(census, &mut sieve);
     if let Some(pattern) = &question.pattern {
         let all = std::mem::take(&mut shown);
-        let passing = |is_match: &dyn Fn(Holding, u32) -> bool| -> Amounts {
+        let passing = |is_match: &dyn Fn(Holding, u32) -> bool| -> LiveByHolding {
             all.iter()
                 .filter(|((holding, stack), _)| is_match(*holding, *stack))
                 .map(|(key, live)| (*key, *live))

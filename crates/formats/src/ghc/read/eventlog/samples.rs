@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 
 /// Definitions can come after their use, so both are kept as they are logged until the end.
 #[derive(Default)]
-struct Names {
+struct Definitions {
     definitions: FxHashMap<u32, Box<[u8]>>,
     info_tables: FxHashMap<u64, Box<[u8]>>,
     centres: FxHashMap<u32, CentreId>,
@@ -23,7 +23,7 @@ struct Names {
 
 #[derive(Default)]
 pub struct Samples {
-    names: Names,
+    names: Definitions,
     stacks: FxHashMap<Box<[u8]>, CallId>,
     /// The highest capability that has a time sample.
     pub last_capability: u16,
@@ -141,7 +141,7 @@ fn ids(stack: &[u8]) -> impl DoubleEndedIterator<Item = u32> {
     stack.as_chunks().0.iter().map(|&id| u32::from_be_bytes(id))
 }
 
-impl Names {
+impl Definitions {
     fn stack(&mut self, builder: &mut Builder, stack: &[u8]) -> Result<CallId, Error> {
         let centres = ids(stack).rev().map(|id| {
             *self.centres.entry(id).or_insert_with(|| {
