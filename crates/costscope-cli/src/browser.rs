@@ -10,7 +10,8 @@ pub fn has_display() -> bool {
     cfg!(target_os = "macos") || ["DISPLAY", "WAYLAND_DISPLAY"].into_iter().any(is_set)
 }
 
-/// Starts the first that exists of the commands in `BROWSER` and the desktop's own, and does not wait.
+/// Opens a page with the first browser that exists, of those in `BROWSER` and the desktop's own.
+/// Does not wait for it.
 pub fn open(page: &Path) -> io::Result<()> {
     let usual = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
     let chosen = env::var("BROWSER").unwrap_or_default();

@@ -9,7 +9,8 @@ use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-/// Apart from our own failures and from usage errors, so that a script can tell.
+/// The exit code of a failed gate. It differs from those of failures and usage errors, so that a
+/// script can tell.
 const EXCEEDED: u8 = 3;
 
 #[derive(clap::Args)]

@@ -51,7 +51,7 @@ enum Order {
     Name,
 }
 
-/// The choices of hp2ps.
+/// The options of the heap's chart, which follow those of hp2ps.
 #[derive(clap::Args)]
 #[group(skip)]
 #[command(next_help_heading = "Chart")]
@@ -177,7 +177,8 @@ fn export_events(arguments: &Arguments) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Replaces a file or an earlier export, and nothing else. Readers take all in the folder for streams.
+/// Empties the folder for a CTF trace, whose readers take every file in it for a stream. Only a
+/// file or an earlier export is replaced.
 fn clear_for_ctf(folder: &Path) -> io::Result<()> {
     if folder.is_file() {
         std::fs::remove_file(folder)?;

@@ -8,7 +8,7 @@ use costscope_report::{self as report, CensusChoice, HeapLayout, NoHeap, Questio
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
-/// Several of one option mean "or", and different options mean "and".
+/// The filters on heap blocks. Several of one option mean "or", and different options mean "and".
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Filters {
@@ -91,7 +91,7 @@ impl Input {
     }
 }
 
-/// The recording's caveats often say why it lacks something.
+/// Checks that the file has this breakdown. If not, prints its caveats, which often say why.
 pub fn check(profile: &Profile, filter: &HeapFilter, by: Breakdown) -> Result<(), NoHeap> {
     report::check_heap(profile, filter, by)
         .inspect_err(|_| caveats::tell_all(&report::heap_caveats(profile, filter)))

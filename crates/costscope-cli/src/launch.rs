@@ -21,7 +21,7 @@ pub struct Launch {
     pub command: Vec<OsString>,
 }
 
-// Apart from `Launch`, since a trace with no launcher takes these too.
+// The recorder's options are apart from `Launch`, since a trace with no launcher takes them too.
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Recorder {

@@ -11,7 +11,7 @@ const MIN_HUGE_BLOCK_BYTES: usize = 8 << 20;
 
 static REFUSES: AtomicBool = AtomicBool::new(false);
 
-/// From now on, a failed allocation ends the command with status 1.
+/// Makes any later failed allocation end the command with status 1.
 pub fn refuse_when_exhausted() {
     REFUSES.store(true, Relaxed);
 }
@@ -37,7 +37,7 @@ fn checked(block: *mut u8, size: usize) -> *mut u8 {
     block
 }
 
-/// Faults and misses of the TLB otherwise take a quarter of a heap walk.
+/// Asks for huge pages under a block. Faults and TLB misses otherwise take a quarter of a heap walk.
 #[cfg(target_os = "linux")]
 #[cold]
 fn use_huge_pages(block: *mut u8) {

@@ -25,7 +25,7 @@ pub struct Arguments {
     output: PathBuf,
 }
 
-/// An older file stays until the new one is whole, since it may be the sum so far.
+/// Replaces a file only once the new one is whole, since the old one may be the sum so far.
 fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     if !path.is_file() {
         return fs::write(path, bytes);

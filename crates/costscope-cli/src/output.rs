@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, absolute};
 
-/// Neither need exist yet.
+/// Whether two paths name one file. Neither need exist yet.
 pub fn is_same_file(one: &Path, other: &Path) -> bool {
     match (one.metadata(), other.metadata()) {
         (Ok(one), Ok(other)) => (one.dev(), one.ino()) == (other.dev(), other.ino()),
@@ -14,7 +14,7 @@ pub fn is_same_file(one: &Path, other: &Path) -> bool {
     }
 }
 
-/// Nothing means standard output.
+/// The file that `-o` names, or `None` for standard output. An input is refused.
 pub fn chosen<'a>(asked: Option<&'a Path>, inputs: &[&Path]) -> anyhow::Result<Option<&'a Path>> {
     let Some(path) = asked.filter(|&path| path != Path::new("-")) else { return Ok(None) };
     let is_input = inputs.iter().any(|input| is_same_file(path, input));
@@ -36,7 +36,7 @@ pub fn write(
         .map_err(|error| cannot_write("-o", path, &error))
 }
 
-/// `flag` is the one that named the file.
+/// The error for a file that cannot be written. `flag` is the option that named it.
 pub fn cannot_write(flag: &str, path: &Path, error: &io::Error) -> anyhow::Error {
     let message =
         format!("cannot write {}: {error}; choose another place with {flag}", path.display());

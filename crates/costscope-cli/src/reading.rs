@@ -79,7 +79,7 @@ impl Arguments {
     }
 }
 
-/// Any file that holds more than a task graph.
+/// Reads a file, and refuses one that holds only a task graph.
 pub fn read(path: &Path) -> anyhow::Result<Profile> {
     let profile = read_any(path, Purpose::Reports)?;
     ensure!(
@@ -90,8 +90,8 @@ pub fn read(path: &Path) -> anyhow::Result<Profile> {
     Ok(profile)
 }
 
-/// A trace that is still being written is brought up to date first. So one that had no launcher is
-/// whole as soon as its program is gone, even if that was killed.
+/// Reads a file of any kind. A trace that is still being written is flushed first, so one that had
+/// no launcher is whole as soon as its program is gone, even if that was killed.
 pub fn read_any(path: &Path, purpose: Purpose) -> anyhow::Result<Profile> {
     let profile = open(path, purpose)?;
     if !profile.is_trace() || profile.exit.is_some() || !path.is_file() {

@@ -103,7 +103,7 @@ impl Simulation {
         Ok(machine)
     }
 
-    /// A build is also replayed with the jobs that it had.
+    /// The numbers of processors to simulate. A build is also replayed with the jobs that it had.
     fn processors(&self, build_jobs: Option<u32>) -> Vec<u32> {
         if !self.procs.is_empty() {
             return self.procs.clone();

@@ -35,7 +35,7 @@ pub fn width(asked: Option<u16>) -> Option<usize> {
     asked.or_else(terminal).filter(|&width| width > 0).map(usize::from)
 }
 
-/// For what follows a recording, on stderr.
+/// The width of the summary that follows a recording on stderr.
 pub fn summary_width() -> usize {
     const WIDTH_IN_LOGS: usize = 120;
     terminal_size::terminal_size_of(io::stderr()).map_or(WIDTH_IN_LOGS, |(width, _)| width.0.into())

@@ -16,7 +16,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-/// What both ways of tracing can be told.
+/// The settings that both ways of tracing take.
 #[derive(Parser)]
 #[command(name = "COSTSCOPE_OPTIONS", no_binary_name = true)]
 struct Settings {

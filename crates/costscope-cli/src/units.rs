@@ -16,7 +16,7 @@ pub fn seconds(text: &str) -> Result<Duration, String> {
         .ok_or("give a number of seconds, with a decimal point, such as 0.01".into())
 }
 
-/// Seconds, or a number with its unit.
+/// Parses a time: seconds, or a number with its unit.
 pub fn time(text: &str) -> Result<Duration, String> {
     let units = [("ns", 1e9), ("us", 1e6), ("µs", 1e6), ("ms", 1e3), ("s", 1.0), ("", 1.0)];
     let mut readings = units.into_iter().filter_map(|(unit, per_second)| {
@@ -28,7 +28,7 @@ pub fn time(text: &str) -> Result<Duration, String> {
         .ok_or("give seconds with a decimal point, or a unit: ns, us, ms or s, as in 1.5ms".into())
 }
 
-/// Gives bytes.
+/// Parses a number of MiB into bytes.
 pub fn mebibytes(text: &str, most: u32) -> Result<u64, String> {
     let mebibytes = amount(text).filter(|&it| (0.125..=most.into()).contains(&it));
     let bytes = mebibytes.map(|mebibytes| (mebibytes * f64::from(1 << 20)) as u64);

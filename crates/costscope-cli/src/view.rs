@@ -54,13 +54,13 @@ pub struct Arguments {
     simulation: Simulation,
 }
 
-/// Without its folder, which is nobody else's business.
+/// A file's name without its folder, which a shared page should not reveal.
 fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
 }
 
 impl Arguments {
-    /// Nothing means standard output.
+    /// The file to write the page to, or `None` for standard output.
     fn output(&self) -> anyhow::Result<Option<PathBuf>> {
         let usual = match &self.new {
             Some(new) => format!("{}.diff.html", file_name(new)),

@@ -23,7 +23,7 @@ fn event(measure: Measure) -> &'static str {
     }
 }
 
-/// A name is spelled out once, and from then on goes by its number.
+/// Callgrind's compressed names: each is spelled out once, and from then on goes by its number.
 #[derive(Default)]
 struct Numbered<'a>(FxHashMap<&'a str, usize>);
 
@@ -45,7 +45,7 @@ struct Function {
     calls: BTreeMap<usize, (u64, EventCounts)>,
 }
 
-/// By centre, and the sums over all.
+/// Each centre's own costs and calls, and the sums over all centres.
 fn functions(export: &Export, measures: &[Measure]) -> (BTreeMap<usize, Function>, EventCounts) {
     let (tree, mut functions) = (export.tree, BTreeMap::<_, Function>::new());
     let mut inherited = vec![EventCounts::default(); tree.nodes.len()];

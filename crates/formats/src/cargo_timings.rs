@@ -29,7 +29,7 @@ struct Unit {
     start: f64,
     duration: f64,
     rmeta_time: Option<f64>,
-    /// Newer reports have these in place of `rmeta_time`.
+    /// A unit's phases, which newer reports have in place of `rmeta_time`.
     sections: Option<Vec<(serde_json::Value, Section)>>,
     #[serde(alias = "unblocked_units")]
     unlocked_units: Vec<u64>,
@@ -47,7 +47,7 @@ impl Unit {
         format!("{} v{} {}", self.name, self.version, self.target.trim()).trim_end().into()
     }
 
-    /// When the crates that need only its metadata may start.
+    /// The time at which the crates that need only this unit's metadata may start.
     fn metadata_time(&self) -> f64 {
         let frontend = self.sections.iter().flatten().next().map(|(_, section)| section.end);
         self.rmeta_time.or(frontend).unwrap_or(self.duration).clamp(0.0, self.duration)
@@ -72,12 +72,12 @@ pub fn read_html(page: &str) -> Result<TaskGraph, Error> {
     })
 }
 
-/// `{"jobs": N, "units": UNIT_DATA}`
+/// Reads a build's timings in the form `{"jobs": N, "units": UNIT_DATA}`.
 pub fn read_json(text: &str) -> Result<TaskGraph, Error> {
     graph(serde_json::from_str(text).map_err(invalid)?)
 }
 
-/// Unit n has task, site and event n + 1. Its event fires when it may start.
+/// The graph of a build. Unit n has task, site and event n + 1, and its event fires when it may start.
 fn graph(Build { jobs, units }: Build) -> Result<TaskGraph, Error> {
     let is_timed =
         |it: &Unit| [it.start, it.duration].iter().all(|it| (0.0..MAX_SECONDS).contains(it));

@@ -17,7 +17,7 @@ const MAX_AMOUNT: u64 = 1 << 50;
 pub struct Part<'a> {
     pub placement: &'a Placement,
     pub threads: &'a [ThreadId],
-    /// For each node.
+    /// For each node, whether it lies within the focus.
     pub is_within_focus: &'a [bool],
 }
 
@@ -44,7 +44,7 @@ impl StaticSchemaMarker for Mark {
     }
 }
 
-/// Threads, times in milliseconds, nodes and amounts, in order.
+/// The samples in order, each as its thread, time in milliseconds, node and amount.
 fn samples(export: &Export, part: &Part) -> Vec<(ThreadId, u64, usize, u64)> {
     let Export { profile, tree, measure, .. } = *export;
     let is_overhead = |call: CallId| {
@@ -87,7 +87,7 @@ fn samples(export: &Export, part: &Part) -> Vec<(ThreadId, u64, usize, u64)> {
 struct Writer<'a> {
     export: &'a Export<'a>,
     file: File,
-    /// For each centre.
+    /// The frame of each centre.
     frames: Vec<FrameInfo>,
     stacks: FxHashMap<(ThreadHandle, usize), StackHandle>,
 }

@@ -10,7 +10,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, Read, Seek};
 use std::path::Path;
 
-/// Text is read whole.
+/// The largest text file that is accepted, since text is read whole.
 pub const MAX_TEXT_BYTES: u64 = 256 << 20;
 
 #[derive(Debug, thiserror::Error)]
@@ -43,7 +43,7 @@ pub enum Error {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     Reports,
-    /// An eventlog then gives its graph of threads too.
+    /// For `sim`, an eventlog gives its graph of threads too.
     Simulation,
 }
 
@@ -90,7 +90,7 @@ pub(crate) fn read_bytes(reader: impl Read, max_bytes: u64) -> Result<Vec<u8>, E
     Ok(bytes)
 }
 
-/// Without a byte-order mark.
+/// Reads UTF-8 text, and drops its byte-order mark.
 pub fn read_text(reader: impl Read, max_bytes: u64) -> Result<String, Error> {
     let text = String::from_utf8(read_bytes(reader, max_bytes)?).or(Err(Error::Encoding))?;
     Ok(text.strip_prefix('\u{feff}').map(String::from).unwrap_or(text))
@@ -108,7 +108,7 @@ impl<R: Read> Read for UpToTheCut<R> {
     }
 }
 
-/// The kind of what follows, and all of that.
+/// Tells the input's kind from its head, and gives a reader of the whole input.
 fn sniff<'a>(mut input: impl Read + 'a) -> Result<(Kind, Box<dyn BufRead + 'a>), Error> {
     const HEAD_BYTES: u64 = 4096;
     const BUFFER_BYTES: usize = 1 << 16;
@@ -132,7 +132,8 @@ fn unpacked<'a>(input: impl Read + 'a) -> Result<(Kind, Box<dyn BufRead + 'a>, b
     Ok((kind, input, is_packed))
 }
 
-/// The file may be a pipe. Retainer bands get their members from the `.prof` file beside it.
+/// Reads a file of any known kind, which may be a pipe. Retainer bands get their members from the
+/// `.prof` file beside it.
 pub fn open(path: &Path, purpose: Purpose) -> Result<Profile, Error> {
     let mut profile = read(&File::open(path)?, purpose)?;
     if ghc::sets::are_wanted(&profile) {

@@ -18,7 +18,7 @@ impl<'a, W: Write> Object<'a, W> {
         Self { out, before: "{" }
     }
 
-    /// `name` needs no escapes.
+    /// Starts a field. `name` must need no escapes.
     fn name(&mut self, name: &'static str) -> io::Result<()> {
         write!(self.out, "{}\n\"{name}\": ", std::mem::replace(&mut self.before, ","))
     }
@@ -28,7 +28,7 @@ impl<'a, W: Write> Object<'a, W> {
         Ok(serde_json::to_writer(&mut *self.out, &value)?)
     }
 
-    /// A list with a line for each row.
+    /// Writes a field that is a list, with a line for each row.
     pub fn rows(
         &mut self,
         name: &'static str,
@@ -48,7 +48,7 @@ impl<'a, W: Write> Object<'a, W> {
         write!(self.out, "]")
     }
 
-    /// After at least one field.
+    /// Closes the object, which must have at least one field.
     pub fn end(self) -> io::Result<()> {
         writeln!(self.out, "\n}}")
     }

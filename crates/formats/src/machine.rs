@@ -9,7 +9,8 @@ use toml::{Spanned, Value};
 const MAX_BYTES: u64 = 1 << 20;
 const BASE: &str = "base";
 
-/// Starts from `default`, unless the file names a `base`. The order of its lines does not matter.
+/// Reads a machine file over `default`, or over the `base` that it names. The order of its lines
+/// does not matter.
 pub fn read(reader: impl Read, default: Machine) -> Result<Machine, Error> {
     let text = read_text(reader, MAX_BYTES)?;
     let at = |offset: usize, message: &str| {

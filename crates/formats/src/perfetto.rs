@@ -115,7 +115,7 @@ mod schema {
     }
 }
 
-/// Each thread has a sequence of packets, with names of its own.
+/// One thread's sequence of packets, which has interned names of its own.
 struct Sequence<'a, W> {
     id: u32,
     origin_ns: u64,
@@ -153,7 +153,8 @@ impl<W: Write> Sequence<'_, W> {
         })
     }
 
-    /// Tracks go by the kernel's ids, as Perfetto's threads do, so one goes on through an `exec`.
+    /// Describes a thread's track. Tracks go by the kernel's ids, as Perfetto's threads do, so one
+    /// goes on through an `exec`.
     fn describe(&mut self, profile: &Profile, thread: ThreadId) -> io::Result<()> {
         let thread = &profile.threads[thread.index()];
         let process = &profile.processes[thread.process.index()];

@@ -9,7 +9,8 @@ use prost::Message;
 use rustc_hash::FxHashMap;
 use std::io::{self, BufWriter, Write};
 
-/// Messages that follow each other are read as one, so it is written in parts.
+/// A part of pprof's `Profile`. Messages that follow each other are read as one, so a profile is
+/// written in parts.
 #[derive(Message)]
 struct Profile {
     #[prost(message, repeated, tag = "1")]
@@ -48,7 +49,7 @@ struct ValueType {
 
 #[derive(Message)]
 struct Sample {
-    /// Innermost first.
+    /// The sample's frames, innermost first.
     #[prost(uint64, repeated, tag = "1")]
     location_id: Vec<u64>,
     #[prost(int64, repeated, tag = "2")]
@@ -114,7 +115,7 @@ fn signed(amount: u64) -> i64 {
     amount.try_into().unwrap_or(i64::MAX)
 }
 
-/// All but the samples. The names of the values are those that Go gives, which Pyroscope and Parca know.
+/// The profile without its samples. Values have the names that Go gives, which Pyroscope and Parca know.
 fn head(export: &Export, measures: &[Measure]) -> Profile {
     let (run, mut strings) = (&export.profile.run, Strings::default());
     strings.index("");

@@ -7,13 +7,13 @@ use rustc_hash::FxHashMap;
 pub struct Export<'a> {
     pub profile: &'a Profile,
     pub tree: &'a Tree,
-    /// The one to show first. The profile has it.
+    /// The measure to show first, which must be one that the profile has.
     pub measure: Measure,
     pub caveats: &'a [Caveat],
 }
 
 impl Export<'_> {
-    /// Those that the profile has, starting with the one to show first.
+    /// The measures that the profile has, starting with the one to show first.
     pub(crate) fn measures(&self) -> Vec<Measure> {
         let others =
             Measure::ALL.into_iter().filter(|&it| it != self.measure && self.profile.measures(it));
@@ -26,8 +26,8 @@ impl Export<'_> {
         measure.of(node).saturating_mul(unit)
     }
 
-    /// For each centre. Other tools tell functions apart by name alone, so one that several modules
-    /// have, such as `CAF`, names its module.
+    /// The name of each centre. Other tools tell functions apart by name alone, so a label that
+    /// several modules have, such as `CAF`, gets its module.
     pub(crate) fn names(&self) -> Vec<String> {
         let mut modules = FxHashMap::default();
         for centre in &self.tree.centres {

@@ -2,7 +2,8 @@
 
 use crate::{Measure, Profile};
 
-/// The default is that of `run`, which counts entries and allocation exactly, and samples time.
+/// How exact a profile's figures are. The default is that of `run`, which counts entries and
+/// allocation exactly, and samples time.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Accuracy {
     /// Ticks and bytes were worked out from percentages with one decimal.
@@ -32,7 +33,7 @@ impl std::ops::BitOr for Accuracy {
 }
 
 impl Profile {
-    /// What the file states, and what follows from its kind.
+    /// The accuracy that the file states, together with what follows from its kind.
     pub fn accuracy(&self) -> Accuracy {
         let is_trace = self.is_trace();
         let own = Accuracy {
@@ -62,7 +63,7 @@ impl Profile {
         }
     }
 
-    /// Whether it has time, entries or allocation by stack, as a heap profile of GHC's has not.
+    /// Whether the profile has time, entries or allocation by stack, as a heap profile of GHC's has not.
     pub fn has_costs(&self) -> bool {
         self.measures(Measure::Time) || self.measures(Measure::Entries)
     }

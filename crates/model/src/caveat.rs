@@ -156,8 +156,8 @@ impl Caveat {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Caveats(Vec<Caveat>);
 
-/// A program may load and run any number of files. The limit is for each kind and set of measures,
-/// so that no flood of one kind can hide another from the gate.
+/// The most caveats of one kind and set of measures, since a program may load and run any number of
+/// files. A flood of one kind thus cannot hide another from the gate.
 const MAX_ALIKE: usize = 40;
 
 impl Caveats {

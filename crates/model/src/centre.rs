@@ -14,7 +14,7 @@ pub struct CostCentre {
     pub code: Option<CodeAddress>,
     /// The labels of other functions that share this one's code, and so its counts.
     pub folded: Vec<String>,
-    /// Whether `--light` stopped counting it, which makes its entries and bytes lower bounds.
+    /// Whether `--light` stopped counting the function, which makes its entries and bytes lower bounds.
     pub throttled: bool,
 }
 
@@ -45,7 +45,7 @@ impl CostCentre {
         }
     }
 
-    /// Whether it is one of those that GHC's `-p` leaves out, and that `-pa` and `-pj` count.
+    /// Whether this is a centre that GHC's `-p` leaves out, and that `-pa` and `-pj` count.
     pub fn is_ghcs_runtime(&self) -> bool {
         self.kind == CentreKind::BuiltIn
             && ["GC", "SYSTEM", "IDLE", "OVERHEAD_of", "DONT_CARE"].contains(&&*self.label)
@@ -109,10 +109,10 @@ pub struct LeftAlone {
     pub functions: Vec<Symbol>,
 }
 
-/// The name stays mangled until it is shown: most never are, and demangling is slow.
+/// A function's symbol. Its name stays mangled until it is shown: most never are, and demangling is slow.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Symbol {
     pub address: FileAddr,
-    /// Empty in a stripped file.
+    /// The mangled name, which is empty in a stripped file.
     pub name: String,
 }

@@ -26,7 +26,7 @@ impl AddAssign for Change {
 
 #[derive(Clone, Debug, Default)]
 pub struct ComparedNode {
-    /// The root is its own parent. Every other node comes after its parent.
+    /// The parent's index. The root is its own parent, and every other node comes after its parent.
     pub parent: usize,
     pub centre: usize,
     pub individual: Change,
@@ -42,16 +42,16 @@ pub struct Side<'a> {
 
 #[derive(Clone, Debug)]
 pub struct Comparison {
-    /// As the new profile has them, if it does.
+    /// The centres of both profiles. A centre that both have is as the new profile describes it.
     pub centres: Vec<CostCentre>,
-    /// Node 0 is `MAIN`.
+    /// The stacks of both profiles. Node 0 is `MAIN`.
     pub nodes: Vec<ComparedNode>,
     /// For each centre, its individual amounts over all its stacks.
     pub functions: Vec<Change>,
     /// Bytes by retainer set. Empty unless both profiles have them.
     pub holders: Vec<(String, [u64; 2])>,
     pub total: Change,
-    /// Those that both profiles have. The others are 0 throughout.
+    /// The measures that both profiles have. The other measures are 0 throughout.
     pub measures: Vec<Measure>,
     pub accuracies: [Accuracy; 2],
     /// Whether a focus left some stacks out, so that the totals depend on where costs were placed.
@@ -62,7 +62,8 @@ pub struct Comparison {
     sample_ns: [u64; 2],
     /// How far rounding may have moved a figure, for each measure and side.
     rounding: Change,
-    /// A report states its totals exactly, but a focus takes a sum of its rounded rows.
+    /// Whether the total is rounded. A report states its totals exactly, but a focus takes a sum of
+    /// its rounded rows.
     has_rounded_total: bool,
 }
 
@@ -184,7 +185,7 @@ impl Comparison {
             .fold(self.sampling_noise(measure, amounts), u64::saturating_add)
     }
 
-    /// The same for the totals.
+    /// How large a difference between the totals must be to mean anything.
     pub fn total_noise(&self, measure: Measure) -> u64 {
         let noise = if self.has_rounded_total { Self::noise } else { Self::sampling_noise };
         noise(self, measure, self.total[measure])

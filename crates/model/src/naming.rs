@@ -135,7 +135,7 @@ fn leading_names(symbol: &str) -> Option<String> {
     (!names.is_empty() && rest.starts_with('I')).then(|| names.join("::") + end)
 }
 
-/// Rust's older mangling is also valid C++, and is told by its hash.
+/// Whether a symbol is Rust's. The older mangling is also valid C++, and is told by its hash.
 fn is_rust(symbol: &str) -> bool {
     let hashed = || {
         symbol.rsplit_once("17h").and_then(|(_, tail)| tail.split_at_checked(16)).is_some_and(

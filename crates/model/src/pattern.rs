@@ -6,7 +6,8 @@ use std::fmt;
 use std::str::FromStr;
 use wildmatch::WildMatch;
 
-/// A whole name, or whole segments of a `::` path. `*` stands for any text and `?` for one character.
+/// A pattern for a whole name, or for whole segments of a `::` path. `*` stands for any text and
+/// `?` for one character.
 #[derive(Clone, Debug)]
 pub struct Pattern {
     text: String,
@@ -67,7 +68,7 @@ impl Pattern {
         stems.chain([name]).any(|name| self.matches_whole(name))
     }
 
-    /// Whether this says anything about a name at all, unlike `*`.
+    /// Whether the pattern says anything about a name at all, unlike `*`.
     pub fn is_specific(&self) -> bool {
         self.text.contains(|letter| letter != '*')
     }

@@ -8,12 +8,13 @@ use crate::{
 use rustc_hash::FxHashMap;
 use std::fmt;
 
-/// Every id in it is valid, and refers to an earlier row when it is into the same table.
+/// All that is known of a run. Every id in it is valid, and refers to an earlier row when it is
+/// into the same table.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Profile {
     pub run: Run,
     pub elapsed_ms: u64,
-    /// Missing if the recording was cut short.
+    /// How the program ended, or `None` if the recording was cut short.
     pub exit: Option<Exit>,
     /// What was not seen, or only estimated.
     pub caveats: Caveats,
@@ -28,9 +29,9 @@ pub struct Profile {
     pub heap: Heap,
     pub trace: Trace,
     pub tasks: TaskGraph,
-    /// See [`Profile::accuracy`].
+    /// The accuracy that the file states. [`Profile::accuracy`] gives the whole.
     pub stated_accuracy: Accuracy,
-    /// Present if it was read from one of GHC's files. A recording does not keep it.
+    /// What only GHC's files have, if the profile was read from one. A recording does not keep it.
     pub ghc: Option<Box<Ghc>>,
 }
 
@@ -80,12 +81,13 @@ fn program_name(command: &[String]) -> &str {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Exit {
     Code(u8),
-    /// 0 if the signal is not known, as to a recorder that is not the program's parent.
+    /// The signal that killed the program. 0 if it is not known, as to a recorder that is not the
+    /// program's parent.
     Signal(u8),
 }
 
 impl Exit {
-    /// As a shell gives it.
+    /// The exit status as a shell gives it.
     pub fn status(self) -> u8 {
         match self {
             Self::Code(code) => code,
@@ -134,7 +136,7 @@ pub struct Thread {
     pub process: ProcessId,
     pub tid: u32,
     pub name: String,
-    /// The thread that started it, and that thread's stack at the time.
+    /// The thread that started this one, and that thread's stack at the time.
     pub origin: Option<(ThreadId, CallId)>,
 }
 
@@ -232,7 +234,7 @@ impl Profile {
     /// Adds all of an update, or none of it.
     pub fn apply(&mut self, update: Update) -> Result<(), Inconsistent> {
         self.check(&update)?;
-        // This is the last thing that can fail.
+        // Applying the tasks is the last thing that can fail.
         self.tasks.apply(update.tasks)?;
         self.elapsed_ms = self.elapsed_ms.max(update.elapsed_ms);
         self.exit = self.exit.or(update.exit);
@@ -302,7 +304,7 @@ impl Profile {
             .map_or(Ok(()), |(table, _)| Err(Inconsistent(table)))
     }
 
-    /// In order of thread, then call.
+    /// The counts in order of thread, then call.
     pub fn sorted_counts(&self) -> Vec<(ThreadId, CallId, Counts)> {
         let mut counts: Vec<_> =
             self.counts.iter().map(|(&(thread, call), &counts)| (thread, call, counts)).collect();

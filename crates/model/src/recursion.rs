@@ -15,7 +15,7 @@ pub fn cut_back<S: Copy + Eq, C: Eq>(
     std::iter::successors(Some(stack), parent).find(|&stack| split(stack).1 == centre)
 }
 
-/// A table of stacks that follows the rule.
+/// A table of stacks that follows the recursion rule.
 pub trait StackTable {
     type Stack: Copy + Eq + Hash;
 

@@ -13,7 +13,7 @@ pub struct TickSite {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Tick {
     pub site: TickSite,
-    /// Since the recording began, rounded down to a bucket once in [`Ticks`].
+    /// The time since the recording began, rounded down to a bucket once in [`Ticks`].
     pub time_ms: u64,
     pub count: u64,
 }
@@ -69,7 +69,7 @@ impl Ticks {
         self.bucket_ms
     }
 
-    /// In order of site, then time.
+    /// The ticks in order of site, then time.
     pub fn sorted(&self) -> Vec<Tick> {
         let ticks =
             self.counts.iter().map(|(&(site, time_ms), &count)| Tick { site, time_ms, count });

@@ -9,7 +9,7 @@ use std::io;
 
 #[derive(Serialize)]
 struct Diff<'a> {
-    /// Each one's label and module.
+    /// Each centre's label and module.
     centres: Vec<[&'a str; 2]>,
     depth: Vec<usize>,
     centre: Vec<usize>,
@@ -21,9 +21,9 @@ struct Diff<'a> {
 #[derive(Serialize)]
 struct Compared {
     name: &'static str,
-    /// By node, with callees.
+    /// Each node's amounts, with callees.
     stacks: Pairs,
-    /// These two are by centre.
+    /// Each centre's own amounts. `total` has them with callees.
     own: Pairs,
     total: Pairs,
 }
@@ -31,7 +31,7 @@ struct Compared {
 #[derive(Default, Serialize)]
 struct Pairs {
     old: Vec<u64>,
-    /// Mostly 0, so this packs better than the new amount.
+    /// The new amount less the old. It is mostly 0, so it packs better than the new amount.
     change: Vec<i128>,
     /// 1 where the change is too small to mean anything.
     is_noise: Vec<u8>,
@@ -48,7 +48,8 @@ impl Pairs {
         pairs
     }
 
-    /// A total may be exact where its rows are rounded.
+    /// The inherited amounts of each node. The root has the total's noise, as a total may be exact
+    /// where its rows are rounded.
     fn of_stacks(both: &Comparison, measure: Measure, order: &[(usize, usize)]) -> Self {
         let mut pairs =
             Self::new(both, measure, order.iter().map(|it| both.nodes[it.0].inherited[measure]));
@@ -74,7 +75,7 @@ fn preorder(both: &Comparison) -> Vec<(usize, usize)> {
     order
 }
 
-/// A function that is twice on a stack counts once.
+/// Each centre's amounts with its callees. A function that is twice on a stack counts once.
 fn inherited_by_centre(both: &Comparison, order: &[(usize, usize)]) -> Vec<Change> {
     let mut sums = vec![Change::default(); both.centres.len()];
     let (mut stack, mut open) = (Vec::new(), vec![0u32; sums.len()]);
@@ -100,7 +101,8 @@ fn share(both: &Comparison, node: usize) -> f64 {
 }
 
 impl Page {
-    /// The old file comes first. Beyond `max_stacks`, the smallest are left out.
+    /// A page that compares two files, the old one first. Beyond `max_stacks`, the smallest stacks
+    /// are left out.
     pub fn diff(
         files: [&str; 2],
         profiles: [&Profile; 2],

@@ -10,17 +10,18 @@ use std::io::{self, Write};
 
 const MODULES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/modules.rs"));
 const STYLE: &str = include_str!("../web/style.css");
-/// The browser itself then refuses every request.
+/// The content security policy, under which the browser itself refuses every request.
 const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline' data:; style-src 'unsafe-inline'; img-src data:";
 
-/// As JSON, then gzip, then base64.
+/// Encodes data as JSON, then gzip, then base64.
 pub fn pack(data: &impl Serialize) -> io::Result<String> {
     let mut packer = GzEncoder::new(Vec::new(), Compression::new(4));
     packer.write_all(&serde_json::to_vec(data)?)?;
     Ok(STANDARD.encode(packer.finish()?))
 }
 
-/// Modules import each other as `#name`, which Node and TypeScript resolve through `package.json`.
+/// The page's import map. Modules import each other as `#name`, which Node and TypeScript resolve
+/// through `package.json`.
 fn import_map() -> serde_json::Value {
     let imports = MODULES.iter().map(|(name, text)| {
         let text = STANDARD.encode(format!("{text}//# sourceURL={name}.js"));

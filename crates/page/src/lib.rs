@@ -31,15 +31,15 @@ pub enum Error {
     Simulation(#[from] costscope_simulate::Error),
 }
 
-/// Each `add_` method adds a view, unless the profile has no data for it.
+/// An HTML page in the making. Each `add_` method adds a view, unless the profile has no data for it.
 pub struct Page {
     overview: Overview,
-    /// Packed, so that the browser unpacks only those that are looked at.
+    /// The views' data, packed, so that the browser unpacks only the sections that are looked at.
     sections: Vec<(&'static str, String)>,
 }
 
 impl Page {
-    /// `file` is the profile's name, as the page's commands should give it.
+    /// A page with only an overview. `file` is the profile's name, as the page's commands should give it.
     pub fn new(file: &str, profile: &Profile) -> Self {
         Self { overview: Overview::new(file, profile), sections: Vec::new() }
     }

@@ -28,10 +28,11 @@ pub struct SourceLines {
     files: Interner<FileName>,
     #[serde(serialize_with = "crate::columns::as_list")]
     functions: Interner<String>,
-    /// Each is a function, file and line, and then those of what is inlined there, outermost first.
+    /// Each place is a function, file and line, followed by those of what is inlined there,
+    /// outermost first.
     #[serde(serialize_with = "crate::columns::as_list")]
     places: Interner<Vec<[u32; 3]>>,
-    /// By file and line.
+    /// The embedded source text, by file and line.
     text: Option<BTreeMap<u32, BTreeMap<u32, String>>>,
     #[serde(skip)]
     mentioned: BTreeMap<u32, BTreeSet<u32>>,
@@ -40,7 +41,7 @@ pub struct SourceLines {
 }
 
 impl SourceLines {
-    /// The file's number, and the line.
+    /// A source position as its file's number and its line.
     pub fn line(&mut self, Source { directory, file, line }: &Source) -> [u32; 2] {
         let file = self.files.number(FileName { name: file.clone(), directory: directory.clone() });
         self.mentioned.entry(file).or_default().insert(*line);

@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 #[derive(Serialize)]
 pub struct Overview {
     pub program: String,
-    /// As a shell must be given it.
+    /// The file's name, quoted for a shell.
     file: String,
     /// The other file of a diff, and its command.
     pub old: Option<[String; 2]>,
@@ -16,7 +16,7 @@ pub struct Overview {
     options: String,
     start_unix_ms: i64,
     elapsed_ms: u64,
-    /// Missing if all went well.
+    /// How the run ended, or `None` if all went well.
     ending: Option<String>,
     processes: usize,
     threads: usize,

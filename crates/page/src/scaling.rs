@@ -11,14 +11,14 @@ use serde::Serialize;
 #[derive(Serialize)]
 struct Scaling {
     answer: Answer,
-    /// One for each of the answer's runs.
+    /// The activity of each of the answer's runs.
     activities: Vec<Option<Activity>>,
 }
 
-/// Means over equal parts of the run.
+/// What threads and processors did, as means over equal parts of the run.
 #[derive(Serialize)]
 struct Activity {
-    /// Running, runnable, fetching, blocked and migrating.
+    /// The numbers of threads that are running, runnable, fetching, blocked and migrating.
     threads: [Vec<f32>; 5],
     sparks: Vec<f32>,
     /// The share of time in which each of the first processors was busy.
@@ -29,7 +29,7 @@ fn rounded(series: &[f64]) -> Vec<f32> {
     series.iter().map(|mean| ((mean * 100.0).round() / 100.0) as f32).collect()
 }
 
-/// A run keeps no log, so this repeats it.
+/// The activity of a run, which is simulated again since it kept no log.
 fn watch(program: &Program, question: &Question, run: &Prediction) -> Result<Activity, Error> {
     let mut builder = TimelineBuilder::new(run.cycles, run.procs_used);
     let mut log = |entry: &Entry| builder.add(entry);
@@ -45,7 +45,7 @@ fn watch(program: &Program, question: &Question, run: &Prediction) -> Result<Act
 
 impl Page {
     pub fn add_scaling(&mut self, graph: &TaskGraph, question: &Question) -> Result<(), Error> {
-        /// With more, only the last run is repeated.
+        /// With more tasks than this, only the last run is repeated for its activity.
         const FEW_TASKS: usize = 1_000_000;
         if graph.is_empty() {
             return Ok(());

@@ -6,8 +6,8 @@
 /**
  * @typedef {object} Overview
  * @property {string} program
- * @property {string} file Quoted for a shell.
- * @property {[file: string, command: string] | null} old The other one, in a diff.
+ * @property {string} file The file's name, quoted for a shell.
+ * @property {[file: string, command: string] | null} old The old file of a diff, and its command.
  * @property {string} command
  * @property {string} options
  * @property {number} start_unix_ms
@@ -23,7 +23,7 @@
 /**
  * @typedef {object} Caveat
  * @property {string} kind
- * @property {string[]} measures The measures whose figures it bears on.
+ * @property {string[]} measures The measures whose figures the caveat bears on.
  * @property {string} text
  * @property {boolean} is_gap Whether part of the run is missing.
  */
@@ -54,8 +54,8 @@
  * @typedef {object} Lines
  * @property {{name: string}[]} files
  * @property {string[]} functions
- * @property {Frame[][]} places Each goes on into what is inlined there.
- * @property {Record<number, Record<number, string>> | null} text By file and line.
+ * @property {Frame[][]} places Each place's frame, followed by those inlined there.
+ * @property {Record<number, Record<number, string>> | null} text The source text, by file and line.
  */
 
 /**
@@ -70,7 +70,7 @@
 /**
  * @typedef {object} Stacks
  * @property {Centre[]} centres
- * @property {number[]} depth Of each node, in preorder.
+ * @property {number[]} depth The depth of each node, in preorder.
  * @property {number[]} centre
  * @property {{stacks: number, exact: [own: number[], total: number[]][]} | null} summed
  * @property {{whole: number[], own: number[][]} | null} stated Ticks and bytes, as GHC's report sums them.
@@ -221,15 +221,15 @@
 /**
  * @typedef {object} Compared
  * @property {"time" | "entries" | "alloc" | "blocks" | "retained"} name
- * @property {Pairs} stacks By node, with callees.
- * @property {Pairs} own By centre.
- * @property {Pairs} total By centre, with callees.
+ * @property {Pairs} stacks Each node's amounts, with callees.
+ * @property {Pairs} own Each centre's own amounts.
+ * @property {Pairs} total Each centre's amounts, with callees.
  */
 
 /**
  * @typedef {object} Diff
  * @property {[label: string, module: string][]} centres
- * @property {number[]} depth Of each node, in preorder.
+ * @property {number[]} depth The depth of each node, in preorder.
  * @property {number[]} centre
  * @property {Compared[]} measures
  * @property {string[]} holders

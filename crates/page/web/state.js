@@ -3,7 +3,7 @@
 /** @import { Range } from "#schema" */
 /** @typedef {Record<string, string | number | undefined>} Changes `undefined` drops a key. */
 
-/** Browsers ignore a page that writes its URL on every frame. */
+/** The wait before the URL is written, as browsers ignore a page that writes it on every frame. */
 const WRITE_DELAY_MS = 200;
 
 let current = new URLSearchParams(location.hash.slice(1));
@@ -29,7 +29,7 @@ export const getIndex = (key, count) =>
   /^\d+$/.test(get(key)) && Number(get(key)) < count ? Number(get(key)) : undefined;
 
 /**
- * The first option, unless another is chosen.
+ * The option that the state has chosen, or else the first.
  * @type {<T extends string>(key: string, options: readonly T[]) => T}
  */
 export const getOption = (key, options) => options.find((it) => it === get(key)) ?? options[0];
@@ -58,7 +58,7 @@ export const href = (choices) => `#${changed(new URLSearchParams(), choices)}`;
 
 const write = () => history.replaceState(null, "", `#${current}`);
 
-/** @param {Changes} changes For what is on the screen already. */
+/** @param {Changes} changes Changes that are on the screen already. */
 export function remember(changes) {
   current = changed(current, changes);
   clearTimeout(pendingWrite);

@@ -17,7 +17,7 @@ export function greatest(amounts) {
 }
 
 /**
- * Of equal ones, the last.
+ * The item with the greatest amount. Of equal ones, the last.
  * @type {<T>(items: Iterable<T>, amount: (item: T) => number) => T | undefined}
  */
 export function maxBy(items, amount) {
@@ -78,7 +78,7 @@ export function memo(compute) {
 }
 
 /**
- * Keeps every result.
+ * Wraps a function so that it keeps every result.
  * @template Key, Result
  * @param {(key: Key) => Result} compute
  * @returns {(key: Key) => Result}

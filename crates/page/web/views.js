@@ -18,7 +18,7 @@ import { timelineView } from "#timeline/view";
 /**
  * @typedef {object} View
  * @property {HTMLElement} element
- * @property {() => void} update Brings it into line with the state.
+ * @property {() => void} update Brings the view into line with the state.
  */
 
 /**

@@ -51,7 +51,7 @@ pub fn chosen_measure(profile: &Profile, asked: Option<Measure>) -> Result<Measu
 
 #[derive(Default)]
 pub struct Choice {
-    /// Ids or names. Empty means all.
+    /// Patterns for the ids or names of threads. Empty means all.
     pub threads: Vec<Pattern>,
     pub processes: Vec<Pattern>,
     pub focus: Vec<Pattern>,
@@ -61,7 +61,8 @@ pub struct Choice {
 }
 
 impl Choice {
-    /// With `everything`, the tree has the profiler's overhead and the centres that never ran.
+    /// The tree of the chosen part. With `everything`, it has the profiler's overhead and the
+    /// centres that never ran.
     pub fn tree(&self, profile: &Profile, everything: bool) -> Result<Tree, NoMatch> {
         let mut tree = Tree::new(profile, &self.options(profile, everything)?);
         if !self.focus.is_empty() {
@@ -84,7 +85,8 @@ impl Choice {
         Ok(chosen)
     }
 
-    /// A focus need match in only one of them, since a function may be new or gone.
+    /// Compares two profiles. A focus need match in only one of them, since a function may be new
+    /// or gone.
     pub fn compare(&self, profiles: [&Profile; 2], moment: Moment) -> Result<Comparison, NoMatch> {
         let side = |profile| {
             let options = TreeOptions { live: Some(moment), ..self.options(profile, false)? };
@@ -143,7 +145,7 @@ fn picks(patterns: &[Pattern], id: u32, name: &str) -> bool {
         || patterns.iter().any(|it| it.matches_whole(name) || it.matches_whole(&id.to_string()))
 }
 
-/// By id or name. No patterns mean no choice.
+/// The processes whose id or name matches, or `None` if there are no patterns.
 pub fn matching_processes(
     profile: &Profile,
     patterns: &[Pattern],
@@ -176,7 +178,8 @@ pub fn matching_traced(profile: &Profile, patterns: &[Pattern]) -> Result<Vec<bo
     Ok(chosen)
 }
 
-/// Those that are `present` whose label the pattern matches whole or, failing any, that it matches at all.
+/// The centres among `present` whose label the pattern matches whole or, failing any, that it
+/// matches at all.
 fn matching(
     centres: &[CostCentre],
     mut present: Vec<usize>,

@@ -17,7 +17,7 @@ pub enum Sort {
 }
 
 impl Sort {
-    /// Sorts the largest first, or by name.
+    /// A key that sorts the largest first, or by name.
     pub(crate) fn key(self, entries: u64, costs: Costs, label: &str) -> impl Ord {
         let amounts = match self {
             Self::Entries => [entries, 0, 0],
@@ -33,7 +33,7 @@ impl Sort {
 pub struct Layout {
     pub detail: Detail,
     pub blocks: bool,
-    /// By default each table has its own order.
+    /// The order of rows. By default each table has its own.
     pub sort: Option<Sort>,
     pub depth: Option<usize>,
     /// Leave out what has less than this share of the time and of the allocation.
@@ -43,7 +43,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// Only a terminal cuts names.
+    /// Cuts a name to its room, but only for a terminal.
     fn shorten(&self, name: &str, room: usize) -> String {
         if self.width.is_some() { crate::fit::shorten(name, room) } else { name.into() }
     }

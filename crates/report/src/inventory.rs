@@ -6,7 +6,7 @@ use costscope_model::{CentreKind, Counts, Profile, naming};
 use costscope_text::{head_within, printable, with_commas};
 use std::io::{self, Write};
 
-/// The ticks and counts of each.
+/// The ticks and counts of each thread.
 pub(crate) fn thread_sums(profile: &Profile) -> Vec<(u64, Counts)> {
     let mut sums = vec![(0u64, Counts::default()); profile.threads.len()];
     for (&(thread, _), &counts) in &profile.counts {

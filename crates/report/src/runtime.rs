@@ -18,7 +18,7 @@ fn bytes(count: u64) -> String {
     format!("{} bytes ({})", with_commas(count), ByteSize(count))
 }
 
-/// Writes nothing unless the profile is an eventlog.
+/// Writes the runtime's statistics, or nothing unless the profile is an eventlog.
 pub fn write_runtime(
     profile: &Profile,
     width: Option<usize>,

@@ -87,7 +87,7 @@ pub fn write_summary(
         with_commas(left_alone as u64)
     )?;
 
-    // The hottest, then the greatest allocators among the rest.
+    // List the hottest centres, then the greatest allocators among the rest.
     rows.retain(|&(_, (entries, costs))| entries > 0 || costs != Costs::default());
     let sort_by = |rows: &mut [(usize, (u64, Costs))], sort: Sort| {
         rows.sort_by_cached_key(|&(centre, (entries, costs))| {

@@ -15,7 +15,7 @@ pub const ROUNDED: &str = "~";
 const GAP: &str = "  ";
 
 pub struct Table {
-    /// The headings come first.
+    /// The cells of each row. The first row has the headings.
     rows: Vec<Vec<String>>,
     /// How many columns hold numbers. The rest hold text.
     numbers: usize,

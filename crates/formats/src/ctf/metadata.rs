@@ -3,7 +3,7 @@
 use costscope_model::{Profile, Setting};
 use std::io::{self, Write};
 
-/// An event's id is its place here.
+/// The kinds of CTF event. A kind's id is its place in this list.
 #[derive(Clone, Copy)]
 pub enum Kind {
     Entry,

@@ -21,7 +21,7 @@ pub fn is_own_file(name: &str) -> bool {
         || name.strip_prefix(STREAM).is_some_and(|number| number.parse::<u32>().is_ok())
 }
 
-/// `create` opens a file of the trace's folder.
+/// Writes a CTF trace. `create` opens a file in the trace's folder.
 pub fn write<W: Write>(
     profile: &Profile,
     player: &mut Player,
@@ -60,14 +60,15 @@ pub fn write<W: Write>(
     Ok(())
 }
 
-/// babeltrace2 takes folders with the same id for parts of one trace.
+/// The trace's id. babeltrace2 takes folders with the same id for parts of one trace.
 fn uuid(setting: &Setting, threads: &[ThreadId], player: &Player) -> [u8; 16] {
     use std::hash::BuildHasher;
     let choice = rustc_hash::FxBuildHasher.hash_one((&setting.hostname, threads, player.window()));
     (u128::from(setting.unix_ns) << 64 | u128::from(choice)).to_be_bytes()
 }
 
-/// Readers keep every stream open, so threads that never run at the same time share one.
+/// Groups threads into streams. Readers keep every stream open, so threads that never run at the
+/// same time share one.
 fn threads_by_stream(player: &Player, threads: &[ThreadId]) -> Vec<Vec<ThreadId>> {
     let span = |&thread: &ThreadId| {
         let chunks = player.chunks(thread);

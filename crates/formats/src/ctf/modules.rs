@@ -106,7 +106,7 @@ impl<W: Write> Writer<'_, W> {
     }
 }
 
-/// For the chosen processes, up to `until_ns`.
+/// Writes the loads and unloads of the chosen processes' modules, up to `until_ns`.
 pub fn write(
     profile: &Profile,
     chosen: &[bool],

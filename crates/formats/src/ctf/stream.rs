@@ -7,7 +7,7 @@ const MAGIC: u32 = 0xc1fc_1fc1;
 const HEAD_LEN: usize = 84;
 const PACKET_LEN: usize = 1 << 20;
 
-/// Who an event happens on.
+/// The thread and process that an event happens on.
 pub struct Context {
     ids: [u8; 8],
     pub name: [u8; NAME_LEN],
@@ -26,7 +26,7 @@ pub struct Stream<W> {
     out: W,
     uuid: [u8; 16],
     instance: u64,
-    /// Added to a trace's times.
+    /// The offset that is added to a trace's times.
     origin_ns: u64,
     packets: u64,
     discarded: u64,
@@ -54,7 +54,7 @@ impl<W: Write> Stream<W> {
         time
     }
 
-    /// Times must not fall.
+    /// Writes an event. Its time must not be before the last one's.
     pub fn event(
         &mut self,
         time_ns: u64,
@@ -73,7 +73,8 @@ impl<W: Write> Stream<W> {
         if self.events.len() >= PACKET_LEN { self.end_packet() } else { Ok(()) }
     }
 
-    /// Readers take the difference between two packets, so the loss gets an empty packet of its own.
+    /// Records lost events, in an empty packet of their own, since readers take the difference
+    /// between two packets.
     pub fn discard(&mut self, time_ns: u64, events: u64) -> io::Result<()> {
         if self.packets == 0 && self.span.is_none() {
             self.reach(time_ns);

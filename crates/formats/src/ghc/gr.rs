@@ -25,7 +25,7 @@ const STRATEGIES: [&str; 5] = [
     "create sparks and steal threads if necessary",
 ];
 
-/// 0 processors are Light mode.
+/// Writes the header of a `.gr` file. 0 processors mean Light mode.
 pub fn write_header(
     run: &Run,
     machine: &Machine,
@@ -113,7 +113,7 @@ pub fn write_header(
     writeln!(out, "\n\n++++++++++++++++++++\n")
 }
 
-/// A task stands for the value that it computes. Main computes none.
+/// The graph node for a task, which stands for the value that it computes. Main computes none.
 fn node(task: Option<TaskId>) -> String {
     task.filter(|&task| task != TaskId::MAIN).map_or(NO_NODE.into(), |it| format!("0x{:<6x}", it.0))
 }

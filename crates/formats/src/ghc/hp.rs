@@ -12,7 +12,7 @@ fn cut(text: &str, len: usize) -> &str {
     &text[..(0..=len.min(text.len())).rfind(|&at| text.is_char_boundary(at)).unwrap_or(0)]
 }
 
-/// `limit` is GHC's `-L`, in bytes.
+/// A band's label in a `.hp` file. `limit` is GHC's `-L`, in bytes.
 fn label(band: &Band, by: Breakdown, limit: Option<usize>) -> String {
     // hp2ps ends a label at a space.
     let text = printable(band.compact.as_ref().unwrap_or(&band.label)).replace(", ", ",");

@@ -5,7 +5,7 @@ use costscope_model::{Measure, Profile, Tree};
 use serde_json::json;
 use std::io::{self, Write};
 
-/// Writes without recursion, since trees can be deeper than a serialiser's stack.
+/// Writes the JSON report without recursion, since trees can be deeper than a serialiser's stack.
 pub fn write(profile: &Profile, tree: &Tree, out: &mut impl Write) -> io::Result<()> {
     let run = &profile.run;
     writeln!(

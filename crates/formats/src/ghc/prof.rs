@@ -11,7 +11,7 @@ use std::io::{self, Write};
 pub enum Detail {
     #[default]
     Percentages,
-    /// Ticks and bytes too.
+    /// Percentages, ticks and bytes.
     Amounts,
     /// Amounts, and every cost centre in the summary.
     Everything,
@@ -46,7 +46,7 @@ pub struct Widths {
     pub entries: usize,
     pub ticks: usize,
     pub bytes: usize,
-    /// Not one of GHC's columns.
+    /// The width of the column of blocks, which GHC does not have.
     pub blocks: usize,
     /// What goes before ticks and bytes, to say that they are not exact.
     pub mark: &'static str,
@@ -170,7 +170,7 @@ impl Widths {
         writeln!(out)
     }
 
-    /// `label` includes the indent.
+    /// Writes one row of the tree. `label` includes the indent.
     pub fn write_tree_row(
         &self,
         out: &mut impl Write,
@@ -188,7 +188,8 @@ impl Widths {
     }
 }
 
-/// `state` is `Final` in all of GHC's reports. Without `bytes`, the allocation is said to be unknown.
+/// Writes the title and totals. `state` is `Final` in all of GHC's reports. Without `bytes`, the
+/// allocation is said to be unknown.
 pub fn write_header(
     out: &mut impl Write,
     profile: &Profile,

@@ -6,18 +6,18 @@ use costscope_model::{Chunk, Event, Step, ThreadId, TraceSiteId};
 const RETURN: u16 = 0;
 const UNWIND: u16 = 1;
 const CUT: u16 = 2;
-/// These three come with a number.
+/// `LOST`, `RESUME` and `ENTER_ANY` each come with a number.
 const LOST: u16 = 3;
 const RESUME: u16 = 4;
 const ENTER_ANY: u16 = 5;
-/// The site is added to this, as far as that fits.
+/// The code of an entry is `ENTER` plus its site, where that fits.
 const ENTER: u16 = 6;
 const LAST_SHORT_SITE: u32 = (u16::MAX - ENTER) as u32;
 
 /// A gap of this many nanoseconds or more is among the numbers.
 const LONG_GAP: u8 = u8::MAX;
 
-/// Small enough for a flight recorder to drop, and large enough to compress well.
+/// A chunk's length: small enough for a flight recorder to drop, and large enough to compress well.
 const EVENTS_IN_A_CHUNK: usize = 1 << 16;
 
 fn put(bytes: &mut Vec<u8>, number: u64) {
@@ -61,7 +61,7 @@ impl ChunkWriter {
         }
     }
 
-    /// A time before the last one counts as that.
+    /// Appends the gaps between these times. A time before the last one counts as the last one.
     #[inline]
     fn add_times(&mut self, times_ns: &[u64]) {
         if let Some(&first_ns) =
@@ -128,12 +128,13 @@ impl ChunkWriter {
         self.codes.is_empty()
     }
 
-    /// Each chunk repeats the open calls, so under a deep recursion it must be longer.
+    /// Whether the chunk should be sealed. Each chunk repeats the open calls, so under a deep
+    /// recursion it must be longer.
     pub fn is_full(&self) -> bool {
         self.codes.len() >= EVENTS_IN_A_CHUNK.max(self.open.len())
     }
 
-    /// `open` are the calls that are open now, oldest first.
+    /// Ends the chunk and starts the next. `open` are the calls that are open now, oldest first.
     pub fn seal(&mut self, open: Vec<TraceSiteId>) -> Option<Sealed> {
         if self.is_empty() && self.chunk.start_ns == self.chunk.end_ns {
             return None;
@@ -171,7 +172,7 @@ fn site(number: u64, sites: u64) -> Result<TraceSiteId, Damage> {
 }
 
 impl<'a> ChunkReader<'a> {
-    /// Also gives the calls that are open at its start.
+    /// A reader of the chunk, and the calls that are open at the chunk's start.
     pub fn new(
         chunk: &Chunk,
         mut calls: &'a [u8],
@@ -187,7 +188,7 @@ impl<'a> ChunkReader<'a> {
         Ok((Self { events, numbers, time_ns: chunk.start_ns, end_ns: chunk.end_ns, sites }, open))
     }
 
-    /// Through a copy, so that the reader's own fields can stay in registers.
+    /// Takes the next number, through a copy, so that the reader's own fields can stay in registers.
     #[inline(always)]
     fn number(&mut self) -> Result<u64, Damage> {
         let mut rest = self.numbers;

@@ -91,7 +91,8 @@ pub fn complete(profile: &mut Profile) {
     profile.run.sample_ns = sample_ns(profile);
 }
 
-/// Most rows of ticks hold one sample. Some are sums, but no kernel ticks more slowly than this.
+/// Estimates the time between samples. Most rows of ticks hold one sample. Some are sums, but no
+/// kernel ticks more slowly than 10 ms.
 fn sample_ns(profile: &Profile) -> u64 {
     const MAX_KERNEL_TICK_NS: u64 = 10_000_000;
     let mut counts: Vec<u64> = profile.ticks.sorted().iter().map(|tick| tick.count).collect();

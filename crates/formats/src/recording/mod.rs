@@ -19,7 +19,8 @@ use zstd::bulk::{Compressor, Decompressor};
 use zstd::zstd_safe::{CParameter, ParamSwitch};
 
 const MAGIC: &[u8; 12] = b"\x89costscope\r\n";
-/// Only traces have this version, so that older readers still open the other recordings.
+/// The format's newest version. Only traces have it, so that older readers still open the other
+/// recordings.
 const VERSION: u32 = 2;
 const PROFILE_VERSION: u32 = 1;
 const FRAME_HEAD: u64 = 8;
@@ -110,7 +111,7 @@ fn take(input: &mut impl Read, len: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Keeps its buffers, since a trace has thousands of frames.
+/// Decompresses frames. It keeps its buffers, since a trace has thousands of frames.
 #[derive(Default)]
 struct FrameReader {
     decompressor: Decompressor<'static>,
@@ -150,7 +151,7 @@ impl FrameReader {
     }
 }
 
-/// Keeps count of the bytes that have been read or passed over.
+/// A reader that counts the bytes that have been read or passed over.
 struct Input<R, S> {
     reader: R,
     position: u64,
@@ -165,7 +166,7 @@ impl<R: Read, S> Read for Input<R, S> {
 }
 
 impl<R: Read, S: Fn(&mut R, u64) -> io::Result<bool>> Input<R, S> {
-    /// Says whether all of it was there.
+    /// Skips a frame, and says whether all of it was there.
     fn pass_frame(&mut self) -> io::Result<bool> {
         let head = take(self, FRAME_HEAD)?;
         let len = head.first_chunk().map_or(0, |&len| u32::from_le_bytes(len).into());

@@ -34,7 +34,7 @@ impl Unpacker<'_> {
 
 pub struct Player<'a> {
     unpacker: Unpacker<'a>,
-    /// In order of thread, then time.
+    /// The trace's chunks, in order of thread, then time.
     chunks: Vec<Chunk>,
     sites: usize,
     window: Window,
@@ -168,7 +168,7 @@ impl<'a> Player<'a> {
         &self.window
     }
 
-    /// Those that reach into the window.
+    /// A thread's chunks that reach into the window.
     pub fn chunks(&self, thread: ThreadId) -> &[Chunk] {
         let rest = &self.chunks[self.chunks.partition_point(|chunk| chunk.thread < thread)..];
         &rest[..rest.partition_point(|chunk| chunk.thread == thread)]

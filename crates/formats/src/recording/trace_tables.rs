@@ -42,7 +42,7 @@ pub fn encode(tables: &mut Tables, trace: &Trace) -> io::Result<()> {
     )
 }
 
-/// The chunks' offsets are left for the caller.
+/// Decodes a trace's tables. The chunks' offsets are left for the caller to fill in.
 pub fn decode(tables: &Tables) -> Result<Trace, Damage> {
     let place =
         |(binary, address): PlaceRow| TracedAddress { binary: binary.map(BinaryId), address };

@@ -99,7 +99,7 @@ struct Fields {
 #[derive(Deserialize)]
 #[serde(try_from = "Fields")]
 pub struct Step {
-    /// Its task, lock or event is yet to be looked up by `name`.
+    /// The step's action, whose task, lock or event is yet to be looked up by `name`.
     pub action: Action,
     pub name: String,
     pub site: Option<String>,

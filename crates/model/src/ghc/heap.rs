@@ -9,9 +9,10 @@ use std::collections::BTreeMap;
 pub struct GhcHeap {
     pub by: Breakdown,
     pub bands: Vec<GhcBand>,
-    /// In order of time. Of a long series, the first, the last and the largest of each stretch.
+    /// The censuses in order of time. Of a long series, only the first, the last and the largest of
+    /// each stretch.
     pub censuses: Vec<GhcCensus>,
-    /// How many the file has.
+    /// How many censuses the file has, kept or not.
     pub count: u64,
 }
 
@@ -22,9 +23,9 @@ pub struct GhcBand {
     pub label: String,
     /// A retainer set's stacks, if they are known.
     pub members: Vec<String>,
-    /// The stack that allocated it or, in another breakdown, a centre with its label.
+    /// The stack that allocated the band or, in another breakdown, a centre with the band's label.
     pub call: CallId,
-    /// Over all of the file's censuses, as are the sums.
+    /// The band's most bytes. Like the sums, it is over all of the file's censuses.
     pub peak: u64,
     pub sum: f64,
     pub sum_of_squares: f64,
@@ -32,7 +33,7 @@ pub struct GhcBand {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct GhcCensus {
-    /// Counts the file's censuses from 0.
+    /// The census's place among those of the file, from 0.
     pub number: u64,
     pub time_us: u64,
     /// Bands and their bytes, each band once.

@@ -20,7 +20,7 @@ impl<T> Default for Maxima<T> {
 impl<T: Copy + Ord> Maxima<T> {
     const MAX_KEPT: usize = 8192;
 
-    /// In any order of time.
+    /// Adds a value. Values may come in any order of time.
     pub fn add(&mut self, time_ns: u64, value: T) {
         self.latest = self.latest.max(Some((time_ns, value)));
         self.keep(time_ns, value);
@@ -39,7 +39,8 @@ impl<T: Copy + Ord> Maxima<T> {
         }
     }
 
-    /// Nanoseconds and values, in order of time. The latest is always among them.
+    /// The kept times in nanoseconds and their values, in order of time. The latest value is always
+    /// among them.
     pub fn sorted(&self) -> Vec<(u64, T)> {
         let mut all: Vec<_> = self.kept.values().copied().chain(self.latest).collect();
         all.sort_unstable();

@@ -10,10 +10,11 @@ pub use runtime::{Activity, Capability, Generation, HaskellThread, Pause, Runtim
 
 use crate::{CentreId, Costs, Profile};
 
-/// In such a profile each call is one of GHC's stacks, to which the recursion rule has been applied.
+/// What only GHC's files have. In their profiles each call is one of GHC's stacks, with the
+/// recursion rule already applied.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Ghc {
-    /// GHC divides the seconds that its report states by these.
+    /// The number of processors, by which GHC divides the seconds that its report states.
     pub processors: u32,
     /// What a report's percentages are of.
     pub total: Option<Costs>,
@@ -23,7 +24,7 @@ pub struct Ghc {
     pub stack_numbers: Vec<u64>,
     pub retainer_sets: Vec<ListedSet>,
     pub heap: Option<GhcHeap>,
-    /// Present for an eventlog.
+    /// The runtime's statistics, which only an eventlog has.
     pub runtime: Option<Runtime>,
 }
 
@@ -31,7 +32,7 @@ pub struct Ghc {
 #[derive(Clone, Debug, PartialEq)]
 pub struct ListedSet {
     pub id: u32,
-    /// Each is a stack, innermost first, such as `Main.holdLeft,Main.main`. `MAIN` is empty.
+    /// The set's stacks, each innermost first, such as `Main.holdLeft,Main.main`. `MAIN` is empty.
     pub members: Vec<String>,
 }
 

@@ -5,31 +5,31 @@ use std::collections::BTreeMap;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Runtime {
-    /// Such as `GHC-9.0.2 rts_thr_l`. Empty if the log does not say.
+    /// The runtime's name, such as `GHC-9.0.2 rts_thr_l`. Empty if the log does not say.
     pub name: String,
     /// The time of the latest event.
     pub end_ns: u64,
     /// How many events there were of each type, with the log's own description of it.
     pub events: BTreeMap<u16, (String, u64)>,
-    /// By number.
+    /// The capabilities, indexed by number.
     pub capabilities: Vec<Capability>,
-    /// Collections whose generation is not logged come under `None`.
+    /// The collections of each generation. Those whose generation is not logged come under `None`.
     pub generations: BTreeMap<Option<u16>, Generation>,
-    /// By their start.
+    /// The longest pauses, by their start.
     pub pauses: Maxima<Pause>,
     /// Bytes that were live after a major collection.
     pub live: Maxima<u64>,
     /// Bytes that the runtime had from the system.
     pub heap_size: Maxima<u64>,
     pub threads_created: u64,
-    /// Those that ran longest, longest first.
+    /// The threads that ran longest, longest first.
     pub busiest_threads: Vec<HaskellThread>,
     /// How often threads stopped, by the reason.
     pub stops: BTreeMap<&'static str, u64>,
-    /// The program's markers and messages, of which the profile may keep only some.
+    /// How many markers and messages the program logged. The profile may keep only some.
     pub markers: u64,
     pub messages: u64,
-    /// Each with its time.
+    /// The first messages, each with its time.
     pub first_messages: Vec<(u64, String)>,
 }
 
@@ -64,7 +64,7 @@ pub struct HaskellThread {
     pub running_ns: u64,
 }
 
-/// As `+RTS -s` counts them.
+/// The fates of sparks, as `+RTS -s` counts them.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Sparks {
     pub converted: u64,
@@ -72,7 +72,7 @@ pub struct Sparks {
     pub dud: u64,
     pub collected: u64,
     pub fizzled: u64,
-    /// Those that were put in the pool, so neither dud nor overflowed.
+    /// The sparks that were put in the pool, so neither dud nor overflowed.
     pub created: u64,
 }
 
@@ -99,7 +99,7 @@ impl Activity {
         1 << self.shift
     }
 
-    /// Stretches must not overlap.
+    /// Adds a stretch of one kind of activity. Stretches must not overlap.
     pub fn add(&mut self, what: usize, mut from_ns: u64, to_ns: u64) {
         while to_ns >> self.shift >= Self::MAX_SPANS {
             self.shift += 1;

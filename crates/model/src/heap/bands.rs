@@ -11,7 +11,7 @@ pub enum Breakdown {
     Module,
     Type,
     Retainer,
-    /// This and the rest come only from GHC.
+    /// Only GHC's files have `Description` and the breakdowns after it.
     Description,
     ClosureType,
     InfoTable,
@@ -37,7 +37,7 @@ impl Breakdown {
         }
     }
 
-    /// The option of GHC's runtime that records it.
+    /// The option of GHC's runtime that records this breakdown.
     pub fn ghc_flag(self) -> &'static str {
         match self {
             Self::CostCentre => "-hc",
@@ -60,18 +60,19 @@ impl Breakdown {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Band {
-    /// That of a stack or a retainer set. A set's is the same in every report on the recording.
+    /// The id of the band's stack or retainer set. A set's is the same in every report on the recording.
     pub id: Option<u32>,
     pub label: String,
-    /// The label without spaces, where that differs by more than those.
+    /// A one-word form of the label, where that differs by more than its spaces.
     pub compact: Option<String>,
     /// The stacks in one of GHC's retainer sets, if they are known.
     pub members: Vec<String>,
-    /// The mean of its bytes and that of their squares, if taken over more than the samples.
+    /// The mean of the band's bytes and that of their squares, if taken over more censuses than the
+    /// samples.
     pub moments: Option<[f64; 2]>,
-    /// At the sample where it was largest.
+    /// The band's size at the sample where it was largest.
     pub peak: Live,
-    /// Summed over each process's first census, and over each one's last.
+    /// The band's size summed over each process's first census, and over each one's last.
     pub first: Live,
     pub last: Live,
 }
@@ -79,12 +80,12 @@ pub struct Band {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sample {
     pub time_ms: u64,
-    /// Microseconds on top, since GHC's censuses can be less than a millisecond apart.
+    /// Microseconds to add to `time_ms`, since GHC's censuses can be less than a millisecond apart.
     pub extra_us: u16,
-    /// In order of band. An absent band is empty.
+    /// The size of each band, in order of band. An absent band is empty.
     pub bands: Vec<(usize, Live)>,
     pub resident: Option<Resident>,
-    /// Whether a walk of the heap made it.
+    /// Whether a walk of the heap made the sample.
     pub is_walked: bool,
 }
 
@@ -92,9 +93,9 @@ pub struct Sample {
 pub struct Bands {
     pub by: Breakdown,
     pub bands: Vec<Band>,
-    /// In order of time.
+    /// The samples, in order of time.
     pub samples: Vec<Sample>,
-    /// The program's own, each with its time in milliseconds, in order.
+    /// The program's own marks, each with its time in milliseconds, in order.
     pub marks: Vec<(u64, String)>,
 }
 
@@ -119,7 +120,7 @@ impl Sample {
     }
 }
 
-/// A process counts with its latest census until it has the next.
+/// A process's latest census, which counts until the process has the next.
 struct Current {
     bands: BTreeMap<usize, Live>,
     resident: Option<Resident>,
@@ -214,7 +215,7 @@ impl Bands {
         all
     }
 
-    /// The samples are those of one process.
+    /// The bands of one process's samples.
     pub(crate) fn of_samples(
         profile: &Profile,
         by: Breakdown,
@@ -287,7 +288,7 @@ impl Bands {
         order
     }
 
-    /// Of equal ones, the latest.
+    /// The sample with the most bytes. Of equal ones, the latest.
     pub fn largest(&self) -> Option<&Sample> {
         self.samples.iter().max_by_key(|sample| sample.total().bytes)
     }

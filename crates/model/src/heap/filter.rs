@@ -4,16 +4,17 @@ use super::{HeapNames, MergedStacks, RetainerSet, Row};
 use crate::{CallId, Pattern, ProcessId, Profile};
 use rustc_hash::FxHashMap;
 
-/// As with GHC's filters, a list means "or" and the lists together mean "and". An empty one picks all.
+/// Picks heap blocks. As with GHC's filters, a list means "or" and the lists together mean "and".
+/// An empty list picks all.
 #[derive(Clone, Debug, Default)]
 pub struct HeapFilter {
     pub processes: Option<Vec<ProcessId>>,
-    /// For the allocating cost centre, for any in its stack, and for its module.
+    /// Patterns for the allocating cost centre, for any centre in its stack, and for its module.
     pub centres: Vec<Pattern>,
     pub stacks: Vec<Pattern>,
     pub modules: Vec<Pattern>,
     pub types: Vec<Pattern>,
-    /// For any member of the set.
+    /// Patterns for any member of the retainer set.
     pub retainers: Vec<Pattern>,
     /// Whether stacks go on into the standard containers.
     pub with_containers: bool,
@@ -35,7 +36,8 @@ impl HeapFilter {
 }
 
 impl HeapNames {
-    /// A set without members goes by its own name, such as `UNREACHABLE`.
+    /// Whether a pattern picks a retainer set. A set without members goes by its own name, such as
+    /// `UNREACHABLE`.
     pub fn set_matches(&self, set: &RetainerSet, pattern: &Pattern) -> bool {
         let mut members = set.members().iter().map(|member| &self.retainers[member.index()]);
         set.special_name().is_some_and(|name| pattern.is_specific() && pattern.matches_whole(name))

@@ -6,13 +6,13 @@ use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum RetainerKind {
-    /// Named by its function. The detail is the variable.
+    /// A stack frame, named by its function. The detail is the variable.
     Stack,
     Static,
     ThreadLocal,
     /// A closure, future or unforced lazy cell, named by the function that defines it.
     Thunk,
-    /// Named by its type. The detail is the cost centre that allocated it.
+    /// A mutable object, named by its type. The detail is the cost centre that allocated it.
     Mutable,
     /// A type that `--retainer` matched.
     Chosen,
@@ -24,7 +24,7 @@ pub enum RetainerKind {
 pub struct Retainer {
     pub kind: RetainerKind,
     pub name: String,
-    /// Empty if there is none.
+    /// What the retainer's kind adds to its name. Empty if there is nothing.
     pub detail: String,
 }
 
@@ -39,7 +39,7 @@ impl Retainer {
             || pattern.matches_whole(&self.to_string())
     }
 
-    /// For formats in which a label is one word.
+    /// The retainer's label for formats in which a label is one word.
     pub fn compact(&self) -> String {
         let Self { kind, name, detail } = self;
         match kind {
@@ -78,7 +78,7 @@ impl fmt::Display for Retainer {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum RetainerSet {
-    /// In order of id.
+    /// The set's retainers, in order of id.
     Members(Vec<RetainerId>),
     /// More members than `-R` allows.
     Many,
@@ -124,7 +124,7 @@ pub enum Path {
 }
 
 impl SetId {
-    /// As reports give it.
+    /// The set's number as reports give it.
     pub fn number(self) -> u32 {
         self.0.saturating_add(1)
     }
@@ -156,7 +156,7 @@ impl HeapNames {
         })
     }
 
-    /// As in `static CACHE .entries[*] .body`. A guess is a question mark.
+    /// A path as text, such as `static CACHE .entries[*] .body`. A guess is a question mark.
     pub fn path_label(&self, path: PathId) -> String {
         let mut label = String::new();
         for (_, step) in self.steps(path).collect::<Vec<_>>().into_iter().rev() {

@@ -19,14 +19,14 @@ use std::collections::BTreeMap;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Heap {
     pub names: HeapNames,
-    /// In the order that they were finished, which for one process is that of time.
+    /// The censuses in the order that they were finished, which for one process is that of time.
     pub censuses: Vec<Census>,
     pub peaks: BTreeMap<ProcessId, Peak>,
     /// Unless 0, of a process's timed censuses only the largest in each such span is kept.
     pub spacing_ms: u64,
 }
 
-/// Rows are only ever added, so an id means the same in every census.
+/// The tables that censuses refer to. Rows are only ever added, so an id means the same in every census.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct HeapNames {
     pub types: Vec<String>,
@@ -41,9 +41,9 @@ pub struct HeapNames {
 pub struct HeapUpdate {
     pub names: HeapNames,
     pub censuses: Vec<Census>,
-    /// These replace earlier ones.
+    /// Each process's peak, which replaces an earlier one.
     pub peaks: Vec<(ProcessId, Peak)>,
-    /// The least spacing from now on.
+    /// The least spacing of censuses from now on.
     pub spacing_ms: u64,
 }
 
@@ -51,7 +51,7 @@ pub struct HeapUpdate {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Peak {
     pub bytes: u64,
-    /// How far off that can be, since threads pool their sums only now and then. 0 for one thread.
+    /// How far off the peak can be, since threads pool their sums only now and then. 0 for one thread.
     pub tolerance: u64,
 }
 
@@ -80,31 +80,31 @@ impl std::iter::Sum for Live {
 pub enum Occasion {
     Timer,
     Request,
-    /// As the process called `exit`, before any destructor ran, or once it was killed.
+    /// A census taken as the process called `exit`, before any destructor ran, or once it was killed.
     Exit,
 }
 
 /// The live blocks of one process at one moment.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Census {
-    /// Counts the recording's censuses from 0. Thinning leaves gaps.
+    /// The census's place in the recording, from 0. Thinning leaves gaps.
     pub number: u64,
     pub process: ProcessId,
     /// Wall time since the recording began.
     pub time_ms: u64,
     pub occasion: Occasion,
-    /// Missing if the process had gone.
+    /// The process's resident memory, or `None` if the process had gone.
     pub resident: Option<Resident>,
-    /// Each live block is in exactly one.
+    /// The groups of live blocks. Each block is in exactly one.
     pub rows: Vec<Row>,
-    /// Present if, and only if, the rows have their `holding`.
+    /// What a walk found. Present if, and only if, the rows have their `holding`.
     pub walk: Option<Walk>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Resident {
     pub bytes: u64,
-    /// The part that is the profiler's table of live blocks.
+    /// The resident bytes that are the profiler's table of live blocks.
     pub table_bytes: u64,
 }
 
@@ -145,7 +145,7 @@ impl Census {
         self.rows.iter().map(|row| row.live).sum()
     }
 
-    /// The retainer sets that hold its bytes, in order of id.
+    /// The retainer sets that hold the census's bytes, in order of id.
     pub fn sets(&self) -> Vec<SetId> {
         let mut sets: Vec<_> = self.rows.iter().filter_map(|row| Some(row.holding?.set)).collect();
         sets.sort_unstable();

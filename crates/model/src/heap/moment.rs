@@ -35,7 +35,7 @@ impl Profile {
         chosen.into_values().map(|(_, census)| census).collect()
     }
 
-    /// What each stack had allocated that was live then. A call may come more than once.
+    /// What each stack had allocated that was live at this moment. A call may come more than once.
     pub fn live_at(&self, moment: Moment, filter: &HeapFilter) -> Vec<(CallId, Live)> {
         let Some(heap) = self.ghc_heap() else {
             let rows = self.censuses_at(moment, filter).into_iter().flat_map(|it| &it.rows);
@@ -46,7 +46,7 @@ impl Profile {
         rows.map(|&(band, bytes)| (heap.bands[band as usize].call, live(bytes))).collect()
     }
 
-    /// The bytes that each retainer set held then, by the set's label.
+    /// The bytes that each retainer set held at this moment, by the set's label.
     pub fn held_at(&self, moment: Moment, filter: &HeapFilter) -> BTreeMap<String, u64> {
         let mut by_set = BTreeMap::<_, Live>::new();
         for row in self.censuses_at(moment, filter).into_iter().flat_map(|census| &census.rows) {

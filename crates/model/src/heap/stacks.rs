@@ -3,7 +3,7 @@
 use crate::{CallId, CostCentre, Profile, naming};
 use rustc_hash::FxHashMap;
 
-/// Stacks that look alike, such as those of generic instances, have one number.
+/// Numbers for stacks. Stacks that look alike, such as those of generic instances, have one number.
 pub struct MergedStacks<'a> {
     profile: &'a Profile,
     /// Each number's parent and centre. Number 0 is `MAIN`.
@@ -57,13 +57,13 @@ impl<'a> MergedStacks<'a> {
         self.shown[number as usize].1
     }
 
-    /// Innermost first. `MAIN` is left out, unless it is all there is.
+    /// A stack's centres, innermost first. `MAIN` is left out, unless it is all there is.
     pub fn centres(&self, number: u32) -> impl Iterator<Item = &'a CostCentre> {
         let outer = |&number: &u32| Some(self.shown[number as usize].0).filter(|&outer| outer != 0);
         std::iter::successors(Some(number), outer).map(|number| self.top(number))
     }
 
-    /// As GHC writes it: `inner/outer`.
+    /// A stack's label as GHC writes it: `inner/outer`.
     pub fn label(&self, number: u32) -> String {
         self.centres(number).map(|centre| &*centre.label).collect::<Vec<_>>().join("/")
     }

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 const MAX_CENSUSES: usize = 1000;
 const MAX_ROWS: usize = 1 << 20;
-/// However large they are, a chart needs some.
+/// Thinning keeps this many censuses, however large they are, since a chart needs some.
 const FEWEST_CENSUSES: usize = 32;
 
 fn is_timed(census: &Census) -> bool {

@@ -20,7 +20,8 @@ struct CensusSum {
     rows: BTreeMap<(CallId, Option<Holding>), Live>,
     retained: BTreeMap<PathId, Live>,
     walk: Walk,
-    /// Then the holders of the rest would not add up to the live bytes.
+    /// Whether some census had no walk. The holders of the others would then not add up to the live
+    /// bytes.
     lacks_a_walk: bool,
 }
 

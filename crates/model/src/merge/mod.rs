@@ -45,8 +45,8 @@ impl<K: Eq + Hash> RowIndex<K> {
 type Look = (String, String, String, u32);
 type ThreadKey = (ProcessId, String, Option<(ThreadId, CallId)>);
 
-/// Processes are one if their programs have the same name, and threads if they also have the same
-/// name and origin. Of each process's censuses, the largest is added.
+/// Sums profiles. Processes are one if their programs have the same name, and threads if they also
+/// have the same name and origin. Of each process's censuses, the largest is added.
 #[derive(Default)]
 pub struct Merger {
     sum: Option<Profile>,
@@ -57,7 +57,7 @@ pub struct Merger {
     threads: RowIndex<ThreadKey>,
     time_ns: BTreeMap<(ThreadId, CallId), u64>,
     heap: HeapSum,
-    /// Of the latest profile with allocation.
+    /// Whether the latest profile with allocation counts GHC's runtime.
     counts_runtime: Option<bool>,
     /// For each measure, how many of the profiles have it.
     measured: [usize; Measure::ALL.len()],
@@ -68,7 +68,7 @@ fn greatest_common_divisor(a: u64, b: u64) -> u64 {
 }
 
 impl Merger {
-    /// A trace must have been summed up in ticks.
+    /// Adds a profile to the sum. A trace must have been summed up in ticks.
     pub fn add(&mut self, more: &Profile) -> Result<(), Unmergeable> {
         let has_heap =
             more.measures(Measure::Live) && more.live_breakdown() == Breakdown::CostCentre;
@@ -172,7 +172,7 @@ impl Merger {
         (processes, threads)
     }
 
-    /// Nothing if no profile was added.
+    /// The sum, or `None` if no profile was added.
     pub fn finish(self) -> Option<Profile> {
         let mut sum = self.sum?;
         for ((thread, call), time_ns) in self.time_ns {

@@ -5,14 +5,14 @@ use crate::{TaskId, TaskSiteId};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Entry {
     pub processor: u32,
-    /// In cycles.
+    /// The time of the entry, in cycles.
     pub time: u64,
-    /// Threads are numbered as they are made. It means nothing for a spark.
+    /// The thread's number, in the order that threads are made. It means nothing for a spark.
     pub thread: u32,
     pub what: EntryKind,
 }
 
-/// A `node` is the task whose result or data is wanted.
+/// What an entry records. A `node` is the task whose result or data is wanted.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum EntryKind {
     Start {
@@ -44,7 +44,7 @@ pub enum EntryKind {
         from: u32,
         is_queued: bool,
     },
-    /// `sparks` is the length of the pool just before.
+    /// An event of a spark. `sparks` is the length of the pool just before.
     Spark {
         fate: SparkFate,
         task: TaskId,
@@ -72,7 +72,7 @@ pub enum SparkFate {
     Acquired,
 }
 
-/// Times are in cycles.
+/// The totals of one thread's life. Times are in cycles.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct ThreadSummary {
     pub site: u32,

@@ -57,7 +57,7 @@ impl CycleCosts {
         [self.arith_cost, self.branch_cost, self.load_cost, self.store_cost, self.float_cost]
     }
 
-    /// With all that is not the program's own work free.
+    /// These costs, with all that is not the program's own work made free.
     pub fn work_only(&self) -> Self {
         let Self { arith_cost, branch_cost, load_cost, store_cost, float_cost, .. } = *self;
         Self {
@@ -195,7 +195,7 @@ impl Machine {
         }
     }
 
-    /// `bench --sim` measures these.
+    /// A machine with shared memory. `bench --sim` measures its costs.
     pub fn shared_memory() -> Self {
         Self {
             name: "shared-memory".into(),
@@ -220,7 +220,8 @@ impl Machine {
         }
     }
 
-    /// Assumed: 5 microseconds a message, and 10 Gbit/s, half of which each side pays for.
+    /// A cluster with assumed costs: 5 microseconds a message, and 10 Gbit/s, half of which each
+    /// side pays for.
     pub fn cluster() -> Self {
         let node = Self::shared_memory();
         Self {
@@ -243,7 +244,7 @@ impl Machine {
         }
     }
 
-    /// As Light mode runs it: every spark is a thread at once, and only work takes time.
+    /// The machine as Light mode runs it: every spark is a thread at once, and only work takes time.
     pub fn light(&self) -> Self {
         Self {
             name: self.name.clone(),

@@ -48,7 +48,7 @@ fn quoted_word<T: PartialEq>(words: &[(&str, T)], value: &T) -> String {
 }
 
 impl Field<'_> {
-    /// Fails with what is wanted.
+    /// Sets the field from text. The error says what kind of value is wanted.
     fn set(self, text: &str) -> Result<(), String> {
         let number = text.replace('_', "").parse::<f64>().ok();
         match self {
@@ -87,7 +87,7 @@ impl Field<'_> {
 }
 
 impl Machine {
-    /// Setting one of these sets others too.
+    /// The fields that set other fields too.
     pub const LEADING_FIELDS: [&str; 3] = ["latency", "threaddescheduletime", "threadscheduletime"];
 
     fn fields(&mut self) -> Vec<(&'static str, Field<'_>)> {
@@ -149,7 +149,7 @@ impl Machine {
         self.clone().fields().iter().map(|(name, field)| (*name, field.text())).collect()
     }
 
-    /// Also sets the fields that GranSim derived from this one, so order matters.
+    /// Sets a field, and those that GranSim derived from it, so order matters.
     pub fn set(&mut self, field: &str, value: &str) -> Result<(), BadSetting> {
         let Some((_, found)) = self.fields().into_iter().find(|(name, _)| *name == field) else {
             let known: Vec<_> = self.fields().iter().map(|&(name, _)| name).collect();

@@ -8,7 +8,7 @@ use std::fmt;
 
 /// Tasks, locks and events are each numbered below this. Memory follows the highest number in use.
 pub const MAX_IDS: u32 = 100_000_000;
-/// Steps are found by 32-bit offsets.
+/// The most bytes of steps in a graph, since steps are found by 32-bit offsets.
 pub const MAX_STEP_BYTES: usize = u32::MAX as usize;
 
 /// A `BREAK`, and the offset at which the task goes on. Offset 0 holds a link that leads nowhere.
@@ -38,9 +38,9 @@ impl fmt::Display for TaskSite {
 pub struct Measured {
     pub origin: Origin,
     pub wall_ns: u64,
-    /// Those that it ran on.
+    /// The number of cores that the program ran on.
     pub cores: u32,
-    /// Those that it believed it had.
+    /// The number of cores that the program believed it had.
     pub believed_cores: u32,
 }
 
@@ -51,14 +51,14 @@ pub enum Origin {
     Build,
 }
 
-/// What a checkpoint adds. Tasks, locks and events exist as soon as a step names them.
+/// What a checkpoint adds to a task graph. Tasks, locks and events exist as soon as a step names them.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TasksUpdate {
-    /// Replaces an earlier one.
+    /// The real run's figures, which replace earlier ones.
     pub measured: Option<Measured>,
     /// Why the graph is only approximate, each as a sentence.
     pub approximations: Vec<String>,
-    /// Site 0 is implied, so the first one added is number 1.
+    /// New sites. Site 0 is implied, so the first one added is number 1.
     pub sites: Vec<TaskSite>,
     /// Sampled instructions, of a site's work or of the whole program. Added to earlier rows.
     pub mixes: Vec<(Option<TaskSiteId>, Instructions)>,
@@ -82,20 +82,22 @@ pub struct Cursor(u32);
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 struct Ends {
     first: u32,
-    /// Of its last link, or 0 if it has no steps.
+    /// The offset of the task's last link, or 0 if it has no steps.
     last: u32,
 }
 
-/// Task 0 is main, and its end ends the run. Every id in it is valid, but it may be cyclic or cut off.
+/// A program's tasks and their steps. Task 0 is main, and its end ends the run. Every id is valid,
+/// but the graph may be cyclic or cut off.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TaskGraph {
-    /// Missing if the graph was written by hand.
+    /// The real run, or `None` if the graph was written by hand.
     pub measured: Option<Measured>,
     pub approximations: Vec<String>,
     pub sites: Vec<TaskSite>,
-    /// Only the shares within a row matter.
+    /// The mix of instructions of each site, or of the whole program. Only the shares within a row
+    /// matter.
     pub mixes: BTreeMap<Option<TaskSiteId>, Instructions>,
-    /// One for each event.
+    /// How many signals each event needs.
     pub signals_needed: Vec<u32>,
     pub names: Names,
     lock_count: usize,
@@ -119,7 +121,7 @@ impl Default for TaskGraph {
     }
 }
 
-/// How many there are, going by the highest numbers in an update.
+/// How many sites, tasks, locks and events there are, going by the highest numbers in an update.
 #[derive(Default)]
 struct Extent {
     sites: usize,

@@ -4,7 +4,8 @@ use super::{Access, Action, Amount, Spawn, Step, Work};
 use crate::{EventId, LockId, TaskId, TaskSiteId};
 use prost::encoding::{decode_varint, encode_varint};
 
-/// In a log, names the task whose steps follow. In a graph, leads to where a task's steps go on.
+/// The code that, in a log, names the task whose steps follow, and in a graph leads to where a
+/// task's steps go on.
 pub(super) const BREAK: u8 = 0;
 const TIME: u8 = 1;
 const TIME_AND_HEAP: u8 = 2;
@@ -124,7 +125,7 @@ impl StepLog {
         pack(&mut self.bytes, Step { site, action });
     }
 
-    /// The bytes are checked when the log is added to a graph.
+    /// A log of packed steps. The bytes are checked when the log is added to a graph.
     pub fn from_bytes(bytes: Vec<u8>) -> Self {
         Self { bytes, current: None }
     }

@@ -4,7 +4,7 @@ use crate::{EventId, LockId, TaskId, TaskSiteId};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Step {
-    /// For work, the place of the step that ends it.
+    /// Where the step was taken. For work, the place of the step that ends it.
     pub site: TaskSiteId,
     pub action: Action,
 }
@@ -15,7 +15,7 @@ pub enum Action {
     Spawn(Spawn),
     /// Waits for a task's end, or runs it inline if it is a spark that has not started.
     Join(TaskId),
-    /// The task that holds a lock exclusively may take it again.
+    /// Takes a lock. The task that holds a lock exclusively may take it again.
     Lock(LockId, Access),
     Unlock(LockId),
     Signal(EventId),
@@ -25,7 +25,7 @@ pub enum Action {
     Needs(EventId),
     /// Nanoseconds for which the task holds no processor.
     Sleep(u64),
-    /// A task whose last step is another one was cut off.
+    /// Ends the task. A task whose last step is any other was cut off.
     End,
 }
 
@@ -61,15 +61,16 @@ pub type Instructions = [u64; 5];
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Spawn {
     pub task: TaskId,
-    /// A thread of the operating system, which always runs by itself. Otherwise it is a spark.
+    /// Whether the task is a thread of the operating system, which always runs by itself. Otherwise
+    /// it is a spark.
     pub is_mandatory: bool,
-    /// Whether it must stay on the processor that it is first put on.
+    /// Whether the task must stay on the processor that it is first put on.
     pub is_local: bool,
-    /// Higher goes first.
+    /// The task's priority. Higher goes first.
     pub priority: u32,
-    /// What it must fetch if it runs on another processor than its parent did.
+    /// The bytes that the task must fetch if it runs on another processor than its parent did.
     pub data_bytes: u64,
-    /// Taken modulo the number of processors.
+    /// The processor to put the task on, modulo the number of processors.
     pub processor: Option<u32>,
 }
 

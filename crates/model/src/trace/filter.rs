@@ -6,10 +6,10 @@ use std::time::Duration;
 
 #[derive(Clone, Debug, Default)]
 pub struct CallFilter {
-    /// Counted from the focus, if there is one.
+    /// The most levels of calls, counted from the focus if there is one.
     depth: Option<usize>,
     min_ns: u64,
-    /// By site.
+    /// For each site, whether the focus picks it.
     focus: Option<Arc<[bool]>>,
     /// How many open calls are a focused one or lie under one.
     inside: usize,

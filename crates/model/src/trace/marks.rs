@@ -3,7 +3,7 @@
 use super::Window;
 use crate::{Mark, Profile, ThreadId};
 
-/// In order of thread, then time.
+/// A trace's marks, in order of thread, then time.
 pub struct Marks<'a>(Vec<&'a Mark>);
 
 impl<'a> Marks<'a> {
@@ -18,7 +18,7 @@ impl<'a> Marks<'a> {
         &rest[..rest.partition_point(|mark| mark.thread == thread)]
     }
 
-    /// Takes those off the front that come before an event at this time.
+    /// Takes off the front the marks that come before an event at this time.
     pub fn take_before<'b>(marks: &mut &'b [&'a Mark], time_ns: u64) -> &'b [&'a Mark] {
         let earlier = marks.iter().take_while(|mark| mark.time_ns < time_ns).count();
         marks.split_off(..earlier).unwrap_or_default()

@@ -49,7 +49,7 @@ impl Step {
         Self(site.0)
     }
 
-    /// Meaningless for a return.
+    /// The site that the step enters. Meaningless for a return.
     pub fn site(self) -> TraceSiteId {
         TraceSiteId(self.0)
     }
@@ -65,17 +65,17 @@ impl From<Step> for Event {
 pub type Window = std::ops::RangeInclusive<u64>;
 pub const WHOLE_TRACE: Window = 0..=u64::MAX;
 
-/// Also serves as an update, whose rows are added.
+/// A trace's tables. The same type serves as an update, whose rows are added.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Trace {
-    /// Missing if the recording is no trace.
+    /// How the trace was taken, or `None` if the recording is no trace.
     pub setting: Option<Setting>,
-    /// One for each of the profile's binaries.
+    /// The layout of each of the profile's binaries.
     pub layouts: Vec<Layout>,
     pub sites: Vec<TraceSite>,
-    /// In order of time within each process.
+    /// The loads and unloads of binaries, in order of time within each process.
     pub loads: Vec<Load>,
-    /// In order of time within each thread.
+    /// The chunks of events, in order of time within each thread.
     pub chunks: Vec<Chunk>,
 }
 
@@ -90,11 +90,11 @@ pub struct Setting {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Layout {
-    /// The span of its segments, before loading.
+    /// The span of the binary's segments, before loading.
     pub low: u64,
     pub high: u64,
     pub is_position_independent: bool,
-    /// The name and CRC of its separate debug file.
+    /// The name and CRC of the binary's separate debug file.
     pub debug_link: Option<(String, u32)>,
 }
 
@@ -127,14 +127,14 @@ pub struct Load {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Chunk {
     pub thread: ThreadId,
-    /// Counts the thread's chunks, also those that were not kept.
+    /// The chunk's place among its thread's chunks, counting those that were not kept.
     pub number: u64,
     pub start_ns: u64,
     pub end_ns: u64,
-    /// Entries and exits.
+    /// How many entries and exits the chunk has.
     pub events: u64,
     pub lost: u64,
-    /// Where its reader finds it.
+    /// Where the chunk lies in the file.
     pub offset: u64,
 }
 

@@ -8,9 +8,9 @@ use rustc_hash::FxHashMap;
 pub struct FunctionTimes {
     pub calls: u64,
     pub self_ns: u64,
-    /// Time in which it was on the stack. Recursion does not count twice.
+    /// The time in which the function was on the stack. Recursion does not count twice.
     pub total_ns: u64,
-    /// Of the calls whose start and end are both in the trace.
+    /// The durations of the calls whose start and end are both in the trace.
     pub durations: Durations,
     pub longest: Option<Longest>,
 }
@@ -20,7 +20,7 @@ pub struct Longest {
     pub thread: ThreadId,
     pub start_ns: u64,
     pub ns: u64,
-    /// Otherwise the trace has only this much of the call.
+    /// Whether the trace has the whole call, and not only `ns` of it.
     pub is_whole: bool,
 }
 
@@ -67,12 +67,13 @@ struct Running {
 
 const RECENT_LEN: usize = 1 << 14;
 
-/// Takes one thread's events after another's. They must nest, and their times never fall.
+/// Sums a trace into stacks and times, one thread after another. Events must nest, and their times
+/// never fall.
 pub struct Timings {
-    /// By centre. Of centres that look alike, the first has the times of all.
+    /// The times of each centre. Of centres that look alike, the first has the times of all.
     functions: Vec<FunctionTimes>,
     running: Vec<Running>,
-    /// By site.
+    /// The centre of each site.
     centres: Vec<CentreId>,
     calls: Vec<Call>,
     /// Each call's id, and that of the stack that it leads to.
@@ -82,7 +83,7 @@ pub struct Timings {
     /// A guess at what `row_ids` holds, by hash.
     recent: Box<[u32; RECENT_LEN]>,
     thread: ThreadId,
-    /// The first stands for the thread itself, and those after `depth` are spare.
+    /// The open calls. The first stands for the thread itself, and those after `depth` are spare.
     open: Vec<TimedCall>,
     depth: usize,
     node: u32,
@@ -116,7 +117,7 @@ impl Timings {
         }
     }
 
-    /// The last thread's calls must all have been closed.
+    /// Turns to the next thread. The last thread's calls must all have been closed.
     pub fn begin_thread(&mut self, thread: ThreadId) {
         for row in self.used.drain(..) {
             let row = &mut self.rows[row as usize];

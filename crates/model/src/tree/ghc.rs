@@ -50,7 +50,7 @@ fn without_idle(nodes: Vec<Node>, keeps_all: bool) -> (Vec<Node>, Vec<usize>) {
     (kept, new_index)
 }
 
-/// GHC counts a recursive call at the older node, so these hold them too.
+/// The calls between centres. GHC counts a recursive call at the older node, so the edges hold those too.
 fn edges(nodes: &[Node]) -> Vec<Edge> {
     let mut calls = BTreeMap::<_, u64>::new();
     for node in nodes[1..].iter().filter(|node| node.entries > 0) {

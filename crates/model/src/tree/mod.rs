@@ -15,15 +15,15 @@ use crate::{Accuracy, CallId, CostCentre, HeapFilter, Live, Moment, Profile, Thr
 
 #[derive(Clone, Debug, Default)]
 pub struct Node {
-    /// The root is its own parent. Every other node comes after its parent.
+    /// The parent's index. The root is its own parent, and every other node comes after its parent.
     pub parent: usize,
     pub centre: usize,
     pub entries: u64,
     pub individual: Costs,
     pub inherited: Costs,
-    /// Its own part of the census that [`TreeOptions::live`] asked for.
+    /// The node's own part of the census that [`TreeOptions::live`] asked for.
     pub live: Live,
-    /// The `no.` that GHC's report gave it.
+    /// The `no.` that GHC's report gave the node.
     pub number: Option<u64>,
 }
 
@@ -47,13 +47,13 @@ pub struct Edge {
     pub caller: usize,
     pub callee: usize,
     pub calls: u64,
-    /// How many of them the tree does not show, because the callee was on the stack already.
+    /// How many of the calls the tree does not show, because the callee was on the stack already.
     pub recursive: u64,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct TreeOptions {
-    /// Whose costs to sum; by default every thread's.
+    /// The threads whose costs are summed; by default all.
     pub threads: Option<Vec<ThreadId>>,
     /// Hang a thread's stacks under its name, not under the stack that started it.
     pub root_at_threads: bool,
@@ -83,14 +83,15 @@ impl TreeOptions {
     }
 }
 
-/// Functions with the same label, module and position, such as generic instances, are one centre here.
+/// The stacks that a report shows. Functions with the same label, module and position, such as
+/// generic instances, are one centre here.
 #[derive(Clone, Debug, Default)]
 pub struct Tree {
     pub centres: Vec<CostCentre>,
-    /// Node 0 is `MAIN`.
+    /// The stacks. Node 0 is `MAIN`.
     pub nodes: Vec<Node>,
     pub edges: Vec<Edge>,
-    /// What percentages are of. A focus leaves it as it was.
+    /// The costs that percentages are of. A focus leaves them as they were.
     pub total: Costs,
     pub accuracy: Accuracy,
     pub is_focused: bool,
@@ -112,7 +113,8 @@ impl Tree {
         (Self::summed(tree, profile), placement)
     }
 
-    /// Every centre directly under `MAIN`. It has the same sums by centre, and is far quicker to make.
+    /// A tree with every centre directly under `MAIN`. It has the full tree's sums by centre, and
+    /// is far quicker to make.
     pub fn flat(profile: &Profile) -> Self {
         Self::summed(build::flat(profile), profile)
     }
@@ -205,7 +207,7 @@ impl Tree {
         inherited
     }
 
-    /// What a report calls the node.
+    /// The number that a report gives the node.
     pub fn number(&self, node: usize) -> u64 {
         self.nodes[node].number.unwrap_or(node as u64 + 1)
     }

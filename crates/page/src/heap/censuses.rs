@@ -12,7 +12,7 @@ const MAX_ROWS: usize = 400_000;
 
 #[derive(Serialize)]
 pub struct Censuses<'a> {
-    /// In order of time.
+    /// The censuses, in order of time.
     censuses: Vec<Census>,
     /// Each stack's caller, and its top function's label and module among the words. The first is `MAIN`.
     stacks: Vec<[u32; 3]>,
@@ -25,7 +25,7 @@ pub struct Censuses<'a> {
 
 #[derive(Serialize)]
 struct PathStep {
-    /// Missing for a root.
+    /// The path that this step extends, or `None` for a root.
     parent: Option<u32>,
     label: String,
     block_type: Option<u32>,
@@ -55,7 +55,8 @@ struct Walk {
     guessed_bytes: u64,
 }
 
-/// All if they fit. Otherwise the largest and the last, and as many more as fit, evenly spread.
+/// The censuses to embed: all if they fit, or else the largest, the last, and as many more as fit,
+/// evenly spread.
 fn chosen(all: &[&model::Census]) -> Vec<usize> {
     let largest = |needs_walk: bool| {
         let fitting = (0..all.len()).filter(|&at| !needs_walk || all[at].walk.is_some());
@@ -64,7 +65,7 @@ fn chosen(all: &[&model::Census]) -> Vec<usize> {
     let last_walked = all.iter().rposition(|it| it.walk.is_some());
     let needed = [largest(false), largest(true), last_walked, all.len().checked_sub(1)];
     let mut others = Vec::from_iter(0..all.len());
-    // Every 64th comes before every 32nd, and so on.
+    // Every 64th census comes before every 32nd, and so on.
     others.sort_by_key(|at| Reverse(at.trailing_zeros()));
     let mut rows = 0;
     let fitting = others.into_iter().take_while(|&at| {

@@ -10,13 +10,13 @@ const MAX_SAMPLES: usize = 2000;
 #[derive(Serialize)]
 pub struct Chart {
     by: String,
-    /// Missing for the sum of all.
+    /// The chart's process, or `None` for the sum of all processes.
     process: Option<u32>,
     time_ms: Vec<f64>,
     /// The number of the census that made each sample.
     census: Vec<Option<u64>>,
     resident: Vec<Option<u64>>,
-    /// Highest peak first, and then the rest as one.
+    /// The bands, highest peak first, and then the rest as one.
     bands: Vec<Band>,
     marks: Vec<(u64, String)>,
     /// How many samples there were, before any were left out.
@@ -36,7 +36,7 @@ struct Band {
     bytes: Vec<u64>,
 }
 
-/// The first, the last, and the largest of each stretch.
+/// The samples to embed: the first, the last, and the largest of each stretch.
 fn kept_samples(bands: &Bands) -> Vec<usize> {
     let all = Vec::from_iter(0..bands.samples.len());
     let stretches = all.chunks(all.len().div_ceil(MAX_SAMPLES));
@@ -59,7 +59,7 @@ impl Chart {
             let band = &bands.bands[index];
             if rank < MAX_BANDS {
                 let (label, members) = (band.label.clone(), band.members.clone());
-                // GHC's may have been at a census that was not kept.
+                // The peak of one of GHC's bands may have been at a census that was not kept.
                 let peak = band.peak.bytes;
                 shown.push(Band { label, id: band.id, members, peak, ..Band::default() });
             } else if rank == MAX_BANDS {

@@ -16,13 +16,13 @@ const MAX_PROCESSES: usize = 24;
 #[derive(Serialize)]
 struct Heap {
     charts: Vec<Chart>,
-    /// The labels of those with censuses, by id.
+    /// The labels of the processes with censuses, by id.
     processes: BTreeMap<u32, String>,
     /// The most that one process had live, between censuses too, and how far off that can be.
     peak: Option<[u64; 2]>,
 }
 
-/// Those with censuses, largest first.
+/// The processes with censuses, largest first.
 fn processes(profile: &Profile, filter: &HeapFilter) -> Vec<ProcessId> {
     let mut largest = BTreeMap::<ProcessId, u64>::new();
     for census in profile.censuses(filter, false) {

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 #[derive(Default, Serialize)]
 pub struct Lane {
-    /// Lanes with the same label here form a group. It is empty for a file that has no processes.
+    /// The process's label, which groups lanes. It is empty for a file that has no processes.
     process: String,
     thread: String,
     counts: CountColumns,
@@ -97,7 +97,7 @@ pub fn group(
     columns(labels, &rows)
 }
 
-/// The rows must be summed. Lanes without any are left out.
+/// Splits rows, which must be summed already, into lanes. Lanes without rows are left out.
 fn columns(labels: Vec<[String; 2]>, rows: &Rows) -> Vec<Lane> {
     let lanes =
         labels.into_iter().map(|[process, thread]| Lane { process, thread, ..Lane::default() });

@@ -22,7 +22,7 @@ use std::collections::BTreeMap;
 
 pub struct StackOptions<'a> {
     pub choice: Choice,
-    /// The smallest beyond this many are summed.
+    /// The most stacks to embed. The smallest beyond that are summed.
     pub max_stacks: usize,
     pub lines: LineOptions<'a>,
 }
@@ -37,11 +37,11 @@ struct StacksSection {
     tick_ns: u64,
     /// Whether time is measured wall time, and not sampled CPU time.
     is_trace: bool,
-    /// Bucket 0 starts at `start_ns`.
+    /// The time at which bucket 0 starts.
     start_ns: u64,
     bucket_ns: u64,
     lines: SourceLines,
-    /// By centre.
+    /// The durations of each centre's calls.
     durations: BTreeMap<usize, Durations>,
 }
 
@@ -49,7 +49,7 @@ struct StacksSection {
 #[derive(Serialize)]
 struct Stated {
     whole: [u64; 2],
-    /// By centre.
+    /// Each centre's own ticks and bytes.
     own: Vec<[u64; 2]>,
 }
 
@@ -84,7 +84,7 @@ struct Centre {
 
 #[derive(Serialize)]
 struct Durations {
-    /// The least, the median and the 99th percentile.
+    /// The least duration, the median and the 99th percentile.
     spread_ns: [Option<u64>; 3],
     longest_ns: u64,
     longest_start_ns: u64,
@@ -122,7 +122,8 @@ fn durations(functions: &[FunctionTimes], placement: &Placement) -> BTreeMap<usi
 }
 
 impl Page {
-    /// For a trace, the profile must have been timed in ticks of a nanosecond. This adds its timeline too.
+    /// Adds the view of stacks and, for a trace, its timeline. A trace must have been timed in
+    /// ticks of a nanosecond.
     pub fn add_cost_centres(
         &mut self,
         profile: &Profile,

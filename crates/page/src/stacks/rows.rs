@@ -19,7 +19,7 @@ pub struct TickRow {
     pub lane: u32,
     pub node: u32,
     pub bucket: u32,
-    /// One more than the number of its place among the lines, or 0.
+    /// One more than the number of the sample's place among the lines, or 0.
     pub place: u32,
     pub ticks: u64,
 }
@@ -91,7 +91,7 @@ impl Rows {
         self.samples.retain(|row| nodes[row.node as usize]);
     }
 
-    /// Must come before nodes are merged or renumbered.
+    /// Works out the calls between centres. Must come before nodes are merged or renumbered.
     pub fn find_edges(&mut self, tree: &Tree) {
         let edges = self.counts.iter().filter(|row| row.counts.entries > 0).map(|row| Edge {
             lane: row.lane,

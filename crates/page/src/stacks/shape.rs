@@ -4,7 +4,7 @@ use super::rows::Rows;
 use costscope_model::{CentreKind, CostCentre, Tree};
 use serde::Serialize;
 
-/// Ticks, bytes, blocks and entries.
+/// Amounts of ticks, bytes, blocks and entries.
 type Weights = [f64; 4];
 
 #[derive(Serialize)]
@@ -55,7 +55,7 @@ fn by_centre(tree: &Tree, own: &[Weights], inherited: &[Weights]) -> Vec<[Weight
     sums
 }
 
-/// No more than `most` of the shares are greater than this.
+/// A share that no more than `most` of the shares exceed.
 pub fn limit(shares: &[f64], most: usize) -> f64 {
     if shares.len() > most {
         *shares.to_vec().select_nth_unstable_by(most, |a, b| b.total_cmp(a)).1

@@ -14,11 +14,11 @@ struct Totals {
     running_ns: u64,
     pause_ns: u64,
     collections: u64,
-    /// Missing if the cost centres give it.
+    /// The bytes allocated, or `None` if the cost centres give them.
     allocated_bytes: Option<u64>,
-    /// Those that were converted, and all.
+    /// The number of sparks that were converted, and of all sparks.
     sparks: [u64; 2],
-    /// The busiest, each with the time that it ran.
+    /// The busiest threads, each with the time that it ran.
     threads: Vec<(String, u64)>,
 }
 

@@ -16,7 +16,7 @@ use spans::RowColumns;
 struct Timeline {
     start_ns: u64,
     end_ns: u64,
-    /// What spans are of. In a trace these are the cost centres, by the same numbers.
+    /// The names of spans. In a trace these are the cost centres, by the same numbers.
     names: Vec<String>,
     tracks: Vec<Track>,
     /// Unless 0, spans that are shorter than this may be merged.

@@ -12,7 +12,7 @@ pub struct SelfTime<'a> {
     start_ns: u64,
     pub bucket_ns: u64,
     bucket: u64,
-    /// In the current bucket: by node, and the nodes that have any.
+    /// Each node's time in the current bucket. `spenders` lists the nodes that have any.
     spent_ns: Vec<u64>,
     spenders: Vec<u32>,
     pub samples: Vec<TickRow>,
@@ -36,7 +36,8 @@ impl<'a> SelfTime<'a> {
         }
     }
 
-    /// Where the tree has no such child, the recursion rule has cut the stack back.
+    /// The node that calling `centre` leads to. Where the tree has no such child, the recursion
+    /// rule has cut the stack back.
     pub fn step(&mut self, from: u32, centre: u32) -> u32 {
         let nodes = &self.tree.nodes;
         *self.steps.entry((from, centre)).or_insert_with(|| {
@@ -64,7 +65,7 @@ impl<'a> SelfTime<'a> {
         }
     }
 
-    /// Must follow each thread's last event.
+    /// Turns the current bucket into samples. Must follow each thread's last event.
     pub fn flush(&mut self, lane: u32) {
         let bucket = std::mem::take(&mut self.bucket) as u32;
         for node in self.spenders.drain(..) {

@@ -7,12 +7,12 @@ use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Flag {
-    /// It began before the part that was recorded or chosen.
+    /// The span began before the part of the trace that was recorded or chosen.
     Resumed = 1,
-    /// It went on after that part.
+    /// The span went on after the part of the trace that was recorded or chosen.
     Cut = 2,
     Unwound = 4,
-    /// Its spans have several names.
+    /// The span merges spans with several names.
     Mixed = 8,
 }
 
@@ -20,7 +20,7 @@ pub enum Flag {
 pub struct Span {
     start_ns: u64,
     end_ns: u64,
-    /// That of the longest of those that it stands for.
+    /// The span's name. A merged span has that of the longest span in it.
     name: u32,
     flags: u8,
     count: u64,
@@ -52,7 +52,7 @@ impl Span {
 }
 
 pub struct Spans {
-    /// By track and depth.
+    /// The spans, by track and depth.
     tracks: Vec<Vec<Vec<Span>>>,
     pub grain_ns: u64,
     len: usize,
@@ -62,13 +62,13 @@ pub struct Spans {
 
 #[derive(Default, Serialize)]
 pub struct RowColumns {
-    /// Since the end of the one before.
+    /// The time from the end of the previous span to the start of each.
     gap: Vec<u64>,
     length: Vec<u64>,
     name: Vec<u32>,
     flags: Vec<u8>,
     count: Vec<u64>,
-    /// The part of its length that lies between the spans that it stands for.
+    /// The part of each merged span that lies between the spans in it.
     idle: Vec<u64>,
 }
 
@@ -77,7 +77,8 @@ impl Spans {
         Self { tracks: vec![Vec::new(); tracks], grain_ns: 0, len: 0, most, end_ns: 0 }
     }
 
-    /// A row's spans must come in order. One that overlaps the last loses its start.
+    /// Appends a span to its row, whose spans must come in order. A span that overlaps the last
+    /// loses its start.
     pub fn add(&mut self, track: usize, depth: usize, mut span: Span) {
         let rows = &mut self.tracks[track];
         if rows.len() <= depth {

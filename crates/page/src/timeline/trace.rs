@@ -18,7 +18,7 @@ pub struct Traced<'a, 'file> {
     pub player: &'a mut Player<'file>,
     pub threads: &'a [ThreadId],
     pub functions: &'a [FunctionTimes],
-    /// Beyond this many, the shortest are merged.
+    /// The most calls to embed. Beyond that, the shortest are merged.
     pub max_calls: usize,
 }
 
@@ -30,7 +30,7 @@ struct OpenSpan {
 }
 
 struct Follower<'a> {
-    /// The tree's, by site.
+    /// The tree's centre for each site.
     centres: Vec<u32>,
     spans: Spans,
     self_time: SelfTime<'a>,
@@ -38,7 +38,7 @@ struct Follower<'a> {
 }
 
 impl Follower<'_> {
-    /// Gives the moments at which events were lost.
+    /// Plays a thread into spans and samples, and gives the moments at which events were lost.
     fn follow(&mut self, player: &mut Player, thread: ThreadId) -> io::Result<Vec<(u64, String)>> {
         let (mut open, mut last_ns, mut losses) = (Vec::<OpenSpan>::new(), 0, Vec::new());
         player.play(thread, |time_ns, event| {

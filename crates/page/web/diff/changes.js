@@ -46,7 +46,7 @@ export const changeText = (it, format) =>
 export const coloured = (change, text) =>
   h("span", { class: ["shrank", "faint", "grew"][Math.sign(realChange(change)) + 1] }, text);
 
-/** @param {Change} change The stronger, the larger a part of itself it is. */
+/** @param {Change} change Its colour is stronger the larger the change is for its size. */
 export function colourOf(change) {
   const part = realChange(change) / Math.max(change.old, change.now);
   if (!part) return theme().dimmed;

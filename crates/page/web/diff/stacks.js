@@ -12,7 +12,10 @@ export const loadDiff = memo(async () => {
   return { data, tree: new Tree(data.depth, data.centre, data.centres.length) };
 });
 
-/** @type {(tree: Tree, measure: Compared, centre: number) => number | undefined} Or else its largest. */
+/**
+ * A centre's most changed node, or else its largest.
+ * @type {(tree: Tree, measure: Compared, centre: number) => number | undefined}
+ */
 export function mostChangedNode(tree, { stacks }, centre) {
   const nodes = tree.nodesWhere((it) => it === centre);
   const changed = nodes.filter((node) => realChange(changeAt(stacks, node)) !== 0);

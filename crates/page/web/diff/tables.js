@@ -49,7 +49,10 @@ const centreColumn = ({ centres }, centreOf) =>
 /** @type {(pairs: Pairs, at: number) => boolean} */
 const hasAny = ({ old, change }, at) => old[at] > 0 || change[at] > 0;
 
-/** @type {(rows: number[], pairs: Pairs) => number[]} This orders the noise, which the table's sorting leaves alone. */
+/**
+ * Sorts rows by change, even the noise that the table's sorting leaves alone.
+ * @type {(rows: number[], pairs: Pairs) => number[]}
+ */
 const largestFirst = (rows, { change }) =>
   rows.sort((a, b) => Math.abs(change[b]) - Math.abs(change[a]));
 

@@ -23,7 +23,10 @@ const MODES = [
   ["down", "Top-down"],
   ["holders", "Holders"],
 ];
-/** @type {[string, string][]} With both, neither what is new nor what is gone can hide. */
+/**
+ * What a box's width can show. With both, nothing new or gone can hide.
+ * @type {[string, string][]}
+ */
 const WIDTHS = [
   ["both", "Old + new"],
   ["old", "Old"],

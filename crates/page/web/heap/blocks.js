@@ -3,7 +3,7 @@
 import { cached, groupBy, indices, maxBy } from "#util";
 
 /** @import { Census, Censuses, Chart } from "#schema" */
-/** @typedef {{census: Census, row: number}} Blocks Some that lie alike and come from one stack. */
+/** @typedef {{census: Census, row: number}} Blocks Blocks that lie alike and come from one stack. */
 
 /** A process that was killed between censuses counts for this long after its last, as in the chart. */
 const ROUND_MS = 50;
@@ -28,7 +28,7 @@ export function censusesAt({ censuses }, chart, sample, needsWalk) {
   );
 }
 
-/** @type {(data: Censuses, stack: number) => string} As its band is labelled. */
+/** @type {(data: Censuses, stack: number) => string} A stack's label, as its band has it. */
 function stackLabel({ stacks, words }, stack) {
   const labels = [words[stacks[stack][1]]];
   for (let outer = stacks[stack][0]; outer > 0; outer = stacks[outer][0])

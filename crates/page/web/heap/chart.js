@@ -27,8 +27,8 @@ import { clamp, firstAbove, greatest, indices, maxBy } from "#util";
 /**
  * @typedef {object} Shown
  * @property {Chart} chart
- * @property {number[]} bands Those to stack, from the bottom.
- * @property {number | undefined} band The selected one.
+ * @property {number[]} bands The bands to stack, from the bottom.
+ * @property {number | undefined} band The selected band.
  * @property {number} sample
  * @property {boolean} withResident
  */

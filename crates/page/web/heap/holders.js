@@ -20,11 +20,11 @@ import { aside, name } from "#ui/parts";
  * @property {string} type
  * @property {boolean} isGuess
  * @property {number} retained
- * @property {Blocks[]} blocks Here and further on.
+ * @property {Blocks[]} blocks The blocks at this holder and beyond it.
  * @property {{bytes: number, blocks: number}} live
  */
 
-/** @type {(data: Censuses, all: Blocks[]) => Map<string, Holder>} By their keys. */
+/** @type {(data: Censuses, all: Blocks[]) => Map<string, Holder>} The blocks' holders, by key. */
 export function findHolders(data, all) {
   /** @type {Map<string, Holder>} */
   const holders = new Map();

@@ -22,7 +22,8 @@ const peakSample = ({ bands }, band) => bands[band].bytes.lastIndexOf(greatest(b
 const timeOf = (chart, sample) => moment(chart.time_ms[sample] * 1e6, 1e6);
 
 /**
- * Growth counts up to the largest census, since a program may free everything before it exits.
+ * The band that grows fastest up to the largest census, since a program may free everything before
+ * it exits.
  * @type {(chart: Chart, largest: number) => Finding[]}
  */
 function fastestGrowing(chart, largest) {

@@ -20,7 +20,7 @@ import { greatest, indices, maxBy, memo } from "#util";
 
 /** RSS starts hidden where it would squash the bands by more than this. */
 const MAX_RESIDENT_RATIO = 6;
-/** These mean nothing in another chart. */
+/** The choices that mean nothing in another chart. */
 const OF_ONE_CHART = { band: undefined, sample: undefined, holder: undefined };
 
 /** @type {(chart: Chart, bands: number[]) => Content<number>} */

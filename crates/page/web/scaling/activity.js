@@ -9,7 +9,7 @@ import { clamp, greatest, sum } from "#util";
 /** @import { Activity, Run } from "#schema" */
 /** @import { Pen } from "#ui/surface" */
 
-/** @type {[label: string, colour: string][]} In the order of the data. */
+/** @type {[label: string, colour: string][]} The legend, in the order of the data. */
 export const STATES = [
   ["running", COLOURS.blue],
   ["runnable", COLOURS.orange],

@@ -14,7 +14,10 @@ import { clamp, greatest, indices, maxBy } from "#util";
 const MARGIN = { left: 44, top: 10, right: 20, bottom: 24 };
 const POINTS = 80;
 
-/** @type {(answer: Answer, processors: number) => Range} Those of any greedy schedule. */
+/**
+ * The bounds on any greedy schedule's speed-up.
+ * @type {(answer: Answer, processors: number) => Range}
+ */
 function bounds({ work_s, span_s, one_processor_s }, processors) {
   if (work_s + span_s === 0) return [1, 1];
   return [

@@ -6,7 +6,7 @@ import { theme } from "#ui/theme";
 
 /** @import { Centre, Stacks } from "#schema" */
 
-/** @type {(data: Stacks, centre: Centre) => string} Its source line, or else its module. */
+/** @type {(data: Stacks, centre: Centre) => string} A centre's source line, or else its module. */
 export function placeOf({ lines }, { source, span, module }) {
   if (span) return `${module} ${span}`;
   return source ? `${lines.files[source[0]].name}:${source[1]}` : module;
@@ -28,7 +28,10 @@ export function entriesText({ kind, throttled }, entries) {
   return `${throttled ? "≥ " : ""}${count(entries)}`;
 }
 
-/** @type {(data: Stacks, centre: Centre) => string} The hue is that of its source file, or else its module. */
+/**
+ * A centre's colour, with the hue of its source file or module.
+ * @type {(data: Stacks, centre: Centre) => string}
+ */
 export function colourOf({ lines }, { kind, source, module, label }) {
   const family = source ? lines.files[source[0]].name : module;
   return theme().tint(kind === "own" ? family : undefined, label);

@@ -46,7 +46,7 @@ export class Costs {
   });
 
   /**
-   * GHC's summary and totals are more exact than sums of its rounded rows.
+   * The figures of GHC's summary and totals, which are more exact than sums of its rounded rows.
    * @param {Measure} measure
    */
   #stated(measure) {
@@ -71,7 +71,7 @@ export class Costs {
     return { own, total };
   }
 
-  /** Those that anything here has. */
+  /** The measures whose total is not 0. */
   measures = memo(() => MEASURES.filter((measure) => this.whole(measure) > 0));
 
   /** @param {Measure} measure */

@@ -30,7 +30,10 @@ export function longestCallLink({ longest_ns, longest_start_ns, longest_thread }
   return { view: "timeline", window, call: [longest_thread, centre, longest_start_ns].join("_") };
 }
 
-/** @type {(durations: Durations, centre: number) => Child} Those of the whole trace. */
+/**
+ * A function's durations over the whole trace.
+ * @type {(durations: Durations, centre: number) => Child}
+ */
 function durationFacts(durations, centre) {
   const longest = `${durations.longest_is_whole ? "" : "≥ "}${duration(durations.longest_ns)}`;
   const link = h("a", { href: state.href(longestCallLink(durations, centre)) }, longest);

@@ -70,13 +70,16 @@ export class Flame {
     });
   }
 
-  /** @type {(nodes: number[], step: number) => void} Goes round them, from the selected one. */
+  /**
+   * Zooms to the node after the selected one, in a cycle.
+   * @type {(nodes: number[], step: number) => void}
+   */
   zoomToNext(nodes, step) {
     const at = nodes.indexOf(state.getIndex("node", this.#tree.size) ?? -1);
     if (nodes.length > 0) this.zoomTo(nodes.at(at < 0 ? 0 : (at + step) % nodes.length));
   }
 
-  /** @param {Float64Array} weights Each node's, with its callees. */
+  /** @param {Float64Array} weights Each node's weight, with its callees. */
   update(weights) {
     const isReweighed = weights !== this.#weights;
     const selected = state.getIndex("node", this.#tree.size);
@@ -112,7 +115,7 @@ export class Flame {
     return node === 0 ? undefined : nodes[nodes.indexOf(node) + step];
   }
 
-  /** @type {(node: number) => Range} As shares of the whole. */
+  /** @type {(node: number) => Range} A node's left and right edges, as shares of the whole. */
   #rangeOf(node) {
     const weights = this.#weights;
     if (node === 0 || weights[0] === 0) return [0, 1];

@@ -35,7 +35,7 @@ export function laneChoice(lanes) {
       (value) => state.set({ thread: undefined, x: undefined, [key]: value }),
     );
   return {
-    /** The same array for the same choice. */
+    /** The chosen lanes, as the same array for the same choice. */
     chosen: () => pick(chosenProcess(), chosenThread()),
     menus: () => [
       choice("Process", "All processes", [...processes.entries()], chosenProcess(), "process"),

@@ -59,8 +59,8 @@ export class RangeStrip {
   }
 
   /**
-   * @param {Costs} costs Of the whole run.
-   * @param {number | undefined} centre Its part is marked.
+   * @param {Costs} costs The costs of the whole run.
+   * @param {number | undefined} centre The centre whose part is marked.
    */
   update(costs, centre) {
     const { buckets } = this;

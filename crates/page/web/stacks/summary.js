@@ -25,7 +25,7 @@ function heaviestStack(costs, measure, title) {
   const path = tree.path(node);
   const [subject, ...callers] = path.map((it) => data.centres[tree.centre[it]].label).reverse();
   const named = callers.slice(0, CALLERS_NAMED).map((label) => ` ← ${shorten(label, 28)}`);
-  // Far enough out to show what lies around it.
+  // Zoom far enough out to show what lies around the node.
   const zoom = path.findLast((it) => total[it] >= 8 * own[node]);
   return {
     title,

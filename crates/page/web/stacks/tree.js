@@ -6,14 +6,14 @@ export class Tree {
   /**
    * @param {number[]} depth
    * @param {number[]} centre
-   * @param {number} centres How many there are.
+   * @param {number} centres The number of centres.
    */
   constructor(depth, centre, centres) {
     this.depth = depth;
     this.centre = centre;
     this.centres = centres;
     this.size = depth.length;
-    /** The root is its own. */
+    /** Each node's parent. The root is its own. */
     this.parent = new Uint32Array(this.size);
     /** The first node after each one's subtree. */
     this.end = new Uint32Array(this.size).fill(this.size);
@@ -25,7 +25,10 @@ export class Tree {
     }
   }
 
-  /** Instances of a generic function can nest. Only the outer one counts towards its total. */
+  /**
+   * Whether each node is the outermost of its centre. Instances of a generic function can nest, and
+   * only the outer one counts towards its total.
+   */
   outermost = memo(() => {
     const [flags, coveredUntil] = [new Uint8Array(this.size), new Uint32Array(this.centres)];
     for (let node = 0; node < this.size; node++) {
@@ -44,7 +47,7 @@ export class Tree {
     return children;
   }
 
-  /** @param {number} node Comes last, and the root first. */
+  /** @param {number} node The end of the path, which starts at the root. */
   path(node) {
     const path = [node];
     for (let at = node; at > 0; at = this.parent[at]) path.push(this.parent[at]);
@@ -93,4 +96,4 @@ export class Tree {
   }
 }
 
-/** @typedef {{own: Float64Array, total: Float64Array}} Amounts Without and with callees. */
+/** @typedef {{own: Float64Array, total: Float64Array}} Amounts Amounts without and with callees. */

@@ -10,7 +10,7 @@ import { cached, clamp } from "#util";
 /** @import { Viewport } from "#ui/viewport" */
 
 export const LOAD_HEIGHT = 56;
-/** @type {[label: string, colour: string][]} In the order of the data. */
+/** @type {[label: string, colour: string][]} The legend, in the order of the data. */
 export const ACTIVITIES = [
   ["Running", COLOURS.blue],
   ["Collecting", COLOURS.orange],

@@ -64,7 +64,7 @@ export function minimap(viewport) {
     pen.fillStyle = theme().ink;
     [left, right - 1].forEach((x) => pen.fillRect(x, 0, 1, height));
   });
-  // The chart's own keys do all that this does.
+  // The chart's own keys do all that the minimap does.
   surface.canvas.tabIndex = -1;
   const timeAt = (/** @type {number} */ x) =>
     first + clamp(x / surface.width, 0, 1) * (last - first);

@@ -19,7 +19,7 @@ const DISTINCT = 4;
 /** @type {(pen: Pen, data: Timeline, row: Row, viewport: Viewport, y: number, found?: Uint8Array) => void} */
 export function drawRow(pen, data, row, viewport, y, found) {
   const { start, end, name } = row;
-  /** Thin neighbours of one colour are filled at once. */
+  /** A run of thin neighbours of one colour, which are filled at once. */
   const run = { left: 0, right: 0, colour: "" };
   const flush = () => {
     if (run.right > run.left) {

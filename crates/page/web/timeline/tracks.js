@@ -61,7 +61,7 @@ export function spanNear(track, depth, time, slack) {
   return isNear ? { track, depth, at: before <= after ? later - 1 : later } : undefined;
 }
 
-/** @param {Span} span As the state keeps it. */
+/** @param {Span} span The span whose key for the state is wanted. */
 export function keyOf(span) {
   const { name, start } = factsOf(span);
   return [span.track.id, name, start, span.depth].join("_");
@@ -75,7 +75,7 @@ export function zoomedTo(span) {
 }
 
 /**
- * A key need not have the depth.
+ * The span that a key names. A key need not have the depth.
  * @type {(tracks: Track[], key: string) => Span | undefined}
  */
 export function spanOf(tracks, key) {

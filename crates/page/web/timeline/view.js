@@ -19,7 +19,10 @@ import { greatest, memo } from "#util";
 /** @import { Span, Track } from "#timeline/tracks" */
 
 const LEVELS = [1, 4, 12, 32];
-/** Several tracks start with this many, so that one does not push the others out of sight. */
+/**
+ * The rows that each of several tracks starts with, so that one does not push the others out of
+ * sight.
+ */
 const SHARED_LEVELS = 12;
 
 /** @type {(data: Timeline, file: string, range: Range) => string} */

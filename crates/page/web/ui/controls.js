@@ -47,7 +47,7 @@ export function replaceControls(holder, ...controls) {
 }
 
 /**
- * @param {string} key Where the state keeps its text.
+ * @param {string} key Where the state keeps the box's text.
  * @param {string} label
  * @param {(step: number) => void} [onEnter] Goes to the next match, or with Shift to the last.
  */

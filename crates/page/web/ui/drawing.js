@@ -28,7 +28,7 @@ export function drawCut(pen, text, x, y, room) {
   pen.fillText(width <= room ? text : `${text.slice(0, letters)}…`, x, y, room);
 }
 
-/** @type {typeof drawCut} In the longest form that fits. */
+/** @type {typeof drawCut} Draws a name in the longest form that fits. */
 export function drawName(pen, name, x, y, room) {
   if (room < NARROWEST_TEXT) return;
   const all = forms(name);
@@ -38,7 +38,7 @@ export function drawName(pen, name, x, y, room) {
   drawCut(pen, fitting ?? all[all.length - 1], x, y, room);
 }
 
-/** @param {number} least The round step that is no shorter. */
+/** @param {number} least The least length of the round step that is returned. */
 export function decimalStep(least) {
   const power = 10 ** Math.floor(Math.log10(least));
   return power * ([1, 2, 5].find((factor) => power * factor >= least) ?? 10);

@@ -17,13 +17,16 @@ export const count = (number) => WHOLE.format(number);
 export const counted = (number, noun) =>
   `${count(number)} ${noun}${number === 1 ? "" : noun.endsWith("s") ? "es" : "s"}`;
 
-/** @type {(amount: number) => string} A tie goes to the even digit, where `toFixed` would go up. */
+/**
+ * Rounds to tenths, a tie to the even digit, unlike `toFixed`.
+ * @type {(amount: number) => string}
+ */
 const tenths = (amount) => (amount % 1 === 0.25 ? amount - 0.05 : amount).toFixed(1);
 
 /** @param {number} ns */
 const timeUnit = (ns) => TIME_UNITS.find(([, length]) => ns >= length) ?? TIME_UNITS[3];
 
-/** @param {number} ns Given to three digits. */
+/** @param {number} ns A duration, which is written to three digits. */
 export function duration(ns) {
   const rounded = Number(Math.round(ns).toPrecision(3));
   const [unit, length] = timeUnit(rounded);

@@ -5,7 +5,9 @@ import { cached } from "#util";
 /** @typedef {{open: string, parts: Part[], close: string}} Group */
 /** @typedef {string | Group} Part */
 
-/** Operators and arrows come first, since their angles open and close nothing. */
+/**
+ * A token of a name. Operators and arrows come first, since their angles open and close nothing.
+ */
 const TOKEN = /operator ?(?:<=>|<<=?|>>=?|->\*?|[<>]=?|\(\)|\[\])|->|::| as |[<>(){}[\]]|\w+|[^]/gu;
 const CLOSERS = new Map(["<>", "()", "{}", "[]"].map(([open, close]) => [open, close]));
 const DEEPEST = 64;
@@ -56,7 +58,7 @@ const withoutPaths = (parts) =>
 /**
  * @param {Part[]} parts
  * @param {number} levels How many levels of arguments to keep.
- * @param {(parts: Part[]) => Part[]} inside What to make of those that are kept.
+ * @param {(parts: Part[]) => Part[]} inside What to make of the arguments that are kept.
  * @returns {string}
  */
 function written(parts, levels, inside) {
@@ -107,11 +109,17 @@ export function shorten(name, room) {
   return all.find((form) => form.length <= room) ?? all[all.length - 1];
 }
 
-/** @type {(list: string, separator: string) => string[]} Separators within brackets do not count. */
+/**
+ * Splits a list at the separators outside brackets.
+ * @type {(list: string, separator: string) => string[]}
+ */
 export const itemsOf = (list, separator) =>
   split(parse(list), separator).map((item) => written(item, Infinity, (same) => same));
 
-/** @type {typeof shorten} Its kind stays, since the shorter forms of a name would drop it. */
+/**
+ * Shortens a retainer and keeps its kind, which a name's shorter forms drop.
+ * @type {typeof shorten}
+ */
 export function shortenRetainer(label, room) {
   const [, kind, name, maker] = /^(\S+) (.*?)(?: from (.*))?$/.exec(label) ?? [];
   if (label.length <= room || !kind) return shorten(label, room);

@@ -1,7 +1,8 @@
 // What the reader types into a search box.
 
 /**
- * Text matches anywhere, in either case. Between slashes it is a regular expression.
+ * Makes a test of a query. Text matches anywhere, in either case. Between slashes it is a regular
+ * expression.
  * @param {string} query
  * @returns {((text: string) => boolean) | undefined} Nothing for an empty query.
  */
@@ -12,7 +13,7 @@ export function matcher(query) {
       const pattern = new RegExp(query.slice(1, -1), "i");
       return (text) => pattern.test(text);
     } catch {
-      // It is half typed, or it is a path.
+      // The expression is half typed, or the query is a path.
     }
   }
   const wanted = query.toLowerCase();

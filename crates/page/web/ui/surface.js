@@ -39,7 +39,10 @@ export class Surface {
     this.#spacer.style.height = `${Math.max(0, height - this.element.clientHeight)}px`;
   }
 
-  /** @type {(top: number, bottom: number) => void} Scrolls no further than it must. */
+  /**
+   * Scrolls a stretch into view, no further than it must.
+   * @type {(top: number, bottom: number) => void}
+   */
   reveal(top, bottom) {
     const { clientHeight, scrollTop } = this.element;
     if (bottom > this.element.scrollHeight) this.contentHeight = bottom;

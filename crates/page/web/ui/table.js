@@ -9,10 +9,10 @@ import { clamp } from "#util";
 /**
  * @template Row
  * @typedef {object} Column
- * @property {string} title Also its name in the URL.
+ * @property {string} title The column's heading, and its name in the URL.
  * @property {string} [hint]
  * @property {number} [width] In pixels. The one column without is the text, and is indented.
- * @property {(row: Row) => number | string} value What it sorts by.
+ * @property {(row: Row) => number | string} value What the column sorts by.
  * @property {(row: Row) => Child} cell
  */
 
@@ -23,13 +23,13 @@ import { clamp } from "#util";
  * @property {Row[]} roots
  * @property {string} [sortBy] The title of a column. Without it, rows keep their order.
  * @property {(row: Row) => Row[]} [children] Must give the same rows each time.
- * @property {(row: Row) => boolean} [hasChildren] Where that is quicker to tell.
+ * @property {(row: Row) => boolean} [hasChildren] For rows where asking is quicker than listing the children.
  * @property {(row: Row, depth: number) => boolean} [startsOpen]
  * @property {string} [empty] What to say if there are no rows.
  */
 
 const ROW_HEIGHT = 24;
-/** Deeper rows start again from the left, and show their depth. */
+/** Rows deeper than this start again from the left, and show their depth. */
 const MOST_INDENTS = 24;
 const SPARE_ROWS = 4;
 
@@ -116,7 +116,10 @@ export class Table {
     );
   }
 
-  /** Numbers start with the greatest and text with the least. A `-` in the state turns that round. */
+  /**
+   * The order of rows. Numbers start with the greatest and text with the least. A `-` in the state
+   * turns that round.
+   */
   get #sorting() {
     const { columns, sortBy } = this.#content;
     const chosen = columns.find((it) => it.title === this.#order.replace(/^-/, ""));

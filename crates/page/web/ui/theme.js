@@ -2,7 +2,7 @@
 
 import { cached, memo } from "#util";
 
-/** Okabe and Ito's, which stay apart in the common kinds of colour blindness. */
+/** Okabe and Ito's colours, which stay apart in the common kinds of colour blindness. */
 export const COLOURS = {
   blue: "#0072b2",
   orange: "#e69f00",
@@ -41,7 +41,7 @@ const themeFor = memo((/** @type {boolean} */ isDark) => {
   const [paper, ink, faint, line] = ["paper", "ink", "faint", "line"].map((name) =>
     style.getPropertyValue(`--${name}`).trim(),
   );
-  /** @type {(colour: string, strength: number) => string} Pale enough to write on. */
+  /** @type {(colour: string, strength: number) => string} A colour made pale enough to write on. */
   const wash = (colour, strength) => mix(paper, colour, strength);
   const hues = PALETTE.filter((colour) => colour !== COLOURS.yellow);
   const shades = (/** @type {string} */ colour) =>
@@ -57,9 +57,12 @@ const themeFor = memo((/** @type {boolean} */ isDark) => {
     wash,
     dimmed: wash(GREY, 0.16),
     found: wash(COLOURS.orange, isDark ? 0.62 : 0.8),
-    /** @param {number} index Neighbours differ. */
+    /** @param {number} index Picks a tint. Neighbouring indices get different ones. */
     tintAt: (index) => tints[index % tints.length][Math.floor(index / tints.length) % 3],
-    /** @type {(family: string | undefined, name: string) => string} Without a family it is grey. */
+    /**
+     * A name's tint, grey without a family.
+     * @type {(family: string | undefined, name: string) => string}
+     */
     tint: (family, name) =>
       (family === undefined ? greys : tints[hashOf(family) % tints.length])[hashOf(name) % 3],
   };

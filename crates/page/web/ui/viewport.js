@@ -69,7 +69,7 @@ export class Viewport {
     return this.from + ((x - this.margins[0]) / this.width) * this.span;
   }
 
-  /** @param {() => void} reset Shows all. The keys for that do the same. */
+  /** @param {() => void} reset Shows the whole range, from its button or its keys. */
   controls(reset) {
     onKeys(this.#surface.canvas, { Escape: reset, 0: reset });
     const buttons = [
@@ -117,7 +117,7 @@ export class Viewport {
     this.#glide = requestAnimationFrame(step);
   }
 
-  /** @param {Range} range As the reader's own move, which the URL keeps. */
+  /** @param {Range} range The range that the reader moved to, which the URL keeps. */
   moveTo(range) {
     this.jumpTo(range);
     state.remember({ [this.#key]: state.rangeText([this.from, this.to]) });

@@ -59,7 +59,8 @@ fn is_obstacle(caveat: &Caveat, measure: Measure, is_focused: bool) -> bool {
 }
 
 impl Limit {
-    /// Growth must pass both the limit and the noise. `caveats` are those of the comparison.
+    /// Checks a limit, which growth exceeds only if it also passes the noise. `caveats` are those
+    /// of the comparison.
     pub fn check(self, comparison: &Comparison, caveats: &Caveats) -> Result<Verdict, Ungated> {
         let Self { measure, percent } = self;
         let obstacle = caveats.iter().find(|it| is_obstacle(it, measure, comparison.is_focused));

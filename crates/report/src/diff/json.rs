@@ -18,7 +18,7 @@ fn pair(measure: Measure, amounts @ [old, new]: [u64; 2], noise: u64) -> Value {
     })
 }
 
-/// Adds a field for each measure. Gives nothing if none differs.
+/// A row with a field for each measure, or `None` if no measure differs.
 fn with_amounts(
     comparison: &Comparison,
     change: &Change,

@@ -23,7 +23,7 @@ fn amount(measure: Measure, amount: u64, sizes: Sizes) -> String {
     }
 }
 
-/// Missing if there was nothing before.
+/// The change as a percentage of the old amount, or `None` if that was 0.
 fn percent([old, new]: [u64; 2]) -> Option<f64> {
     (old > 0).then(|| 100.0 * (i128::from(new) - i128::from(old)) as f64 / old as f64)
 }

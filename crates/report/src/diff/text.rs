@@ -53,7 +53,7 @@ struct Section<'a> {
 }
 
 impl Section<'_> {
-    /// Writes nothing, and says so, if no row has changed by more than noise.
+    /// Writes a table of the rows that changed by more than noise, and says whether there were any.
     fn write(
         &self,
         noun: &str,
@@ -88,7 +88,7 @@ impl Section<'_> {
         Ok(true)
     }
 
-    /// Innermost first, and without the outer end if it is long.
+    /// A node's stack, innermost first, and without the outer end if it is long.
     fn stack(&self, node: usize) -> String {
         let most = self.layout.width.map_or(usize::MAX, |width| (width / 30).max(2));
         let labels: Vec<_> = self.comparison.stack(node).map(|centre| &*centre.label).collect();

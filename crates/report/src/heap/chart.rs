@@ -6,7 +6,7 @@ use costscope_model::{Bands, Sample};
 use costscope_text::{counted, printable};
 use std::io::{self, Write};
 
-/// For the largest bands, from the bottom up. They differ without colour.
+/// The fills of the largest bands, from the bottom up. They differ without colour.
 pub const FILLS: [char; 5] = ['█', '▒', '▓', '░', '#'];
 pub const OTHER_FILL: char = '·';
 
@@ -14,7 +14,7 @@ const HEIGHT: usize = 8;
 const WIDEST: usize = 64;
 const MARGIN: usize = 12;
 
-/// `ranked` are the bands that have a fill of their own.
+/// Draws the chart. `ranked` are the bands that have a fill of their own.
 pub fn write(
     bands: &Bands,
     ranked: &[usize],

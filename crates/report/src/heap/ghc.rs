@@ -49,7 +49,7 @@ pub struct Holders<'a> {
     /// The indices of the census, and of the one that growth is counted from.
     pub census: usize,
     pub earlier: Option<usize>,
-    /// Largest first.
+    /// The retainer sets with their bytes, largest first.
     pub sets: Vec<(Band, u64)>,
 }
 

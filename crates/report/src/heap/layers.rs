@@ -5,18 +5,19 @@ use costscope_model::{Band, Bands};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Order {
-    /// The highest peak at the bottom. Bands are also chosen by it, and otherwise by area.
+    /// The band with the highest peak at the bottom. Bands are then also chosen by peak, and
+    /// otherwise by area.
     Peak,
-    /// The largest on top.
+    /// The band with the largest area on top.
     Area,
-    /// The roughest on top.
+    /// The roughest band on top.
     Deviation,
     Name,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Layering {
-    /// The last of them sums the rest.
+    /// The most bands to draw. The last of them sums the rest.
     pub max_bands: Option<usize>,
     /// The smallest bands that together stay under this share of the area count among the rest.
     pub threshold_percent: f64,
@@ -25,7 +26,7 @@ pub struct Layering {
 }
 
 pub struct Layers {
-    /// In the order of the legend.
+    /// The bands that are drawn by themselves, in the order of the legend.
     pub listed: Vec<usize>,
     pub other: Option<Band>,
     /// Whether the legend starts with the band on top.

@@ -56,7 +56,7 @@ pub fn usual_breakdown(profile: &Profile) -> Breakdown {
     profile.breakdowns().first().copied().unwrap_or(Breakdown::CostCentre)
 }
 
-/// Says why, if the file cannot give this breakdown.
+/// Checks that the file can give this breakdown. The error says why not.
 pub fn check_heap(profile: &Profile, filter: &HeapFilter, by: Breakdown) -> Result<(), NoHeap> {
     use Breakdown::*;
     if profile.ghc.is_some() {
@@ -96,7 +96,7 @@ impl Sizes {
         format!("{sign}{}", self.of(from.abs_diff(to)))
     }
 
-    /// GHC does not count blocks.
+    /// A size with its number of blocks, except for GHC's files, which count none.
     fn with_blocks(self, live: Live) -> String {
         if live.blocks == 0 && live.bytes > 0 {
             return self.of(live.bytes);

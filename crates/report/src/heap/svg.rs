@@ -48,7 +48,7 @@ impl Scale {
     }
 }
 
-/// Of those that fall within half a pixel, only the largest can be seen.
+/// The samples to draw. Of those that fall within half a pixel, only the largest can be seen.
 fn visible<'a>(samples: &'a [Sample], scale: &Scale) -> Vec<&'a Sample> {
     let column = |sample: &Sample| (2.0 * scale.x(sample.exact_ms())) as u64;
     let columns = samples.chunk_by(|one, next| column(one) == column(next));
@@ -63,7 +63,7 @@ fn stretches(floor: &[(f64, u64)], roof: &[(f64, u64)]) -> Vec<RangeInclusive<us
         .collect()
 }
 
-/// RSS is drawn if `with_resident`.
+/// Draws the bands as a stacked chart, with a line for RSS if `with_resident`.
 pub fn write_svg(
     profile: &Profile,
     bands: &Bands,
@@ -79,7 +79,7 @@ pub fn write_svg(
         .filter_map(|it| Some((it.exact_ms(), it.resident?.bytes)));
     let mut residents: Vec<_> = residents.collect();
     let top = bands.largest().map_or(0, |sample| sample.total().bytes);
-    // Far above the heap, the line would flatten it.
+    // Far above the heap, the line of RSS would flatten the bands.
     if residents.iter().any(|&(_, bytes)| bytes / 4 > top) {
         residents.clear();
     }
@@ -151,7 +151,8 @@ pub fn write_svg(
     canvas.finish()
 }
 
-/// A mark that would cover the one before gets no line, and one that is near it no text.
+/// Draws the program's marks. One that would cover the one before gets no line, and one that is
+/// near it no text.
 fn draw_marks(
     scale: &Scale,
     marks: &[(u64, String)],

@@ -12,7 +12,7 @@ use std::io::{self, Write};
 pub struct HeapLayout {
     pub sizes: Sizes,
     pub width: Option<usize>,
-    /// The rest are summed as `OTHER`.
+    /// The most bands to list. The rest are summed as `OTHER`.
     pub max_bands: Option<usize>,
 }
 
@@ -48,7 +48,8 @@ pub(super) fn other(bands: &Bands, rest: &[usize]) -> Band {
     }
 }
 
-/// A stack loses its outer end, where another name would lose its front.
+/// A band's title in `room` columns. A stack loses its outer end, where another name would lose its
+/// front.
 pub(super) fn fitted(band: &Band, by: Breakdown, room: usize) -> String {
     let title = band_title(band);
     if display_width(&title) <= room {

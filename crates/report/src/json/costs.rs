@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use std::io::{self, Write};
 
-/// What the file does not measure is null.
+/// Costs as JSON. What the file does not measure is null.
 #[derive(Serialize)]
 struct CostFields {
     time_s: Option<f64>,
@@ -129,7 +129,7 @@ fn durations(times: &FunctionTimes) -> Value {
     json!({"min_s": min, "median_s": median, "p99_s": p99, "max_s": max})
 }
 
-/// `times` are a trace's, and otherwise empty.
+/// Writes all of `report`'s data. `times` are a trace's, and otherwise empty.
 pub fn write_report(
     profile: &Profile,
     tree: &Tree,

@@ -43,7 +43,8 @@ fn stairs(levels: &[f64], top: f64) -> Vec<(f64, f64)> {
         .collect()
 }
 
-/// Sparks often outnumber threads a thousandfold, so they have a scale of their own.
+/// Draws the threads in each state over time. Sparks often outnumber threads a thousandfold, so
+/// they have a scale of their own.
 pub fn write_activity_chart(
     title: &str,
     timeline: &Timeline,

@@ -15,7 +15,7 @@ fn time(seconds: f64) -> String {
     crate::trace::duration((seconds * 1e9).round() as u64)
 }
 
-/// 0 is Light mode.
+/// A number of processors in words. 0 is Light mode.
 fn processors(count: u32) -> String {
     match count {
         0 => "unlimited processors".into(),

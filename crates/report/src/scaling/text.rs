@@ -28,7 +28,7 @@ fn count(run: &Prediction) -> String {
     if run.procs == 0 { "light".into() } else { run.procs.to_string() }
 }
 
-/// Each list has at most `max_rows`.
+/// Writes the prediction, with at most `max_rows` in each list.
 pub fn write_answer(
     title: &str,
     answer: &Answer,

@@ -13,7 +13,7 @@ pub use times::write_times;
 use crate::table::INEXACT;
 use costscope_model::three_digits;
 
-/// With three significant digits.
+/// A duration with its unit, to three significant digits.
 pub(crate) fn duration(ns: u64) -> String {
     let ns = three_digits(ns);
     let (unit, len) = match ns {
@@ -27,7 +27,7 @@ pub(crate) fn duration(ns: u64) -> String {
     format!("{amount:.decimals$} {unit}")
 }
 
-/// Of a call of which the trace may have only a part.
+/// A call's duration, marked as a lower bound if the trace has only a part of the call.
 fn duration_of_call(ns: u64, is_whole: bool) -> String {
     format!("{}{}", if is_whole { "" } else { INEXACT }, duration(ns))
 }

@@ -124,7 +124,7 @@ fn label(profile: &Profile, centre: CentreId) -> String {
     printable(&profile.centres[centre.index()].label).into_owned()
 }
 
-/// Says whether there was any call to print.
+/// Prints the threads' calls, and says whether there was any to print.
 pub fn write_replay(
     profile: &Profile,
     player: &mut Player,

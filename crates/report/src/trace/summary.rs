@@ -8,7 +8,8 @@ use costscope_text::{counted, with_commas};
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-/// `calls` is by site. The most called functions are what the trace's cost and size come from.
+/// Writes the trace's size, and the most called functions, which its cost and size come from.
+/// `calls` is by site.
 pub fn write_trace_summary(
     profile: &Profile,
     calls: &[u64],

@@ -10,13 +10,13 @@ use costscope_model::{Breakdown, CallId, CaveatKind, GhcBand, GhcHeap, Measure, 
 use rustc_hash::FxHashMap;
 
 const MAX_LABEL_BYTES: usize = 1 << 30;
-/// What each label takes beside its text, roughly.
+/// The memory that each label takes beside its text, roughly.
 const LABEL_OVERHEAD: usize = 200;
 
-/// A label is any bytes, so a stack's ids can serve as one.
+/// The bands of a heap profile, by label. A label is any bytes, so a stack's ids can serve as one.
 #[derive(Default)]
 pub struct Bands {
-    /// If the file does not say, the first census's labels tell.
+    /// The heap's breakdown. If the file does not state it, the first census's labels tell.
     pub by: Option<Breakdown>,
     numbers: FxHashMap<Box<[u8]>, u32>,
     labels: Vec<Box<[u8]>>,
@@ -59,7 +59,7 @@ impl Bands {
         self.open.clear();
     }
 
-    /// Before the first census.
+    /// Takes note of the runtime's options. Must be called before the first census.
     pub fn set_options(&mut self, options: &[String]) {
         self.sets.cut_length = cut_length(options);
     }
@@ -68,7 +68,7 @@ impl Bands {
         self.censuses.count
     }
 
-    /// `name` gives a label's id, its text and its stack.
+    /// Gives the profile its heap. `name` gives a label's id, its text and its stack.
     pub fn finish(
         self,
         builder: &mut Builder,
@@ -96,7 +96,7 @@ impl Bands {
 
 pub type Named = (Option<u32>, String, CallId);
 
-/// For a label as a `.hp` file has it.
+/// Names a band from its label as a `.hp` file has it.
 pub fn name_by_text(builder: &mut Builder, by: Breakdown, label: &[u8]) -> Result<Named, Error> {
     let label = text(label);
     let has_id = matches!(by, Breakdown::CostCentre | Breakdown::Retainer);

@@ -26,7 +26,7 @@ const BUILT_IN: [(&str, &str); 7] = [
     ("PINNED", "SYSTEM"),
 ];
 
-/// From `F.hs:3:1-9` or `F.hs:(8,1)-(9,59)`. The path may hold spaces and colons.
+/// Parses a span such as `F.hs:3:1-9` or `F.hs:(8,1)-(9,59)`. The path may hold spaces and colons.
 fn source(span: &str) -> Option<Source> {
     let (file, line) = match span.strip_suffix(')').and_then(|it| it.rsplit_once(":(")) {
         Some((file, rest)) => (file, rest.split(',').next()?),
@@ -35,7 +35,7 @@ fn source(span: &str) -> Option<Source> {
     Some(Source { directory: String::new(), file: file.into(), line: line.parse().ok()? })
 }
 
-/// `span` is empty before GHC 8.0.2.
+/// A cost centre from GHC's three columns. `span` is empty before GHC 8.0.2.
 pub fn centre(label: &str, module: &str, span: &str) -> CostCentre {
     let is_built_in = BUILT_IN.contains(&(label, module));
     let kind = if is_built_in { CentreKind::BuiltIn } else { CentreKind::Function };
@@ -54,7 +54,7 @@ pub struct Builder {
 }
 
 impl Default for Builder {
-    /// It has no costs yet, and one thread.
+    /// A builder whose profile has one thread and no costs yet.
     fn default() -> Self {
         let lacks_all = Accuracy {
             lacks_entries: true,
@@ -79,7 +79,7 @@ impl Default for Builder {
 }
 
 impl Builder {
-    /// Parts the runtime's options from the program's own.
+    /// Sets the command, and parts the runtime's options from the program's own.
     pub fn set_command(&mut self, words: impl IntoIterator<Item = impl Into<String>>) {
         let Run { command, options, .. } = &mut self.profile.run;
         let mut is_runtimes = false;
@@ -94,7 +94,7 @@ impl Builder {
         self.profile.processes[0].command = command.clone();
     }
 
-    /// From a local time such as `Fri Dec  4 11:22 2026`.
+    /// Sets the run's date from a local time such as `Fri Dec  4 11:22 2026`.
     pub fn set_date(&mut self, text: &str) {
         let words: Vec<_> = text.split_whitespace().skip(1).collect();
         let time = jiff::civil::DateTime::strptime("%b %d %H:%M %Y", words.join(" "));
@@ -102,7 +102,7 @@ impl Builder {
         self.profile.run.start_unix_ms = time.map_or(0, |it| it.timestamp().as_millisecond());
     }
 
-    /// The one centre that looks like this.
+    /// Finds or adds the one centre with this label, module and span.
     pub fn centre(&mut self, label: &str, module: &str, span: &str) -> CentreId {
         if (label, module) == BUILT_IN[0] {
             return CentreId::MAIN;
@@ -113,14 +113,14 @@ impl Builder {
         })
     }
 
-    /// A new stack, even if another looks the same.
+    /// Adds a new stack, even if another looks the same.
     pub fn add_call(&mut self, parent: CallId, centre: CentreId) -> Result<CallId, Error> {
         check_stack_count(self.profile.calls.len() + 1)?;
         self.profile.calls.push(Call { parent, centre });
         Ok(CallId(self.profile.calls.len() as u32 - 1))
     }
 
-    /// The one stack with these centres, outermost first.
+    /// Finds or adds the one stack with these centres, outermost first.
     pub fn stack(&mut self, centres: &[CentreId]) -> Result<CallId, Error> {
         centres.iter().try_fold(CallId::ROOT, |parent, &centre| {
             if let Some(&call) = self.calls.get(&Call { parent, centre }) {
@@ -132,7 +132,7 @@ impl Builder {
         })
     }
 
-    /// Says that the file is a report on time and allocation.
+    /// Sets the totals, which marks the file as a report on time and allocation.
     pub fn set_totals(&mut self, total: Costs, tick_ns: u64) {
         let accuracy = &mut self.profile.stated_accuracy;
         (accuracy.lacks_entries, accuracy.lacks_bytes) = (false, false);

@@ -4,7 +4,7 @@ use costscope_model::GhcCensus;
 
 const MAX_CENSUSES: usize = 20_000;
 const MAX_ROWS: usize = 1 << 20;
-/// However large they are, a chart needs some.
+/// Thinning keeps this many censuses, however large they are, since a chart needs some.
 const FEWEST_CENSUSES: usize = 32;
 
 #[derive(Clone, Copy, Default)]
@@ -12,16 +12,16 @@ pub struct Sums {
     pub peak: u64,
     pub sum: f64,
     pub sum_of_squares: f64,
-    /// The number after that of the latest census that had the band, and its row there.
+    /// One more than the number of the latest census that had the band, and the band's row in it.
     latest: (u64, usize),
 }
 
 #[derive(Default)]
 pub struct Censuses {
-    /// By band, and over every census.
+    /// Each band's sums over every census, kept or not.
     pub sums: Vec<Sums>,
     pub count: u64,
-    /// After the first, the largest of each 2 to the power `shift`, with its total.
+    /// The first census, then the largest of each run of 2 to the power `shift`, each with its total.
     kept: Vec<(u64, GhcCensus)>,
     shift: u32,
     rows: usize,
@@ -29,7 +29,7 @@ pub struct Censuses {
 }
 
 impl Censuses {
-    /// A band may come more than once.
+    /// Adds a census. A band may have more than one row.
     pub fn add(&mut self, time_us: u64, rows: &[(u32, u64)]) {
         let census = &mut self.latest;
         // The mutator's clock can step back in a retainer profile.

@@ -19,7 +19,7 @@ struct Reader {
     has_sample: bool,
     /// An empty sample, which is no census if it is the last.
     empty_us: Option<u64>,
-    /// How many there were, and the first one's number.
+    /// How many lines could not be read, and the first one's number.
     bad_lines: Option<(u64, u64)>,
     latest_bad_line: u64,
 }
@@ -50,7 +50,7 @@ fn is_gap(byte: &u8) -> bool {
     matches!(byte, b' ' | b'\t')
 }
 
-/// A label may hold spaces, and even be a keyword.
+/// Parses a band's label and bytes. A label may hold spaces, and even be a keyword.
 fn band_row(line: &[u8]) -> Option<(&[u8], u64)> {
     let (label, digits) = line.split_at(line.iter().rposition(is_gap).map_or(0, |at| at + 1));
     let bytes = digits.iter().try_fold(0u64, |sum, &digit| {
@@ -60,7 +60,7 @@ fn band_row(line: &[u8]) -> Option<(&[u8], u64)> {
     (!is_keyword).then_some((label.trim_ascii_end(), bytes))
 }
 
-/// The last option that names one. With more text, it is a filter.
+/// The breakdown of the last `-h` option that names one. An option with more text is a filter.
 fn breakdown(options: &[String]) -> Option<Breakdown> {
     use Breakdown::*;
     let all =
@@ -71,7 +71,7 @@ fn breakdown(options: &[String]) -> Option<Breakdown> {
 }
 
 impl Reader {
-    /// Says whether the line could be read.
+    /// Takes in a line, and says whether it could be read.
     fn hear(&mut self, line: &[u8]) -> Result<bool, Error> {
         if self.open_us.is_some()
             && let Some((label, bytes)) = band_row(line)

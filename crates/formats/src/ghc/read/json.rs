@@ -9,7 +9,7 @@ use serde::Deserialize;
 use std::cell::Cell;
 
 const DEEPEST: usize = 10_000;
-/// Enough for that depth in an unoptimised build.
+/// The reader's stack, which is enough for the deepest tree in an unoptimised build.
 const STACK_BYTES: usize = 128 << 20;
 
 #[derive(Deserialize)]
@@ -119,7 +119,8 @@ fn read_text(text: &str) -> Result<Profile, Error> {
     Ok(builder.finish())
 }
 
-/// GHC leaves quotes unescaped and, before 9.0, backslashes. What follows a string tells where it ends.
+/// Makes GHC's JSON valid. GHC leaves quotes unescaped and, before 9.0, backslashes. What follows a
+/// string tells where it ends.
 fn repaired(text: &str) -> String {
     const FIELDS: [(&str, &str); 5] = [
         ("\"program\": \"", "\","),

@@ -1,11 +1,11 @@
 //! The labels that GHC gives to bands.
 
-/// Where GHC cuts them: at 25 bytes, unless `-L` says otherwise.
+/// The length at which GHC cuts labels: 25 bytes, unless `-L` says otherwise.
 pub fn cut_length(options: &[String]) -> usize {
     options.iter().rev().find_map(|option| option.strip_prefix("-L")?.parse().ok()).unwrap_or(25)
 }
 
-/// From `(84)holdLeft`.
+/// Splits a label such as `(84)holdLeft` into its id and its name.
 pub fn split_id(label: &str) -> (Option<u32>, &str) {
     let split = label.strip_prefix('(').and_then(|rest| rest.split_once(')'));
     split.and_then(|(id, rest)| Some((Some(id.parse().ok()?), rest))).unwrap_or((None, label))

@@ -9,7 +9,7 @@ const LONGEST: u64 = 64 << 20;
 pub struct LineReader<R> {
     pub reader: R,
     line: Vec<u8>,
-    /// That of the latest line, from 1.
+    /// The number of the latest line, from 1.
     pub number: u64,
 }
 

@@ -20,12 +20,12 @@ fn invalid<T>(why: impl Into<String>) -> Result<T, Error> {
     Err(Error::Invalid(why.into()))
 }
 
-/// Labels are cut by bytes, and older ones are in the encoding of their day.
+/// Decodes a label leniently: labels are cut by bytes, and older ones are in the encoding of their day.
 fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
 
-/// With a decimal point or comma.
+/// Parses a number with a decimal point or comma.
 fn decimal(word: &str) -> Option<f64> {
     word.replace(',', ".").parse().ok().filter(|number: &f64| number.is_finite())
 }

@@ -42,7 +42,7 @@ enum Section {
 struct Reader {
     builder: Builder,
     part: Section,
-    /// The ticks and their length.
+    /// The report's total ticks, and the length of one.
     time: Option<(u64, u64)>,
     bytes: Option<u64>,
     has_amounts: bool,
@@ -149,7 +149,7 @@ impl Reader {
             .push((centre, Costs::of(Measure::Time, ticks).with(Measure::Bytes, bytes)));
     }
 
-    /// Says whether the line belongs to the tree, and is no leftover of another report.
+    /// Adds a row of the tree. Says whether the line is one, and no leftover of another report.
     fn add_stack(&mut self, columns: Columns, line: &str) -> bool {
         let row = columns.row(line).filter(|row| (row.depth == Some(0)) == self.stacks.is_empty());
         let Some(row) = row.filter(|row| self.ids.insert(row.id)) else { return false };
@@ -213,7 +213,7 @@ impl Reader {
         Ok(self.builder.finish())
     }
 
-    /// Each stack's ticks or bytes, and whether those are all.
+    /// Each stack's ticks or bytes, and whether they add up to the total.
     fn amounts(&self, parents: &[usize], at: usize) -> (Vec<u64>, bool) {
         let total = self.total()[at];
         if self.has_amounts {
@@ -255,7 +255,7 @@ fn parents(stacks: &[StackRow]) -> Vec<usize> {
     parents
 }
 
-/// Under the deepest stack that still has room for what this one inherits.
+/// A row's depth: under the deepest open stack that still has room for what the row inherits.
 fn infer_depth(stack: &StackRow, open: &[OpenStack], least: usize) -> usize {
     const ROUNDING: f32 = 0.15;
     let has_room =

@@ -5,7 +5,7 @@
 
 #[derive(Clone, Copy, Debug)]
 pub struct Shares {
-    /// The root is its own parent. Every other row comes after its parent.
+    /// The parent's row. The root is its own parent, and every other row comes after its parent.
     pub parent: usize,
     pub individual: f32,
     pub inherited: f32,
@@ -40,7 +40,8 @@ impl Range {
         Self { least: clamp(self.least), likeliest: clamp(self.likeliest), most: clamp(self.most) }
     }
 
-    /// Takes a part's share of `amount` off it, and the part off these.
+    /// Gives a part its share of `amount`. Takes that share off `amount`, and the part's bounds off
+    /// these bounds.
     fn give(&mut self, part: Self, amount: &mut u128) -> u128 {
         let share = |gap: u128, own: u128, all: u128| {
             gap.saturating_mul(own).checked_div(all).unwrap_or(0).min(own)

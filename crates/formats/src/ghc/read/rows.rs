@@ -2,7 +2,7 @@
 
 use super::decimal;
 
-/// Offsets are in code points.
+/// Where a table's columns lie, in code points.
 #[derive(Clone, Copy, Debug)]
 pub struct Columns {
     module: usize,
@@ -14,17 +14,17 @@ pub struct Columns {
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Row<'a> {
-    /// Missing if the label is empty.
+    /// The row's depth, from its indent. `None` if the label is empty.
     pub depth: Option<usize>,
     pub label: &'a str,
     pub module: &'a str,
     pub source: &'a str,
     pub id: u64,
     pub entries: u64,
-    /// Of time and of allocation.
+    /// The individual percentages of time and of allocation.
     pub individual: [f32; 2],
     pub inherited: [f32; 2],
-    /// Ticks and bytes.
+    /// The row's ticks and bytes.
     pub amounts: [u64; 2],
 }
 
@@ -105,7 +105,7 @@ impl Columns {
         Some([label, module, source]).filter(|_| !module.trim_ascii_end().contains(' '))
     }
 
-    /// For a row whose padding counted bytes, or that was edited.
+    /// Splits the names at spaces, for a row whose padding did not count code points, or that was edited.
     fn by_words<'a>(&self, names: &'a str) -> Option<[&'a str; 3]> {
         let indent = names.len() - names.trim_ascii_start().len();
         let (label, rest) = names.split_at(indent + names[indent..].find([' ', '\t'])?);
@@ -117,7 +117,7 @@ impl Columns {
     }
 }
 
-/// Also gives the text before them.
+/// Splits the end of a row into the text before its id, the id and the entries.
 fn id_and_entries(text: &str, id_end: usize) -> Option<(&str, u64, u64)> {
     const OLD_ID_WIDTH: usize = 6;
     let mut rest = text;

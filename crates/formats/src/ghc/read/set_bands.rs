@@ -11,15 +11,15 @@ pub struct SetBands {
     /// For each label, its family and its id.
     labels: Vec<(usize, Option<u32>)>,
     family_of_name: FxHashMap<Vec<u8>, usize>,
-    /// The same by a long label's length and its name less one letter, as a longer id would cut it.
+    /// Families by a long label's length and its name less one letter, as a longer id would cut it.
     family_of_cut: FxHashMap<(usize, Vec<u8>), usize>,
     /// A label of this length, id included, may have been cut.
     pub cut_length: usize,
-    /// For each label.
+    /// The length of each label.
     lengths: Vec<usize>,
-    /// The bands of each.
+    /// The bands of each family.
     families: Vec<Vec<u32>>,
-    /// For each band.
+    /// The latest label of each band.
     pub latest_labels: Vec<u32>,
 }
 

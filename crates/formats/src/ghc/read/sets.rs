@@ -11,7 +11,7 @@ use costscope_model::{
 use rustc_hash::FxHashMap;
 use std::io::BufRead;
 
-/// From `SET 84 = {<Main.holdLeft,Main.main>, <>}`.
+/// Parses a line such as `SET 84 = {<Main.holdLeft,Main.main>, <>}`.
 pub(super) fn parse(line: &str) -> Option<ListedSet> {
     let (id, members) = line.trim().strip_prefix("SET ")?.split_once(" = {<")?;
     let members = members.strip_suffix(">}")?.split(">, <").map(String::from).collect();

@@ -226,7 +226,7 @@ impl<'a> Answer<'a> {
                 .count()
         };
         let count = self.question.limits.map_or(lines.len(), notable);
-        // One more line is no longer than one that says so.
+        // One more line takes no more room than a line that says it was left out.
         let (listed, rest) =
             lines.split_at(if count + 1 == lines.len() { count + 1 } else { count });
         for &(&(place, block_type), line) in listed {

@@ -23,7 +23,7 @@ pub enum CensusChoice {
     First,
     Last,
     Number(u64),
-    /// The nearest to this time.
+    /// The census nearest to this time.
     AtMs(u64),
 }
 

@@ -9,7 +9,7 @@ use costscope_model::tasks::{Action, Spawn, StepLog, TaskGraph, TaskSite, TasksU
 use costscope_model::{EventId, TaskId, TaskSiteId};
 use rustc_hash::FxHashMap;
 
-/// They must all be held, since the file is not in order of time.
+/// The most events of threads. All must be held in memory, since the file is not in order of time.
 const MAX_EVENTS: usize = 40_000_000;
 
 const APPROXIMATIONS: [&str; 3] = [
@@ -69,7 +69,7 @@ impl ThreadEvents {
         Ok(())
     }
 
-    /// Empty if the log has no events of threads.
+    /// The task graph of the log's threads, which is empty if the log has no events of threads.
     pub fn into_graph(mut self) -> Result<TaskGraph, Error> {
         let mut graph = TaskGraph::default();
         if self.all.is_empty() {
@@ -87,7 +87,7 @@ impl ThreadEvents {
 
 struct Thread {
     site: TaskSiteId,
-    /// The runtime's own, which stand for timers and the outside world.
+    /// Whether the thread is one of the runtime's own, which stand for timers and the outside world.
     is_manager: bool,
     unlogged_ns: u64,
     blocked: Option<(u64, Stop)>,
@@ -96,17 +96,18 @@ struct Thread {
 #[derive(Clone, Copy)]
 struct Turn {
     task: TaskId,
-    /// Missing once it is over.
+    /// When the turn began, or `None` once it is over.
     since_ns: Option<u64>,
 }
 
-/// Main stands for the runtime: it starts the first thread, and waits for all. Thread n is task n + 1.
+/// Makes a task graph of threads. Main stands for the runtime: it starts the first thread, and
+/// waits for all. Thread n is task n + 1.
 #[derive(Default)]
 struct Weaver {
     labels: FxHashMap<u32, String>,
     tasks: FxHashMap<u32, TaskId>,
     threads: Vec<Thread>,
-    /// The latest on each capability.
+    /// The latest turn on each capability.
     turns: FxHashMap<u16, Turn>,
     latest: Option<TaskId>,
     sites: FxHashMap<String, TaskSiteId>,
@@ -144,7 +145,7 @@ impl Weaver {
         &mut self.threads[task.index() - 1]
     }
 
-    /// A thread that is new is started by `parent`.
+    /// The task of a thread. A thread that is new is started by `parent`.
     fn task(&mut self, thread: u32, parent: Option<TaskId>) -> TaskId {
         if let Some(&task) = self.tasks.get(&thread) {
             return task;

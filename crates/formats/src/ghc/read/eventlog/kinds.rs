@@ -83,7 +83,7 @@ impl Stop {
         Self::Other,
     ];
 
-    /// GHC 7.8.2 alone has `readMVar` at 8, and the next six shifted.
+    /// Decodes a thread's status. GHC 7.8.2 alone has `readMVar` at 8, and the next six shifted.
     pub fn new(status: u16, is_shifted: bool) -> Self {
         match if is_shifted && (8..=14).contains(&status) { status - 1 } else { status } {
             1 => Self::HeapFull,

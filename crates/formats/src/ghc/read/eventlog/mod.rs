@@ -33,7 +33,8 @@ struct Reader {
     samples: Samples,
 }
 
-/// With `with_tasks`, the profile gets the graph of threads, whose size is not bounded.
+/// Reads an eventlog. With `with_tasks`, the profile gets the graph of threads, whose size is not
+/// bounded.
 pub fn read(input: impl Read, with_tasks: bool) -> Result<Profile, Error> {
     let (mut stream, mut reader) = (Stream::open(input)?, Reader::default());
     let declares = |id| stream.descriptions.contains_key(&id);

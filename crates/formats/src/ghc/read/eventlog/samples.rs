@@ -13,7 +13,8 @@ use costscope_model::{
 };
 use rustc_hash::FxHashMap;
 
-/// Definitions can come after their use, so both are kept as they are logged until the end.
+/// What the log's ids stand for. A definition can come after its use, so both are kept as logged
+/// until the end.
 #[derive(Default)]
 struct Definitions {
     definitions: FxHashMap<u32, Box<[u8]>>,
@@ -39,7 +40,7 @@ fn breakdown(code: u32) -> Option<Breakdown> {
 }
 
 impl Samples {
-    /// An event that is too short is passed over.
+    /// Takes in an event, unless it is too short.
     #[inline]
     pub fn hear(&mut self, builder: &mut Builder, event: Event) -> Result<(), Error> {
         let Event { id, time_ns, mut fields, .. } = event;
@@ -105,7 +106,8 @@ impl Samples {
         Ok(call)
     }
 
-    /// Before 8.10 only the next census, or the log's end, tells that one is over.
+    /// Closes the open census. Before GHC 8.10 only the next census, or the log's end, tells that
+    /// one is over.
     pub fn end_census(&mut self) {
         if let Some(time_ns) =
             self.census_ns.take().filter(|_| !self.bands.open.is_empty() || self.bands.count() > 0)
@@ -170,7 +172,7 @@ impl Definitions {
         CostCentre { kind, ..centre }
     }
 
-    /// As a `.hp` file would label it, but uncut.
+    /// Names a stack's band as a `.hp` file would, but uncut.
     fn name_by_stack(&mut self, builder: &mut Builder, stack: &[u8]) -> Result<Named, Error> {
         let name = |id| match self.centre(id) {
             CostCentre { label, module, .. } if label == "CAF" => format!("{module}.CAF"),

@@ -20,23 +20,25 @@ struct Figures {
 
 #[derive(Default)]
 struct State {
-    /// Where its latest stretch of activity ended.
+    /// When the capability's latest stretch of activity ended.
     clock_ns: u64,
     running: Option<(u32, u64)>,
     collecting_since: Option<u64>,
-    /// When it last finished its part of that collection.
+    /// When the capability last finished its part of the collection under way.
     done_ns: Option<u64>,
-    /// Every capability logs a collection's start and end, and one its figures, before or after the end.
+    /// The collection's figures. Every capability logs its start and end, but only one the figures,
+    /// before or after the end.
     figures: Option<Figures>,
     unclaimed: Option<(u64, u64)>,
-    /// From the events of single sparks.
+    /// Sparks as counted from the events of single sparks.
     counted_sparks: Sparks,
 }
 
 #[derive(Default)]
 pub struct Scheduler {
     pub runtime: Runtime,
-    /// Before 7.6, a collection belongs to the capability that asked for it.
+    /// Whether the log has figures of collections. Before GHC 7.6, a collection belongs to the
+    /// capability that asked for it.
     pub has_gc_figures: bool,
     pub has_shifted_stops: bool,
     pub has_dropped_threads: bool,
@@ -46,7 +48,7 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    /// Gives nothing if the event is too short or lacks its capability.
+    /// Takes in an event. Gives `None` if it is too short or lacks its capability.
     #[inline]
     pub fn hear(&mut self, Event { id, time_ns, capability, mut fields }: Event) -> Option<()> {
         match id {
@@ -203,7 +205,7 @@ impl Scheduler {
 }
 
 impl State {
-    /// What of it lies after the stretches so far.
+    /// Records a stretch of activity, and gives the part of it that lies after all earlier ones.
     fn stretch(&mut self, from_ns: u64, to_ns: u64) -> (u64, u64) {
         let from_ns = from_ns.max(self.clock_ns);
         self.clock_ns = to_ns.max(from_ns);

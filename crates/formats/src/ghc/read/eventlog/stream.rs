@@ -9,7 +9,7 @@ const BLOCK: u16 = 18;
 const END: u16 = 0xffff;
 const VARIABLE: u16 = 0xffff;
 const NO_CAPABILITY: u16 = 0xffff;
-/// An event's id and time.
+/// The bytes that an event's id and time take.
 const HEAD: usize = 10;
 const MAX_EVENT_LEN: usize = HEAD + 2 + u16::MAX as usize;
 
@@ -45,7 +45,7 @@ impl<'a> Fields<'a> {
         Some(self)
     }
 
-    /// Up to a NUL, or else to the end.
+    /// Takes a string, up to a NUL or else to the end.
     pub fn string(&mut self) -> &'a [u8] {
         let (string, rest) = self.0.split_at(memchr::memchr(0, self.0).unwrap_or(self.0.len()));
         self.0 = rest.get(1..).unwrap_or_default();
@@ -79,7 +79,7 @@ pub struct Stream<R> {
     /// For each type's id, the size of its payload.
     sizes: Vec<Option<u16>>,
     pub descriptions: BTreeMap<u16, String>,
-    /// Of the next byte in the file.
+    /// The offset of the next byte in the file.
     offset: u64,
 }
 
@@ -145,7 +145,7 @@ impl<R: Read> Stream<R> {
         self.expect(b"datb")
     }
 
-    /// In the file's order, which is that of time only within a capability.
+    /// Visits the events in the file's order, which is that of time only within a capability.
     pub fn for_each(
         &mut self,
         mut hear: impl FnMut(Event) -> Result<(), Error>,
@@ -180,7 +180,7 @@ impl<R: Read> Stream<R> {
     }
 }
 
-/// Takes nothing unless all of it is there.
+/// Takes an event off the input, or nothing unless all of it is there.
 #[inline]
 fn take_event<'a>(input: &mut Fields<'a>, size: u16) -> Option<(u16, u64, Fields<'a>)> {
     let mut rest = *input;
