@@ -1,7 +1,7 @@
 //! Looking into another process: stopping its threads, reading its memory and finding its roots.
 //!
 //! Nothing here needs costscope's runtime. A [`Target`] gives the memory and threads, a
-//! [`BlockSource`] gives the live blocks, and [`survey`] says who holds them.
+//! [`BlockSource`] gives the live blocks, and [`survey()`] says who holds them.
 
 #![cfg(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu"))]
 
