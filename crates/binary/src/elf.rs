@@ -68,6 +68,28 @@ impl<'a> Elf<'a> {
         self.file.build_id().ok().flatten().unwrap_or_default()
     }
 
+    pub fn code_len(&self) -> usize {
+        self.code.iter().map(|(_, code)| code.len()).sum()
+    }
+
+    /// The file's bytes apart from its DWARF, which can be most of them and has no part in a plan.
+    pub fn without_dwarf(&self) -> Vec<&'a [u8]> {
+        let dwarf = self
+            .file
+            .sections()
+            .filter(|it| it.name().is_ok_and(|name| name.starts_with(".debug_")));
+        let (data, mut parts, mut start) = (self.file.data(), Vec::new(), 0);
+        for (offset, len) in dwarf.filter_map(|section| section.file_range()) {
+            let end = offset.saturating_add(len) as usize;
+            if let Some(before) = data.get(start..offset as usize).filter(|_| end <= data.len()) {
+                parts.push(before);
+                start = end;
+            }
+        }
+        parts.push(&data[start..]);
+        parts
+    }
+
     /// The addresses that its segments span.
     pub fn span(&self) -> Range<u64> {
         let ends =

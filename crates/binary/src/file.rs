@@ -12,7 +12,7 @@ use std::path::PathBuf;
 pub struct Identity([u64; 3], [i64; 2]);
 
 impl Identity {
-    fn of(metadata: &Metadata) -> Self {
+    pub fn of(metadata: &Metadata) -> Self {
         Self(
             [metadata.dev(), metadata.ino(), metadata.len()],
             [metadata.mtime(), metadata.mtime_nsec()],

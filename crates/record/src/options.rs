@@ -74,7 +74,7 @@ pub struct Selection {
     pub exclude: Vec<Pattern>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub enum Auto {
     All,
     Exported,

@@ -40,7 +40,7 @@ pub enum Reason {
     HugeFile,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub enum Style {
     Fastest,
     /// For `--light`, where the hot functions end up unpatched.

@@ -8,6 +8,7 @@
 mod allocation;
 mod annotations;
 mod bad_input;
+mod cache;
 mod census;
 mod command_line;
 mod comparing;

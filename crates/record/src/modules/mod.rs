@@ -1,5 +1,6 @@
 //! Step 2: answering the runtime as the program loads code, and remembering what that code is.
 
+mod cache;
 mod context;
 mod planner;
 mod scopes;

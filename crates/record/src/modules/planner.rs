@@ -1,18 +1,28 @@
 //! Bringing a new file into a recording: it is analysed, and its plan is put in the arena.
 
+use super::cache::{Cache, Key};
 use super::context::Context;
 use super::table::{Module, function_centre};
 use crate::arena::{Arena, ArenaOffset};
 use crate::options::ModeOptions;
 use costscope_binary::{
-    Analysis, BinaryFile, BlindSpot, Contents, Elf, HiddenAllocator, Instrumentation, Plan,
-    Purpose, Role, Style,
+    Analysis, BinaryFile, BlindSpot, Contents, Elf, HiddenAllocator, Identity, Instrumentation,
+    Plan, Purpose, Role, Style,
 };
 use costscope_model::{Caveat, CaveatKind, CentreKind, Measure, Measures};
 use costscope_wire::plan::{Array, Header};
 use costscope_wire::{INTERFACE, Plain};
 use std::cell::LazyCell;
 use std::io;
+use std::sync::LazyLock;
+
+/// A file with less code is analysed in a few milliseconds.
+const MIN_CACHED_CODE: usize = 128 << 10;
+
+/// The cache, and what tells this build of costscope from others, whose plans may differ.
+static CACHE: LazyLock<Option<(Cache, Identity)>> = LazyLock::new(|| {
+    Some((Cache::of_user()?, Identity::of(&std::fs::metadata("/proc/self/exe").ok()?)))
+});
 
 fn purpose(mode: &ModeOptions) -> Purpose {
     match mode {
@@ -47,7 +57,25 @@ fn analyse(file: &BinaryFile, purpose: Purpose, context: &Context) -> io::Result
     let elf = Elf::parse(&data).map_err(io::Error::other)?;
     let debug_file = file.debug_file(&elf);
     let debug = debug_file.as_ref().and_then(|file| Elf::parse(&file.data).ok());
-    let contents = Contents::read(&elf, debug.as_ref(), purpose);
+    let make = || analyse_afresh(file, &elf, debug.as_ref(), purpose, context);
+    // Patterns must see every function, to tell which of them matched nothing.
+    let is_cached = elf.code_len() >= MIN_CACHED_CODE && !context.selector.has_patterns();
+    let Some((cache, build)) = is_cached.then(|| CACHE.as_ref()).flatten() else {
+        return Ok(make());
+    };
+    let settings = (build, purpose, context.options.selection.auto);
+    let contents = debug.iter().chain([&elf]).flat_map(Elf::without_dwarf);
+    Ok(cache.get_or_make(Key::new(settings, contents), make))
+}
+
+fn analyse_afresh(
+    file: &BinaryFile,
+    elf: &Elf,
+    debug: Option<&Elf>,
+    purpose: Purpose,
+    context: &Context,
+) -> Analysis {
+    let contents = Contents::read(elf, debug, purpose);
     let (role, has_sources) = match purpose {
         // A hook may name a function of any library, if the program has a copy inlined.
         Purpose::Trace => (Role::Program, contents.instrumentation == Instrumentation::CallsHooks),
@@ -60,7 +88,7 @@ fn analyse(file: &BinaryFile, purpose: Purpose, context: &Context) -> io::Result
     };
     let paths = [&*file.name, &file.path.to_string_lossy()];
     let chosen = context.selector.wanted(&contents.functions, role, paths, centre);
-    Ok(Analysis::new(&elf, contents, chosen, purpose))
+    Analysis::new(elf, contents, chosen, purpose)
 }
 
 /// Moves the parts of a plan that only the runtime needs into the arena.

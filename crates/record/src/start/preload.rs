@@ -3,13 +3,14 @@
 //! Library and recorder share memory whose layout changes with every build. So each build has a folder of its own,
 //! and a path that was given out keeps working after an upgrade, until it has long been out of use.
 
+use super::cache_folder;
 use crate::arena::TRACER;
 use costscope_wire::{RECORDER_MARK, RECORDER_ROOM};
 use rustix::fs::{FlockOperation, StatVfsMountFlags, flock};
 use std::fs::{DirBuilder, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -21,17 +22,8 @@ const KEPT_UNUSED: Duration = Duration::from_secs(30 * 24 * 3600);
 pub fn unpack(kind: &str) -> io::Result<PathBuf> {
     let recorder = costscope_binary::map(&File::open("/proc/self/exe")?)?;
     let build = format!("{}-{:08x}", env!("CARGO_PKG_VERSION"), crc32fast::hash(&recorder));
-    let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(|it| it.is_absolute());
-    let homes = [
-        variable("XDG_CACHE_HOME").map(|cache| cache.join("costscope")),
-        variable("HOME").map(|home| home.join(".cache/costscope")),
-        Some(
-            std::path::absolute(std::env::temp_dir())?
-                .join(format!("costscope-{}", rustix::process::geteuid().as_raw())),
-        ),
-    ];
     let mut first_error = None;
-    for home in homes.into_iter().flatten() {
+    for home in cache_folder::candidates() {
         let unpacked = claim(&home).and_then(|home| {
             let library = unpack_in(&home.join(&build), &recorder, kind)?;
             remove_unused_builds(&home);
@@ -78,25 +70,9 @@ fn remove_unused_builds(home: &Path) {
     home.read_dir().into_iter().flatten().flatten().for_each(|it| _ = remove_if_unused(it.path()));
 }
 
-/// Makes the folder, and gives its path without links. Whoever can write there, or can rename a
-/// folder on the way there, decides what runs inside the program.
+/// Claims a cache folder from which libraries can be preloaded.
 fn claim(home: &Path) -> io::Result<PathBuf> {
-    const OTHERS_WRITE: u32 = 0o022;
-    const STICKY: u32 = 0o1000;
-    DirBuilder::new().recursive(true).mode(0o755).create(home)?;
-    let user = rustix::process::geteuid().as_raw();
-    let is_ours = home.symlink_metadata()?.uid() == user;
-    let home = home.canonicalize()?;
-    // In a user namespace, root has another id.
-    let trusted = [user, 0, Path::new("/").metadata()?.uid()];
-    for folder in home.ancestors() {
-        let (metadata, is_home) = (folder.metadata()?, folder == home);
-        let is_open =
-            metadata.mode() & OTHERS_WRITE != 0 && (is_home || metadata.mode() & STICKY == 0);
-        if is_open || !is_ours || !trusted.contains(&metadata.uid()) {
-            return Err(io::Error::other(format!("another user can change {}", folder.display())));
-        }
-    }
+    let home = cache_folder::claim(home)?;
     if home.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte)) {
         return Err(io::Error::other(
             "LD_PRELOAD cannot take a path with a space, colon or dollar sign",
