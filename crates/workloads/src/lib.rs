@@ -93,6 +93,15 @@ pub fn lua_with_flags(flags: &[&str], directory: &Path) -> anyhow::Result<String
     Ok(text(&program))
 }
 
+/// SQLite, from its amalgamation, with a driver that fills and queries a database in memory.
+pub fn sqlite(directory: &Path) -> anyhow::Result<Words> {
+    let (sources, program) = (package("libsqlite3-sys")?.join("sqlite3"), directory.join("sqlite"));
+    let mut compile = Command::new("cc");
+    compile.args(["-O2", "-pthread", &source("sqlite_main.c"), "-I"]).arg(&sources);
+    output_of(compile.arg(sources.join("sqlite3.c")).args(["-lm", "-ldl", "-o"]).arg(&program))?;
+    Ok(vec![text(&program)])
+}
+
 pub fn cpp(directory: &Path) -> anyhow::Result<Words> {
     let program = directory.join("ledger");
     output_of(
@@ -121,10 +130,15 @@ pub fn compile_as(
     Ok(text(&output))
 }
 
-/// The real Cargo, not rustup's proxy for it. It has some 40,000 functions.
+/// The real Cargo, which has some 40,000 functions.
 pub fn cargo() -> anyhow::Result<String> {
+    rust_tool("cargo")
+}
+
+/// A program of the Rust toolchain, not rustup's proxy for it.
+pub fn rust_tool(name: &str) -> anyhow::Result<String> {
     let toolchain = output_of(Command::new("rustc").args(["--print", "sysroot"]))?;
-    Ok(text(&Path::new(toolchain.trim()).join("bin/cargo")))
+    Ok(text(&Path::new(toolchain.trim()).join("bin").join(name)))
 }
 
 /// Builds one of this workspace's programs, in the profile that the running one was built in.

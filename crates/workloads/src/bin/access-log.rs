@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
+/// The number of requests, unless the argument gives another.
 const REQUESTS: u32 = 150_000;
 
 fn request(number: u32) -> String {
@@ -14,9 +15,10 @@ fn request(number: u32) -> String {
 }
 
 fn main() -> anyhow::Result<()> {
+    let requests = std::env::args().nth(1).map_or(Ok(REQUESTS), |count| count.parse())?;
     let route = regex::Regex::new(r"^/api/v\d+/([a-z]+)/(\d+)")?;
     let mut timings: BTreeMap<String, Vec<f64>> = BTreeMap::new();
-    for line in (0..REQUESTS).map(request) {
+    for line in (0..requests).map(request) {
         let request: Value = serde_json::from_str(&line)?;
         if let Some(parts) = request["path"].as_str().and_then(|path| route.captures(path)) {
             timings

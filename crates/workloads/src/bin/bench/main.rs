@@ -6,6 +6,7 @@ mod machine;
 mod scopes;
 mod shares;
 mod sim;
+mod start;
 mod tasks;
 mod trace;
 
@@ -17,7 +18,7 @@ use std::time::Instant;
 use wait4::Wait4;
 
 /// Each round runs the plain program and the profiled one back to back, so that both meet the same noise.
-const ROUNDS: usize = 21;
+const ROUNDS: usize = 11;
 
 #[derive(Clone, Copy)]
 struct Cost {
@@ -142,14 +143,17 @@ fn repeated(lua: &[String], repeats: u32, directory: &Path) -> anyhow::Result<Wo
     Ok(vec![lua[0].clone(), workloads::text(&script)])
 }
 
-fn print_memory(costscope: &str, lua: &[String], directory: &Path) -> anyhow::Result<()> {
-    for repeats in [1, 10] {
-        let program = repeated(lua, repeats, directory)?;
-        let (plain, profiled) =
-            (measure(&[], &program)?.peak_mib, measure(&[costscope, "run"], &program)?.peak_mib);
-        println!(
-            "Peak memory with the Lua script run {repeats} time(s): {plain:.1} MiB plain, {profiled:.1} MiB profiled"
-        );
+fn print_memory(costscope: &str, programs: &[(&str, Words)]) -> anyhow::Result<()> {
+    println!("\n| Peak MiB of the largest process | Plain | Profiled |\n|---|---|---|");
+    for (name, program) in programs {
+        // `time` runs under the recorder, so its figure leaves the recorder out.
+        let peak = |tool: &[&str]| -> anyhow::Result<f64> {
+            let report = tempfile::NamedTempFile::new()?;
+            let time = ["time", "-f", "%M", "-o", &workloads::text(report.path())];
+            measure(&[tool, &time].concat(), program)?;
+            Ok(std::fs::read_to_string(report.path())?.trim().parse::<f64>()? / 1024.0)
+        };
+        println!("| {name} | {:.0} | {:.0} |", peak(&[])?, peak(&[costscope, "run"])?);
     }
     Ok(())
 }
@@ -159,12 +163,22 @@ fn main() -> anyhow::Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let has = |flag: &str| arguments.iter().any(|argument| argument == flag);
     let is_known = |argument: &String| {
-        ["--no-peers", "--heap", "--trace", "--scopes", "--sim", "--tasks", "--ghc", "--shares"]
-            .contains(&&**argument)
+        [
+            "--no-peers",
+            "--heap",
+            "--trace",
+            "--scopes",
+            "--sim",
+            "--tasks",
+            "--ghc",
+            "--shares",
+            "--start",
+        ]
+        .contains(&&**argument)
     };
     ensure!(
         arguments.iter().all(is_known),
-        "usage: bench [--heap | --trace | --scopes | --sim | --tasks | --ghc | --shares] [--no-peers]"
+        "usage: bench [--heap | --trace | --scopes | --sim | --tasks | --ghc | --shares | --start] [--no-peers]"
     );
     let (directory, with_peers) = (tempfile::tempdir()?, !has("--no-peers"));
     let built =
@@ -190,27 +204,36 @@ fn main() -> anyhow::Result<()> {
     if has("--scopes") {
         return scopes::print(&costscope, &built("scope-loop")?, directory.path());
     }
-    let lua = workloads::lua(directory.path())?;
+    if has("--start") {
+        return start::print(&costscope, directory.path());
+    }
+    // The sizes make each workload run for two seconds or more.
+    let sized = |program: Words, size: u32| [program, vec![size.to_string()]].concat();
     let programs = [
-        ("Lua", lua.clone()),
-        ("Rust", vec![built("access-log")?]),
-        ("C++", workloads::cpp(directory.path())?),
+        ("Lua", repeated(&workloads::lua(directory.path())?, 10, directory.path())?),
+        ("SQLite", sized(workloads::sqlite(directory.path())?, 1_000_000)),
+        ("Rust", sized(vec![built("access-log")?], 1_500_000)),
+        ("C++", sized(workloads::cpp(directory.path())?, 1_200_000)),
     ];
     if has("--shares") {
         return shares::print(&costscope, &programs, directory.path());
     }
     print_ratios(&costscope, &programs, with_peers)?;
 
-    let run = [&*costscope, "run"];
-    let [least, median, greatest] =
-        rounds(ROUNDS, &run, &[workloads::cargo()?, "--version".into()], |plain, profiled| {
-            profiled - plain
-        })?;
-    println!(
-        "\nAdded to `cargo --version`, from start to summary: {median:.2} s ({least:.2} to {greatest:.2})"
-    );
-    let compile =
+    let gxx =
         ["c++", "-O2", "-std=c++17", "-c", &workloads::source("ledger.cpp")].map(String::from);
-    println!("Compiling the C++ workload, over the plain run: {}", ratio(11, &run, &compile)?);
-    print_memory(&costscope, &lua, directory.path())
+    println!(
+        "\nCompiling the C++ workload, over the plain run: {}",
+        ratio(ROUNDS, &[&costscope, "run"], &gxx)?
+    );
+    let library = workloads::text(&workloads::package("regex-syntax")?.join("src/lib.rs"));
+    let rustc = [
+        &workloads::rust_tool("rustc")?,
+        "--edition=2021",
+        "--crate-type=lib",
+        "--emit=metadata",
+        &library,
+    ];
+    let compilers = [("g++", gxx.to_vec()), ("rustc", rustc.map(String::from).to_vec())];
+    print_memory(&costscope, &[&programs[..], &compilers].concat())
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
 
-const RUNS: usize = 40;
+const RUNS: usize = 5;
 const KERNEL_DIGITS: usize = 16;
 const HOTTEST: usize = 10;
 
