@@ -148,6 +148,7 @@ impl Hooks {
         let mut by_function = matching(&|symbol| match role {
             Role::Loader => system_hook(symbol, role),
             Role::Libc => system_hook(symbol, role)
+                .or_else(|| code_hook(symbol))
                 .or_else(|| heap_hook(symbol, heap))
                 .or_else(|| allocator(symbol).map(wrap)),
             // Without a `malloc` beside it, a `valloc` is the program's own idea.
@@ -256,6 +257,15 @@ fn system_hook(symbol: &str, role: Role) -> Option<Interest> {
         "fexecve" => Hook::Fexecve,
         _ => return None,
     }))
+}
+
+/// The calls after which the runtime must no longer change code as it likes.
+fn code_hook(symbol: &str) -> Option<Interest> {
+    match symbol {
+        "mprotect" | "pkey_mprotect" => Some(Interest::Notify(Hook::Protect)),
+        "prctl" => Some(Interest::Notify(Hook::Prctl)),
+        _ => None,
+    }
 }
 
 fn heap_hook(symbol: &str, heap: HeapMode) -> Option<Interest> {

@@ -18,6 +18,7 @@ ids!(
     BinaryId,
     CentreId,
     CallId,
+    CallSiteId,
     ProcessId,
     ThreadId,
     TypeId,
@@ -38,6 +39,10 @@ impl TaskSiteId {
 
 impl CentreId {
     pub const MAIN: Self = Self(0);
+}
+
+impl CallSiteId {
+    pub const UNKNOWN: Self = Self(0);
 }
 
 impl CallId {

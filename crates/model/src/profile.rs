@@ -2,8 +2,8 @@
 
 use crate::tasks::{TaskGraph, TasksUpdate};
 use crate::{
-    Accuracy, Binary, CallId, Caveat, Caveats, CentreId, CentreKind, CodeAddress, CostCentre, Ghc,
-    Heap, HeapUpdate, ProcessId, ThreadId, Tick, Ticks, Trace,
+    Accuracy, Binary, CallId, CallSiteId, Caveat, Caveats, CentreId, CentreKind, CodeAddress,
+    CostCentre, Ghc, Heap, HeapUpdate, ProcessId, ThreadId, Tick, Ticks, Trace,
 };
 use rustc_hash::FxHashMap;
 use std::fmt;
@@ -20,6 +20,8 @@ pub struct Profile {
     pub caveats: Caveats,
     pub binaries: Vec<Binary>,
     pub centres: Vec<CostCentre>,
+    /// The return address of each call site, from id 1 on.
+    pub call_sites: Vec<CodeAddress>,
     pub calls: Vec<Call>,
     pub processes: Vec<Process>,
     pub threads: Vec<Thread>,
@@ -115,6 +117,15 @@ impl fmt::Display for Exit {
 pub struct Call {
     pub parent: CallId,
     pub centre: CentreId,
+    /// Where the parent's code made the call. Reports merge the calls that differ only in this.
+    pub site: CallSiteId,
+}
+
+impl Call {
+    /// A call whose site is not known.
+    pub fn new(parent: CallId, centre: CentreId) -> Self {
+        Self { parent, centre, site: CallSiteId::UNKNOWN }
+    }
 }
 
 /// One process image: a process that calls `exec` has several.
@@ -173,6 +184,8 @@ pub struct Update {
     pub binaries: Vec<Binary>,
     pub centres: Vec<CostCentre>,
     pub throttled: Vec<CentreId>,
+    /// The return address of each call site, from id 1 on.
+    pub call_sites: Vec<CodeAddress>,
     pub calls: Vec<Call>,
     pub processes: Vec<Process>,
     pub threads: Vec<Thread>,
@@ -201,7 +214,8 @@ impl Profile {
             caveats: Caveats::default(),
             binaries: Vec::new(),
             centres: vec![CostCentre::new(CentreKind::BuiltIn, "MAIN", "MAIN")],
-            calls: vec![Call { parent: CallId::ROOT, centre: CentreId::MAIN }],
+            call_sites: Vec::new(),
+            calls: vec![Call::new(CallId::ROOT, CentreId::MAIN)],
             processes: Vec::new(),
             threads: Vec::new(),
             counts: FxHashMap::default(),
@@ -218,6 +232,11 @@ impl Profile {
     /// The text of each caveat.
     pub fn notes(&self) -> Vec<String> {
         self.caveats.texts()
+    }
+
+    /// The address that a call returns to in the cost centre that made it, if that is known.
+    pub fn return_address(&self, call: CallId) -> Option<CodeAddress> {
+        self.call_sites.get(self.calls[call.index()].site.index().checked_sub(1)?).copied()
     }
 
     pub fn is_trace(&self) -> bool {
@@ -242,6 +261,7 @@ impl Profile {
         self.caveats.extend(update.caveats);
         self.binaries.extend(update.binaries);
         self.centres.extend(update.centres);
+        self.call_sites.extend(update.call_sites);
         self.calls.extend(update.calls);
         self.processes.extend(update.processes);
         self.threads.extend(update.threads);
@@ -276,6 +296,13 @@ impl Profile {
                 "cost centres",
                 new.centres.iter().all(|row| code(row.code))
                     && new.throttled.iter().copied().all(centre),
+            ),
+            (
+                "call sites",
+                new.call_sites.iter().all(|&site| code(Some(site)))
+                    && new.calls.iter().all(|row| {
+                        row.site.index() <= self.call_sites.len() + new.call_sites.len()
+                    }),
             ),
             ("stacks", new_calls.all(|(row, own)| row.parent.index() < own && centre(row.centre))),
             (
@@ -322,6 +349,7 @@ impl Profile {
             binaries: self.binaries.clone(),
             centres: self.centres[1..].to_vec(),
             throttled: centres.filter(|(_, centre)| centre.throttled).map(|(id, _)| id).collect(),
+            call_sites: self.call_sites.clone(),
             calls: self.calls[1..].to_vec(),
             processes: self.processes.clone(),
             threads: self.threads.clone(),

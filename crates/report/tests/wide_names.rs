@@ -20,7 +20,7 @@ fn profile() -> Profile {
     let mut rows = Vec::new();
     for (id, label) in (1..).zip(["plain", "解析🚀", "cafe\u{301}", &"長".repeat(70)]) {
         profile.centres.push(CostCentre::new(CentreKind::Function, label, MODULE));
-        profile.calls.push(Call { parent: CallId::ROOT, centre: CentreId(id) });
+        profile.calls.push(Call::new(CallId::ROOT, CentreId(id)));
         profile
             .counts
             .insert((ThreadId(0), CallId(id)), Counts { entries: 1, bytes: 8, blocks: 1 });

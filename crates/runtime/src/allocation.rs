@@ -1,8 +1,8 @@
 //! Counts the calls of allocating functions, and tracks the blocks and mappings that they give.
 
-use crate::arch::{Allocation, Entry, local};
+use crate::arch::{Allocation, Entry};
 use crate::heap::{self, mappings};
-use crate::{arch, process, thread};
+use crate::{arch, thread};
 use core::sync::atomic::Ordering::Relaxed;
 use costscope_wire::Node;
 use costscope_wire::plan::Allocator;
@@ -73,14 +73,7 @@ fn count(call: &Allocation, allocator: Allocator) -> Option<()> {
 
 #[inline(always)]
 pub fn node_calling(entry: Entry) -> Option<&'static Node> {
-    let is_settled = process::get().is_some_and(|process| !process.has_forked());
-    let top = local().top.get().filter(|_| is_settled);
-    top.and_then(|top| top.surely_calling(entry)?.node()).or_else(|| node_in_doubt(entry))
-}
-
-#[inline(never)]
-fn node_in_doubt(entry: Entry) -> Option<&'static Node> {
-    thread::current()?.counting()?.node_calling(entry)
+    Some(thread::current()?.counting()?.calling(entry)?.1)
 }
 
 #[cold]

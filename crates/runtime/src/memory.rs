@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use crate::sys;
+use crate::sys::{self, Advice};
 use core::cell::Cell;
 use core::marker::PhantomData;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
@@ -26,6 +26,8 @@ unsafe impl Zeroed for costscope_wire::table::LeafRef {}
 unsafe impl Zeroed for costscope_wire::Mapping {}
 // SAFETY: zeros are valid for each item.
 unsafe impl<T: Zeroed, const N: usize> Zeroed for [T; N] {}
+// SAFETY: zero is `None`.
+unsafe impl<T> Zeroed for AtomicRef<T> {}
 // SAFETY: zero is `None`.
 unsafe impl<T> Zeroed for Cell<Option<&T>> {}
 
@@ -148,19 +150,25 @@ impl Pool {
         Some(unsafe { core::slice::from_raw_parts(place as *const T, len) })
     }
 
-    /// Zeroed items that turn into zeros again in the child of any kind of `fork`.
-    pub fn wiped_on_fork<T: Zeroed>(&self, len: usize) -> Option<&'static [T]> {
+    /// Zeroed items in a mapping of their own, which gets this advice.
+    pub fn mapped<T: Zeroed>(&self, len: usize, advice: &[Advice]) -> Option<&'static [T]> {
         let bytes = (len * size_of::<T>()).next_multiple_of(PAGE);
         let address = sys::map_private(bytes)?;
         self.adopt(address, bytes);
         // SAFETY: the mapping is fresh and large enough, and zeros are valid for `T`.
         unsafe {
-            sys::advise(address, bytes, sys::Advice::WipeOnFork);
-            if bytes >= sys::HUGE_PAGE {
-                sys::advise(address, bytes, sys::Advice::HugePages);
-            }
+            advice.iter().for_each(|&advice| sys::advise(address, bytes, advice));
             Some(core::slice::from_raw_parts(address as *const T, len))
         }
+    }
+
+    /// Zeroed items that turn into zeros again in the child of any kind of `fork`.
+    pub fn wiped_on_fork<T: Zeroed>(&self, len: usize) -> Option<&'static [T]> {
+        let is_large = len * size_of::<T>() >= sys::HUGE_PAGE;
+        self.mapped(
+            len,
+            if is_large { &[Advice::WipeOnFork, Advice::HugePages] } else { &[Advice::WipeOnFork] },
+        )
     }
 
     /// Makes a mapping part of the pool.

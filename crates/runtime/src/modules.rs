@@ -1,20 +1,22 @@
 //! The executable and libraries of this process, kept in step with the loader.
 
 use crate::glibc::{self, Loaded};
+use crate::image::Image;
 use crate::memory::AtomicRef;
-use crate::patch::{Patched, Plan};
+use crate::patch::{Function, Patched, Plan};
 use crate::process::{self, Process};
+use crate::unwind::rule;
 use crate::{arch, heap, sys, tasks, trace};
 use core::cell::Cell;
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
-use costscope_wire::{BlockKind, IN_NO_FILE, IN_RUNTIME, LoadedModule, Node, Trouble};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+use costscope_wire::{BlockKind, IN_NO_FILE, IN_RUNTIME, LoadedModule, Trouble};
 
 /// The list of module records. They are never unlinked, so readers need no lock. They change only
 /// under the code lock, and only while `loaded` is clear, when none of the module's code can run.
 static MODULES: AtomicRef<Module> = AtomicRef::none();
-static ANY_UNLOADED: AtomicBool = AtomicBool::new(false);
+static ANY_THROTTLED: AtomicBool = AtomicBool::new(false);
 /// How many of the session's throttled functions are unpatched here.
 static THROTTLED: AtomicU32 = AtomicU32::new(0);
 
@@ -25,6 +27,7 @@ struct Module {
     identity: Cell<usize>,
     seen: Cell<bool>,
     patched: Cell<Option<Patched>>,
+    site_stubs: AtomicUsize,
     /// What the recorder reads of the module in a snapshot.
     shown: LoadedModule,
 }
@@ -64,12 +67,14 @@ fn compare_with_loader(process: &Process) {
     for gone in loaded().filter(|module| !module.seen.get()) {
         gone.loaded.store(false, Release);
         gone.shown.link_map.store(0, Relaxed);
-        ANY_UNLOADED.store(true, Relaxed);
         tasks::forget_code();
         if let Some(patched) = gone.patched.take() {
             patched.release();
         }
         has_changed = true;
+    }
+    if has_changed {
+        rule::CACHE.clear();
     }
     if has_changed && trace::modules_changed().is_some() {
         trace::forget_verdicts();
@@ -84,6 +89,7 @@ fn add(process: &Process, module: &Loaded) -> Option<()> {
             identity: Cell::new(0),
             seen: Cell::new(false),
             patched: Cell::new(None),
+            site_stubs: AtomicUsize::new(0),
             shown: LoadedModule {
                 next: AtomicU64::new(heap::PRIVATE.modules.load(Relaxed)),
                 link_map: AtomicU64::new(0),
@@ -97,7 +103,7 @@ fn add(process: &Process, module: &Loaded) -> Option<()> {
     })?;
     record.identity.set(module.dynamic);
     record.seen.set(true);
-    record.patched.set(patch(process, module));
+    record.patched.set(patch(process, module, &record.site_stubs));
     let unplanned = if arch::is_runtime_code(module.dynamic) { IN_RUNTIME } else { IN_NO_FILE };
     record.shown.file.store(record.patched.get().map_or(unplanned, Patched::file).into(), Relaxed);
     record.shown.bias.store(module.bias as u64, Relaxed);
@@ -107,7 +113,7 @@ fn add(process: &Process, module: &Loaded) -> Option<()> {
     Some(())
 }
 
-fn patch(process: &Process, module: &Loaded) -> Option<Patched> {
+fn patch(process: &Process, module: &Loaded, site_stubs: &'static AtomicUsize) -> Option<Patched> {
     if arch::is_runtime_code(module.dynamic) {
         return None;
     }
@@ -119,27 +125,64 @@ fn patch(process: &Process, module: &Loaded) -> Option<Patched> {
     )?;
     let plan =
         process::or_out_of_memory(Plan::map(process.arena, (offset != 0).then_some(offset)?))?;
-    let (patched, applied) = plan.apply(module);
+    let (patched, applied) = plan.apply(module, site_stubs);
     if !applied {
         process::report(Trouble::PatchRefused);
     }
     Some(patched)
 }
 
-/// Stores a function's start and length in its node.
-pub fn set_bounds(node: &Node, function: u32) {
-    if let Some((start, len)) = patched().find_map(|module| module.bounds(function)) {
-        node.start.store(start as u32, Relaxed);
-        node.len.store(len, Relaxed);
+#[inline]
+pub fn around(address: usize) -> Option<Patched> {
+    patched().find(|module| module.span().contains(&address))
+}
+
+pub fn around_stub(address: usize) -> Option<Patched> {
+    patched().find(|module| module.stubs().contains(&address))
+}
+
+/// The image that `address` lies in, which is empty if there is none.
+pub fn image_around(address: usize) -> Image {
+    if arch::is_runtime_code(address) {
+        arch::runtime_image()
+    } else {
+        around(address).map(|it| it.image()).unwrap_or_default()
     }
 }
 
-/// Sets a node's bounds again once any module has been unloaded: a library may have come back at
-/// another address, and then its nodes recognise no caller.
-pub fn refresh_bounds(node: &Node) {
-    if ANY_UNLOADED.load(Relaxed) {
-        set_bounds(node, node.function.load(Relaxed));
-    }
+pub fn has_patched_code_in(range: &Range<usize>) -> bool {
+    let overlaps = |it: &Patched| it.span().start < range.end && range.start < it.span().end;
+    patched().filter(overlaps).any(|module| module.has_stubs() && module.image().has_code_in(range))
+}
+
+pub fn site_stubs() -> impl Iterator<Item = Range<usize>> {
+    patched().map(|module| module.site_stubs())
+}
+
+#[inline]
+pub fn function(key: u32) -> Option<Function> {
+    patched().find_map(|module| module.function(key))
+}
+
+pub fn function_at(address: usize) -> Option<Function> {
+    around(address)?.function_at(address)
+}
+
+pub fn is_in_function(address: usize, key: u32) -> bool {
+    let holds = |module: Patched| {
+        module.function(key).is_some_and(|it| it.holds(address))
+            || module.function_at(address).is_some_and(|it| it.key == key)
+    };
+    around(address).is_some_and(holds)
+}
+
+#[inline]
+pub fn is_throttled(key: u32) -> bool {
+    ANY_THROTTLED.load(Relaxed) && function(key).is_some_and(|it| !it.is_counted())
+}
+
+pub fn place(address: usize) -> Option<u32> {
+    around(address)?.place(address)
 }
 
 /// The file number and load bias of each module that has a plan.
@@ -153,20 +196,9 @@ pub fn is_listed(address: usize) -> bool {
     patched().any(|module| module.lists(address))
 }
 
-/// The key of the counted leaf function that `address` lies in.
-pub fn leaf_at(address: usize) -> Option<u32> {
-    let (key, function) =
-        patched().filter(Patched::has_stubs).find_map(|module| module.function_at(address))?;
-    (function.is_leaf != 0).then_some(key)
-}
-
-pub fn key_at(address: usize) -> Option<u32> {
-    patched().find_map(|module| Some(module.function_at(address)?.0))
-}
-
 /// The address range of the module that contains `address`.
 pub fn span_around(address: usize) -> Option<Range<usize>> {
-    patched().map(|module| module.span()).find(|span| span.contains(&address))
+    around(address).map(|module| module.span())
 }
 
 /// The file number and address that a [`Tick`](costscope_wire::Tick) holds for `address`.
@@ -181,11 +213,13 @@ pub fn throttle() {
     let wanted = session.throttled_len.load(Acquire);
     if wanted != THROTTLED.load(Relaxed) {
         process.with_code_lock(|| {
+            ANY_THROTTLED.store(true, Relaxed);
             let new =
                 session.throttled.get(THROTTLED.swap(wanted, Relaxed) as usize..wanted as usize);
             for key in new.unwrap_or_default() {
-                patched().for_each(|module| module.stop_counting(key.load(Relaxed)));
+                patched().for_each(|module| _ = module.stop_counting(key.load(Relaxed)));
             }
+            rule::CACHE.clear();
         });
     }
 }

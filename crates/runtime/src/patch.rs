@@ -2,12 +2,17 @@
 
 #![allow(unsafe_code)]
 
-use crate::arch;
+use crate::arch::{self, Body};
 use crate::arena::{Arena, Block};
 use crate::glibc::Loaded;
+use crate::image::Image;
 use crate::sys::{self, EXECUTE, READ, WRITE};
 use core::ops::Range;
-use costscope_wire::plan::{Array, COUNTER_LEN, Edit, Function, Header, KEY_STEP, NONE};
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::{Acquire, Release};
+use costscope_wire::plan::{
+    self, Array, COUNTER_LEN, Edit, Header, KEY_STEP, NONE, SITE_STUB_LEN, TAIL_SITE_AT,
+};
 use costscope_wire::{IN_STUBS, PAGE, Plain};
 
 #[derive(Clone, Copy)]
@@ -22,6 +27,65 @@ pub struct Patched {
     plan: Plan,
     base: usize,
     stubs: usize,
+    /// Whether the module is laid out as the file that the plan was made from.
+    is_planned_file: bool,
+    /// How many stubs for call sites have been written.
+    site_stubs: &'static AtomicUsize,
+}
+
+/// A function of a loaded module.
+#[derive(Clone, Copy)]
+pub struct Function {
+    pub key: u32,
+    pub start: usize,
+    counter: usize,
+    planned: &'static plan::Function,
+}
+
+impl Function {
+    pub fn counter(&self) -> Option<usize> {
+        Some(self.counter).filter(|&counter| counter != 0)
+    }
+
+    /// Whether each call puts a node in the function's cell.
+    pub fn is_counted(&self) -> bool {
+        self.counter().is_some_and(|counter| !arch::is_skipping(counter))
+    }
+
+    /// Whether `pc` is at the jump to the function's stub.
+    pub fn is_patched_at(&self, pc: usize) -> bool {
+        pc == self.start && self.counter != 0
+    }
+
+    /// Whether `address` lies in the function's main part.
+    pub fn holds(&self, address: usize) -> bool {
+        address.wrapping_sub(self.start) < self.planned.len as usize
+    }
+
+    /// Whether a call site's stub may go straight on to the function's body.
+    pub fn can_be_bypassed(&self) -> bool {
+        self.planned.movable_len != NONE
+    }
+
+    /// What runs after the counting. The function must have a counter.
+    pub fn body(&self) -> Body {
+        let counted = self.counter + usize::from(COUNTER_LEN);
+        match self.planned.movable_len as usize {
+            len @ 1..=plan::MAX_EDIT if self.counter != 0 => {
+                // SAFETY: the plan has put that many bytes after the counter.
+                let copied = unsafe { core::slice::from_raw_parts(counted as *const u8, len) };
+                Body { copied, rest: self.start + len }
+            }
+            _ => Body { copied: &[], rest: counted },
+        }
+    }
+}
+
+/// Replaces one instruction of a module or its stubs, or a part of one. Call this under the code lock.
+pub fn rewrite(address: usize, code: &[u8]) -> Option<()> {
+    // SAFETY: the old code is one instruction over all that is replaced, so no thread is in the middle of it.
+    let replace = || unsafe { arch::replace_live_code(address, code) };
+    while_writable(core::iter::once(address..address + code.len()), replace).then_some(())
 }
 
 impl Plan {
@@ -44,8 +108,12 @@ impl Plan {
         self.array(self.header.edits)
     }
 
-    fn stubs_len(&self) -> usize {
+    fn planned_len(&self) -> usize {
         (self.header.stubs.len as usize).next_multiple_of(PAGE)
+    }
+
+    fn stubs_len(&self) -> usize {
+        self.planned_len() + (self.header.site_room as usize).next_multiple_of(PAGE)
     }
 
     fn module_len(&self) -> usize {
@@ -54,16 +122,19 @@ impl Plan {
 
     /// Patches the module, wholly or not at all, and says whether it did. None of the module's code
     /// may be running on another thread.
-    pub fn apply(self, module: &Loaded) -> (Patched, bool) {
+    pub fn apply(self, module: &Loaded, site_stubs: &'static AtomicUsize) -> (Patched, bool) {
+        let same_file = module.bias.wrapping_add(self.header.dynamic as usize) == module.dynamic;
+        site_stubs.store(0, Release);
         let unpatched = Patched {
             plan: self,
             base: module.bias.wrapping_add(self.header.low as usize),
             stubs: 0,
+            is_planned_file: same_file,
+            site_stubs,
         };
         if self.header.needs_signal_stack != 0 {
             crate::ticks::use_signal_stacks();
         }
-        let same_file = module.bias.wrapping_add(self.header.dynamic as usize) == module.dynamic;
         for &socket in self.array::<u32>(self.header.sockets).iter().filter(|_| same_file) {
             // SAFETY: the plan has the offsets of sockets in the module's writable data.
             unsafe { crate::annotations::plug_in(unpatched.base + socket as usize) };
@@ -161,18 +232,12 @@ impl Patched {
     fn write_stubs(&self, address: usize) -> bool {
         let planned: &[u8] = self.plan.array(self.plan.header.stubs);
         // SAFETY: the mapping is fresh, and at least as long as the stubs.
-        let code = unsafe { core::slice::from_raw_parts_mut(address as *mut u8, planned.len()) };
+        let code = unsafe {
+            sys::advise(address, self.plan.planned_len(), sys::Advice::PopulateForWriting);
+            core::slice::from_raw_parts_mut(address as *mut u8, planned.len())
+        };
         code.copy_from_slice(planned);
         arch::write_head(code);
-        let header = &self.plan.header;
-        let functions: &[Function] =
-            if header.inline != 0 { self.plan.array(header.functions) } else { &[] };
-        for (function, key) in functions.iter().zip((header.first_key..).step_by(KEY_STEP as usize))
-        {
-            if function.counters[0] != 0 {
-                arch::write_inline(code, function, key);
-            }
-        }
         for &at in self.plan.array::<u32>(self.plan.header.fixups) {
             arch::add_to_displacement(code, at as usize, self.base.wrapping_sub(address) as i32);
         }
@@ -199,19 +264,75 @@ impl Patched {
         self.plan.header.file
     }
 
-    fn function(&self, key: u32) -> Option<&'static Function> {
-        let index = key.checked_sub(self.plan.header.first_key)? / KEY_STEP;
-        (index < self.plan.header.functions.len)
-            .then(|| self.plan.array(self.plan.header.functions).get(index as usize))?
+    /// The whole function that the range at `index` is a part of.
+    fn whole(&self, index: usize) -> Option<Function> {
+        let functions: &[plan::Function] = self.plan.array(self.plan.header.functions);
+        let whole = functions.get(index)?.whole;
+        let planned = functions.get(whole as usize)?;
+        let counter = if self.stubs == 0 || planned.counter == 0 {
+            0
+        } else {
+            self.stubs + planned.counter as usize
+        };
+        Some(Function {
+            key: self.plan.header.first_key + whole * KEY_STEP,
+            start: self.base + planned.start as usize,
+            counter,
+            planned,
+        })
     }
 
-    /// The address and length of a function, if it is one of this module's.
-    pub fn bounds(&self, key: u32) -> Option<(usize, u32)> {
-        self.function(key).map(|function| (self.base + function.start as usize, function.len))
+    /// The function with this key, if it is one of this module's.
+    #[inline]
+    pub fn function(&self, key: u32) -> Option<Function> {
+        let index = key.checked_sub(self.plan.header.first_key)? / KEY_STEP;
+        (index < self.plan.header.functions.len).then(|| self.whole(index as usize))?
+    }
+
+    pub fn image(&self) -> Image {
+        let bias = self.base.wrapping_sub(self.plan.header.low as usize);
+        // SAFETY: the planned file's lowest segment is loaded at `base`.
+        if self.is_planned_file { unsafe { Image::at(self.base, bias) } } else { Image::default() }
     }
 
     pub fn has_stubs(&self) -> bool {
         self.stubs != 0
+    }
+
+    pub fn stubs(&self) -> Range<usize> {
+        self.stubs..self.stubs + if self.has_stubs() { self.plan.stubs_len() } else { 0 }
+    }
+
+    /// The stubs of hot call sites that have been written so far.
+    pub fn site_stubs(&self) -> Range<usize> {
+        let start = self.stubs + self.plan.planned_len();
+        start..start + self.site_stubs.load(Acquire) * SITE_STUB_LEN
+    }
+
+    /// Where the next site's stub will lie, if there is room.
+    pub fn free_site_stub(&self) -> Option<usize> {
+        Some(self.site_stubs().end).filter(|place| place + SITE_STUB_LEN <= self.stubs().end)
+    }
+
+    /// Call this under the code lock.
+    pub fn add_site_stub(&self, code: &[u8; SITE_STUB_LEN]) -> Option<()> {
+        let place = self.free_site_stub()?;
+        // SAFETY: the place is in the module's stubs, and nothing leads there yet.
+        let write = || unsafe { (place as *mut [u8; SITE_STUB_LEN]).write_volatile(*code) };
+        while_writable(core::iter::once(place..place + SITE_STUB_LEN), write)
+            .then(|| _ = self.site_stubs.fetch_add(1, Release))
+    }
+
+    /// The end of the jump that a direct tail call's stub is for, given the end of the stub's counter.
+    pub fn tail_call_site(&self, after_counter: usize) -> Option<usize> {
+        let stubs: &[u8] = self.plan.array(self.plan.header.stubs);
+        let offset = stubs.get(after_counter - self.stubs + TAIL_SITE_AT..)?.first_chunk()?;
+        Some(self.base + u32::from_le_bytes(*offset) as usize)
+    }
+
+    /// The [`place`](costscope_wire::Node::place) of an address in the module.
+    pub fn place(&self, address: usize) -> Option<u32> {
+        self.plan.header.first_place.checked_add(self.offset_of(address)?)
     }
 
     pub fn span(&self) -> Range<usize> {
@@ -225,14 +346,13 @@ impl Patched {
         u32::try_from(offset).ok().filter(|_| offset < self.plan.module_len())
     }
 
-    /// The function that `address` lies in, with its key.
-    pub fn function_at(&self, address: usize) -> Option<(u32, &'static Function)> {
+    /// The function that `address` lies in.
+    pub fn function_at(&self, address: usize) -> Option<Function> {
         let offset = self.offset_of(address)?;
-        let functions: &[Function] = self.plan.array(self.plan.header.functions);
+        let functions: &[plan::Function] = self.plan.array(self.plan.header.functions);
         let index =
             functions.partition_point(|function| function.start <= offset).checked_sub(1)?;
-        let function = functions.get(index).filter(|it| offset - it.start < it.len)?;
-        Some((self.plan.header.first_key + index as u32 * KEY_STEP, function))
+        functions.get(index).filter(|it| offset - it.start < it.len).and_then(|_| self.whole(index))
     }
 
     pub fn lists(&self, address: usize) -> bool {
@@ -252,25 +372,13 @@ impl Patched {
         }
     }
 
-    /// Makes a function's stubs skip their counting and, where that is safe, takes the detour out.
-    pub fn stop_counting(&self, key: u32) {
-        let Some(function) = self.function(key).filter(|_| self.stubs != 0) else { return };
-        let replace = |address: usize, code: &[u8]| {
-            // SAFETY: old and new code each start with an instruction boundary, and the old code is
-            // one instruction over all that is replaced, so no thread is in the middle of it.
-            while_writable(core::iter::once(address..address + code.len()), || unsafe {
-                arch::replace_live_code(address, code)
-            });
-        };
-        for &counter in function.counters.iter().filter(|&&counter| counter != 0) {
-            replace(self.stubs + counter as usize, &arch::skip(COUNTER_LEN));
-        }
-        if let Some(edit) = self.plan.edits().get(function.undoable_edit as usize) {
-            replace(
-                self.base + edit.at as usize,
-                edit.old.get(..edit.len as usize).unwrap_or_default(),
-            );
-        }
+    /// Makes a function's stub skip its counting and, where that is safe, takes the detour out.
+    pub fn stop_counting(&self, key: u32) -> Option<()> {
+        let function = self.function(key)?;
+        rewrite(function.counter()?, &arch::skip(COUNTER_LEN))?;
+        let edit = self.plan.edits().get(function.planned.undoable_edit as usize)?;
+        let (at, old) = (self.base + edit.at as usize, edit.old.get(..edit.len as usize)?);
+        arch::can_replace_live(at, old.len()).then(|| rewrite(at, old))?
     }
 
     /// Unmaps the stubs and the plan of a module that has been unloaded.

@@ -4,7 +4,7 @@
 
 use crate::arch::{number, syscall};
 use core::ffi::CStr;
-use core::sync::atomic::AtomicU32;
+use core::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 pub const READ: usize = 1;
 pub const WRITE: usize = 2;
@@ -14,7 +14,6 @@ pub const HUGE_PAGE: usize = 2 << 20;
 
 const MAP_SHARED: usize = 0x01;
 const MAP_PRIVATE_ANONYMOUS: usize = 0x22;
-const MAP_POPULATE: usize = 0x8000;
 const MAP_FIXED_NOREPLACE: usize = 0x10_0000;
 const NO_FILE: usize = usize::MAX;
 
@@ -48,7 +47,7 @@ pub fn map_private(len: usize) -> Option<usize> {
 /// 0, or on old kernels.
 pub fn map_private_at(address: usize, len: usize) -> Option<usize> {
     let fixed = if address == 0 { 0 } else { MAP_FIXED_NOREPLACE };
-    let flags = MAP_PRIVATE_ANONYMOUS | MAP_POPULATE | fixed;
+    let flags = MAP_PRIVATE_ANONYMOUS | fixed;
     checked(call(number::MMAP, [address, len, READ | WRITE, flags, NO_FILE, 0]))
 }
 
@@ -107,10 +106,12 @@ pub fn unlock_pages(address: usize, len: usize) {
     call(number::MUNLOCK, [address, len]);
 }
 
+#[derive(Clone, Copy)]
 pub enum Advice {
     /// Gives the pages of a shared mapping back.
     Remove = 9,
     HugePages = 14,
+    NoHugePages = 15,
     WipeOnFork = 18,
     PopulateForWriting = 23,
     /// Makes a huge page at once, even of shared memory. Needs Linux 6.1.
@@ -358,6 +359,22 @@ pub unsafe fn set_signal_action(signal: u32, action: &SignalAction) {
 
 const SIG_UNBLOCK: usize = 1;
 const SIG_SETMASK: usize = 2;
+
+/// Whether the word at `address` can be read. The kernel reads a new signal mask before it finds
+/// that the request is invalid, and every seccomp filter allows this call.
+pub fn is_readable(address: usize) -> bool {
+    const EINVAL: isize = 22;
+    call(number::RT_SIGPROCMASK, [usize::MAX, address, 0, 8]) == -EINVAL
+}
+
+/// Sets whole pages of private memory to zero, and gives them back.
+pub fn zero_pages(words: &[AtomicU64]) {
+    const MADV_DONTNEED: usize = 4;
+    // The kernel refuses if the program has locked its memory.
+    if call(number::MADVISE, [input(words), size_of_val(words), MADV_DONTNEED]) != 0 {
+        words.iter().for_each(|word| word.store(0, Ordering::Relaxed));
+    }
+}
 
 pub fn unblock_signal(signal: u32) {
     call(number::RT_SIGPROCMASK, [SIG_UNBLOCK, input(&(1u64 << (signal - 1))), 0, 8]);

@@ -5,16 +5,15 @@
 
 use crate::arch::{self, Entry, local};
 use crate::arena::Arena;
-use crate::frames::ShadowFrame;
 use crate::memory::{AtomicRef, Pool, Scratch};
 use crate::process::{self, Process};
-use crate::stacks::ShadowStacks;
+use crate::shadow::{NodeCell, Shadow, Start};
 use crate::tree::{self, Tree};
 use crate::{annotations, heap, sys, tasks, ticks};
 use core::cell::Cell;
 use core::ops::Range;
-use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicUsize};
 use costscope_wire::{BlockKind, Mapping, Node, PAGE, ROOT, Trouble};
 
 static THREADS: AtomicRef<Thread> = AtomicRef::none();
@@ -22,6 +21,16 @@ static THREADS: AtomicRef<Thread> = AtomicRef::none();
 /// constant.
 static UNTIL_REAPING: AtomicUsize = AtomicUsize::new(0);
 static COUNT: AtomicUsize = AtomicUsize::new(0);
+static HAS_CREATED: AtomicBool = AtomicBool::new(false);
+
+/// How much of a stack has its shadow in one piece. Calls across the end of a piece are slow.
+const MAIN_SHADOW_LEN: usize = 8 << 20;
+const THREAD_SHADOW_LEN: usize = 1 << 20;
+
+/// Whether the process is sure to have no thread but the caller.
+pub fn is_alone() -> bool {
+    count() == 1 && !HAS_CREATED.load(Relaxed)
+}
 
 /// How many threads this process has, counting those that have ended but are not yet cleared away.
 pub fn count() -> usize {
@@ -62,45 +71,35 @@ pub struct Thread {
     /// In a trace: whether the thread failed to get a ring.
     pub has_no_room: Cell<bool>,
     pub stopwatch: tasks::Stopwatch,
+    pub scopes: annotations::OpenScopes,
     next: AtomicRef<Thread>,
 }
 
 #[derive(Clone, Copy)]
 pub struct Counting {
     pub tree: &'static Tree,
-    pub stacks: &'static ShadowStacks,
-    pub pool: &'static Pool,
+    pub shadow: &'static Shadow,
 }
 
 impl Counting {
-    /// As [`ShadowStacks::caller`], and distrusts scopes once the thread gets its first foreign
-    /// stack.
-    pub fn caller(self, entry: Entry, by_tail_call: bool) -> Option<&'static ShadowFrame> {
-        let had_foreign = self.stacks.has_foreign();
-        let caller = self.stacks.caller(entry, by_tail_call, self.pool);
-        if self.stacks.has_foreign() && !had_foreign {
-            annotations::distrust_scopes(self.tree);
-        }
-        caller
+    /// The cell and node of the cost centre that has called a hooked function, or jumped to it.
+    #[inline(always)]
+    pub fn calling(self, entry: Entry) -> Option<(&'static NodeCell, &'static Node)> {
+        let quick = self.shadow.quick_owner(entry.caller());
+        quick
+            .and_then(|cell| Some((cell, tree::target(cell.get()?))))
+            .or_else(|| self.calling_by_unwinding(entry))
     }
 
-    pub fn room_above(self, frame: &'static ShadowFrame) -> Option<&'static ShadowFrame> {
-        frame.above().or_else(|| sys::without_signals(|| frame.grow(self.pool))?.above())
-    }
-
-    /// The node that has called a hooked function, or jumped to it.
-    pub fn node_calling(self, entry: Entry) -> Option<&'static Node> {
-        let top = &local().top;
-        let frame = top.get()?.jumping_to(entry).or_else(|| self.stacks.running(entry.caller()))?;
-        // Dropping the dead frames now saves finding them dead again.
-        if frame.stack()?.is_current() {
-            top.set(Some(frame));
-        }
-        frame.node()
+    #[inline(never)]
+    fn calling_by_unwinding(self, entry: Entry) -> Option<(&'static NodeCell, &'static Node)> {
+        let owner = self.shadow.owner(entry.caller(), Start::Unpatched, self.tree)?;
+        Some((owner.cell, owner.node(self.tree)?))
     }
 }
 
 /// The calling thread's state, which is made or renewed if this is a thread or a fork that we missed.
+#[inline(always)]
 pub fn current() -> Option<&'static Thread> {
     let process = process::get()?;
     match local().thread.get() {
@@ -126,7 +125,7 @@ fn adopt(process: &'static Process) -> Option<&'static Thread> {
 
 pub fn begin_main(own_stack: Range<usize>) {
     if let Some(thread) = Thread::new(Routine::default(), 0, Origin::default()) {
-        thread.start(own_stack);
+        thread.start(own_stack, MAIN_SHADOW_LEN);
     }
 }
 
@@ -146,6 +145,7 @@ impl Thread {
                 last_fork: Cell::new(0),
                 has_no_room: Cell::new(false),
                 stopwatch: tasks::Stopwatch::default(),
+                scopes: Default::default(),
                 next: AtomicRef::none(),
             })
         });
@@ -168,11 +168,12 @@ impl Thread {
         stack_len: usize,
         entry: Entry,
     ) -> Option<&'static Self> {
+        HAS_CREATED.store(true, Relaxed);
         if UNTIL_REAPING.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err() {
             sys::without_signals(reap);
         }
         let counting = self.counting()?;
-        let node = counting.node_calling(entry)?;
+        let (_, node) = counting.calling(entry)?;
         let origin = Origin {
             thread: counting.tree.offset,
             node: counting.tree.index(node),
@@ -193,13 +194,16 @@ impl Thread {
     /// Runs first on a new thread: starts counting, and gives the program's own start routine.
     pub fn begin(&'static self) -> Routine {
         let top = arch::thread_pointer();
-        sys::without_signals(|| self.start((top + PAGE).saturating_sub(self.stack_len)..top));
+        let own_stack = (top + PAGE).saturating_sub(self.stack_len)..top;
+        sys::without_signals(|| {
+            self.start(own_stack, THREAD_SHADOW_LEN.min(self.stack_len + 8 * PAGE))
+        });
         let routine = core::hint::black_box(self.routine);
         heap::mappings::remove(self.argument_range());
         routine
     }
 
-    fn start(&'static self, own_stack: Range<usize>) {
+    fn start(&'static self, own_stack: Range<usize>, shadow_len: usize) {
         // A signal handler may have run before this, and made the thread a state of its own.
         if let Some(timer) = local().thread.get().and_then(|adopted| adopted.timer.take()) {
             sys::delete_timer(timer);
@@ -208,10 +212,14 @@ impl Thread {
         local().ring_writer.set(None);
         let counting = process::get().and_then(|process| {
             let tree = self.new_tree(process.arena)?;
-            let stacks =
-                self.pool.place(ShadowStacks::new(self.pool, own_stack, tree.node(ROOT)?)?)?;
+            let shadow = self.pool.place(Shadow::new(
+                self.pool,
+                own_stack,
+                shadow_len,
+                tree.node(ROOT)?,
+            )?)?;
             self.announce(process, tree, self.origin);
-            Some(Counting { tree, stacks, pool: self.pool })
+            Some(Counting { tree, shadow })
         });
         self.counting.set(process::or_out_of_memory(counting));
     }
@@ -260,29 +268,29 @@ impl Thread {
         }
     }
 
-    /// In a child of `fork`: gives the thread a new tree, and moves its open frames there.
+    /// In a child of `fork`: gives the thread a new tree, and moves its frames and scopes there.
     fn move_to_child(&'static self, process: &Process) -> Option<()> {
         let old = self.counting.take()?;
         let tree = self.new_tree(process.arena)?;
         let copies: &[Cell<Option<&Node>>] = self.pool.zeroed(old.tree.len() as usize)?;
         let copy_of = |node: &Node| copies.get(old.tree.index(node) as usize).and_then(Cell::get);
-        let root = tree.node(ROOT)?;
-        for frame in old.stacks.all_frames() {
-            let node = frame.node()?;
-            // If this fork was missed and the parent has long gone, its nodes are zeros, as is a root.
+        copies.get(ROOT as usize)?.set(tree.node(ROOT));
+        // If this fork was missed and the parent has long gone, its nodes are zeros, and get no copy.
+        let copy = |node: &'static Node| {
+            let path = || core::iter::successors(Some(node), |node| old.tree.parent(node));
             // Copy the path from the top down: always the oldest ancestor that has no copy yet.
-            while let Some(missing) =
-                core::iter::successors(Some(node), |node| old.tree.parent(node))
-                    .take_while(|node| node.parent.load(Relaxed) != 0 && copy_of(node).is_none())
-                    .last()
-            {
-                let parent = old.tree.parent(missing).and_then(copy_of).unwrap_or(root);
-                let copy =
-                    tree::target(tree.call(parent, missing.function.load(Relaxed), self.pool)?);
-                copies.get(old.tree.index(missing) as usize)?.set(Some(copy));
+            while let Some(missing) = path().take_while(|node| copy_of(node).is_none()).last() {
+                let parent = tree::target(copy_of(old.tree.parent(missing)?)?);
+                copies
+                    .get(old.tree.index(missing) as usize)?
+                    .set(Some(tree.copy(parent, missing)?));
             }
-            frame.set_node(copy_of(node).unwrap_or(root));
+            copy_of(node)
+        };
+        for cell in old.shadow.kept_by_fork() {
+            cell.get().inspect(|node| cell.set(copy(node)));
         }
+        self.scopes.translate(copy);
         self.announce(process, tree, Origin { thread: old.tree.offset, ..Origin::default() });
         self.counting.set(Some(Counting { tree, ..old }));
         Some(())
@@ -297,6 +305,7 @@ pub fn note_name(tree: &Tree) {
 pub fn forked(process: &Process) {
     THREADS.set(None);
     COUNT.store(0, Relaxed);
+    HAS_CREATED.store(false, Relaxed);
     if let Some(thread) = local().thread.get() {
         process::or_out_of_memory(thread.move_to_child(process));
     }

@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 use crate::arch::{self, SignalContext, local};
+use crate::shadow::Start;
 use crate::thread;
 use crate::{glibc, modules, process, sys, tasks};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -95,15 +96,19 @@ fn record(expiries: u32, context: &SignalContext) -> Option<()> {
     let point = context.interrupted();
     let (file, address) =
         if arch::is_runtime_code(point.pc) { (IN_RUNTIME, 0) } else { modules::locate(point.pc) };
-    let frame = counting.stacks.running(point)?;
-    let host = frame.token().and_then(|token| modules::key_at((token & TOKEN_ADDRESS) as usize));
-    let in_host = host.is_some() && host == modules::key_at(point.pc);
+    let owner = counting.shadow.owner(point, Start::Tick, counting.tree)?;
+    let key_at = |address| modules::function_at(address).map(|function| function.key);
+    let host = thread
+        .scopes
+        .token_in(owner.cell)
+        .and_then(|token| key_at((token & TOKEN_ADDRESS) as usize));
+    let in_host = host.is_some() && host == key_at(point.pc);
     let file = if in_host { file | IN_HOST } else { file };
     let start_ns = session.start_ns.load(Relaxed);
     let tick = &shared.ticks[written as usize % TICK_RING];
     tick.address.store(address, Relaxed);
     tick.file.store(file, Relaxed);
-    tick.node.store(counting.tree.index(frame.node()?), Relaxed);
+    tick.node.store(counting.tree.index(owner.node(counting.tree)?), Relaxed);
     tick.weight.store(weight, Relaxed);
     tick.time_ms.store(
         (sys::now_ns(sys::Clock::Monotonic).saturating_sub(start_ns) / 1_000_000) as u32,

@@ -23,19 +23,73 @@ const MAX_NODES: u32 = 1 << 24;
 /// Each node that a lookup passes may be a cache miss, so buckets are sparse.
 const BUCKETS_PER_NODE: usize = 4;
 
-/// Added to [`Node::up`] if the call is recursive, and so cuts the stack back to that ancestor.
-const RECURSIVE: u64 = 1;
+/// Beyond this many stacks, the calls of one function from one node share a stack whatever their site.
+/// A compiler would otherwise have tens of millions.
+const MAX_NODES_BY_SITE: u32 = 1 << 17;
 
-/// The bits of a function's key that, XORed with its parent's `buckets`, give the child's bucket.
+/// Added to [`Node::up`] if that node becomes current instead: the ancestor that a recursive call cuts
+/// the stack back to, or a sibling that the node shares its stack with.
+const REDIRECTS: u64 = 1;
+const TAIL_CALL: u64 = 2;
+const FLAGS: u64 = REDIRECTS | TAIL_CALL;
+
+/// The bits of an edge's hash that, XORed with its parent's `buckets`, give the child's bucket.
 ///
-/// So the key alone tells the nodes in a bucket apart, nothing is ever rehashed, and nodes that were
+/// So the edge alone tells the nodes in a bucket apart, nothing is ever rehashed, and nodes that were
 /// made together, and are used together, share cache lines and pages.
-pub const WINDOW: u32 = 0x3f8;
-const _: () = assert!((WINDOW as usize) < PAGE);
+pub const HASH: u32 = 0x3f8;
+/// The bits of the hash that the site has a say in. They are few, so that a function's calls from
+/// all sites can be found.
+pub const SITE_HASH: u32 = 0x38;
+const _: () = assert!((HASH as usize) < PAGE);
+
+/// What leads from a node to one of its children.
+#[derive(Clone, Copy)]
+pub struct Edge {
+    pub function: u32,
+    pub site: u32,
+    is_tail_call: bool,
+}
+
+impl Edge {
+    pub fn call(function: u32, return_address: usize) -> Self {
+        Self { function, site: return_address as u32, is_tail_call: false }
+    }
+
+    /// To something other than the callee of the call that returns to this address.
+    pub fn beyond(function: u32, return_address: usize) -> Self {
+        Self::tail_call(function, !return_address)
+    }
+
+    pub fn without_site(function: u32) -> Self {
+        Self::call(function, 0)
+    }
+
+    pub fn tail_call(function: u32, stub: usize) -> Self {
+        Self { function, site: stub as u32, is_tail_call: true }
+    }
+
+    pub fn indirect_tail_call(function: u32) -> Self {
+        Self::tail_call(function, 1)
+    }
+
+    pub fn of(node: &Node) -> Self {
+        Self {
+            function: node.function.load(Relaxed),
+            site: node.site.load(Relaxed),
+            is_tail_call: is_tail_call(node),
+        }
+    }
+
+    #[inline(always)]
+    pub fn hash(self) -> u32 {
+        (self.function ^ self.site << 3 & SITE_HASH) & HASH
+    }
+}
 
 /// The number of buckets in a window. While the heap is tracked, each window is followed by another
 /// with its nodes' allocation sites.
-const WINDOW_BUCKETS: usize = WINDOW as usize / size_of::<usize>() + 1;
+const WINDOW_BUCKETS: usize = HASH as usize / size_of::<usize>() + 1;
 
 fn windows_per_node() -> usize {
     1 + usize::from(heap::is_tracked())
@@ -59,6 +113,7 @@ struct Chunk {
 
 pub struct Tree {
     arena: Arena,
+    pool: &'static Pool,
     pub offset: u64,
     pub shared: &'static wire::Thread,
     chunks: [Cell<Chunk>; CHUNKS],
@@ -70,36 +125,47 @@ fn node_at(address: u64) -> Option<&'static Node> {
     unsafe { (address as *const Node).as_ref() }
 }
 
-fn bucket(parent: &Node, function: u32) -> &'static AtomicU64 {
+#[inline(always)]
+fn bucket(parent: &Node, edge: Edge) -> &'static AtomicU64 {
     // SAFETY: a chunk's buckets are whole pages, and the window lies within one.
-    unsafe { &*((parent.buckets.load(Relaxed) ^ u64::from(function & WINDOW)) as *const AtomicU64) }
+    unsafe { &*((parent.buckets.load(Relaxed) ^ u64::from(edge.hash())) as *const AtomicU64) }
 }
 
 fn address<T>(item: &T) -> usize {
     core::ptr::from_ref(item) as usize
 }
 
+fn up(node: &Node) -> Option<&'static Node> {
+    node_at(node.up.load(Relaxed) & !FLAGS)
+}
+
 /// The node that a call through `node` makes current.
 #[inline(always)]
 pub fn target(node: &'static Node) -> &'static Node {
-    let up = node.up.load(Relaxed);
-    if up & RECURSIVE == 0 { node } else { node_at(up - RECURSIVE).unwrap_or(node) }
+    if node.up.load(Relaxed) & REDIRECTS == 0 { node } else { up(node).unwrap_or(node) }
+}
+
+pub fn is_tail_call(node: &Node) -> bool {
+    node.up.load(Relaxed) & TAIL_CALL != 0
+}
+
+/// The node of the call that a chain of tail calls began with, as far as recursion has left that known.
+#[inline(always)]
+pub fn before_tail_calls(node: &'static Node) -> &'static Node {
+    stack(node).find(|node| !is_tail_call(node)).unwrap_or(node)
 }
 
 /// A node and the nodes that it was called from.
 fn stack(node: &'static Node) -> impl Iterator<Item = &'static Node> {
-    core::iter::successors(Some(node), |node| node_at(node.up.load(Relaxed) & !RECURSIVE))
-}
-
-/// Whether `address` lies in the code that the node has calls from.
-#[inline(always)]
-pub fn runs(node: &Node, address: usize) -> bool {
-    (address as u32).wrapping_sub(node.start.load(Relaxed)) <= node.len.load(Relaxed)
+    core::iter::successors(Some(node), |node| up(node))
 }
 
 #[inline(always)]
-pub fn known_call(parent: &Node, function: u32) -> Option<&'static Node> {
-    chain(bucket(parent, function)).find(|node| node.function.load(Relaxed) == function)
+fn known_call(parent: &Node, edge: Edge) -> Option<&'static Node> {
+    let is_it = |node: &&Node| {
+        node.site.load(Relaxed) == edge.site && node.function.load(Relaxed) == edge.function
+    };
+    chain(bucket(parent, edge)).find(is_it)
 }
 
 #[inline(always)]
@@ -116,14 +182,14 @@ fn link(bucket: &AtomicU64, node: &Node) {
 
 impl Tree {
     /// Makes a tree with only a root.
-    pub fn new(arena: Arena, pool: &Pool) -> Option<Self> {
+    pub fn new(arena: Arena, pool: &'static Pool) -> Option<Self> {
         let block = Self::block(arena, pool, THREAD_LEN + chunk_nodes(0) * size_of::<Node>())?;
         let (chunks, translations) = Default::default();
         let tree =
-            Self { arena, offset: block.offset, shared: block.head()?, chunks, translations };
+            Self { arena, pool, offset: block.offset, shared: block.head()?, chunks, translations };
         tree.set_chunk(0, block, THREAD_LEN, pool)?;
         tree.shared.node_count.store(ROOT, Relaxed);
-        tree.new_node(pool)?;
+        tree.new_node()?;
         Some(tree)
     }
 
@@ -168,37 +234,87 @@ impl Tree {
         (parent >= ROOT).then(|| self.node(parent))?
     }
 
-    /// The node that counts calls of `function` from `parent`.
-    pub fn call(&self, parent: &'static Node, function: u32, pool: &Pool) -> Option<&'static Node> {
-        known_call(parent, function).or_else(|| self.add(parent, function, pool))
+    /// The node that counts the calls along `edge` from `parent`.
+    #[inline(always)]
+    pub fn call(&self, parent: &'static Node, edge: Edge) -> Option<&'static Node> {
+        self.call_at(parent, edge, None)
+    }
+
+    /// As [`Self::call`], with the address that the call returns to in the parent's code.
+    #[inline(always)]
+    pub fn call_at(
+        &self,
+        parent: &'static Node,
+        edge: Edge,
+        call_site: Option<usize>,
+    ) -> Option<&'static Node> {
+        known_call(parent, edge)
+            .or_else(|| self.add(parent, edge, &|| call_site.and_then(modules::place)))
+    }
+
+    /// A node that stands for `parent` while it is in the call of unpatched code that returns to this address.
+    pub fn detour(&self, parent: &'static Node, return_address: usize) -> Option<&'static Node> {
+        let edge = Edge::beyond(scope_key::RESUMED, return_address);
+        let add = || {
+            if self.len() < MAX_NODES_BY_SITE {
+                self.add(parent, edge, &|| None)
+            } else {
+                Some(parent)
+            }
+        };
+        known_call(parent, edge).or_else(add)
+    }
+
+    /// The child of `parent` that stands for the same call as `node`, which is another tree's.
+    pub fn copy(&self, parent: &'static Node, node: &Node) -> Option<&'static Node> {
+        let edge = Edge::of(node);
+        known_call(parent, edge)
+            .or_else(|| self.add(parent, edge, &|| Some(node.place.load(Relaxed))))
     }
 
     #[cold]
-    fn add(&self, parent: &'static Node, function: u32, pool: &Pool) -> Option<&'static Node> {
-        let parent_index = self.index(parent);
+    fn add(
+        &self,
+        parent: &'static Node,
+        edge: Edge,
+        place: &dyn Fn() -> Option<u32>,
+    ) -> Option<&'static Node> {
+        let (parent_index, function) = (self.index(parent), edge.function);
         if self.len() >= MAX_NODES && parent_index != ROOT {
             process::report(Trouble::TooManyStacks);
-            return self.call(self.node(ROOT)?, function, pool);
+            return self.call(self.node(ROOT)?, edge);
         }
-        let node = self.new_node(pool)?;
-        modules::set_bounds(node, function);
+        let keeps_site = self.len() < MAX_NODES_BY_SITE;
+        let is_same_function = |node: &&Node| node.function.load(Relaxed) == function;
+        let sibling = || {
+            let buckets = (0..=SITE_HASH >> 3).map(|site| bucket(parent, Edge { site, ..edge }));
+            let is_sibling = |node: &&Node| {
+                node.parent.load(Relaxed) == parent_index && node.place.load(Relaxed) == 0
+            };
+            buckets.flat_map(chain).filter(is_same_function).find(is_sibling).map(target)
+        };
         // GHC's rule: calling a function that is on the stack already cuts the stack back to that
         // function.
-        let target = stack(parent).find(|node| node.function.load(Relaxed) == function);
+        let target =
+            (!keeps_site).then(sibling).flatten().or_else(|| stack(parent).find(is_same_function));
         let target = target.filter(|_| function != scope_key::RESUMED);
-        // With its target's buckets, this node can stand in a frame in place of the target. That
-        // saves each entry a load that the next one would wait for.
+        let node = self.new_node()?;
+        // With its target's buckets, this node can stand in a cell in place of the target. That
+        // saves each entry a load.
         target.inspect(|target| node.buckets.store(target.buckets.load(Relaxed), Relaxed));
         let up = target
-            .map_or(address(self.node(parent_index)?) as u64, |it| address(it) as u64 + RECURSIVE);
-        node.up.store(up, Relaxed);
+            .map_or(address(self.node(parent_index)?) as u64, |it| address(it) as u64 + REDIRECTS);
+        node.up.store(up + if edge.is_tail_call { TAIL_CALL } else { 0 }, Relaxed);
         node.function.store(function, Relaxed);
+        node.site.store(edge.site, Relaxed);
+        node.place.store(keeps_site.then(place).flatten().unwrap_or(0), Relaxed);
         node.parent.store(parent_index, Release);
-        link(bucket(parent, function), node);
+        link(bucket(parent, edge), node);
         Some(node)
     }
 
-    fn new_node(&self, pool: &Pool) -> Option<&'static Node> {
+    fn new_node(&self) -> Option<&'static Node> {
+        let pool = self.pool;
         let (chunk, place) = locate_node(self.shared.node_count.fetch_add(1, Relaxed));
         let is_missing =
             || self.chunks.get(chunk).is_some_and(|chunk| chunk.get().nodes.is_empty());

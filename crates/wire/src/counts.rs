@@ -82,7 +82,7 @@ pub const IN_HOST: u32 = 1 << 30;
 pub const IN_RUNTIME: u32 = u32::MAX;
 pub const IN_NO_FILE: u32 = u32::MAX - 1;
 
-/// The calls of one function from one stack. The entry routine reads this by field offset.
+/// The calls of one function from one site under one stack. The stubs read this by field offset.
 #[repr(C, align(64))]
 pub struct Node {
     /// The address of the next node in the same hash bucket.
@@ -92,13 +92,15 @@ pub struct Node {
     /// The parent's index, or 0 while the node is being filled in.
     pub parent: AtomicU32,
     pub entries: AtomicU64,
-    /// The parent's address or, for recursion, that of the ancestor that becomes current instead.
+    /// The parent's address, or that of the node that becomes current instead of this one, with flags.
     pub up: AtomicU64,
     /// The address of the hash buckets for the children of the node that becomes current.
     pub buckets: AtomicU64,
-    /// The low half of the function's address. Half is enough to recognise a return address.
-    pub start: AtomicU32,
-    pub len: AtomicU32,
+    /// The low half of the call's return address, which tells it from the parent's other calls.
+    pub site: AtomicU32,
+    /// Where the call returns to in the cost centre that made it: an offset in a module, added to that
+    /// module's [`first_place`](crate::plan::Header::first_place). 0 if that is not known.
+    pub place: AtomicU32,
     pub bytes: AtomicU64,
     pub blocks: AtomicU64,
 }

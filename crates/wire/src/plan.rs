@@ -16,8 +16,10 @@ pub struct Header {
     pub file: u32,
     /// The key of `functions[0]`. Each next function's is [`KEY_STEP`] more.
     pub first_key: u32,
-    /// Nonzero if each stub counts ordinary entries with an inline copy of the entry routine.
-    pub inline: u32,
+    /// The [`place`](crate::Node::place) of the module's first byte.
+    pub first_place: u32,
+    /// How many bytes to keep free after the stubs, for those of hot call sites.
+    pub site_room: u32,
     /// Nonzero if the module's code runs on stacks too small for a signal, as Go's does.
     pub needs_signal_stack: u32,
     pub functions: Array,
@@ -47,10 +49,13 @@ pub struct Array {
 pub struct Function {
     pub start: u32,
     pub len: u32,
-    /// The offsets in the stubs that count an ordinary entry and an entry by tail call, or 0.
-    pub counters: [u32; 2],
-    /// Nonzero if the function calls nothing, and so needs no shadow frame.
-    pub is_leaf: u32,
+    /// The index of the function that this range is a part of, or its own.
+    pub whole: u32,
+    /// The offset of its counter in the stubs, or 0 if it is no cost centre.
+    pub counter: u32,
+    /// How many bytes after the counter are its first instructions, if they run the same anywhere.
+    /// Otherwise 0, or [`NONE`] if the stub must be reached through the function's own first bytes.
+    pub movable_len: u32,
     /// The edit that leads to the stub, if undoing it while the program runs is safe; else [`NONE`].
     pub undoable_edit: u32,
 }
@@ -86,23 +91,21 @@ pub enum Call {
 
 /// The offset of the entry routine in the stubs' head. The other routines' offsets follow.
 pub const ENTER: u32 = 0;
-pub const ENTER_LEAF: u32 = 192;
-pub const ENTER_BY_TAIL_CALL: u32 = 320;
-pub const CALL_RUNTIME: u32 = 480;
-pub const WRAP_ALLOCATOR: u32 = 488;
-pub const BEFORE_FREE: u32 = 496;
-pub const WATCH: u32 = 504;
-pub const HEAD_LEN: u32 = 576;
+pub const ENTER_BY_TAIL_CALL: u32 = 288;
+pub const CALL_RUNTIME: u32 = 352;
+pub const WRAP_ALLOCATOR: u32 = 360;
+pub const BEFORE_FREE: u32 = 368;
+pub const WATCH: u32 = 376;
+pub const HEAD_LEN: u32 = 448;
 
-/// The length of the instructions that count an entry by calling [`ENTER`].
-pub const COUNTER_LEN: u8 = 14;
-
-/// The bytes before the entry point of an inline copy of the entry routine. They hold the copy's
-/// slow path, which calls [`ENTER`].
-pub const INLINE_COLD_LEN: u32 = 32;
-/// The room in a stub for an inline copy of the usual path, in place of a call to [`ENTER`].
-pub const INLINE_LEN: u32 = INLINE_COLD_LEN + 137;
-pub const INLINE_LEAF_LEN: u32 = INLINE_COLD_LEN + 101;
+/// The length of a *counter*: a no-op, and then the instructions that pass a key to an entry routine.
+pub const COUNTER_LEN: u8 = 19;
+/// The length of the no-op, which the runtime may replace by a jump.
+pub const SKIP_LEN: usize = 5;
+/// How far after the counter of a direct tail call lies the offset of the jump's end in the module.
+pub const TAIL_SITE_AT: usize = 5;
+/// The room for the stub of one hot call site.
+pub const SITE_STUB_LEN: usize = 192;
 
 numbered! {
     /// A function of the C library, the loader or an allocator that the runtime must hear of before it runs.
@@ -126,6 +129,8 @@ numbered! {
         /// `_Unwind_SetIP`, with the address of `_Unwind_GetCFA` in `rax`.
         Landing,
         Catch,
+        Protect,
+        Prctl,
     }
 }
 

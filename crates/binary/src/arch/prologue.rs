@@ -96,6 +96,14 @@ impl<'a> Prologue<'a> {
         })
     }
 
+    /// Whether the displaced instructions do the same at any address.
+    pub fn runs_anywhere(&self) -> bool {
+        !self.ends_with_call
+            && self
+                .displaced()
+                .all(|it| it.relative_field.is_none() && it.branch_target().is_none())
+    }
+
     /// The end of the bytes that the jump overwrites.
     pub fn jump_end(&self) -> u64 {
         self.start + self.width as u64

@@ -85,8 +85,6 @@ impl Branch {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Body {
     pub undecodable: bool,
-    /// Whether the function has a call, or a jump that may leave it.
-    pub reaches_out: bool,
     pub jumps_indirectly: bool,
     /// Whether control can run past the function's end.
     pub falls_through: bool,
@@ -117,13 +115,10 @@ pub fn scan(elf: &Elf, range: Range<u64>, entry_len: u64, mut report: impl FnMut
                 code if code.is_jcc_short_or_near() => BranchKind::Conditional,
                 _ => BranchKind::Fixed,
             };
-            body.reaches_out |=
-                kind == BranchKind::Call || !range.contains(&instruction.near_branch64());
             report(kind, &instruction, instruction.near_branch64());
         } else {
             let (base, displacement) =
                 (instruction.memory_base(), instruction.memory_displacement64());
-            body.reaches_out |= matches!(instruction.code(), Code::Call_rm64 | Code::Jmp_rm64);
             match instruction.code() {
                 Code::INVALID => body.undecodable = true,
                 Code::Jmp_rm64 if base == Register::RIP => {

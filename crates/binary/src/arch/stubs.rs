@@ -1,5 +1,6 @@
 //! Writing stubs, and the edits that lead to them.
 
+use super::Branch;
 use super::prologue::{Displaced, Prologue};
 use crate::hooks::Interest;
 use costscope_wire::plan::{self, Allocator, Call, Hook};
@@ -20,23 +21,22 @@ pub enum Destination {
     Original(u64),
     /// The copy of the instruction that was displaced from this address.
     Displaced(u64),
-    /// The entry for tail calls in the stub of the function that starts at this address.
-    TailEntry(u64),
+    /// The stub for the tail call at this address.
+    TailCall(u64),
     /// The point after the counting, in the stub of the function that starts at this address.
     Counted(u64),
 }
 
-pub struct Entries {
+pub struct Entry {
     /// Where the function's start is to lead.
-    pub usual: u32,
-    pub counters: [u32; 2],
+    pub start: u32,
+    /// The offset of the counter, or 0.
+    pub counter: u32,
 }
 
 pub struct Stubs {
     /// The module's lowest address, where displacements assume the stubs to lie.
     low: u64,
-    /// Whether to leave room for the runtime to count inline.
-    inline: bool,
     code: Vec<u8>,
     /// Where the code has a function's key.
     pub key_fields: Vec<u32>,
@@ -51,11 +51,10 @@ pub struct Stubs {
 impl Stubs {
     /// Starts a module's stubs. `redirects` are the destinations in them that its branches are to
     /// lead to.
-    pub fn new(low: u64, inline: bool, redirects: impl Iterator<Item = Destination>) -> Self {
+    pub fn new(low: u64, redirects: impl Iterator<Item = Destination>) -> Self {
         let labels = redirects.map(|destination| (destination, 0)).collect();
         Self {
             low,
-            inline,
             code: vec![TRAP; plan::HEAD_LEN as usize],
             key_fields: Vec::new(),
             labels,
@@ -98,56 +97,44 @@ impl Stubs {
         self.code.extend(word.to_le_bytes());
     }
 
-    fn count(&mut self, key: u32, routine: u32) -> u32 {
+    /// Writes a counter, and returns its offset.
+    fn count(&mut self, word: u32, routine: u32) -> u32 {
+        const LONG_NOP: [u8; plan::SKIP_LEN] = [0x0f, 0x1f, 0x44, 0x00, 0x00];
         let start = self.position();
-        self.pass(key);
+        self.code.extend(LONG_NOP);
+        self.pass(word);
         self.key_fields.push(self.position() - 4);
         self.branch_to_head(CALL, routine);
         debug_assert_eq!(self.position() - start, plan::COUNTER_LEN.into());
         start
     }
 
-    /// Writes the ways into a stub. `key` is given for a cost centre.
-    pub fn entries(
-        &mut self,
-        prologue: &Prologue,
-        key: Option<u32>,
-        tail_called: bool,
-        is_leaf: bool,
-    ) -> Entries {
+    /// Writes the way into a stub. `key` is given for a cost centre.
+    pub fn entry(&mut self, prologue: &Prologue, key: Option<u32>) -> Entry {
         const DROP_RETURN_ADDRESS: [u8; 5] = [0x48, 0x8d, 0x64, 0x24, 0x08];
         self.align();
-        let tail_counter = key.filter(|_| tail_called).map(|key| {
-            self.label(Destination::TailEntry(prologue.start));
-            let counter = self.count(key, plan::ENTER_BY_TAIL_CALL);
-            self.branch(&[JUMP], Destination::Counted(prologue.start));
-            self.align();
-            counter
-        });
-        let inline = self.inline && key.is_some();
         let start = self.position();
         if prologue.is_entered_by_call() {
             self.code.extend(DROP_RETURN_ADDRESS);
-            if inline {
-                self.code.extend([SHORT_JUMP, plan::INLINE_COLD_LEN as u8]);
-            }
         }
-        let (routine, len) = if is_leaf {
-            (plan::ENTER_LEAF, plan::INLINE_LEAF_LEN)
-        } else {
-            (plan::ENTER, plan::INLINE_LEN)
-        };
-        let counter = if inline {
-            self.code.resize(self.code.len() + plan::INLINE_COLD_LEN as usize, TRAP);
-            let entry = self.position();
-            self.code.resize((entry + len - plan::INLINE_COLD_LEN) as usize, TRAP);
-            Some(entry)
-        } else {
-            key.map(|key| self.count(key, routine))
-        };
+        let counter = key.map_or(0, |key| self.count(key, plan::ENTER));
         self.label(Destination::Counted(prologue.start));
-        let usual = counter.filter(|_| !prologue.is_entered_by_call()).unwrap_or(start);
-        Entries { usual, counters: [counter, tail_counter].map(|counter| counter.unwrap_or(0)) }
+        Entry { start, counter }
+    }
+
+    /// Writes the stub for a jump to the cost centre that starts at `callee`. Unless the jumping
+    /// function `stays_counted`, the runtime must check each time that it still is.
+    pub fn tail_call(&mut self, jump: &Branch, (callee, key): (u64, u32), stays_counted: bool) {
+        // The runtime replaces the first five bytes, which must not straddle 16.
+        self.code.resize(self.code.len().next_multiple_of(4), TRAP);
+        if self.code.len() % 16 == 12 {
+            self.align();
+        }
+        self.label(Destination::TailCall(jump.at));
+        let routine = if stays_counted { plan::ENTER_BY_TAIL_CALL } else { plan::CALL_RUNTIME };
+        self.count(key + Call::EnterByTailCall as u32, routine);
+        self.branch(&[JUMP], Destination::Counted(callee));
+        self.code.extend(((jump.end() - self.low) as u32).to_le_bytes());
     }
 
     fn align(&mut self) {

@@ -10,7 +10,8 @@ pub struct Header {
     high: u64,
     dynamic: u64,
     first_key: u32,
-    inline: u32,
+    first_place: u32,
+    site_room: u32,
     needs_signal_stack: u32,
     #[serde(skip)]
     len: u64,
@@ -50,5 +51,5 @@ macro_rules! list {
     };
 }
 
-list!(functions of Function { start: u32, len: u32, counters: [u32; 2], is_leaf: u32, undoable_edit: u32 });
+list!(functions of Function { start: u32, len: u32, whole: u32, counter: u32, movable_len: u32, undoable_edit: u32 });
 list!(edits of Edit { at: u32, stub: u32, len: u32, old: [u8; MAX_EDIT], new: [u8; MAX_EDIT] });

@@ -1,7 +1,7 @@
 use crate::sketch::{self, TEXT};
 use crate::{Analysis, BlindSpot, Contents, Elf, Purpose, Reason, Style};
 use costscope_wire::HeapMode;
-use costscope_wire::plan::{KEY_STEP, NONE};
+use costscope_wire::plan::{KEY_STEP, NONE, SKIP_LEN};
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic};
 
 /// `mov eax, 1; ret`
@@ -71,15 +71,15 @@ fn a_function_counts_its_entry_and_then_does_all_that_it_did() {
     use Mnemonic::*;
     let (patched, analysis) = Patched::new(&[("f", PLAIN), ("g", PLAIN)]);
     assert_eq!(analysis.plan.counted, [0, 1]);
-    assert_eq!(patched.mnemonics(TEXT + 6), [Mov, Call, Mov, Ret]);
-    assert_eq!(patched.path(TEXT + 6)[0].immediate32(), KEY_STEP);
+    assert_eq!(patched.mnemonics(TEXT + 6), [Nop, Mov, Call, Mov, Ret]);
+    assert_eq!(patched.path(TEXT + 6)[1].immediate32(), KEY_STEP);
 }
 
 #[test]
 fn a_moved_instruction_still_reaches_its_data() {
     // lea rax, [rip + 0x100]; ret
     let (patched, _) = Patched::new(&[("f", &[0x48, 0x8d, 0x05, 0, 1, 0, 0, 0xc3])]);
-    assert_eq!(patched.path(TEXT)[2].ip_rel_memory_address(), TEXT + 7 + 0x100);
+    assert_eq!(patched.path(TEXT)[3].ip_rel_memory_address(), TEXT + 7 + 0x100);
 }
 
 #[test]
@@ -95,7 +95,10 @@ fn a_loop_to_the_first_instruction_is_not_counted_again() {
 #[test]
 fn a_function_of_one_byte_is_patched_only_if_padding_follows() {
     let (patched, _) = Patched::new(&[("f", RET), PADDING, ("g", PLAIN)]);
-    assert_eq!(patched.mnemonics(TEXT), [Mnemonic::Mov, Mnemonic::Call, Mnemonic::Ret]);
+    assert_eq!(
+        patched.mnemonics(TEXT),
+        [Mnemonic::Nop, Mnemonic::Mov, Mnemonic::Call, Mnemonic::Ret]
+    );
     let crowded = analyse(&[("f", RET), ("g", PLAIN)], |_| true).plan;
     assert_eq!((crowded.counted, crowded.left_alone), (vec![1], vec![(0, Reason::TooShort)]));
 }
@@ -141,7 +144,7 @@ fn a_stored_plan_gets_the_keys_of_the_recording_that_uses_it() {
     stored.plan.rebase(800);
     assert_eq!(stored.plan.stubs, fresh.plan.stubs);
     assert_eq!(format!("{:?}", stored.plan.edits), format!("{:?}", fresh.plan.edits));
-    let counter = stored.plan.functions[1].counters[0] as usize;
+    let counter = stored.plan.functions[1].counter as usize + SKIP_LEN;
     let key = Decoder::new(64, &stored.plan.stubs[counter..], DecoderOptions::NONE).decode();
     assert_eq!(key.immediate32(), 800 + KEY_STEP);
 }

@@ -187,15 +187,20 @@ fn a_direct_tail_call_hangs_under_its_caller() {
 }
 
 #[test]
-fn an_indirect_tail_call_is_a_sibling() {
-    tail_calls("indirect").assert_entries("indirect", &[("through_pointer", 5), ("leaf", 5)]);
+fn an_indirect_tail_call_hangs_under_its_caller() {
+    tail_calls("indirect")
+        .assert_entries("indirect", &[("through_pointer", 5), ("through_pointer;leaf", 5)]);
 }
 
 #[test]
-fn a_tail_call_into_a_library_is_a_sibling() {
+fn a_tail_call_into_a_library_hangs_under_its_caller() {
     tail_calls("cross_library").assert_entries(
         "cross_library",
-        &[("into_library", 5), ("library_work", 5), ("library_work;library_helper", 10)],
+        &[
+            ("into_library", 5),
+            ("into_library;library_work", 5),
+            ("into_library;library_work;library_helper", 10),
+        ],
     );
 }
 

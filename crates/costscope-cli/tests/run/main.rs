@@ -32,6 +32,7 @@ mod sampling;
 mod scribbles;
 mod selection;
 mod signals;
+mod sites;
 mod snapshots;
 mod stress;
 mod support;

@@ -2,7 +2,7 @@
 
 use super::{Damage, heap_tables, migration, task_tables, trace_tables};
 use costscope_model::{
-    Accuracy, Binary, BinaryId, Call, CallId, Caveat, CaveatKind, CentreId, CentreKind,
+    Accuracy, Binary, BinaryId, Call, CallId, CallSiteId, Caveat, CaveatKind, CentreId, CentreKind,
     CodeAddress, CostCentre, Counts, Exit, FileAddr, LeftAlone, Mark, Measure, Mode, Process,
     ProcessId, Run, Source, Symbol, Thread, ThreadId, Tick, TickSite, Update,
 };
@@ -29,6 +29,8 @@ const SPANS: u32 = 27;
 const ACCURACY: u32 = 28;
 const CAVEAT_KINDS: u32 = 29;
 const MODE: u32 = 36;
+const CALL_SITES: u32 = 37;
+const SITES_OF_CALLS: u32 = 38;
 
 type SymbolRow = (u64, String);
 type CodeRow = Option<(u32, u64)>;
@@ -180,6 +182,10 @@ pub fn encode_update(update: &Update) -> io::Result<Vec<u8>> {
     });
     tables.put(ACCURACY, accuracy)?;
     tables.put(THROTTLED, update.throttled.iter().map(|centre| centre.0))?;
+    tables.put(CALL_SITES, update.call_sites.iter().map(|site| (site.binary.0, site.address.0)))?;
+    if update.calls.iter().any(|call| call.site != CallSiteId::UNKNOWN) {
+        tables.put(SITES_OF_CALLS, update.calls.iter().map(|call| call.site.0))?;
+    }
     tables.put(CALLS, update.calls.iter().map(|call| (call.parent.0, call.centre.0)))?;
     tables.put(
         PROCESSES,
@@ -262,10 +268,11 @@ pub fn decode_update(payload: &[u8]) -> Result<Update, Damage> {
             },
         )?,
         throttled: tables.get(THROTTLED, CentreId)?,
-        calls: tables.get(CALLS, |(parent, centre)| Call {
-            parent: CallId(parent),
-            centre: CentreId(centre),
+        call_sites: tables.get(CALL_SITES, |(binary, address)| CodeAddress {
+            binary: BinaryId(binary),
+            address: FileAddr(address),
         })?,
+        calls: tables.get(CALLS, |(parent, centre)| Call::new(CallId(parent), CentreId(centre)))?,
         processes: tables.get(PROCESSES, |(pid, parent_pid, command)| Process {
             pid,
             parent_pid,
@@ -293,6 +300,11 @@ pub fn decode_update(payload: &[u8]) -> Result<Update, Damage> {
         trace: trace_tables::decode(&tables)?,
         tasks: task_tables::decode(&tables)?,
     };
+    update
+        .calls
+        .iter_mut()
+        .zip(tables.get(SITES_OF_CALLS, CallSiteId)?)
+        .for_each(|(call, site)| call.site = site);
     for (at, span) in tables.get(SPANS, |row: (u32, String)| row)? {
         update.centres.get_mut(at as usize).ok_or(Damage::Undecodable)?.span = Some(span);
     }

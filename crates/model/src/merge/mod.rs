@@ -142,8 +142,7 @@ impl Merger {
         }
         let mut calls = vec![CallId::ROOT];
         for call in &more.calls[1..] {
-            let call =
-                Call { parent: calls[call.parent.index()], centre: centres[call.centre.index()] };
+            let call = Call::new(calls[call.parent.index()], centres[call.centre.index()]);
             calls.push(CallId(self.calls.index(call, &mut sum.calls, || call)));
         }
         calls

@@ -102,7 +102,7 @@ impl Timings {
                 profile.centres.len()
             ],
             centres: profile.trace.sites.iter().map(|site| shown[site.centre.index()]).collect(),
-            calls: vec![Call { parent: CallId::ROOT, centre: CentreId::MAIN }],
+            calls: vec![Call::new(CallId::ROOT, CentreId::MAIN)],
             ids: FxHashMap::default(),
             rows: vec![Row { site: u32::MAX, ..Row::default() }],
             row_ids: FxHashMap::default(),
@@ -124,8 +124,7 @@ impl Timings {
             let function = &mut self.functions[row.centre as usize];
             function.calls += row.entries;
             function.self_ns = function.self_ns.saturating_add(row.self_ns);
-            let (call, _) =
-                self.ids[&Call { parent: CallId(row.parent), centre: CentreId(row.centre) }];
+            let (call, _) = self.ids[&Call::new(CallId(row.parent), CentreId(row.centre))];
             self.finished.push((self.thread, call, *row));
             (row.entries, row.self_ns) = (0, 0);
         }
@@ -147,13 +146,13 @@ impl Timings {
     fn find(&mut self, site: TraceSiteId) -> u32 {
         *self.row_ids.entry((self.node, site)).or_insert_with(|| {
             let (parent, centre) = (CallId(self.node), self.centres[site.index()]);
-            let (_, node) = *self.ids.entry(Call { parent, centre }).or_insert_with(|| {
+            let (_, node) = *self.ids.entry(Call::new(parent, centre)).or_insert_with(|| {
                 let id = CallId(self.calls.len() as u32);
                 let mut stack = std::iter::successors(Some(parent), |it| {
                     (*it != CallId::ROOT).then(|| self.calls[it.index()].parent)
                 });
                 let node = stack.find(|it| self.calls[it.index()].centre == centre).unwrap_or(id);
-                self.calls.push(Call { parent, centre });
+                self.calls.push(Call::new(parent, centre));
                 (id, node)
             });
             self.rows.push(Row {

@@ -37,7 +37,7 @@ impl Scenario {
                 self.update.centres.push(CostCentre::new(CentreKind::Function, label, "m"));
             }
             let centre = self.functions.iter().position(|known| known == function).unwrap() + 1;
-            self.update.calls.push(Call { parent, centre: CentreId(centre as u32) });
+            self.update.calls.push(Call::new(parent, CentreId(centre as u32)));
             CallId(self.update.calls.len() as u32)
         })
     }

@@ -5,8 +5,8 @@ use super::checkpoint::{CentreKey, Checkpoint};
 use crate::modules::{Module, ModuleTable, ModuleView, Scope, ScopeTable};
 use costscope_model::recursion::{StackTable, cut_back};
 use costscope_model::{
-    BinaryId, Call, CallId, CentreId, CodeAddress, Counts, FileAddr, HeapUpdate, Mark, Process,
-    ProcessId, Thread, ThreadId, Tick, TickSite, Trace, Update,
+    BinaryId, Call, CallId, CallSiteId, CentreId, CodeAddress, Counts, FileAddr, HeapUpdate, Mark,
+    Process, ProcessId, Thread, ThreadId, Tick, TickSite, Trace, Update,
 };
 use costscope_wire::{IN_HOST, IN_NO_FILE, IN_RUNTIME, IN_STUBS, scope_key};
 use rustc_hash::FxHashMap;
@@ -27,6 +27,8 @@ pub struct ProfileBuilder<'a> {
     function_centres: FxHashMap<u32, CentreId>,
     calls: Vec<Call>,
     call_ids: FxHashMap<Call, CallId>,
+    /// The id of each call site, by its place.
+    site_ids: FxHashMap<u32, CallSiteId>,
     /// Whole stacks, by the stack that a thread hangs under and a stack within the thread.
     joined: FxHashMap<(CallId, CallId), CallId>,
     /// Whether any call leads back to `MAIN`.
@@ -50,7 +52,8 @@ impl<'a> ProfileBuilder<'a> {
                 entries: 0,
             }],
             centre_ids: FxHashMap::from_iter([(CentreKey::Main, CentreId::MAIN)]),
-            calls: vec![Call { parent: CallId::ROOT, centre: CentreId::MAIN }],
+            calls: vec![Call::new(CallId::ROOT, CentreId::MAIN)],
+            site_ids: FxHashMap::default(),
             function_centres: FxHashMap::default(),
             call_ids: FxHashMap::default(),
             joined: FxHashMap::default(),
@@ -106,7 +109,7 @@ impl<'a> ProfileBuilder<'a> {
 
     fn child(&mut self, parent: CallId, centre: CentreKey) -> CallId {
         let centre = self.centre(centre);
-        self.call_id(Call { parent, centre })
+        self.call_id(Call::new(parent, centre))
     }
 
     fn call_id(&mut self, call: Call) -> CallId {
@@ -117,8 +120,8 @@ impl<'a> ProfileBuilder<'a> {
         })
     }
 
-    /// The call that a node with this key counts, if the key is a real one.
-    pub fn node_call(&mut self, parent: CallId, key: u32) -> Option<CallId> {
+    /// The call that a node with this key and place counts, if the key is a real one.
+    pub fn node_call(&mut self, parent: CallId, key: u32, place: u32) -> Option<CallId> {
         match key {
             _ if self.centre_of(parent).centre == CentreKey::Overhead => Some(parent),
             scope_key::RESUMED => Some(parent),
@@ -130,8 +133,25 @@ impl<'a> ProfileBuilder<'a> {
             _ if scope_key::is_scope(key) => {
                 self.scope(key).map(|_| self.child(parent, CentreKey::Scope(key)))
             }
-            _ => self.function_centre(key).map(|centre| self.call_id(Call { parent, centre })),
+            _ => {
+                let (centre, site) = (self.function_centre(key)?, self.site(place));
+                Some(self.call_id(Call {
+                    parent,
+                    centre,
+                    site: site.unwrap_or(CallSiteId::UNKNOWN),
+                }))
+            }
         }
+    }
+
+    fn site(&mut self, place: u32) -> Option<CallSiteId> {
+        if place == 0 || self.site_ids.contains_key(&place) {
+            return self.site_ids.get(&place).copied();
+        }
+        self.pending.call_sites.push(self.modules.code_at(place)?);
+        let id = CallSiteId(self.site_ids.len() as u32 + 1);
+        self.site_ids.insert(place, id);
+        Some(id)
     }
 
     fn function_centre(&mut self, key: u32) -> Option<CentreId> {
@@ -302,9 +322,10 @@ impl StackTable for ProfileBuilder<'_> {
     }
 
     fn push(&mut self, parent: CallId, call: CallId) -> CallId {
-        let centre = self.call(call).centre;
+        let Call { centre, site, .. } = self.call(call);
         let split = |call| (self.call(call).parent, self.call(call).centre);
-        cut_back(parent, centre, split).unwrap_or_else(|| self.call_id(Call { parent, centre }))
+        cut_back(parent, centre, split)
+            .unwrap_or_else(|| self.call_id(Call { parent, centre, site }))
     }
 
     fn joined(&mut self) -> &mut FxHashMap<(CallId, CallId), CallId> {
@@ -335,7 +356,7 @@ mod tests {
         let (modules, scopes) = Default::default();
         let builder = &mut ProfileBuilder::new(&modules, &scopes);
         let (call, counts) = (stack(builder, &[1]), Counts { entries: 2, bytes: 30, blocks: 1 });
-        let overhead = builder.node_call(call, scope_key::OVERHEAD).unwrap();
+        let overhead = builder.node_call(call, scope_key::OVERHEAD, 0).unwrap();
         for (thread, call) in [(1, call), (0, call), (1, overhead), (1, call)] {
             builder.count(ThreadId(thread), call, counts);
         }

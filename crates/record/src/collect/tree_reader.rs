@@ -68,11 +68,11 @@ impl<'a> TreeReader<'a> {
             }
             let node = self.node(index)?;
             let (parent, function) = (node.parent.load(Acquire), node.function.load(Relaxed));
-            unknown.push((index, function));
+            unknown.push((index, function, node.place.load(Relaxed)));
             index = (ROOT..index).contains(&parent).then_some(parent)?;
         };
-        for (index, function) in unknown.into_iter().rev() {
-            call = builder.node_call(call, function)?;
+        for (index, function, place) in unknown.into_iter().rev() {
+            call = builder.node_call(call, function, place)?;
             self.seen[index as usize].call = Some(call);
         }
         Some(call)

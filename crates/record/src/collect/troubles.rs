@@ -33,7 +33,7 @@ const TROUBLES: [(Trouble, CaveatKind, &str); 13] = [
     (
         Trouble::Fibers,
         CaveatKind::Fibers,
-        "The program runs code on stacks of its own (fibers or coroutines). Entries and bytes are exact, but their place in the tree is an estimate.",
+        "The program moves fibers between threads or processes. Entries and bytes are exact, but after a move their place in the tree is an estimate.",
     ),
     (
         Trouble::PatchRefused,

@@ -44,6 +44,7 @@ pub fn add(file: BinaryFile, context: &Context) -> io::Result<ArenaOffset> {
     let (id, first_key) = context.modules.next_numbers(analysis.functions.all.len())?;
     analysis.plan.rebase(first_key);
     analysis.plan.header.file = id.0;
+    analysis.plan.header.first_place = context.modules.next_place();
     let offset = store(&mut analysis.plan, &listed, &analysis.sockets, context.arena)?;
     for blind_spot in &analysis.blind_spots {
         context.caveats.add(caveat(blind_spot, &file.name, &analysis, purpose));

@@ -1,9 +1,10 @@
 //! The module table: every file that the program has loaded, with its analysis.
 
 use costscope_binary::{Analysis, BinaryFile, Function, Functions, Symboliser};
-use costscope_model::{BinaryId, CentreKind, CostCentre, FileAddr, naming};
+use costscope_model::{BinaryId, CentreKind, CodeAddress, CostCentre, FileAddr, naming};
 use costscope_wire::plan::KEY_STEP;
 use std::io;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub struct Module {
@@ -14,6 +15,14 @@ pub struct Module {
 impl Module {
     pub fn functions(&self) -> &Functions {
         &self.analysis.functions
+    }
+
+    /// The places that return addresses in the module's cost centres can have.
+    fn places(&self) -> Range<u32> {
+        let Analysis { plan, functions, span, .. } = &self.analysis;
+        let last = functions.all.last().filter(|_| !plan.counted.is_empty());
+        let len = last.map_or(0, |last| (last.end() - span.start + 1) as u32);
+        plan.header.first_place..plan.header.first_place.saturating_add(len)
     }
 
     /// The key by which the runtime's nodes name the function at this index.
@@ -53,6 +62,11 @@ impl ModuleTable {
         Ok((BinaryId(modules.len() as u32), first_key))
     }
 
+    /// The first [place](costscope_wire::Node::place) of the next module. Past 4 GiB of code, calls have none.
+    pub(super) fn next_place(&self) -> u32 {
+        self.lock().last().map_or(1, |last| last.places().end)
+    }
+
     pub(super) fn push(&self, module: Module) {
         self.lock().push(Arc::new(module));
     }
@@ -86,6 +100,20 @@ impl<'a> ModuleView<'a> {
             self.refresh();
         }
         self.known(id)
+    }
+
+    /// The address that a node's place stands for.
+    pub fn code_at(&mut self, place: u32) -> Option<CodeAddress> {
+        if self.known.last().is_none_or(|last| last.places().end <= place) {
+            self.refresh();
+        }
+        let id = self.known.partition_point(|module| module.places().end <= place);
+        let module = self.known.get(id)?;
+        let offset = place.checked_sub(module.places().start)?;
+        Some(CodeAddress {
+            binary: BinaryId(id as u32),
+            address: FileAddr(module.analysis.span.start + u64::from(offset)),
+        })
     }
 
     /// The module and index of the function that has this key.

@@ -6,7 +6,7 @@
 use super::interface;
 use crate::memory::{Pool, on_demand};
 use crate::thread::Thread;
-use crate::tree;
+use crate::tree::{self, Edge};
 use crate::{process, sys};
 use core::cell::Cell;
 use core::iter::successors;
@@ -128,7 +128,7 @@ pub fn node_of(thread: &Thread, stack: u32) -> Option<&'static Node> {
     if scope_key::is_scope(node.function.load(Relaxed)) {
         return Some(node);
     }
-    tree.call(node, scope_key::RESUMED, thread.pool)
+    tree.call(node, Edge::without_site(scope_key::RESUMED))
 }
 
 #[cold]
@@ -136,7 +136,7 @@ fn copy_in(thread: &Thread, stack: u32) -> Option<u32> {
     let (tree, stacks) = (thread.counting()?.tree, stacks()?);
     let column = &tree.translations.node_of_stack;
     let copy = |stack, parent, key| {
-        let node = tree::target(tree.call(tree.node(parent)?, key, thread.pool)?);
+        let node = tree::target(tree.call(tree.node(parent)?, Edge::without_site(key))?);
         column.set(stack, tree.index(node), thread.pool)
     };
     copy(0, ROOT, scope_key::MAIN)?;

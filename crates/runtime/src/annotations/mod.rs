@@ -4,12 +4,14 @@ pub mod blocks;
 mod control;
 mod deferred;
 mod interface;
+mod open;
 mod scopes;
 pub mod traced;
 
 pub use deferred::{Translations, stack_for_thread};
-pub use interface::{Annotation, Marker, Text, plug_in};
-pub use scopes::{defer, distrust_scopes, enter, leave, resume};
+pub use interface::{Annotation, Marker, Text, is_in_use, plug_in};
+pub use open::OpenScopes;
+pub use scopes::{defer, enter, leave, resume};
 
 use crate::arch::{Entry, local};
 use crate::{modules, process};

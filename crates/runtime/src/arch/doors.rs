@@ -13,10 +13,10 @@ macro_rules! door {
     ($name:ident, $work:path, $first:ty) => {
         #[unsafe(naked)]
         pub extern "C" fn $name(first: $first, second: u64) -> u64 {
-            extern "C" fn pass(first: $first, second: u64, slot: usize, caller: usize) -> u64 {
-                $work(first, second, Entry { slot, return_address: caller }).unwrap_or(0)
+            extern "C" fn pass(first: $first, second: u64, slot: usize, return_address: usize, frame_pointer: usize) -> u64 {
+                $work(first, second, Entry { slot, return_address, frame_pointer }).unwrap_or(0)
             }
-            naked_asm!(".cfi_startproc", "mov rdx, rsp", "mov rcx, [rsp]", "jmp {}", ".cfi_endproc", sym pass)
+            naked_asm!(".cfi_startproc", "mov rdx, rsp", "mov rcx, [rsp]", "mov r8, rbp", "jmp {}", ".cfi_endproc", sym pass)
         }
     };
 }

@@ -3,9 +3,11 @@
 #![allow(unsafe_code)]
 
 use super::{Allocation, Entry, Local, Registers, local, local_offset};
-use crate::frames::ShadowFrame;
+use crate::image::Image;
+use crate::shadow::{self, Window};
 use crate::thread::{self, Thread};
-use crate::{allocation, events, heap};
+use crate::unwind::{Rule, rule};
+use crate::{allocation, entries, heap, hooks, tree};
 use core::mem::offset_of;
 use core::sync::atomic::Ordering::Relaxed;
 use costscope_wire::Node;
@@ -13,33 +15,29 @@ use costscope_wire::plan::{self, Allocator, Call, Hook};
 
 core::arch::global_asm!(
     include_str!("x86_64.s"),
-    TOP = const offset_of!(Local, top),
+    WINDOW = const offset_of!(Local, window),
+    COUNTDOWN = const offset_of!(Local, countdown),
     ALLOCATION = const offset_of!(Local, allocation),
-    FRAME = const size_of::<ShadowFrame>(),
-    SLOT = const ShadowFrame::SLOT,
-    RETURN = const ShadowFrame::RETURN_ADDRESS,
-    NODE = const ShadowFrame::NODE,
-    STACK = const ShadowFrame::STACK,
+    LOW = const Window::LOW,
+    HIGH = const Window::HIGH,
+    DISTANCE = const Window::DISTANCE,
+    SET_BITS = const rule::SET_BITS,
+    TAG_SHIFT = const rule::TAG_SHIFT,
+    FAST_BIT = const Rule::FAST.ilog2(),
+    FROM_FRAME_POINTER = const Rule::FROM_FRAME_POINTER,
+    OFFSET = const Rule::OFFSET,
     NODE_LEN = const size_of::<Node>(),
     FUNCTION = const offset_of!(Node, function),
+    SITE = const offset_of!(Node, site),
     ENTRIES = const offset_of!(Node, entries),
-    WINDOW = const crate::tree::WINDOW,
     BUCKETS = const offset_of!(Node, buckets),
-    LOCAL_HOLE = const LOCAL_HOLE,
-    KEY_HOLE = const KEY_HOLE,
-    WINDOW_HOLE = const WINDOW_HOLE,
-    ENTER_HOLE = const ENTER_HOLE,
-    INLINE_COLD_LEN = const plan::INLINE_COLD_LEN,
-    INLINE_LEAF_LEN = const plan::INLINE_LEAF_LEN,
-    ENTER_LEAF = const plan::ENTER_LEAF,
-    INLINE_LEN = const plan::INLINE_LEN,
-    START = const offset_of!(Node, start),
-    LEN = const offset_of!(Node, len),
+    HASH = const tree::HASH,
+    SITE_HASH = const tree::SITE_HASH,
+    KEY_STEP = const plan::KEY_STEP,
     ENTER_BY_TAIL_CALL = const plan::ENTER_BY_TAIL_CALL,
     CALL_RUNTIME = const plan::CALL_RUNTIME,
     WRAP_ALLOCATOR = const plan::WRAP_ALLOCATOR,
     HEAD_LEN = const plan::HEAD_LEN,
-    TAIL_CALL = const Call::EnterByTailCall as u32,
     ALLOCATED = const Call::Allocated as u32,
     KEEP_REGISTERS = const Allocator::KEEP_REGISTERS,
     RESIZING = const Call::Resizing as u32,
@@ -48,6 +46,8 @@ core::arch::global_asm!(
     WATCH = const plan::WATCH,
     before_watched = sym crate::tasks::watched::before,
     after_watched = sym crate::tasks::watched::after,
+    rules = sym rule::CACHE,
+    no_window = sym shadow::NO_WINDOW,
     freeing = sym freeing,
     dispatch = sym dispatch,
     allocated = sym allocated,
@@ -68,67 +68,25 @@ fn panic(_: &core::panic::PanicInfo) -> ! {
     unsafe { core::arch::asm!("ud2", options(noreturn)) }
 }
 
-const _: () = assert!(size_of::<Local>() == 48 && size_of::<Allocation>() == 112);
+const _: () = assert!(size_of::<Local>() == 80 && size_of::<Allocation>() == 112);
 const _: () = assert!(offset_of!(Allocation, retired) == 56);
 const _: () = assert!(offset_of!(Node, next) == 0 && plan::ENTER == 0);
 
-/// A hole (a 32-bit field in a routine, filled in when that is copied) for the offset of
-/// [`Local::top`].
-const LOCAL_HOLE: u16 = 0;
-/// A hole for a function's key.
-const KEY_HOLE: u16 = 1;
-/// A hole for the bits of a function's key that pick its hash bucket.
-const WINDOW_HOLE: u16 = 2;
-/// A hole for the distance to the entry routine.
-const ENTER_HOLE: u16 = 3;
-
-#[allow(improper_ctypes, reason = "the assembly knows a frame by its offsets")]
 unsafe extern "C" {
     safe static costscope_head: [u8; plan::HEAD_LEN as usize];
-    safe static costscope_inline: [u8; plan::INLINE_LEN as usize];
-    safe static costscope_inline_leaf: [u8; plan::INLINE_LEAF_LEN as usize];
-    /// The offset and kind of each hole in the head.
-    safe static costscope_head_holes: [[u16; 2]; 6];
-    safe static costscope_inline_leaf_holes: [[u16; 2]; 6];
-    safe static costscope_inline_holes: [[u16; 2]; 6];
-    safe static costscope_no_frame: ShadowFrame;
+    /// Where the head has an offset in [`Local`].
+    safe static costscope_head_holes: [u16; 2];
     safe static costscope_allocator_returned: u8;
     safe static costscope_thread_start: u8;
     safe static __ehdr_start: u8;
     safe static _end: u8;
 }
 
-/// How far a frame's stored slot, the entry routine's stack pointer, lies below the return slot.
-pub const SLOT_BIAS: usize = size_of::<usize>();
-
 /// Writes the routines that each module's stubs start with. A near copy can be called directly.
 pub fn write_head(stubs: &mut [u8]) {
-    instantiate(stubs, 0, &costscope_head, &costscope_head_holes, 0);
-}
-
-/// Writes the inline counting code for the function with `key` into the room that the plan has
-/// left.
-pub fn write_inline(stubs: &mut [u8], function: &plan::Function, key: u32) {
-    let at = (function.counters[0] - plan::INLINE_COLD_LEN) as usize;
-    if function.is_leaf != 0 {
-        instantiate(stubs, at, &costscope_inline_leaf, &costscope_inline_leaf_holes, key);
-    } else {
-        instantiate(stubs, at, &costscope_inline, &costscope_inline_holes, key);
-    }
-}
-
-fn instantiate(stubs: &mut [u8], at: usize, routine: &[u8], holes: &[[u16; 2]], key: u32) {
-    let code = &mut stubs[at..][..routine.len()];
-    code.copy_from_slice(routine);
-    for &[hole, kind] in holes {
-        let hole = usize::from(hole);
-        let value = match kind {
-            KEY_HOLE => key,
-            WINDOW_HOLE => key & crate::tree::WINDOW,
-            ENTER_HOLE => plan::ENTER.wrapping_sub((at + hole + 4) as u32),
-            _ => (local_offset() as u32).wrapping_add(offset_of!(Local, top) as u32),
-        };
-        code[hole..][..4].copy_from_slice(&value.to_le_bytes());
+    stubs[..costscope_head.len()].copy_from_slice(&costscope_head);
+    for hole in costscope_head_holes {
+        add_to_displacement(stubs, hole.into(), local_offset() as i32);
     }
 }
 
@@ -138,9 +96,10 @@ pub fn add_to_displacement(code: &mut [u8], at: usize, amount: i32) {
     }
 }
 
-/// A top frame that sends every entry and allocation down the slow path.
-pub fn no_frame() -> &'static ShadowFrame {
-    &costscope_no_frame
+pub fn runtime_image() -> Image {
+    let start = &raw const __ehdr_start as usize;
+    // SAFETY: the library starts with its ELF header, and is linked at address 0.
+    unsafe { Image::at(start, start) }
 }
 
 pub fn is_runtime_code(address: usize) -> bool {
@@ -163,17 +122,17 @@ extern "C" fn dispatch(word: usize, registers: &mut Registers, slot: *mut usize)
     const TAIL_CALL: u32 = Call::EnterByTailCall as u32;
     const HOOK: u32 = Call::Hook as u32;
     const RESIZING: u32 = Call::Resizing as u32;
-    // SAFETY: the slot is on the stack.
-    let entry = Entry { slot: slot as usize, return_address: unsafe { *slot } };
+    // SAFETY: the slot is on the stack, above the address in the stub that this call returns to.
+    let (return_address, stub) = unsafe { (*slot, *slot.sub(1)) };
+    let entry =
+        Entry { slot: slot as usize, return_address, frame_pointer: registers.frame_pointer };
     let call = word as u32 % plan::KEY_STEP;
     let key = word as u32 - call;
     match call {
-        ENTER | TAIL_CALL => {
-            events::entered(key, entry, call == TAIL_CALL);
-        }
+        ENTER | TAIL_CALL => entries::entered(key, entry, (call == TAIL_CALL).then_some(stub)),
         HOOK => {
             if let Some(&hook) = Hook::ALL.get((key / plan::KEY_STEP) as usize) {
-                events::hooked(hook, entry, registers);
+                hooks::hooked(hook, entry, registers);
             }
         }
         // SAFETY: the wrapper calls with its record on top of the stack.
@@ -200,7 +159,8 @@ impl Allocation {
     }
 
     pub fn entry(&self) -> Entry {
-        Entry { slot: &raw const self.return_address as usize, return_address: self.return_address }
+        let Self { return_address, frame_pointer, .. } = *self;
+        Entry { slot: &raw const self.return_address as usize, return_address, frame_pointer }
     }
 
     /// The address of the block that a successful call gave.

@@ -2,11 +2,20 @@
 
 #![allow(unsafe_code)]
 
-use crate::frames::ShadowFrame;
 use crate::memory::AtomicRef;
+use crate::shadow::Window;
 use crate::thread::Thread;
 use core::arch::asm;
-use core::sync::atomic::{AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize};
+
+pub const WORD: usize = size_of::<usize>();
+
+/// Registers as DWARF numbers them.
+pub mod dwarf {
+    pub const FRAME_POINTER: u64 = 6;
+    pub const STACK_POINTER: u64 = 7;
+    pub const RETURN_ADDRESS: u64 = 16;
+}
 
 pub mod number {
     pub const READ: usize = 0;
@@ -92,11 +101,15 @@ pub unsafe fn spawn(flags: usize, stack_top: usize, run: extern "C" fn(usize) ->
     result
 }
 
-/// What the entry routine needs of a thread, at a fixed offset from the thread pointer.
+/// What the stubs need of a thread, at a fixed offset from the thread pointer.
 #[repr(C)]
 pub struct Local {
-    /// The newest shadow frame, which may have died since.
-    pub top: AtomicRef<ShadowFrame>,
+    /// The shadow of the stack that the thread was last seen on.
+    pub window: AtomicRef<Window>,
+    /// A copy of the window over the thread's own stack, which saves a stub a load.
+    pub own_window: [AtomicUsize; 3],
+    /// How many more entries the shared routine is to count before it offers a site for promotion.
+    pub countdown: AtomicI32,
     /// The address of the [`Allocation`] in progress, if any.
     pub allocation: AtomicUsize,
     pub thread: AtomicRef<Thread>,
@@ -206,15 +219,26 @@ pub struct Allocation {
     padding: usize,
     /// The number of an [`Allocator`](costscope_wire::plan::Allocator), with its flags.
     pub allocator: u64,
-    frame_pointer: usize,
+    pub(super) frame_pointer: usize,
     pub return_address: usize,
 }
 
-/// A machine stack's state: the lowest return slot that can be live, and an address in the running code.
+/// A frame of the machine stack.
 #[derive(Clone, Copy)]
-pub struct StackPoint {
-    pub sp: usize,
+pub struct Frame {
+    /// Where the frame's code goes on.
     pub pc: usize,
+    pub sp: usize,
+    pub frame_pointer: usize,
+    /// Whether a signal has stopped the frame, and not a call of its own.
+    pub is_interrupted: bool,
+}
+
+impl Frame {
+    /// An address in the instruction that the frame is at. A call may be its function's last.
+    pub fn code(self) -> usize {
+        self.pc.wrapping_sub(usize::from(!self.is_interrupted))
+    }
 }
 
 /// The start of the kernel's `ucontext_t`.
@@ -228,20 +252,20 @@ pub struct SignalContext {
 }
 
 impl SignalContext {
+    const FRAME_POINTER: usize = 10;
     const SP: usize = 15;
     const PC: usize = 16;
 
-    pub fn interrupted(&self) -> StackPoint {
-        StackPoint { sp: self.registers[Self::SP], pc: self.registers[Self::PC] }
-    }
+    /// Where a context has the interrupted frame's `pc`, `sp` and `frame_pointer`.
+    pub const FRAME_OFFSETS: [usize; 3] = {
+        let first = core::mem::offset_of!(Self, registers);
+        [first + Self::PC * WORD, first + Self::SP * WORD, first + Self::FRAME_POINTER * WORD]
+    };
 
-    /// The lowest address of the thread's signal stack.
-    pub fn alternate_stack(&self) -> usize {
-        self.alternate_stack
-    }
-
-    pub fn on_alternate_stack(&self, address: usize) -> bool {
-        address.wrapping_sub(self.alternate_stack) < self.alternate_len
+    pub fn interrupted(&self) -> Frame {
+        let [pc, sp, frame_pointer] =
+            [Self::PC, Self::SP, Self::FRAME_POINTER].map(|it| self.registers[it]);
+        Frame { pc, sp, frame_pointer, is_interrupted: true }
     }
 
     /// A context with nothing but a stack, for `makecontext`.
@@ -261,42 +285,18 @@ impl SignalContext {
 pub struct Entry {
     pub slot: usize,
     pub return_address: usize,
+    pub frame_pointer: usize,
 }
 
 impl Entry {
-    /// The caller's stack point. A shadow frame in the same slot as this entry has ended.
-    pub fn caller(self) -> StackPoint {
-        StackPoint { sp: self.slot + 1, pc: self.return_address }
+    pub fn caller(self) -> Frame {
+        Frame {
+            pc: self.return_address,
+            sp: self.slot + WORD,
+            frame_pointer: self.frame_pointer,
+            is_interrupted: false,
+        }
     }
-
-    /// The context that a signal interrupted, if this function is being entered as its handler.
-    pub fn signal_context(self) -> Option<&'static SignalContext> {
-        (self.return_address == crate::glibc::signal_return())
-            // SAFETY: the kernel puts the context right above a handler's return address.
-            .then(|| unsafe { &*((self.slot + size_of::<usize>()) as *const SignalContext) })
-    }
-}
-
-/// Replaces code that other threads may be running, if one store can do it.
-///
-/// # Safety
-/// The eight bytes at `address` must be writable, and the code valid both before and after.
-pub unsafe fn replace_live_code(address: usize, code: &[u8]) {
-    const CACHE_LINE: usize = 64;
-    if code.len() > 8 || address % CACHE_LINE > CACHE_LINE - 8 {
-        return;
-    }
-    // SAFETY: the caller's promise. A store within one cache line is seen whole or not at all.
-    unsafe {
-        let mut word = (address as *const [u8; 8]).read();
-        word[..code.len()].copy_from_slice(code);
-        asm!("mov [{}], {}", in(reg) address, in(reg) u64::from_le_bytes(word), options(nostack));
-    }
-}
-
-/// A jump that skips the first `len` bytes of what it overwrites.
-pub const fn skip(len: u8) -> [u8; 2] {
-    [0xeb, len - 2]
 }
 
 /// Adds to a counter in one instruction, which a signal cannot split. Only one thread writes, so no

@@ -1,12 +1,12 @@
 // A stub calls these routines with a word at [rsp - 8], and the function's return slot at [rsp + 8].
 // They keep every register but the flags: gcc lets a caller rely on what a known callee leaves alone.
 
-// Records that the last instruction ends with a hole of this `kind`: a 32-bit field to be filled
-// in.
-.macro hole routine, kind
+// Records that the last instruction ends with a hole: an offset in `Local`, to which the runtime adds
+// that of `Local` itself.
+.macro hole
 .Lhole\@:
-    .pushsection .rodata.\routine\()_holes, "a"
-    .short .Lhole\@ - 4 - \routine, \kind
+    .pushsection .rodata.costscope_head_holes, "a"
+    .short .Lhole\@ - 4 - costscope_head
     .popsection
 .endm
 
@@ -14,74 +14,14 @@
     mov [rsp - 16], rax
     mov [rsp - 24], rcx
     mov [rsp - 32], rdx
+    mov [rsp - 40], rsi
 .endm
 
 .macro restore_scratch
     mov rax, [rsp - 16]
     mov rcx, [rsp - 24]
     mov rdx, [rsp - 32]
-.endm
-
-// From a node's bucket in rdx, finds the child for `key`, in rdx.
-.macro find_child routine, key, miss
-.Lnext_in_bucket\@:
-    mov rdx, [rdx]
-    test rdx, rdx
-    jz \miss
-    cmp dword ptr [rdx + {FUNCTION}], \key
-.ifnc \key, ecx
-    hole \routine, {KEY_HOLE}
-.endif
-    jne .Lnext_in_bucket\@
-.endm
-
-// From the parent node in rcx, finds the child for the word that the stub passed, in rdx.
-.macro find_passed_child miss
-    mov edx, [rsp - 8]
-    and edx, {WINDOW}
-    xor rdx, [rcx + {BUCKETS}]
-    mov ecx, [rsp - 8]
-    find_child costscope_head, ecx, \miss
-.endm
-
-// Finds the caller's frame, in rax, and its node, in rcx.
-.macro find_caller routine, doubt
-    mov rax, qword ptr fs:[{TOP}]
-    hole \routine, {LOCAL_HOLE}
-    add rax, {FRAME}
-.Lpop\@:
-    sub rax, {FRAME}
-    cmp rsp, [rax + {SLOT}]
-    jae .Lpop\@
-    // The top frame is surely live only if the call came from its function.
-    mov rcx, [rax + {NODE}]
-    mov edx, [rsp + 8]
-    sub edx, [rcx + {START}]
-    cmp edx, [rcx + {LEN}]
-    ja \doubt
-.endm
-
-// Pushes a frame for the node in rdx above the one in rax, and counts the entry. The slot is written
-// first and checked last: if a signal handler has used the frame in between, it differs.
-.macro open_frame routine, again
-    add rax, {FRAME}
-    cmp qword ptr [rax + {STACK}], 0
-    je \again
-    mov [rax + {SLOT}], rsp
-    mov rcx, [rsp + 8]
-    mov [rax + {RETURN}], rcx
-    mov [rax + {NODE}], rdx
-    mov qword ptr fs:[{TOP}], rax
-    hole \routine, {LOCAL_HOLE}
-    cmp rsp, [rax + {SLOT}]
-    jne \again
-    inc qword ptr [rdx + {ENTRIES}]
-.endm
-
-.macro restore_inline_scratch
-    mov rcx, [rsp - 8]
-    mov rdx, [rsp - 16]
-    pop rax
+    mov rsi, [rsp - 40]
 .endm
 
 .macro hidden name
@@ -90,103 +30,91 @@
 \name:
 .endm
 
-// A leaf has no callees to find its frame, so it gets none. The dead frames are still dropped.
-.macro count_leaf routine, unused
-    mov qword ptr fs:[{TOP}], rax
-    hole \routine, {LOCAL_HOLE}
-    inc qword ptr [rdx + {ENTRIES}]
-.endm
-
-// Defines an inline copy of the entry routine, which is data here and is copied into stubs. Saving
-// the call and return is worth the room in a small module.
-.macro inline_routine routine, count, len
-.section .rodata.\routine, "a"
-hidden \routine
-.Lnot_\routine:
-    restore_inline_scratch
-    mov qword ptr [rsp - 16], 0x7fffffff
-    hole \routine, {KEY_HOLE}
-    .byte 0xe8, 0, 0, 0, 0
-    hole \routine, {ENTER_HOLE}
-    jmp .Lafter_\routine
-.org \routine + {INLINE_COLD_LEN}, 0xcc
-    push rax
-    mov [rsp - 8], rcx
-    mov [rsp - 16], rdx
-    find_caller \routine, .Lnot_\routine
-    mov rdx, [rcx + {BUCKETS}]
-    xor rdx, 0x7fffffff
-    hole \routine, {WINDOW_HOLE}
-    find_child \routine, 0x7fffffff, .Lnot_\routine
-    \count \routine, .Lnot_\routine
-    restore_inline_scratch
-.org \routine + \len, 0x90
-.Lafter_\routine:
-.endm
-
-.irp routine, costscope_head, costscope_inline, costscope_inline_leaf
-.section .rodata.\routine\()_holes, "a"
+.section .rodata.costscope_head_holes, "a"
 .balign 2
-hidden \routine\()_holes
-.endr
-
-inline_routine costscope_inline, open_frame, {INLINE_LEN}
-inline_routine costscope_inline_leaf, count_leaf, {INLINE_LEAF_LEN}
+hidden costscope_head_holes
 
 // The head is data here. It runs as a copy in front of each module's stubs.
 .section .data.rel.ro.costscope_head, "aw"
 .balign 64
 hidden costscope_head
     save_scratch
-    find_caller costscope_head, .Lenter_slowly
-    find_passed_child .Lenter_slowly
-    open_frame costscope_head, .Lenter_slowly
+    // Finds the rule for the return address, in esi.
+    mov rax, [rsp + 8]
+    mov ecx, eax
+    and ecx, {SET_BITS}
+    mov rdx, [rip + .Lrules_address]
+    lea rcx, [rdx + 4 * rcx]
+    mov rdx, rax
+    shr rdx, {TAG_SHIFT}
+    xor edx, eax
+    cmp edx, [rcx]
+    lea rsi, [rcx + 8]
+    cmove rsi, rcx
+    mov rsi, [rsi]
+    cmp edx, esi
+    jne .Lslowly
+    shr rsi, 32
+    bt esi, {FAST_BIT}
+    jnc .Lslowly
+    lea rdx, [rsp + 16]
+    test esi, {FROM_FRAME_POINTER}
+    cmovnz rdx, rbp
+    and esi, {OFFSET}
+    add rdx, rsi
+// Here eax has the site, and rdx the caller's return slot.
+.Lcount:
+    dec dword ptr fs:[{COUNTDOWN}]
+    hole
+    js .Lslowly
+    mov rsi, qword ptr fs:[{WINDOW}]
+    hole
+    cmp rsp, [rsi + {LOW}]
+    jb .Lslowly
+    cmp rdx, [rsi + {HIGH}]
+    jae .Lslowly
+    cmp rdx, rsp
+    jbe .Lslowly
+    mov rsi, [rsi + {DISTANCE}]
+    mov rdx, [rdx + rsi]
+    test rdx, rdx
+    jz .Lslowly
+    // After a fork that we missed, the node may be one of a dead parent's, and all zeros.
+    mov rdx, [rdx + {BUCKETS}]
+    test rdx, rdx
+    jz .Lslowly
+    lea ecx, [8 * rax]
+    and ecx, {SITE_HASH}
+    xor ecx, [rsp - 8]
+    and ecx, {HASH}
+    xor rdx, rcx
+    mov ecx, [rsp - 8]
+    and ecx, -{KEY_STEP}
+.Lnext_in_bucket:
+    mov rdx, [rdx]
+    test rdx, rdx
+    jz .Lslowly
+    cmp eax, [rdx + {SITE}]
+    jne .Lnext_in_bucket
+    cmp ecx, [rdx + {FUNCTION}]
+    jne .Lnext_in_bucket
+    inc qword ptr [rdx + {ENTRIES}]
+    mov [rsp + rsi + 8], rdx
     // A large program misses the cache, and a node's first callee is mostly the next node.
     prefetcht0 [rdx + {NODE_LEN}]
     restore_scratch
     ret
-.Lenter_slowly:
+.Lslowly:
     restore_scratch
     jmp [rip + .Lcall_runtime_address]
 
-.org costscope_head + {ENTER_LEAF}, 0xcc
-    save_scratch
-    find_caller costscope_head, .Lenter_slowly
-    find_passed_child .Lenter_slowly
-    count_leaf costscope_head
-    restore_scratch
-    ret
-
-// Entry by tail call: the caller's frame has this very slot and return address. The callee takes
-// the frame over, so a chain of tail calls needs no more room here than on the machine stack.
+// Entry by a direct tail call. The callee takes over the caller's cell, so a chain of tail calls needs no
+// more room here than on the machine stack. Each such call has a stub, whose address serves as its site.
 .org costscope_head + {ENTER_BY_TAIL_CALL}, 0xcc
     save_scratch
-    mov rax, qword ptr fs:[{TOP}]
-    hole costscope_head, {LOCAL_HOLE}
-    add rax, {FRAME}
-.Lpop_callees:
-    sub rax, {FRAME}
-    cmp rsp, [rax + {SLOT}]
-    ja .Lpop_callees
-    jne .Ltail_call_slowly
-    mov rdx, [rsp + 8]
-    cmp rdx, [rax + {RETURN}]
-    jne .Ltail_call_slowly
-    mov rcx, [rax + {NODE}]
-    // After a fork that we missed, the node may be one of a dead parent's, and all zeros.
-    cmp dword ptr [rcx + {LEN}], 0
-    je .Ltail_call_slowly
-    find_passed_child .Ltail_call_slowly
-    mov [rax + {NODE}], rdx
-    mov qword ptr fs:[{TOP}], rax
-    hole costscope_head, {LOCAL_HOLE}
-    inc qword ptr [rdx + {ENTRIES}]
-    restore_scratch
-    ret
-.Ltail_call_slowly:
-    restore_scratch
-    or qword ptr [rsp - 8], {TAIL_CALL}
-    jmp [rip + .Lcall_runtime_address]
+    mov eax, [rsp]
+    lea rdx, [rsp + 8]
+    jmp .Lcount
 
 .org costscope_head + {CALL_RUNTIME}, 0xcc
     jmp [rip + .Lcall_runtime_address]
@@ -197,6 +125,8 @@ hidden costscope_head
 .org costscope_head + {WATCH}, 0xcc
     jmp [rip + .Lwatch_address]
 .balign 8, 0xcc
+.Lrules_address:
+    .quad {rules}
 .Lwatch_address:
     .quad costscope_watch
 .Lbefore_free_address:
@@ -207,23 +137,10 @@ hidden costscope_head
     .quad costscope_wrap_allocator
 .org costscope_head + {HEAD_LEN}, 0xcc
 
-// Until a thread has state of its own, the routines find a frame whose node matches nothing.
-.section .data.rel.ro.costscope_nothing, "aw"
-.balign {WINDOW} + 8
-.Lno_buckets:
-    .zero {WINDOW} + 8
-.Lno_node:
-    .zero {BUCKETS}
-    .quad .Lno_buckets
-    .zero 64
-hidden costscope_no_frame
-    .quad -1, 0, .Lno_node, 0
-    .zero {FRAME}
-
 .section .tdata, "awT", @progbits
 .balign 8
 hidden costscope_local
-    .quad costscope_no_frame, 0, 0, 0, 0, 0
+    .quad {no_window}, 0, 0, 0, 0, 0, 0, 0, 0, 0
 
 .section .init_array, "aw"
 .balign 8

@@ -71,7 +71,7 @@ pub fn of_caller(thread: &Thread, mut caller: Caller) -> u32 {
 }
 
 fn unwind(thread: &Thread, inner: Caller, facts: CodeFacts) -> Option<Caller> {
-    let stack = Some(thread.counting()?.stacks.own_range()).filter(|it| it.contains(&inner.sp))?;
+    let stack = Some(thread.counting()?.shadow.own_stack()).filter(|it| it.contains(&inner.sp))?;
     let base = if facts.uses_frame_pointer { inner.frame_pointer } else { inner.sp };
     let sp = base.checked_add(usize::from(facts.frame_words) * WORD)?;
     let read = |words_below: usize| {

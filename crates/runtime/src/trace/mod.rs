@@ -83,7 +83,11 @@ fn open_writer(thread: &Thread) -> Option<&'static RingWriter> {
     }
     sys::without_signals(|| {
         if local().ring_writer.get().is_none() {
-            let writer = process::or_out_of_memory(RingWriter::open(process, thread.counting()?));
+            let writer = process::or_out_of_memory(RingWriter::open(
+                process,
+                thread.counting()?,
+                thread.pool,
+            ));
             thread.has_no_room.set(writer.is_none());
             local().ring_writer.set(writer);
         }

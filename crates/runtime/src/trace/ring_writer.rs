@@ -7,6 +7,7 @@
 
 use crate::arch::swap_on_this_thread;
 use crate::arena::Block;
+use crate::memory::Pool;
 use crate::process::Process;
 use crate::sys;
 use crate::thread::{self, Counting};
@@ -41,7 +42,11 @@ pub struct RingWriter {
 
 impl RingWriter {
     /// Makes a ring for the calling thread. Call this with signals blocked.
-    pub fn open(process: &'static Process, counting: Counting) -> Option<&'static Self> {
+    pub fn open(
+        process: &'static Process,
+        counting: Counting,
+        pool: &Pool,
+    ) -> Option<&'static Self> {
         /// Beyond this many threads, rings shrink as threads multiply.
         const FULL_RINGS: usize = 8;
         let (session, crowd) = (process.arena.session, thread::count() / FULL_RINGS);
@@ -49,14 +54,14 @@ impl RingWriter {
         let len = tracing.ring_len.load(Relaxed) >> (crowd + 1).ilog2();
         let len = len.max(MIN_RING_LEN).next_power_of_two() as usize;
         let block = process.arena.take(ring_bytes(len))?;
-        counting.pool.adopt(block.address, block.len);
+        pool.adopt(block.address, block.len);
         // Page faults would lengthen one call in a hundred during the first lap. Taking them now costs
         // milliseconds, which a program with many short threads or processes should not pay each time.
         if (tracing.rings.fetch_add(1, Relaxed) as usize) < FULL_RINGS / 2 {
             block.populate();
         }
         let ring: &Ring = block.head()?;
-        let writer = counting.pool.place(Self {
+        let writer = pool.place(Self {
             is_plain: tracing.counts_cycles.load(Relaxed) != 0
                 && tracing.filter.load(Relaxed) == Filter::Off as u32,
             same_process: process.same_process,
@@ -72,7 +77,7 @@ impl RingWriter {
             block,
         })?;
         ring.len.store(len as u32, Relaxed);
-        let stack = counting.stacks.own_range();
+        let stack = counting.shadow.own_stack();
         ring.stack[0].store(stack.start as u64, Relaxed);
         ring.stack[1].store(stack.end as u64, Relaxed);
         thread::note_name(counting.tree);

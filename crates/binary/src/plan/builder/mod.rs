@@ -7,12 +7,15 @@ use super::survey::{Link, Survey};
 use super::{Plan, Reason, Style};
 use crate::arch::{Branch, BranchKind, Destination, JUMP_LEN, Prologue, Width, movable_runs};
 use crate::{Elf, Functions, Hooks};
+use costscope_wire::plan::SITE_STUB_LEN;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-/// An inline stub is several times as large, and every process that loads the module gets a copy.
-const MAX_INLINED: usize = 4000;
+/// The room for the stubs of hot call sites. It is only address space until they are written.
+const SITES_PER_FUNCTION: usize = 4;
+const MIN_SITES: usize = 256;
+const MAX_SITES: usize = 16 << 10;
 
 /// How one function's start leads to its stub.
 struct EntryPatch<'a> {
@@ -39,6 +42,8 @@ struct Builder<'a> {
     redirects: FxHashMap<u64, Redirect>,
     /// The runs that were moved to make room, by address, each with its function.
     donors: BTreeMap<u64, (usize, Prologue<'a>)>,
+    /// The jumps from one cost centre to another.
+    tail_calls: Vec<Link>,
     plan: Plan,
 }
 
@@ -61,6 +66,7 @@ pub fn build<'a>(
         patches,
         redirects: FxHashMap::default(),
         donors: BTreeMap::new(),
+        tail_calls: Vec::new(),
         plan,
     };
     let mut counted = vec![false; wanted.len()];
@@ -81,10 +87,12 @@ pub fn build<'a>(
         }
     }
     builder.plan.counted = (0..counted.len()).filter(|&index| counted[index]).collect();
-    let tail_called = builder.redirect_tail_calls(&counted);
-    builder.plan.header.inline =
-        (style == Style::Fastest && builder.plan.counted.len() <= MAX_INLINED).into();
-    builder.write(&counted, &tail_called, hooks, style)
+    builder.redirect_tail_calls(&counted);
+    if style == Style::Fastest && !builder.plan.counted.is_empty() {
+        let sites = (builder.plan.counted.len() * SITES_PER_FUNCTION).clamp(MIN_SITES, MAX_SITES);
+        builder.plan.header.site_room = (sites * SITE_STUB_LEN) as u32;
+    }
+    builder.write(&counted, hooks, style)
 }
 
 impl<'a> Builder<'a> {
@@ -207,10 +215,9 @@ impl<'a> Builder<'a> {
             .any(|moved| moved.holds(branch.at))
     }
 
-    /// Sends jumps from one cost centre to another through an entry of their own, so that the callee
-    /// hangs under its caller. Returns which functions need such an entry.
-    fn redirect_tail_calls(&mut self, counted: &[bool]) -> Vec<bool> {
-        let mut tail_called = vec![false; counted.len()];
+    /// Sends jumps from one cost centre to another through a stub of their own, so that the callee
+    /// hangs under its caller.
+    fn redirect_tail_calls(&mut self, counted: &[bool]) {
         for index in (0..counted.len()).filter(|&index| counted[index]) {
             let start = self.functions.all[index].start;
             for &link in self.survey.links_to(index) {
@@ -235,14 +242,13 @@ impl<'a> Builder<'a> {
                     let Some(found) = self.extend_reach(link) else { continue };
                     island = found;
                 }
-                tail_called[index] = true;
+                self.tail_calls.push(link);
                 self.redirects.insert(
                     branch.at,
-                    Redirect { link, to: Destination::TailEntry(start), island },
+                    Redirect { link, to: Destination::TailCall(branch.at), island },
                 );
             }
         }
-        tail_called
     }
 
     /// Makes room for a short jump at a function's end to become a near one.

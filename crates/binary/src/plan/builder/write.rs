@@ -8,18 +8,13 @@ use crate::plan::{Plan, StubRange, Style};
 use costscope_wire::plan::{self, Edit, KEY_STEP, MAX_EDIT, NONE};
 
 impl Builder<'_> {
-    pub(super) fn write(
-        mut self,
-        counted: &[bool],
-        tail_called: &[bool],
-        hooks: &Hooks,
-        style: Style,
-    ) -> Plan {
+    pub(super) fn write(mut self, counted: &[bool], hooks: &Hooks, style: Style) -> Plan {
         let low = self.plan.header.low;
+        let tail_callees =
+            self.tail_calls.iter().map(|link| Destination::Counted(link.branch.target));
         let mut stubs = Stubs::new(
             low,
-            self.plan.header.inline != 0,
-            self.redirects.values().map(|redirect| redirect.to),
+            self.redirects.values().map(|redirect| redirect.to).chain(tail_callees),
         );
         self.plan.edits.reserve(self.plan.counted.len() + self.redirects.len());
         let patches = std::mem::take(&mut self.patches);
@@ -27,20 +22,21 @@ impl Builder<'_> {
             let mut planned = plan::Function {
                 start: (function.start - low) as u32,
                 len: function.len,
-                counters: [0; 2],
-                is_leaf: 0,
+                whole: self.functions.whole(index) as u32,
+                counter: 0,
+                movable_len: 0,
                 undoable_edit: NONE,
             };
             if let Some(patch) = patch {
                 let key = counted[index].then(|| index as u32 * KEY_STEP);
-                let (interest, body) = (hooks.by_function.get(&index), self.survey.bodies[index]);
-                let is_leaf = counted[index]
-                    && interest.is_none()
-                    && !body.reaches_out
-                    && !body.falls_through;
-                planned.is_leaf = is_leaf.into();
-                let entries = stubs.entries(&patch.prologue, key, tail_called[index], is_leaf);
-                planned.counters = entries.counters;
+                let (interest, entry) =
+                    (hooks.by_function.get(&index), stubs.entry(&patch.prologue, key));
+                planned.counter = entry.counter;
+                if patch.prologue.is_entered_by_call() {
+                    planned.movable_len = NONE;
+                } else if interest.is_none() && patch.prologue.runs_anywhere() {
+                    planned.movable_len = (patch.prologue.end - patch.prologue.start) as u32;
+                }
                 if let Some(&interest) = interest {
                     stubs.hook(
                         interest,
@@ -57,7 +53,7 @@ impl Builder<'_> {
                     displaced,
                     end: stubs.position(),
                 });
-                self.edit_entry(patch, entries.usual);
+                self.edit_entry(patch, entry.start);
                 if style == Style::Undoable
                     && interest.is_none()
                     && self.is_undoable(&patch.prologue)
@@ -76,6 +72,13 @@ impl Builder<'_> {
             self.edit(moved.start, &edits::jump(), Some(displaced));
         }
         self.donors = donors;
+        for Link { to, branch, .. } in &self.tail_calls {
+            stubs.tail_call(
+                branch,
+                (branch.target, *to as u32 * KEY_STEP),
+                style == Style::Fastest,
+            );
+        }
         for redirect in std::mem::take(&mut self.redirects).into_values() {
             if !self.is_displaced(&redirect.link) {
                 self.edit_branch(&redirect, &stubs);

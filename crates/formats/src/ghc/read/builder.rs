@@ -116,18 +116,18 @@ impl Builder {
     /// Adds a new stack, even if another looks the same.
     pub fn add_call(&mut self, parent: CallId, centre: CentreId) -> Result<CallId, Error> {
         check_stack_count(self.profile.calls.len() + 1)?;
-        self.profile.calls.push(Call { parent, centre });
+        self.profile.calls.push(Call::new(parent, centre));
         Ok(CallId(self.profile.calls.len() as u32 - 1))
     }
 
     /// Finds or adds the one stack with these centres, outermost first.
     pub fn stack(&mut self, centres: &[CentreId]) -> Result<CallId, Error> {
         centres.iter().try_fold(CallId::ROOT, |parent, &centre| {
-            if let Some(&call) = self.calls.get(&Call { parent, centre }) {
+            if let Some(&call) = self.calls.get(&Call::new(parent, centre)) {
                 return Ok(call);
             }
             let call = self.add_call(parent, centre)?;
-            self.calls.insert(Call { parent, centre }, call);
+            self.calls.insert(Call::new(parent, centre), call);
             Ok(call)
         })
     }

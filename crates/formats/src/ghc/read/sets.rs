@@ -89,7 +89,7 @@ pub fn attach(profile: &mut Profile, sets: Vec<ListedSet>) {
             // Other files' bands are matched by this name, wherever their own ids had it cut.
             profile.centres.push(centre(&band.label, "", ""));
             let centre = CentreId(profile.centres.len() as u32 - 1);
-            profile.calls.push(Call { parent: CallId::ROOT, centre });
+            profile.calls.push(Call::new(CallId::ROOT, centre));
             band.call = CallId(profile.calls.len() as u32 - 1);
         }
     }

@@ -1,40 +1,10 @@
-//! Handles the entries and hooks for which patched code calls into Rust.
+//! Handles the calls of the C library and the loader that the runtime must hear of.
 
 use crate::arch::{self, Caller, Entry, Registers};
-use crate::thread::{self, Counting, Routine};
-use crate::{environment, glibc, heap, modules, process, tasks, trace, tree};
+use crate::thread::{self, Routine};
+use crate::{environment, glibc, heap, modules, process, promotion, tasks, trace};
 use costscope_wire::plan::Hook;
 use costscope_wire::{RawKind, TaskEventKind, Trouble};
-
-/// Counts an entry that the entry routine could not: its stack is new, or its caller is in doubt.
-pub fn entered(function: u32, entry: Entry, by_tail_call: bool) {
-    if let Some(counting) = thread::current().and_then(thread::Thread::counting) {
-        process::or_out_of_memory(push(counting, function, entry, by_tail_call));
-    }
-}
-
-fn push(counting: Counting, function: u32, entry: Entry, by_tail_call: bool) -> Option<()> {
-    let (Counting { tree, pool, .. }, caller) = (counting, counting.caller(entry, by_tail_call)?);
-    let call = if caller.slot() == entry.slot {
-        let call = tree.call(caller.node()?, function, pool)?;
-        caller.set_node(tree::target(call));
-        call
-    } else {
-        modules::refresh_bounds(caller.call()?);
-        // A leaf has no frame, but a signal handler that interrupts one belongs under it.
-        let leaf =
-            entry.signal_context().and_then(|context| modules::leaf_at(context.interrupted().pc));
-        let parent = leaf.map_or(caller.node(), |leaf| {
-            tree.call(caller.node()?, leaf, pool).map(tree::target)
-        })?;
-        let call = tree.call(parent, function, pool)?;
-        let frame = counting.room_above(caller)?;
-        frame.open(entry, tree::target(call), frame.stack()?.top_in_use());
-        call
-    };
-    arch::add_on_this_thread(&call.entries, 1);
-    Some(())
-}
 
 pub fn hooked(hook: Hook, entry: Entry, registers: &mut Registers) {
     let Some(thread) = thread::current() else { return };
@@ -90,6 +60,18 @@ pub fn hooked(hook: Hook, entry: Entry, registers: &mut Registers) {
         Hook::Free => drop(heap::retire(arguments[0] as u64)),
         Hook::Unmap => {
             heap::mappings::remove(heap::mappings::pages(arguments[0] as u64, arguments[1] as u64));
+        }
+        Hook::Protect => promotion::before_protecting(
+            arguments[0]..arguments[0].saturating_add(arguments[1]),
+            arguments[2],
+        ),
+        Hook::Prctl => {
+            const PR_SET_SECCOMP: u32 = 22;
+            // This comes before the system call `seccomp` too, which has no function to hook.
+            const PR_SET_NO_NEW_PRIVS: u32 = 38;
+            if matches!(arguments[0] as u32, PR_SET_SECCOMP | PR_SET_NO_NEW_PRIVS) {
+                promotion::stop();
+            }
         }
         Hook::EpollWait => heap::note_wait(arguments[3] as i32, entry),
         Hook::Execve => {
