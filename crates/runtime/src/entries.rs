@@ -6,6 +6,7 @@ use crate::shadow::Start;
 use crate::thread::{self, Counting, Thread};
 use crate::tree::{self, Edge};
 use crate::unwind::Rule;
+use crate::unwind::jumps::JUMPS;
 use crate::{modules, process};
 use core::sync::atomic::Ordering::Relaxed;
 use costscope_wire::{Node, scope_key};
@@ -87,6 +88,7 @@ fn has_jumped_indirectly(function: u32, entry: Entry) -> bool {
 
 fn by_indirect_jump(counting: Counting, function: u32, entry: Entry) -> Found {
     let parent = tree::target(counting.shadow.node_in(entry.slot)?);
+    JUMPS.insert(function, entry.return_address);
     let node = counting.tree.call_at(parent, Edge::indirect_tail_call(function), None)?;
     Some((node, Some(Way::IndirectJump)))
 }

@@ -5,7 +5,7 @@ use crate::image::Image;
 use crate::memory::AtomicRef;
 use crate::patch::{Function, Patched, Plan};
 use crate::process::{self, Process};
-use crate::unwind::rule;
+use crate::unwind;
 use crate::{arch, heap, sys, tasks, trace};
 use core::cell::Cell;
 use core::ops::Range;
@@ -74,7 +74,7 @@ fn compare_with_loader(process: &Process) {
         has_changed = true;
     }
     if has_changed {
-        rule::CACHE.clear();
+        unwind::forget_code();
     }
     if has_changed && trace::modules_changed().is_some() {
         trace::forget_verdicts();
@@ -219,7 +219,7 @@ pub fn throttle() {
             for key in new.unwrap_or_default() {
                 patched().for_each(|module| _ = module.stop_counting(key.load(Relaxed)));
             }
-            rule::CACHE.clear();
+            unwind::forget_code();
         });
     }
 }

@@ -52,6 +52,9 @@ pub struct Edge {
 }
 
 impl Edge {
+    /// The site of every indirect tail call, whose own is not known.
+    pub const INDIRECT_SITE: usize = 1;
+
     pub fn call(function: u32, return_address: usize) -> Self {
         Self { function, site: return_address as u32, is_tail_call: false }
     }
@@ -70,7 +73,7 @@ impl Edge {
     }
 
     pub fn indirect_tail_call(function: u32) -> Self {
-        Self::tail_call(function, 1)
+        Self::tail_call(function, Self::INDIRECT_SITE)
     }
 
     pub fn of(node: &Node) -> Self {

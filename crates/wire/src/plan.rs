@@ -91,12 +91,12 @@ pub enum Call {
 
 /// The offset of the entry routine in the stubs' head. The other routines' offsets follow.
 pub const ENTER: u32 = 0;
-pub const ENTER_BY_TAIL_CALL: u32 = 288;
-pub const CALL_RUNTIME: u32 = 352;
-pub const WRAP_ALLOCATOR: u32 = 360;
-pub const BEFORE_FREE: u32 = 368;
-pub const WATCH: u32 = 376;
-pub const HEAD_LEN: u32 = 448;
+pub const ENTER_BY_TAIL_CALL: u32 = 352;
+pub const CALL_RUNTIME: u32 = 416;
+pub const WRAP_ALLOCATOR: u32 = 424;
+pub const BEFORE_FREE: u32 = 432;
+pub const WATCH: u32 = 440;
+pub const HEAD_LEN: u32 = 512;
 
 /// The length of a *counter*: a no-op, and then the instructions that pass a key to an entry routine.
 pub const COUNTER_LEN: u8 = 19;

@@ -6,7 +6,7 @@ use super::{Allocation, Entry, Local, Registers, local, local_offset};
 use crate::image::Image;
 use crate::shadow::{self, Window};
 use crate::thread::{self, Thread};
-use crate::unwind::{Rule, rule};
+use crate::unwind::{Rule, jumps, rule};
 use crate::{allocation, entries, heap, hooks, tree};
 use core::mem::offset_of;
 use core::sync::atomic::Ordering::Relaxed;
@@ -26,6 +26,8 @@ core::arch::global_asm!(
     FAST_BIT = const Rule::FAST.ilog2(),
     FROM_FRAME_POINTER = const Rule::FROM_FRAME_POINTER,
     OFFSET = const Rule::OFFSET,
+    JUMP_BITS = const jumps::OFFSET_BITS,
+    INDIRECT_SITE = const tree::Edge::INDIRECT_SITE,
     NODE_LEN = const size_of::<Node>(),
     FUNCTION = const offset_of!(Node, function),
     SITE = const offset_of!(Node, site),
@@ -47,6 +49,7 @@ core::arch::global_asm!(
     before_watched = sym crate::tasks::watched::before,
     after_watched = sym crate::tasks::watched::after,
     rules = sym rule::CACHE,
+    jumps = sym jumps::JUMPS,
     no_window = sym shadow::NO_WINDOW,
     freeing = sym freeing,
     dispatch = sym dispatch,

@@ -105,6 +105,18 @@ hidden costscope_head
     restore_scratch
     ret
 .Lslowly:
+    // An indirect tail call has no node under the function that it returns to, but under its own cell's.
+    mov ecx, [rsp - 8]
+    mov edx, eax
+    xor eax, ecx
+    and eax, {JUMP_BITS}
+    add rax, [rip + .Ljumps_address]
+    shl rcx, 32
+    or rcx, rdx
+    cmp rcx, [rax]
+    mov eax, {INDIRECT_SITE}
+    lea rdx, [rsp + 8]
+    je .Lcount
     restore_scratch
     jmp [rip + .Lcall_runtime_address]
 
@@ -125,6 +137,8 @@ hidden costscope_head
 .org costscope_head + {WATCH}, 0xcc
     jmp [rip + .Lwatch_address]
 .balign 8, 0xcc
+.Ljumps_address:
+    .quad {jumps}
 .Lrules_address:
     .quad {rules}
 .Lwatch_address:

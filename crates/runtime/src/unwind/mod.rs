@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 pub mod cfi;
+pub mod jumps;
 pub mod rule;
 
 pub use rule::{Rule, Slot};
@@ -95,4 +96,10 @@ impl Memory {
 #[inline(always)]
 pub fn rule_of(frame: Frame) -> Rule {
     if frame.is_interrupted { Rule::interrupted_at(frame.pc) } else { Rule::of_call(frame.pc) }
+}
+
+/// Forgets what is known of return addresses, when one may have come to mean something else.
+pub fn forget_code() {
+    rule::CACHE.clear();
+    jumps::JUMPS.clear();
 }

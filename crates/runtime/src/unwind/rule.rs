@@ -184,7 +184,6 @@ impl Cache {
         }
     }
 
-    /// Forgets every rule, when an address may have come to mean something else.
     pub fn clear(&self) {
         sys::zero_pages(self.0.as_flattened());
     }

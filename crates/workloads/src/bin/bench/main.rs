@@ -18,7 +18,9 @@ use std::time::Instant;
 use wait4::Wait4;
 
 /// Each round runs the plain program and the profiled one back to back, so that both meet the same noise.
-const ROUNDS: usize = 11;
+const ROUNDS: usize = 21;
+/// For runs of several seconds.
+const LONG_ROUNDS: usize = 5;
 
 #[derive(Clone, Copy)]
 struct Cost {
@@ -93,6 +95,7 @@ fn ratio(count: usize, tool: &[&str], program: &[String]) -> anyhow::Result<Stri
 fn print_ratios(
     costscope: &str,
     programs: &[(&str, Words)],
+    short: &[(&str, Words)],
     with_peers: bool,
 ) -> anyhow::Result<()> {
     let ours: [(&str, &[&str]); 2] = [
@@ -109,7 +112,9 @@ fn print_ratios(
         ("callgrind", &["valgrind", "--tool=callgrind"]),
         ("heaptrack", &["heaptrack"]),
     ];
-    let print_row = |name: &str, cell: &dyn Fn(&[String]) -> anyhow::Result<String>| {
+    let print_row = |name: &str,
+                     programs: &[(&str, Words)],
+                     cell: &dyn Fn(&[String]) -> anyhow::Result<String>| {
         let cells = programs
             .iter()
             .map(|(_, program)| cell(program))
@@ -123,14 +128,16 @@ fn print_ratios(
         names.join(" | "),
         "|---".repeat(names.len())
     );
-    print_row("plain, in seconds", &|program| Ok(format!("{:.2}", plain_seconds(program)?)))?;
+    print_row("plain, in seconds", programs, &|program| {
+        Ok(format!("{:.2}", plain_seconds(program)?))
+    })?;
     for (name, tool) in ours {
-        print_row(name, &|program| ratio(ROUNDS, tool, program))?;
+        print_row(name, programs, &|program| ratio(LONG_ROUNDS, tool, program))?;
     }
     peers
         .into_iter()
         .filter(|_| with_peers)
-        .try_for_each(|(name, tool)| print_row(name, &|program| peer_ratio(tool, program)))
+        .try_for_each(|(name, tool)| print_row(name, short, &|program| peer_ratio(tool, program)))
 }
 
 /// Lua, running its script several times over.
@@ -207,24 +214,28 @@ fn main() -> anyhow::Result<()> {
     if has("--start") {
         return start::print(&costscope, directory.path());
     }
+    let (lua, sqlite) = (workloads::lua(directory.path())?, workloads::sqlite(directory.path())?);
+    let (rust, cpp) = (vec![built("access-log")?], workloads::cpp(directory.path())?);
     // The sizes make each workload run for two seconds or more.
-    let sized = |program: Words, size: u32| [program, vec![size.to_string()]].concat();
+    let sized = |program: &Words, size: u32| [&program[..], &[size.to_string()]].concat();
     let programs = [
-        ("Lua", repeated(&workloads::lua(directory.path())?, 10, directory.path())?),
-        ("SQLite", sized(workloads::sqlite(directory.path())?, 1_000_000)),
-        ("Rust", sized(vec![built("access-log")?], 1_500_000)),
-        ("C++", sized(workloads::cpp(directory.path())?, 1_200_000)),
+        ("Lua", repeated(&lua, 8, directory.path())?),
+        ("SQLite", sized(&sqlite, 700_000)),
+        ("Rust", sized(&rust, 1_200_000)),
+        ("C++", sized(&cpp, 900_000)),
     ];
+    // Some peers would need minutes and tens of gigabytes for those.
+    let short = [("Lua", lua), ("SQLite", sqlite), ("Rust", rust), ("C++", cpp)];
     if has("--shares") {
         return shares::print(&costscope, &programs, directory.path());
     }
-    print_ratios(&costscope, &programs, with_peers)?;
+    print_ratios(&costscope, &programs, &short, with_peers)?;
 
     let gxx =
         ["c++", "-O2", "-std=c++17", "-c", &workloads::source("ledger.cpp")].map(String::from);
     println!(
         "\nCompiling the C++ workload, over the plain run: {}",
-        ratio(ROUNDS, &[&costscope, "run"], &gxx)?
+        ratio(LONG_ROUNDS, &[&costscope, "run"], &gxx)?
     );
     let library = workloads::text(&workloads::package("regex-syntax")?.join("src/lib.rs"));
     let rustc = [
