@@ -24,7 +24,7 @@ const MAX_NODES: u32 = 1 << 24;
 const BUCKETS_PER_NODE: usize = 4;
 
 /// Beyond this many stacks, the calls of one function from one node share a stack whatever their site.
-/// A compiler would otherwise have tens of millions.
+/// A compiler has millions of stacks even so.
 const MAX_NODES_BY_SITE: u32 = 1 << 17;
 
 /// Added to [`Node::up`] if that node becomes current instead: the ancestor that a recursive call cuts

@@ -7,6 +7,7 @@
 
 mod gap;
 mod owner;
+mod rebuild;
 mod scan;
 
 pub use owner::Start;

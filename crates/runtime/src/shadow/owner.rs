@@ -3,11 +3,11 @@
 use super::gap::Roof;
 use super::{NodeCell, Shadow};
 use crate::arch::{Frame, WORD};
-use crate::tree::{self, Edge, Tree};
+use crate::tree::{self, Tree};
 use crate::unwind::{self, Memory, Rule, Slot};
-use crate::{annotations, modules, process};
+use crate::{annotations, modules};
 use core::sync::atomic::Ordering::Relaxed;
-use costscope_wire::{Node, ROOT, Trouble, scope_key};
+use costscope_wire::{Node, ROOT, scope_key};
 
 /// How many frames of unpatched code are unwound before a known gap is trusted.
 const FRAMES_BEFORE_GAP: usize = 8;
@@ -31,13 +31,13 @@ pub enum Start {
 #[derive(Clone, Copy)]
 pub struct Owner {
     pub cell: &'static NodeCell,
-    place: Place,
+    pub(super) place: Place,
     /// Whether the search started in the owner's own code.
     pub is_direct: bool,
 }
 
 #[derive(Clone, Copy)]
-enum Place {
+pub(super) enum Place {
     /// A frame that the unwind tables led to, with its rule and its return slot.
     Unwound(Frame, Rule, usize),
     /// A frame of which only the caller is known.
@@ -64,7 +64,7 @@ impl Owner {
 
     /// Whether the cell holds a node of the frame's function, or a scope. It does not after the program
     /// has moved a fiber to another thread, or copied a stack.
-    fn is_sound(&self) -> bool {
+    pub(super) fn is_sound(&self) -> bool {
         let Some((frame, _)) = self.frame() else { return true };
         let function = self.cell.get().map(|node| node.function.load(Relaxed));
         function.is_some_and(|key| {
@@ -146,7 +146,7 @@ impl Shadow {
         core::iter::successors(Some(first), move |owner| self.outer(&memory, owner))
     }
 
-    fn outer(&self, memory: &Memory, owner: &Owner) -> Option<Owner> {
+    pub(super) fn outer(&self, memory: &Memory, owner: &Owner) -> Option<Owner> {
         let caller = match owner.place {
             Place::Unwound(frame, rule, slot) => memory.caller(frame, rule, slot)?,
             Place::CalledBy(caller) => caller,
@@ -292,29 +292,5 @@ impl Shadow {
         let is_same =
             now.is_counted() && now.slot() == rule.slot() && self.jumped_from(frame, now).is_none();
         is_same.then_some(Owner { place: Place::Unwound(frame, now, slot), ..owner })
-    }
-
-    /// Gives frames that this thread did not enter the nodes that their place on the stack calls for.
-    #[cold]
-    fn rebuild(&self, memory: &Memory, innermost: Owner, tree: &Tree) -> Option<()> {
-        const MAX_REBUILT: usize = 64;
-        // A tree that has the nodes for another thread's fiber lacks its tail calls and scopes.
-        if innermost.frame().is_some_and(|(frame, _)| !self.own_stack.contains(&frame.sp)) {
-            process::report(Trouble::Fibers);
-        }
-        let owners = || core::iter::successors(Some(innermost), |owner| self.outer(memory, owner));
-        // This is quadratic, but needs no room on the program's stack.
-        for depth in (0..owners().take(MAX_REBUILT).take_while(|it| !it.is_sound()).count()).rev() {
-            let owner = owners().nth(depth)?;
-            let outer = self.outer(memory, &owner).filter(Owner::is_sound);
-            let parent = outer.map_or(tree.node(ROOT), |outer| outer.node(tree))?;
-            let Place::Unwound(frame, _, slot) = owner.place else { return None };
-            // The frame may have been reached by a tail call, so the site's own node is not known.
-            let edge = Edge::beyond(modules::function_at(frame.code())?.key, memory.word(slot)?);
-            let call_site = outer.and_then(|it| it.frame()).map(|it| it.0.pc);
-            owner.cell.set(Some(tree.call_at(parent, edge, call_site)?));
-        }
-        self.is_used.set(true);
-        Some(())
     }
 }
