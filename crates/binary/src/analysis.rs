@@ -95,7 +95,7 @@ impl Contents {
 impl Analysis {
     /// Plans to count the `chosen` functions. A trace patches none of them, as their hooks tell.
     pub fn new(elf: &Elf, contents: Contents, chosen: Vec<bool>, purpose: Purpose) -> Self {
-        let hooks = contents.hooks(elf, purpose);
+        let mut hooks = contents.hooks(elf, purpose);
         let Contents { mut functions, role, instrumentation } = contents;
         let (sockets, newer): (Vec<_>, Vec<_>) =
             elf.sockets().into_iter().partition(|socket| socket.version <= INTERFACE.into());
@@ -105,6 +105,9 @@ impl Analysis {
         };
         let counted: Vec<_> = chosen.iter().enumerate().map(is_counted).collect();
         let style = if let Purpose::Count(_, style) = purpose { style } else { Style::Fastest };
+        // `--exclude` is the remedy for code that must not change.
+        let may_patch = |index: usize| chosen[index] || !matches!(purpose, Purpose::Count(..));
+        hooks.watch_system_calls(elf, &functions, role, may_patch);
         let plan = Plan::new(elf, &mut functions, &counted, &hooks, style);
 
         let newer = newer.iter().map(|socket| BlindSpot::NewerAnnotations(socket.version));

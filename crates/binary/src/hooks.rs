@@ -110,6 +110,8 @@ pub struct Hooks {
     pub hidden_allocator: Option<HiddenAllocator>,
     /// Whether the file has an allocator, and not just an `operator new` that may call another.
     pub has_allocator: bool,
+    /// The functions whose `syscall` instructions are to be looked at, in order.
+    pub(crate) system_callers: Vec<usize>,
 }
 
 impl Hooks {
@@ -200,7 +202,30 @@ impl Hooks {
             .filter(|(_, interest)| matches!(interest, Interest::Wrap(..)))
             .map(|(&index, _)| index)
             .collect();
-        Self { by_function, allocation_shims, hidden_allocator, has_allocator }
+        Self { by_function, allocation_shims, hidden_allocator, has_allocator, ..Self::default() }
+    }
+
+    /// Adds the functions that may set up signals, install a seccomp filter or call `execve` by a
+    /// system call of their own. Of the program's, only those that `may_patch` allows.
+    pub fn watch_system_calls(
+        &mut self,
+        elf: &Elf,
+        functions: &Functions,
+        role: Role,
+        may_patch: impl Fn(usize) -> bool,
+    ) {
+        const OF_LIBC: [&str; 5] =
+            ["syscall", "sigaltstack", "prctl", "sigaction", "__libc_sigaction"];
+        let finder = memchr::memmem::Finder::new(&arch::SYSCALL);
+        let has_instruction = |function: &Function| {
+            finder.find(&elf.code_from(function.start)[..function.len as usize]).is_some()
+        };
+        let all = functions.all.iter().enumerate().filter(|&(index, function)| match role {
+            Role::Libc => function.symbols.iter().any(|name| OF_LIBC.contains(&&**name)),
+            Role::Program => may_patch(functions.whole(index)) && has_instruction(function),
+            Role::Loader | Role::LanguageRuntime => false,
+        });
+        self.system_callers = all.map(|(index, _)| index).collect();
     }
 }
 
@@ -255,17 +280,18 @@ fn system_hook(symbol: &str, role: Role) -> Option<Interest> {
         "execve" => Hook::Execve,
         "execveat" => Hook::Execveat,
         "fexecve" => Hook::Fexecve,
+        "sigsuspend" => Hook::Sigsuspend,
+        "ppoll" => Hook::Ppoll,
+        "pselect" => Hook::Pselect,
+        "epoll_pwait" => Hook::EpollPwait,
+        "epoll_pwait2" => Hook::EpollPwait2,
         _ => return None,
     }))
 }
 
 /// The calls after which the runtime must no longer change code as it likes.
 fn code_hook(symbol: &str) -> Option<Interest> {
-    match symbol {
-        "mprotect" | "pkey_mprotect" => Some(Interest::Notify(Hook::Protect)),
-        "prctl" => Some(Interest::Notify(Hook::Prctl)),
-        _ => None,
-    }
+    matches!(symbol, "mprotect" | "pkey_mprotect").then_some(Interest::Notify(Hook::Protect))
 }
 
 fn heap_hook(symbol: &str, heap: HeapMode) -> Option<Interest> {
@@ -274,7 +300,7 @@ fn heap_hook(symbol: &str, heap: HeapMode) -> Option<Interest> {
         "mmap" => (wrap(Allocator::Map), HeapMode::Retainers),
         "mremap" => (wrap(Allocator::Remap), HeapMode::Retainers),
         "munmap" => (Interest::Notify(Hook::Unmap), HeapMode::Retainers),
-        "epoll_wait" | "epoll_pwait" => (Interest::Notify(Hook::EpollWait), HeapMode::Retainers),
+        "epoll_wait" => (Interest::Notify(Hook::EpollWait), HeapMode::Retainers),
         _ => return None,
     };
     (heap >= needed_from).then_some(interest)

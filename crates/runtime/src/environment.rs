@@ -6,11 +6,11 @@
 #![allow(unsafe_code)]
 
 use crate::thread::Thread;
-use crate::{process, sys};
+use crate::{process, sandbox, sys};
 use core::ffi::{CStr, c_char};
 use core::fmt::Write;
 use core::sync::atomic::Ordering::Relaxed;
-use costscope_wire::{BlockKind, Exec, PRELOAD_VARIABLE, SESSION_VARIABLE};
+use costscope_wire::{BlockKind, Chain, Exec, PRELOAD_VARIABLE, SESSION_VARIABLE, Trouble};
 
 /// A null-terminated list of C strings, or null.
 #[repr(transparent)]
@@ -31,8 +31,9 @@ impl Strings {
     }
 }
 
-/// Takes our variables out of a new process's environment, and returns the arena's path.
-pub fn hide(variables: Strings) -> Option<&'static CStr> {
+/// Takes our variables out of a new process's environment, and returns the arena's path and the
+/// seccomp filters that the process has inherited.
+pub fn hide(variables: Strings) -> Option<(&'static CStr, Chain)> {
     let len = variables.iter().count();
     let mut ours = variables.iter().skip(len.checked_sub(2)?);
     ours.next()?.to_bytes().strip_prefix(PRELOAD_VARIABLE)?;
@@ -42,7 +43,9 @@ pub fn hide(variables: Strings) -> Option<&'static CStr> {
     const AT_IGNORE: usize = 1;
     // SAFETY: both words are part of the list, which lies on the initial stack.
     unsafe { variables.0.add(len - 2).cast::<[usize; 2]>().write([0, AT_IGNORE]) };
-    CStr::from_bytes_with_nul(path).ok()
+    let (digits, path) = path.split_at(path.iter().position(|byte| !byte.is_ascii_digit())?);
+    let chain = core::str::from_utf8(digits).ok()?.parse().map_or(Chain::EMPTY, Chain);
+    Some((CStr::from_bytes_with_nul(path).ok()?, chain))
 }
 
 /// Bytes written into a buffer, as far as they fit.
@@ -93,6 +96,8 @@ pub fn before_exec(
     thread.sign_off();
     let original = Strings(*variables as *mut _);
     let extended = sys::without_signals(|| {
+        let is_list = |list: usize| list == 0 || sys::read_checked::<usize>(list).is_some();
+        (is_list(arguments) && is_list(original.address())).then_some(())?;
         // With the session variable set, `fexecve` has been through here, or another recording is
         // starting.
         let taken =
@@ -120,6 +125,10 @@ fn can_follow(thread: &Thread, directory: Option<i32>, path: usize) -> Option<u6
     let process = process::get()?;
     let session = process.arena.session;
     let directory = directory.filter(|&directory| directory != AT_FDCWD);
+    if !sys::can_follow_exec() {
+        session.report(Trouble::ChildOutOfReach);
+        return None;
+    }
     if path == 0 || (directory.is_none() && !sys::exists(path)) {
         return None;
     }
@@ -135,7 +144,7 @@ fn can_follow(thread: &Thread, directory: Option<i32>, path: usize) -> Option<u6
         if !sys::exists(library.as_ptr() as usize)
             || sys::inode(library) != Some(session.library_inode.load(Relaxed))
         {
-            session.report(costscope_wire::Trouble::ChildOutOfReach);
+            session.report(Trouble::ChildOutOfReach);
             return None;
         }
         let mut whole = Writer::new(buffer);
@@ -168,7 +177,9 @@ fn extend(thread: &Thread, original: Strings, with_openmp: bool) -> Option<usize
         }
         text.push([b':']).push(session.library_path.bytes()).push([0]);
         list[len + 1] = text.end();
-        text.push(SESSION_VARIABLE.iter().copied()).push(session.arena_path.bytes()).push([0]);
+        text.push(SESSION_VARIABLE.iter().copied());
+        let _ = write!(text, "{}", sandbox::chain().0);
+        text.push(session.arena_path.bytes()).push([0]);
         list[len + 2] = 0;
         list.as_ptr() as usize
     })

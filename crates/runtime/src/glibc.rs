@@ -5,11 +5,12 @@
 use crate::arch::SignalContext;
 use crate::arena::Arena;
 use crate::environment::{self, Strings};
-use crate::{modules, process, sys, thread, ticks, trace};
+use crate::{modules, process, sandbox, sys, thread, ticks, trace};
 use core::cell::Cell;
 use core::ffi::{CStr, c_char};
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
+use costscope_wire::Chain;
 
 #[repr(C)]
 struct LinkMap {
@@ -69,13 +70,13 @@ pub fn context_return() -> usize {
 /// read the restorer back.
 fn learn_signal_return() {
     const SIGURG: u32 = 23;
-    let original = sys::signal_action(SIGURG);
+    let Some(original) = sys::signal_action(SIGURG) else { return };
     let mut action = [0; 19];
     action[0] = original.handler;
     // SAFETY: the signal keeps its handler, and gets its whole action back.
     unsafe {
         __sigaction(SIGURG as i32, &action, 0);
-        SIGNAL_RETURN.store(sys::signal_action(SIGURG).restorer, Relaxed);
+        SIGNAL_RETURN.store(sys::signal_action(SIGURG).map_or(0, |it| it.restorer), Relaxed);
         sys::set_signal_action(SIGURG, &original);
     }
 }
@@ -84,13 +85,13 @@ fn learn_signal_return() {
 /// the program's first `makecontext`, and our own call comes back here.
 pub fn learn_context_return() {
     #[repr(C)]
-    struct WholeContext(SignalContext, [usize; 100]);
+    struct WholeContext(SignalContext, [usize; 90]);
     extern "C" fn never_run() {}
     const LEARNING: usize = 2;
 
     if CONTEXT_RETURN.compare_exchange(NOT_LEARNT, LEARNING, Relaxed, Relaxed).is_ok() {
         let mut stack = [0usize; 8];
-        let mut context = WholeContext(SignalContext::for_stack(&mut stack), [0; 100]);
+        let mut context = WholeContext(SignalContext::for_stack(&mut stack), [0; 90]);
         // SAFETY: the context is of full size and never run, and its stack pointer leads into `stack`.
         unsafe {
             makecontext((&raw mut context).cast(), never_run, 0);
@@ -152,11 +153,12 @@ pub fn loaded_modules() -> Option<impl Iterator<Item = Loaded>> {
 
 /// The library's constructor. The loader calls it before any other, because of `-z initfirst`.
 pub extern "C" fn start(_count: i32, arguments: Strings, variables: Strings) {
-    let arena = match environment::hide(variables) {
-        Some(path) => Arena::open(path),
-        None => trace::helper::start(arguments, variables),
+    let (arena, filters) = match environment::hide(variables) {
+        Some((path, filters)) => (Arena::open(path), filters),
+        None => (trace::helper::start(arguments, variables), Chain::EMPTY),
     };
     let Some(arena) = arena else { return };
+    sandbox::begin(arena.session, filters);
     let command =
         arguments.iter().flat_map(|argument| argument.to_bytes_with_nul().iter().copied());
     if !arena.session.recorder_is_alive() || process::start(arena, command).is_none() {

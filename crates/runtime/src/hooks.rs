@@ -1,13 +1,71 @@
 //! Handles the calls of the C library and the loader that the runtime must hear of.
 
 use crate::arch::{self, Caller, Entry, Registers};
-use crate::thread::{self, Routine};
-use crate::{environment, glibc, heap, modules, process, promotion, tasks, trace};
-use costscope_wire::plan::Hook;
+use crate::thread::{self, Routine, Thread};
+use crate::{
+    environment, glibc, heap, modules, process, promotion, sandbox, signals, tasks, trace,
+};
+use costscope_wire::plan::{Hook, SystemCall};
 use costscope_wire::{RawKind, TaskEventKind, Trouble};
 
 pub fn hooked(hook: Hook, entry: Entry, registers: &mut Registers) {
-    let Some(thread) = thread::current() else { return };
+    let [first, second, third, fourth, fifth, sixth] = registers.arguments;
+    let exec = |directory, path, arguments, variables| {
+        _ = thread::current().map(|it| before_exec(it, directory, path, arguments, variables));
+    };
+    match hook {
+        Hook::Execve => exec(None, first, second, &mut registers.arguments[2]),
+        Hook::Execveat => exec(Some(first as i32), second, third, &mut registers.arguments[3]),
+        Hook::Fexecve => {
+            exec(Some(first as i32), c"".as_ptr() as usize, second, &mut registers.arguments[2]);
+        }
+        Hook::Sigsuspend => signals::note_wait(entry, first),
+        Hook::Ppoll => signals::note_wait(entry, fourth),
+        Hook::Pselect => signals::note_wait(entry, sixth),
+        Hook::EpollPwait2 => signals::note_wait(entry, fifth),
+        Hook::EpollPwait => {
+            signals::note_wait(entry, fifth);
+            heap::note_wait(fourth as i32, entry);
+        }
+        Hook::EpollWait => heap::note_wait(fourth as i32, entry),
+        Hook::SystemCall => {
+            let result = thread::current().and_then(|thread| system_call(thread, registers));
+            registers.answer_system_call(result);
+        }
+        _ => _ = thread::current().inspect(|thread| on_thread(thread, hook, entry, registers)),
+    }
+}
+
+/// Gives the result of a system call, or nothing if the program is to make the call itself.
+fn system_call(thread: &Thread, registers: &mut Registers) -> Option<isize> {
+    let (number, mut arguments) = registers.system_call();
+    let [first, second, third, fourth, ..] = &mut arguments;
+    match SystemCall::from_number(number)? {
+        SystemCall::SignalAction => return signals::set_action(thread, arguments),
+        SystemCall::SignalStack => return signals::set_stack(thread, arguments),
+        call @ (SystemCall::Prctl | SystemCall::Seccomp) => {
+            return sandbox::install(thread, call, arguments);
+        }
+        SystemCall::Execve => before_exec(thread, None, *first, *second, third),
+        SystemCall::Execveat => before_exec(thread, Some(*first as i32), *second, *third, fourth),
+    }
+    registers.set_system_call(arguments);
+    None
+}
+
+fn before_exec(
+    thread: &Thread,
+    directory: Option<i32>,
+    path: usize,
+    arguments: usize,
+    variables: &mut usize,
+) {
+    let probe = tasks::Probe::of_caller(thread);
+    environment::before_exec(thread, directory, path, arguments, variables);
+    probe.inspect(|probe| probe.tell(TaskEventKind::Executing, 0, [0; 3]));
+}
+
+fn on_thread(thread: &Thread, hook: Hook, entry: Entry, registers: &mut Registers) {
     // What a hook does is not the program's work.
     let probe = tasks::Probe::of_caller(thread);
     let tell = |kind| probe.iter().for_each(|probe| probe.tell(kind, 0, [0; 3]));
@@ -65,39 +123,6 @@ pub fn hooked(hook: Hook, entry: Entry, registers: &mut Registers) {
             arguments[0]..arguments[0].saturating_add(arguments[1]),
             arguments[2],
         ),
-        Hook::Prctl => {
-            const PR_SET_SECCOMP: u32 = 22;
-            // This comes before the system call `seccomp` too, which has no function to hook.
-            const PR_SET_NO_NEW_PRIVS: u32 = 38;
-            if matches!(arguments[0] as u32, PR_SET_SECCOMP | PR_SET_NO_NEW_PRIVS) {
-                promotion::stop();
-            }
-        }
-        Hook::EpollWait => heap::note_wait(arguments[3] as i32, entry),
-        Hook::Execve => {
-            environment::before_exec(thread, None, arguments[0], arguments[1], &mut arguments[2])
-        }
-        Hook::Execveat => {
-            environment::before_exec(
-                thread,
-                Some(arguments[0] as i32),
-                arguments[1],
-                arguments[2],
-                &mut arguments[3],
-            );
-        }
-        Hook::Fexecve => {
-            let no_path = c"".as_ptr() as usize;
-            environment::before_exec(
-                thread,
-                Some(arguments[0] as i32),
-                no_path,
-                arguments[1],
-                &mut arguments[2],
-            );
-        }
-    }
-    if matches!(hook, Hook::Execve | Hook::Execveat | Hook::Fexecve) {
-        tell(TaskEventKind::Executing);
+        _ => {}
     }
 }

@@ -7,19 +7,32 @@
 
 use crate::arch::{self, number};
 use crate::memory::AtomicRef;
-use crate::sys;
-use core::sync::atomic::AtomicU32;
+use crate::{sandbox, sys};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use costscope_wire::{Keeper, PAGE, Session};
+use core::sync::atomic::{AtomicU32, AtomicUsize};
+use costscope_wire::{Chain, Keeper, PAGE, Session};
 
 const STACK_LEN: usize = 8 * PAGE;
 const SIGCHLD: usize = 17;
 const CLONE_VM: usize = 0x100;
 const CLONE_VFORK: usize = 0x4000;
 const CLONE_UNTRACED: usize = 0x80_0000;
+const GO_BETWEEN: usize = CLONE_VM | CLONE_VFORK | CLONE_UNTRACED;
+const KEEPER: usize = CLONE_VM | SIGCHLD;
 
 static SESSION: AtomicRef<Session> = AtomicRef::none();
 static ORDERS: AtomicRef<Keeper> = AtomicRef::none();
+
+/// Where the keeper's stacks start, or 0, and the seccomp filters that it has inherited.
+static STACKS: AtomicUsize = AtomicUsize::new(0);
+static CHAIN: AtomicU32 = AtomicU32::new(0);
+
+/// The filters of the calling task, if that is the keeper or a snapshot. Later ones do not reach them.
+pub fn own_chain() -> Option<Chain> {
+    let marker = 0u8;
+    let height = (&raw const marker as usize).wrapping_sub(STACKS.load(Relaxed));
+    (height < 2 * STACK_LEN).then(|| Chain(CHAIN.load(Relaxed)))
+}
 
 /// Starts the keeper. The process must have only the calling thread.
 pub fn start(session: &'static Session, orders: &'static Keeper) {
@@ -27,14 +40,21 @@ pub fn start(session: &'static Session, orders: &'static Keeper) {
     if sys::inode(c"/proc/self/ns/pid") != sys::inode(c"/proc/self/ns/pid_for_children") {
         return;
     }
+    let needed = [GO_BETWEEN, KEEPER, SIGCHLD].map(|flags| (number::CLONE, flags)).into_iter();
+    let others = [number::EXIT, number::FUTEX, number::WAIT4, number::CLOSE, number::PRCTL];
+    let mut needed = needed.chain(others.map(|number| (number, 0)));
+    if !needed.all(|(number, first)| sandbox::allows(number, &[first, 0, 0, 0, 0, 0])) {
+        return;
+    }
     sys::allow_tracer(session.recorder_pid.load(Relaxed));
     SESSION.set(Some(session));
     ORDERS.set(Some(orders));
     let Some(stacks) = sys::map_private(2 * STACK_LEN) else { return };
     sys::without_signals(|| {
-        let flags = CLONE_VM | CLONE_VFORK | CLONE_UNTRACED;
+        CHAIN.store(sandbox::chain().0, Relaxed);
+        STACKS.store(stacks, Relaxed);
         // SAFETY: the stack is fresh, and the task uses no thread-local storage.
-        let child = unsafe { arch::spawn(flags, stacks + STACK_LEN, orphan_the_keeper) };
+        let child = unsafe { arch::spawn(GO_BETWEEN, stacks + STACK_LEN, orphan_the_keeper) };
         if child > 0 {
             sys::reap(child as u32);
         }
@@ -52,7 +72,7 @@ extern "C" fn orphan_the_keeper(stack_top: usize) -> ! {
     // The program may give up privileges that this task keeps, and can still write to its memory.
     sys::allow_only(&[number::FUTEX, number::CLONE, number::PRCTL, number::EXIT]);
     // SAFETY: the second half of the mapping is unused, and the task uses no thread-local storage.
-    let keeper = unsafe { arch::spawn(CLONE_VM | SIGCHLD, stack_top + STACK_LEN, keep) };
+    let keeper = unsafe { arch::spawn(KEEPER, stack_top + STACK_LEN, keep) };
     ORDERS.get().inspect(|orders| orders.pid.store(keeper.max(0) as u32, Release));
     sys::exit()
 }

@@ -155,6 +155,10 @@ pub fn has_patched_code_in(range: &Range<usize>) -> bool {
     patched().filter(overlaps).any(|module| module.has_stubs() && module.image().has_code_in(range))
 }
 
+pub fn any_needs_signal_stack() -> bool {
+    patched().any(|module| module.needs_signal_stack())
+}
+
 pub fn site_stubs() -> impl Iterator<Item = Range<usize>> {
     patched().map(|module| module.site_stubs())
 }

@@ -11,7 +11,8 @@ use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Release};
 use costscope_wire::plan::{
-    self, Array, COUNTER_LEN, Edit, Header, KEY_STEP, NONE, SITE_STUB_LEN, TAIL_SITE_AT,
+    self, Array, COUNTER_LEN, Counterpart, Edit, Header, KEY_STEP, NONE, SITE_STUB_LEN,
+    TAIL_SITE_AT,
 };
 use costscope_wire::{IN_STUBS, PAGE, Plain};
 
@@ -132,9 +133,6 @@ impl Plan {
             is_planned_file: same_file,
             site_stubs,
         };
-        if self.header.needs_signal_stack != 0 {
-            crate::ticks::use_signal_stacks();
-        }
         for &socket in self.array::<u32>(self.header.sockets).iter().filter(|_| same_file) {
             // SAFETY: the plan has the offsets of sockets in the module's writable data.
             unsafe { crate::annotations::plug_in(unpatched.base + socket as usize) };
@@ -301,6 +299,20 @@ impl Patched {
 
     pub fn stubs(&self) -> Range<usize> {
         self.stubs..self.stubs + if self.has_stubs() { self.plan.stubs_len() } else { 0 }
+    }
+
+    /// The address that one in the planned stubs stands for, and how much more is on the stack there.
+    pub fn counterpart(&self, pc: usize) -> Option<(usize, usize)> {
+        let offset = u32::try_from(pc.wrapping_sub(self.stubs)).ok();
+        let offset = offset.filter(|&it| self.has_stubs() && it < self.plan.header.stubs.len)?;
+        let (at, pushed) =
+            Counterpart::find(self.plan.array(self.plan.header.counterparts), offset)?;
+        Some((self.base + at as usize, pushed.into()))
+    }
+
+    /// Whether the module asks the kernel itself for a thread's signal stack, and expects its handlers there.
+    pub fn needs_signal_stack(&self) -> bool {
+        self.plan.header.needs_signal_stack != 0
     }
 
     /// The stubs of hot call sites that have been written so far.

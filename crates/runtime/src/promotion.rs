@@ -131,12 +131,6 @@ pub fn skip_tail_stub(after_call: usize) {
     change_code(|| patch::rewrite(after_call - usize::from(COUNTER_LEN), &arch::skip(COUNTER_LEN)));
 }
 
-/// Stops changing code for good: a seccomp filter is coming, which may kill a process that does.
-pub fn stop() {
-    IS_STOPPED.store(true, Relaxed);
-    with_lock(|| ());
-}
-
 /// Sends every call through its function's first bytes again, if the program makes its own code
 /// writable. It may be about to put a hook there, and must keep the access that it has asked for.
 pub fn before_protecting(range: Range<usize>, access: usize) {

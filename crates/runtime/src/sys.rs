@@ -2,9 +2,11 @@
 
 #![allow(unsafe_code)]
 
-use crate::arch::{number, syscall};
+use crate::arch::{self, SignalStack, number, syscall};
+use crate::{process, sandbox};
 use core::ffi::CStr;
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use costscope_wire::{Attempt, PAGE};
 
 pub const READ: usize = 1;
 pub const WRITE: usize = 2;
@@ -16,9 +18,23 @@ const MAP_SHARED: usize = 0x01;
 const MAP_PRIVATE_ANONYMOUS: usize = 0x22;
 const MAP_FIXED_NOREPLACE: usize = 0x10_0000;
 const NO_FILE: usize = usize::MAX;
+const AT_FDCWD: usize = -100isize as usize;
+const O_RDWR_CLOEXEC: usize = 0x8_0002;
+/// The result of a call that a seccomp filter would not allow, and that is not made: `ENOSYS`.
+const REFUSED: isize = -38;
 
 fn checked(result: isize) -> Option<usize> {
     usize::try_from(result).ok()
+}
+
+/// Makes a system call, unless the program's seccomp filters would not allow it.
+///
+/// # Safety
+/// The arguments must suit the call.
+#[inline(never)]
+pub unsafe fn try_call(number: usize, arguments: [usize; 6]) -> Option<isize> {
+    // SAFETY: the caller's promise.
+    sandbox::if_allowed(number, &arguments, || unsafe { syscall(number, arguments) })
 }
 
 /// Makes a system call whose arguments are plain numbers, or references that this module has just
@@ -28,7 +44,7 @@ fn call<const N: usize>(number: usize, arguments: [usize; N]) -> isize {
     all[..N].copy_from_slice(&arguments);
     // SAFETY: each caller passes pointers to live data of the size that the call expects, and those
     // that can take memory away are themselves `unsafe`.
-    unsafe { syscall(number, all) }
+    unsafe { try_call(number, all) }.unwrap_or(REFUSED)
 }
 
 fn input<T: ?Sized>(value: &T) -> usize {
@@ -61,11 +77,26 @@ pub unsafe fn map_private_over(address: usize, len: usize) {
 
 /// Maps the start of a file, and leaves no descriptor open.
 pub fn map_file(path: &CStr, len: usize) -> Option<usize> {
-    const O_RDWR_CLOEXEC: usize = 0x8_0002;
-    let fd = checked(call(number::OPEN, [input(path), O_RDWR_CLOEXEC]))?;
+    let fd = checked(call(number::OPENAT, [AT_FDCWD, input(path), O_RDWR_CLOEXEC]))?;
     let address = call(number::MMAP, [0, len, READ | WRITE, MAP_SHARED, fd, 0]);
     call(number::CLOSE, [fd]);
     checked(address)
+}
+
+/// Whether the filters allow what it takes to follow an `exec`. The new image makes the first three
+/// calls before it can read the filters.
+pub fn can_follow_exec() -> bool {
+    const SOME_FD: usize = 3;
+    let len = size_of::<costscope_wire::Session>();
+    let calls = [
+        (number::OPENAT, [AT_FDCWD, PAGE, O_RDWR_CLOEXEC, 0, 0, 0]),
+        (number::MMAP, [0, len, READ | WRITE, MAP_SHARED, SOME_FD, 0]),
+        (number::CLOSE, [SOME_FD, 0, 0, 0, 0, 0]),
+        (number::MREMAP, [PAGE, 0, PAGE, 1, 0, 0]),
+        (number::ACCESS, [PAGE, 0, 0, 0, 0, 0]),
+        (number::READLINK, [PAGE, PAGE, 16, 0, 0, 0]),
+    ];
+    calls.iter().all(|(number, arguments)| sandbox::allows(*number, arguments))
 }
 
 /// Maps `len` bytes of the file that is shared at `address`, from the same offset.
@@ -124,16 +155,17 @@ pub unsafe fn advise(address: usize, len: usize, advice: Advice) {
     call(number::MADVISE, [address, len, advice as usize]);
 }
 
+/// This and the other ids are 0 if a filter forbids asking.
 pub fn pid() -> u32 {
-    call(number::GETPID, []) as u32
+    call(number::GETPID, []).max(0) as u32
 }
 
 pub fn parent_pid() -> u32 {
-    call(number::GETPPID, []) as u32
+    call(number::GETPPID, []).max(0) as u32
 }
 
 pub fn tid() -> u32 {
-    call(number::GETTID, []) as u32
+    call(number::GETTID, []).max(0) as u32
 }
 
 /// This process's id in the namespace that `/proc` belongs to.
@@ -148,11 +180,10 @@ pub fn thread_is_gone(tid: u32) -> bool {
     call(number::TGKILL, [pid() as usize, tid as usize, 0]) == -ESRCH
 }
 
-pub fn thread_name() -> [u8; 16] {
+pub fn thread_name() -> Option<[u8; 16]> {
     const PR_GET_NAME: usize = 16;
     let mut name = [0; 16];
-    call(number::PRCTL, [PR_GET_NAME, output(&mut name)]);
-    name
+    checked(call(number::PRCTL, [PR_GET_NAME, output(&mut name)])).map(|_| name)
 }
 
 pub fn set_name(name: &CStr) {
@@ -177,11 +208,7 @@ pub fn allow_only<const N: usize>(allowed: &[usize; N]) {
     let (deny, allow) = (0x06 | 0x5_0001 << 32, 0x06 | 0x7fff_0000 << 32);
     let mut filter = [deny; 16];
     let count = N as u64;
-    filter[..3].copy_from_slice(&[
-        load(4),
-        skip_if(number::AUDIT_ARCH.into(), 0, count + 1),
-        load(0),
-    ]);
+    filter[..3].copy_from_slice(&[load(4), skip_if(Attempt::ARCH.into(), 0, count + 1), load(0)]);
     for (index, &number) in allowed.iter().enumerate() {
         filter[3 + index] = skip_if(number as u64, count - index as u64, 0);
     }
@@ -277,7 +304,7 @@ pub fn stack_limit() -> usize {
 
 pub fn inode(path: &CStr) -> Option<u64> {
     let mut stat = [0u64; 18];
-    checked(call(number::STAT, [input(path), output(&mut stat)])).map(|_| stat[1])
+    checked(call(number::NEWFSTATAT, [AT_FDCWD, input(path), output(&mut stat)])).map(|_| stat[1])
 }
 
 /// Whether the path exists for the real user. The kernel checks the pointer, which may be wild.
@@ -293,10 +320,15 @@ pub enum Clock {
 
 const SECOND: u64 = 1_000_000_000;
 
+/// If a filter forbids asking, the monotonic clock is the recorder's last reading, and the other 0.
 pub fn now_ns(clock: Clock) -> u64 {
     let mut time = [0u64; 2];
-    call(number::CLOCK_GETTIME, [clock as usize, output(&mut time)]);
-    time[0] * SECOND + time[1]
+    match (call(number::CLOCK_GETTIME, [clock as usize, output(&mut time)]), clock) {
+        (REFUSED, Clock::Monotonic) => {
+            process::get().map_or(0, |it| it.arena.session.polled_ns.load(Ordering::Relaxed))
+        }
+        _ => time[0] * SECOND + time[1],
+    }
 }
 
 /// Sends `signal` to this thread each time that it has used `interval_ns` of CPU time.
@@ -337,7 +369,7 @@ pub fn yield_now() {
 
 /// The kernel's `struct sigaction`.
 #[repr(C)]
-#[derive(Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct SignalAction {
     pub handler: usize,
     pub flags: u64,
@@ -345,26 +377,67 @@ pub struct SignalAction {
     pub mask: u64,
 }
 
-pub fn signal_action(signal: u32) -> SignalAction {
+pub fn signal_action(signal: u32) -> Option<SignalAction> {
     let mut action = SignalAction::default();
-    call(number::RT_SIGACTION, [signal as usize, 0, output(&mut action), 8]);
-    action
+    checked(call(number::RT_SIGACTION, [signal as usize, 0, output(&mut action), 8]))
+        .map(|_| action)
 }
 
 /// # Safety
 /// The handler and restorer must be fit for the flags.
-pub unsafe fn set_signal_action(signal: u32, action: &SignalAction) {
-    call(number::RT_SIGACTION, [signal as usize, input(action), 0, 8]);
+pub unsafe fn set_signal_action(signal: u32, action: &SignalAction) -> Option<()> {
+    checked(call(number::RT_SIGACTION, [signal as usize, input(action), 0, 8])).map(drop)
+}
+
+/// Gives the stack that the thread had before.
+///
+/// # Safety
+/// The stack must stay as long as the thread does.
+pub unsafe fn set_signal_stack(stack: &SignalStack) -> Option<SignalStack> {
+    let mut old = SignalStack::default();
+    checked(call(number::SIGALTSTACK, [input(stack), output(&mut old)])).map(|_| old)
+}
+
+/// Has a signal's default action taken, once the thread no longer blocks the signal.
+pub fn die_of(signal: u32) {
+    call(number::RT_SIGACTION, [signal as usize, input(&SignalAction::default()), 0, 8]);
+    call(number::TGKILL, [pid() as usize, tid() as usize, signal as usize]);
 }
 
 const SIG_UNBLOCK: usize = 1;
 const SIG_SETMASK: usize = 2;
 
-/// Whether the word at `address` can be read. The kernel reads a new signal mask before it finds
-/// that the request is invalid, and every seccomp filter allows this call.
-pub fn is_readable(address: usize) -> bool {
+/// Whether the word at `address` can be read, if a filter allows asking. The kernel reads a new
+/// signal mask before it finds that the request is invalid.
+pub fn is_readable(address: usize) -> Option<bool> {
     const EINVAL: isize = 22;
-    call(number::RT_SIGPROCMASK, [usize::MAX, address, 0, 8]) == -EINVAL
+    let result = call(number::RT_SIGPROCMASK, [usize::MAX, address, 0, 8]);
+    (result != REFUSED).then_some(result == -EINVAL && address != 0)
+}
+
+/// A type of at most a page and at least a word, for which any bytes are valid.
+///
+/// # Safety
+/// The type must be that.
+pub unsafe trait Words {}
+// SAFETY: integers.
+unsafe impl Words for u64 {}
+// SAFETY: integers.
+unsafe impl Words for usize {}
+// SAFETY: integers.
+unsafe impl Words for [usize; 2] {}
+// SAFETY: integers.
+unsafe impl Words for SignalAction {}
+// SAFETY: integers.
+unsafe impl Words for SignalStack {}
+
+/// Reads what the program passes to the kernel, unless the kernel would call the address bad.
+pub fn read_checked<T: Words>(address: usize) -> Option<T> {
+    let last = address.checked_add(size_of::<T>() - 8).filter(|_| address >= PAGE)?;
+    let is_there = |address| is_readable(address).unwrap_or(true);
+    let is_whole = is_there(last) && (address / PAGE == last / PAGE || is_there(address));
+    // SAFETY: the pages are there or, under a filter that forbids asking, the program says so.
+    is_whole.then(|| unsafe { (address as *const T).read_unaligned() })
 }
 
 /// Sets whole pages of private memory to zero, and gives them back.
@@ -380,11 +453,20 @@ pub fn unblock_signal(signal: u32) {
     call(number::RT_SIGPROCMASK, [SIG_UNBLOCK, input(&(1u64 << (signal - 1))), 0, 8]);
 }
 
+pub fn can_block_signals() -> bool {
+    sandbox::allows(number::RT_SIGPROCMASK, &[SIG_SETMASK, PAGE, PAGE, 8, 0, 0])
+}
+
 /// Runs rare work that a signal handler must not see half done.
 pub fn without_signals<T>(work: impl FnOnce() -> T) -> T {
-    let mut previous = 0u64;
-    call(number::RT_SIGPROCMASK, [SIG_SETMASK, input(&u64::MAX), output(&mut previous), 8]);
-    let result = work();
-    call(number::RT_SIGPROCMASK, [SIG_SETMASK, input(&previous), 0, 8]);
-    result
+    arch::on_own_stack(|| {
+        let mut previous = 0u64;
+        let arguments = [SIG_SETMASK, input(&u64::MAX), output(&mut previous), 8];
+        let has_blocked = call(number::RT_SIGPROCMASK, arguments) == 0;
+        let result = work();
+        if has_blocked {
+            call(number::RT_SIGPROCMASK, [SIG_SETMASK, input(&previous), 0, 8]);
+        }
+        result
+    })
 }

@@ -3,18 +3,18 @@
 //! Nothing is torn down by the thread itself, so its thread-local destructors are counted like any
 //! other code. Threads that create threads clear away those that have gone.
 
-use crate::arch::{self, Entry, local};
+use crate::arch::{self, Entry, WorkStack, local};
 use crate::arena::Arena;
 use crate::memory::{AtomicRef, Pool, Scratch};
 use crate::process::{self, Process};
 use crate::shadow::{NodeCell, Shadow, Start};
 use crate::tree::{self, Tree};
-use crate::{annotations, heap, sys, tasks, ticks};
+use crate::{annotations, heap, sandbox, signals, sys, tasks, ticks};
 use core::cell::Cell;
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicUsize};
-use costscope_wire::{BlockKind, Mapping, Node, PAGE, ROOT, Trouble};
+use costscope_wire::{BlockKind, Chain, Mapping, Node, PAGE, ROOT, Trouble};
 
 static THREADS: AtomicRef<Thread> = AtomicRef::none();
 /// How many threads to create before the next look for dead ones. This keeps the cost per thread
@@ -23,9 +23,9 @@ static UNTIL_REAPING: AtomicUsize = AtomicUsize::new(0);
 static COUNT: AtomicUsize = AtomicUsize::new(0);
 static HAS_CREATED: AtomicBool = AtomicBool::new(false);
 
-/// How much of a stack has its shadow in one piece. Calls across the end of a piece are slow.
-const MAIN_SHADOW_LEN: usize = 8 << 20;
-const THREAD_SHADOW_LEN: usize = 1 << 20;
+/// How much of a stack has its shadow in one piece. Calls across the end of a piece are slow, but
+/// all address space counts against the limit for `mlockall`, which is usually 8 MiB.
+const SHADOW_LEN: usize = 1 << 20;
 
 /// Whether the process is sure to have no thread but the caller.
 pub fn is_alone() -> bool {
@@ -62,6 +62,8 @@ pub struct Thread {
     routine: Routine,
     stack_len: usize,
     origin: Origin,
+    /// The seccomp filters of the thread that created this one.
+    filters: Chain,
     timer: Cell<Option<u32>>,
     timer_start_ns: Cell<u64>,
     /// The CPU time that the thread's timer has counted and no tick has reported yet.
@@ -93,8 +95,10 @@ impl Counting {
 
     #[inline(never)]
     fn calling_by_unwinding(self, entry: Entry) -> Option<(&'static NodeCell, &'static Node)> {
-        let owner = self.shadow.owner(entry.caller(), Start::Unpatched, self.tree)?;
-        Some((owner.cell, owner.node(self.tree)?))
+        arch::on_own_stack(|| {
+            let owner = self.shadow.owner(entry.caller(), Start::Unpatched, self.tree)?;
+            Some((owner.cell, owner.node(self.tree)?))
+        })
     }
 }
 
@@ -125,7 +129,7 @@ fn adopt(process: &'static Process) -> Option<&'static Thread> {
 
 pub fn begin_main(own_stack: Range<usize>) {
     if let Some(thread) = Thread::new(Routine::default(), 0, Origin::default()) {
-        thread.start(own_stack, MAIN_SHADOW_LEN);
+        thread.start(own_stack, SHADOW_LEN);
     }
 }
 
@@ -139,6 +143,7 @@ impl Thread {
                 routine,
                 stack_len,
                 origin,
+                filters: sandbox::chain(),
                 timer: Cell::new(None),
                 timer_start_ns: Cell::new(0),
                 unreported_ns: Cell::new(0),
@@ -193,11 +198,10 @@ impl Thread {
 
     /// Runs first on a new thread: starts counting, and gives the program's own start routine.
     pub fn begin(&'static self) -> Routine {
+        sandbox::inherit(self.filters);
         let top = arch::thread_pointer();
         let own_stack = (top + PAGE).saturating_sub(self.stack_len)..top;
-        sys::without_signals(|| {
-            self.start(own_stack, THREAD_SHADOW_LEN.min(self.stack_len + 8 * PAGE))
-        });
+        sys::without_signals(|| self.start(own_stack, SHADOW_LEN.min(self.stack_len + 8 * PAGE)));
         let routine = core::hint::black_box(self.routine);
         heap::mappings::remove(self.argument_range());
         routine
@@ -205,9 +209,9 @@ impl Thread {
 
     fn start(&'static self, own_stack: Range<usize>, shadow_len: usize) {
         // A signal handler may have run before this, and made the thread a state of its own.
-        if let Some(timer) = local().thread.get().and_then(|adopted| adopted.timer.take()) {
-            sys::delete_timer(timer);
-        }
+        local().thread.get().inspect(|adopted| adopted.stop_timer());
+        let work = local().work_stack.get().or_else(|| WorkStack::create(self.pool));
+        local().work_stack.set(work.inspect(|work| signals::register(work)));
         local().thread.set(Some(self));
         local().ring_writer.set(None);
         let counting = process::get().and_then(|process| {
@@ -224,6 +228,20 @@ impl Thread {
         self.counting.set(process::or_out_of_memory(counting));
     }
 
+    pub fn start_timer(&self) {
+        let interval_ns = process::get().map_or(0, |it| it.arena.session.timer_ns.load(Relaxed));
+        self.timer.set((interval_ns > 0).then(|| ticks::start(interval_ns)).flatten());
+        if self.timer.get().is_none() && interval_ns > 0 {
+            process::report(Trouble::NoTimer);
+        }
+    }
+
+    pub fn stop_timer(&self) {
+        if let Some(timer) = self.timer.take() {
+            sys::delete_timer(timer);
+        }
+    }
+
     fn new_tree(&self, arena: Arena) -> Option<&'static Tree> {
         self.pool.place(Tree::new(arena, self.pool)?)
     }
@@ -237,25 +255,24 @@ impl Thread {
         shared.tid.store(sys::tid(), Relaxed);
         shared.fork.store(self.last_fork.take(), Relaxed);
         shared.tally.thread_pointer.store(arch::thread_pointer() as u64, Relaxed);
+        let work_stack = local().work_stack.get().map_or(0, |work| work.range().end);
+        shared.tally.work_stack.store(work_stack as u64, Relaxed);
         local().tally.set(Some(&shared.tally));
         note_name(tree);
         session.announced.push(tree.offset, &shared.link);
         THREADS.push(self, &self.next);
         let is_first = COUNT.fetch_add(1, Relaxed) == 0;
 
-        let interval_ns = session.timer_ns.load(Relaxed);
         self.timer_start_ns.set(sys::now_ns(sys::Clock::ThreadCpu));
-        self.timer.set((interval_ns > 0).then(|| ticks::start(interval_ns)).flatten());
-        if self.timer.get().is_none() && interval_ns > 0 {
-            session.report(Trouble::NoTimer);
-        }
+        self.start_timer();
         tasks::begin(process, self, tree, is_first);
     }
 
     /// Whether the calling task is this thread. A child of `vfork` has its parent's state, but not
     /// its clock or its end.
     pub fn is_the_caller(&self) -> bool {
-        self.counting().is_some_and(|counting| counting.tree.shared.tid.load(Relaxed) == sys::tid())
+        let own = self.counting().map(|counting| counting.tree.shared.tid.load(Relaxed));
+        own.is_some_and(|own| [0, own].contains(&sys::tid()))
     }
 
     /// Notes what ticks may have missed, as the thread or its process image is about to end.
@@ -263,7 +280,7 @@ impl Thread {
         if let Some(Counting { tree, .. }) = self.counting().filter(|_| self.is_the_caller()) {
             heap::pool(&tree.shared.tally);
             let used = sys::now_ns(sys::Clock::ThreadCpu).saturating_sub(self.timer_start_ns.get());
-            tree.shared.cpu_ns.store(used, Relaxed);
+            tree.shared.cpu_ns.fetch_max(used, Relaxed);
             note_name(tree);
         }
     }
@@ -298,7 +315,9 @@ impl Thread {
 }
 
 pub fn note_name(tree: &Tree) {
-    tree.shared.name.set(sys::thread_name().into_iter().take_while(|&byte| byte != 0));
+    if let Some(name) = sys::thread_name() {
+        tree.shared.name.set(name.into_iter().take_while(|&byte| byte != 0));
+    }
 }
 
 /// Forgets every thread but the caller, which is the only one left in the child of a `fork`.
@@ -317,9 +336,7 @@ fn reap() {
         next = thread.next.get();
         match thread.counting() {
             Some(Counting { tree, .. }) if sys::thread_is_gone(tree.shared.tid.load(Relaxed)) => {
-                if let Some(timer) = thread.timer.get() {
-                    sys::delete_timer(timer);
-                }
+                thread.stop_timer();
                 heap::pool(&tree.shared.tally);
                 tree.shared.retired.store(1, Release);
                 thread.pool.release();

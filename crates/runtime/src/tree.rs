@@ -316,18 +316,27 @@ impl Tree {
         Some(node)
     }
 
-    fn new_node(&self) -> Option<&'static Node> {
-        let pool = self.pool;
-        let (chunk, place) = locate_node(self.shared.node_count.fetch_add(1, Relaxed));
+    /// Maps room for the first stacks now, since a seccomp filter may forbid that later.
+    pub fn reserve(&self) {
+        const RESERVED_NODES: u32 = 30_000;
+        (0..=locate_node(self.len() + RESERVED_NODES).0).for_each(|chunk| self.map_chunk(chunk));
+    }
+
+    fn map_chunk(&self, chunk: usize) {
         let is_missing =
             || self.chunks.get(chunk).is_some_and(|chunk| chunk.get().nodes.is_empty());
         if is_missing() {
             sys::without_signals(|| {
-                let len = chunk_nodes(chunk) * size_of::<Node>();
+                let (len, pool) = (chunk_nodes(chunk) * size_of::<Node>(), self.pool);
                 is_missing()
                     .then(|| self.set_chunk(chunk, Self::block(self.arena, pool, len)?, 0, pool))
             });
         }
+    }
+
+    fn new_node(&self) -> Option<&'static Node> {
+        let (chunk, place) = locate_node(self.shared.node_count.fetch_add(1, Relaxed));
+        self.map_chunk(chunk);
         let Chunk { nodes, buckets } = self.chunks.get(chunk)?.get();
         let node = nodes.get(place)?;
         if size_of_val(nodes) >= HUGE_PAGE && address(node).is_multiple_of(HUGE_PAGE) {

@@ -92,6 +92,9 @@ pub struct Tally {
     /// Nonzero while a block is out of the table for `realloc`.
     pub resizing: AtomicU32,
     pub thread_pointer: AtomicU64,
+    /// The top of the thread's *work stack*, or 0. While the runtime works there, the words from the
+    /// top up are the program's [`SAVED_REGISTERS`]. Otherwise the first of them is 0.
+    pub work_stack: AtomicU64,
     /// When the thread's latest `epoll_wait` with a timeout is to end, by `CLOCK_MONOTONIC`.
     pub wait_end_ns: AtomicU64,
     /// The return slot of the thread's latest `epoll_wait` with a timeout.
@@ -99,6 +102,11 @@ pub struct Tally {
     /// The return address that `wait_slot` held during the wait.
     pub wait_return: AtomicU64,
 }
+
+pub const WORK_STACK_LEN: usize = 64 << 10;
+/// The DWARF numbers of the registers above a work stack. The stack pointer, which comes first,
+/// leads to the address that the runtime returns to. The vector registers follow.
+pub const SAVED_REGISTERS: [usize; 16] = [7, 5, 4, 1, 2, 8, 9, 0, 10, 11, 6, 3, 12, 13, 14, 15];
 
 /// A thread adds [`Tally::unpooled`] to the process's sum once it reaches this many bytes either
 /// way.

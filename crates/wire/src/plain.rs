@@ -29,6 +29,7 @@ plain!(
 );
 plain!(crate::Heap, crate::AllocationSite, crate::Mark, crate::TaskRing);
 plain!(AtomicU8, crate::Ring, crate::Slot, crate::Modules);
+plain!(crate::plan::Counterpart);
 plain!(crate::Node, crate::plan::Header, crate::plan::Function, crate::plan::Edit);
 
 /// Up to `N` bytes of text.

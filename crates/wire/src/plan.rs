@@ -30,6 +30,8 @@ pub struct Header {
     pub stubs: Array,
     /// Where the stubs have a 32-bit displacement that was computed as if they lay at `low`.
     pub fixups: Array,
+    /// The [`Counterpart`]s of the stubs, in order.
+    pub counterparts: Array,
     /// The starts of the functions that a trace's [`Filter`](crate::Filter) names, in order.
     pub listed: Array,
     /// The offsets of the module's sockets.
@@ -72,6 +74,26 @@ pub struct Edit {
     pub new: [u8; MAX_EDIT],
 }
 
+/// The place in the module that a stretch of the stubs stands for. It ends where the next one starts.
+#[repr(C)]
+#[derive(Clone, Copy, Default, Debug)]
+pub struct Counterpart {
+    pub stub: u32,
+    pub original: u32,
+    /// How many bytes stand for `original` itself. The rest are copies of the code from there on.
+    pub lead: u16,
+    /// How far the stack pointer is below where the module's own code would have it.
+    pub pushed: u16,
+}
+
+impl Counterpart {
+    /// The offset in the module, and the bytes pushed, for an offset in the stubs.
+    pub fn find(all: &[Self], stub: u32) -> Option<(u32, u16)> {
+        let found = all.get(all.partition_point(|it| it.stub <= stub).checked_sub(1)?)?;
+        Some((found.original + (stub - found.stub).saturating_sub(found.lead.into()), found.pushed))
+    }
+}
+
 /// The longest edit: four bytes of other instructions, then the longest instruction, rounded up.
 pub const MAX_EDIT: usize = 20;
 pub const NONE: u32 = u32::MAX;
@@ -87,6 +109,8 @@ pub enum Call {
     Hook,
     Allocated,
     Resizing,
+    /// The runtime's own code wants to run on its own stack.
+    Run,
 }
 
 /// The offset of the entry routine in the stubs' head. The other routines' offsets follow.
@@ -130,7 +154,40 @@ numbered! {
         Landing,
         Catch,
         Protect,
-        Prctl,
+        EpollPwait,
+        Sigsuspend,
+        Ppoll,
+        Pselect,
+        EpollPwait2,
+        /// No function, but a `syscall` instruction with a [`SystemCall`]'s number. The runtime
+        /// leaves 0 in `rcx` if it has answered the call.
+        SystemCall,
+    }
+}
+
+/// A system call that the runtime must hear of however the program makes it, with its number.
+#[derive(Clone, Copy, PartialEq)]
+pub enum SystemCall {
+    SignalAction = 13,
+    Execve = 59,
+    SignalStack = 131,
+    Prctl = 157,
+    Seccomp = 317,
+    Execveat = 322,
+}
+
+impl SystemCall {
+    pub const ALL: [Self; 6] = [
+        Self::SignalAction,
+        Self::Execve,
+        Self::SignalStack,
+        Self::Prctl,
+        Self::Seccomp,
+        Self::Execveat,
+    ];
+
+    pub fn from_number(number: u32) -> Option<Self> {
+        Self::ALL.into_iter().find(|&call| call as u32 == number)
     }
 }
 

@@ -1,10 +1,11 @@
 //! The head of the arena, and the questions that the runtime puts to the recorder.
 
-use crate::{HeapMode, PAGE, Tasking, Text, Tracing};
+use crate::{Filters, HeapMode, PAGE, Tasking, Text, Tracing};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
-/// The start of the environment entry that holds the arena's path.
+/// The start of the environment entry that holds the arena's path. If the process inherits seccomp
+/// filters, the number of their [`Chain`](crate::Chain) comes first.
 pub const SESSION_VARIABLE: &[u8] = b"COSTSCOPE_SESSION=";
 /// The start of the environment entry that loads the runtime.
 pub const PRELOAD_VARIABLE: &[u8] = b"LD_PRELOAD=";
@@ -58,6 +59,10 @@ pub struct Session {
     /// The keys of functions that `--light` wants unpatched. The list only grows.
     pub throttled_len: AtomicU32,
     pub throttled: [AtomicU32; 8000],
+    pub filters: Filters,
+    /// When the recorder last looked at the arena, by `CLOCK_MONOTONIC`. It serves as a clock for
+    /// threads whose filters forbid any other.
+    pub polled_ns: AtomicU64,
 }
 
 impl Session {
@@ -102,6 +107,9 @@ pub enum Trouble {
     TooManyDeferredStacks = 1024,
     UnalignedBlock = 2048,
     CensusWithoutHeap = 4096,
+    /// A seccomp filter has kept the runtime from making a system call.
+    Sandboxed = 8192,
+    NoClock = 16384,
 }
 
 /// A lock-free list of blocks, newest first. A process killed while pushing leaves it intact.

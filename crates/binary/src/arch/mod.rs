@@ -7,6 +7,7 @@ mod mix;
 mod prologue;
 mod scan;
 mod stubs;
+mod system_calls;
 
 pub use catches::{ENTRY_HOOK, open_calls, plt_slot};
 pub use donor::movable_runs;
@@ -18,3 +19,4 @@ pub use scan::{
     scan,
 };
 pub use stubs::{Destination, JUMP_LEN, Stubs, edits};
+pub use system_calls::{SYSCALL, system_call_sites};

@@ -1,10 +1,11 @@
 //! Writing stubs, and the edits that lead to them.
 
-use super::Branch;
 use super::prologue::{Displaced, Prologue};
+use super::{Branch, SYSCALL};
 use crate::hooks::Interest;
-use costscope_wire::plan::{self, Allocator, Call, Hook};
+use costscope_wire::plan::{self, Allocator, Call, Counterpart, Hook, SystemCall};
 use iced_x86::Code;
+use std::collections::BTreeSet;
 
 pub const JUMP_LEN: u64 = 5;
 
@@ -40,6 +41,9 @@ pub struct Stubs {
     code: Vec<u8>,
     /// Where the code has a function's key.
     pub key_fields: Vec<u32>,
+    pub counterparts: Vec<Counterpart>,
+    /// The `syscall` instructions that the runtime is to hear of, once they or the code before them move.
+    system_calls: BTreeSet<u64>,
     /// The offset in `code` of each destination. Only destinations that something leads to are
     /// kept.
     labels: rustc_hash::FxHashMap<Destination, u32>,
@@ -51,12 +55,18 @@ pub struct Stubs {
 impl Stubs {
     /// Starts a module's stubs. `redirects` are the destinations in them that its branches are to
     /// lead to.
-    pub fn new(low: u64, redirects: impl Iterator<Item = Destination>) -> Self {
+    pub fn new(
+        low: u64,
+        redirects: impl Iterator<Item = Destination>,
+        system_calls: BTreeSet<u64>,
+    ) -> Self {
         let labels = redirects.map(|destination| (destination, 0)).collect();
         Self {
             low,
             code: vec![TRAP; plan::HEAD_LEN as usize],
             key_fields: Vec::new(),
+            counterparts: Vec::new(),
+            system_calls,
             labels,
             references: Vec::new(),
         }
@@ -73,6 +83,30 @@ impl Stubs {
     fn label(&mut self, label: Destination) {
         if let Some(offset) = self.labels.get_mut(&label) {
             *offset = self.code.len() as u32;
+        }
+    }
+
+    /// Notes that the code from here on stands for the instruction at `address`.
+    fn stand_for(&mut self, address: u64, pushed: u16) {
+        let (stub, original) = (self.position(), (address - self.low) as u32);
+        self.counterparts.pop_if(|last| last.stub == stub);
+        let is_same = |last: &Counterpart| {
+            (last.original, last.lead, last.pushed) == (original, u16::MAX, pushed)
+        };
+        if !self.counterparts.last().is_some_and(is_same) {
+            self.counterparts.push(Counterpart { stub, original, lead: u16::MAX, pushed });
+        }
+    }
+
+    /// Notes that the code from here on is a copy of that at `address`.
+    fn copy_of(&mut self, address: u64) {
+        let (stub, original) = (self.position(), (address - self.low) as u32);
+        match self.counterparts.last_mut().filter(|last| last.pushed == 0) {
+            Some(last) if last.lead == u16::MAX && last.original == original => {
+                last.lead = (stub - last.stub) as u16;
+            }
+            Some(last) if last.stub + u32::from(last.lead) + original == stub + last.original => {}
+            _ => self.counterparts.push(Counterpart { stub, original, lead: 0, pushed: 0 }),
         }
     }
 
@@ -115,8 +149,10 @@ impl Stubs {
         self.align();
         let start = self.position();
         if prologue.is_entered_by_call() {
+            self.stand_for(prologue.start, 8);
             self.code.extend(DROP_RETURN_ADDRESS);
         }
+        self.stand_for(prologue.start, 0);
         let counter = key.map_or(0, |key| self.count(key, plan::ENTER));
         self.label(Destination::Counted(prologue.start));
         Entry { start, counter }
@@ -131,6 +167,7 @@ impl Stubs {
             self.align();
         }
         self.label(Destination::TailCall(jump.at));
+        self.stand_for(callee, 0);
         let routine = if stays_counted { plan::ENTER_BY_TAIL_CALL } else { plan::CALL_RUNTIME };
         self.count(key + Call::EnterByTailCall as u32, routine);
         self.branch(&[JUMP], Destination::Counted(callee));
@@ -154,10 +191,7 @@ impl Stubs {
                 self.branch(&LOAD_ADDRESS_IN_RAX, Destination::Original(getter));
                 self.hook(Interest::Notify(Hook::Landing), prologue, abi_call);
             }
-            Interest::Notify(hook) => {
-                self.pass(hook as u32 * plan::KEY_STEP + Call::Hook as u32);
-                self.branch_to_head(CALL, plan::CALL_RUNTIME);
-            }
+            Interest::Notify(hook) => self.notify(hook),
             Interest::Watch(kind) => {
                 self.pass(kind as u32);
                 self.branch(&LOAD_ADDRESS_IN_RAX, Destination::Displaced(prologue.start));
@@ -177,6 +211,11 @@ impl Stubs {
         }
     }
 
+    fn notify(&mut self, hook: Hook) {
+        self.pass(hook as u32 * plan::KEY_STEP + Call::Hook as u32);
+        self.branch_to_head(CALL, plan::CALL_RUNTIME);
+    }
+
     /// Writes the displaced instructions and the way back. `redirect` says where the branch at an
     /// address now leads, if not where it did.
     pub fn displaced(
@@ -187,13 +226,20 @@ impl Stubs {
         for displaced in prologue.displaced() {
             let instruction = &displaced.instruction;
             self.label(Destination::Displaced(instruction.ip()));
-            let is_call = instruction.is_call_near() || instruction.is_call_near_indirect();
-            if is_call {
-                self.push_address(instruction.next_ip());
+            if self.system_calls.contains(&instruction.ip()) {
+                self.system_call(instruction.ip(), prologue);
             }
-            match redirect(instruction.ip())
-                .or(displaced.branch_target().map(Destination::Original))
-            {
+            let is_call = instruction.is_call_near() || instruction.is_call_near_indirect();
+            let to =
+                redirect(instruction.ip()).or(displaced.branch_target().map(Destination::Original));
+            if is_call {
+                self.push_return_address(instruction.ip(), instruction.next_ip());
+            } else if to.is_some() {
+                self.stand_for(instruction.ip(), 0);
+            } else {
+                self.copy_of(instruction.ip());
+            }
+            match to {
                 Some(to) if instruction.is_jcc_short_or_near() => {
                     // iced numbers the conditions in opcode order, from 1.
                     self.branch(&[0x0f, 0x80 + instruction.condition_code() as u8 - 1], to);
@@ -203,15 +249,69 @@ impl Stubs {
             }
         }
         if prologue.goes_on {
+            if self.system_calls.contains(&prologue.end) {
+                self.system_call(prologue.end, prologue);
+            }
+            self.copy_of(prologue.end);
             self.branch(&[JUMP], Destination::Original(prologue.end));
         }
     }
 
-    /// Pushes an address in the module, and changes no register or flag.
-    fn push_address(&mut self, address: u64) {
-        self.code.extend([0x50, 0x50]); // push rax; push rax
+    /// Whether a stub with these instructions tells the runtime of a system call.
+    pub fn hooks_system_call(&self, moved: &Prologue) -> bool {
+        self.system_calls.range(moved.start..=moved.end).next().is_some()
+    }
+
+    /// Writes what comes before the `syscall` at `address`. Any call but a [`SystemCall`] runs on to the
+    /// instruction itself. Like that, the code changes only `rax`, `rcx` and `r11`, and no flag.
+    fn system_call(&mut self, address: u64, moved: &Prologue) {
+        const JUMP_IF_RCX_IS_ZERO: u8 = 0xe3;
+        const MOVE_RSP: [u8; 4] = [0x48, 0x8d, 0xa4, 0x24];
+        const RED_ZONE: u16 = 128;
+        /// `pushf`, and pushes of `rdx` and `r10`, whose environment the runtime may replace.
+        const SAVE_AND_RESTORE: [[&[u8]; 2]; 3] =
+            [[&[0x9c], &[0x9d]], [&[0x52], &[0x5a]], [&[0x41, 0x52], &[0x41, 0x5a]]];
+        self.stand_for(address, 0);
+        for (later, call) in SystemCall::ALL.into_iter().enumerate().rev() {
+            self.code.extend([0x8d, 0x88]); // lea ecx, [rax - number]
+            self.code.extend((-(call as i32)).to_le_bytes());
+            self.code.extend([JUMP_IF_RCX_IS_ZERO, 8 * later as u8 + 2]);
+        }
+        self.code.extend([SHORT_JUMP, 0]);
+        let (hit, mut pushed) = (self.code.len(), RED_ZONE);
+        self.code.extend(MOVE_RSP.into_iter().chain((-i32::from(RED_ZONE)).to_le_bytes()));
+        for [save, _] in SAVE_AND_RESTORE {
+            self.stand_for(address, pushed);
+            self.code.extend(save);
+            pushed += 8;
+        }
+        self.stand_for(address, pushed);
+        self.notify(Hook::SystemCall);
+        self.code.extend([JUMP_IF_RCX_IS_ZERO, SYSCALL.len() as u8].into_iter().chain(SYSCALL));
+        let after = address + SYSCALL.len() as u64;
+        for [_, restore] in SAVE_AND_RESTORE.into_iter().rev() {
+            self.stand_for(after, pushed);
+            self.code.extend(restore);
+            pushed -= 8;
+        }
+        self.stand_for(after, pushed);
+        self.code.extend(MOVE_RSP.into_iter().chain(i32::from(RED_ZONE).to_le_bytes()));
+        self.stand_for(after, 0);
+        let next = if moved.holds(after) { Destination::Displaced } else { Destination::Original };
+        self.branch(&[JUMP], next(after));
+        self.code[hit - 1] = (self.code.len() - hit) as u8;
+    }
+
+    /// Pushes what the call at `call` would, and changes no register or flag.
+    fn push_return_address(&mut self, call: u64, address: u64) {
+        for pushed in [0, 8] {
+            self.stand_for(call, pushed);
+            self.code.push(0x50); // push rax
+        }
+        self.stand_for(call, 16);
         self.branch(&[0x48, 0x8d, 0x05], Destination::Original(address)); // lea rax, [address]
         self.code.extend([0x48, 0x89, 0x44, 0x24, 0x08, 0x58]); // mov [rsp + 8], rax; pop rax
+        self.stand_for(call, 8);
     }
 
     fn copy(&mut self, Displaced { instruction, bytes, relative_field }: &Displaced) {

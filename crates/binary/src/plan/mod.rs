@@ -8,7 +8,7 @@ mod survey;
 mod tests;
 
 use crate::{Elf, Functions, Hooks};
-use costscope_wire::plan::{self, Edit};
+use costscope_wire::plan::{self, Counterpart, Edit};
 use serde::{Deserialize, Serialize};
 
 /// Why a function is left alone.
@@ -68,6 +68,8 @@ pub struct Plan {
     pub spans: Vec<[u32; 2]>,
     pub stubs: Vec<u8>,
     pub fixups: Vec<u32>,
+    #[serde(with = "stored::counterparts")]
+    pub counterparts: Vec<Counterpart>,
     /// Where the stubs have a function's key, which [`Plan::rebase`] makes unique in the recording.
     key_fields: Vec<u32>,
     /// The stubs, in order of offset.
@@ -116,15 +118,20 @@ impl Plan {
         };
         let plan = Self { header, ..Self::default() };
         // The runtime tells by the list of functions which one has opened a scope.
-        if hooks.by_function.is_empty() && !wanted.contains(&true) && elf.sockets().is_empty() {
+        let has_hooks = !hooks.by_function.is_empty() || !hooks.system_callers.is_empty();
+        if !has_hooks && !wanted.contains(&true) && elf.sockets().is_empty() {
             return plan;
         }
         // Reading all of the C library for a dozen hooks would double the start-up of a small program.
         // Compiled allocators are entered by calls, so their own parts and neighbours are enough.
-        let is_hooked = |index: usize| hooks.by_function.contains_key(&index);
+        let is_hooked = |index: usize| {
+            hooks.by_function.contains_key(&index)
+                || hooks.system_callers.binary_search(&index).is_ok()
+        };
         let counts = wanted.contains(&true);
         let relevant = (0..wanted.len()).map(|index| {
             counts
+                || is_hooked(index)
                 || is_hooked(functions.whole(index))
                 || is_hooked(index + 1)
                 || is_hooked(index.wrapping_sub(1))

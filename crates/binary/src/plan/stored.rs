@@ -28,6 +28,8 @@ pub struct Header {
     #[serde(skip)]
     fixups: Array,
     #[serde(skip)]
+    counterparts: Array,
+    #[serde(skip)]
     listed: Array,
     #[serde(skip)]
     sockets: Array,
@@ -53,3 +55,4 @@ macro_rules! list {
 
 list!(functions of Function { start: u32, len: u32, whole: u32, counter: u32, movable_len: u32, undoable_edit: u32 });
 list!(edits of Edit { at: u32, stub: u32, len: u32, old: [u8; MAX_EDIT], new: [u8; MAX_EDIT] });
+list!(counterparts of Counterpart { stub: u32, original: u32, lead: u16, pushed: u16 });

@@ -70,6 +70,11 @@ impl Survey {
             && self.objection(functions, index).is_none()
     }
 
+    /// Whether the function's instructions are known, and its file may be changed.
+    pub fn is_readable(&self, index: usize) -> bool {
+        self.whole_file.is_none() && !self.bodies[index].undecodable
+    }
+
     /// Why no way of patching this function would be safe.
     pub fn objection(&self, functions: &Functions, index: usize) -> Option<Reason> {
         // Compilers' helpers that are reached in ways of their own.

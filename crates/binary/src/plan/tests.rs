@@ -1,7 +1,7 @@
 use crate::sketch::{self, TEXT};
 use crate::{Analysis, BlindSpot, Contents, Elf, Purpose, Reason, Style};
 use costscope_wire::HeapMode;
-use costscope_wire::plan::{KEY_STEP, NONE, SKIP_LEN};
+use costscope_wire::plan::{Counterpart, KEY_STEP, NONE, SKIP_LEN};
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic};
 
 /// `mov eax, 1; ret`
@@ -73,6 +73,41 @@ fn a_function_counts_its_entry_and_then_does_all_that_it_did() {
     assert_eq!(analysis.plan.counted, [0, 1]);
     assert_eq!(patched.mnemonics(TEXT + 6), [Nop, Mov, Call, Mov, Ret]);
     assert_eq!(patched.path(TEXT + 6)[1].immediate32(), KEY_STEP);
+}
+
+/// The address that each instruction in the stubs stands for, from `TEXT`, and the bytes pushed.
+fn counterparts(path: &[Instruction], analysis: &Analysis) -> Vec<(u64, u16)> {
+    let offsets = path.iter().filter_map(|it| it.ip().checked_sub(STUBS));
+    let found = offsets.map(|at| Counterpart::find(&analysis.plan.counterparts, at as u32));
+    found.flatten().map(|(address, pushed)| (u64::from(address) - TEXT, pushed)).collect()
+}
+
+#[test]
+fn each_instruction_of_a_stub_stands_for_one_of_the_function() {
+    // push rbx; test edi, edi; jz +1; nop; pop rbx; ret
+    let code = [0x53, 0x85, 0xff, 0x74, 0x01, 0x90, 0x5b, 0xc3];
+    let (patched, analysis) = Patched::new(&[("f", &code), ("g", PLAIN)]);
+    let found = counterparts(&patched.path(TEXT), &analysis);
+    assert_eq!(found, [0, 0, 0, 0, 1, 3].map(|offset| (offset, 0)));
+}
+
+#[test]
+fn a_system_call_is_hooked_unless_its_number_is_known_to_be_of_no_interest() {
+    let compares = |number: &[u8]| {
+        // The prologue, the number, and then syscall; ret
+        let code = [&PLAIN[..5], &[0x90; 8], number, &[0x0f, 0x05, 0xc3]].concat();
+        let (patched, analysis) = Patched::new(&[("f", &code), ("g", PLAIN)]);
+        let path = patched.path(TEXT);
+        let tests: Vec<_> = path.into_iter().filter(|it| it.is_jcx_short()).collect();
+        let call = (code.len() as u64 - 3, 0);
+        assert!(counterparts(&tests, &analysis).iter().all(|&it| it == call));
+        tests.len()
+    };
+    // mov eax, 39; mov eax, 13; mov rax, rdi
+    assert_eq!(
+        [&[0xb8, 39, 0, 0, 0][..], &[0xb8, 13, 0, 0, 0], &[0x48, 0x89, 0xf8]].map(compares),
+        [0, 6, 6]
+    );
 }
 
 #[test]

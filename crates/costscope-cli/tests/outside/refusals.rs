@@ -64,7 +64,7 @@ fn in_every_mode_what_fitted_on_a_full_disk_opens_and_says_that_it_is_partial() 
     /// Enough for a recording three times the size of the disk.
     const ROUNDS: &str = "400";
     let sandbox = Sandbox::new();
-    sandbox.build_for_all_modes("stress.c");
+    sandbox.build_for_all_modes("stress.c", &[]);
     sandbox.build_as("libfirst.so", "library.c", &["-shared", "-fPIC"]);
     sandbox.output_of(&["cp", "libfirst.so", "libsecond.so"]);
     let plain = sandbox.output_of(&["./plain", "1", ROUNDS]);

@@ -112,6 +112,13 @@ FN void through_generated_code(void) {
     TIMES(1000) one_user(), other_user();
 }
 
+// The kernel lets an ordinary user lock all memory only if the address space is under the limit.
+FN void fits_usual_lock_limit(void) {
+    long pages;
+    TIMES(OFTEN) leaf();
+    CHECK(fscanf(fopen("/proc/self/statm", "r"), "%ld", &pages) == 1 && pages * 4096 <= 8 << 20);
+}
+
 int main(int argc, char **argv) {
     SCENARIO(two_sites);
     SCENARIO(two_sorts);
@@ -120,6 +127,7 @@ int main(int argc, char **argv) {
     SCENARIO(then_on_a_fiber);
     SCENARIO(replaced_function);
     SCENARIO(sandboxed);
+    SCENARIO(fits_usual_lock_limit);
     SCENARIO(deep);
     SCENARIO(through_generated_code);
     return 2;

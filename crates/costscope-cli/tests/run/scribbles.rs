@@ -28,7 +28,7 @@ fn record(sandbox: &Sandbox, mode: Mode, seed: &str) -> Recording {
 #[test]
 fn stray_writes_neither_crash_nor_hang_the_recorder() {
     let sandbox = Sandbox::new();
-    sandbox.build_for_all_modes("scribbles.c");
+    sandbox.build_for_all_modes("scribbles.c", &[]);
     for seed in seeds(2) {
         MODES.into_iter().for_each(|mode| drop(record(&sandbox, mode, &seed.to_string())));
     }
@@ -38,7 +38,7 @@ fn stray_writes_neither_crash_nor_hang_the_recorder() {
 #[test]
 fn memory_that_was_wiped_is_noted() {
     let sandbox = Sandbox::new();
-    sandbox.build_for_all_modes("scribbles.c");
+    sandbox.build_for_all_modes("scribbles.c", &[]);
     for (mode, filling) in MODES.into_iter().flat_map(|mode| [(mode, "zeros"), (mode, "ones")]) {
         let recording = record(&sandbox, mode, filling);
         assert_contains(&recording.profile.notes().join("\n"), &["wrote over memory"]);

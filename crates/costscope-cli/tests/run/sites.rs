@@ -130,6 +130,11 @@ fn a_seccomp_filter_may_forbid_changing_code() {
 }
 
 #[test]
+fn a_small_program_can_still_lock_all_its_memory() {
+    assert_eq!(scenario(&[], &[], "fits_usual_lock_limit").entries("leaf"), OFTEN);
+}
+
+#[test]
 fn deep_recursion_in_unpatched_code_is_charged_to_its_caller() {
     let each = |caller| [(caller, 5_500_000, 100_000)];
     let payers = [("dives;payer", 50, 50), ("dives_again;payer", 50, 50)];

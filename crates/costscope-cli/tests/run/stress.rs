@@ -15,7 +15,7 @@ struct Stress(Sandbox);
 impl Stress {
     fn new() -> Self {
         let sandbox = Sandbox::new();
-        sandbox.build_for_all_modes("stress.c");
+        sandbox.build_for_all_modes("stress.c", &[]);
         for library in ["libfirst.so", "libsecond.so"] {
             sandbox.build_as(library, "library.c", &["-shared", "-fPIC", "-finstrument-functions"]);
         }

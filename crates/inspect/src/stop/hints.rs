@@ -6,6 +6,16 @@ pub trait ThreadHints: Sync {
     /// Whether the thread is inside `realloc`, when what the block holds would seem to have leaked.
     fn is_resizing(&self) -> bool;
     fn latest_timed_wait(&self) -> TimedWait;
+    /// Where the program's registers are, if code with this stack pointer is a profiler's own.
+    fn saved_registers(&self, sp: u64) -> Option<SavedRegisters>;
+}
+
+/// Words in memory, one for each register, which the vector registers follow. The stack pointer is
+/// 0 if nothing is saved, and otherwise leads to where the program goes on.
+pub struct SavedRegisters {
+    pub address: u64,
+    /// The DWARF number of each word's register.
+    pub numbers: &'static [usize],
 }
 
 /// A call of `epoll_wait` with a timeout.

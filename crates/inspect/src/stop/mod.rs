@@ -7,13 +7,14 @@ mod blocked;
 mod hints;
 mod ptrace;
 
-pub use hints::{ThreadHints, TimedWait};
+pub use hints::{SavedRegisters, ThreadHints, TimedWait};
 
 use crate::memory::ProcessMemory;
 use crate::proc;
 use crate::target::ThreadState;
 use blocked::Blocked;
 use costscope_binary::{PROGRAM_COUNTER, STACK_POINTER};
+use costscope_retain::Memory;
 use ptrace::Stop;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -263,7 +264,27 @@ impl Stopper<'_> {
             Progress::Left(None) | Progress::Awaited => {}
             Progress::Gone => return None,
         }
+        let sp = state.registers[STACK_POINTER];
+        if let Some(saved) = task.hints.zip(sp).and_then(|(hints, sp)| hints.saved_registers(sp)) {
+            state.is_complete &= self.load(saved, &mut state).is_some();
+        }
         Some(state)
+    }
+
+    fn load(&self, saved: SavedRegisters, state: &mut ThreadState) -> Option<()> {
+        const VECTOR_WORDS: usize = 32;
+        let word = |index: usize| self.memory.word(saved.address + 8 * index as u64);
+        (state.registers, state.call) = Default::default();
+        let mut registers = state.registers;
+        for (index, &number) in saved.numbers.iter().enumerate() {
+            registers[number] = word(index);
+        }
+        let sp = registers[STACK_POINTER].filter(|&sp| sp != 0)?;
+        registers[PROGRAM_COUNTER] = self.memory.word(sp);
+        registers[STACK_POINTER] = Some(sp + 8);
+        state.registers = registers;
+        state.vector_words = (saved.numbers.len()..).take(VECTOR_WORDS).filter_map(word).collect();
+        Some(())
     }
 }
 

@@ -1,7 +1,9 @@
 //! The futexes by which the runtime and the recorder wake each other.
 
+use super::clock::monotonic_ns;
 use super::memory::Arena;
 use costscope_wire::Request;
+use rustix::io::Errno;
 use rustix::thread::futex;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -21,13 +23,17 @@ impl Drop for StopOnDrop<'_> {
 
 /// Runs `work` now, and after each time that the bell rings, until the service ends.
 pub fn on_bell(arena: &Arena, bell: &AtomicU32, mut work: impl FnMut()) {
+    // A seccomp filter may keep the program from waking us, or from reading a clock.
+    const POLL: futex::Timespec = futex::Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
     loop {
         let rung = bell.load(Acquire);
         if arena.is_closed() {
             return;
         }
         work();
-        let _ = futex::wait(bell, futex::Flags::empty(), rung, None);
+        while futex::wait(bell, futex::Flags::empty(), rung, Some(&POLL)) == Err(Errno::TIMEDOUT) {
+            arena.session().polled_ns.fetch_max(monotonic_ns(), Relaxed);
+        }
     }
 }
 

@@ -4,7 +4,12 @@ use crate::arena::Arena;
 use costscope_model::{Caveat, CaveatKind};
 use costscope_wire::Trouble;
 
-const TROUBLES: [(Trouble, CaveatKind, &str); 13] = [
+const TROUBLES: [(Trouble, CaveatKind, &str); 14] = [
+    (
+        Trouble::NoClock,
+        CaveatKind::Omitted,
+        "The program turned the cycle counter off, as seccomp's strict mode does. Its later events are all there, but take no time.",
+    ),
     (
         Trouble::TooManySites,
         CaveatKind::InexactStacks,
@@ -72,11 +77,36 @@ const TROUBLES: [(Trouble, CaveatKind, &str); 13] = [
     ),
 ];
 
+/// What to say instead if a seccomp filter has refused the runtime a call, as that is the likely cause.
+const IN_SANDBOX: [(Trouble, &str); 4] = [
+    (
+        Trouble::OutOfMemory,
+        "The program's seccomp filter keeps the profiler from mapping memory, so some later work is missing and some counts are lower bounds. Allow mmap, mremap, munmap and madvise while you profile.",
+    ),
+    (
+        Trouble::NoTimer,
+        "The program's seccomp filter keeps the profiler from taking ticks, so later time is UNSAMPLED or missing. Allow rt_sigreturn, rt_sigaction, gettid, timer_create and timer_settime while you profile.",
+    ),
+    (
+        Trouble::PatchRefused,
+        "Some code could not be patched, so its calls are not counted. Have the program's seccomp filter allow mprotect while you profile.",
+    ),
+    (
+        Trouble::ChildOutOfReach,
+        "Some child programs are not in the profile: the seccomp filter that they inherit keeps the profiler from starting. Allow openat, mmap, mremap, access, newfstatat and readlink while you profile.",
+    ),
+];
+
 const DAMAGE: &str = "The program wrote over memory that it shares with the profiler, so any figure may be wrong. AddressSanitizer or Valgrind can find the stray write.";
 
 /// A caveat for each trouble so far, and for damage to the arena.
 pub fn caveats(arena: &Arena) -> impl Iterator<Item = Caveat> {
     let met = TROUBLES.into_iter().filter(|&(trouble, ..)| arena.session().has(trouble));
     let damage = arena.is_damaged().then(|| CaveatKind::Overwritten.says(DAMAGE));
-    met.map(|(_, kind, text)| kind.says(text)).chain(damage)
+    let in_sandbox = |trouble| {
+        let found = IN_SANDBOX.into_iter().find(|&(it, _)| it as u32 == trouble as u32);
+        found.filter(|_| arena.session().has(Trouble::Sandboxed)).map(|(_, text)| text)
+    };
+    met.map(move |(trouble, kind, text)| kind.says(in_sandbox(trouble).unwrap_or(text)))
+        .chain(damage)
 }

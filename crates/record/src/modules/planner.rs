@@ -112,6 +112,7 @@ fn store(
         spans: place(&plan.spans, &mut len),
         stubs: place(&plan.stubs, &mut len),
         fixups: place(&plan.fixups, &mut len),
+        counterparts: place(&plan.counterparts, &mut len),
         listed: place(listed, &mut len),
         sockets: place(sockets, &mut len),
         len,
@@ -125,6 +126,7 @@ fn store(
     arena.write(at(header.spans), &take(&mut plan.spans))?;
     arena.write(at(header.stubs), &take(&mut plan.stubs))?;
     arena.write(at(header.fixups), &take(&mut plan.fixups))?;
+    arena.write(at(header.counterparts), &take(&mut plan.counterparts))?;
     arena.write(at(header.listed), listed)?;
     arena.write(at(header.sockets), sockets)?;
     Ok(offset)

@@ -2,22 +2,29 @@
 
 #![allow(unsafe_code)]
 
-use super::{Allocation, Entry, Local, Registers, local, local_offset};
+use super::{Allocation, Entry, Local, Parked, Registers, WorkStack, local, local_offset, number};
 use crate::image::Image;
 use crate::shadow::{self, Window};
 use crate::thread::{self, Thread};
 use crate::unwind::{Rule, jumps, rule};
-use crate::{allocation, entries, heap, hooks, tree};
+use crate::{allocation, entries, heap, hooks, signals, tree};
 use core::mem::offset_of;
 use core::sync::atomic::Ordering::Relaxed;
-use costscope_wire::Node;
 use costscope_wire::plan::{self, Allocator, Call, Hook};
+use costscope_wire::{Node, WORK_STACK_LEN};
 
 core::arch::global_asm!(
     include_str!("x86_64.s"),
     WINDOW = const offset_of!(Local, window),
     COUNTDOWN = const offset_of!(Local, countdown),
     ALLOCATION = const offset_of!(Local, allocation),
+    WORK_STACK = const offset_of!(Local, work_stack),
+    WORK_STACK_LEN = const WORK_STACK_LEN,
+    REGISTERS_LEN = const size_of::<Registers>(),
+    DEFERRED = const WorkStack::DEFERRED,
+    PARKED_LEN = const size_of::<Parked>(),
+    ACTIONS_LEN = const size_of::<signals::Actions>(),
+    RT_SIGRETURN = const number::RT_SIGRETURN,
     LOW = const Window::LOW,
     HIGH = const Window::HIGH,
     DISTANCE = const Window::DISTANCE,
@@ -51,6 +58,11 @@ core::arch::global_asm!(
     rules = sym rule::CACHE,
     jumps = sym jumps::JUMPS,
     no_window = sym shadow::NO_WINDOW,
+    actions = sym signals::ACTIONS,
+    chained = sym signals::chained,
+    on_signal = sym signals::on_signal,
+    deliver_deferred = sym signals::deliver_deferred,
+    returning = sym signals::returning,
     freeing = sym freeing,
     dispatch = sym dispatch,
     allocated = sym allocated,
@@ -71,7 +83,7 @@ fn panic(_: &core::panic::PanicInfo) -> ! {
     unsafe { core::arch::asm!("ud2", options(noreturn)) }
 }
 
-const _: () = assert!(size_of::<Local>() == 80 && size_of::<Allocation>() == 112);
+const _: () = assert!(size_of::<Local>() == 88 && size_of::<Allocation>() == 112);
 const _: () = assert!(offset_of!(Allocation, retired) == 56);
 const _: () = assert!(offset_of!(Node, next) == 0 && plan::ENTER == 0);
 
@@ -118,15 +130,17 @@ extern "C" fn begin_thread(thread: &'static Thread) -> thread::Routine {
     thread.begin()
 }
 
-/// Handles a stub's call into the runtime. `word` is what the stub passed, and `slot` is where the
-/// function's return address lies.
-extern "C" fn dispatch(word: usize, registers: &mut Registers, slot: *mut usize) {
+/// Handles a call into the runtime.
+extern "C" fn dispatch(registers: &mut Registers) {
     const ENTER: u32 = Call::Enter as u32;
     const TAIL_CALL: u32 = Call::EnterByTailCall as u32;
     const HOOK: u32 = Call::Hook as u32;
     const RESIZING: u32 = Call::Resizing as u32;
-    // SAFETY: the slot is on the stack, above the address in the stub that this call returns to.
-    let (return_address, stub) = unsafe { (*slot, *slot.sub(1)) };
+    const RUN: u32 = Call::Run as u32;
+    let slot = (registers.sp as *mut usize).wrapping_add(1);
+    // SAFETY: the word that the stub passed, the address in the stub that this call returns to and
+    // the function's return slot lie in a row on the stack.
+    let [word, stub, return_address] = unsafe { slot.sub(2).cast::<[usize; 3]>().read_unaligned() };
     let entry =
         Entry { slot: slot as usize, return_address, frame_pointer: registers.frame_pointer };
     let call = word as u32 % plan::KEY_STEP;
@@ -138,6 +152,8 @@ extern "C" fn dispatch(word: usize, registers: &mut Registers, slot: *mut usize)
                 hooks::hooked(hook, entry, registers);
             }
         }
+        // SAFETY: only `on_own_stack` makes this call, and passes its closure.
+        RUN => unsafe { (*(registers.arguments[0] as *mut &mut dyn FnMut()))() },
         // SAFETY: the wrapper calls with its record on top of the stack.
         RESIZING => allocation::resizing(unsafe { &mut *slot.cast() }),
         // SAFETY: the wrapper calls with its record on top of the stack.

@@ -58,6 +58,8 @@ const OTHERWISE: usize = 16;
 /// The offset of a byte that is 1 if the stub is reached past its function's first bytes.
 const BYPASSES: usize = 24;
 const SERVES_ANY_STACK: usize = 25;
+/// The offset of two bytes: where the copy of the function's first instructions starts, and ends.
+const COPIED: usize = 26;
 
 const RESTORE: [u8; 10] = [0x4c, 0x8b, 0x54, 0x24, 0xf8, 0x4c, 0x8b, 0x5c, 0x24, 0xf0];
 const COMPARE_RETURN_ADDRESS: [u8; 3] = [0x81, 0x3c, 0x24];
@@ -151,7 +153,10 @@ impl SiteStub {
             code.put(&[0x41, 0x0f, 0x18, 0x4b, size_of::<Node>() as u8])?; // prefetcht0 [r11 + node]
         }
         code.put(&[0x4e, 0x89, 0x1c, 0x14])?; // mov [rsp + r10], r11
-        code.put(&RESTORE)?.put(self.body.copied)?.jump(self.body.rest).map(|it| it.code)
+        let start = code.put(&RESTORE)?.len;
+        let end = code.put(self.body.copied)?.len;
+        code.code[COPIED..][..2].copy_from_slice(&[start as u8, end as u8]);
+        code.jump(self.body.rest).map(|it| it.code)
     }
 
     /// Leaves the caller's node in r11, and the distance to the shadow in r10.
@@ -228,6 +233,13 @@ impl SiteStub {
         let through =
             (place + OTHERWISE).wrapping_add(Self::read::<i32>(place + OTHERWISE - 4) as usize);
         (Self::read(place + OTHERWISE), Some(through).filter(|&slot| slot != place + OTHERWISE))
+    }
+
+    /// The address that `pc` stands for in the stub at `place`. It may lie in the function's own stub.
+    pub(super) fn counterpart(place: usize, pc: usize) -> usize {
+        let [start, end] = Self::read::<[u8; 2]>(place + COPIED).map(|it| place + usize::from(it));
+        let rest = jump_from(end).unwrap_or_else(|| Self::read(end + JUMP_THROUGH.len() + 4));
+        rest - (end - pc.clamp(start, end))
     }
 
     pub fn serves_any_stack(entry: usize) -> bool {

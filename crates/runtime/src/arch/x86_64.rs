@@ -6,7 +6,8 @@ use crate::memory::AtomicRef;
 use crate::shadow::Window;
 use crate::thread::Thread;
 use core::arch::asm;
-use core::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize};
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicI32, AtomicU32, AtomicU64, AtomicUsize};
 
 pub const WORD: usize = size_of::<usize>();
 
@@ -20,14 +21,13 @@ pub mod dwarf {
 pub mod number {
     pub const READ: usize = 0;
     pub const WRITE: usize = 1;
-    pub const OPEN: usize = 2;
     pub const CLOSE: usize = 3;
-    pub const STAT: usize = 4;
     pub const MMAP: usize = 9;
     pub const MPROTECT: usize = 10;
     pub const MUNMAP: usize = 11;
     pub const RT_SIGACTION: usize = 13;
     pub const RT_SIGPROCMASK: usize = 14;
+    pub const RT_SIGRETURN: usize = 15;
     pub const ACCESS: usize = 21;
     pub const PIPE: usize = 22;
     pub const SCHED_YIELD: usize = 24;
@@ -45,6 +45,7 @@ pub mod number {
     pub const GETRLIMIT: usize = 97;
     pub const GETPPID: usize = 110;
     pub const SETSID: usize = 112;
+    pub const SIGALTSTACK: usize = 131;
     pub const MUNLOCK: usize = 150;
     pub const PRCTL: usize = 157;
     pub const GETTID: usize = 186;
@@ -56,9 +57,9 @@ pub mod number {
     pub const TIMER_DELETE: usize = 226;
     pub const CLOCK_GETTIME: usize = 228;
     pub const TGKILL: usize = 234;
+    pub const OPENAT: usize = 257;
+    pub const NEWFSTATAT: usize = 262;
     pub const CLOSE_RANGE: usize = 436;
-    /// The `arch` value by which a seccomp filter knows that a system call has x86-64's numbers.
-    pub const AUDIT_ARCH: u32 = 0xc000_003e;
 }
 
 /// # Safety
@@ -110,6 +111,9 @@ pub struct Local {
     pub own_window: [AtomicUsize; 3],
     /// How many more entries the shared routine is to count before it offers a site for promotion.
     pub countdown: AtomicI32,
+    /// The thread's own [`Chain`](costscope_wire::Chain) of seccomp filters.
+    pub filters: AtomicU32,
+    pub work_stack: AtomicRef<super::WorkStack>,
     /// The address of the [`Allocation`] in progress, if any.
     pub allocation: AtomicUsize,
     pub thread: AtomicRef<Thread>,
@@ -141,12 +145,17 @@ pub fn local() -> &'static Local {
     unsafe { &*(thread_pointer().wrapping_add_signed(local_offset()) as *const Local) }
 }
 
-/// The registers of a function that is about to run. A hook may change its arguments.
+/// The registers of a function that is about to run, in the order of
+/// [`SAVED_REGISTERS`](costscope_wire::SAVED_REGISTERS). A hook may change its arguments.
 #[repr(C)]
 pub struct Registers {
+    /// This leads to the address that the runtime returns to.
+    pub(super) sp: usize,
     pub arguments: [usize; 6],
-    pub(super) rax_r10_r11: [usize; 3],
+    rax_r10_r11: [usize; 3],
     pub frame_pointer: usize,
+    callee_saved: [usize; 5],
+    pub(super) vectors: [u128; 16],
 }
 
 /// What the wrapper of a watched function keeps on the stack.
@@ -181,6 +190,22 @@ pub struct Caller {
 }
 
 impl Registers {
+    /// At a `syscall` instruction: the call's number and arguments.
+    pub fn system_call(&self) -> (u32, [usize; 6]) {
+        let ([a, b, c, _, e, f], [number, d, _]) = (self.arguments, self.rax_r10_r11);
+        (number as u32, [a, b, c, d, e, f])
+    }
+
+    pub fn set_system_call(&mut self, [a, b, c, d, e, f]: [usize; 6]) {
+        (self.arguments, self.rax_r10_r11[1]) = ([a, b, c, self.arguments[3], e, f], d);
+    }
+
+    /// Gives a system call's result or, with `None`, lets the program make the call.
+    pub fn answer_system_call(&mut self, result: Option<isize>) {
+        self.arguments[3] = result.is_none().into();
+        self.rax_r10_r11[0] = result.map_or(self.rax_r10_r11[0], |it| it as usize);
+    }
+
     /// At `longjmp`: the return slot that the target frame uses for its calls.
     pub fn jump_slot(&self) -> usize {
         const SAVED_SP: usize = 6;
@@ -241,45 +266,6 @@ impl Frame {
     }
 }
 
-/// The start of the kernel's `ucontext_t`.
-#[repr(C)]
-pub struct SignalContext {
-    flags_and_link: [usize; 2],
-    alternate_stack: usize,
-    alternate_flags: usize,
-    alternate_len: usize,
-    registers: [usize; 23],
-}
-
-impl SignalContext {
-    const FRAME_POINTER: usize = 10;
-    const SP: usize = 15;
-    const PC: usize = 16;
-
-    /// Where a context has the interrupted frame's `pc`, `sp` and `frame_pointer`.
-    pub const FRAME_OFFSETS: [usize; 3] = {
-        let first = core::mem::offset_of!(Self, registers);
-        [first + Self::PC * WORD, first + Self::SP * WORD, first + Self::FRAME_POINTER * WORD]
-    };
-
-    pub fn interrupted(&self) -> Frame {
-        let [pc, sp, frame_pointer] =
-            [Self::PC, Self::SP, Self::FRAME_POINTER].map(|it| self.registers[it]);
-        Frame { pc, sp, frame_pointer, is_interrupted: true }
-    }
-
-    /// A context with nothing but a stack, for `makecontext`.
-    pub fn for_stack(stack: &mut [usize]) -> Self {
-        Self {
-            flags_and_link: [0; 2],
-            alternate_stack: stack.as_mut_ptr() as usize,
-            alternate_flags: 0,
-            alternate_len: size_of_val(stack),
-            registers: [0; 23],
-        }
-    }
-}
-
 /// A function that is being entered: its return slot, and the return address in that slot.
 #[derive(Clone, Copy)]
 pub struct Entry {
@@ -318,8 +304,25 @@ pub fn swap_on_this_thread(word: &AtomicU64, old: u64, new: u64) -> bool {
     found == old
 }
 
+/// The last reading of the cycle counter, once the program has turned that off; otherwise 0.
+static LAST_CYCLE: AtomicU64 = AtomicU64::new(0);
+
 #[inline(always)]
 pub fn cycles() -> u64 {
-    // SAFETY: every x86-64 processor has the instruction.
-    unsafe { core::arch::x86_64::_rdtsc() }
+    match LAST_CYCLE.load(Relaxed) {
+        // SAFETY: every x86-64 processor has the instruction.
+        0 => unsafe { core::arch::x86_64::_rdtsc() },
+        last => last,
+    }
+}
+
+/// Makes [`cycles`] stand still, since the instruction is about to become a fault.
+pub fn stop_reading_cycles() {
+    LAST_CYCLE.store(cycles(), Relaxed);
+}
+
+/// Raises `SIGSEGV`, which ends the process if the signal is blocked.
+pub fn fault() -> ! {
+    // SAFETY: the instruction is for the kernel alone.
+    unsafe { asm!("2: hlt", "jmp 2b", options(noreturn)) }
 }

@@ -154,7 +154,7 @@ hidden costscope_head
 .section .tdata, "awT", @progbits
 .balign 8
 hidden costscope_local
-    .quad {no_window}, 0, 0, 0, 0, 0, 0, 0, 0, 0
+    .quad {no_window}, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0
 
 .section .init_array, "aw"
 .balign 8
@@ -162,42 +162,104 @@ hidden costscope_local
 
 .text
 
-// Saves the registers and calls `dispatch`. The Rust code uses SSE only, which leaves the upper
-// halves of the vector registers alone.
-.balign 16
-costscope_call_runtime:
-    .cfi_startproc
-    lea rsp, [rsp - 8]
-    .cfi_adjust_cfa_offset 8
-    push rbp
-    .cfi_adjust_cfa_offset 8
-    .cfi_offset rbp, -24
-    mov rbp, rsp
-    .cfi_def_cfa_register rbp
-    .irp register, r11, r10, rax, r9, r8, rcx, rdx, rsi, rdi
-    push \register
+// Fills in the `Registers` at rcx, whose first word is the stack pointer. The Rust code uses SSE only,
+// which leaves the upper halves of the vector registers alone.
+.macro save_registers
+    .set .Lat, 8
+    .irp register, rdi, rsi, rdx, rcx, r8, r9, rax, r10, r11, rbp, rbx, r12, r13, r14, r15
+    mov [rcx + .Lat], \register
+    .set .Lat, .Lat + 8
     .endr
-    mov rdi, [rbp + 8]
-    mov rsi, rsp
-    lea rdx, [rbp + 24]
-    sub rsp, 256
-    and rsp, -16
     .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
-    movaps [rsp + 16 * \n], xmm\n
+    movaps [rcx + 128 + 16 * \n], xmm\n
     .endr
-    call {dispatch}
-    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
-    movaps xmm\n, [rsp + 16 * \n]
-    .endr
-    lea rsp, [rbp - 72]
+    // The program's rcx and rax are in the red zone.
+    mov rax, [rcx]
+    mov rax, [rax - 24]
+    mov [rcx + 32], rax
+    mov rax, [rcx]
+    mov rax, [rax - 16]
+    mov [rcx + 56], rax
+.endm
+
+// Loads the `Registers` at rsp, and leaves their address in rcx. Its own value waits in the red zone.
+.macro restore_registers
+    mov rax, [rsp]
+    mov rcx, [rsp + 32]
+    mov [rax - 24], rcx
+    .set .Lat, 8
     .irp register, rdi, rsi, rdx, rcx, r8, r9, rax, r10, r11
-    pop \register
+    mov \register, [rsp + .Lat]
+    .set .Lat, .Lat + 8
     .endr
-    pop rbp
-    .cfi_def_cfa rsp, 16
-    .cfi_restore rbp
-    lea rsp, [rsp + 8]
-    .cfi_adjust_cfa_offset -8
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+    movaps xmm\n, [rsp + 128 + 16 * \n]
+    .endr
+    mov rcx, rsp
+.endm
+
+// The CFA is 8 more than the word at rsp.
+.macro cfa_above_saved_sp
+    .cfi_escape 0x0f, 5, 0x77, 0, 0x06, 0x23, 8
+.endm
+
+// Calls `dispatch` on the thread's work stack. `arch/work_stack.rs` deals with a signal that comes
+// on the way there or back, and knows these labels.
+.balign 16
+hidden costscope_call_runtime
+    .cfi_startproc
+    mov [rsp - 16], rax
+    mov [rsp - 24], rcx
+hidden costscope_entering_work
+    mov rcx, [rip + costscope_local@GOTTPOFF]
+    mov rcx, fs:[rcx + {WORK_STACK}]
+    test rcx, rcx
+    jz .Lin_place
+    mov rax, rcx
+    sub rax, rsp
+    cmp rax, {WORK_STACK_LEN}
+    jb .Lin_place
+    // The lock is for tasks from `clone` that share their thread's storage.
+    xor eax, eax
+    lock cmpxchg [rcx], rsp
+    jne .Lin_place
+    save_registers
+    mov rsp, rcx
+hidden costscope_working
+    .cfi_remember_state
+    cfa_above_saved_sp
+    mov rdi, rsp
+    call {dispatch}
+hidden costscope_leaving_work
+    cmp qword ptr [rsp + {DEFERRED}], 0
+    je .Lleave_work
+    call {deliver_deferred}
+.Lleave_work:
+    restore_registers
+    mov rsp, [rcx]
+    .cfi_restore_state
+    mov qword ptr [rcx], 0
+hidden costscope_left_work
+    mov rcx, [rsp - 24]
+    ret
+hidden costscope_call_runtime_end
+// The thread has no work stack yet, or is using it already.
+.Lin_place:
+    mov rax, rsp
+    .cfi_remember_state
+    .cfi_def_cfa rax, 8
+    sub rsp, {REGISTERS_LEN} + 24
+    and rsp, -16
+    mov [rsp], rax
+    cfa_above_saved_sp
+    mov rcx, rsp
+    save_registers
+    mov rdi, rsp
+    call {dispatch}
+    restore_registers
+    mov rsp, [rcx]
+    .cfi_restore_state
+    mov rcx, [rsp - 24]
     ret
     .cfi_endproc
 
@@ -326,4 +388,49 @@ hidden costscope_thread_start
     .cfi_adjust_cfa_offset -8
     mov rdi, rdx
     jmp rax
+    .cfi_endproc
+
+// What the kernel calls for each signal that has a handler. In place of a return address it passes
+// an action's record. With any other, the program has come by this address, and calls it itself.
+hidden costscope_on_signal
+    .cfi_startproc
+    mov rax, [rsp]
+    lea rcx, [rip + {actions}]
+    sub rax, rcx
+    cmp rax, {ACTIONS_LEN}
+    jae {chained}
+    .cfi_undefined rip
+    mov rdi, rsp
+    push rax
+    call {on_signal}
+    add rsp, 16
+    mov eax, {RT_SIGRETURN}
+    syscall
+    .cfi_endproc
+
+// Where a thread seems to be if a signal has found it in a stub. A `Parked` lies at rsp, and tells
+// an unwinder of the place in the module that the stub stands for.
+    .cfi_startproc
+    .cfi_escape 0x0f, 3, 0x77, 16, 0x06
+    .cfi_escape 0x10, 16, 2, 0x77, 8
+    nop
+hidden costscope_parked
+    ret {PARKED_LEN} - 8
+    .cfi_endproc
+
+// The return address of a handler whose context must be mended before the kernel takes it back.
+    .cfi_startproc
+    .cfi_signal_frame
+    .cfi_escape 0x0f, 4, 0x77, 0xa0, 1, 0x06
+    .set .Lat, 40
+    .irp number, 8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16
+    .cfi_escape 0x10, \number, 3, 0x77, (.Lat & 0x7f) | 0x80, .Lat >> 7
+    .set .Lat, .Lat + 8
+    .endr
+    nop
+hidden costscope_signal_return
+    mov rdi, rsp
+    call {returning}
+    mov eax, {RT_SIGRETURN}
+    syscall
     .cfi_endproc

@@ -11,7 +11,7 @@ use crate::thread::{self, Thread};
 use crate::{keeper, sys};
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
-use core::sync::atomic::{AtomicU32, AtomicU64, compiler_fence};
+use core::sync::atomic::{AtomicU64, compiler_fence};
 use costscope_wire::{BlockKind, Heap, HeapMode, Node, POOL_EVERY, Private, Tally};
 
 static SHARED: AtomicRef<Heap> = AtomicRef::none();
@@ -22,8 +22,8 @@ pub static PRIVATE: Private = Private {
     mappings: AtomicU64::new(0),
     mappings_used: AtomicU64::new(0),
 };
-/// The id of the process, once it has had its census at exit.
-static ENDED: AtomicU32 = AtomicU32::new(0);
+/// The offset of the process, once it has had its census at exit.
+static ENDED: AtomicU64 = AtomicU64::new(0);
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -179,7 +179,7 @@ pub fn note_wait(timeout_ms: i32, entry: Entry) {
 /// Asks for the process's census at exit, once, and waits for it.
 pub fn ending(thread: &Thread) {
     if let Some(process) = process::get().filter(|_| is_tracked() && thread.is_the_caller())
-        && ENDED.swap(sys::pid(), Relaxed) != sys::pid()
+        && ENDED.swap(process.offset(), Relaxed) != process.offset()
     {
         process.ask(BlockKind::EndRequest);
     }

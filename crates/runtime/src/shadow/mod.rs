@@ -12,7 +12,7 @@ mod scan;
 
 pub use owner::Start;
 
-use crate::arch::{WORD, local};
+use crate::arch::{self, WORD, local};
 use crate::memory::{AtomicRef, Pool};
 use crate::sys::{self, Advice};
 use core::cell::Cell;
@@ -85,7 +85,7 @@ impl Shadow {
         root: &'static Node,
     ) -> Option<Self> {
         // Thread-local storage of any size lies between the stack's end and its first frame.
-        let high = (&raw const own_stack as usize + 4 * PAGE) / PAGE * PAGE;
+        let high = (arch::program_sp() + 4 * PAGE) / PAGE * PAGE;
         let range = high.saturating_sub(len.next_multiple_of(PAGE))..high;
         let own = Window::new(range, pool, &[Advice::NoHugePages])?;
         local().window.set(Some(own));
@@ -178,7 +178,7 @@ impl Shadow {
 
     /// The cells that may be live, and that a `fork` keeps.
     pub fn kept_by_fork(&self) -> impl Iterator<Item = &'static NodeCell> {
-        let sp = &raw const self as usize;
+        let sp = arch::program_sp();
         let low = if self.own.cell(sp).is_some() { sp } else { self.own.low };
         (low..self.own.high).step_by(WORD).filter_map(|slot| self.own.cell(slot)).chain([self.base])
     }

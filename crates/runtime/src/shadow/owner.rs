@@ -66,11 +66,13 @@ impl Owner {
     /// has moved a fiber to another thread, or copied a stack.
     pub(super) fn is_sound(&self) -> bool {
         let Some((frame, _)) = self.frame() else { return true };
-        let function = self.cell.get().map(|node| node.function.load(Relaxed));
-        function.is_some_and(|key| {
-            scope_key::is_scope(key) || modules::is_in_function(frame.code(), key)
-        })
+        self.cell.get().is_some_and(|node| is_node_of(node, frame))
     }
+}
+
+fn is_node_of(node: &Node, frame: Frame) -> bool {
+    let key = node.function.load(Relaxed);
+    scope_key::is_scope(key) || modules::is_in_function(frame.code(), key)
 }
 
 impl Shadow {
@@ -214,19 +216,16 @@ impl Shadow {
     ) -> Option<Owner> {
         // The first step from an interrupted frame is the likeliest to have gone astray.
         let sp = if first.is_interrupted && depth == 1 { first.sp } else { frame.sp };
-        let owner = self.by_scan(memory, sp, frame.sp)?;
-        if let Place::CalledBy(caller) = owner.place
-            && rule.is_counted()
+        let own_slot = || self.scan(memory, sp, |node| is_node_of(node, frame));
+        if rule.is_counted()
             && !frame.is_interrupted
+            && let Some(slot) = own_slot()
         {
-            let slot = caller.sp - WORD;
-            let found =
-                Owner { place: Place::Unwound(frame, rule, slot), is_direct: depth == 0, ..owner };
-            if found.is_sound() {
-                rule.infer(frame, slot);
-                return Some(found);
-            }
+            rule.infer(frame, slot);
+            let (cell, place) = (self.known_cell(slot)?, Place::Unwound(frame, rule, slot));
+            return Some(Owner { cell, place, is_direct: depth == 0 });
         }
+        let owner = self.by_scan(memory, sp, frame.sp)?;
         if notes_gap {
             self.note_gap(memory, first, owner);
         }
@@ -234,7 +233,7 @@ impl Shadow {
     }
 
     fn by_scan(&self, memory: &Memory, sp: usize, outermost_sp: usize) -> Option<Owner> {
-        self.scan(memory, sp)
+        self.scan(memory, sp, |_| true)
             .and_then(|slot| self.owner_in(memory, slot))
             .or_else(|| self.base_above(outermost_sp))
     }

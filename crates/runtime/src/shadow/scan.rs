@@ -12,13 +12,19 @@ use costscope_wire::{Node, PAGE, scope_key};
 const CALLERS_CHECKED: usize = 32;
 
 impl Shadow {
-    /// The lowest slot from `sp` up whose frame looks live.
+    /// The lowest slot from `sp` up whose frame looks live, and has a node that `is_wanted`.
     #[inline(never)]
-    pub(super) fn scan(&self, memory: &Memory, sp: usize) -> Option<usize> {
+    pub(super) fn scan(
+        &self,
+        memory: &Memory,
+        sp: usize,
+        is_wanted: impl Fn(&Node) -> bool,
+    ) -> Option<usize> {
         // Nothing tells where a fiber's stack ends and the next one begins.
         let end =
             if self.own_stack.contains(&sp) { self.own_stack.end } else { sp.checked_add(PAGE)? };
-        let is_written = |slot| self.known_cell(slot).is_some_and(|cell| cell.get().is_some());
+        let is_written =
+            |slot| self.known_cell(slot).is_some_and(|cell| cell.get().is_some_and(&is_wanted));
         (sp..end).step_by(WORD).find(|&slot| is_written(slot) && self.looks_live(memory, slot))
     }
 

@@ -50,6 +50,10 @@ impl Stopwatch {
             return wall_ns;
         }
         let cpu_ns = sys::now_ns(sys::Clock::ThreadCpu);
+        if cpu_ns == 0 {
+            // A seccomp filter forbids asking.
+            return if wall_ns == u64::MAX { 0 } else { wall_ns };
+        }
         self.cycles.set(arch::cycles());
         cpu_ns.saturating_sub(self.cpu_ns.replace(cpu_ns)).min(wall_ns)
     }

@@ -137,7 +137,7 @@ impl RingWriter {
             return false;
         }
         if self.may_be_lent.load(Relaxed) {
-            if sys::tid() != self.tid {
+            if ![0, self.tid].contains(&sys::tid()) {
                 return false;
             }
             self.may_be_lent.store(false, Relaxed);
@@ -177,7 +177,9 @@ impl RingWriter {
         if self.room() == 0 {
             sys::futex_wait(&self.ring.is_waiting, 1);
         }
-        self.ring.waited_ns.fetch_add(sys::now_ns(sys::Clock::Monotonic) - start, Relaxed);
+        self.ring
+            .waited_ns
+            .fetch_add(sys::now_ns(sys::Clock::Monotonic).saturating_sub(start), Relaxed);
     }
 
     /// How many slots lie between an event's and the next pinned one.

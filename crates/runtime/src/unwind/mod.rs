@@ -8,7 +8,7 @@ pub mod rule;
 
 pub use rule::{Rule, Slot};
 
-use crate::arch::{Frame, SignalContext, WORD};
+use crate::arch::{self, Frame, Parked, SignalContext, WORD};
 use crate::{glibc, sys};
 use cfi::Saved;
 use core::cell::Cell;
@@ -45,7 +45,8 @@ impl Memory {
 
     #[inline(never)]
     fn has_page(&self, address: usize) -> bool {
-        let is_there = address / PAGE == self.last_page.get() || sys::is_readable(address);
+        let is_there =
+            address / PAGE == self.last_page.get() || sys::is_readable(address) == Some(true);
         if is_there {
             self.last_page.set(address / PAGE);
         }
@@ -84,12 +85,14 @@ impl Memory {
     /// The frame that a signal interrupted, if `frame` is the one that its handler returns to.
     #[inline(always)]
     pub fn interrupted(&self, frame: Frame) -> Option<Frame> {
-        if frame.pc != glibc::signal_return() {
+        if frame.pc != glibc::signal_return() && frame.pc != arch::mending_return() {
             return None;
         }
         let [pc, sp, frame_pointer] =
             SignalContext::FRAME_OFFSETS.map(|offset| self.word(frame.sp + offset));
-        Some(Frame { pc: pc?, sp: sp?, frame_pointer: frame_pointer?, is_interrupted: true })
+        let frame = Frame { pc: pc?, sp: sp?, frame_pointer: frame_pointer?, is_interrupted: true };
+        let Some([pc, sp]) = Parked::words_of(frame) else { return Some(frame) };
+        Some(Frame { pc: self.word(pc)?.wrapping_sub(1), sp: self.word(sp)?, ..frame })
     }
 }
 

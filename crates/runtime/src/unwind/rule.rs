@@ -88,10 +88,14 @@ impl Rule {
         let (ways, tag) = CACHE.ways(return_address);
         let found =
             ways.iter().map(|way| way.load(Relaxed)).find(|&word| word as u32 == tag && word != 0);
-        found.map_or_else(|| Self::learn(return_address), |word| Self((word >> 32) as u32))
+        found.map_or_else(|| Self::missing(return_address), |word| Self((word >> 32) as u32))
     }
 
     #[cold]
+    fn missing(return_address: usize) -> Self {
+        arch::on_own_stack(|| Self::learn(return_address))
+    }
+
     fn learn(return_address: usize) -> Self {
         let pc = return_address.wrapping_sub(1);
         let counted_at = |address| modules::function_at(address).filter(Function::is_counted);

@@ -5,11 +5,11 @@ mod write;
 use super::padding::{Padding, short_reach};
 use super::survey::{Link, Survey};
 use super::{Plan, Reason, Style};
-use crate::arch::{Branch, BranchKind, Destination, JUMP_LEN, Prologue, Width, movable_runs};
+use crate::arch::{self, Branch, BranchKind, Destination, JUMP_LEN, Prologue, Width, movable_runs};
 use crate::{Elf, Functions, Hooks};
 use costscope_wire::plan::SITE_STUB_LEN;
 use rustc_hash::FxHashMap;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 /// The room for the stubs of hot call sites. It is only address space until they are written.
@@ -44,6 +44,8 @@ struct Builder<'a> {
     donors: BTreeMap<u64, (usize, Prologue<'a>)>,
     /// The jumps from one cost centre to another.
     tail_calls: Vec<Link>,
+    /// The `syscall` instructions that are hooked.
+    system_calls: BTreeSet<u64>,
     plan: Plan,
 }
 
@@ -67,6 +69,7 @@ pub fn build<'a>(
         redirects: FxHashMap::default(),
         donors: BTreeMap::new(),
         tail_calls: Vec::new(),
+        system_calls: BTreeSet::new(),
         plan,
     };
     let mut counted = vec![false; wanted.len()];
@@ -87,6 +90,9 @@ pub fn build<'a>(
         }
     }
     builder.plan.counted = (0..counted.len()).filter(|&index| counted[index]).collect();
+    for &index in hooks.system_callers.iter().filter(|&&index| survey.is_readable(index)) {
+        builder.hook_system_calls(index);
+    }
     builder.redirect_tail_calls(&counted);
     if style == Style::Fastest && !builder.plan.counted.is_empty() {
         let sites = (builder.plan.counted.len() * SITES_PER_FUNCTION).clamp(MIN_SITES, MAX_SITES);
@@ -187,22 +193,36 @@ impl<'a> Builder<'a> {
         let function = Some(&self.functions.all[index])
             .filter(|_| self.survey.can_donate(self.functions, index))?;
         let code = &self.elf.code_from(function.start)[..function.len as usize];
-        let is_free = |run: &Range<u64>| {
-            self.donors
-                .range(..run.end)
-                .next_back()
-                .is_none_or(|(_, (_, moved))| moved.end <= run.start)
-        };
         let run = movable_runs(code, function.start, len, branch)
             .into_iter()
-            .find(|run| fits(run) && is_free(run))?;
-        let moved = Prologue::decode_run(
-            &self.elf.code_from(run.start)[..(run.end - run.start) as usize],
-            run.start,
-        )
-        .ok()?;
-        self.donors.insert(run.start, (index, moved));
+            .find(|run| fits(run) && self.is_free(run))?;
+        self.donate(index, run)
+    }
+
+    fn is_free(&self, run: &Range<u64>) -> bool {
+        self.donors.range(..run.end).next_back().is_none_or(|(_, (_, it))| it.end <= run.start)
+    }
+
+    fn donate(&mut self, index: usize, run: Range<u64>) -> Option<u64> {
+        let code = &self.elf.code_from(run.start)[..(run.end - run.start) as usize];
+        self.donors.insert(run.start, (index, Prologue::decode_run(code, run.start).ok()?));
         Some(run.start)
+    }
+
+    /// Makes control pass through a stub before each of a function's system calls of interest.
+    fn hook_system_calls(&mut self, index: usize) {
+        let function = &self.functions.all[index];
+        let is_closed = self.survey.can_donate(self.functions, index);
+        let displaced_end = self.patches[index].as_ref().map_or(0, |patch| patch.prologue.end);
+        for site in arch::system_call_sites(self.elf, function.start..function.end(), is_closed) {
+            let is_moved = site.address <= displaced_end
+                || !self.is_free(&(site.address - 1..site.address + 1));
+            let run =
+                site.runs.into_iter().find(|it| it.start >= displaced_end && self.is_free(it));
+            if is_moved || run.and_then(|run| self.donate(index, run)).is_some() {
+                self.system_calls.insert(site.address);
+            }
+        }
     }
 
     /// Whether the branch now lies in a stub.

@@ -15,6 +15,7 @@ impl Builder<'_> {
         let mut stubs = Stubs::new(
             low,
             self.redirects.values().map(|redirect| redirect.to).chain(tail_callees),
+            std::mem::take(&mut self.system_calls),
         );
         self.plan.edits.reserve(self.plan.counted.len() + self.redirects.len());
         let patches = std::mem::take(&mut self.patches);
@@ -32,9 +33,10 @@ impl Builder<'_> {
                 let (interest, entry) =
                     (hooks.by_function.get(&index), stubs.entry(&patch.prologue, key));
                 planned.counter = entry.counter;
+                let is_hooked = interest.is_some() || stubs.hooks_system_call(&patch.prologue);
                 if patch.prologue.is_entered_by_call() {
                     planned.movable_len = NONE;
-                } else if interest.is_none() && patch.prologue.runs_anywhere() {
+                } else if !is_hooked && patch.prologue.runs_anywhere() {
                     planned.movable_len = (patch.prologue.end - patch.prologue.start) as u32;
                 }
                 if let Some(&interest) = interest {
@@ -54,10 +56,7 @@ impl Builder<'_> {
                     end: stubs.position(),
                 });
                 self.edit_entry(patch, entry.start);
-                if style == Style::Undoable
-                    && interest.is_none()
-                    && self.is_undoable(&patch.prologue)
-                {
+                if style == Style::Undoable && !is_hooked && self.is_undoable(&patch.prologue) {
                     planned.undoable_edit = self.plan.edits.len() as u32 - 1;
                 }
             }
@@ -91,6 +90,7 @@ impl Builder<'_> {
             self.plan.spans.extend(inside.reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]));
         }
         self.plan.key_fields = std::mem::take(&mut stubs.key_fields);
+        self.plan.counterparts = std::mem::take(&mut stubs.counterparts);
         (self.plan.stubs, self.plan.fixups) = stubs.finish();
         self.plan
     }

@@ -1,7 +1,7 @@
 //! For tests that hold in every way of recording, and for any seed.
 
 use super::trace::HOOKS;
-use super::{COSTSCOPE, RECORDING, Sandbox};
+use super::{COSTSCOPE, RECORDING, Recording, Sandbox};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mode {
@@ -45,8 +45,20 @@ impl Mode {
 
 impl Sandbox {
     #[track_caller]
-    pub fn build_for_all_modes(&self, source: &str) {
-        self.build_as("plain", source, &[]);
-        self.build_as("hooked", source, &[HOOKS]);
+    pub fn build_for_all_modes(&self, source: &str, flags: &[&str]) {
+        self.build_as("plain", source, flags);
+        self.build_as("hooked", source, &[flags, &[HOOKS]].concat());
+    }
+
+    /// Checks that a program from [`Self::build_for_all_modes`] succeeds and prints the same in
+    /// every mode, and that each recording opens.
+    #[track_caller]
+    pub fn assert_unnoticed(&self, arguments: &[&str]) {
+        let plain = self.output_of(&[&["./plain"], arguments].concat());
+        for mode in MODES {
+            let run = self.run(&[&mode.recorder()[..], &[mode.program()], arguments].concat());
+            assert_eq!((run.status, &run.stdout), (0, &plain), "{mode:?}: {}", run.stderr);
+            assert!(Recording::read(&self.path(RECORDING), run).profile.exit.is_some(), "{mode:?}");
+        }
     }
 }

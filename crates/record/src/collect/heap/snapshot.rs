@@ -1,7 +1,7 @@
 //! Taking a snapshot: the threads stand still while the keeper forks.
 
 use crate::arena::{ArenaOffset, text_of};
-use costscope_inspect::stop::{self, ThreadHints, TimedWait};
+use costscope_inspect::stop::{self, SavedRegisters, ThreadHints, TimedWait};
 use costscope_inspect::{ProcessMemory, ThreadState, proc};
 use costscope_model::{Caveat, CaveatKind};
 use costscope_retain::Memory;
@@ -53,6 +53,12 @@ impl ThreadHints for RuntimeHints<'_> {
         let [end_ns, slot, return_address] =
             [wait_end_ns, wait_slot, wait_return].map(|it| it.load(Relaxed));
         TimedWait { end_ns, slot, return_address }
+    }
+
+    fn saved_registers(&self, sp: u64) -> Option<SavedRegisters> {
+        let address = self.0.tally.work_stack.load(Relaxed);
+        (address.wrapping_sub(sp) < wire::WORK_STACK_LEN as u64)
+            .then_some(SavedRegisters { address, numbers: &wire::SAVED_REGISTERS })
     }
 }
 
