@@ -7,6 +7,7 @@
 
 use crate::sys::{self, HUGE_PAGE};
 use core::ffi::CStr;
+use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use costscope_wire::{BlockKind, Link, PAGE, Plain, Request, SESSION_MAGIC, Session, Trouble};
 
@@ -121,13 +122,22 @@ impl Arena {
 
     /// Asks the recorder and waits. Gives nothing if the recorder is gone.
     pub fn ask(self, kind: BlockKind, pid: u32, path: &[u8], address: usize) -> Option<u64> {
-        self.ask_with(kind, pid, |request| {
+        self.post(kind, pid, path, address)?.answer()
+    }
+
+    pub fn ask_with(self, kind: BlockKind, pid: u32, fill: impl FnOnce(&Request)) -> Option<u64> {
+        self.post_with(kind, pid, fill)?.answer()
+    }
+
+    /// Asks the recorder, and leaves the waiting for later.
+    pub fn post(self, kind: BlockKind, pid: u32, path: &[u8], address: usize) -> Option<Posted> {
+        self.post_with(kind, pid, |request| {
             request.address.store(address as u64, Relaxed);
             request.path.set(path.iter().copied());
         })
     }
 
-    pub fn ask_with(self, kind: BlockKind, pid: u32, fill: impl FnOnce(&Request)) -> Option<u64> {
+    fn post_with(self, kind: BlockKind, pid: u32, fill: impl FnOnce(&Request)) -> Option<Posted> {
         let session = Some(self.session).filter(|session| session.recorder_is_alive())?;
         let block = self.take(size_of::<Request>())?;
         let request: &Request = block.head()?;
@@ -137,6 +147,20 @@ impl Arena {
         session.requests.push(block.offset, &request.link);
         session.doorbell.fetch_add(1, Release);
         sys::futex_wake(&session.doorbell);
+        Some(Posted { session, block, request })
+    }
+}
+
+/// A request that the recorder may not have answered yet.
+pub struct Posted {
+    session: &'static Session,
+    block: Block,
+    request: &'static Request,
+}
+
+impl Posted {
+    pub fn answer(self) -> Option<u64> {
+        let Self { session, block, request } = self;
         while request.answered.load(Acquire) == 0 && session.recorder_is_alive() {
             sys::futex_wait(&request.answered, 0);
         }
@@ -147,5 +171,31 @@ impl Arena {
             block.unmap();
         }
         answer
+    }
+}
+
+/// Blocks of one size that are mapped many at a time. A `fork` must wipe the words, or two
+/// processes would share a block.
+pub struct Stock(pub &'static [AtomicU64; 4]);
+
+impl Stock {
+    pub fn take(&self, arena: Arena, len: usize) -> Option<Block> {
+        const BATCH: usize = 16;
+        let [lock, left, offset, address] = self.0;
+        if lock.swap(1, Acquire) != 0 {
+            return arena.take(len);
+        }
+        let batch = || arena.map(arena.session.take(BATCH * len)?, BATCH * len);
+        if let Some(batch) = (left.load(Relaxed) == 0).then(batch).flatten() {
+            left.store(BATCH as u64, Relaxed);
+            offset.store(batch.offset, Relaxed);
+            address.store(batch.address as u64, Relaxed);
+        }
+        let block = left.fetch_update(Relaxed, Relaxed, |it| it.checked_sub(1)).ok().map(|_| {
+            let [offset, address] = [offset, address].map(|it| it.fetch_add(len as u64, Relaxed));
+            Block { offset, address: address as usize, len }
+        });
+        lock.store(0, Release);
+        block.or_else(|| arena.take(len))
     }
 }

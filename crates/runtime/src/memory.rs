@@ -5,6 +5,7 @@
 use crate::sys::{self, Advice};
 use core::cell::Cell;
 use core::marker::PhantomData;
+use core::ops::Range;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
 use costscope_wire::PAGE;
@@ -90,9 +91,60 @@ pub mod on_demand {
     }
 }
 
+/// Mappings of one kind that threads have left behind. A new thread saves two system calls and some
+/// page faults by taking one.
+pub struct Spares {
+    addresses: [AtomicUsize; 8],
+    len: usize,
+    advice: &'static [Advice],
+    /// The pages that every thread uses, which are kept.
+    busy: Range<usize>,
+}
+
+impl Spares {
+    pub const fn new(len: usize, advice: &'static [Advice], busy: Range<usize>) -> Self {
+        Self { addresses: [const { AtomicUsize::new(0) }; _], len, advice, busy }
+    }
+
+    fn take(&self) -> Option<usize> {
+        let mut filled = self.addresses.iter().filter(|it| it.load(Acquire) != 0);
+        let spare = filled.find_map(|it| Some(it.swap(0, AcqRel)).filter(|&address| address != 0));
+        spare.or_else(|| map(self.len, self.advice))
+    }
+
+    /// # Safety
+    /// The mapping must be one that [`Self::take`] gave, and no longer in use.
+    unsafe fn give(&self, address: usize) {
+        let is_kept = self.addresses.iter().any(|it| it.load(Acquire) == 0) && {
+            // SAFETY: the caller's promise.
+            unsafe {
+                (address as *mut u8).add(self.busy.start).write_bytes(0, self.busy.len());
+                for idle in [0..self.busy.start, self.busy.end..self.len] {
+                    let start = (address + idle.start) as *const AtomicU64;
+                    sys::zero_pages(core::slice::from_raw_parts(start, idle.len() / 8));
+                }
+            }
+            self.addresses.iter().any(|it| it.compare_exchange(0, address, AcqRel, Acquire).is_ok())
+        };
+        if !is_kept {
+            // SAFETY: the caller's promise.
+            unsafe { sys::unmap(address, self.len) };
+        }
+    }
+}
+
+fn map(len: usize, advice: &[Advice]) -> Option<usize> {
+    let address = sys::map_private(len)?;
+    // SAFETY: the mapping is fresh.
+    advice.iter().for_each(|&advice| unsafe { sys::advise(address, len, advice) });
+    Some(address)
+}
+
 struct Mapping {
     address: usize,
     len: usize,
+    /// Where the mapping goes when the pool is done with it, if not back to the kernel.
+    spares: Option<&'static Spares>,
     next: Option<&'static Mapping>,
 }
 
@@ -125,10 +177,12 @@ impl Pool {
         let len = len.next_multiple_of(Self::ALIGN);
         if self.end.get() - self.free.get() < len {
             let mapped = (len + Self::ALIGN).next_multiple_of(Self::STEP);
-            let address = sys::map_private(mapped)?;
+            static STEPS: Spares = Spares::new(Pool::STEP, &[], 0..Pool::STEP);
+            let spares = Some(&STEPS).filter(|_| mapped == Self::STEP);
+            let address = spares.map_or_else(|| map(mapped, &[]), Spares::take)?;
             self.free.set(address);
             self.end.set(address + mapped);
-            self.adopt(address, mapped);
+            self.list(address, mapped, spares);
         }
         Some(self.free.replace(self.free.get() + len))
     }
@@ -153,32 +207,45 @@ impl Pool {
     /// Zeroed items in a mapping of their own, which gets this advice.
     pub fn mapped<T: Zeroed>(&self, len: usize, advice: &[Advice]) -> Option<&'static [T]> {
         let bytes = (len * size_of::<T>()).next_multiple_of(PAGE);
-        let address = sys::map_private(bytes)?;
+        let address = map(bytes, advice)?;
         self.adopt(address, bytes);
         // SAFETY: the mapping is fresh and large enough, and zeros are valid for `T`.
-        unsafe {
-            advice.iter().for_each(|&advice| sys::advise(address, bytes, advice));
-            Some(core::slice::from_raw_parts(address as *const T, len))
+        Some(unsafe { core::slice::from_raw_parts(address as *const T, len) })
+    }
+
+    /// As [`Self::mapped`], from the `spares` if the items are of their size.
+    pub fn recycled<T: Zeroed>(&self, len: usize, spares: &'static Spares) -> Option<&'static [T]> {
+        if (len * size_of::<T>()).next_multiple_of(PAGE) != spares.len {
+            return self.mapped(len, spares.advice);
         }
+        let address = spares.take()?;
+        self.list(address, spares.len, Some(spares));
+        // SAFETY: a spare is all zeros, which are valid for `T`.
+        Some(unsafe { core::slice::from_raw_parts(address as *const T, len) })
     }
 
     /// Zeroed items that turn into zeros again in the child of any kind of `fork`.
     pub fn wiped_on_fork<T: Zeroed>(&self, len: usize) -> Option<&'static [T]> {
-        let is_large = len * size_of::<T>() >= sys::HUGE_PAGE;
-        self.mapped(
-            len,
-            if is_large { &[Advice::WipeOnFork, Advice::HugePages] } else { &[Advice::WipeOnFork] },
-        )
+        static SMALL: Spares = Spares::new(2 * PAGE, &[Advice::WipeOnFork], 0..2 * PAGE);
+        if len * size_of::<T>() >= sys::HUGE_PAGE {
+            self.mapped(len, &[Advice::WipeOnFork, Advice::HugePages])
+        } else {
+            self.recycled(len, &SMALL)
+        }
     }
 
     /// Makes a mapping part of the pool.
     pub fn adopt(&self, address: usize, len: usize) {
+        self.list(address, len, None);
+    }
+
+    fn list(&self, address: usize, len: usize, spares: Option<&'static Spares>) {
         // `bytes` may itself adopt, so the list's head is read only afterwards.
         if let Some(place) = self.bytes(size_of::<Mapping>()) {
             let place = place as *mut Mapping;
             // SAFETY: the bytes are fresh, aligned and enough for a `Mapping`.
             unsafe {
-                place.write(Mapping { address, len, next: self.mappings.get() });
+                place.write(Mapping { address, len, spares, next: self.mappings.get() });
                 self.mappings.set(Some(&*place));
             }
         }
@@ -188,10 +255,15 @@ impl Pool {
     pub fn release(&self) {
         let mut next = self.mappings.take();
         // A record lies in its own mapping or an older one, so newest first never reads freed memory.
-        while let Some(&Mapping { address, len, next: older }) = next {
+        while let Some(&Mapping { address, len, spares, next: older }) = next {
             next = older;
             // SAFETY: the owner is gone, and with it every user of the pool's references.
-            unsafe { sys::unmap(address, len) };
+            unsafe {
+                match spares {
+                    Some(spares) => spares.give(address),
+                    None => sys::unmap(address, len),
+                }
+            }
         }
     }
 }

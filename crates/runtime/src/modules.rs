@@ -1,5 +1,6 @@
 //! The executable and libraries of this process, kept in step with the loader.
 
+use crate::arena::Posted;
 use crate::glibc::{self, Loaded};
 use crate::image::Image;
 use crate::memory::AtomicRef;
@@ -58,11 +59,18 @@ fn compare_with_loader(process: &Process) {
     let Some(modules) = glibc::loaded_modules() else { return };
     loaded().for_each(|module| module.seen.set(false));
     let mut has_changed = false;
-    for module in modules {
-        match loaded().find(|known| known.identity.get() == module.dynamic) {
-            Some(known) => known.seen.set(true),
-            None => has_changed |= process::or_out_of_memory(add(process, &module)).is_some(),
-        }
+    let is_new = |module: &Loaded| {
+        let known = loaded().find(|known| known.identity.get() == module.dynamic);
+        known.inspect(|known| known.seen.set(true)).is_none()
+    };
+    let mut asked = modules.filter(is_new).map(|module| (ask_for_plan(process, &module), module));
+    // The recorder plans the next few while this one is patched.
+    let mut ahead: [_; 8] = core::array::from_fn(|_| asked.next());
+    for turn in (0..ahead.len()).cycle() {
+        let Some((plan, module)) = core::mem::replace(&mut ahead[turn], asked.next()) else {
+            break;
+        };
+        has_changed |= process::or_out_of_memory(add(process, &module, plan)).is_some();
     }
     for gone in loaded().filter(|module| !module.seen.get()) {
         gone.loaded.store(false, Release);
@@ -81,7 +89,13 @@ fn compare_with_loader(process: &Process) {
     }
 }
 
-fn add(process: &Process, module: &Loaded) -> Option<()> {
+fn ask_for_plan(process: &Process, module: &Loaded) -> Option<Posted> {
+    let (path, address) = (module.path.to_bytes(), module.dynamic);
+    let ask = || process.arena.post(BlockKind::PlanRequest, process.pid(), path, address);
+    (!arch::is_runtime_code(address)).then(ask)?
+}
+
+fn add(process: &Process, module: &Loaded, plan: Option<Posted>) -> Option<()> {
     let record = records().find(|record| !record.loaded.load(Relaxed)).or_else(|| {
         let record = process.pool.place(Module {
             next: AtomicRef::none(),
@@ -103,7 +117,7 @@ fn add(process: &Process, module: &Loaded) -> Option<()> {
     })?;
     record.identity.set(module.dynamic);
     record.seen.set(true);
-    record.patched.set(patch(process, module, &record.site_stubs));
+    record.patched.set(plan.and_then(|plan| patch(process, module, plan, &record.site_stubs)));
     let unplanned = if arch::is_runtime_code(module.dynamic) { IN_RUNTIME } else { IN_NO_FILE };
     record.shown.file.store(record.patched.get().map_or(unplanned, Patched::file).into(), Relaxed);
     record.shown.bias.store(module.bias as u64, Relaxed);
@@ -113,16 +127,13 @@ fn add(process: &Process, module: &Loaded) -> Option<()> {
     Some(())
 }
 
-fn patch(process: &Process, module: &Loaded, site_stubs: &'static AtomicUsize) -> Option<Patched> {
-    if arch::is_runtime_code(module.dynamic) {
-        return None;
-    }
-    let offset = process.arena.ask(
-        BlockKind::PlanRequest,
-        process.pid(),
-        module.path.to_bytes(),
-        module.dynamic,
-    )?;
+fn patch(
+    process: &Process,
+    module: &Loaded,
+    plan: Posted,
+    site_stubs: &'static AtomicUsize,
+) -> Option<Patched> {
+    let offset = plan.answer()?;
     let plan =
         process::or_out_of_memory(Plan::map(process.arena, (offset != 0).then_some(offset)?))?;
     let (patched, applied) = plan.apply(module, site_stubs);

@@ -1,6 +1,6 @@
 //! This process image's part in the recording.
 
-use crate::arena::{Arena, Block};
+use crate::arena::{Arena, Block, Stock};
 use crate::memory::{AtomicRef, Pool};
 use crate::{heap, sys, thread, trace};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -13,6 +13,7 @@ pub struct Process {
     pub arena: Arena,
     /// Memory for the records of modules, used under [`Process::with_code_lock`].
     pub pool: &'static Pool,
+    pub thread_blocks: Stock,
     offset: AtomicU64,
     shared: AtomicRef<wire::Process>,
     pid: AtomicU32,
@@ -45,9 +46,17 @@ pub fn start(arena: Arena, command: impl Iterator<Item = u8>) -> Option<&'static
     let pool = Pool::create()?;
     let [same_process, code_lock] = pool.wiped_on_fork(2)? else { return None };
     let (offset, pid) = (AtomicU64::new(0), AtomicU32::new(sys::pid_in_proc().unwrap_or(0)));
-    let shared = AtomicRef::none();
-    let process =
-        pool.place(Process { arena, pool, offset, shared, pid, same_process, code_lock })?;
+    let (shared, thread_blocks) = (AtomicRef::none(), Stock(pool.wiped_on_fork(1)?.first()?));
+    let process = pool.place(Process {
+        arena,
+        pool,
+        thread_blocks,
+        offset,
+        shared,
+        pid,
+        same_process,
+        code_lock,
+    })?;
     PROCESS.set(Some(process));
     process.announce(command)?;
     Some(process)

@@ -444,7 +444,8 @@ pub fn read_checked<T: Words>(address: usize) -> Option<T> {
 pub fn zero_pages(words: &[AtomicU64]) {
     const MADV_DONTNEED: usize = 4;
     // The kernel refuses if the program has locked its memory.
-    if call(number::MADVISE, [input(words), size_of_val(words), MADV_DONTNEED]) != 0 {
+    let arguments = [input(words), size_of_val(words), MADV_DONTNEED];
+    if !words.is_empty() && call(number::MADVISE, arguments) != 0 {
         words.iter().for_each(|word| word.store(0, Ordering::Relaxed));
     }
 }

@@ -4,7 +4,6 @@
 //! other code. Threads that create threads clear away those that have gone.
 
 use crate::arch::{self, Entry, WorkStack, local};
-use crate::arena::Arena;
 use crate::memory::{AtomicRef, Pool, Scratch};
 use crate::process::{self, Process};
 use crate::shadow::{NodeCell, Shadow, Start};
@@ -22,10 +21,6 @@ static THREADS: AtomicRef<Thread> = AtomicRef::none();
 static UNTIL_REAPING: AtomicUsize = AtomicUsize::new(0);
 static COUNT: AtomicUsize = AtomicUsize::new(0);
 static HAS_CREATED: AtomicBool = AtomicBool::new(false);
-
-/// How much of a stack has its shadow in one piece. Calls across the end of a piece are slow, but
-/// all address space counts against the limit for `mlockall`, which is usually 8 MiB.
-const SHADOW_LEN: usize = 1 << 20;
 
 /// Whether the process is sure to have no thread but the caller.
 pub fn is_alone() -> bool {
@@ -129,7 +124,7 @@ fn adopt(process: &'static Process) -> Option<&'static Thread> {
 
 pub fn begin_main(own_stack: Range<usize>) {
     if let Some(thread) = Thread::new(Routine::default(), 0, Origin::default()) {
-        thread.start(own_stack, SHADOW_LEN);
+        thread.start(own_stack);
     }
 }
 
@@ -201,13 +196,13 @@ impl Thread {
         sandbox::inherit(self.filters);
         let top = arch::thread_pointer();
         let own_stack = (top + PAGE).saturating_sub(self.stack_len)..top;
-        sys::without_signals(|| self.start(own_stack, SHADOW_LEN.min(self.stack_len + 8 * PAGE)));
+        sys::without_signals(|| self.start(own_stack));
         let routine = core::hint::black_box(self.routine);
         heap::mappings::remove(self.argument_range());
         routine
     }
 
-    fn start(&'static self, own_stack: Range<usize>, shadow_len: usize) {
+    fn start(&'static self, own_stack: Range<usize>) {
         // A signal handler may have run before this, and made the thread a state of its own.
         local().thread.get().inspect(|adopted| adopted.stop_timer());
         let work = local().work_stack.get().or_else(|| WorkStack::create(self.pool));
@@ -215,13 +210,8 @@ impl Thread {
         local().thread.set(Some(self));
         local().ring_writer.set(None);
         let counting = process::get().and_then(|process| {
-            let tree = self.new_tree(process.arena)?;
-            let shadow = self.pool.place(Shadow::new(
-                self.pool,
-                own_stack,
-                shadow_len,
-                tree.node(ROOT)?,
-            )?)?;
+            let tree = self.new_tree(process)?;
+            let shadow = self.pool.place(Shadow::new(self.pool, own_stack, tree.node(ROOT)?)?)?;
             self.announce(process, tree, self.origin);
             Some(Counting { tree, shadow })
         });
@@ -242,8 +232,12 @@ impl Thread {
         }
     }
 
-    fn new_tree(&self, arena: Arena) -> Option<&'static Tree> {
-        self.pool.place(Tree::new(arena, self.pool)?)
+    fn new_tree(&self, process: &Process) -> Option<&'static Tree> {
+        let (arena, len) = (process.arena, Tree::FIRST_BLOCK_LEN);
+        let has_threads = HAS_CREATED.load(Relaxed);
+        let block =
+            if has_threads { process.thread_blocks.take(arena, len) } else { arena.take(len) };
+        self.pool.place(Tree::new(arena, block?, self.pool)?)
     }
 
     fn announce(&'static self, process: &Process, tree: &Tree, origin: Origin) {
@@ -288,7 +282,7 @@ impl Thread {
     /// In a child of `fork`: gives the thread a new tree, and moves its frames and scopes there.
     fn move_to_child(&'static self, process: &Process) -> Option<()> {
         let old = self.counting.take()?;
-        let tree = self.new_tree(process.arena)?;
+        let tree = self.new_tree(process)?;
         let copies: &[Cell<Option<&Node>>] = self.pool.zeroed(old.tree.len() as usize)?;
         let copy_of = |node: &Node| copies.get(old.tree.index(node) as usize).and_then(Cell::get);
         copies.get(ROOT as usize)?.set(tree.node(ROOT));

@@ -184,9 +184,12 @@ fn link(bucket: &AtomicU64, node: &Node) {
 }
 
 impl Tree {
+    /// The size of the block that a tree starts in.
+    pub const FIRST_BLOCK_LEN: usize = THREAD_LEN + chunk_nodes(0) * size_of::<Node>();
+
     /// Makes a tree with only a root.
-    pub fn new(arena: Arena, pool: &'static Pool) -> Option<Self> {
-        let block = Self::block(arena, pool, THREAD_LEN + chunk_nodes(0) * size_of::<Node>())?;
+    pub fn new(arena: Arena, block: Block, pool: &'static Pool) -> Option<Self> {
+        pool.adopt(block.address, block.len);
         let (chunks, translations) = Default::default();
         let tree =
             Self { arena, pool, offset: block.offset, shared: block.head()?, chunks, translations };

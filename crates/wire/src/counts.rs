@@ -56,8 +56,8 @@ pub struct Thread {
     pub chunks: [AtomicU64; CHUNKS],
     pub ticks_written: AtomicU32,
     pub ticks_read: AtomicU32,
-    pub ticks: [Tick; TICK_RING],
     pub tally: Tally,
+    pub ticks: [Tick; TICK_RING],
 }
 
 pub const THREAD_LEN: usize = 4 * PAGE;

@@ -36,7 +36,7 @@ mod trace;
 pub use annotations::*;
 pub use counts::*;
 pub use heap::*;
-pub use plain::{Plain, Text};
+pub use plain::{Plain, Text, bytes_of, items_in};
 pub use seccomp::*;
 pub use session::*;
 pub use tasks::*;

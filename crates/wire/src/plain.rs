@@ -32,6 +32,18 @@ plain!(AtomicU8, crate::Ring, crate::Slot, crate::Modules);
 plain!(crate::plan::Counterpart);
 plain!(crate::Node, crate::plan::Header, crate::plan::Function, crate::plan::Edit);
 
+/// The bytes of a plan's items.
+pub fn bytes_of<T: Plain + Copy>(items: &[T]) -> &[u8] {
+    // SAFETY: the plan's types, the only ones that are `Copy`, have no padding and no atomics.
+    unsafe { core::slice::from_raw_parts(items.as_ptr().cast(), size_of_val(items)) }
+}
+
+/// The items that [`bytes_of`] gave these bytes for.
+pub fn items_in<T: Plain + Copy>(bytes: &[u8]) -> impl ExactSizeIterator<Item = T> {
+    // SAFETY: each chunk has the size of a `T`, for which any bytes are valid.
+    bytes.chunks_exact(size_of::<T>()).map(|it| unsafe { it.as_ptr().cast::<T>().read_unaligned() })
+}
+
 /// Up to `N` bytes of text.
 #[repr(C)]
 pub struct Text<const N: usize> {

@@ -61,16 +61,19 @@ pub struct Plan {
     /// The places of the arrays, the file number and the first key are still to be filled in.
     #[serde(with = "stored::Header")]
     pub header: plan::Header,
-    #[serde(with = "stored::functions")]
+    #[serde(with = "stored::list")]
     pub functions: Vec<plan::Function>,
-    #[serde(with = "stored::edits")]
+    #[serde(with = "stored::list")]
     pub edits: Vec<Edit>,
     pub spans: Vec<[u32; 2]>,
+    #[serde(with = "stored::list")]
     pub stubs: Vec<u8>,
+    #[serde(with = "stored::list")]
     pub fixups: Vec<u32>,
-    #[serde(with = "stored::counterparts")]
+    #[serde(with = "stored::list")]
     pub counterparts: Vec<Counterpart>,
     /// Where the stubs have a function's key, which [`Plan::rebase`] makes unique in the recording.
+    #[serde(with = "stored::list")]
     key_fields: Vec<u32>,
     /// The stubs, in order of offset.
     pub stub_ranges: Vec<StubRange>,

@@ -1,6 +1,6 @@
 //! Serde for the types of a plan that `wire` declares. That crate may have no dependency.
 
-use costscope_wire::plan::{self, Array, MAX_EDIT};
+use costscope_wire::plan::{self, Array};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -35,24 +35,21 @@ pub struct Header {
     sockets: Array,
 }
 
-/// Declares a module that stores a list of one of `wire`'s types, with these fields.
-macro_rules! list {
-    ($module:ident of $name:ident { $($field:ident: $kind:ty),* }) => {
-        pub mod $module {
-            use super::*;
+/// Stores a list as its bytes, which is many times quicker to read back than item by item.
+pub mod list {
+    use costscope_wire::{Plain, bytes_of, items_in};
+    use serde::{Deserialize, Deserializer, Serializer};
 
-            pub fn serialize<S: serde::Serializer>(rows: &[plan::$name], to: S) -> Result<S::Ok, S::Error> {
-                to.collect_seq(rows.iter().map(|row| ($(row.$field,)*)))
-            }
+    pub fn serialize<T: Plain + Copy, S: Serializer>(
+        items: &[T],
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
+        to.serialize_bytes(bytes_of(items))
+    }
 
-            pub fn deserialize<'a, D: serde::Deserializer<'a>>(from: D) -> Result<Vec<plan::$name>, D::Error> {
-                let rows = Vec::<($($kind,)*)>::deserialize(from)?;
-                Ok(rows.into_iter().map(|($($field,)*)| plan::$name { $($field,)* }).collect())
-            }
-        }
-    };
+    pub fn deserialize<'a, T: Plain + Copy, D: Deserializer<'a>>(
+        from: D,
+    ) -> Result<Vec<T>, D::Error> {
+        Ok(items_in(<&[u8]>::deserialize(from)?).collect())
+    }
 }
-
-list!(functions of Function { start: u32, len: u32, whole: u32, counter: u32, movable_len: u32, undoable_edit: u32 });
-list!(edits of Edit { at: u32, stub: u32, len: u32, old: [u8; MAX_EDIT], new: [u8; MAX_EDIT] });
-list!(counterparts of Counterpart { stub: u32, original: u32, lead: u16, pushed: u16 });

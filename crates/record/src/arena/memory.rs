@@ -253,10 +253,7 @@ impl Arena {
         ArenaOffset(offset): ArenaOffset,
         items: &[T],
     ) -> io::Result<()> {
-        // SAFETY: the plan's types, the only ones that are `Copy`, have no padding.
-        let bytes =
-            unsafe { std::slice::from_raw_parts(items.as_ptr().cast(), size_of_val(items)) };
-        self.file.write_all_at(bytes, offset)
+        self.file.write_all_at(costscope_wire::bytes_of(items), offset)
     }
 
     /// Gives a block's memory back. No process may use it any more.

@@ -6,13 +6,13 @@
 #![allow(unsafe_code)]
 
 use super::{Frame, Registers, SignalFrame, WORD, local};
-use crate::memory::{Pool, Zeroed};
+use crate::memory::{Pool, Spares, Zeroed};
 use crate::signals;
 use core::cell::{Cell, UnsafeCell};
 use core::ops::Range;
 use core::sync::atomic::AtomicU64;
-use costscope_wire::WORK_STACK_LEN;
 use costscope_wire::plan::Call;
+use costscope_wire::{PAGE, WORK_STACK_LEN};
 
 /// The room below the stack for a deferred signal's frame. With AMX, one takes 12 KiB.
 const DEFERRED_LEN: usize = 16 << 10;
@@ -56,7 +56,9 @@ impl WorkStack {
     pub(super) const DEFERRED: usize = core::mem::offset_of!(Self, deferred);
 
     pub fn create(pool: &Pool) -> Option<&'static Self> {
-        Some(&pool.mapped::<Mapped>(1, &[])?.first()?.1)
+        const LEN: usize = DEFERRED_LEN + WORK_STACK_LEN;
+        static SPARES: Spares = Spares::new(LEN, &[], LEN - PAGE..LEN);
+        Some(&pool.recycled::<Mapped>(1, &SPARES)?.first()?.1)
     }
 
     pub fn range(&self) -> Range<usize> {

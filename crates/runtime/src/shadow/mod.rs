@@ -13,7 +13,7 @@ mod scan;
 pub use owner::Start;
 
 use crate::arch::{self, WORD, local};
-use crate::memory::{AtomicRef, Pool};
+use crate::memory::{AtomicRef, Pool, Spares};
 use crate::sys::{self, Advice};
 use core::cell::Cell;
 use core::mem::offset_of;
@@ -23,8 +23,21 @@ use costscope_wire::{Node, PAGE};
 
 pub type NodeCell = AtomicRef<Node>;
 
-/// The shadow of the rest of the address space is made in aligned pieces of this size.
+/// The most that one window covers. Calls across the end of a window are slow, but all address space
+/// counts against the limit for `mlockall`, which is usually 8 MiB.
 const PIECE: usize = 1 << 20;
+
+/// How far above its first frame the window over a thread's own stack ends.
+const HEADROOM: usize = 4 * PAGE;
+
+static OWN_WINDOWS: Spares = Spares::new(
+    PIECE + Window::OVERHANG,
+    &[Advice::NoHugePages],
+    PIECE - HEADROOM - PAGE..PIECE - HEADROOM + PAGE,
+);
+/// A child of `fork` rebuilds what it needs of these, which is quicker than copying them all.
+static OTHER_WINDOWS: Spares =
+    Spares::new(PIECE + Window::OVERHANG, &[Advice::WipeOnFork, Advice::NoHugePages], 0..0);
 
 /// The shadow of one range of addresses. It never changes, so a signal handler may switch the thread
 /// to another window while a stub is using this one.
@@ -46,8 +59,8 @@ impl Window {
     pub const HIGH: usize = offset_of!(Self, high);
     pub const DISTANCE: usize = offset_of!(Self, distance);
 
-    fn new(range: Range<usize>, pool: &Pool, advice: &[Advice]) -> Option<&'static Self> {
-        let cells: &[NodeCell] = pool.mapped((range.len() + Self::OVERHANG) / WORD, advice)?;
+    fn new(range: Range<usize>, pool: &Pool, spares: &'static Spares) -> Option<&'static Self> {
+        let cells: &[NodeCell] = pool.recycled((range.len() + Self::OVERHANG) / WORD, spares)?;
         let distance = (cells.as_ptr() as usize).wrapping_sub(range.start);
         pool.place(Self { low: range.start, high: range.end, distance })
     }
@@ -77,17 +90,13 @@ pub struct Shadow {
 }
 
 impl Shadow {
-    /// Makes the calling thread's shadow. `len` bytes of its stack are to be covered from the start.
-    pub fn new(
-        pool: &'static Pool,
-        own_stack: Range<usize>,
-        len: usize,
-        root: &'static Node,
-    ) -> Option<Self> {
+    /// Makes the calling thread's shadow.
+    pub fn new(pool: &'static Pool, own_stack: Range<usize>, root: &'static Node) -> Option<Self> {
         // Thread-local storage of any size lies between the stack's end and its first frame.
-        let high = (arch::program_sp() + 4 * PAGE) / PAGE * PAGE;
-        let range = high.saturating_sub(len.next_multiple_of(PAGE))..high;
-        let own = Window::new(range, pool, &[Advice::NoHugePages])?;
+        let high = (arch::program_sp() + HEADROOM) / PAGE * PAGE;
+        let len = PIECE.min(own_stack.len() + 2 * HEADROOM).next_multiple_of(PAGE);
+        let range = high.saturating_sub(len)..high;
+        let own = Window::new(range, pool, &OWN_WINDOWS)?;
         local().window.set(Some(own));
         // The range stays empty until the last store, in case of a signal.
         let [low, high, distance] = &local().own_window;
@@ -130,9 +139,7 @@ impl Shadow {
         let high = low.checked_add(PIECE)?;
         let range = if slot < own.low { low..high.min(own.low) } else { low.max(own.high)..high };
         let add = || {
-            // A child of `fork` rebuilds what it needs of these, which is quicker than copying them all.
-            let window =
-                Window::new(range.clone(), self.pool, &[Advice::WipeOnFork, Advice::NoHugePages])?;
+            let window = Window::new(range.clone(), self.pool, &OTHER_WINDOWS)?;
             let old = self.others();
             if old.len() == self.others.get().len() {
                 let grown: &[Cell<_>] = self.pool.zeroed((2 * old.len()).max(16))?;
