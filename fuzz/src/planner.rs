@@ -8,7 +8,7 @@ use costscope_wire::plan::{MAX_EDIT, NONE};
 
 pub fn planner(bytes: &[u8]) {
     let Ok(elf) = &Elf::parse(bytes) else { return };
-    _ = (elf.linkage(), elf.debug_link(), elf.gnu_openmp_imports());
+    _ = (elf.linkage(), elf.debug_link());
     let functions = Functions::read(elf, None);
     for function in &functions.all {
         instruction_mix(elf, function.start);

@@ -5,10 +5,12 @@
 
 use crate::hooks::Interest;
 use crate::{Elf, Functions, HiddenAllocator, Hooks, Instrumentation, Plan, Reason, Role, Style};
-use costscope_wire::plan::Hook;
+use costscope_wire::plan::{Hook, NONE};
 use costscope_wire::{HeapMode, INTERFACE};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
+
+const TRACE_HOOKS: [&str; 2] = ["__cyg_profile_func_enter", "__cyg_profile_func_exit"];
 
 /// What the recording is of, which decides the functions that the runtime must hear of.
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
@@ -108,7 +110,18 @@ impl Analysis {
         // `--exclude` is the remedy for code that must not change.
         let may_patch = |index: usize| chosen[index] || !matches!(purpose, Purpose::Count(..));
         hooks.watch_system_calls(elf, &functions, role, may_patch);
-        let plan = Plan::new(elf, &mut functions, &counted, &hooks, style);
+        let mut plan = Plan::new(elf, &mut functions, &counted, &hooks, style);
+        let low = plan.header.low;
+        let offset = |address: Option<u64>| address.map_or(0, |it| it.wrapping_sub(low) as u32);
+        plan.header.team_size_getter = offset(hooks.team_size_getter);
+        if purpose == Purpose::Trace {
+            let own = |name| functions.named(name).filter(|it| it.exported).map(|it| it.start);
+            let own = |name| {
+                if role == Role::Libc { own(name).map_or(0, |_| NONE) } else { offset(own(name)) }
+            };
+            plan.header.own_hooks = TRACE_HOOKS.map(own);
+            plan.header.hook_imports = TRACE_HOOKS.map(|name| elf.import_of(name).map(offset));
+        }
 
         let newer = newer.iter().map(|socket| BlindSpot::NewerAnnotations(socket.version));
         let unhooked = plan.unhooked.iter().map(|&(function, reason)| {

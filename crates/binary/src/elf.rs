@@ -222,6 +222,18 @@ impl<'a> Elf<'a> {
         relocations.filter_map(move |(at, relocation)| Some((at, name(&relocation)?)))
     }
 
+    /// The address of the dynamic symbol by which a function is imported, and those of its GOT entries.
+    pub(crate) fn import_of(&self, name: &str) -> [Option<u64>; 3] {
+        const SYMBOL_LEN: u64 = 24;
+        let mut symbols = self.file.dynamic_symbols();
+        let Some(symbol) = symbols.find(|it| it.is_undefined() && it.name() == Ok(name)) else {
+            return [None; 3];
+        };
+        let table = self.file.section_by_name(".dynsym").map(|it| it.address());
+        let mut slots = self.imports().filter(|it| it.1 == name).map(|(slot, _)| slot);
+        [table.map(|it| it + SYMBOL_LEN * symbol.index().0 as u64), slots.next(), slots.next()]
+    }
+
     /// The function that a PLT entry stands for. A fixed-address executable takes that for its address.
     pub fn imported_at(&self, address: u64) -> Option<&'a str> {
         let slot = crate::arch::plt_slot(self, address)?;

@@ -112,6 +112,7 @@ pub struct Hooks {
     pub has_allocator: bool,
     /// The functions whose `syscall` instructions are to be looked at, in order.
     pub(crate) system_callers: Vec<usize>,
+    pub(crate) team_size_getter: Option<u64>,
 }
 
 impl Hooks {
@@ -300,6 +301,7 @@ fn heap_hook(symbol: &str, heap: HeapMode) -> Option<Interest> {
         "mmap" => (wrap(Allocator::Map), HeapMode::Retainers),
         "mremap" => (wrap(Allocator::Remap), HeapMode::Retainers),
         "munmap" => (Interest::Notify(Hook::Unmap), HeapMode::Retainers),
+        "select" => (Interest::Notify(Hook::Select), HeapMode::Retainers),
         "epoll_wait" => (Interest::Notify(Hook::EpollWait), HeapMode::Retainers),
         _ => return None,
     };

@@ -1,13 +1,22 @@
 //! The functions by which tasks start, lock, wait and count cores.
 
 use crate::hooks::{Interest, matching};
-use crate::{Elf, Functions, Hooks, Role};
+use crate::{Functions, Hooks, Role};
 use costscope_wire::Watched;
 use std::borrow::Cow;
 
 impl Hooks {
     pub fn watch_tasks(&mut self, functions: &Functions, role: Role) {
-        let classify = if role == Role::Libc { of_libc } else { of_openmp };
+        // LLVM's OpenMP runtime has gcc's entry points too.
+        let has = |name| functions.named(name).is_some();
+        let classify = match role {
+            Role::Libc => of_libc,
+            _ if has("GOMP_parallel") && !has("__kmpc_fork_call") => {
+                self.team_size_getter = functions.named("omp_get_num_threads").map(|it| it.start);
+                of_gomp
+            }
+            _ => of_openmp,
+        };
         self.by_function
             .extend(matching(functions, &|symbol| classify(symbol).map(Interest::Watch)));
     }
@@ -53,12 +62,32 @@ fn of_openmp(symbol: &str) -> Option<Watched> {
     }
 }
 
-impl<'a> Elf<'a> {
-    /// What it needs of an OpenMP runtime, if it is built for gcc's.
-    pub fn gnu_openmp_imports(&self) -> Vec<&'a str> {
-        let names = self.imports().map(|(_, name)| name);
-        let names: Vec<_> =
-            names.filter(|it| it.starts_with("GOMP_") || it.starts_with("omp_")).collect();
-        if names.iter().any(|name| name.starts_with("GOMP_")) { names } else { Vec::new() }
-    }
+fn of_gomp(symbol: &str) -> Option<Watched> {
+    let is_dynamic = ["dynamic", "guided", "runtime"].iter().any(|kind| symbol.contains(kind));
+    let is_in_order = symbol.contains("ordered") || symbol.contains("doacross");
+    let name = symbol.strip_prefix("GOMP_").or_else(|| symbol.strip_prefix("omp_"))?;
+    Some(match name.strip_suffix("_cancel").unwrap_or(name) {
+        "parallel" | "parallel_sections" => Watched::GompRegion,
+        "parallel_reductions" => Watched::GompReducingRegion,
+        "task" => Watched::GompTask,
+        "taskloop" | "taskloop_ull" => Watched::GompTaskLoop,
+        "taskwait_depend" => Watched::GompDependences,
+        "barrier" | "loop_end" | "sections_end" => Watched::GompBarrier,
+        "taskwait" => Watched::GompTaskWait,
+        "taskgroup_start" => Watched::GompGroupStart,
+        "taskgroup_end" => Watched::GompGroupEnd,
+        "sections_start" | "sections2_start" | "sections_next" => Watched::GompSection,
+        "critical_name_start" | "set_lock" | "set_nest_lock" => Watched::GompLock,
+        "test_lock" | "test_nest_lock" => Watched::GompTryLock,
+        "critical_name_end" | "unset_lock" | "unset_nest_lock" => Watched::GompUnlock,
+        "critical_start" => Watched::GompCritical,
+        "critical_end" => Watched::GompCriticalEnd,
+        "atomic_start" => Watched::GompAtomic,
+        "atomic_end" => Watched::GompAtomicEnd,
+        "single_copy_start" | "single_copy_end" | "ordered_start" => Watched::GompWait,
+        // Those that end in `_start` are from before gcc 4.9, and leave the region to their caller.
+        _ if name.starts_with("parallel_loop_") && !name.ends_with("_start") => Watched::GompRegion,
+        _ if name.starts_with("loop_") && is_dynamic && !is_in_order => Watched::GompChunk,
+        _ => return None,
+    })
 }

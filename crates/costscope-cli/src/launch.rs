@@ -25,6 +25,9 @@ pub struct Launch {
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Recorder {
+    /// Replace the output even if it is no recording
+    #[arg(long)]
+    force: bool,
     /// Another folder with separate debug files
     #[arg(long = "debug-dir", value_name = "DIR")]
     debug_directories: Vec<PathBuf>,
@@ -43,6 +46,7 @@ impl Recorder {
         Options {
             command,
             output,
+            is_forced: self.force,
             selection: Selection { auto: Auto::None, include: Vec::new(), exclude: Vec::new() },
             mode,
             begins_paused: false,

@@ -103,6 +103,9 @@ fn main() -> ExitCode {
         Command::Run(_) | Command::Trace(_) | Command::Tasks(_) | Command::Preloaded(_)
     ) {
         memory::refuse_when_exhausted();
+    } else {
+        #[cfg(target_os = "linux")]
+        memory::explain_exhaustion();
     }
     let outcome = match command {
         Command::Run(arguments) => run::run(arguments),

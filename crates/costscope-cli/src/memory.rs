@@ -16,6 +16,30 @@ pub fn refuse_when_exhausted() {
     REFUSES.store(true, Relaxed);
 }
 
+static HAS_FAILED: AtomicBool = AtomicBool::new(false);
+
+/// Makes a recorder that aborts for lack of memory say so, and end with status 1. It goes on after
+/// a failed `try_reserve`.
+#[cfg(target_os = "linux")]
+pub fn explain_exhaustion() {
+    extern "C" fn on_abort(_: i32) {
+        const TEXT: &[u8] = b"costscope: out of memory, so the recording ends here and is partial. The program goes on. Raise `ulimit -v`, or count fewer functions with --include\n";
+        if HAS_FAILED.load(Relaxed) {
+            // SAFETY: both calls are safe in a handler.
+            unsafe {
+                libc::write(2, TEXT.as_ptr().cast(), TEXT.len());
+                libc::_exit(1);
+            }
+        }
+    }
+    // SAFETY: the handler has the right type. A program must inherit the signal ignored if it was.
+    unsafe {
+        if libc::signal(libc::SIGABRT, on_abort as *const () as usize) == libc::SIG_IGN {
+            libc::signal(libc::SIGABRT, libc::SIG_IGN);
+        }
+    }
+}
+
 struct Checked;
 
 #[global_allocator]
@@ -29,6 +53,8 @@ fn checked(block: *mut u8, size: usize) -> *mut u8 {
             b"costscope: out of memory: the input is damaged, or too large for what is allowed here; raise `ulimit -v`, or record a shorter run\n",
         );
         std::process::exit(1);
+    } else if block.is_null() {
+        HAS_FAILED.store(true, Relaxed);
     }
     #[cfg(target_os = "linux")]
     if size >= MIN_HUGE_BLOCK_BYTES && !block.is_null() {

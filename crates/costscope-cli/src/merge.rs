@@ -23,6 +23,9 @@ pub struct Arguments {
     /// The recording to write
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
+    /// Replace OUT even if it is no recording
+    #[arg(long)]
+    force: bool,
 }
 
 /// Replaces a file only once the new one is whole, since the old one may be the sum so far.
@@ -37,7 +40,11 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     Ok(file.persist(path).map(drop)?)
 }
 
-pub fn merge(Arguments { files, output }: Arguments) -> anyhow::Result<()> {
+pub fn merge(Arguments { files, output, force }: Arguments) -> anyhow::Result<()> {
+    if !force && !recording::may_replace(&output) {
+        let error = io::Error::other("it is no recording, so only --force replaces it");
+        return Err(output::cannot_write("-o", &output, &error));
+    }
     let mut merger = Merger::default();
     for file in &files {
         let profile = Part::default().of(file).read_stacks(GHC_TICK_NS)?;

@@ -3,7 +3,7 @@
 use crate::launch::{Launch, Recorder, pasteable};
 use crate::units::seconds;
 use crate::{caveats, style, tell, usage_error};
-use costscope_model::{HeapFilter, Pattern};
+use costscope_model::{Exit, HeapFilter, Pattern};
 use costscope_record::{
     self as record, HeapOptions, ModeOptions, Options, ProfileOptions, Recorded, RetainerOptions,
     Selection,
@@ -61,7 +61,7 @@ pub struct Arguments {
     /// As --heap, and find each block's type and who holds it
     #[arg(long, help_heading = "Heap")]
     retainers: bool,
-    /// Wall time between censuses; `off` keeps only the one at exit [default: 0.1]
+    /// Wall time between censuses; `off` keeps only the one at exit [default: 0.1, or more if walks take long]
     #[arg(short, long, value_name = "SECS|off", value_parser = interval, help_heading = "Heap")]
     interval: Option<Duration>,
     /// A retainer set with more members than this is MANY [default: 8]
@@ -114,7 +114,8 @@ impl Arguments {
         }
         let interval =
             Some(self.interval.unwrap_or(USUAL_INTERVAL)).filter(|&it| it != Duration::MAX);
-        Ok(is_wanted.then_some(HeapOptions { interval, retainers }))
+        let is_paced = self.interval.is_none() && retainers.is_some();
+        Ok(is_wanted.then_some(HeapOptions { interval, is_paced, retainers }))
     }
 }
 
@@ -145,10 +146,23 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     } else {
         let _ = summarise(&recorded);
     }
+    crash_hint(&recorded).inspect(|hint| tell(hint));
     let status = recorded.exit.status();
     // Freeing a large profile piece by piece would only keep the user waiting.
     std::mem::forget(recorded);
     Ok(status.into())
+}
+
+/// How to find out whether patching has killed the program, if it may have.
+fn crash_hint(Recorded { profile, exit, .. }: &Recorded) -> Option<String> {
+    let signal = match exit {
+        Exit::Signal(4) => "SIGILL",
+        Exit::Signal(11) => "SIGSEGV",
+        _ => return None,
+    };
+    profile.binaries.iter().any(|binary| !binary.patched.is_empty()).then(|| format!(
+        "The program died of {signal}. To see whether costscope is the cause, add --auto none, which leaves its functions unchanged. If it then runs, --exclude the code that reads, copies or rewrites functions, and those functions."
+    ))
 }
 
 fn summarise(Recorded { profile, path, .. }: &Recorded) -> io::Result<()> {

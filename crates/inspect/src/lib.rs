@@ -14,4 +14,6 @@ mod target;
 
 pub use memory::ProcessMemory;
 pub use survey::survey;
-pub use target::{BlockSource, FrozenProcess, LoadedModule, OwnMapping, Target, ThreadState};
+pub use target::{
+    BlockSource, FrozenProcess, LoadedModule, Obstacle, OwnMapping, Target, ThreadState,
+};

@@ -6,6 +6,7 @@ use std::fmt::Display;
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 /// Reads one of a task's files. The parsers need UTF-8, and a name or path in the file may be any bytes.
 fn read<T: FromRead>(task: impl Display, file: &str) -> io::Result<T> {
@@ -73,6 +74,27 @@ pub fn reach(pid: u32, path: &Path) -> PathBuf {
 /// A task's name, state, parent and times. `task` is a process's id, or `PID/task/TID`.
 pub fn stat(task: impl Display) -> Option<Stat> {
     read(task, "stat").ok()
+}
+
+#[derive(Clone, Copy)]
+pub struct CpuTime {
+    pub user: Duration,
+    pub system: Duration,
+}
+
+impl CpuTime {
+    /// The time of the children that this process has waited for, and of those that they have.
+    pub fn of_children() -> Self {
+        let ticks = stat("self").map_or([0; 2], |it| [it.cutime, it.cstime]);
+        let tick = Duration::from_secs(1) / rustix::param::clock_ticks_per_second() as u32;
+        let [user, system] = ticks.map(|it| tick.mul_f64(it.max(0) as f64));
+        Self { user, system }
+    }
+
+    pub fn since(self, earlier: Self) -> Self {
+        let user = self.user.saturating_sub(earlier.user);
+        Self { user, system: self.system.saturating_sub(earlier.system) }
+    }
 }
 
 /// Whether a thread has this signal waiting, and does not block it.

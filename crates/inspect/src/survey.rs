@@ -14,7 +14,7 @@ pub fn survey(
     surveyor: &mut Surveyor,
 ) -> Option<Survey> {
     let (memory, roots) = (target.memory(), RootFinder::new(target, modules)?);
-    let not_stopped = target.threads().iter().filter(|thread| !thread.is_complete).count();
+    let not_stopped = target.threads().iter().filter(|thread| thread.obstacle.is_some()).count();
     let snapshot = Snapshot {
         memory,
         modules: modules.iter().map(|loaded| loaded.module.clone()).collect(),

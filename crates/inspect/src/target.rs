@@ -48,8 +48,52 @@ pub struct ThreadState {
     pub vector_words: Vec<u64>,
     /// The number of the system call that the thread is in.
     pub call: Option<i64>,
-    /// Whether all that the thread holds can be found.
-    pub is_complete: bool,
+    /// Why not all that the thread holds can be found.
+    pub obstacle: Option<Obstacle>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Obstacle {
+    /// A stop would change the system call with this number.
+    InCall(i64),
+    Refused,
+    Slow,
+    Resizing,
+    Starting,
+    InTick,
+    Killed,
+}
+
+impl std::fmt::Display for Obstacle {
+    /// Goes on from the thread's name.
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str(match *self {
+            Self::InCall(number) => {
+                let call = call_name(number).map_or(format!("system call {number}"), String::from);
+                return write!(out, "was in {call}, which a stop would have disturbed");
+            }
+            Self::Refused => "could not be stopped, since ptrace was refused",
+            Self::Slow => "did not stop in time",
+            Self::Resizing => "stayed inside realloc",
+            Self::Starting => "was just starting",
+            Self::InTick => "was taking a sample",
+            Self::Killed => "had been killed, and its registers were gone",
+        })
+    }
+}
+
+/// The name of a call that threads are often left in.
+fn call_name(number: i64) -> Option<&'static str> {
+    macro_rules! names {
+        ($($call:ident)*) => { [$((libc::$call, stringify!($call))),*] };
+    }
+    let names = names!(
+        SYS_read SYS_readv SYS_recvfrom SYS_recvmsg SYS_recvmmsg SYS_accept SYS_accept4 SYS_connect
+        SYS_write SYS_writev SYS_sendto SYS_sendmsg SYS_sendfile SYS_splice SYS_openat SYS_ioctl
+        SYS_select SYS_pselect6 SYS_ppoll SYS_epoll_wait SYS_epoll_pwait SYS_epoll_pwait2
+        SYS_rt_sigtimedwait SYS_semtimedop SYS_io_getevents SYS_io_uring_enter
+    );
+    names.into_iter().find(|&(known, _)| known == number)?.1.strip_prefix("SYS_")
 }
 
 /// A process whose memory stands still: a fork of the program that never runs.

@@ -48,6 +48,8 @@ kinds! {
     UnprofiledProcess "unprofiled-process" Gap ALL;
     /// A process outlived the recording.
     StillRunning "still-running" Gap ALL;
+    /// The kernel charged the program with much CPU time that the recording lacks.
+    UnseenTime "unseen-time" Gap ALL;
     /// The runtime found no room for its counts.
     OutOfMemory "out-of-memory" Gap ALL;
     /// Some of a trace's events were dropped, overwritten or damaged.

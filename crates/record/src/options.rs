@@ -10,6 +10,8 @@ pub struct Options {
     /// The program and its arguments. The list is never empty.
     pub command: Vec<OsString>,
     pub output: Option<PathBuf>,
+    /// Whether the output may replace a file that is no recording.
+    pub is_forced: bool,
     pub selection: Selection,
     pub mode: ModeOptions,
     /// Whether each program records nothing until it calls `resume`.
@@ -57,6 +59,8 @@ pub struct TraceOptions {
 pub struct HeapOptions {
     /// The wall time between censuses. Without an interval, censuses are taken only at exit and on request.
     pub interval: Option<Duration>,
+    /// Whether timed walks are left out when they would cost much, or show nothing new.
+    pub is_paced: bool,
     pub retainers: Option<RetainerOptions>,
 }
 
@@ -106,10 +110,10 @@ impl Options {
 
 impl HeapOptions {
     fn as_words(&self) -> Vec<String> {
-        let mut words = vec![
-            if self.retainers.is_some() { "--retainers" } else { "--heap" }.into(),
-            self.interval.map_or("-ioff".into(), |it| format!("-i{}", it.as_secs_f64())),
-        ];
+        let mut words =
+            vec![if self.retainers.is_some() { "--retainers" } else { "--heap" }.into()];
+        let interval = self.interval.map_or("-ioff".into(), |it| format!("-i{}", it.as_secs_f64()));
+        words.extend((!self.is_paced).then_some(interval));
         if let Some(RetainerOptions { max_members, chosen }) = &self.retainers {
             words.push(format!("-R{max_members}"));
             words.extend(chosen.iter().map(|pattern| format!("--retainer={pattern}")));

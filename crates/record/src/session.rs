@@ -12,7 +12,7 @@ use crate::options::{ModeOptions, Options};
 use crate::origin::{Course, Message, Origin};
 use crate::outcome::{Error, Recorded, Tell};
 use crate::start::signals::{self, Signals};
-use crate::start::{environment, launch, openmp, preload, program};
+use crate::start::{environment, launch, preload, program};
 use crate::write::{self, Destination, Writer};
 use costscope_inspect::proc;
 use costscope_model::{Profile, Run, Setting};
@@ -63,14 +63,13 @@ pub fn record(options: &Options, tell: Tell) -> Result<Recorded, Error> {
     let signals = Signals::take_over()?;
     let arena = &arena::create(options)?;
     let context = &Context::new(options, arena);
-    let with_openmp = openmp::prepare(&program, options, arena.session(), &context.caveats);
-    let variables = environment::variables(arena.session(), with_openmp);
+    let variables = environment::variables(arena.session());
     let child = launch::Child::prepare(&program, &options.command, variables, &inherited)?;
 
     let profile = new_profile(options, arena);
     let path = output_path(options, &profile, child.pid as u32);
     let is_new = !path.exists();
-    let file = write::open_file(&path, &program)
+    let file = write::open_file(&path, &program, options.is_forced)
         .map_err(|source| Error::Output { path: path.clone(), source })?;
     let clock = start_clock(arena);
     let pid = child.start().map_err(|error| {

@@ -3,7 +3,8 @@
 use crate::heap::largest_walked;
 use crate::table::{INEXACT, ROUNDED};
 use costscope_model::{
-    CaveatKind, Caveats, Census, CentreKind, CostCentre, HeapFilter, Measure, Profile, Tree,
+    CaveatKind, Caveats, Census, CentreKind, CostCentre, HeapFilter, Measure, Occasion, Profile,
+    Tree,
 };
 use costscope_text::{counted, printable, with_commas};
 
@@ -53,15 +54,17 @@ pub fn stack_caveats(profile: &Profile, tree: &Tree) -> Caveats {
 /// The caveats of every report on the censuses that `filter` picks.
 pub fn heap_caveats(profile: &Profile, filter: &HeapFilter) -> Caveats {
     let mut caveats = profile.caveats.clone();
-    let walked = profile.censuses(filter, true);
-    let walks = walked.iter().filter_map(|census| census.walk.as_ref());
-    let incomplete = walks.filter(|walk| walk.threads_not_stopped > 0).count();
-    if incomplete > 0 {
-        caveats.add(CaveatKind::IncompleteRoots.says(format!(
-            "In {incomplete} of {} the roots are incomplete, so what no known root reaches is UNKNOWN, not a leak. \
-             A thread could not be stopped: ptrace was refused, the program was killed, or the thread was in a call that a stop would disturb.",
-            counted(walked.len(), "retainer census")
-        )));
+    let at_exit =
+        profile.censuses(filter, true).into_iter().filter(|it| it.occasion == Occasion::Exit);
+    let mut shown = largest_walked(profile, filter).into_iter().chain(at_exit);
+    // The recorder's own caveat names the thread.
+    if shown.any(|census| census.walk.as_ref().is_some_and(|walk| walk.threads_not_stopped > 0))
+        && !caveats.iter().any(|caveat| caveat.kind == CaveatKind::IncompleteRoots)
+    {
+        caveats.add(CaveatKind::IncompleteRoots.says(
+            "In the largest census or the one at exit the roots are incomplete: a thread could not be stopped, or a library could not be read. \
+             So what no known root reaches is UNKNOWN, not a leak.",
+        ));
     }
     let is_much_guessed = |census: &Census| {
         census

@@ -10,7 +10,7 @@ use crate::{process, sandbox, sys};
 use core::ffi::{CStr, c_char};
 use core::fmt::Write;
 use core::sync::atomic::Ordering::Relaxed;
-use costscope_wire::{BlockKind, Chain, Exec, PRELOAD_VARIABLE, SESSION_VARIABLE, Trouble};
+use costscope_wire::{BlockKind, Chain, PRELOAD_VARIABLE, SESSION_VARIABLE, Trouble};
 
 /// A null-terminated list of C strings, or null.
 #[repr(transparent)]
@@ -104,8 +104,12 @@ pub fn before_exec(
             original.iter().any(|variable| variable.to_bytes().starts_with(SESSION_VARIABLE));
         let is_wanted = !taken && !only_lists_libraries(Strings(arguments as *mut _), original);
         let answer = is_wanted.then(|| can_follow(thread, directory, path))??;
-        (answer != 0).then(|| extend(thread, original, answer == Exec::FollowWithOpenMp as u64))?
+        (answer != 0).then(|| extend(thread, original))?
     });
+    if let Some(process) = extended.and(process::get()).filter(|_| thread.is_the_caller()) {
+        // The next image starts with this one's time on its clock.
+        process.arena.session.start_up_ns.fetch_sub(sys::now_ns(sys::Clock::ThreadCpu), Relaxed);
+    }
     *variables = extended.unwrap_or(*variables);
 }
 
@@ -157,7 +161,7 @@ fn can_follow(thread: &Thread, directory: Option<i32>, path: usize) -> Option<u6
     })?
 }
 
-fn extend(thread: &Thread, original: Strings, with_openmp: bool) -> Option<usize> {
+fn extend(thread: &Thread, original: Strings) -> Option<usize> {
     const OUR_TEXT: usize = 512;
     let session = process::get()?.arena.session;
     let len = original.iter().count();
@@ -172,9 +176,6 @@ fn extend(thread: &Thread, original: Strings, with_openmp: bool) -> Option<usize
         let mut text = Writer::new(text);
         list[len] = text.end();
         text.push(PRELOAD_VARIABLE.iter().chain(preload).copied());
-        if with_openmp {
-            text.push([b':']).push(session.tasking.openmp_path.bytes());
-        }
         text.push([b':']).push(session.library_path.bytes()).push([0]);
         list[len + 1] = text.end();
         text.push(SESSION_VARIABLE.iter().copied());

@@ -3,8 +3,9 @@
 use crate::arch::{self, Caller, Entry, Registers};
 use crate::thread::{self, Routine, Thread};
 use crate::{
-    environment, glibc, heap, modules, process, promotion, sandbox, signals, tasks, trace,
+    environment, glibc, heap, modules, process, promotion, sandbox, signals, sys, tasks, trace,
 };
+use core::sync::atomic::Ordering::Relaxed;
 use costscope_wire::plan::{Hook, SystemCall};
 use costscope_wire::{RawKind, TaskEventKind, Trouble};
 
@@ -13,6 +14,11 @@ pub fn hooked(hook: Hook, entry: Entry, registers: &mut Registers) {
     let exec = |directory, path, arguments, variables| {
         _ = thread::current().map(|it| before_exec(it, directory, path, arguments, variables));
     };
+    let wait = |mask, timeout_ns: &dyn Fn() -> Option<u64>| {
+        signals::note_wait(entry, mask);
+        heap::note_wait(entry, timeout_ns);
+    };
+    let epoll_timeout = || (fourth as i32 > 0).then(|| u64::from(fourth as u32) * 1_000_000);
     match hook {
         Hook::Execve => exec(None, first, second, &mut registers.arguments[2]),
         Hook::Execveat => exec(Some(first as i32), second, third, &mut registers.arguments[3]),
@@ -20,14 +26,12 @@ pub fn hooked(hook: Hook, entry: Entry, registers: &mut Registers) {
             exec(Some(first as i32), c"".as_ptr() as usize, second, &mut registers.arguments[2]);
         }
         Hook::Sigsuspend => signals::note_wait(entry, first),
-        Hook::Ppoll => signals::note_wait(entry, fourth),
-        Hook::Pselect => signals::note_wait(entry, sixth),
+        Hook::Ppoll => wait(fourth, &|| timeout_at(third, 1)),
+        Hook::Pselect => wait(sixth, &|| timeout_at(fifth, 1)),
+        Hook::Select => wait(0, &|| timeout_at(fifth, 1000)),
         Hook::EpollPwait2 => signals::note_wait(entry, fifth),
-        Hook::EpollPwait => {
-            signals::note_wait(entry, fifth);
-            heap::note_wait(fourth as i32, entry);
-        }
-        Hook::EpollWait => heap::note_wait(fourth as i32, entry),
+        Hook::EpollPwait => wait(fifth, &epoll_timeout),
+        Hook::EpollWait => wait(0, &epoll_timeout),
         Hook::SystemCall => {
             let result = thread::current().and_then(|thread| system_call(thread, registers));
             registers.answer_system_call(result);
@@ -36,13 +40,23 @@ pub fn hooked(hook: Hook, entry: Entry, registers: &mut Registers) {
     }
 }
 
+/// The nanoseconds in a `timespec` or `timeval`, whose smaller unit has `unit_ns`.
+fn timeout_at(address: usize, unit_ns: u64) -> Option<u64> {
+    let [seconds, rest] = sys::read_checked::<[usize; 2]>(address)?.map(|it| it as u64);
+    Some(seconds.saturating_mul(1_000_000_000).saturating_add(rest.saturating_mul(unit_ns)))
+}
+
 /// Gives the result of a system call, or nothing if the program is to make the call itself.
 fn system_call(thread: &Thread, registers: &mut Registers) -> Option<isize> {
+    const PR_SET_CHILD_SUBREAPER: usize = 36;
     let (number, mut arguments) = registers.system_call();
     let [first, second, third, fourth, ..] = &mut arguments;
     match SystemCall::from_number(number)? {
         SystemCall::SignalAction => return signals::set_action(thread, arguments),
         SystemCall::SignalStack => return signals::set_stack(thread, arguments),
+        SystemCall::Prctl if *first == PR_SET_CHILD_SUBREAPER && *second != 0 => {
+            process::get()?.arena.session.has_reaper.store(1, Relaxed);
+        }
         call @ (SystemCall::Prctl | SystemCall::Seccomp) => {
             return sandbox::install(thread, call, arguments);
         }

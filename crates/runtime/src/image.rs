@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use crate::sys;
 use crate::unwind::cfi::{self, Reader, Row};
 use core::ops::Range;
 use costscope_wire::PAGE;
@@ -22,6 +23,7 @@ const LOAD: u32 = 1;
 const UNWIND_TABLE: u32 = 0x6474_e550;
 const READ_ONLY_AFTER_RELOCATION: u32 = 0x6474_e552;
 const EXECUTABLE: u32 = 1;
+const WRITABLE: u32 = 2;
 const READABLE: u32 = 4;
 
 /// Use it only while the module's code is running, which keeps the module loaded.
@@ -73,6 +75,17 @@ impl Image {
 
     pub fn pointer(self, address: usize) -> Option<usize> {
         self.read(address, READABLE).map(usize::from_le_bytes)
+    }
+
+    pub fn bias(self) -> usize {
+        self.bias
+    }
+
+    /// The access that the loader gives the segment with this address, as `mprotect` takes it.
+    pub fn access_at(self, address: usize) -> Option<usize> {
+        let has = |access| self.ranges(LOAD, access).any(|range| range.contains(&address));
+        let kinds = [(READABLE, sys::READ), (WRITABLE, sys::WRITE), (EXECUTABLE, sys::EXECUTE)];
+        has(0).then(|| kinds.into_iter().filter(|it| has(it.0)).map(|it| it.1).sum())
     }
 
     pub fn is_constant(self, address: usize) -> bool {

@@ -12,6 +12,7 @@ mod allocation;
 mod annotations;
 mod arch;
 mod arena;
+mod deep_stack;
 mod entries;
 mod environment;
 mod glibc;

@@ -91,6 +91,44 @@ pub mod on_demand {
     }
 }
 
+/// An array that moves as it grows, with its address in a word that the recorder reads. Its users
+/// must hold one lock, and keep no item from before it has grown.
+pub struct Growing<T> {
+    address: &'static AtomicU64,
+    len: AtomicUsize,
+    items: PhantomData<T>,
+}
+
+impl<T: Zeroed + 'static> Growing<T> {
+    pub const fn new(address: &'static AtomicU64) -> Self {
+        Self { address, len: AtomicUsize::new(0), items: PhantomData }
+    }
+
+    pub fn get(&self) -> &'static [T] {
+        match self.len.load(Acquire) {
+            0 => &[],
+            // SAFETY: `grow` has mapped at least this many items there.
+            len => unsafe { core::slice::from_raw_parts(self.address.load(Acquire) as _, len) },
+        }
+    }
+
+    /// Doubles the array. `copy` fills in the new one, before it takes the old one's place.
+    pub fn grow(&self, copy: impl FnOnce(&[T])) -> Option<()> {
+        let old = self.get();
+        let len = (2 * old.len()).max(PAGE / size_of::<T>());
+        let address = sys::map_private(len * size_of::<T>())?;
+        // SAFETY: the mapping is fresh and large enough, and zeros are valid for `T`.
+        copy(unsafe { core::slice::from_raw_parts(address as *const T, len) });
+        self.address.store(address as u64, Release);
+        self.len.store(len, Release);
+        if !old.is_empty() {
+            // SAFETY: the users keep no item.
+            unsafe { sys::unmap(old.as_ptr() as usize, size_of_val(old)) };
+        }
+        Some(())
+    }
+}
+
 /// Mappings of one kind that threads have left behind. A new thread saves two system calls and some
 /// page faults by taking one.
 pub struct Spares {

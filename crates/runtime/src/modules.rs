@@ -27,6 +27,7 @@ struct Module {
     /// The address of the module's dynamic section, which no two loaded modules share.
     identity: Cell<usize>,
     seen: Cell<bool>,
+    is_new: Cell<bool>,
     patched: Cell<Option<Patched>>,
     site_stubs: AtomicUsize,
     /// What the recorder reads of the module in a snapshot.
@@ -41,7 +42,7 @@ fn loaded() -> impl Iterator<Item = &'static Module> {
     records().filter(|module| module.loaded.load(Acquire))
 }
 
-fn patched() -> impl Iterator<Item = Patched> {
+pub fn patched() -> impl Iterator<Item = Patched> {
     loaded().filter_map(|module| module.patched.get())
 }
 
@@ -83,6 +84,10 @@ fn compare_with_loader(process: &Process) {
     }
     if has_changed {
         unwind::forget_code();
+        #[cfg(feature = "tracer")]
+        trace::hooks::bind(
+            loaded().filter(|it| it.is_new.take()).filter_map(|it| it.patched.get()),
+        );
     }
     if has_changed && trace::modules_changed().is_some() {
         trace::forget_verdicts();
@@ -102,6 +107,7 @@ fn add(process: &Process, module: &Loaded, plan: Option<Posted>) -> Option<()> {
             loaded: AtomicBool::new(false),
             identity: Cell::new(0),
             seen: Cell::new(false),
+            is_new: Cell::new(false),
             patched: Cell::new(None),
             site_stubs: AtomicUsize::new(0),
             shown: LoadedModule {
@@ -117,7 +123,10 @@ fn add(process: &Process, module: &Loaded, plan: Option<Posted>) -> Option<()> {
     })?;
     record.identity.set(module.dynamic);
     record.seen.set(true);
+    record.is_new.set(true);
     record.patched.set(plan.and_then(|plan| patch(process, module, plan, &record.site_stubs)));
+    #[cfg(feature = "tracer")]
+    record.patched.get().into_iter().for_each(trace::hooks::note_definitions);
     let unplanned = if arch::is_runtime_code(module.dynamic) { IN_RUNTIME } else { IN_NO_FILE };
     record.shown.file.store(record.patched.get().map_or(unplanned, Patched::file).into(), Relaxed);
     record.shown.bias.store(module.bias as u64, Relaxed);

@@ -310,6 +310,25 @@ impl Patched {
         Some((self.base + at as usize, pushed.into()))
     }
 
+    fn address(&self, offset: u32) -> Option<usize> {
+        (offset != 0 && self.is_planned_file).then_some(self.base + offset as usize)
+    }
+
+    /// The address of each trace hook that the module defines, which is 0 for the C library's.
+    pub fn own_hooks(&self) -> [Option<usize>; 2] {
+        self.plan.header.own_hooks.map(|at| if at == NONE { Some(0) } else { self.address(at) })
+    }
+
+    /// The addresses of the dynamic symbol and the GOT entries of each trace hook that it imports.
+    pub fn hook_imports(&self) -> [Option<(usize, [Option<usize>; 2])>; 2] {
+        let imports = self.plan.header.hook_imports.map(|it| it.map(|at| self.address(at)));
+        imports.map(|[symbol, slots @ ..]| Some((symbol?, slots)))
+    }
+
+    pub fn team_size_getter(&self) -> Option<usize> {
+        self.address(self.plan.header.team_size_getter)
+    }
+
     /// Whether the module asks the kernel itself for a thread's signal stack, and expects its handlers there.
     pub fn needs_signal_stack(&self) -> bool {
         self.plan.header.needs_signal_stack != 0

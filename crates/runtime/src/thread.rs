@@ -68,6 +68,7 @@ pub struct Thread {
     /// In a trace: whether the thread failed to get a ring.
     pub has_no_room: Cell<bool>,
     pub stopwatch: tasks::Stopwatch,
+    pub is_in_gomp: Cell<bool>,
     pub scopes: annotations::OpenScopes,
     next: AtomicRef<Thread>,
 }
@@ -145,6 +146,7 @@ impl Thread {
                 last_fork: Cell::new(0),
                 has_no_room: Cell::new(false),
                 stopwatch: tasks::Stopwatch::default(),
+                is_in_gomp: Cell::new(false),
                 scopes: Default::default(),
                 next: AtomicRef::none(),
             })
@@ -258,6 +260,7 @@ impl Thread {
         let is_first = COUNT.fetch_add(1, Relaxed) == 0;
 
         self.timer_start_ns.set(sys::now_ns(sys::Clock::ThreadCpu));
+        session.start_up_ns.fetch_add(self.timer_start_ns.get(), Relaxed);
         self.start_timer();
         tasks::begin(process, self, tree, is_first);
     }

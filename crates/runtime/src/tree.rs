@@ -7,6 +7,7 @@
 
 use crate::annotations::Translations;
 use crate::arena::{Arena, Block};
+use crate::deep_stack::DeepStack;
 use crate::memory::Pool;
 use crate::sys::HUGE_PAGE;
 use crate::{heap, modules, process, sys};
@@ -120,6 +121,7 @@ pub struct Tree {
     pub offset: u64,
     pub shared: &'static wire::Thread,
     chunks: [Cell<Chunk>; CHUNKS],
+    deep: DeepStack,
     pub translations: Translations,
 }
 
@@ -159,7 +161,7 @@ pub fn before_tail_calls(node: &'static Node) -> &'static Node {
 }
 
 /// A node and the nodes that it was called from.
-fn stack(node: &'static Node) -> impl Iterator<Item = &'static Node> {
+pub fn stack(node: &'static Node) -> impl Iterator<Item = &'static Node> {
     core::iter::successors(Some(node), |node| up(node))
 }
 
@@ -190,9 +192,16 @@ impl Tree {
     /// Makes a tree with only a root.
     pub fn new(arena: Arena, block: Block, pool: &'static Pool) -> Option<Self> {
         pool.adopt(block.address, block.len);
-        let (chunks, translations) = Default::default();
-        let tree =
-            Self { arena, pool, offset: block.offset, shared: block.head()?, chunks, translations };
+        let (chunks, deep, translations) = Default::default();
+        let tree = Self {
+            arena,
+            pool,
+            offset: block.offset,
+            shared: block.head()?,
+            chunks,
+            deep,
+            translations,
+        };
         tree.set_chunk(0, block, THREAD_LEN, pool)?;
         tree.shared.node_count.store(ROOT, Relaxed);
         tree.new_node()?;
@@ -301,9 +310,14 @@ impl Tree {
         };
         // GHC's rule: calling a function that is on the stack already cuts the stack back to that
         // function.
-        let target =
-            (!keeps_site).then(sibling).flatten().or_else(|| stack(parent).find(is_same_function));
-        let target = target.filter(|_| function != scope_key::RESUMED);
+        let target = (function != scope_key::RESUMED)
+            .then(|| {
+                (!keeps_site)
+                    .then(sibling)
+                    .flatten()
+                    .or_else(|| self.deep.find(parent, function, self.pool))
+            })
+            .flatten();
         let node = self.new_node()?;
         // With its target's buckets, this node can stand in a cell in place of the target. That
         // saves each entry a load.

@@ -32,6 +32,8 @@ pub struct Heap {
 /// Orders for the task that shares the process's memory and forks its snapshots.
 #[repr(C)]
 pub struct Keeper {
+    /// Nonzero if there is a keeper only while the process waits for a census.
+    pub only_visits: AtomicU32,
     /// The keeper's process id, or 0 if there is none. The keeper ends once the recorder clears
     /// this.
     pub pid: AtomicU32,
@@ -95,9 +97,9 @@ pub struct Tally {
     /// The top of the thread's *work stack*, or 0. While the runtime works there, the words from the
     /// top up are the program's [`SAVED_REGISTERS`]. Otherwise the first of them is 0.
     pub work_stack: AtomicU64,
-    /// When the thread's latest `epoll_wait` with a timeout is to end, by `CLOCK_MONOTONIC`.
+    /// When the thread's latest `epoll_wait`, `select` or `ppoll` with a timeout is to end, by `CLOCK_MONOTONIC`.
     pub wait_end_ns: AtomicU64,
-    /// The return slot of the thread's latest `epoll_wait` with a timeout.
+    /// The return slot of the thread's latest `epoll_wait`, `select` or `ppoll` with a timeout.
     pub wait_slot: AtomicU64,
     /// The return address that `wait_slot` held during the wait.
     pub wait_return: AtomicU64,
@@ -122,9 +124,9 @@ pub struct Private {
     pub directory: AtomicU64,
     /// The address of the first [`LoadedModule`].
     pub modules: AtomicU64,
-    /// The address of the array of [`Mapping`]s.
+    /// The address of the array of [`Mapping`](crate::Mapping)s.
     pub mappings: AtomicU64,
-    /// How many of the [`Mapping`]s, from the first on, may be in use.
+    /// How many of those, from the first on, may be in use.
     pub mappings_used: AtomicU64,
 }
 
@@ -137,22 +139,6 @@ pub struct LoadedModule {
     /// The plan's file number, or [`IN_RUNTIME`](crate::IN_RUNTIME) or [`IN_NO_FILE`](crate::IN_NO_FILE).
     pub file: AtomicU64,
 }
-
-/// Anonymous memory that the program mapped for itself. Unused while `start` is 0.
-#[repr(C)]
-pub struct Mapping {
-    pub start: AtomicU64,
-    pub end: AtomicU64,
-    /// The return address of the call to `mmap`.
-    pub caller: AtomicU64,
-}
-
-impl Mapping {
-    /// The `caller` of a mapping that covers only the argument of a thread that has yet to start.
-    pub const THREAD_ARGUMENT: u64 = 0;
-}
-
-pub const MAX_MAPPINGS: usize = 1 << 16;
 
 /// The table of live blocks: one 32-bit slot for every 16 bytes of address space.
 ///

@@ -26,6 +26,7 @@ macro_rules! numbered {
 mod annotations;
 mod counts;
 mod heap;
+mod mappings;
 mod plain;
 pub mod plan;
 mod seccomp;
@@ -36,6 +37,7 @@ mod trace;
 pub use annotations::*;
 pub use counts::*;
 pub use heap::*;
+pub use mappings::*;
 pub use plain::{Plain, Text, bytes_of, items_in};
 pub use seccomp::*;
 pub use session::*;

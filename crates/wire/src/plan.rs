@@ -22,6 +22,12 @@ pub struct Header {
     pub site_room: u32,
     /// Nonzero if the module's code runs on stacks too small for a signal, as Go's does.
     pub needs_signal_stack: u32,
+    /// In a trace: the entry and exit hook that the module defines, [`NONE`] for the C library's, or 0.
+    pub own_hooks: [u32; 2],
+    /// In a trace, for each hook that the module imports: its dynamic symbol and its GOT entries, or 0.
+    pub hook_imports: [[u32; 3]; 2],
+    /// In gcc's OpenMP runtime: `omp_get_num_threads`.
+    pub team_size_getter: u32,
     pub functions: Array,
     pub edits: Array,
     /// The start and end of the edits in each segment that has any.
@@ -158,6 +164,7 @@ numbered! {
         Sigsuspend,
         Ppoll,
         Pselect,
+        Select,
         EpollPwait2,
         /// No function, but a `syscall` instruction with a [`SystemCall`]'s number. The runtime
         /// leaves 0 in `rcx` if it has answered the call.

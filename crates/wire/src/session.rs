@@ -59,6 +59,11 @@ pub struct Session {
     /// The keys of functions that `--light` wants unpatched. The list only grows.
     pub throttled_len: AtomicU32,
     pub throttled: [AtomicU32; 8000],
+    /// The CPU time that threads had used before their ticks began, less that of the images that
+    /// an `exec` has replaced, whose clock goes on. It wraps.
+    pub start_up_ns: AtomicU64,
+    /// Nonzero once a process has made itself the parent of its descendants' orphans.
+    pub has_reaper: AtomicU32,
     pub filters: Filters,
     /// When the recorder last looked at the arena, by `CLOCK_MONOTONIC`. It serves as a clock for
     /// threads whose filters forbid any other.
@@ -102,7 +107,6 @@ pub enum Trouble {
     ChildOutOfReach = 32,
     SharedThreadStorage = 64,
     TooManySites = 128,
-    TooManyMappings = 256,
     TooManyMarks = 512,
     TooManyDeferredStacks = 1024,
     UnalignedBlock = 2048,
@@ -110,6 +114,7 @@ pub enum Trouble {
     /// A seccomp filter has kept the runtime from making a system call.
     Sandboxed = 8192,
     NoClock = 16384,
+    HooksInDoubt = 256,
 }
 
 /// A lock-free list of blocks, newest first. A process killed while pushing leaves it intact.
@@ -170,13 +175,6 @@ numbered! {
         /// file, each with a NUL, for the site of a task marker.
         SiteRequest,
     }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Exec {
-    Follow = 1,
-    /// Follow the `exec`, and preload [`Tasking::openmp_path`] too.
-    FollowWithOpenMp,
 }
 
 #[repr(C)]

@@ -14,8 +14,6 @@ pub struct Tasking {
     pub cycle_ns: AtomicU64,
     /// The number of cores that the program is told the machine has, or 0 for the real number.
     pub cores: AtomicU32,
-    /// The path of the library that stands in for gcc's OpenMP runtime.
-    pub openmp_path: crate::Text<200>,
 }
 
 pub const MAX_CORES: u32 = 1024;
@@ -119,6 +117,10 @@ numbered! {
         WaitEnd,
         ChunkStart,
         ChunkEnd,
+        /// As `OpenTask`, for a task that only stands for the tasks of a `taskloop`.
+        OpenLoop,
+        /// The task with the new key in `object` is one of the loop whose key is `value`.
+        LoopTask,
     }
 }
 
@@ -149,6 +151,33 @@ numbered! {
         ConfiguredCores,
         StartTool,
         NextChunk,
+        /// This and the rest are entry points of gcc's OpenMP runtime.
+        GompRegion,
+        GompReducingRegion,
+        GompTask,
+        GompTaskLoop,
+        GompDependences,
+        GompBarrier,
+        GompTaskWait,
+        GompGroupStart,
+        GompGroupEnd,
+        GompChunk,
+        GompSection,
+        GompLock,
+        GompTryLock,
+        GompUnlock,
+        GompCritical,
+        GompCriticalEnd,
+        GompAtomic,
+        GompAtomicEnd,
+        /// A wait that leaves no edge.
+        GompWait,
+    }
+}
+
+impl Watched {
+    pub fn is_of_gomp(self) -> bool {
+        self as u32 >= Self::GompRegion as u32
     }
 }
 

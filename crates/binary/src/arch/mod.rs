@@ -5,6 +5,7 @@ mod donor;
 mod frames;
 mod mix;
 mod prologue;
+mod reads;
 mod scan;
 mod stubs;
 mod system_calls;

@@ -1,5 +1,6 @@
 //! Reading a function's code for the ways in which control can reach other code.
 
+use super::reads::Reads;
 use crate::Elf;
 use gimli::{CfaRule, RegisterRule, UnwindTableRow, X86_64};
 use iced_x86::{
@@ -66,6 +67,8 @@ pub enum BranchKind {
     Fixed,
     /// No branch: the target's address is only taken.
     Reference,
+    /// No branch: the target is read as data.
+    Read,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -96,7 +99,14 @@ pub struct Body {
 }
 
 /// Decodes a function, and reports the branches that leave it or land in its first `entry_len` bytes.
-pub fn scan(elf: &Elf, range: Range<u64>, entry_len: u64, mut report: impl FnMut(Branch)) -> Body {
+/// `readers` are the file's [`Elf::reader_slots`].
+pub fn scan(
+    elf: &Elf,
+    readers: &[u64],
+    range: Range<u64>,
+    entry_len: u64,
+    mut report: impl FnMut(Branch),
+) -> Body {
     let code = &elf.code_from(range.start)[..(range.end - range.start) as usize];
     let mut body = Body { reads_flags_first: reads_flags_first(code), ..Body::default() };
     let (mut decoder, mut instruction) = (decoder(code, range.start), Instruction::default());
@@ -106,8 +116,10 @@ pub fn scan(elf: &Elf, range: Range<u64>, entry_len: u64, mut report: impl FnMut
             report(Branch { kind, at: instruction.ip(), len: instruction.len() as u8, target });
         }
     };
+    let mut reads = Reads::new(elf, readers);
     while decoder.can_decode() {
         decoder.decode_out(&mut instruction);
+        reads.step(&instruction, |target| report(BranchKind::Read, &instruction, target));
         if instruction.op0_kind() == OpKind::NearBranch64 {
             let kind = match instruction.code() {
                 Code::Call_rel32_64 => BranchKind::Call,

@@ -24,7 +24,7 @@ pub fn system_call_sites(elf: &Elf, function: Range<u64>, is_closed: bool) -> Ve
     let code = &elf.code_from(function.start)[..len as usize];
     let all: Vec<_> = decoder(code, function.start).into_iter().collect();
     let mut targets = FxHashSet::default();
-    scan(elf, function, len, |branch| {
+    scan(elf, &[], function, len, |branch| {
         targets.extend((branch.kind != BranchKind::Call).then_some(branch.target));
     });
     let runs_on = |it: &Instruction| it.flow_control() == FlowControl::Next;

@@ -38,6 +38,8 @@ pub enum Reason {
     Go,
     #[error("its file spans more than 1 GiB")]
     HugeFile,
+    #[error("the program reads its code as data")]
+    Read,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]

@@ -13,6 +13,9 @@ pub struct Header {
     first_place: u32,
     site_room: u32,
     needs_signal_stack: u32,
+    own_hooks: [u32; 2],
+    hook_imports: [[u32; 3]; 2],
+    team_size_getter: u32,
     #[serde(skip)]
     len: u64,
     #[serde(skip)]

@@ -20,6 +20,8 @@ pub struct Survey {
     links: Vec<Link>,
     /// The functions whose middle other code branches to.
     entered_midway: FxHashSet<usize>,
+    /// The functions whose bytes some code reads.
+    read: FxHashSet<usize>,
     whole_file: Option<Reason>,
     mostly_unwindable: bool,
 }
@@ -37,6 +39,9 @@ impl Survey {
     pub fn new(elf: &Elf, functions: &mut Functions, relevant: &[bool]) -> Self {
         let Findings { bodies, mut called, mut links } = scan_in_parallel(elf, functions, relevant);
         called.sort_unstable();
+        let read = links.extract_if(.., |link| link.branch.kind == BranchKind::Read);
+        // Data in the code makes for nonsense, which reads anything.
+        let read = read.filter(|link| !bodies[link.from].undecodable).map(|link| link.to).collect();
         find_more_parts(functions, &bodies, &called, &links);
         links.extend(labels_in_data(elf, functions));
         let midway = links.iter().filter(|link| {
@@ -52,6 +57,7 @@ impl Survey {
             bodies,
             links,
             entered_midway,
+            read,
             whole_file: whole_file_reason(elf, functions),
             mostly_unwindable,
         }
@@ -72,7 +78,7 @@ impl Survey {
 
     /// Whether the function's instructions are known, and its file may be changed.
     pub fn is_readable(&self, index: usize) -> bool {
-        self.whole_file.is_none() && !self.bodies[index].undecodable
+        self.whole_file.is_none() && !self.bodies[index].undecodable && !self.read.contains(&index)
     }
 
     /// Why no way of patching this function would be safe.
@@ -105,6 +111,7 @@ impl Survey {
                 Reason::HiddenInput,
             ),
             (fallen_into, Reason::FallenInto),
+            (self.read.contains(&index), Reason::Read),
         ];
         self.whole_file.or_else(|| {
             objections.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
@@ -134,7 +141,7 @@ fn whole_file_reason(elf: &Elf, functions: &Functions) -> Option<Reason> {
 
 fn scan_in_parallel(elf: &Elf, functions: &Functions, relevant: &[bool]) -> Findings {
     const MIN_SHARE: u64 = 64 << 10;
-    let slots = elf.local_got_entries();
+    let slots = (elf.local_got_entries(), elf.reader_slots());
     let len = |index: usize| if relevant[index] { u64::from(functions.all[index].len) } else { 0 };
     let bytes: u64 = (0..relevant.len()).map(len).sum();
     if bytes < MIN_SHARE {
@@ -176,7 +183,7 @@ fn scan_share(
     elf: &Elf,
     functions: &Functions,
     relevant: &[bool],
-    slots: &FxHashMap<u64, u64>,
+    (slots, readers): &(FxHashMap<u64, u64>, Vec<u64>),
     share: Range<usize>,
 ) -> Findings {
     let mut found = Findings::default();
@@ -189,21 +196,24 @@ fn scan_share(
             continue;
         }
         let function = &functions.all[from];
-        let body = arch::scan(elf, function.start..function.end(), JUMP_LEN, |mut branch| {
-            if branch.kind == BranchKind::ThroughSlot {
-                branch.target = slots.get(&branch.target).copied().unwrap_or(0);
-            }
-            let is_call = matches!(branch.kind, BranchKind::Call | BranchKind::Reference);
-            if !code.contains(&branch.target) || is_call && known_starts.contains(&branch.target) {
-                return;
-            }
-            let Some(to) = functions.containing(branch.target) else { return };
-            if is_call && functions.all[to].start == branch.target {
-                known_starts.insert(branch.target);
-            } else {
-                found.links.push(Link { from, to, branch });
-            }
-        });
+        let body =
+            arch::scan(elf, readers, function.start..function.end(), JUMP_LEN, |mut branch| {
+                if branch.kind == BranchKind::ThroughSlot {
+                    branch.target = slots.get(&branch.target).copied().unwrap_or(0);
+                }
+                let is_call = matches!(branch.kind, BranchKind::Call | BranchKind::Reference);
+                if !code.contains(&branch.target)
+                    || is_call && known_starts.contains(&branch.target)
+                {
+                    return;
+                }
+                let Some(to) = functions.containing(branch.target) else { return };
+                if is_call && functions.all[to].start == branch.target {
+                    known_starts.insert(branch.target);
+                } else {
+                    found.links.push(Link { from, to, branch });
+                }
+            });
         found.bodies.push(body);
     }
     found.called.extend(known_starts);

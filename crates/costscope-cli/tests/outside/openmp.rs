@@ -2,7 +2,7 @@
 
 use crate::support::tasks::Part::*;
 use crate::support::tasks::{HOT_LOCK, SERIAL_AND_SHARED, Shape, UNEVEN_BARRIERS};
-use crate::support::{Sandbox, assert_contains};
+use crate::support::{COSTSCOPE, RECORDING, Sandbox, assert_contains};
 
 /// A team whose `members` make `tasks`, and arrive at barriers `arrivals` times in all.
 ///
@@ -31,11 +31,14 @@ fn assert_predictions(compiler: &str) {
     let arrivals = 16 * (1 + single_barriers);
     predicts("tasks", team(16, 510, arrivals).with(SparkJoins, 16 + 510), SERIAL_AND_SHARED);
 
-    // For clang, libomp makes half of a long loop's tasks in one more task.
-    let in_group = 256 + usize::from(compiler == "clang");
-    // The loop's tasks signal their group too. The task with `if (0)` is joined at once.
-    let groups = team(16, in_group + 1, arrivals).with(SparkJoins, 16 + 1);
-    let groups = groups.with(Signals, arrivals + 2 * in_group + 1).with(Waits, arrivals + 2);
+    // One more task makes the loop's tasks: half of them for clang, and all for gcc.
+    // The task with `if (0)` is joined at once.
+    let groups = team(16, 256 + 2, arrivals).with(Waits, arrivals + 2);
+    // For clang each signals the group too. For gcc their maker does, once it has joined them.
+    let groups = match compiler {
+        "clang" => groups.with(SparkJoins, 16 + 1).with(Signals, arrivals + 2 * 257 + 1),
+        _ => groups.with(SparkJoins, 16 + 1 + 256).with(Signals, arrivals + 258 + 1),
+    };
     predicts("groups", groups, SERIAL_AND_SHARED);
 
     // Each task signals its own end too. The 80 links need the first task, and all but four need the link
@@ -53,7 +56,7 @@ fn assert_predictions(compiler: &str) {
 }
 
 #[test]
-#[ignore = "needs libomp"]
+#[ignore = "needs gcc"]
 fn from_gcc() {
     assert_predictions("gcc");
 }
@@ -62,4 +65,17 @@ fn from_gcc() {
 #[ignore = "needs clang and libomp"]
 fn from_clang() {
     assert_predictions("clang");
+}
+
+#[test]
+#[ignore = "needs gcc 11 or later"]
+fn a_program_from_gcc_keeps_its_runtime_and_its_results() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.build_with("gcc", "features", "tasks/openmp_features.c", &["-fopenmp"]);
+    for threads in ["OMP_NUM_THREADS=1", "OMP_NUM_THREADS=4"] {
+        let recorder = ["env", threads, COSTSCOPE, "tasks", "-o", RECORDING, &program];
+        assert_eq!(sandbox.output_of(&recorder), sandbox.output_of(&["env", threads, &program]));
+        let simulated = sandbox.costscope(&["sim", RECORDING]);
+        assert!(simulated.status == 0 && !simulated.stdout.contains("let past"), "{simulated:?}");
+    }
 }

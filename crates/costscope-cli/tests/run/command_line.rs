@@ -14,7 +14,11 @@ fn assert_fails(sandbox: &Sandbox, arguments: &[&str], message: &[&str]) {
 #[track_caller]
 fn assert_refused(sandbox: &Sandbox, program: &str, message: &[&str]) {
     std::fs::write(sandbox.path(RECORDING), "older").unwrap();
-    assert_fails(sandbox, &["run", "-o", RECORDING, program], &[&[program], message].concat());
+    assert_fails(
+        sandbox,
+        &["run", "--force", "-o", RECORDING, program],
+        &[&[program], message].concat(),
+    );
     assert_eq!(std::fs::read(sandbox.path(RECORDING)).unwrap(), b"older");
 }
 
@@ -118,7 +122,7 @@ fn the_default_file_is_named_after_the_program_and_its_id() {
 fn the_output_replaces_a_longer_file() {
     let sandbox = Sandbox::new();
     std::fs::write(sandbox.path(RECORDING), vec![7; 1 << 20]).unwrap();
-    sandbox.profile(&[], &[&sandbox.build_app(&[])]).assert_app_counts();
+    sandbox.profile(&["--force"], &[&sandbox.build_app(&[])]).assert_app_counts();
     assert!(sandbox.path(RECORDING).metadata().unwrap().len() < 1 << 20);
 }
 

@@ -8,6 +8,7 @@
 mod allocation;
 mod annotations;
 mod bad_input;
+mod bystanders;
 mod cache;
 mod census;
 mod command_line;
@@ -26,6 +27,7 @@ mod leftovers;
 mod libraries;
 mod machine_state;
 mod names;
+mod outputs;
 mod processes;
 mod rare_shapes;
 mod reports;

@@ -203,6 +203,13 @@ pub fn read_seeking<R: Read + Seek>(reader: R) -> Result<Profile, Error> {
     read_input(Input { reader: BufReader::new(reader), position: 0, skip })
 }
 
+/// Whether a command that writes a recording may put it in this file's place without being forced.
+pub fn may_replace(path: &std::path::Path) -> bool {
+    let mut head = Vec::new();
+    let mut read = || std::fs::File::open(path)?.take(MAGIC.len() as u64).read_to_end(&mut head);
+    !path.is_file() || read().is_ok() && MAGIC.starts_with(&head)
+}
+
 fn read_input<R: Read>(
     mut input: Input<R, impl Fn(&mut R, u64) -> io::Result<bool>>,
 ) -> Result<Profile, Error> {

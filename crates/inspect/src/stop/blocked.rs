@@ -8,6 +8,7 @@ use rustix::net::sockopt::{Timeout, socket_timeout};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 use rustix::termios::{LocalModes, SpecialCodeIndex, tcgetattr};
 use rustix::time::{ClockId, clock_gettime};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::time::Duration;
 
 #[derive(Clone, Copy)]
@@ -31,26 +32,59 @@ impl Blocked {
         Some(Self { number, arguments: arguments.try_into().unwrap_or_default(), sp, pc })
     }
 
+    /// The address of a timeout that the kernel counts down, and the nanoseconds in its smaller unit.
+    fn timeout_in_memory(&self) -> Option<(u64, u64)> {
+        let (argument, unit_ns) = match self.number {
+            libc::SYS_select => (4, 1000),
+            libc::SYS_pselect6 => (4, 1),
+            libc::SYS_ppoll => (2, 1),
+            _ => return None,
+        };
+        Some((self.arguments[argument], unit_ns)).filter(|&(address, _)| address != 0)
+    }
+
     fn is_timed_epoll(&self) -> bool {
         matches!(self.number, libc::SYS_epoll_wait | libc::SYS_epoll_pwait)
             && self.arguments[3] as i32 > 0
     }
 }
 
-/// What is left of an `epoll_wait`'s timeout, if the hints tell when the call began.
+/// What is left of a call's timeout, if the hints tell when the call began.
+fn remaining(
+    call: &Blocked,
+    hints: Option<&dyn ThreadHints>,
+    memory: &dyn Memory,
+) -> Option<Duration> {
+    /// The stack that glibc's wrapper may use.
+    const WRAPPER_FRAMES: u64 = 512;
+    let wait = hints?.latest_timed_wait();
+    let is_that_call = wait.slot.wrapping_sub(call.sp) < WRAPPER_FRAMES
+        && memory.word(wait.slot)? == wait.return_address;
+    let now = Duration::try_from(clock_gettime(ClockId::Monotonic)).ok()?;
+    is_that_call.then(|| Duration::from_nanos(wait.end_ns).saturating_sub(now))
+}
+
+/// The timeout to restart an `epoll_wait` with.
 pub fn remaining_ms(
     call: &Blocked,
     hints: Option<&dyn ThreadHints>,
     memory: &dyn Memory,
 ) -> Option<u64> {
-    /// The stack that glibc's wrapper may use.
-    const WRAPPER_FRAMES: u64 = 512;
-    let wait = hints.filter(|_| call.is_timed_epoll())?.latest_timed_wait();
-    let is_that_call = wait.slot.wrapping_sub(call.sp) < WRAPPER_FRAMES
-        && memory.word(wait.slot)? == wait.return_address;
-    let now = Duration::try_from(clock_gettime(ClockId::Monotonic)).ok()?;
-    let left_ms = wait.end_ns.saturating_sub(now.as_nanos() as u64).div_ceil(1_000_000);
-    is_that_call.then_some(left_ms.min(call.arguments[3] as u32 as u64))
+    let left = remaining(call, hints.filter(|_| call.is_timed_epoll()), memory)?;
+    Some((left.as_nanos() as u64).div_ceil(1_000_000).min(call.arguments[3] as u32 as u64))
+}
+
+/// The address and the two words of the timeout to restart a `select` or `ppoll` with. The kernel
+/// has put there what was left at the stop, and would add the stop to the wait.
+pub fn remaining_timeout(
+    call: &Blocked,
+    hints: Option<&dyn ThreadHints>,
+    memory: &dyn Memory,
+) -> Option<(u64, [u64; 2])> {
+    let (address, unit_ns) = call.timeout_in_memory()?;
+    let left = remaining(call, hints, memory)?;
+    let left = [left.as_secs(), u64::from(left.subsec_nanos()) / unit_ns];
+    Some((address, left.min([memory.word(address)?, memory.word(address.wrapping_add(8))?])))
 }
 
 pub fn can_go_on(
@@ -68,7 +102,10 @@ pub fn can_go_on(
         SYS_futex | SYS_futex_waitv | SYS_nanosleep | SYS_clock_nanosleep | SYS_restart_syscall => {
             true
         }
-        SYS_poll | SYS_ppoll | SYS_select | SYS_pselect6 | SYS_pause | SYS_rt_sigsuspend => true,
+        SYS_poll | SYS_pause | SYS_rt_sigsuspend => true,
+        SYS_ppoll | SYS_select | SYS_pselect6 => {
+            call.timeout_in_memory().is_none() || remaining(call, hints, memory).is_some()
+        }
         SYS_wait4 | SYS_waitid | SYS_flock | SYS_fcntl | SYS_msgrcv | SYS_mq_timedreceive
         | SYS_semop => true,
         SYS_epoll_wait | SYS_epoll_pwait => {
@@ -81,6 +118,16 @@ pub fn can_go_on(
         SYS_recvmsg => !waits_for_all(third) && reads_patiently(pid, tid, first),
         _ => false,
     }
+}
+
+/// How many bytes a read of the socket waits for.
+#[allow(unsafe_code)]
+fn low_water_mark(socket: &OwnedFd) -> i32 {
+    let (mut bytes, mut len) = (0i32, 4);
+    let (fd, value) = (socket.as_raw_fd(), (&raw mut bytes).cast());
+    // SAFETY: the kernel writes at most `len` bytes.
+    unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_RCVLOWAT, value, &mut len) };
+    bytes
 }
 
 /// Whether a read of this descriptor has no timeout, and returns with its first byte.
@@ -99,7 +146,9 @@ fn reads_patiently(pid: u32, tid: u32, fd: u64) -> bool {
         pidfd_getfd(owner, fd as i32, PidfdGetfdFlags::empty()).ok()
     };
     if kind.is_socket() {
-        copy().is_some_and(|socket| socket_timeout(socket, Timeout::Recv) == Ok(None))
+        copy().is_some_and(|socket| {
+            socket_timeout(&socket, Timeout::Recv) == Ok(None) && low_water_mark(&socket) == 1
+        })
     } else if kind.is_char_device() {
         copy().and_then(|device| tcgetattr(device).ok()).is_some_and(|modes| {
             let [least, time] =

@@ -18,7 +18,7 @@ pub struct SavedRegisters {
     pub numbers: &'static [usize],
 }
 
-/// A call of `epoll_wait` with a timeout.
+/// A call of `epoll_wait`, `select` or `ppoll` with a timeout.
 pub struct TimedWait {
     /// When the call is to end, by `CLOCK_MONOTONIC`.
     pub end_ns: u64,

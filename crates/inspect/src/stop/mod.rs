@@ -11,7 +11,7 @@ pub use hints::{SavedRegisters, ThreadHints, TimedWait};
 
 use crate::memory::ProcessMemory;
 use crate::proc;
-use crate::target::ThreadState;
+use crate::target::{Obstacle, ThreadState};
 use blocked::Blocked;
 use costscope_binary::{PROGRAM_COUNTER, STACK_POINTER};
 use costscope_retain::Memory;
@@ -38,7 +38,7 @@ enum Progress {
     Awaited,
     Stopped(Box<Stop>),
     /// The thread was left alone, in this call if any.
-    Left(Option<Blocked>),
+    Left(Option<Blocked>, Obstacle),
     Gone,
 }
 
@@ -170,6 +170,10 @@ impl Stopper<'_> {
         if let Some(call) = stop.interrupted_call() {
             stop.restart(blocked::remaining_ms(&call, hints, self.memory));
         }
+        let timeout = |call| blocked::remaining_timeout(&call, hints, self.memory);
+        if let Some((address, words)) = stop.coming_call().and_then(timeout) {
+            stop.write(address, words);
+        }
         how(stop);
     }
 
@@ -199,17 +203,19 @@ impl Stopper<'_> {
         task.progress = match (task.interrupted, call) {
             // The kernel's own workers, such as io_uring's, have no stack in the process.
             (_, Some(call)) if call.sp == 0 => Progress::Gone,
-            (Some(since), call) if since.elapsed() > FOR_INTERRUPT => Progress::Left(call),
+            (Some(since), call) if since.elapsed() > FOR_INTERRUPT => {
+                Progress::Left(call, Obstacle::Slow)
+            }
             (Some(_), _) => Progress::Awaited,
             (None, Some(call))
                 if is_asleep
                     && !blocked::can_go_on(&call, self.pid, task.tid, task.hints, self.memory) =>
             {
-                Progress::Left(Some(call))
+                Progress::Left(Some(call), Obstacle::InCall(call.number))
             }
             (None, call) if !task.is_seized && ptrace::seize(task.tid).is_err() => {
                 if proc::stat(&path).is_some_and(|it| it.state != 'Z') {
-                    Progress::Left(call)
+                    Progress::Left(call, Obstacle::Refused)
                 } else {
                     Progress::Gone
                 }
@@ -224,7 +230,7 @@ impl Stopper<'_> {
                     task.interrupted = Some(Instant::now());
                     Progress::Awaited
                 } else if waited > FOR_INTERRUPT {
-                    Progress::Left(call)
+                    Progress::Left(call, Obstacle::Slow)
                 } else {
                     Progress::Awaited
                 }
@@ -251,9 +257,13 @@ impl Stopper<'_> {
                 (state.registers, state.thread_pointer) = (stop.registers(), stop.thread_pointer());
                 (state.vector_words, state.call) = (stop.vector_words(), stop.call());
                 // Of a thread that has only just started, nothing says whether it is resizing.
-                state.is_complete = task.hints.is_some() && !is_resizing(task);
+                state.obstacle = match task.hints {
+                    None => Some(Obstacle::Starting),
+                    Some(hints) => hints.is_resizing().then_some(Obstacle::Resizing),
+                };
             }
-            Progress::Left(Some(call)) => {
+            &Progress::Left(Some(call), obstacle) => {
+                state.obstacle = Some(obstacle);
                 (state.registers[STACK_POINTER], state.registers[PROGRAM_COUNTER]) =
                     (Some(call.sp), Some(call.pc));
                 ptrace::ARGUMENTS
@@ -261,12 +271,14 @@ impl Stopper<'_> {
                     .zip(call.arguments)
                     .for_each(|(number, value)| state.registers[number] = Some(value));
             }
-            Progress::Left(None) | Progress::Awaited => {}
+            &Progress::Left(None, obstacle) => state.obstacle = Some(obstacle),
+            Progress::Awaited => state.obstacle = Some(Obstacle::Slow),
             Progress::Gone => return None,
         }
         let sp = state.registers[STACK_POINTER];
         if let Some(saved) = task.hints.zip(sp).and_then(|(hints, sp)| hints.saved_registers(sp)) {
-            state.is_complete &= self.load(saved, &mut state).is_some();
+            let is_loaded = self.load(saved, &mut state).is_some();
+            state.obstacle = state.obstacle.or((!is_loaded).then_some(Obstacle::InTick));
         }
         Some(state)
     }

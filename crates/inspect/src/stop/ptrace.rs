@@ -107,16 +107,32 @@ impl Stop {
         Some(self.general.orig_rax as i64).filter(|&number| number >= 0)
     }
 
+    fn blocked(&self) -> Blocked {
+        let libc::user_regs_struct { orig_rax, rdi, rsi, rdx, r10, r8, r9, rsp, rip, .. } =
+            self.general;
+        Blocked {
+            number: orig_rax as i64,
+            arguments: [rdi, rsi, rdx, r10, r8, r9],
+            sp: rsp,
+            pc: rip,
+        }
+    }
+
     /// The call that is about to fail with `EINTR`, perhaps only because the thread was seized.
     pub fn interrupted_call(&self) -> Option<Blocked> {
-        let libc::user_regs_struct { orig_rax, rax, rdi, rsi, rdx, r10, r8, r9, rsp, rip, .. } =
-            self.general;
-        let (number, arguments) = (orig_rax as i64, [rdi, rsi, rdx, r10, r8, r9]);
-        (number >= 0
-            && number != libc::SYS_close
-            && rax as i64 == -i64::from(libc::EINTR)
-            && !self.is_at_call)
-            .then_some(Blocked { number, arguments, sp: rsp, pc: rip })
+        let fails = self.general.rax as i64 == -i64::from(libc::EINTR) && !self.is_at_call;
+        self.call().filter(|&number| fails && number != libc::SYS_close).map(|_| self.blocked())
+    }
+
+    /// The call that the kernel is about to make, or to make again.
+    pub fn coming_call(&self) -> Option<Blocked> {
+        (self.is_cut_off() || self.is_entering_call()).then(|| self.blocked())
+    }
+
+    pub fn write(&self, address: u64, words: [u64; 2]) {
+        for (at, word) in [address, address.wrapping_add(8)].into_iter().zip(words) {
+            let _ = ptrace::write(task(self.tid), at as *mut _, word as i64);
+        }
     }
 
     /// Whether the thread is on its way out of a call that a signal handler could make fail.

@@ -130,6 +130,8 @@ impl Arena {
         rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
         let map = Box::leak(Box::new(MmapOptions::new().map_raw(&file)?));
         map.advise(memmap2::Advice::DontDump)?;
+        // The recorder's threads need room too, and it is better to lack that before the program starts.
+        drop(MmapOptions::new().len(24 << 20).map_anon()?);
 
         let library_inode = library.metadata()?.ino();
         let (settings, is_closed, has_met_damage, freed) = Default::default();

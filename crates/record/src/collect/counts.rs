@@ -5,7 +5,8 @@ use super::processes::ThreadEntry;
 use super::profile_builder::ProfileBuilder;
 use super::throttle::Throttle;
 use crate::arena::{Arena, ArenaOffset};
-use costscope_model::{CaveatKind, Exit};
+use costscope_inspect::proc::CpuTime;
+use costscope_model::{Caveat, CaveatKind, Exit};
 use costscope_wire::TICK_RING;
 use rustc_hash::FxHashMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -18,11 +19,14 @@ pub struct CountProbe {
     ticks: FxHashMap<ArenaOffset, u64>,
     /// Unsampled time too short for a tick, carried on so that many short threads add up.
     unsampled_ns: u64,
+    /// The CPU time of the threads that have ended, from when their ticks began.
+    seen_ns: u64,
 }
 
 impl CountProbe {
     pub fn new(light: bool) -> Self {
-        Self { throttle: light.then(Throttle::new), ticks: FxHashMap::default(), unsampled_ns: 0 }
+        let (ticks, unsampled_ns, seen_ns) = Default::default();
+        Self { throttle: light.then(Throttle::new), ticks, unsampled_ns, seen_ns }
     }
 
     /// Reads a thread's ticks and, `with_counts`, its nodes and its name.
@@ -71,6 +75,19 @@ fn read_ticks(thread: &mut ThreadEntry, arena: &Arena, builder: &mut ProfileBuil
     total
 }
 
+/// A caveat if the kernel has `charged` the program with much more CPU time than was `seen`.
+fn unseen_time(seen: Duration, charged: CpuTime) -> Option<Caveat> {
+    let total = charged.user + charged.system;
+    // No tick comes while the kernel clears a process away, or after a running thread's last.
+    let allowance = charged.system.min(total / 2) + Duration::from_millis(100).max(total / 10);
+    let missing = total.checked_sub(seen).filter(|&missing| missing > allowance)?;
+    Some(CaveatKind::UnseenTime.says(format!(
+        "{:.2} s of the {:.2} s of CPU time that the kernel charged is not in the recording. It went to programs that were not followed, or to threads that got no ticks, as those from a raw `clone` do.",
+        missing.as_secs_f64(),
+        total.as_secs_f64()
+    )))
+}
+
 impl<'a> Probe<'a> for CountProbe {
     fn next_poll(&self) -> Duration {
         self.throttle.as_ref().map_or(Duration::MAX, Throttle::next_review)
@@ -104,6 +121,7 @@ impl<'a> Probe<'a> for CountProbe {
         self.read_thread((offset, thread), true, arena, builder);
         let (tick_ns, cpu_ns) = (arena.settings.tick_ns, thread.shared.cpu_ns.load(Relaxed));
         let sampled_ns = self.ticks.remove(&offset).unwrap_or(0).saturating_mul(tick_ns);
+        self.seen_ns = self.seen_ns.saturating_add(sampled_ns.max(cpu_ns));
         if !thread.is_paused && arena.check_amount(cpu_ns) {
             self.unsampled_ns = self.unsampled_ns.saturating_add(cpu_ns.saturating_sub(sampled_ns));
             if let Some(count @ 1..) = self.unsampled_ns.checked_div(tick_ns) {
@@ -114,11 +132,35 @@ impl<'a> Probe<'a> for CountProbe {
     }
 
     fn finish(&mut self, State { context, builder, .. }: &mut State<'a>, _: Exit) {
+        let start_up_ns = context.arena.session().start_up_ns.load(Relaxed) as i64;
+        let seen = Duration::from_nanos(self.seen_ns.saturating_add_signed(start_up_ns));
+        let charged = CpuTime::of_children().since(context.charged_before);
+        if context.arena.settings.tick_ns > 0 {
+            unseen_time(seen, charged).into_iter().for_each(|it| context.caveats.add(it));
+        }
         let has_entries = builder.entries().any(|entries| entries > 0);
         if context.selector.picks_exported_only() && !builder.is_empty() && !has_entries {
             let text = "No exported function ran. An executable exports its functions only if it is linked with -rdynamic.";
             let entries = costscope_model::Measures::of(&[costscope_model::Measure::Entries]);
             context.caveats.add(CaveatKind::Empty.says(text).touching(entries));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_time_that_an_exit_cannot_explain_is_called_missing() {
+        let ms = Duration::from_millis;
+        let text = |seen, user, system| {
+            unseen_time(ms(seen), CpuTime { user: ms(user), system: ms(system) }).map(|it| it.text)
+        };
+        assert_eq!(
+            [text(0, 80, 10), text(1900, 2000, 0), text(1300, 1000, 1000)],
+            [None, None, None]
+        );
+        assert!(text(500, 1900, 100).unwrap().starts_with("1.50 s of the 2.00 s"));
     }
 }

@@ -6,6 +6,11 @@ use costscope_wire::Trouble;
 
 const TROUBLES: [(Trouble, CaveatKind, &str); 14] = [
     (
+        Trouble::HooksInDoubt,
+        CaveatKind::Hint,
+        "The program has its own __cyg_profile hooks, and opens libraries that call hooks. Any that it opens with RTLD_DEEPBIND or dlmopen are not in the trace.",
+    ),
+    (
         Trouble::NoClock,
         CaveatKind::Omitted,
         "The program turned the cycle counter off, as seccomp's strict mode does. Its later events are all there, but take no time.",
@@ -14,11 +19,6 @@ const TROUBLES: [(Trouble, CaveatKind, &str); 14] = [
         Trouble::TooManySites,
         CaveatKind::InexactStacks,
         "A process reached the limit of 8 million allocating stacks. The live blocks of later ones are charged to MAIN.",
-    ),
-    (
-        Trouble::TooManyMappings,
-        CaveatKind::IncompleteRoots,
-        "A process has more than 65,536 mappings of its own. What only the later ones hold may be called UNREACHABLE.",
     ),
     (
         Trouble::SharedThreadStorage,

@@ -4,11 +4,11 @@ use super::context::Context;
 use super::planner;
 use super::task_sites::SiteFinder;
 use crate::arena::{ArenaOffset, StopOnDrop, answer, on_bell};
-use crate::start::{openmp, program};
+use crate::start::program;
 use costscope_binary::{BinaryFile, Identity};
 use costscope_inspect::proc::{self, Backing, Mapping, reach};
 use costscope_model::{BinaryId, CaveatKind, Measures, Mode};
-use costscope_wire::{BlockKind, Exec, Request};
+use costscope_wire::{BlockKind, Request};
 use rustc_hash::FxHashMap;
 use std::ffi::OsString;
 use std::fs::File;
@@ -43,7 +43,7 @@ pub fn serve(context: &Context, executing: Sender<u32>, forward: impl Fn(ArenaOf
                 PlanRequest => {
                     server.plan(pid, &path, request.address.load(Relaxed)).map_or(0, |it| it.0)
                 }
-                ExecRequest => server.follow(pid, &path).map_or(0, |how| how as u64),
+                ExecRequest => server.follows(pid, &path).into(),
                 ScopeRequest => scopes.key(request, modules, selector).into(),
                 SiteRequest if context.options.mode.mode() == Mode::Tasks => {
                     let module = modules.get(BinaryId(request.file.load(Relaxed)));
@@ -68,18 +68,16 @@ struct Server<'a> {
 }
 
 impl Server<'_> {
-    /// How a program that is about to be executed gets the runtime, if it can.
-    fn follow(&self, pid: u32, path: &Path) -> Option<Exec> {
-        let Context { options, arena, caveats, .. } = self.context;
+    /// Whether a program that is about to be executed can get the runtime.
+    fn follows(&self, pid: u32, path: &Path) -> bool {
         if let Err(why) = program::check(path, &|path| reach(pid, path)) {
             let text =
                 format!("{} and its children are not in the profile: {why}.", path.display());
-            caveats.add(CaveatKind::UnprofiledProcess.says(text));
-            return None;
+            self.context.caveats.add(CaveatKind::UnprofiledProcess.says(text));
+            return false;
         }
         let _ = self.executing.send(pid);
-        let with_openmp = openmp::prepare(&reach(pid, path), options, arena.session(), caveats);
-        Some(if with_openmp { Exec::FollowWithOpenMp } else { Exec::Follow })
+        true
     }
 
     /// The offset of the plan for the module at `path`, which has `address` in it.

@@ -74,9 +74,14 @@ impl Inherited {
             // SAFETY: no handler is installed.
             unsafe { libc::signal(signal, disposition) };
         }
-        // By default a thread's heap grows a page at a time, with a system call for each.
+        // By default a thread's heap grows a page at a time, with a system call for each. It also
+        // takes 128 MiB of address space, which a limit may not have room for.
+        let (setting, value) = match getrlimit(Resource::As).maximum {
+            None => (libc::M_TOP_PAD, 16 << 20),
+            Some(_) => (libc::M_ARENA_MAX, 1),
+        };
         // SAFETY: only tunes the allocator.
-        unsafe { libc::mallopt(libc::M_TOP_PAD, 16 << 20) };
+        unsafe { libc::mallopt(setting, value) };
         let limits = LIMITS.map(|resource| {
             let limit = getrlimit(resource);
             let _ = setrlimit(resource, Rlimit { current: limit.maximum, ..limit });

@@ -3,7 +3,6 @@
 pub mod cache_folder;
 pub mod environment;
 pub mod launch;
-pub mod openmp;
 pub mod preload;
 pub mod program;
 pub mod signals;

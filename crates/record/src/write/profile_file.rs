@@ -1,6 +1,6 @@
 //! A profile's file. Nothing that goes wrong here stops the program.
 
-use super::file::{apply, leads_to, was_removed};
+use super::file::{apply, claim, leads_to, was_removed};
 use crate::outcome::Tell;
 use costscope_formats::recording;
 use costscope_model::{Profile, Run, Update};
@@ -76,6 +76,7 @@ impl<'a> ProfileFile<'a> {
         let directory = path.parent().filter(|_| is_ours).ok_or(io::ErrorKind::Unsupported)?;
         let new = write_whole(profile, directory)?;
         new.as_file().set_permissions(metadata.permissions())?;
+        claim(new.as_file());
         self.file = new.persist(&path)?;
         (self.len, self.failed) = (self.file.metadata()?.len(), None);
         Ok(())
@@ -84,7 +85,7 @@ impl<'a> ProfileFile<'a> {
     /// Returns where the whole recording is: elsewhere, if the chosen disk is still full.
     pub fn finish(mut self, profile: &Profile) -> Option<PathBuf> {
         let removed = was_removed(&self.file, &self.path);
-        if removed && let Ok(file) = File::create(&self.path) {
+        if removed && let Ok(file) = File::create_new(&self.path) {
             self.file = file;
         }
         let is_whole = self.failed.is_none() && !removed;
@@ -123,7 +124,7 @@ mod tests {
     use costscope_model::{CallId, Counts, Exit, Process, ProcessId, Thread, ThreadId};
 
     fn begin(path: &Path) -> (ProfileFile<'static>, Profile) {
-        let file = open_file(path, Path::new("/")).unwrap();
+        let file = open_file(path, Path::new("/"), false).unwrap();
         let mut output = ProfileFile::new(path.into(), file, &|message| panic!("{message}"));
         let mut profile = Profile::new(Run::default());
         output.begin(&profile.run);

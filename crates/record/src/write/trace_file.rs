@@ -6,7 +6,6 @@ use crate::outcome::Tell;
 use costscope_formats::recording;
 use costscope_model::{Caveat, CaveatKind, Chunk, Profile, Trace, Update};
 use costscope_text::with_commas;
-use rustix::fs::FlockOperation;
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{Seek, SeekFrom, Write};
@@ -30,13 +29,6 @@ pub struct TraceFile<'a> {
     events_unwritten: u64,
     has_failed: bool,
     tell: Tell<'a>,
-}
-
-/// Locks the file, and says whether no other recorder has.
-fn claim(file: &File) -> bool {
-    !file.metadata().is_ok_and(|it| it.is_file())
-        || rustix::fs::flock(file, FlockOperation::NonBlockingLockExclusive)
-            != Err(rustix::io::Errno::WOULDBLOCK)
 }
 
 impl<'a> TraceFile<'a> {
@@ -63,8 +55,6 @@ impl<'a> TraceFile<'a> {
 
     pub fn begin(&mut self, profile: &Profile) {
         if let Some(file) = &self.file {
-            // A launcher's `-o` replaces the file, whoever has it.
-            claim(file);
             let _ = file.set_len(0);
         }
         self.unwritten = recording::encode_trace_start(&profile.run).unwrap_or_default();
@@ -73,19 +63,20 @@ impl<'a> TraceFile<'a> {
     }
 
     /// Programs that run side by side may have been given the same name. The later one adds its id.
-    fn open_late(&mut self, pid: u32) {
+    fn open_late(&mut self, (pid, is_forced): (u32, bool)) {
         const PATIENCE: usize = 50;
         let program = &PathBuf::from(format!("/proc/{pid}/exe"));
-        let opened = file::open_file(&self.path, program).and_then(|file| {
-            let is_free = |_| {
-                claim(&file) || {
-                    std::thread::sleep(Duration::from_millis(10));
-                    false
-                }
-            };
-            if (0..PATIENCE).any(is_free) {
-                return Ok(file);
+        let is_busy = |opened: &std::io::Result<File>| {
+            opened.as_ref().is_err_and(|error| error.kind() == std::io::ErrorKind::ResourceBusy)
+        };
+        let mut opened = file::open_file(&self.path, program, is_forced);
+        for _ in 0..PATIENCE {
+            if is_busy(&opened) {
+                std::thread::sleep(Duration::from_millis(10));
+                opened = file::open_file(&self.path, program, is_forced);
             }
+        }
+        if is_busy(&opened) {
             let taken = self.path.clone();
             self.path.as_mut_os_string().push(format!(".{pid}"));
             (self.tell)(&format!(
@@ -93,8 +84,8 @@ impl<'a> TraceFile<'a> {
                 taken.display(),
                 self.path.display()
             ));
-            file::open_file(&self.path, program)
-        });
+            opened = file::open_file(&self.path, program, is_forced);
+        }
         match opened {
             Ok(file) => _ = self.file.insert(file).set_len(0),
             Err(error) => {
@@ -157,7 +148,7 @@ impl<'a> TraceFile<'a> {
         profile: &mut Profile,
         mut update: Update,
         batch: &Batch,
-        begins: Option<u32>,
+        begins: Option<(u32, bool)>,
     ) {
         if let Some(pid) = begins.filter(|_| self.file.is_none() && !self.has_failed) {
             self.open_late(pid);

@@ -87,7 +87,9 @@ impl<'a> Writer<'a> {
                 Store::Profile(output) => output.add(&mut profile, update),
                 Store::Trace(output) => {
                     let has_begun = arena.session().tracing.has_begun.load(Relaxed) != 0;
-                    output.add(&mut profile, update, &batch, opener.filter(|_| has_begun));
+                    let opener =
+                        opener.filter(|_| has_begun).map(|pid| (pid, context.options.is_forced));
+                    output.add(&mut profile, update, &batch, opener);
                 }
             }
             if profile.exit.is_some() {

@@ -1,7 +1,7 @@
 //! Marks, censuses and pauses.
 
 use super::interface::Text;
-use crate::{process, thread, trace};
+use crate::{heap, process, thread, trace};
 use core::sync::atomic::Ordering::Relaxed;
 use costscope_wire::{BlockKind, HeapMode, MAX_MARKS, Mark, Trouble};
 
@@ -31,7 +31,7 @@ fn announce_mark(text: Text) -> Option<()> {
 pub extern "C" fn census() {
     match thread::current().and(process::get()) {
         Some(process) if process.arena.session.wants(HeapMode::Census) => {
-            process.ask(BlockKind::CensusRequest);
+            heap::ask_for_census(process, BlockKind::CensusRequest);
         }
         _ => process::report(Trouble::CensusWithoutHeap),
     }

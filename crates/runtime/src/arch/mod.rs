@@ -13,6 +13,8 @@ mod x86_64;
 
 pub use calls::*;
 pub use counterparts::*;
+#[cfg(feature = "tracer")]
+pub use cyg_profile::trace_hooks;
 pub use routines::*;
 pub use signal_frame::*;
 pub use site_stub::*;

@@ -175,6 +175,17 @@ pub struct WatchedCall {
 }
 
 impl WatchedCall {
+    /// The arguments in registers, and then the words that may be more.
+    pub fn all_arguments<const N: usize>(&self) -> [usize; N] {
+        let on_stack = self.frame.as_ptr_range().end;
+        let word = |index: usize| match index.checked_sub(self.arguments.len()) {
+            None => self.arguments[index],
+            // SAFETY: the caller is compiled code, with frames of its own above it.
+            Some(index) => unsafe { on_stack.add(index).read_volatile() },
+        };
+        core::array::from_fn(word)
+    }
+
     pub fn caller(&self) -> Caller {
         let [frame_pointer, return_address] = *self.frame;
         Caller { return_address, sp: self.frame.as_ptr_range().end as usize, frame_pointer }

@@ -1,20 +1,50 @@
 //! The anonymous memory that the program maps for itself. Pools and fibers' stacks there hold blocks.
 
 use super::PRIVATE;
-use crate::memory::on_demand;
-use crate::process;
+use crate::memory::Growing;
+use crate::{arch, process, sys, thread};
 use core::ops::Range;
+use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use costscope_wire::{MAX_MAPPINGS, Mapping, PAGE, Trouble};
+use costscope_wire::{Mapping, Mappings, PAGE};
 
-type Mappings = [Mapping; MAX_MAPPINGS];
+static IS_LOCKED: AtomicBool = AtomicBool::new(false);
+static ROWS: Growing<Mapping> = Growing::new(&PRIVATE.mappings);
 
-pub fn create() {
-    process::or_out_of_memory(on_demand::get_or_map::<Mappings>(&PRIVATE.mappings));
+fn all() -> Mappings<'static> {
+    Mappings { rows: ROWS.get(), used: &PRIVATE.mappings_used }
 }
 
-fn all() -> &'static [Mapping] {
-    on_demand::get::<Mappings>(&PRIVATE.mappings).map_or(&[], |all| all)
+/// Starts to keep track in a new process, which has only the calling thread.
+pub fn create() {
+    // The thread that held the lock at a `fork` is gone.
+    if IS_LOCKED.swap(false, Relaxed) {
+        all().mend();
+    }
+    process::or_out_of_memory(make_room());
+}
+
+fn make_room() -> Option<()> {
+    let Mappings { rows, used } = all();
+    if used.load(Relaxed) as usize + Mappings::ROWS_PER_CHANGE > rows.len() {
+        ROWS.grow(|larger| all().copy_to(larger))?;
+    }
+    Some(())
+}
+
+fn change<T>(work: impl FnOnce(Mappings) -> Option<T>) -> Option<T> {
+    // On the work stack, no handler of the program's can find the lock held.
+    let locked = || {
+        while IS_LOCKED.swap(true, Acquire) {
+            sys::yield_now();
+        }
+        let result = process::or_out_of_memory(make_room()).and_then(|()| work(all()));
+        IS_LOCKED.store(false, Release);
+        result
+    };
+    // This also notices a `fork` that has bypassed glibc.
+    (PRIVATE.mappings.load(Relaxed) != 0).then(thread::current)??;
+    arch::on_own_stack(locked)
 }
 
 pub fn pages(start: u64, len: u64) -> Range<u64> {
@@ -22,42 +52,14 @@ pub fn pages(start: u64, len: u64) -> Range<u64> {
 }
 
 pub fn add(range: Range<u64>, caller: u64) {
-    if all().is_empty() {
-        return;
-    }
-    let claim = |mapping: &Mapping| {
-        mapping.start.load(Relaxed) == 0
-            && mapping.start.compare_exchange(0, range.start, Acquire, Relaxed).is_ok()
-    };
-    let Some(index) = all().iter().position(claim) else {
-        return process::report(Trouble::TooManyMappings);
-    };
-    PRIVATE.mappings_used.fetch_max(index as u64 + 1, Relaxed);
-    all()[index].caller.store(caller, Relaxed);
-    all()[index].end.store(range.end, Release);
+    change(|all| {
+        all.add(range, caller);
+        Some(())
+    });
 }
 
 /// Forgets a range that is about to be unmapped, and returns the `caller` of a mapping that it
 /// overlaps.
 pub fn remove(gone: Range<u64>) -> Option<u64> {
-    let mut found = None;
-    for mapping in all().iter().take(PRIVATE.mappings_used.load(Relaxed) as usize) {
-        let (end, start) = (mapping.end.load(Acquire), mapping.start.load(Relaxed));
-        if end <= gone.start || gone.end <= start || end != mapping.end.load(Acquire) {
-            continue;
-        }
-        let caller = *found.insert(mapping.caller.load(Relaxed));
-        if start < gone.start {
-            mapping.end.store(gone.start, Relaxed);
-            if gone.end < end {
-                add(gone.end..end, caller);
-            }
-        } else if gone.end < end {
-            mapping.start.store(gone.end, Relaxed);
-        } else {
-            mapping.end.store(0, Relaxed);
-            mapping.start.store(0, Release);
-        }
-    }
-    found
+    change(|all| all.remove(gone))
 }

@@ -166,13 +166,21 @@ pub fn note_resizing(is_resizing: bool) -> bool {
     })
 }
 
-/// Notes when an `epoll_wait` is to end, so that the recorder can interrupt and restart it.
-pub fn note_wait(timeout_ms: i32, entry: Entry) {
-    if let Some(tally) = local().tally.get().filter(|_| timeout_ms > 0) {
-        let end_ns = sys::now_ns(sys::Clock::Monotonic) + timeout_ms as u64 * 1_000_000;
-        tally.wait_end_ns.store(end_ns, Relaxed);
-        tally.wait_slot.store(entry.slot as u64, Relaxed);
-        tally.wait_return.store(entry.return_address as u64, Relaxed);
+/// Notes when a wait is to end, so that the recorder can interrupt and restart it.
+pub fn note_wait(entry: Entry, timeout_ns: impl FnOnce() -> Option<u64>) -> Option<()> {
+    let tally = local().tally.get().filter(|_| PRIVATE.mappings.load(Relaxed) != 0)?;
+    let end_ns = timeout_ns()?.saturating_add(sys::now_ns(sys::Clock::Monotonic));
+    tally.wait_end_ns.store(end_ns, Relaxed);
+    tally.wait_slot.store(entry.slot as u64, Relaxed);
+    tally.wait_return.store(entry.return_address as u64, Relaxed);
+    Some(())
+}
+
+/// Asks for a census, and waits for it.
+pub fn ask_for_census(process: &Process, kind: BlockKind) {
+    match SHARED.get().filter(|heap| heap.keeper.only_visits.load(Relaxed) != 0) {
+        Some(heap) => keeper::visit(process.arena.session, &heap.keeper, || process.ask(kind)),
+        None => process.ask(kind),
     }
 }
 
@@ -181,6 +189,6 @@ pub fn ending(thread: &Thread) {
     if let Some(process) = process::get().filter(|_| is_tracked() && thread.is_the_caller())
         && ENDED.swap(process.offset(), Relaxed) != process.offset()
     {
-        process.ask(BlockKind::EndRequest);
+        ask_for_census(process, BlockKind::EndRequest);
     }
 }

@@ -1,6 +1,7 @@
 //! Recording tasks: the work between one thread's events, and the ring that takes them to the recorder.
 
 mod cores;
+mod gomp;
 pub mod markers;
 mod openmp;
 mod sites;

@@ -91,7 +91,7 @@ fn key(data: Data) -> u64 {
     data.map_or(0, Cell::get)
 }
 
-fn site(code: usize) -> u32 {
+pub fn site(code: usize) -> u32 {
     sites::facts(code).filter(|facts| !facts.is_library).map_or(0, |facts| facts.site)
 }
 

@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use super::{Probe, cores, openmp, sites};
+use super::{Probe, cores, gomp, openmp, sites};
 use crate::arch::{WatchedCall, local, number};
 use crate::{glibc, sys};
 use costscope_wire::{TaskEventKind, Watched};
@@ -41,6 +41,8 @@ pub extern "C" fn before(call: &mut WatchedCall) -> Verdict {
         Watched::SetAffinity => cores::ignore(call),
         Watched::StartTool => Some(Verdict::Watch),
         Watched::NextChunk => openmp::before_chunk(),
+        _ if kind.is_of_gomp() => gomp::before(kind, call),
+        _ if gomp::is_inside() => None,
         // OpenMP says itself what its runtime is doing.
         _ if openmp::is_caller(call) => openmp::own_call(kind, call),
         _ => begin(kind, call),

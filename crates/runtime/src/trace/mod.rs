@@ -2,6 +2,8 @@
 
 mod filter;
 pub mod helper;
+#[cfg(feature = "tracer")]
+pub mod hooks;
 mod ring_writer;
 
 pub use filter::forget_verdicts;

@@ -137,4 +137,31 @@ job_jq() { jq -nc '[range(20000) | {k: (. % 7), s: tostring}] | group_by(.k) | m
 job_jemalloc() { LD_PRELOAD=libjemalloc.so.2 MALLOC_CONF=background_thread:true job_python; }
 job_ordinary_user() { [ "$EUID" != 0 ] && job_python; }
 
+# Test suites. Each prints a line for each test, as Rust's do.
+job_cpython_tests() {
+    /usr/bin/python3 -m test -v test_signal test_faulthandler test_threading test_thread test_threadsignals \
+        test_fork1 test_wait4 test_posix test_select test_poll test_epoll test_resource test_mmap test_ctypes >log 2>&1 || true
+    sed -nE 's/^test[^ ]* \(([^)]*)\) \.\.\. (ok|FAIL|ERROR|skipped).*/test \1 ... \2/p; /^Tests result/p' log
+}
+
+job_glib_tests() {
+    for name in asyncqueue atomic bitlock cond error logging mainloop mutex once private rec-mutex rwlock \
+        spawn-multithreaded spawn-singlethread testing thread thread-pool unix; do
+        "/usr/libexec/installed-tests/glib/$name" --tap 2>/dev/null | sed -nE 's/^(ok|not ok) [0-9]+ ([^ ]*).*/test \2 ... \1/p' || echo "$name failed"
+    done
+}
+
+crate_tests() {
+    cd "$BUILT/$1"
+    cargo --config="build.rustflags=['--cap-lints=allow']" test --offline --tests --all-features --no-fail-fast \
+        -- --test-threads=1 "${@:2}" 2>/dev/null | grep -E '^test .* \.\.\. ' || true
+}
+# Only what stays inside the processes: others of its tests mount, load modules or use the network.
+job_nix_tests() {
+    crate_tests nix signal test_wait test_ptrace test_select test_poll test_epoll test_prctl test_pthread \
+        test_timer test_mman test_execv test_fexecve test_fork test_spawn alarm test_sched
+}
+job_signal_hook_tests() { crate_tests signal-hook; }
+job_seccompiler_tests() { crate_tests seccompiler; }
+
 "job_$1"

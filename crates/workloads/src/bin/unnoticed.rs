@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 
 /// Each job in `programs/real/jobs.sh`, its exit status, and a process that must be in its
 /// recording.
-const JOBS: [(&str, i32, &str); 27] = [
+const JOBS: [(&str, i32, &str); 32] = [
     ("redis", 0, "redis-server"),
     ("nginx", 0, "nginx"),
     ("python", 0, "python3"),
@@ -38,6 +38,11 @@ const JOBS: [(&str, i32, &str); 27] = [
     ("jq", 0, "jq"),
     ("jemalloc", 0, "python3"),
     ("ordinary_user", 0, "python3"),
+    ("cpython_tests", 0, "python3"),
+    ("glib_tests", 0, "spawn-multithreaded"),
+    ("nix_tests", 0, "test-"),
+    ("signal_hook_tests", 0, "iterator-"),
+    ("seccompiler_tests", 0, "integration_tests-"),
 ];
 
 const RECORDING: &str = "out.costscope";
@@ -84,9 +89,26 @@ impl Stage {
                 let build = ["test", "--lib", "--no-run"];
                 output_of(Command::new("cargo").args(build).current_dir(project))?;
             }
+            "nix_tests" => self.build_tests("nix", "0.30.1")?,
+            "signal_hook_tests" => self.build_tests("signal-hook", "0.3.18")?,
+            "seccompiler_tests" => self.build_tests("seccompiler", "0.5.0")?,
             _ => {}
         }
         Ok(())
+    }
+
+    /// Fetches a crate that is no dependency of ours, and builds its tests.
+    fn build_tests(&self, name: &str, version: &str) -> anyhow::Result<()> {
+        let cargo = |folder: &Path, words: &[&str]| {
+            output_of(Command::new("cargo").args(words).current_dir(folder))
+        };
+        let (holder, project) = (tempfile::tempdir()?, self.0.path().join(name));
+        cargo(holder.path(), &["init", "--lib", "--vcs=none", "--name=holder"])?;
+        cargo(holder.path(), &["add", &format!("{name}@={version}")])?;
+        cargo(holder.path(), &["vendor"])?;
+        copy(holder.path().join("vendor").join(name), &project)?;
+        let lints = "--config=build.rustflags=['--cap-lints=allow']";
+        cargo(&project, &[lints, "test", "--tests", "--all-features", "--no-run"]).map(drop)
     }
 
     /// Runs a job under a recording `mode`, or plain if that is empty.
@@ -95,7 +117,7 @@ impl Stage {
         let (stage, folder) = (self.0.path(), tempfile::tempdir()?);
         // A hang ends the whole process group.
         let mut command = Command::new("timeout");
-        command.args(["--signal=KILL", "300"]);
+        command.args(["--signal=KILL", "900"]);
         if job == "ordinary_user" && rustix::process::geteuid().is_root() {
             std::os::unix::fs::chown(&folder, Some(NOBODY), Some(NOBODY))?;
             command.args(["setpriv", "--clear-groups"]);
@@ -137,7 +159,7 @@ fn main() -> anyhow::Result<()> {
     let is_known = |name: &String| names.contains(&&**name);
     ensure!(chosen.iter().all(is_known), "usage: unnoticed [{}]...", names.join(" | "));
     let costscope = workloads::chosen_costscope()?;
-    let (stage, mut differences) = (Stage::new(&costscope)?, 0);
+    let (stage, mut differences, mut tests) = (Stage::new(&costscope)?, 0, 0);
     for (job, status, process) in JOBS {
         if !chosen.is_empty() && !chosen.iter().any(|name| name == job) {
             continue;
@@ -149,12 +171,17 @@ fn main() -> anyhow::Result<()> {
             "{job} fails by itself; docs/recording.md lists the packages that it needs:\n{}",
             plain.printed
         );
+        tests += plain
+            .printed
+            .lines()
+            .filter(|line| line.starts_with("test ") && line.ends_with(" ok"))
+            .count();
         for mode in RECORDING_MODES {
             let start = std::time::Instant::now();
             let recorded = stage.run(job, mode)?;
             print!("{job:15} {:16} {:5.1} s  ", mode.join(" "), start.elapsed().as_secs_f64());
             match compare(&plain, &recorded, process) {
-                Ok(()) => println!("same"),
+                Ok(()) => print!("same\n{}", recorded.notes),
                 Err(why) => {
                     differences += 1;
                     let folder = text(&recorded.folder.keep());
@@ -163,6 +190,7 @@ fn main() -> anyhow::Result<()> {
             }
         }
     }
+    println!("{tests} tests of other projects passed in the plain runs, and were compared.");
     ensure!(differences == 0, "{differences} runs differed from the plain one");
     Ok(())
 }

@@ -4,6 +4,7 @@ mod calls;
 mod control_flow;
 mod endings;
 mod flight;
+mod libraries;
 mod messages;
 mod preload;
 mod processes;

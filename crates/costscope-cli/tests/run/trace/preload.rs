@@ -75,7 +75,8 @@ fn both_kinds_write_to_the_default_name_or_the_chosen_one() {
 
     assert_eq!(unpack(&it.sandbox, "fast"), it.library);
     it.library = unpack(&it.sandbox, "verbose");
-    fs::write(it.sandbox.path(RECORDING), vec![b'x'; 100_000]).unwrap();
+    fs::write(it.sandbox.path(RECORDING), [&b"\x89costscope\r\n"[..], &[b'x'; 100_000]].concat())
+        .unwrap();
     let verbose = it.sandbox.read_trace(RECORDING, it.run(&[OUTPUT], &["./calls", "nesting"]));
     verbose.assert_calls(&[&calls]);
     assert_eq!((&*verbose.run.stderr, &*verbose.profile.notes()), ("", &[][..]));

@@ -4,7 +4,7 @@ use costscope_inspect::{BlockSource, OwnMapping};
 use costscope_model::{Bias, CallId, ProcessAddr};
 use costscope_retain::{Blocks, Memory};
 use costscope_wire::table::{self, FAN_OUT, LEAF_SLOTS, PAGE_SLOTS, STEP};
-use costscope_wire::{LoadedModule, MAX_MAPPINGS, Mapping, PAGE, Private};
+use costscope_wire::{LoadedModule, Mapping, PAGE, Private};
 use std::collections::BTreeMap;
 use std::mem::offset_of;
 
@@ -62,10 +62,13 @@ fn modules(memory: &dyn Memory, private: u64) -> Vec<ListedModule> {
 
 fn mappings(memory: &dyn Memory, private: u64) -> Vec<OwnMapping> {
     const WORDS: usize = size_of::<Mapping>() / 8;
-    let used = field(memory, private, offset_of!(Private, mappings_used)).min(MAX_MAPPINGS as u64);
+    /// More than fit in memory as pages, so only a stray write gives this many.
+    const MAX_MAPPINGS: u64 = 1 << 24;
+    let used = field(memory, private, offset_of!(Private, mappings_used)).min(MAX_MAPPINGS);
     let words =
         memory.words(field(memory, private, offset_of!(Private, mappings)), WORDS * used as usize);
-    let all = words.as_chunks::<WORDS>().0.iter().map(|&[start, end, caller]| (start..end, caller));
+    let all =
+        words.as_chunks::<WORDS>().0.iter().map(|&[start, end, caller, _]| (start..end, caller));
     all.filter(|(range, _)| range.start != 0 && !range.is_empty())
         .map(|(range, caller)| match caller {
             Mapping::THREAD_ARGUMENT => OwnMapping::ThreadArgument(range),

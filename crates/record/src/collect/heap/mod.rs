@@ -2,6 +2,7 @@
 
 mod block_table;
 mod probe;
+mod root_gaps;
 mod schedule;
 mod sites;
 mod snapshot;

@@ -1,5 +1,6 @@
 //! The probe that takes censuses.
 
+use super::root_gaps::RootGaps;
 use super::schedule::Schedule;
 use super::sites::{HeapSites, ThreadSites};
 use super::snapshot::{Snapshot, Subject};
@@ -10,7 +11,7 @@ use crate::collect::probe::{Probe, Reply, State, Turn};
 use crate::modules::Context;
 use crate::options::HeapOptions;
 use costscope_inspect::proc;
-use costscope_model::{CallId, Census, Occasion, Peak, Resident};
+use costscope_model::{CallId, Census, Exit, Occasion, Peak, Resident, Row};
 use costscope_wire::{BlockKind, PAGE, Request};
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
@@ -26,13 +27,16 @@ struct ProcessHeap<'a> {
     /// The peak that the profile has.
     peak: Peak,
     has_exit_census: bool,
-    was_walked: bool,
+    /// The rows that the sums gave for the latest census with a snapshot.
+    walked_rows: Option<Vec<Row>>,
 }
 
 pub struct HeapProbe<'a> {
     processes: FxHashMap<ArenaOffset, ProcessHeap<'a>>,
     threads: FxHashMap<ArenaOffset, ThreadSites>,
     schedule: Schedule,
+    is_paced: bool,
+    gaps: RootGaps,
     next_sweep: Instant,
     taken: u64,
     /// Present under `--retainers`.
@@ -62,6 +66,8 @@ impl<'a> HeapProbe<'a> {
             processes: FxHashMap::default(),
             threads: FxHashMap::default(),
             schedule: Schedule::new(options.interval, Instant::now()),
+            is_paced: options.is_paced,
+            gaps: RootGaps::default(),
             next_sweep: Instant::now(),
             taken: 0,
             walker: options.retainers.as_ref().map(|it| Walker::start(it, context, scope, wake)),
@@ -98,12 +104,27 @@ impl<'a> HeapProbe<'a> {
 
     fn census_of_all(&mut self, turn: &mut Turn<'_, 'a>, occasion: Occasion) {
         for offset in self.live_processes(turn.state) {
+            let Some(process) = turn.state.table.processes.get(&offset) else { continue };
             // A process that has been killed gets its last census once it is gone.
-            let process = turn.state.table.processes.get(&offset);
-            let process = process.filter(|it| !it.is_paused || occasion != Occasion::Timer);
-            if process.is_some_and(|it| it.pid == 0 || proc::is_running(it.pid)) {
+            let is_alive = process.pid == 0 || proc::is_running(process.pid);
+            // One with no thread is still being patched, and has no blocks of its own.
+            let (has_begun, is_at_work) = (process.live_threads > 0, !process.is_paused);
+            if is_alive
+                && has_begun
+                && (occasion != Occasion::Timer
+                    || is_at_work && !self.stands_still(turn.state, offset))
+            {
                 self.census_of(turn, offset, occasion);
             }
+        }
+    }
+
+    /// Whether a paced walk is needless, since the process has the same blocks as at its last.
+    fn stands_still(&mut self, state: &mut State, offset: ArenaOffset) -> bool {
+        self.is_paced && {
+            self.read_sites(state, offset);
+            let process = self.processes.get_mut(&offset);
+            process.is_some_and(|it| Some(it.sites.rows()) == it.walked_rows)
         }
     }
 
@@ -119,7 +140,7 @@ impl<'a> HeapProbe<'a> {
         let (pid, process) = (table.processes.get(&offset)?.pid, self.processes.get(&offset)?);
         let is_running = proc::is_running(pid);
         // Without registers, the locals of a killed program would lose their names. An earlier walk is better.
-        if occasion == Occasion::Exit && !is_running && process.was_walked {
+        if occasion == Occasion::Exit && !is_running && process.walked_rows.is_some() {
             return None;
         }
         let threads = table.threads.values().filter(|it| it.process == offset).map(|it| it.shared);
@@ -164,7 +185,10 @@ impl<'a> HeapProbe<'a> {
         };
         self.taken += 1;
         process.has_exit_census = occasion == Occasion::Exit;
-        process.was_walked |= snapshot.is_some();
+        if let Some(snapshot) = &snapshot {
+            process.walked_rows = Some(census.rows.clone());
+            self.gaps.note(&census, &snapshot.threads);
+        }
         // Every census goes through the walker if there is one, so that they stay in order.
         match &mut self.walker {
             Some(walker) => {
@@ -217,8 +241,8 @@ impl<'a> Probe<'a> for HeapProbe<'a> {
         parent.inspect(|&parent| self.read_sites(state, parent));
         let parent = parent.and_then(|parent| self.processes.get(&parent)).map(|it| &it.sites);
         let sites = HeapSites::new(state.context.arena, shared, parent);
-        let (peak, has_exit_census, was_walked) = Default::default();
-        self.processes.insert(offset, ProcessHeap { sites, peak, has_exit_census, was_walked });
+        let (peak, has_exit_census, walked_rows) = Default::default();
+        self.processes.insert(offset, ProcessHeap { sites, peak, has_exit_census, walked_rows });
     }
 
     fn thread_started(
@@ -291,13 +315,22 @@ impl<'a> Probe<'a> for HeapProbe<'a> {
             }
         }
         self.tidy(turn.state);
+        if self.walks_under_way() == 0 {
+            self.schedule.end_work(Instant::now());
+        }
         let asked = arena.session().asked.load(Relaxed);
         let (is_idle, is_due) = (self.walks_under_way() == 0, self.next_poll().is_zero());
         if asked != self.requests_taken && is_idle {
             self.requests_taken = asked;
             self.census_of_all(turn, Occasion::Request);
-        } else if is_due && is_idle {
+        } else if is_due && is_idle && !self.schedule.rests(Instant::now()) {
+            if self.is_paced {
+                self.schedule.begin_work(Instant::now());
+            }
             self.census_of_all(turn, Occasion::Timer);
+        }
+        if self.walks_under_way() == 0 {
+            self.schedule.end_work(Instant::now());
         }
         if is_due {
             self.schedule.advance(Instant::now());
@@ -331,6 +364,10 @@ impl<'a> Probe<'a> for HeapProbe<'a> {
     fn is_busy(&mut self, state: &mut State<'a>) -> bool {
         self.add_walks(state);
         self.walker.as_ref().is_some_and(Walker::is_running)
+    }
+
+    fn finish(&mut self, state: &mut State<'a>, _: Exit) {
+        self.gaps.caveats().for_each(|caveat| state.context.caveats.add(caveat));
     }
 
     fn abandon(&mut self) {

@@ -5,11 +5,29 @@ use std::time::{Duration, Instant};
 pub struct Schedule {
     /// The interval and the next time, unless censuses are taken only at exit and on request.
     timer: Option<(Duration, Instant)>,
+    working_since: Option<Instant>,
+    rests_until: Instant,
 }
 
 impl Schedule {
     pub fn new(interval: Option<Duration>, now: Instant) -> Self {
-        Self { timer: interval.and_then(|interval| Some((interval, now.checked_add(interval)?))) }
+        let timer = interval.and_then(|interval| Some((interval, now.checked_add(interval)?)));
+        Self { timer, working_since: None, rests_until: now }
+    }
+
+    /// Notes the start of work that is to take at most a tenth of the time.
+    pub fn begin_work(&mut self, now: Instant) {
+        self.working_since = Some(now);
+    }
+
+    pub fn end_work(&mut self, now: Instant) {
+        if let Some(since) = self.working_since.take() {
+            self.rests_until = now + 9 * (now - since);
+        }
+    }
+
+    pub fn rests(&self, now: Instant) -> bool {
+        now < self.rests_until
     }
 
     /// The time until the next census.
@@ -37,6 +55,16 @@ mod tests {
         assert_eq!([30, 130].map(|at| schedule.time_left(start + ms(at))), [ms(70), ms(0)]);
         schedule.advance(start + ms(340));
         assert_eq!(schedule.time_left(start + ms(340)), ms(60));
+    }
+
+    #[test]
+    fn work_is_followed_by_nine_times_as_much_rest() {
+        let (start, ms) = (Instant::now(), Duration::from_millis);
+        let mut schedule = Schedule::new(Some(ms(100)), start);
+        assert!(!schedule.rests(start));
+        schedule.begin_work(start + ms(100));
+        [400, 900].into_iter().for_each(|at| schedule.end_work(start + ms(at)));
+        assert_eq!([3099, 3100].map(|at| schedule.rests(start + ms(at))), [true, false]);
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use crate::arena::{ArenaOffset, text_of};
 use costscope_inspect::stop::{self, SavedRegisters, ThreadHints, TimedWait};
-use costscope_inspect::{ProcessMemory, ThreadState, proc};
+use costscope_inspect::{Obstacle, ProcessMemory, ThreadState, proc};
 use costscope_model::{Caveat, CaveatKind};
 use costscope_retain::Memory;
 use costscope_wire::{self as wire, Keeper};
@@ -68,11 +68,13 @@ fn state_of_dead((index, thread): (usize, &&wire::Thread)) -> ThreadState {
         name: text_of(&thread.name),
         is_first: index == 0,
         thread_pointer: RuntimeHints(thread).thread_pointer(),
+        obstacle: Some(Obstacle::Killed),
         ..ThreadState::default()
     }
 }
 
 pub enum Failure {
+    UnderReaper,
     NoKeeper,
     Fork(io::Error),
     Unreadable(io::Error),
@@ -83,6 +85,7 @@ pub enum Failure {
 impl Failure {
     pub fn caveat(&self) -> Option<Caveat> {
         let why = match self {
+            Self::UnderReaper => "one of the processes reaps orphans, and would meet the helper that takes snapshots. Those at exit, and those that the program asks for, have them".into(),
             Self::NoKeeper => "the helper that takes snapshots could not start or was killed. It cannot work in another PID namespace; otherwise raise `ulimit -u`".into(),
             Self::Fork(error) => format!("a snapshot could not be forked: {error}. Raise `ulimit -u`, or set vm.overcommit_memory to 1"),
             Self::Unreadable(error) => format!("the program's memory cannot be read: {error}. It must be dumpable, and kernel.yama.ptrace_scope at most 1; or run as root"),
@@ -129,7 +132,9 @@ impl Snapshot {
     pub fn take(subject: &Subject) -> Result<Self, Failure> {
         let (keeper, private) = (&subject.heap.keeper, subject.heap.private.load(Relaxed));
         let task = keeper.pid.load(Acquire);
-        if proc::stat(task).is_none_or(|status| status.comm != "heap-keeper") {
+        if task == 0 && keeper.only_visits.load(Relaxed) != 0 {
+            return Err(Failure::UnderReaper);
+        } else if proc::stat(task).is_none_or(|status| status.comm != "heap-keeper") {
             return Err(Failure::NoKeeper);
         }
         let (threads, forked, pause) = match subject.pid {

@@ -13,6 +13,8 @@ struct Team {
     site: TaskSiteId,
     size: u32,
     members: Vec<u32>,
+    /// The tasks that stand for a `taskloop`. They spawn its tasks as those are seen, and end with the team.
+    loops: Vec<u32>,
     /// An event for each barrier, which counts the members, and the tasks and chunks that they made before it.
     phases: Vec<EventId>,
 }
@@ -49,7 +51,14 @@ impl OpenMp {
                 let (parent, phases) = (*runner.top(), vec![log.new_event()]);
                 self.teams.insert(
                     key,
-                    Team { parent, site: now.site, size: 0, members: Vec::new(), phases },
+                    Team {
+                        parent,
+                        site: now.site,
+                        size: 0,
+                        members: Vec::new(),
+                        loops: Vec::new(),
+                        phases,
+                    },
                 );
                 runner.top().mode = RunState::Idle;
             }
@@ -64,6 +73,13 @@ impl OpenMp {
             TaskEventKind::MemberEnd => leave(runner, key),
             TaskEventKind::TeamEnd => _ = self.end_team(key, runner, sparks, log),
             TaskEventKind::OpenTask => _ = self.create(now, runner, sparks, log),
+            TaskEventKind::OpenLoop => {
+                let team = self.create(now, runner, sparks, log).and(self.families.get(&key));
+                team.and_then(|it| self.teams.get_mut(&it.team))
+                    .into_iter()
+                    .for_each(|it| it.loops.push(key));
+            }
+            TaskEventKind::LoopTask => _ = self.add_to_loop(key, value, now, sparks, log),
             TaskEventKind::Depends => _ = self.depend(now, runner.top().key, sparks, log),
             TaskEventKind::Switch => self.switch(now, runner, sparks, log),
             TaskEventKind::ChunkStart => {
@@ -107,7 +123,15 @@ impl OpenMp {
         sparks: &mut Sparks,
         log: &mut StepLog,
     ) -> Option<()> {
-        let Team { parent, site, members, phases, .. } = self.teams.remove(&key)?;
+        let Team { parent, site, members, loops, phases, .. } = self.teams.remove(&key)?;
+        for key in loops {
+            let Some((maker, family)) = sparks.get_mut(key).zip(self.families.remove(&key)) else {
+                continue;
+            };
+            let RunningTask { task, site, .. } = maker.running;
+            family.children.into_iter().rev().for_each(|it| log.push(task, site, Action::Join(it)));
+            sparks.finish(key, log);
+        }
         log.approximate(match members.len() {
             1 => "An OpenMP team had one thread, so its loops were not split. Record with --cores N.",
             _ => "OpenMP's tasks and dynamic loops may use any number of cores here, but its static loops only as many as its teams had threads.",
@@ -148,7 +172,28 @@ impl OpenMp {
             groups: Vec::from_iter(group),
             ..Family::default()
         };
-        self.families.insert(key, family).map(drop)
+        self.families.insert(key, family);
+        Some(())
+    }
+
+    fn add_to_loop(
+        &mut self,
+        key: u32,
+        of_loop: u32,
+        now: &Now,
+        sparks: &mut Sparks,
+        log: &mut StepLog,
+    ) -> Option<()> {
+        let (maker, phase) = (sparks.get_mut(of_loop)?.running, self.phase_of(of_loop, log)?);
+        let parent = self.families.get_mut(&of_loop)?;
+        let now = Now { task: maker.task, site: maker.site, ..*now };
+        parent
+            .children
+            .push(sparks.spawn(key, &now, Spawn::spark, [Some(phase), None, None], log).task);
+        let Family { team, phase, .. } = *parent;
+        let groups = parent.groups.clone();
+        self.families.insert(key, Family { team, phase, groups, ..Family::default() });
+        Some(())
     }
 
     fn depend(

@@ -5,9 +5,8 @@ use crate::arena::ArenaOffset;
 use crate::collect::checkpoint::Checkpoint;
 use crate::collect::probe::{Probe, Reading, State, Turn};
 use crate::modules::Context;
-use crate::start::openmp::{GNU_RUNTIME, UNSEEN};
 use costscope_model::tasks::{Instructions, Measured, Origin};
-use costscope_model::{BinaryId, CaveatKind, Exit, Tick};
+use costscope_model::{BinaryId, Exit, Tick};
 use costscope_wire::{IN_LOCK, TASK_RING, TaskEventKind, TaskRing};
 use rustix::thread::futex;
 use std::collections::BTreeMap;
@@ -93,12 +92,6 @@ impl<'a> Probe<'a> for TaskProbe<'a> {
 
     fn finish(&mut self, _: &mut State<'a>, exit: Exit) {
         self.builder.finish(matches!(exit, Exit::Code(_)));
-        let modules = self.context.modules.from(0);
-        let has = |start: &str| modules.iter().any(|it| it.file.name.starts_with(start));
-        if has(GNU_RUNTIME) && !has("libomp") {
-            self.builder.log.approximate(UNSEEN);
-            self.context.caveats.add(CaveatKind::ApproximateGraph.says("If it is a library that uses OpenMP, record with LD_PRELOAD=libomp.so.5 to see its tasks."));
-        }
     }
 
     fn add_to(&mut self, _: &mut State<'a>, Checkpoint { update, .. }: &mut Checkpoint) {
