@@ -1,7 +1,7 @@
 //! From a profile's per-thread calls to one tree.
 
 use super::{Costs, Edge, Node, Placement, Tree, TreeOptions};
-use crate::recursion::{StackTable, cut_back};
+use crate::recursion::{Cutter, StackTable};
 use crate::{
     BinaryId, Call, CallId, CentreId, CentreKind, CodeAddress, CostCentre, Measure, Profile,
     ThreadId, naming,
@@ -42,6 +42,7 @@ struct StackBuilder<'a> {
     /// The node of a call, given the node that its thread hangs under.
     placed: FxHashMap<(u32, CallId), u32>,
     pushed: FxHashSet<usize>,
+    cutter: Cutter<usize, usize>,
 }
 
 impl StackTable for StackBuilder<'_> {
@@ -65,7 +66,7 @@ impl StackBuilder<'_> {
         let may_be_on_stack = !self.pushed.insert(centre);
         self.nodes.push(parent, centre, |nodes| {
             let split = |node: usize| (nodes[node].parent, nodes[node].centre);
-            may_be_on_stack.then(|| cut_back(parent, centre, split))?
+            may_be_on_stack.then(|| self.cutter.cut_back(parent, centre, split))?
         })
     }
 
@@ -107,6 +108,7 @@ pub fn build(profile: &Profile, options: &TreeOptions) -> (Tree, Placement) {
         profile,
         nodes: Nodes::new(),
         placed: FxHashMap::default(),
+        cutter: Cutter::default(),
         pushed: FxHashSet::from_iter([CentreId::MAIN.index()]),
     };
     let bases = stacks.bases(options.root_at_threads, &mut centres);

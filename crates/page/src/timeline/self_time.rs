@@ -2,13 +2,14 @@
 
 use crate::stacks::TickRow;
 use costscope_model::Tree;
-use costscope_model::recursion::cut_back;
+use costscope_model::recursion::Cutter;
 use rustc_hash::FxHashMap;
 
 pub struct SelfTime<'a> {
     tree: &'a Tree,
     /// The node that a centre leads to from a node.
     steps: FxHashMap<(u32, u32), u32>,
+    cutter: Cutter<usize, usize>,
     start_ns: u64,
     pub bucket_ns: u64,
     bucket: u64,
@@ -27,6 +28,7 @@ impl<'a> SelfTime<'a> {
         Self {
             tree,
             steps: nodes.map(|(index, it)| ((it.parent as u32, it.centre as u32), index)).collect(),
+            cutter: Cutter::default(),
             start_ns,
             bucket_ns: round.into_iter().find(|&it| it >= min_ns).unwrap_or(min_ns),
             bucket: 0,
@@ -42,7 +44,7 @@ impl<'a> SelfTime<'a> {
         let nodes = &self.tree.nodes;
         *self.steps.entry((from, centre)).or_insert_with(|| {
             let split = |node: usize| (nodes[node].parent, nodes[node].centre);
-            cut_back(from as usize, centre as usize, split).map_or(from, |it| it as u32)
+            self.cutter.cut_back(from as usize, centre as usize, split).map_or(from, |it| it as u32)
         })
     }
 

@@ -3,7 +3,7 @@
 
 use super::checkpoint::{CentreKey, Checkpoint};
 use crate::modules::{Module, ModuleTable, ModuleView, Scope, ScopeTable};
-use costscope_model::recursion::{StackTable, cut_back};
+use costscope_model::recursion::{Cutter, StackTable};
 use costscope_model::{
     BinaryId, Call, CallId, CallSiteId, CentreId, CodeAddress, Counts, FileAddr, HeapUpdate, Mark,
     Process, ProcessId, Thread, ThreadId, Tick, TickSite, Trace, Update,
@@ -31,6 +31,7 @@ pub struct ProfileBuilder<'a> {
     site_ids: FxHashMap<u32, CallSiteId>,
     /// Whole stacks, by the stack that a thread hangs under and a stack within the thread.
     joined: FxHashMap<(CallId, CallId), CallId>,
+    cutter: Cutter<CallId, CentreId>,
     /// Whether any call leads back to `MAIN`.
     has_deferred_work: bool,
     processes: u32,
@@ -57,6 +58,7 @@ impl<'a> ProfileBuilder<'a> {
             function_centres: FxHashMap::default(),
             call_ids: FxHashMap::default(),
             joined: FxHashMap::default(),
+            cutter: Cutter::default(),
             has_deferred_work: false,
             processes: 0,
             threads: 0,
@@ -323,8 +325,10 @@ impl StackTable for ProfileBuilder<'_> {
 
     fn push(&mut self, parent: CallId, call: CallId) -> CallId {
         let Call { centre, site, .. } = self.call(call);
-        let split = |call| (self.call(call).parent, self.call(call).centre);
-        cut_back(parent, centre, split)
+        let split =
+            |call: CallId| (self.calls[call.index()].parent, self.calls[call.index()].centre);
+        self.cutter
+            .cut_back(parent, centre, split)
             .unwrap_or_else(|| self.call_id(Call { parent, centre, site }))
     }
 
