@@ -3,11 +3,14 @@
 use crate::simulation;
 use costscope_formats::ghc::prof::Detail;
 use costscope_formats::{Export, callgrind, firefox, folded, ghc, pprof, recording, speedscope};
-use costscope_model::{Bands, HeapFilter, Measure, Merger, Moment, Pattern, Profile, Tree};
-use costscope_page::{LineOptions, Page, StackOptions};
+use costscope_model::{
+    Bands, HeapFilter, Lens, Measure, Merger, Moment, OwnRules, Pattern, Profile, Tree,
+};
+use costscope_page::{Page, StackOptions};
 use costscope_report::diff::{self, DiffLayout};
 use costscope_report::{
-    self as report, Choice, Direction, HeapLayout, Layering, Layout, Order, Question, Sizes,
+    self as report, Choice, Direction, HeapLayout, Layering, Layout, Order, Question, Report,
+    Sizes, View,
 };
 use std::io;
 
@@ -16,7 +19,7 @@ const WIDTHS: [Option<usize>; 2] = [None, Some(60)];
 /// Writes a profile's reports. They take far longer than reading, so under the fuzzer the input
 /// picks one kind.
 pub fn of(profile: &Profile, input: &[u8]) {
-    let kinds = [text, exports, heap, page, diff_and_merge, scaling];
+    let kinds = [text, exports, heap, page, diff_and_merge, scaling, own_code];
     if cfg!(feature = "libfuzzer") {
         kinds[crc32fast::hash(input) as usize % kinds.len()](profile);
     } else {
@@ -30,11 +33,36 @@ fn scaling(profile: &Profile) {
     }
 }
 
+fn own_lens() -> Lens {
+    Lens { inlined: true, lines: false, own: Some(OwnRules::default()), instances: true }
+}
+
+fn own_code(profile: &Profile) {
+    let (by_line, out) = (Lens { lines: true, ..own_lens() }, &mut io::sink());
+    _ = report::write_run_summary(profile, 60, out);
+    exports(&profile.through(&by_line));
+    heap(&profile.through(&own_lens()));
+    let (choice, layout) = (Choice::default(), Layout { width: Some(60), ..Layout::default() });
+    let sources = &|_: &_| Some(("one\n\ttwo\n".into(), true));
+    let report = Report {
+        profile,
+        times: None,
+        choice,
+        lens: own_lens(),
+        line_lens: by_line,
+        sources,
+        layout,
+    };
+    for view in [View::Overview, View::Lines, View::Json { with_lines: true }] {
+        _ = report.write(&view, out);
+    }
+}
+
 fn text(profile: &Profile) {
     let Ok(tree) = Choice::default().tree(profile, false) else { return };
     let out = &mut io::sink();
     report::all_caveats(profile, &tree);
-    _ = report::json::write_report(profile, &tree, &[], out);
+    _ = report::json::write_report(profile, (&tree, None), &[], out);
     _ = report::write_unpatched(profile, out);
     for width in WIDTHS {
         _ = report::write_threads(profile, width, out);
@@ -47,8 +75,8 @@ fn text(profile: &Profile) {
         _ = report::write_cost_centres(profile, &tree, layout, out);
         _ = report::write_functions(&tree, layout, out);
         if let Ok(centres) = report::matching_centres(&tree, &Pattern::new("*a*")) {
-            _ = report::write_neighbours(&tree, &centres, Direction::Callers, layout, out);
-            _ = report::write_neighbours(&tree, &centres, Direction::Callees, layout, out);
+            _ = report::write_neighbours(&tree, &centres, (Direction::Callers, ""), layout, out);
+            _ = report::write_neighbours(&tree, &centres, (Direction::Callees, ""), layout, out);
         }
     }
 }
@@ -109,7 +137,13 @@ fn heap(profile: &Profile) {
 }
 
 pub fn stack_options() -> StackOptions<'static> {
-    StackOptions { choice: Choice::default(), max_stacks: 8, lines: LineOptions::default() }
+    StackOptions {
+        choice: Choice::default(),
+        max_stacks: 8,
+        lens: Lens { inlined: true, ..Lens::default() },
+        own: Some(OwnRules::default()),
+        sources: None,
+    }
 }
 
 fn page(profile: &Profile) {
@@ -129,10 +163,12 @@ fn diff_and_merge(profile: &Profile) {
     assert_eq!(read.calls, sum.calls, "{:?}", read.caveats);
 
     let (both, out) = ([profile, &sum], &mut io::sink());
-    let Ok(comparison) = Choice::default().compare(both, Moment::Largest) else { return };
+    let Ok(comparison) = Choice::default().compare(both, &own_lens(), Moment::Largest) else {
+        return;
+    };
     if !comparison.measures.is_empty() {
         let layout = DiffLayout { top: 10, sizes: Sizes::Rounded, width: Some(60) };
-        _ = diff::write_text(&comparison, &layout, out);
+        _ = diff::write_text(&comparison, &comparison, &layout, out);
         _ = diff::write_json(&comparison, &[], &diff::caveats(both, &comparison), out);
         _ = Page::diff(["old", "new"], both, &comparison, 8);
     }

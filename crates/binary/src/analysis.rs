@@ -32,6 +32,7 @@ pub struct Contents {
 pub struct Analysis {
     pub build_id: Vec<u8>,
     pub role: Role,
+    pub packages: Vec<String>,
     /// The addresses that the file's segments span.
     pub span: Range<u64>,
     pub is_position_independent: bool,
@@ -139,6 +140,7 @@ impl Analysis {
         Self {
             build_id: elf.build_id().to_vec(),
             role,
+            packages: elf.packages(),
             is_position_independent: elf.is_position_independent(),
             debug_link: elf
                 .debug_link()

@@ -35,6 +35,19 @@ impl DebugFile {
         })
     }
 
+    /// The file with this build id and with DWARF or, failing that, with symbols. It may be at `path`,
+    /// in the usual places, or directly in one of `directories`.
+    pub(crate) fn with_build_id(id: &[u8], path: &Path, directories: &[PathBuf]) -> Option<Self> {
+        let listed =
+            directories.iter().flat_map(|it| it.read_dir().into_iter().flatten().flatten());
+        let mut candidates = by_build_id(id, directories);
+        candidates.extend(listed.map(|entry| entry.path()).chain([path.into()]));
+        let with = |has: fn(&Elf) -> bool| {
+            Self::first_of(candidates.clone(), |_, it| it.build_id() == id && has(it))
+        };
+        with(|it| it.has_dwarf()).or_else(|| with(|it| it.has_symbol_table()))
+    }
+
     /// The file that `dwz` moved shared DWARF into.
     pub(crate) fn supplement(elf: &Elf, path: &Path, directories: &[PathBuf]) -> Option<Self> {
         let (name, id) = elf.file.gnu_debugaltlink().ok()??;
@@ -47,7 +60,8 @@ impl DebugFile {
         candidates: Vec<PathBuf>,
         fits: impl Fn(&[u8], &Elf) -> bool,
     ) -> Option<Self> {
-        candidates.into_iter().find_map(|path| {
+        // Opening a pipe or a device could wait for ever.
+        candidates.into_iter().filter(|path| path.is_file()).find_map(|path| {
             let data = map(&File::open(&path).ok()?).ok()?;
             fits(&data, &Elf::parse(&data).ok()?).then_some(Self { path, data })
         })

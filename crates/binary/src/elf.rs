@@ -210,6 +210,20 @@ impl<'a> Elf<'a> {
             .unwrap_or_default()
     }
 
+    /// The crates from a registry or from git whose files the messages of panics name.
+    pub fn packages(&self) -> Vec<String> {
+        const MAX_PATH_LEN: usize = 160;
+        let (constants, mut names) = (self.constants(), std::collections::BTreeSet::new());
+        for folder in ["/registry/src/", "/git/checkouts/"] {
+            for at in memchr::memmem::find_iter(constants, folder) {
+                let path =
+                    String::from_utf8_lossy(&constants[at..constants.len().min(at + MAX_PATH_LEN)]);
+                names.extend(costscope_model::package_of(&path).map(|it| it.0.replace('-', "_")));
+            }
+        }
+        names.into_iter().collect()
+    }
+
     /// Each GOT entry through which a symbol of another file is reached, with its name.
     pub(crate) fn imports(&self) -> impl Iterator<Item = (u64, &'a str)> {
         let name = |relocation: &object::Relocation| match relocation.target() {

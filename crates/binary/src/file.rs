@@ -61,7 +61,7 @@ impl BinaryFile {
     }
 
     /// The file that has this one's DWARF: itself, or a separate one.
-    fn dwarf_holder(&self) -> Option<DebugFile> {
+    pub(crate) fn dwarf_holder(&self) -> Option<DebugFile> {
         let data = self.map().ok()?;
         let elf = Elf::parse(&data).ok()?;
         let separate = (!elf.has_dwarf()).then(|| self.debug_file(&elf));

@@ -66,35 +66,7 @@ impl Functions {
             symbols.sort_unstable_by_key(|symbol| symbol.start);
             (ranges.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), symbols)
         });
-        all.reserve(symbols.len());
-        for aliases in symbols.chunk_by_mut(|a, b| a.start == b.start) {
-            aliases.sort_unstable_by_key(|symbol| {
-                let underscores = symbol.name.bytes().take_while(|&byte| byte == b'_').count();
-                (!symbol.exported, underscores, !symbol.global, symbol.name.len(), symbol.name)
-            });
-            let mut names: Vec<Box<str>> = Vec::with_capacity(1);
-            for symbol in &*aliases {
-                // The two symbol tables repeat each other. Folded functions can have thousands of names.
-                if !names.iter().take(16).any(|name| **name == *symbol.name) {
-                    names.push(symbol.name.into());
-                }
-            }
-            let len = aliases
-                .iter()
-                .map(|symbol| symbol.len)
-                .max()
-                .unwrap_or(0)
-                .try_into()
-                .unwrap_or(u32::MAX);
-            let exported = aliases.iter().any(|symbol| symbol.exported);
-            all.push(Function {
-                start: aliases[0].start,
-                len,
-                symbols: names,
-                exported,
-                ..Function::default()
-            });
-        }
+        all.extend(group_aliases(&mut symbols));
         let mut functions = Self { all: disjoint(all, elf), plt: elf.plt.clone() };
         functions.join_cold_parts(elf);
         functions.name_implementations(elf, &mut symbols);
@@ -179,6 +151,38 @@ impl Functions {
             self.all[resolver].symbols = vec![format!("{}.resolver", symbol.name).into()];
         }
     }
+}
+
+/// The functions that a file's symbols name, in order of address. The file need not have their code.
+pub(crate) fn named_functions(elf: &Elf) -> Vec<Function> {
+    let mut symbols = symbols(elf, None);
+    symbols.sort_unstable_by_key(|symbol| symbol.start);
+    group_aliases(&mut symbols).collect()
+}
+
+/// A function for each address among symbols that are in order of address.
+fn group_aliases(symbols: &mut [Symbol]) -> impl Iterator<Item = Function> {
+    symbols.chunk_by_mut(|a, b| a.start == b.start).map(|aliases| {
+        aliases.sort_unstable_by_key(|symbol| {
+            let underscores = symbol.name.bytes().take_while(|&byte| byte == b'_').count();
+            (!symbol.exported, underscores, !symbol.global, symbol.name.len(), symbol.name)
+        });
+        let mut names: Vec<Box<str>> = Vec::with_capacity(1);
+        for symbol in &*aliases {
+            // The two symbol tables repeat each other. Folded functions can have thousands of names.
+            if !names.iter().take(16).any(|name| **name == *symbol.name) {
+                names.push(symbol.name.into());
+            }
+        }
+        let len = aliases.iter().map(|symbol| symbol.len).max().unwrap_or(0);
+        Function {
+            start: aliases[0].start,
+            len: len.try_into().unwrap_or(u32::MAX),
+            symbols: names,
+            exported: aliases.iter().any(|symbol| symbol.exported),
+            ..Function::default()
+        }
+    })
 }
 
 /// The function that a symbol such as `f.cold`, `f.cold.1` or `f.warm` names a part of.

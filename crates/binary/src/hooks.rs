@@ -329,7 +329,7 @@ fn frees(symbol: &str) -> bool {
     }
 }
 
-fn allocator(symbol: &str) -> Option<Allocator> {
+pub(crate) fn allocator(symbol: &str) -> Option<Allocator> {
     if let Some(form) = symbol.strip_prefix("_Znwm").or_else(|| symbol.strip_prefix("_Znam")) {
         // Other forms are placement `new`, or the program's own.
         let standard = ["", "RKSt9nothrow_t", "St11align_val_t", "St11align_val_tRKSt9nothrow_t"];

@@ -2,10 +2,12 @@
 
 use crate::by::Census;
 use crate::part::Part;
+use crate::seeing::{Seeing, Usual};
 use crate::style::Style;
-use crate::{caveats, tell};
+use crate::{caveats, output, tell};
+use costscope_model::Lens;
 use costscope_report::diff::{self, DiffLayout, Limit};
-use std::io::{self, BufWriter, ErrorKind, Write};
+use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -44,18 +46,27 @@ pub struct Arguments {
     all: bool,
     #[command(flatten)]
     style: Style,
+    #[command(flatten)]
+    seeing: Seeing,
     /// Print every difference as JSON
     #[arg(long, help_heading = "Layout")]
     json: bool,
 }
 
 pub fn diff(arguments: Arguments) -> anyhow::Result<ExitCode> {
-    let (profiles, comparison) = arguments.old.compare(&arguments.new, arguments.census.into())?;
-    let caveats = diff::caveats(profiles.each_ref(), &comparison);
-    let verdicts = arguments.fail_above.iter().map(|limit| limit.check(&comparison, &caveats));
+    let profiles = arguments.old.read_both(&arguments.new, &arguments.seeing)?;
+    let compare = |lens: &Lens| {
+        arguments.old.compare((&profiles, &arguments.new), lens, arguments.census.into())
+    };
+    // Totals and limits are of all code, whatever the tables show.
+    let whole = compare(&Lens::default())?;
+    let comparison =
+        compare(&arguments.seeing.lens(if arguments.json { Usual::Counted } else { Usual::Own }))?;
+    let caveats = diff::caveats(profiles.each_ref(), &whole);
+    let verdicts = arguments.fail_above.iter().map(|limit| limit.check(&whole, &caveats));
     let verdicts = verdicts.collect::<Result<Vec<_>, _>>()?;
 
-    let out = &mut BufWriter::new(io::stdout().lock());
+    let out = &mut output::stdout(arguments.json);
     let layout = DiffLayout {
         top: if arguments.all { usize::MAX } else { arguments.top },
         sizes: arguments.style.sizes(),
@@ -63,7 +74,7 @@ pub fn diff(arguments: Arguments) -> anyhow::Result<ExitCode> {
     };
     let written = match arguments.json {
         true => diff::write_json(&comparison, &verdicts, &caveats, out),
-        false => diff::write_text(&comparison, &layout, out),
+        false => diff::write_text(&whole, &comparison, &layout, out),
     };
     // A closed pipe must not turn a failing gate into a success.
     match written.and_then(|()| out.flush()) {

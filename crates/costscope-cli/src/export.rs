@@ -2,11 +2,12 @@
 
 use crate::by::{By, Census};
 use crate::playing::{self, Limits};
+use crate::seeing::Usual;
 use crate::{caveats, heap, output, reading, units, usage_error};
 use costscope_formats::{
     Export, callgrind, ctf, firefox, folded, ghc, perfetto, pprof, speedscope,
 };
-use costscope_model::{Bands, Breakdown, Measure, Profile, Tree};
+use costscope_model::{Bands, Breakdown, Lens, Measure, Profile, Tree};
 use costscope_report::{Choice, Layering, Playback, chosen_measure, usual_breakdown};
 use std::fs::File;
 use std::io::{self, IsTerminal};
@@ -142,12 +143,24 @@ pub fn export(arguments: Arguments) -> anyhow::Result<()> {
     }
     let is_in_ticks = matches!(arguments.to, Format::GhcProf | Format::GhcJson | Format::Firefox);
     let tick_ns = if is_in_ticks { reading::GHC_TICK_NS } else { 1 };
-    let (profile, _) = arguments.input.part.read(tick_ns)?;
+    let reading::Arguments { part, seeing, .. } = &arguments.input;
+    let (mut profile, _) = part.read(tick_ns)?;
+    seeing.complete(&mut profile, false);
+    let usual = match arguments.to {
+        Format::GhcProf | Format::GhcJson | Format::Folded | Format::Hp => Usual::Counted,
+        Format::Svg => Usual::Own,
+        _ => Usual::Inlined,
+    };
     if is_heap {
-        export_heap(&arguments, &profile, breakdown)
-    } else {
-        export_stacks(&arguments, &profile, measure)
+        return export_heap(
+            &arguments,
+            &arguments.filters.see(profile, (seeing, usual), &part.focus),
+            breakdown,
+        );
     }
+    let lines = matches!(arguments.to, Format::Pprof | Format::Firefox | Format::Callgrind);
+    let lens = Lens { lines, ..seeing.lens(usual) }.showing(&part.focus, &profile);
+    export_stacks(&arguments, &profile.through(&lens), measure)
 }
 
 fn export_events(arguments: &Arguments) -> anyhow::Result<()> {

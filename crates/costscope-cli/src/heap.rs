@@ -1,11 +1,13 @@
 //! `costscope heap`, `why` and `census`
 
 use crate::by::HeapBy;
+use crate::seeing::{Seeing, Usual};
 use crate::style::Style;
-use crate::{caveats, reading};
+use crate::{caveats, output, reading};
 use costscope_model::{Bands, Breakdown, HeapFilter, Pattern, Profile};
 use costscope_report::{self as report, CensusChoice, HeapLayout, NoHeap, Question};
-use std::io::{self, BufWriter, Write};
+use std::borrow::Cow;
+use std::io::Write;
 use std::path::PathBuf;
 
 /// The filters on heap blocks. Several of one option mean "or", and different options mean "and".
@@ -40,6 +42,21 @@ impl Filters {
             || [&self.retainer, &self.types, &self.cost_centre, &self.module]
                 .iter()
                 .any(|it| !it.is_empty())
+    }
+
+    /// A profile in the terms for its heap, with what the filters and other `subjects` ask about in sight.
+    pub fn see(
+        &self,
+        profile: Profile,
+        (seeing, usual): (&Seeing, Usual),
+        subjects: &[Pattern],
+    ) -> Profile {
+        let subjects = [subjects, &self.cost_centre, &self.module].concat();
+        let lens = seeing.lens(if self.containers { Usual::Counted } else { usual });
+        match profile.through(&lens.showing(&subjects, &profile)) {
+            Cow::Owned(seen) => seen,
+            Cow::Borrowed(_) => profile,
+        }
     }
 
     pub fn for_profile(
@@ -78,14 +95,20 @@ struct Input {
     all: bool,
     #[command(flatten)]
     style: Style,
+    #[command(flatten)]
+    seeing: Seeing,
     /// Print all of it as JSON
     #[arg(long, help_heading = "Layout")]
     json: bool,
 }
 
 impl Input {
-    fn read(&self) -> anyhow::Result<(Profile, HeapFilter)> {
-        let profile = reading::read(&self.file)?;
+    fn read(&self, subject: Option<&Pattern>) -> anyhow::Result<(Profile, HeapFilter)> {
+        let mut profile = reading::read(&self.file)?;
+        self.seeing.complete(&mut profile, false);
+        let subjects: Vec<_> = self.focus.iter().chain(subject).cloned().collect();
+        let usual = if self.json { Usual::Counted } else { Usual::Own };
+        let profile = self.filters.see(profile, (&self.seeing, usual), &subjects);
         let filter = self.filters.for_profile(&profile, &self.focus, &self.process)?;
         Ok((profile, filter))
     }
@@ -120,10 +143,10 @@ pub struct HeapArguments {
 }
 
 pub fn heap(HeapArguments { input, by, bands, censuses }: HeapArguments) -> anyhow::Result<()> {
-    let (profile, filter) = input.read()?;
+    let (profile, filter) = input.read(None)?;
     let by = by.map_or(report::usual_breakdown(&profile), Breakdown::from);
     check(&profile, &filter, by)?;
-    let (out, width) = (&mut BufWriter::new(io::stdout().lock()), input.style.width());
+    let (out, width) = (&mut output::stdout(input.json), input.style.width());
     if input.json {
         report::json::write_heap(&profile, &Bands::new(&profile, by, &filter), &filter, out)?;
     } else if censuses {
@@ -163,12 +186,12 @@ pub struct WhyArguments {
 pub fn why(WhyArguments { input, pattern, census, since }: WhyArguments) -> anyhow::Result<()> {
     const HOLDERS: usize = 12;
     const PLACES: usize = 6;
-    let (profile, filter) = input.read()?;
+    let (profile, filter) = input.read(pattern.as_ref())?;
     check(&profile, &filter, Breakdown::Retainer)?;
     let limits = (!input.all).then_some((HOLDERS, PLACES));
     let (sizes, width) = (input.style.sizes(), input.style.width());
     let question = Question { pattern, census, since, limits, sizes, width };
-    let out = &mut BufWriter::new(io::stdout().lock());
+    let out = &mut output::stdout(input.json);
     let write = if input.json { report::write_why_json } else { report::write_why };
     match write(&profile, &filter, &question, out) {
         Err(NoHeap::Io(error)) => return Err(error.into()),

@@ -1,7 +1,8 @@
 //! What `run`, `trace` and `tasks` share.
 
-use crate::units;
-use costscope_record::{Auto, ModeOptions, Options, Selection};
+use crate::progress::Reading;
+use crate::{tell, units};
+use costscope_record::{Auto, ModeOptions, Options, Recorded, Selection};
 use costscope_report::quoted;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -54,6 +55,11 @@ impl Recorder {
             debug_directories: self.debug_directories.clone(),
         }
     }
+}
+
+pub fn record(options: &Options) -> Result<Recorded, costscope_record::Error> {
+    let reading = Reading::start();
+    costscope_record::record(options, &tell, &|file| reading.show(file))
 }
 
 /// A path as an argument in a shell.

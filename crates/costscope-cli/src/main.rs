@@ -2,6 +2,7 @@
 
 mod browser;
 mod by;
+mod cargo;
 mod caveats;
 mod diff;
 mod export;
@@ -13,11 +14,13 @@ mod merge;
 mod output;
 mod part;
 mod playing;
+mod progress;
 mod reading;
 mod replay;
 mod report;
 mod requests;
 mod run;
+mod seeing;
 mod sim;
 mod sim_files;
 mod style;
@@ -37,7 +40,7 @@ use std::process::ExitCode;
 #[derive(Parser)]
 #[command(name = "costscope", version, max_term_width = 100)]
 #[command(
-    after_help = "Start with:\n  costscope run -o app.costscope -- ./app ARGS\n  costscope report app.costscope\n\nFor memory that grows:\n  costscope run --retainers -o app.costscope -- ./app ARGS\n  costscope why app.costscope"
+    after_help = "Start with:\n  costscope run -o app.costscope -- ./app ARGS\n  costscope report --own app.costscope\n\nFor memory that grows:\n  costscope run --retainers -o app.costscope -- ./app ARGS\n  costscope why app.costscope"
 )]
 struct Arguments {
     #[command(subcommand)]
@@ -48,6 +51,8 @@ struct Arguments {
 enum Command {
     /// Run a program, and record its cost-centre profile
     Run(run::Arguments),
+    /// Build with Cargo, and profile each of your binaries that `cargo test`, `run` or `bench` runs
+    Cargo(cargo::Arguments),
     /// Run a program that is annotated or compiled with -finstrument-functions, and record each entry and exit
     Trace(trace::Arguments),
     /// Run a program, and record its threads, tasks, locks and waits, for `sim`
@@ -82,6 +87,8 @@ enum Command {
     ManPages(manual::PageArguments),
     #[command(name = costscope_record::PRELOADED_COMMAND, hide = true)]
     Preloaded(trace::PreloadedArguments),
+    #[command(name = cargo::RUNNER_COMMAND, hide = true)]
+    CargoRunner(cargo::RunnerArguments),
 }
 
 /// Says something on stderr. A closed stderr is no reason to stop.
@@ -100,7 +107,11 @@ fn main() -> ExitCode {
     // A recorder must outlive a failed `try_reserve`, or the program would lose its profile.
     if !matches!(
         command,
-        Command::Run(_) | Command::Trace(_) | Command::Tasks(_) | Command::Preloaded(_)
+        Command::Run(_)
+            | Command::CargoRunner(_)
+            | Command::Trace(_)
+            | Command::Tasks(_)
+            | Command::Preloaded(_)
     ) {
         memory::refuse_when_exhausted();
     } else {
@@ -109,6 +120,8 @@ fn main() -> ExitCode {
     }
     let outcome = match command {
         Command::Run(arguments) => run::run(arguments),
+        Command::Cargo(arguments) => cargo::cargo(arguments),
+        Command::CargoRunner(arguments) => cargo::runner(arguments),
         Command::Trace(arguments) => trace::trace(arguments),
         Command::Tasks(arguments) => tasks::tasks(arguments),
         Command::Report(arguments) => report::report(arguments).map(done),

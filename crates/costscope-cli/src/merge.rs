@@ -2,7 +2,7 @@
 
 use crate::part::Part;
 use crate::reading::GHC_TICK_NS;
-use crate::{caveats, output, tell};
+use crate::{caveats, output, seeing, tell};
 use anyhow::{Context, anyhow};
 use costscope_formats::recording;
 use costscope_model::Merger;
@@ -26,6 +26,9 @@ pub struct Arguments {
     /// Replace OUT even if it is no recording
     #[arg(long)]
     force: bool,
+    /// A folder with the debug files of binaries that were recorded without them
+    #[arg(long = "debug-dir", value_name = "DIR")]
+    debug_directories: Vec<PathBuf>,
 }
 
 /// Replaces a file only once the new one is whole, since the old one may be the sum so far.
@@ -40,14 +43,19 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     Ok(file.persist(path).map(drop)?)
 }
 
-pub fn merge(Arguments { files, output, force }: Arguments) -> anyhow::Result<()> {
+pub fn merge(
+    Arguments { files, output, force, debug_directories }: Arguments,
+) -> anyhow::Result<()> {
     if !force && !recording::may_replace(&output) {
         let error = io::Error::other("it is no recording, so only --force replaces it");
         return Err(output::cannot_write("-o", &output, &error));
     }
     let mut merger = Merger::default();
     for file in &files {
-        let profile = Part::default().of(file).read_stacks(GHC_TICK_NS)?;
+        let mut profile = Part::default().of(file).read_stacks(GHC_TICK_NS)?;
+        if !debug_directories.is_empty() {
+            seeing::add_debug_info(&mut profile, &debug_directories);
+        }
         merger
             .add(&profile)
             .map_err(|error| anyhow!("cannot merge {}: {error}", file.display()))?;

@@ -6,6 +6,12 @@ use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, absolute};
 
+/// Standard output, for JSON as it is, or else for text with no endless lines.
+pub fn stdout(is_json: bool) -> Box<dyn Write> {
+    let out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    if is_json { Box::new(out) } else { Box::new(costscope_report::Narrow::new(out)) }
+}
+
 /// Whether two paths name one file. Neither need exist yet.
 pub fn is_same_file(one: &Path, other: &Path) -> bool {
     match (one.metadata(), other.metadata()) {

@@ -1,7 +1,7 @@
 //! The arguments that name a file, and choose a part of it.
 
 use crate::{units, usage_error};
-use costscope_model::{Pattern, Window};
+use costscope_model::{Pattern, Profile, Window};
 use costscope_report::Choice;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -21,12 +21,12 @@ pub struct Part {
     /// Only this process
     #[arg(long, visible_alias = "pid", value_name = "PID|NAME", help_heading = "Choosing")]
     pub process: Vec<Pattern>,
-    /// In a trace, only from this time on: seconds since the start, or with a unit, such as 250ms
-    #[arg(long, value_name = "TIME", value_parser = units::time, help_heading = "Choosing")]
-    pub since: Option<Duration>,
-    /// In a trace, only up to this time
-    #[arg(long, value_name = "TIME", value_parser = units::time, help_heading = "Choosing")]
-    pub until: Option<Duration>,
+    /// Only from this time on: seconds since the start, with a unit such as 250ms, or before the end, such as -30s
+    #[arg(long, value_name = "TIME", value_parser = units::instant, allow_hyphen_values = true, help_heading = "Choosing")]
+    pub since: Option<units::Instant>,
+    /// Only up to this time
+    #[arg(long, value_name = "TIME", value_parser = units::instant, allow_hyphen_values = true, help_heading = "Choosing")]
+    pub until: Option<units::Instant>,
 }
 
 impl Part {
@@ -41,8 +41,12 @@ impl Part {
         Choice { threads, processes, focus, ..Choice::default() }
     }
 
-    pub fn window(&self) -> anyhow::Result<Window> {
-        let ns = |time: Duration| time.as_nanos().try_into().unwrap_or(u64::MAX);
+    pub fn has_window(&self) -> bool {
+        self.since.or(self.until).is_some()
+    }
+
+    pub fn window(&self, profile: &Profile) -> anyhow::Result<Window> {
+        let ns = |time: units::Instant| time.ns(Duration::from_millis(profile.elapsed_ms));
         let window = self.since.map_or(0, ns)..=self.until.map_or(u64::MAX, ns);
         if window.is_empty() {
             Err(usage_error("--since is later than --until"))

@@ -40,7 +40,7 @@ pub fn open(part: &Part, profile: &Profile) -> anyhow::Result<Playback> {
     ensure!(part.file.is_file(), "a trace cannot be read from a pipe; save {name} to a file first");
     let file = File::open(&part.file).with_context(|| format!("cannot read {name} again"))?;
     let threads = part.choice().threads(profile)?;
-    let player = Player::new(file, &profile.trace, part.window()?);
+    let player = Player::new(file, &profile.trace, part.window(profile)?);
     Ok(Playback { player, threads, meter: progress_bar })
 }
 

@@ -1,11 +1,12 @@
 //! What the commands that read a recording share.
 
 use crate::part::Part;
+use crate::seeing::Seeing;
 use crate::{playing, report, tell};
-use anyhow::{anyhow, ensure};
+use anyhow::{anyhow, bail, ensure};
 use costscope_formats::ghc::prof::Detail;
 use costscope_formats::input::{self, Purpose};
-use costscope_model::{Comparison, FunctionTimes, Moment, Profile};
+use costscope_model::{Comparison, FunctionTimes, Lens, Moment, Profile};
 use costscope_record::{Recording, Request, RequestError, request};
 use costscope_report::Choice;
 use std::io::ErrorKind;
@@ -13,20 +14,48 @@ use std::path::Path;
 
 impl Part {
     /// Reads this part of this file and of a newer one.
+    pub fn read_both(&self, new: &Path, seeing: &Seeing) -> anyhow::Result<[Profile; 2]> {
+        let mut profiles = [self.read_stacks(1)?, self.of(new).read_stacks(1)?];
+        profiles.iter_mut().for_each(|profile| seeing.complete(profile, false));
+        Ok(profiles)
+    }
+
+    /// Compares what [`Self::read_both`] gave for a `new` file.
     pub fn compare(
         &self,
-        new: &Path,
+        (profiles, new): (&[Profile; 2], &Path),
+        lens: &Lens,
         moment: Moment,
-    ) -> anyhow::Result<([Profile; 2], Comparison)> {
-        let profiles = [self.read_stacks(1)?, self.of(new).read_stacks(1)?];
-        let comparison = self.choice().compare(profiles.each_ref(), moment)?;
+    ) -> anyhow::Result<Comparison> {
+        let comparison = self.choice().compare(profiles.each_ref(), lens, moment)?;
         ensure!(
             !comparison.measures.is_empty(),
             "{} and {} have nothing that can be compared; record both in the same way",
             self.file.display(),
             new.display()
         );
-        Ok((profiles, comparison))
+        Ok(comparison)
+    }
+
+    /// Reads a file of any kind. A profile is cut to the window here, and a trace as it is played.
+    pub fn read_window(&self, purpose: Purpose) -> anyhow::Result<Profile> {
+        if !self.has_window() {
+            return read_any(&self.file, purpose);
+        }
+        let (name, read) = (self.file.display(), input::open_periods(&self.file));
+        let Some((mut profile, periods)) =
+            read.map_err(|error| cannot_read(&self.file, purpose, &error))?
+        else {
+            bail!(
+                "{name} is no recording of costscope's, so --since and --until cannot cut it; leave them out"
+            );
+        };
+        if profile.is_trace() {
+            return if self.file.is_file() { read_any(&self.file, purpose) } else { Ok(profile) };
+        }
+        let window = self.window(&profile)?;
+        profile.restrict(&periods, window.start() / 1_000_000..=window.end() / 1_000_000);
+        Ok(profile)
     }
 
     /// Reads the recording, and leaves the focus to its tree.
@@ -36,8 +65,8 @@ impl Part {
 
     /// Reads the recording. A trace is summed up in ticks of this length, and gives its functions' times.
     pub fn read(&self, tick_ns: u64) -> anyhow::Result<(Profile, Option<Vec<FunctionTimes>>)> {
-        let mut profile = read(&self.file)?;
-        if !profile.is_trace() && self.since.or(self.until).is_none() {
+        let mut profile = with_stacks(self.read_window(Purpose::Reports)?, &self.file)?;
+        if !profile.is_trace() {
             return Ok((profile, None));
         }
         let playback = playing::open(self, &profile)?;
@@ -63,6 +92,8 @@ pub struct Arguments {
     /// Hang each thread's stacks under its name, not under the stack that started it; suits pools
     #[arg(long, help_heading = "Choosing")]
     root_at_threads: bool,
+    #[command(flatten)]
+    pub seeing: Seeing,
 }
 
 impl Arguments {
@@ -81,7 +112,10 @@ impl Arguments {
 
 /// Reads a file, and refuses one that holds only a task graph.
 pub fn read(path: &Path) -> anyhow::Result<Profile> {
-    let profile = read_any(path, Purpose::Reports)?;
+    with_stacks(read_any(path, Purpose::Reports)?, path)
+}
+
+fn with_stacks(profile: Profile, path: &Path) -> anyhow::Result<Profile> {
     ensure!(
         profile.tasks.is_empty() || profile.is_trace() || !profile.counts.is_empty(),
         "{0} holds only a task graph; use `costscope sim {0}`, or record a profile with `costscope run -- PROGRAM`",
@@ -106,15 +140,17 @@ pub fn read_any(path: &Path, purpose: Purpose) -> anyhow::Result<Profile> {
 }
 
 fn open(path: &Path, purpose: Purpose) -> anyhow::Result<Profile> {
+    input::open(path, purpose).map_err(|error| cannot_read(path, purpose, &error))
+}
+
+fn cannot_read(path: &Path, purpose: Purpose, error: &input::Error) -> anyhow::Error {
     let verb = if purpose == Purpose::Simulation { "tasks" } else { "run" };
-    input::open(path, purpose).map_err(|error| {
-        let remedy = match &error {
-            input::Error::Io(error) if error.kind() == ErrorKind::NotFound => {
-                format!("; check the path, or record with `costscope {verb} -o FILE -- PROGRAM`")
-            }
-            input::Error::Unknown => format!("; make one with `costscope {verb} -- PROGRAM`"),
-            _ => String::new(),
-        };
-        anyhow!("cannot read {}: {error}{remedy}", path.display())
-    })
+    let remedy = match error {
+        input::Error::Io(error) if error.kind() == ErrorKind::NotFound => {
+            format!("; check the path, or record with `costscope {verb} -o FILE -- PROGRAM`")
+        }
+        input::Error::Unknown => format!("; make one with `costscope {verb} -- PROGRAM`"),
+        _ => String::new(),
+    };
+    anyhow!("cannot read {}: {error}{remedy}", path.display())
 }

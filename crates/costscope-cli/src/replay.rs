@@ -2,10 +2,10 @@
 
 use crate::part::Part;
 use crate::playing::{self, Limits};
-use crate::{caveats, reading, tell};
+use crate::{caveats, output, reading, tell};
 use costscope_model::Pattern;
 use costscope_report::{Playback, Slowest, write_replay};
-use std::io::{self, BufWriter, Write};
+use std::io::Write;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -29,7 +29,7 @@ pub struct Arguments {
 pub fn replay(Arguments { part, slowest, limits, json }: Arguments) -> anyhow::Result<()> {
     let mut profile = reading::read(&part.file)?;
     let mut playback = playing::open(&part, &profile)?;
-    let out = &mut BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    let out = &mut output::stdout(json);
     if let Some(pattern) = slowest {
         let functions = playback.time(&mut profile, 1)?;
         let slowest = Slowest::find(&profile, &functions, &pattern)?;

@@ -1,10 +1,11 @@
 //! `costscope report`
 
-use crate::{caveats, reading, style, units};
+use crate::seeing::Usual;
+use crate::{caveats, output, reading, style, units};
 use anyhow::ensure;
-use costscope_model::Pattern;
+use costscope_model::{Lens, Pattern};
 use costscope_report::{self as report, Direction, Layout, Report, ReportError, View};
-use std::io::{self, BufWriter, Write};
+use std::io::Write;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Sort {
@@ -16,9 +17,11 @@ enum Sort {
 
 #[derive(clap::Args)]
 #[command(after_help = "\
-On a terminal the report fits the width and leaves out subtrees under 1%. In a pipe or file it is whole.
+On a terminal the report fits the width and leaves out subtrees under 1%. In a pipe or file it has every row.
 
 Examples:
+  costscope report app.costscope --own
+  costscope report app.costscope --lines --focus render
   costscope report app.costscope --sort time --depth 6
   costscope report app.costscope --focus parse -P
   costscope report app.costscope --callers memcpy")]
@@ -37,12 +40,15 @@ pub struct Arguments {
     /// Prune subtrees with less than this share of both time and allocation
     #[arg(long, value_name = "PERCENT", value_parser = units::percent, help_heading = "Layout")]
     min_percent: Option<f64>,
-    /// Lay out as for a terminal this wide; 0 cuts and prunes nothing
+    /// Lay out as for a terminal this wide; 0 is as for a pipe
     #[arg(long, value_name = "COLUMNS", help_heading = "Layout")]
     width: Option<u16>,
     /// One row for each cost centre, with its entries and inherited costs; in a trace, with the spread of its durations
     #[arg(long, group = "view", help_heading = "Other views")]
     functions: bool,
+    /// The hottest source lines, and the source of the hottest or the focused functions
+    #[arg(long, group = "view", help_heading = "Other views")]
+    lines: bool,
     /// Who calls the matching functions, and how often
     #[arg(long, value_name = "PAT", conflicts_with = "view", help_heading = "Other views")]
     callers: Option<Pattern>,
@@ -84,7 +90,8 @@ impl Arguments {
             .filter_map(|(pattern, direction)| Some((pattern.clone()?, direction)))
             .collect();
         match self {
-            Self { json: true, .. } => View::Json,
+            Self { json: true, .. } => View::Json { with_lines: self.lines },
+            Self { lines: true, .. } => View::Lines,
             Self { threads: true, .. } => View::Threads,
             Self { unpatched: true, .. } => View::Unpatched,
             Self { functions: true, .. } => View::Functions,
@@ -99,6 +106,7 @@ pub fn cause(error: ReportError) -> anyhow::Error {
     match error {
         ReportError::NoMatch(error) => error.into(),
         ReportError::Io(error) => error.into(),
+        ReportError::NoLines => error.into(),
         ReportError::NoHeap(error, caveats) => {
             caveats::tell_all(&caveats);
             error.into()
@@ -108,19 +116,25 @@ pub fn cause(error: ReportError) -> anyhow::Error {
 
 pub fn report(arguments: Arguments) -> anyhow::Result<()> {
     let (input, view) = (&arguments.input, arguments.view());
-    let (profile, times) = input.part.read(reading::GHC_TICK_NS)?;
+    let (mut profile, times) = input.part.read(reading::GHC_TICK_NS)?;
+    input.seeing.complete(&mut profile, arguments.lines);
     ensure!(
         profile.has_costs() || !view.needs_costs(),
         "{} has no time or allocation by cost centre; run the program with +RTS -p for that",
         input.part.file.display()
     );
+    let files = costscope_binary::SourceFiles::of(&profile);
+    let is_a_table = matches!(view, View::Functions | View::Neighbours(_));
     let report = Report {
         profile: &profile,
         times: times.as_deref(),
         choice: input.choice(),
+        lens: input.seeing.lens(if is_a_table { Usual::Inlined } else { Usual::Counted }),
+        line_lens: Lens { lines: true, ..input.seeing.lens(Usual::Inlined) },
+        sources: &|source| files.text(source),
         layout: arguments.layout(),
     };
-    let out = &mut BufWriter::new(io::stdout().lock());
+    let out = &mut output::stdout(arguments.json);
     let caveats = report.write(&view, out).map_err(cause)?;
     out.flush()?;
     caveats::tell_all(&caveats);

@@ -1,6 +1,6 @@
 //! `costscope run`
 
-use crate::launch::{Launch, Recorder, pasteable};
+use crate::launch::{self, Launch, Recorder, pasteable};
 use crate::units::seconds;
 use crate::{caveats, style, tell, usage_error};
 use costscope_model::{Exit, HeapFilter, Pattern};
@@ -71,7 +71,7 @@ pub struct Arguments {
     #[arg(long, value_name = "PAT", help_heading = "Heap")]
     retainer: Vec<Pattern>,
     #[command(flatten)]
-    launch: Launch,
+    pub launch: Launch,
     #[command(flatten)]
     recorder: Recorder,
 }
@@ -99,10 +99,14 @@ fn interval(text: &str) -> Result<Duration, String> {
 }
 
 impl Arguments {
-    fn heap(&self) -> anyhow::Result<Option<HeapOptions>> {
+    pub fn finds_retainers(&self) -> bool {
+        self.retainers || !self.retainer.is_empty()
+    }
+
+    pub fn heap(&self) -> anyhow::Result<Option<HeapOptions>> {
         const USUAL_INTERVAL: Duration = Duration::from_millis(100);
         const USUAL_MEMBERS: u8 = 8;
-        let retainers = (self.retainers || !self.retainer.is_empty()).then(|| RetainerOptions {
+        let retainers = self.finds_retainers().then(|| RetainerOptions {
             max_members: self.max_members.unwrap_or(USUAL_MEMBERS).into(),
             chosen: self.retainer.clone(),
         });
@@ -137,7 +141,10 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         begins_paused: paused,
         ..recorder.options(launch, ModeOptions::Profile(ProfileOptions { light, tick, heap }))
     };
-    let recorded = record::record(&options, &tell)?;
+    if !recorder.quiet {
+        crate::cargo::hint(&options.command).inspect(|hint| tell(hint));
+    }
+    let recorded = launch::record(&options)?;
     if recorder.quiet {
         caveats::tell_all(&costscope_report::heap_caveats(
             &recorded.profile,
@@ -167,7 +174,7 @@ fn crash_hint(Recorded { profile, exit, .. }: &Recorded) -> Option<String> {
 
 fn summarise(Recorded { profile, path, .. }: &Recorded) -> io::Result<()> {
     let mut out = io::BufWriter::new(io::stderr());
-    let caveats = write_run_summary(profile, style::summary_width(), &mut out)?;
+    let (caveats, has_own_code) = write_run_summary(profile, style::summary_width(), &mut out)?;
     out.flush()?;
     caveats::tell_all(&caveats);
     if let Some(file) = path.as_deref().map(pasteable) {
@@ -175,6 +182,7 @@ fn summarise(Recorded { profile, path, .. }: &Recorded) -> io::Result<()> {
         let (purpose, command) = match censuses.iter().any(|census| census.walk.is_some()) {
             true => ("To see who holds the memory", "why"),
             false if !censuses.is_empty() => ("For the heap over time", "heap"),
+            false if has_own_code => ("For the tree of your own code", "report --own"),
             false => ("For the whole tree", "report"),
         };
         writeln!(out, "Recorded in {file}. {purpose}:\n  costscope {command} {file}")?;

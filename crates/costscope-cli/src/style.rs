@@ -10,7 +10,7 @@ pub struct Style {
     /// Give sizes to the byte
     #[arg(long, help_heading = "Layout")]
     bytes: bool,
-    /// Lay out as for a terminal this wide; 0 cuts nothing
+    /// Lay out as for a terminal this wide; 0 is as for a pipe
     #[arg(long, value_name = "COLUMNS", help_heading = "Layout")]
     width: Option<u16>,
 }

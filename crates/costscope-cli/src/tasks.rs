@@ -1,9 +1,9 @@
 //! `costscope tasks`
 
-use crate::launch::{Launch, Recorder, pasteable};
-use crate::{caveats, tell};
+use crate::caveats;
+use crate::launch::{self, Launch, Recorder, pasteable};
 use costscope_model::CaveatKind;
-use costscope_record::{self as record, MAX_CORES, ModeOptions, Recorded, TaskOptions};
+use costscope_record::{MAX_CORES, ModeOptions, Recorded, TaskOptions};
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -28,7 +28,7 @@ pub struct Arguments {
 
 pub fn tasks(Arguments { cores, launch, recorder }: Arguments) -> anyhow::Result<ExitCode> {
     let options = recorder.options(launch, ModeOptions::Tasks(TaskOptions { cores }));
-    let Recorded { profile, exit, path, .. } = &record::record(&options, &tell)?;
+    let Recorded { profile, exit, path, .. } = &launch::record(&options)?;
     if !recorder.quiet {
         let _ = writeln!(io::stderr())
             .and_then(|()| costscope_report::write_task_summary(profile, &mut io::stderr()));

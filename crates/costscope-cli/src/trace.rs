@@ -91,7 +91,7 @@ impl Settings {
 
 pub fn trace(Arguments { launch, settings }: Arguments) -> anyhow::Result<ExitCode> {
     let is_quiet = settings.recorder.quiet;
-    let recorded = record::record(&settings.into_options(launch), &tell)?;
+    let recorded = crate::launch::record(&settings.into_options(launch))?;
     if is_quiet {
         caveats::tell_all(&recorded.profile.caveats);
     } else {

@@ -28,6 +28,26 @@ pub fn time(text: &str) -> Result<Duration, String> {
         .ok_or("give seconds with a decimal point, or a unit: ns, us, ms or s, as in 1.5ms".into())
 }
 
+/// A time since the start of a recording, or before its end.
+#[derive(Clone, Copy)]
+pub struct Instant {
+    distance: Duration,
+    is_before_end: bool,
+}
+
+impl Instant {
+    pub fn ns(self, end: Duration) -> u64 {
+        let time =
+            if self.is_before_end { end.saturating_sub(self.distance) } else { self.distance };
+        time.as_nanos().try_into().unwrap_or(u64::MAX)
+    }
+}
+
+pub fn instant(text: &str) -> Result<Instant, String> {
+    let before_end = text.strip_prefix('-');
+    Ok(Instant { distance: time(before_end.unwrap_or(text))?, is_before_end: before_end.is_some() })
+}
+
 /// Parses a number of MiB into bytes.
 pub fn mebibytes(text: &str, most: u32) -> Result<u64, String> {
     let mebibytes = amount(text).filter(|&it| (0.125..=most.into()).contains(&it));

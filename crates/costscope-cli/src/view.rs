@@ -2,14 +2,15 @@
 
 use crate::part::Part;
 use crate::playing;
+use crate::seeing::{Seeing, Usual};
 use crate::sim::Simulation;
-use crate::{browser, output, reading, tell};
+use crate::{browser, output, tell};
 use anyhow::anyhow;
-use costscope_binary::RecordedFiles;
+use costscope_binary::SourceFiles;
 use costscope_formats::input::Purpose;
-use costscope_model::{CaveatKind, HeapFilter, Moment, Profile, WHOLE_TRACE};
-use costscope_page::{LineOptions, Page, StackOptions, Traced};
-use costscope_report::{Playback, check_heap, matching_processes};
+use costscope_model::{CaveatKind, HeapFilter, Moment, Profile};
+use costscope_page::{Page, StackOptions, Traced};
+use costscope_report::{Playback, Sources, check_heap, matching_processes};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -41,9 +42,8 @@ pub struct Arguments {
     /// Embed the source text around each function's start and each sampled line
     #[arg(long)]
     source: bool,
-    /// Another folder with separate debug files
-    #[arg(long = "debug-dir", value_name = "DIR")]
-    debug_directories: Vec<PathBuf>,
+    #[command(flatten)]
+    seeing: Seeing,
     /// Sum the smallest stacks beyond this many
     #[arg(long, value_name = "N", default_value = "1000000", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Size")]
     max_stacks: u32,
@@ -72,14 +72,18 @@ impl Arguments {
         Ok(output::chosen(Some(&path), &inputs)?.map(PathBuf::from))
     }
 
-    fn is_of_a_part(&self) -> anyhow::Result<bool> {
+    fn is_of_a_part(&self) -> bool {
         let Part { focus, thread, process, .. } = &self.part;
-        Ok(self.part.window()? != WHOLE_TRACE
-            || [focus, thread, process].iter().any(|it| !it.is_empty()))
+        self.part.has_window() || [focus, thread, process].iter().any(|it| !it.is_empty())
     }
 
     fn diff_page(&self, new: &Path) -> anyhow::Result<Page> {
-        let (profiles, comparison) = self.part.compare(new, Moment::Largest)?;
+        let profiles = self.part.read_both(new, &self.seeing)?;
+        let comparison = self.part.compare(
+            (&profiles, new),
+            &self.seeing.lens(Usual::Inlined),
+            Moment::Largest,
+        )?;
         let names = [&*file_name(&self.part.file), &file_name(new)];
         Ok(Page::diff(names, profiles.each_ref(), &comparison, self.max_stacks as usize)?)
     }
@@ -89,13 +93,19 @@ impl Arguments {
         // An eventlog's graph of threads can be huge, and says nothing of most programs.
         let purpose =
             if self.simulation.has_counts() { Purpose::Simulation } else { Purpose::Reports };
-        let mut profile = reading::read_any(&part.file, purpose)?;
+        let mut profile = part.read_window(purpose)?;
+        self.seeing.complete(&mut profile, true);
         let mut page = Page::new(&file_name(&part.file), &profile);
-        let files = RecordedFiles::new(&profile, &self.debug_directories);
-        let lines = LineOptions { files: Some(&files), with_text: self.source };
-        let options =
-            StackOptions { choice: part.choice(), max_stacks: self.max_stacks as usize, lines };
-        if profile.is_trace() || part.window()? != WHOLE_TRACE {
+        let files = SourceFiles::of(&profile);
+        let text = |source: &_| files.text(source);
+        let options = StackOptions {
+            choice: part.choice(),
+            max_stacks: self.max_stacks as usize,
+            lens: self.seeing.lens(Usual::Inlined),
+            own: self.seeing.lens(Usual::Own).own,
+            sources: self.source.then_some::<Sources>(&text),
+        };
+        if profile.is_trace() {
             self.add_trace(&mut page, &mut profile, &options)?;
         } else {
             page.add_cost_centres(&profile, &options, None)?;
@@ -105,7 +115,14 @@ impl Arguments {
         if let Some(heap) = profile.ghc_heap() {
             check_heap(&profile, &filter, heap.by)?;
         }
-        page.add_heap(&profile, &filter)?;
+        if profile.heap.censuses.is_empty() {
+            page.add_heap(&profile, &filter)?;
+        } else {
+            page.add_heap(
+                &profile.through(&self.seeing.lens(Usual::Own).showing(&part.focus, &profile)),
+                &filter,
+            )?;
+        }
         page.add_eventlog(&profile)?;
         page.add_scaling(&profile.tasks, &self.simulation.question(machine, &profile.tasks))
             .map_err(|error| anyhow!("cannot show {}: {error}", part.file.display()))?;
@@ -137,7 +154,7 @@ pub fn view(arguments: Arguments) -> anyhow::Result<()> {
         Some(new) => arguments.diff_page(new)?,
         None => arguments.page()?,
     };
-    if arguments.is_of_a_part()? {
+    if arguments.is_of_a_part() {
         page.add_caveat(CaveatKind::Hint.says("This page has only the part that was chosen on the command line, and its shares are of that part."));
     }
     output::write(path.as_deref(), |out| page.write(out))?;

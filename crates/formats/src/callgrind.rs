@@ -38,44 +38,44 @@ impl<'a> Numbered<'a> {
     }
 }
 
+/// The costs at one line of a function.
 #[derive(Default)]
-struct Function {
+struct Line {
     own: EventCounts,
     /// By callee, the number of calls and what they inherit.
     calls: BTreeMap<usize, (u64, EventCounts)>,
 }
 
-/// Each centre's own costs and calls, and the sums over all centres.
-fn functions(export: &Export, measures: &[Measure]) -> (BTreeMap<usize, Function>, EventCounts) {
-    let (tree, mut functions) = (export.tree, BTreeMap::<_, Function>::new());
+/// The own costs and calls of each function's centre and those of its lines, and the sums over all.
+fn lines(export: &Export, measures: &[Measure]) -> (BTreeMap<(usize, usize), Line>, EventCounts) {
+    let (tree, mut lines) = (export.tree, BTreeMap::<_, Line>::new());
+    let key = |centre: usize| (tree.function_of(centre), centre);
     let mut inherited = vec![EventCounts::default(); tree.nodes.len()];
     for (index, node) in tree.nodes.iter().enumerate().rev() {
         let own =
             std::array::from_fn(|at| measures.get(at).map_or(0, |&it| export.amount(it, node)));
-        add(&mut functions.entry(node.centre).or_default().own, own);
+        add(&mut lines.entry(key(node.centre)).or_default().own, own);
         add(&mut inherited[index], own);
+        let (caller, all) = (key(tree.nodes[node.parent].centre), inherited[index]);
         if index > 0 {
-            let (caller, all) = (tree.nodes[node.parent].centre, inherited[index]);
             add(&mut inherited[node.parent], all);
-            add(
-                &mut functions.entry(caller).or_default().calls.entry(node.centre).or_default().1,
-                all,
-            );
+        }
+        if index > 0 && tree.function_node(index) == index {
+            add(&mut lines.entry(caller).or_default().calls.entry(node.centre).or_default().1, all);
         }
     }
     for edge in &tree.edges {
-        if functions.contains_key(&edge.callee)
-            && let Some(caller) = functions.get_mut(&edge.caller)
-        {
-            caller.calls.entry(edge.callee).or_default().0 = edge.calls;
+        let caller = key(edge.caller);
+        if lines.contains_key(&key(edge.callee)) && lines.contains_key(&key(caller.0)) {
+            lines.entry(caller).or_default().calls.entry(edge.callee).or_default().0 = edge.calls;
         }
     }
-    (functions, inherited[0])
+    (lines, inherited[0])
 }
 
 pub fn write(export: &Export, out: &mut impl Write) -> io::Result<()> {
     let (tree, measures, names) = (export.tree, export.measures(), export.names());
-    let (functions, total) = functions(export, &measures);
+    let (lines, total) = lines(export, &measures);
     let spelled =
         |amounts: EventCounts| amounts.map(|it| it.to_string())[..measures.len()].join(" ");
     writeln!(out, "# callgrind format\nversion: 1\ncreator: costscope")?;
@@ -96,16 +96,20 @@ pub fn write(export: &Export, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "summary: {}", spelled(total))?;
 
     let places = tree.centres.iter().map(|centre| match &centre.source {
-        Some(it) => {
-            (std::path::Path::new(&it.directory).join(&it.file).display().to_string(), it.line)
-        }
+        Some(it) => (it.path().display().to_string(), it.line),
         None => ("???".into(), 0),
     });
     let places: Vec<_> = places.collect();
     let (mut files, mut labels) = (Numbered::default(), Numbered::default());
-    for (&centre, Function { own, calls }) in &functions {
+    let mut current_file = "";
+    for (&(function, centre), Line { own, calls }) in &lines {
         let (file, line) = &places[centre];
-        writeln!(out, "\nfl={}\nfn={}", files.mention(file), labels.mention(&names[centre]))?;
+        if centre == function {
+            writeln!(out, "\nfl={}\nfn={}", files.mention(file), labels.mention(&names[centre]))?;
+        } else if file != current_file {
+            writeln!(out, "fi={}", files.mention(file))?;
+        }
+        current_file = file;
         writeln!(out, "{line} {}", spelled(*own))?;
         for (&callee, &(count, inherited)) in calls {
             let (file, target) = &places[callee];

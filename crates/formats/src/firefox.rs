@@ -1,17 +1,21 @@
 //! The Firefox Profiler's processed format: a track for each thread, with one measure.
 
 use crate::Export;
-use costscope_model::{CallId, CentreKind, Measure, Placement, ThreadId};
+use costscope_model::{CallId, CentreKind, Measure, Placement, ThreadId, Tree};
 use fxprof_processed_profile::{
     CategoryColor, CategoryHandle, CpuDelta, Frame, FrameFlags, FrameInfo, MarkerTiming,
     Profile as File, ReferenceTimestamp, SamplingInterval, StackHandle, StaticSchemaMarker,
     StaticSchemaMarkerField, StringHandle, ThreadHandle, Timestamp, WeightType,
 };
 use rustc_hash::FxHashMap;
+use serde_json::{Value, json};
 use std::io::{self, Write};
 
 /// A weight has 31 bits, so a large amount takes many samples.
 const MAX_AMOUNT: u64 = 1 << 50;
+
+/// What comes before a centre's index in the name that it has at first.
+const STAND_IN: &str = "\0centre ";
 
 /// Which of the profile's rows to write. The tree has no focus, since that would move its nodes.
 pub struct Part<'a> {
@@ -94,8 +98,8 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     fn stack(&mut self, thread: ThreadHandle, node: usize) -> Option<StackHandle> {
-        let nodes = &self.export.tree.nodes;
-        let outwards = std::iter::successors(Some(node), |&it| (it != 0).then(|| nodes[it].parent));
+        let (tree, nodes) = (self.export.tree, &self.export.tree.nodes);
+        let outwards = std::iter::successors(Some(node), |&it| tree.caller(it));
         let new: Vec<_> =
             outwards.clone().take_while(|&it| !self.stacks.contains_key(&(thread, it))).collect();
         let mut stack = outwards.clone().nth(new.len()).map(|known| self.stacks[&(thread, known)]);
@@ -142,13 +146,17 @@ pub fn write(export: &Export, part: &Part, out: &mut impl Write) -> io::Result<(
         SamplingInterval::from_nanos(if tick_ns > 0 { tick_ns } else { 1_000_000 }),
     );
     file.set_symbolicated(true);
-    let category_pair = file.add_category("Cost centre", CategoryColor::Blue).into();
-    let frame = |name: &String| FrameInfo {
-        frame: Frame::Label(file.intern_string(name)),
-        category_pair,
-        flags: FrameFlags::empty(),
+    let categories = [("Cost centre", CategoryColor::Blue), ("Inlined", CategoryColor::LightBlue)];
+    let categories = categories.map(|(name, colour)| file.add_category(name, colour).into());
+    let frame = |centre: usize| {
+        let function = &export.tree.centres[export.tree.function_of(centre)];
+        FrameInfo {
+            frame: Frame::Label(file.intern_string(&format!("{STAND_IN}{centre}"))),
+            category_pair: categories[usize::from(function.kind == CentreKind::Inlined)],
+            flags: FrameFlags::empty(),
+        }
     };
-    let frames = export.names().iter().map(frame).collect();
+    let frames = (0..export.tree.centres.len()).map(frame).collect();
     let mut writer = Writer { export, file, frames, stacks: FxHashMap::default() };
     let threads = writer.add_threads(part.threads);
 
@@ -176,5 +184,36 @@ pub fn write(export: &Export, part: &Part, out: &mut impl Write) -> io::Result<(
         let text = writer.file.intern_string(&mark.text);
         writer.file.add_marker(threads[&mark.thread], time, Mark(text));
     }
-    Ok(serde_json::to_writer(out, &writer.file)?)
+    let (mut json, names) = (serde_json::to_value(&writer.file)?, export.names());
+    for thread in json["threads"].as_array_mut().into_iter().flatten() {
+        describe_frames(thread, export.tree, &names);
+    }
+    Ok(serde_json::to_writer(out, &json)?)
+}
+
+/// Gives a thread's frames their names and lines, which the crate has no way to say. So far each
+/// has a function of its own, whose name stands in for a centre.
+fn describe_frames(thread: &mut Value, tree: &Tree, names: &[String]) -> Option<()> {
+    let (mut functions, mut files) = (FxHashMap::default(), FxHashMap::default());
+    for frame in 0..thread["frameTable"]["length"].as_u64()? as usize {
+        let own = thread["frameTable"]["func"][frame].as_u64()? as usize;
+        let name = thread["funcTable"]["name"][own].as_u64()? as usize;
+        let centre: usize =
+            thread["stringArray"][name].as_str()?.strip_prefix(STAND_IN)?.parse().ok()?;
+        let function = tree.function_of(centre);
+        thread["stringArray"][name] = json!(names[function]);
+        thread["frameTable"]["func"][frame] = json!(*functions.entry(function).or_insert(own));
+        thread["frameTable"]["line"][frame] =
+            json!(tree.centres[centre].source.as_ref().map(|it| it.line));
+        if let Some(source) = &tree.centres[function].source {
+            let strings = thread["stringArray"].as_array_mut()?;
+            let file = *files.entry(&source.file).or_insert_with(|| {
+                strings.push(json!(source.file));
+                strings.len() - 1
+            });
+            thread["funcTable"]["fileName"][own] = json!(file);
+            thread["funcTable"]["lineNumber"][own] = json!(source.line);
+        }
+    }
+    Some(())
 }

@@ -3,7 +3,7 @@
 use crate::ghc::read as ghc;
 use crate::{cargo_timings, recording, task_json};
 use costscope_model::tasks::TaskGraph;
-use costscope_model::{Exit, Profile, Run};
+use costscope_model::{Exit, Periods, Profile, Run};
 use serde::de::IgnoredAny;
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -149,6 +149,20 @@ pub fn open(path: &Path, purpose: Purpose) -> Result<Profile, Error> {
         ghc::sets::attach(&mut profile, sets.unwrap_or_default());
     }
     Ok(profile)
+}
+
+/// Reads a recording with the costs of each checkpoint. Gives nothing for a file of another kind.
+pub fn open_periods(path: &Path) -> Result<Option<(Profile, Periods)>, Error> {
+    const MAX_ROWS: usize = 1 << 23;
+    let (kind, input, is_packed) = unpacked(File::open(path)?)?;
+    if kind != Kind::Recording {
+        return Ok(None);
+    }
+    let mut periods = Periods::new(MAX_ROWS);
+    match recording::read_periods(input, Some(&mut periods))? {
+        profile if is_packed && profile.is_trace() => Err(Error::CompressedTrace),
+        profile => Ok(Some((profile, periods))),
+    }
 }
 
 fn read(mut file: &File, purpose: Purpose) -> Result<Profile, Error> {

@@ -1,7 +1,7 @@
 //! pprof's gzipped protobuf. The field numbers are those of its `profile.proto`.
 
 use crate::Export;
-use costscope_model::Measure;
+use costscope_model::{Measure, Tree};
 use costscope_text::printable;
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -72,8 +72,9 @@ struct Location {
     id: u64,
     #[prost(uint64, tag = "2")]
     mapping_id: u64,
-    #[prost(message, optional, tag = "4")]
-    line: Option<Line>,
+    /// The innermost first. Each but the last is inlined in the next.
+    #[prost(message, repeated, tag = "4")]
+    line: Vec<Line>,
 }
 
 #[derive(Message)]
@@ -115,7 +116,48 @@ fn signed(amount: u64) -> i64 {
     amount.try_into().unwrap_or(i64::MAX)
 }
 
-/// The profile without its samples. Values have the names that Go gives, which Pyroscope and Parca know.
+/// The centre that serves as a centre's function. In pprof, all lines of a function are in one file.
+fn function_of(tree: &Tree, centre: usize) -> usize {
+    let file = |centre: usize| tree.centres[centre].source.as_ref().map(|it| &it.file);
+    Some(tree.function_of(centre)).filter(|&it| file(it) == file(centre)).unwrap_or(centre)
+}
+
+/// Gives each frame on the machine stack a location, with the frames that are inlined in it.
+#[derive(Default)]
+struct Locations {
+    ids: FxHashMap<Vec<usize>, u64>,
+    /// The location that starts at a node, and the node of its caller.
+    of_nodes: FxHashMap<usize, (u64, Option<usize>)>,
+    unwritten: Vec<Location>,
+}
+
+impl Locations {
+    fn at(&mut self, tree: &Tree, node: usize) -> (u64, Option<usize>) {
+        *self.of_nodes.entry(node).or_insert_with(|| {
+            let host = |&node: &usize| {
+                tree.caller(node).filter(|_| tree.is_inlined(tree.function_node(node)))
+            };
+            let nodes: Vec<_> = std::iter::successors(Some(node), host).collect();
+            let (centres, id) =
+                (nodes.iter().map(|&it| tree.nodes[it].centre), self.ids.len() as u64 + 1);
+            let id = *self.ids.entry(centres.collect()).or_insert_with_key(|centres| {
+                let line = |&centre: &usize| Line {
+                    function_id: function_of(tree, centre) as u64 + 1,
+                    line: tree.centres[centre].source.as_ref().map_or(0, |it| it.line),
+                };
+                self.unwritten.push(Location {
+                    id,
+                    mapping_id: 1,
+                    line: centres.iter().map(line).collect(),
+                });
+                id
+            });
+            (id, tree.caller(nodes[nodes.len() - 1]))
+        })
+    }
+}
+
+/// The profile without its samples and locations. Values have the names that Go gives, which Pyroscope and Parca know.
 fn head(export: &Export, measures: &[Measure]) -> Profile {
     let (run, mut strings) = (&export.profile.run, Strings::default());
     strings.index("");
@@ -145,15 +187,12 @@ fn head(export: &Export, measures: &[Measure]) -> Profile {
         comment: export.caveats.iter().map(|it| strings.index(&printable(&it.text))).collect(),
         ..Profile::default()
     };
-    for ((id, centre), name) in (1..).zip(&export.tree.centres).zip(export.names()) {
-        let (file, line) = centre.source.as_ref().map_or(("", 0), |it| (&it.file, it.line));
-        let (name, filename) = (strings.index(&name), strings.index(file));
-        head.function.push(Function { id, name, filename, start_line: line });
-        head.location.push(Location {
-            id,
-            mapping_id: 1,
-            line: Some(Line { function_id: id, line }),
-        });
+    for (index, (centre, name)) in export.tree.centres.iter().zip(export.names()).enumerate() {
+        if function_of(export.tree, index) == index {
+            let (file, line) = centre.source.as_ref().map_or(("", 0), |it| (&it.file, it.line));
+            let (name, filename) = (strings.index(&name), strings.index(file));
+            head.function.push(Function { id: index as u64 + 1, name, filename, start_line: line });
+        }
     }
     Profile { string_table: strings.table, ..head }
 }
@@ -164,12 +203,15 @@ pub fn write(export: &Export, out: &mut impl Write) -> io::Result<()> {
         Measure::ALL.into_iter().filter(|&it| export.profile.measures(it)).collect();
     let mut out = BufWriter::new(GzEncoder::new(out, Compression::fast()));
     out.write_all(&head(export, &measures).encode_to_vec())?;
+    let mut locations = Locations::default();
     for (index, node) in export.tree.nodes.iter().enumerate() {
         let value: Vec<_> = measures.iter().map(|&it| signed(export.amount(it, node))).collect();
         if value.iter().any(|&amount| amount != 0) {
-            let location_id = export.tree.stack(index).map(|centre| centre as u64 + 1).collect();
-            let sample = Some(Sample { location_id, value });
-            out.write_all(&Profile { sample, ..Profile::default() }.encode_to_vec())?;
+            let first = Some(locations.at(export.tree, index));
+            let stack = std::iter::successors(first, |it| Some(locations.at(export.tree, it.1?)));
+            let sample = Some(Sample { location_id: stack.map(|it| it.0).collect(), value });
+            let location = std::mem::take(&mut locations.unwritten);
+            out.write_all(&Profile { sample, location, ..Profile::default() }.encode_to_vec())?;
         }
     }
     out.into_inner()?.finish().map(drop)

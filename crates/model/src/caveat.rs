@@ -94,6 +94,10 @@ kinds! {
     UnpatchedFunctions "unpatched-functions" Remark ENTRIES;
     /// Several functions have the same code.
     FoldedFunctions "folded-functions" Remark CALLS;
+    /// Some stacks have no call sites, and so no inlined functions or lines.
+    LostSites "lost-sites" Remark NONE;
+    /// A span of time was rounded to checkpoints.
+    Window "window" Remark NONE;
     /// Amounts were worked out from rounded percentages.
     Rounded "rounded" Remark Measures::of(&[Measure::Time, Measure::Bytes]);
     /// GHC's collector and overhead are left out, of all reports or of some.

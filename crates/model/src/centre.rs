@@ -1,7 +1,8 @@
 //! Cost centres, and the files that their code came from.
 
-use crate::{BinaryId, FileAddr};
+use crate::{BinaryId, CentreId, FileAddr};
 use std::fmt;
+use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct CostCentre {
@@ -16,6 +17,15 @@ pub struct CostCentre {
     pub folded: Vec<String>,
     /// Whether `--light` stopped counting the function, which makes its entries and bytes lower bounds.
     pub throttled: bool,
+    /// Whether some or all of the costs are those of inlined copies, which have no entries.
+    pub is_inlined: bool,
+    /// Whether this is the body of an `async` function or block.
+    pub is_async: bool,
+    /// Whether the function returns a block that it got from an allocator. Of an inlined function,
+    /// whether its type or name suggests that.
+    pub is_wrapper: bool,
+    /// The generic arguments that the label lacks, with their brackets.
+    pub arguments: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -28,6 +38,12 @@ pub enum CentreKind {
     Leaf,
     /// The profiler's own code.
     Overhead,
+    /// A function's copies inside others.
+    Inlined,
+    /// One line of this function, in a profile seen [by line](crate::Lens::lines).
+    Line(CentreId),
+    /// What own code went into, in a profile seen [as own code](crate::Lens::own).
+    Library,
 }
 
 impl CostCentre {
@@ -42,6 +58,10 @@ impl CostCentre {
             code: None,
             folded: Vec::new(),
             throttled: false,
+            is_inlined: kind == CentreKind::Inlined,
+            is_async: false,
+            is_wrapper: false,
+            arguments: None,
         }
     }
 
@@ -59,7 +79,7 @@ impl CostCentre {
         match (&self.source, self.kind) {
             (Some(source), _) => source.to_string(),
             (None, CentreKind::BuiltIn | CentreKind::Overhead) => "<built-in>".into(),
-            (None, CentreKind::Function | CentreKind::Leaf) => "<no location info>".into(),
+            (None, _) => "<no location info>".into(),
         }
     }
 }
@@ -72,9 +92,18 @@ pub struct Source {
     pub line: u32,
 }
 
+impl Source {
+    pub fn path(&self) -> PathBuf {
+        Path::new(&self.directory).join(&self.file)
+    }
+}
+
 impl fmt::Display for Source {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}:{}", self.file, self.line)
+        match self.line {
+            0 => out.write_str(&self.file),
+            line => write!(out, "{}:{line}", self.file),
+        }
     }
 }
 
@@ -94,6 +123,8 @@ pub struct Binary {
     /// The functions that were made cost centres, whether or not they ran.
     pub patched: Vec<Symbol>,
     pub left_alone: Vec<LeftAlone>,
+    /// The crates from a registry or from git that the file's messages mention.
+    pub packages: Vec<String>,
 }
 
 impl Binary {

@@ -1,6 +1,6 @@
 //! Two profiles side by side, matched by name so that they may come from different builds.
 
-use crate::{Accuracy, Breakdown, CostCentre, Measure, Profile, Tree};
+use crate::{Accuracy, Breakdown, CostCentre, Measure, Profile, Tree, naming};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 use std::ops::{AddAssign, Index};
@@ -48,6 +48,8 @@ pub struct Comparison {
     pub nodes: Vec<ComparedNode>,
     /// For each centre, its individual amounts over all its stacks.
     pub functions: Vec<Change>,
+    /// For each centre, whether only one build has inlined it, so that its entries cannot be compared.
+    pub inlining_differs: Vec<bool>,
     /// Bytes by retainer set. Empty unless both profiles have them.
     pub holders: Vec<(String, [u64; 2])>,
     pub total: Change,
@@ -56,6 +58,7 @@ pub struct Comparison {
     pub accuracies: [Accuracy; 2],
     /// Whether a focus left some stacks out, so that the totals depend on where costs were placed.
     pub is_focused: bool,
+    pub is_own_code: bool,
     /// What the centres with live bytes stand for.
     pub live_breakdown: Breakdown,
     /// The most time that one sample stands for, or 0 if time was not sampled.
@@ -81,6 +84,26 @@ fn ambiguous_labels<'a>(sides: &[Side<'a>; 2]) -> FxHashSet<&'a str> {
     ambiguous
 }
 
+/// Line tables give an inlined function no path. This is its label where the other build has not inlined it.
+fn whole_labels<'a>(sides: &[Side<'a>; 2]) -> FxHashMap<(&'a str, &'a str), &'a String> {
+    let key = |it: &'a CostCentre| Some((&*it.source.as_ref()?.file, naming::brief(&it.label)));
+    let mut labels = FxHashMap::default();
+    for [own, other] in [[0, 1], [1, 0]].map(|order| order.map(|at| &sides[at].tree.centres)) {
+        let [in_own, in_other] =
+            [own, other].map(|all| FxHashSet::from_iter(all.iter().map(|it| &it.label)));
+        let inlined = own.iter().filter(|it| it.is_inlined && !in_other.contains(&it.label));
+        let inlined: FxHashMap<_, _> =
+            inlined.filter_map(|it| Some((key(it)?, &*it.label))).collect();
+        let gone = other
+            .iter()
+            .filter(|it| !inlined.is_empty() && !it.is_inlined && !in_own.contains(&it.label));
+        for (key, centre) in gone.filter_map(|it| Some((key(it)?, it))) {
+            labels.extend(inlined.get(&key).map(|&bare| ((key.0, bare), &centre.label)));
+        }
+    }
+    labels
+}
+
 impl Comparison {
     pub fn new(old: Side, new: Side) -> Self {
         let sides = [old, new];
@@ -98,11 +121,13 @@ impl Comparison {
             centres: Vec::new(),
             nodes: vec![ComparedNode::default()],
             functions: Vec::new(),
+            inlining_differs: Vec::new(),
             holders: holders(&old.held, &new.held),
             total: Change::default(),
             measures: Measure::ALL.into_iter().filter(is_shared).collect(),
             accuracies: [old.tree.accuracy, new.tree.accuracy],
             is_focused: sides.iter().any(|side| side.tree.is_focused),
+            is_own_code: new.profile.is_own_code,
             live_breakdown: new.profile.live_breakdown(),
             sample_ns: [sample_ns(old), sample_ns(new)],
             rounding: Change::default(),
@@ -110,19 +135,34 @@ impl Comparison {
                 tree.accuracy.is_rounded && tree.nodes[0].inherited != tree.total
             }),
         };
-        let ambiguous = ambiguous_labels(&sides);
+        let (ambiguous, whole_labels) = (ambiguous_labels(&sides), whole_labels(&sides));
         let (mut centres, mut children) = (FxHashMap::default(), FxHashMap::default());
+        let mut inlining: Vec<[Option<bool>; 2]> = Vec::new();
         for (at, side) in sides.iter().enumerate().rev() {
             let shared = side.tree.centres.iter().map(|centre| {
-                let module = ambiguous.contains(&*centre.label).then_some(&centre.module);
-                *centres.entry((&centre.label, module)).or_insert_with(|| {
-                    both.centres.push(centre.clone());
+                let whole = centre
+                    .source
+                    .as_ref()
+                    .and_then(|it| whole_labels.get(&(&*it.file, &*centre.label)));
+                let label = whole.copied().unwrap_or(&centre.label);
+                let module = ambiguous.contains(&**label).then_some(&centre.module);
+                *centres.entry((label, module)).or_insert_with(|| {
+                    both.centres.push(CostCentre { label: label.clone(), ..centre.clone() });
                     both.centres.len() - 1
                 })
             });
             let shared: Vec<usize> = shared.collect();
             both.add(at, side, &shared, &mut children);
+            inlining.resize(both.centres.len(), [None; 2]);
+            for node in &side.tree.nodes {
+                *inlining[shared[node.centre]][at].get_or_insert(false) |=
+                    side.tree.centres[node.centre].is_inlined;
+            }
         }
+        both.inlining_differs = inlining
+            .iter()
+            .map(|[old, new]| old.zip(*new).is_some_and(|it| it.0 != it.1))
+            .collect();
         both.nodes.iter_mut().for_each(|node| node.inherited = node.individual);
         for index in (1..both.nodes.len()).rev() {
             let ComparedNode { parent, inherited, .. } = both.nodes[index];

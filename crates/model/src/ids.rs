@@ -27,6 +27,7 @@ ids!(
     PathId,
     TraceSiteId
 );
+ids!(FileId, InlinedId, PositionId);
 ids!(TaskId, TaskSiteId, LockId, EventId);
 
 impl TaskId {

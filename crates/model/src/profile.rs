@@ -3,7 +3,7 @@
 use crate::tasks::{TaskGraph, TasksUpdate};
 use crate::{
     Accuracy, Binary, CallId, CallSiteId, Caveat, Caveats, CentreId, CentreKind, CodeAddress,
-    CostCentre, Ghc, Heap, HeapUpdate, ProcessId, ThreadId, Tick, Ticks, Trace,
+    CostCentre, Ghc, Heap, HeapUpdate, Lines, ProcessId, ThreadId, Tick, Ticks, Trace,
 };
 use rustc_hash::FxHashMap;
 use std::fmt;
@@ -22,6 +22,7 @@ pub struct Profile {
     pub centres: Vec<CostCentre>,
     /// The return address of each call site, from id 1 on.
     pub call_sites: Vec<CodeAddress>,
+    pub lines: Lines,
     pub calls: Vec<Call>,
     pub processes: Vec<Process>,
     pub threads: Vec<Thread>,
@@ -35,6 +36,8 @@ pub struct Profile {
     pub stated_accuracy: Accuracy,
     /// What only GHC's files have, if the profile was read from one. A recording does not keep it.
     pub ghc: Option<Box<Ghc>>,
+    /// Whether a [`Lens`](crate::Lens) has left only own code on the stacks.
+    pub is_own_code: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -184,8 +187,10 @@ pub struct Update {
     pub binaries: Vec<Binary>,
     pub centres: Vec<CostCentre>,
     pub throttled: Vec<CentreId>,
+    pub wrappers: Vec<CentreId>,
     /// The return address of each call site, from id 1 on.
     pub call_sites: Vec<CodeAddress>,
+    pub lines: Lines,
     pub calls: Vec<Call>,
     pub processes: Vec<Process>,
     pub threads: Vec<Thread>,
@@ -215,6 +220,7 @@ impl Profile {
             binaries: Vec::new(),
             centres: vec![CostCentre::new(CentreKind::BuiltIn, "MAIN", "MAIN")],
             call_sites: Vec::new(),
+            lines: Lines::default(),
             calls: vec![Call::new(CallId::ROOT, CentreId::MAIN)],
             processes: Vec::new(),
             threads: Vec::new(),
@@ -226,6 +232,7 @@ impl Profile {
             tasks: TaskGraph::default(),
             stated_accuracy: Accuracy::default(),
             ghc: None,
+            is_own_code: false,
         }
     }
 
@@ -237,6 +244,13 @@ impl Profile {
     /// The address that a call returns to in the cost centre that made it, if that is known.
     pub fn return_address(&self, call: CallId) -> Option<CodeAddress> {
         self.call_sites.get(self.calls[call.index()].site.index().checked_sub(1)?).copied()
+    }
+
+    /// Whether a call is of its parent's own centre. Apart from a recursion's entries, it holds the
+    /// bytes and ticks of what the centre called from that site, where that is no cost centre.
+    pub fn is_spot(&self, call: CallId) -> bool {
+        let Call { parent, centre, .. } = self.calls[call.index()];
+        call != CallId::ROOT && self.calls[parent.index()].centre == centre
     }
 
     pub fn is_trace(&self) -> bool {
@@ -262,11 +276,15 @@ impl Profile {
         self.binaries.extend(update.binaries);
         self.centres.extend(update.centres);
         self.call_sites.extend(update.call_sites);
+        self.lines.append(update.lines);
         self.calls.extend(update.calls);
         self.processes.extend(update.processes);
         self.threads.extend(update.threads);
         for centre in update.throttled {
             self.centres[centre.index()].throttled = true;
+        }
+        for centre in update.wrappers {
+            self.centres[centre.index()].is_wrapper = true;
         }
         for (thread, name) in update.renamed {
             self.threads[thread.index()].name = name;
@@ -282,7 +300,8 @@ impl Profile {
         Ok(())
     }
 
-    fn check(&self, new: &Update) -> Result<(), Inconsistent> {
+    /// Whether all that an update refers to will be there.
+    pub fn check(&self, new: &Update) -> Result<(), Inconsistent> {
         let binaries = self.binaries.len() + new.binaries.len();
         let code = |code: Option<CodeAddress>| code.is_none_or(|it| it.binary.index() < binaries);
         let centre = |id: CentreId| id.index() < self.centres.len() + new.centres.len();
@@ -295,7 +314,7 @@ impl Profile {
             (
                 "cost centres",
                 new.centres.iter().all(|row| code(row.code))
-                    && new.throttled.iter().copied().all(centre),
+                    && new.throttled.iter().chain(&new.wrappers).copied().all(centre),
             ),
             (
                 "call sites",
@@ -304,6 +323,7 @@ impl Profile {
                         row.site.index() <= self.call_sites.len() + new.call_sites.len()
                     }),
             ),
+            ("lines", self.lines.accepts(&new.lines, code)),
             ("stacks", new_calls.all(|(row, own)| row.parent.index() < own && centre(row.centre))),
             (
                 "threads",
@@ -341,15 +361,19 @@ impl Profile {
 
     /// The one update that makes this profile from a new one.
     pub fn as_update(&self) -> Update {
-        let centres = (0..).map(CentreId).zip(&self.centres);
+        let centres = |has: fn(&CostCentre) -> bool| {
+            (0..).map(CentreId).zip(&self.centres).filter(|it| has(it.1)).map(|it| it.0).collect()
+        };
         Update {
             elapsed_ms: self.elapsed_ms,
             exit: self.exit,
             caveats: self.caveats.to_vec(),
             binaries: self.binaries.clone(),
             centres: self.centres[1..].to_vec(),
-            throttled: centres.filter(|(_, centre)| centre.throttled).map(|(id, _)| id).collect(),
+            throttled: centres(|it| it.throttled),
+            wrappers: centres(|it| it.is_wrapper),
             call_sites: self.call_sites.clone(),
+            lines: self.lines.clone(),
             calls: self.calls[1..].to_vec(),
             processes: self.processes.clone(),
             threads: self.threads.clone(),

@@ -12,7 +12,6 @@ mod scaling;
 mod stacks;
 mod timeline;
 
-pub use lines::LineOptions;
 pub use stacks::StackOptions;
 pub use timeline::Traced;
 

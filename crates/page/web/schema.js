@@ -33,7 +33,8 @@
  * @property {string} label
  * @property {string} module
  * @property {[file: number, line: number]} [source]
- * @property {"own" | "library" | "uncounted" | "built-in"} kind
+ * @property {"counted" | "inlined" | "uncounted" | "built-in"} kind
+ * @property {boolean} [own] Whether it is the user's own code.
  * @property {string} [span] GHC's text for its position.
  * @property {boolean} [throttled]
  * @property {string[]} [folded]
@@ -48,13 +49,12 @@
  * @property {{caller: Rising, callee: number[], calls: number[], recursive: number[]}} edges
  */
 
-/** @typedef {[inFunction: number, file: number, line: number]} Frame */
+/** @typedef {[file: number, line: number]} Place */
 
 /**
  * @typedef {object} Lines
  * @property {{name: string}[]} files
- * @property {string[]} functions
- * @property {Frame[][]} places Each place's frame, followed by those inlined there.
+ * @property {Place[]} places The lines that ticks fell at.
  * @property {Record<number, Record<number, string>> | null} text The source text, by file and line.
  */
 
@@ -74,6 +74,7 @@
  * @property {number[]} centre
  * @property {{stacks: number, exact: [own: number[], total: number[]][]} | null} summed
  * @property {{whole: number[], own: number[][]} | null} stated Ticks and bytes, as GHC's report sums them.
+ * @property {boolean} has_own_code Whether the overview charges other code to its nearest own caller.
  * @property {Lane[]} lanes
  * @property {number} tick_ns
  * @property {boolean} is_trace

@@ -30,16 +30,21 @@ pub use outcome::{Error, Recorded, Recording, Request, RequestError};
 
 use std::path::{Path, PathBuf};
 
-/// Runs the program to its end. `tell` gets what the user should hear at once.
+/// Runs the program to its end. `tell` gets what the user should hear at once. While the user waits for
+/// a file's debug info to be read, `reading` gets its name now and then.
 ///
 /// Call this before starting any thread. It takes over the process's signals, standard input and
 /// standard output, which from here on are the program's.
-pub fn record(options: &Options, tell: &(dyn Fn(&str) + Sync)) -> Result<Recorded, Error> {
+pub fn record(
+    options: &Options,
+    tell: &(dyn Fn(&str) + Sync),
+    reading: &dyn Fn(&str),
+) -> Result<Recorded, Error> {
     #[cfg(can_record)]
-    return session::record(options, tell);
+    return session::record(options, tell, reading);
     #[cfg(not(can_record))]
     {
-        let _ = (options, tell);
+        let _ = (options, tell, reading);
         Err(Error::Unsupported)
     }
 }

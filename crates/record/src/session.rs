@@ -21,9 +21,9 @@ use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::Scope;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 fn new_profile(options: &Options, arena: &Arena) -> Profile {
     let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
@@ -57,7 +57,7 @@ fn start_clock(arena: &Arena) -> Clock {
     Clock::new(arena.settings.start_ns, arena.session().tracing.counts_cycles.load(Relaxed) != 0)
 }
 
-pub fn record(options: &Options, tell: Tell) -> Result<Recorded, Error> {
+pub fn record(options: &Options, tell: Tell, reading: &dyn Fn(&str)) -> Result<Recorded, Error> {
     let program = program::find(&options.command[0])?;
     let inherited = launch::Inherited::take_over();
     let signals = Signals::take_over()?;
@@ -83,7 +83,7 @@ pub fn record(options: &Options, tell: Tell) -> Result<Recorded, Error> {
 
     program::harmless_setuid(&program).into_iter().for_each(|it| context.caveats.add(it));
     let session = Session { origin: Origin::Launched, context, clock, writer, tell };
-    Ok(session.run(&|_| (), |send, is_over| {
+    Ok(session.run(&|_| (), reading, |send, is_over| {
         send(Message::Exited(signals.wait_for(pid)));
         while !is_over() {
             if signals.is_interrupted() {
@@ -117,8 +117,11 @@ pub fn record_preloaded(
     let answer: Vec<_> = arena.session().arena_path.bytes().chain([0]).collect();
     std::io::stdout().write_all(&answer).and_then(|()| std::io::stdout().flush())?;
     inherited.let_go();
-    Session { origin: Origin::Preloaded(pid), context, clock, writer, tell }
-        .run(finished, |_, _| ());
+    Session { origin: Origin::Preloaded(pid), context, clock, writer, tell }.run(
+        finished,
+        &|_| (),
+        |_, _| (),
+    );
     Ok(())
 }
 
@@ -162,13 +165,16 @@ struct Session<'a> {
 
 impl Session<'_> {
     /// `watch` runs on this thread. It can send messages, and see whether the collector is done.
+    /// After that, `reading` hears now and then of the file whose debug info is being read.
     fn run(
         self,
         finished: &(dyn Fn(&Recorded) + Sync),
+        reading: &dyn Fn(&str),
         watch: impl FnOnce(&dyn Fn(Message), &dyn Fn() -> bool),
     ) -> Recorded {
         /// Lets a trace go on for a while as the writer reads a large file's debug info.
         const CHECKPOINTS_IN_FLIGHT: usize = 256;
+        const PROGRESS_EVERY: Duration = Duration::from_millis(100);
         let Self { origin, context, clock, writer, tell } = self;
         let (arena, linger) = (context.arena, context.options.linger);
         let (sender, messages) = mpsc::channel();
@@ -184,11 +190,15 @@ impl Session<'_> {
                 let course = Course { origin, arena, linger, messages, tell };
                 course.run(collector, |checkpoint| drop(checkpoints.send(checkpoint)));
             });
+            let (is_writing, written) = mpsc::channel::<()>();
             let writer = scope.spawn(move || {
-                let _stop = arena::StopOnDrop(arena);
+                let _until_done = (arena::StopOnDrop(arena), is_writing);
                 writer.write_all(checkpoint_receiver, finished)
             });
             watch(send, &|| collector.is_finished());
+            while written.recv_timeout(PROGRESS_EVERY) == Err(RecvTimeoutError::Timeout) {
+                context.reading().inspect(|name| reading(name));
+            }
             writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
     }

@@ -1,8 +1,8 @@
 //! Which part of a profile to show.
 
 use costscope_model::{
-    Comparison, CostCentre, Measure, Moment, Pattern, ProcessId, Profile, Side, ThreadId, Tree,
-    TreeOptions,
+    Comparison, CostCentre, Lens, Measure, Moment, Pattern, ProcessId, Profile, Side, ThreadId,
+    Tree, TreeOptions,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -87,7 +87,21 @@ impl Choice {
 
     /// Compares two profiles. A focus need match in only one of them, since a function may be new
     /// or gone.
-    pub fn compare(&self, profiles: [&Profile; 2], moment: Moment) -> Result<Comparison, NoMatch> {
+    pub fn compare(
+        &self,
+        profiles: [&Profile; 2],
+        lens: &Lens,
+        moment: Moment,
+    ) -> Result<Comparison, NoMatch> {
+        let mut lens = profiles.iter().fold(lens.clone(), |lens, it| lens.showing(&self.focus, it));
+        // What one side cannot show would seem to have come or gone.
+        lens.inlined &= profiles.iter().all(|it| !it.lines.is_empty() && !it.call_sites.is_empty());
+        let mut seen = profiles.map(|it| it.through(&lens));
+        if seen[0].is_own_code != seen[1].is_own_code {
+            lens.own = None;
+            seen = profiles.map(|it| it.through(&lens));
+        }
+        let profiles = [&*seen[0], &*seen[1]];
         let side = |profile| {
             let options = TreeOptions { live: Some(moment), ..self.options(profile, false)? };
             let held = match self.focus.is_empty() {

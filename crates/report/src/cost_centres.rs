@@ -1,10 +1,12 @@
 //! GHC's report: the summary, then the tree. For a terminal it is pruned and made to fit.
 
+use crate::fit::{MAX_NAME_WIDTH, shorten};
+use crate::plumbing;
 use crate::summary::command_line;
-use crate::table::{INEXACT, ROUNDED};
+use crate::table::{INEXACT, ROUNDED, marked_label, went_into, with_remark};
 use costscope_formats::ghc::prof::{self, Detail, Names, Widths};
-use costscope_model::{Costs, Measure, Profile, Tree};
-use costscope_text::{display_width, head_within, with_commas};
+use costscope_model::{CentreKind, Costs, Measure, Profile, Tree, naming};
+use costscope_text::{display_width, head_within, printable, with_commas};
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
@@ -43,9 +45,25 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// Cuts a name to its room, but only for a terminal.
+    /// Cuts a name to its room, which in a pipe it may overflow.
     fn shorten(&self, name: &str, room: usize) -> String {
-        if self.width.is_some() { crate::fit::shorten(name, room) } else { name.into() }
+        shorten(name, if self.width.is_some() { room } else { MAX_NAME_WIDTH })
+    }
+
+    /// Writes a row that `write` makes, and then a remark.
+    fn write_row(
+        &self,
+        out: &mut impl Write,
+        remark: &str,
+        write: impl FnOnce(&mut Vec<u8>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let mut row = Vec::new();
+        write(&mut row)?;
+        if remark.is_empty() {
+            return out.write_all(&row);
+        }
+        let row = String::from_utf8_lossy(&row);
+        writeln!(out, "{}", with_remark(row.trim_end(), &printable(remark), self.width))
     }
 }
 
@@ -80,6 +98,13 @@ pub fn write_cost_centres(
         writeln!(out, "\tThese are time samples: entries and allocation by stack are not seen.\n")?;
     }
     let mut names: Vec<_> = tree.centres.iter().map(Names::of).collect();
+    // GHC's own layout, which tools read from a pipe, has each label as it is.
+    let is_for_people = layout.width.is_some()
+        || profile.is_own_code
+        || tree.centres.iter().any(|it| it.is_inlined);
+    if is_for_people {
+        names.iter_mut().zip(&tree.centres).for_each(|(names, it)| names.label = marked_label(it));
+    }
     if layout.width.is_some() {
         let unlocated =
             names.iter_mut().zip(&tree.centres).filter(|(_, centre)| centre.source.is_none());
@@ -87,7 +112,7 @@ pub fn write_cost_centres(
     }
     write_summary(tree, &names, layout, out)?;
     writeln!(out, "\n")?;
-    write_tree(tree, &names, layout, out)
+    write_tree(tree, &names, layout, is_for_people && profile.ghc.is_none(), out)
 }
 
 fn write_summary(
@@ -112,6 +137,7 @@ fn write_summary(
     );
     let widths = fit(Widths { id: 0, entries: 0, ..widths }, PERCENTAGES, tree, layout);
     widths.write_summary_heading(out)?;
+    let libraries = tree.libraries_by(|node| tree.nodes[node].centre);
     for (centre, costs) in rows {
         let Names { label, module, source } = &names[centre];
         let names = Names {
@@ -119,7 +145,10 @@ fn write_summary(
             module: layout.shorten(module, widths.module),
             source: layout.shorten(source, widths.source),
         };
-        widths.write_summary_row(out, &names, costs, tree.total)?;
+        let remark = went_into(libraries.get(&centre), costs, tree.total);
+        layout.write_row(out, &remark, |row| {
+            widths.write_summary_row(row, &names, costs, tree.total)
+        })?;
     }
     Ok(())
 }
@@ -128,9 +157,11 @@ fn write_tree(
     tree: &Tree,
     names: &[Names],
     layout: &Layout,
+    may_fold: bool,
     out: &mut impl Write,
 ) -> io::Result<()> {
     const PERCENTAGES: usize = 29;
+    const DEEPEST_INDENT: usize = 200;
     let mut rows = match layout.sort {
         None | Some(Sort::Entries) => prof::ghc_order(tree),
         Some(sort) => tree.in_order(|index| {
@@ -139,8 +170,13 @@ fn write_tree(
         }),
     };
     let footnote = prune(tree, &mut rows, layout);
+    let rows =
+        match may_fold && layout.detail != Detail::Everything && layout.min_percent != Some(0.0) {
+            true => plumbing::fold(tree, &rows),
+            false => rows.into_iter().map(|(index, depth)| (index, depth, None)).collect(),
+        };
     let entries = |index: usize| {
-        if tree.accuracy.lacks_entries {
+        if tree.accuracy.lacks_entries || tree.is_inlined(index) {
             return "-".into();
         }
         let node = &tree.nodes[index];
@@ -151,20 +187,32 @@ fn write_tree(
         )
     };
     let mut widths = Widths::new(
-        rows.iter().map(|&(index, depth)| (&names[tree.nodes[index].centre], depth)),
+        rows.iter().map(|&(index, depth, _)| (&names[tree.nodes[index].centre], depth)),
         tree.last_number(),
         layout.detail,
         display_width,
     );
     if layout.width.is_some() {
         widths.entries =
-            rows.iter().map(|&(index, _)| entries(index).len()).fold("entries".len(), usize::max);
+            rows.iter().map(|&(index, ..)| entries(index).len()).fold("entries".len(), usize::max);
     }
     let widths = fit(widths, PERCENTAGES, tree, layout);
     widths.write_tree_heading(out)?;
-    let deepest_indent = if layout.width.is_some() { widths.label / 2 } else { usize::MAX };
-    for (index, depth) in rows {
-        let Names { label, module, source } = &names[tree.nodes[index].centre];
+    let deepest_indent = if layout.width.is_some() { widths.label / 2 } else { DEEPEST_INDENT };
+    let libraries = tree.libraries_by(|node| node);
+    for (index, depth, chain) in rows {
+        let (centre, is_chain) = (tree.nodes[index].centre, chain.is_some());
+        let Names { label, module, source } = &names[centre];
+        let [module, source] = [module, source].map(|it| if is_chain { "-" } else { it });
+        // Of a function that is partly inlined, each row is one or the other.
+        let is_mixed =
+            tree.centres[centre].is_inlined && tree.centres[centre].kind != CentreKind::Inlined;
+        let mark = if tree.is_inlined(index) { " [inlined]" } else { "" };
+        let mixed = || {
+            is_mixed
+                .then(|| printable(&naming::readable(&tree.centres[centre])).into_owned() + mark)
+        };
+        let label = &chain.or_else(mixed).unwrap_or_else(|| label.clone());
         // Where there is no room to indent further, the depth is given as a number.
         let fits = depth <= deepest_indent || depth + display_width(label) <= widths.label;
         let indent = if fits {
@@ -172,14 +220,20 @@ fn write_tree(
         } else {
             format!("{:>deepest_indent$}", format!("[{depth}] "))
         };
-        let label = layout.shorten(label, widths.label.saturating_sub(indent.len()));
+        let room = widths.label.saturating_sub(indent.len());
+        let label = if is_chain && layout.width.is_some() {
+            head_within(label, room).into()
+        } else {
+            layout.shorten(label, room)
+        };
         let cells = [
             &*(indent + &label),
             &layout.shorten(module, widths.module),
             &layout.shorten(source, widths.source),
             &entries(index),
         ];
-        widths.write_tree_row(out, tree, index, cells)?;
+        let remark = went_into(libraries.get(&index), tree.nodes[index].individual, tree.total);
+        layout.write_row(out, &remark, |row| widths.write_tree_row(row, tree, index, cells))?;
     }
     footnote.into_iter().try_for_each(|footnote| writeln!(out, "\n{footnote}"))
 }
@@ -218,7 +272,8 @@ fn fit(mut widths: Widths, percentages: usize, tree: &Tree, layout: &Layout) -> 
         + taken(taken(widths.ticks))
         + taken(widths.bytes)
         + taken(widths.blocks);
-    let mut room = limit.saturating_sub(numbers).max(NARROWEST);
+    let for_remarks = if tree.inside.is_empty() { 0 } else { (limit / 5).min(32) };
+    let mut room = limit.saturating_sub(numbers + for_remarks).max(NARROWEST);
     let label = widths.label.min(ROOMY_LABEL).min(room);
     room -= label;
     // The other columns get what the label leaves, in order of use to the reader.

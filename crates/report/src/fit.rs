@@ -1,27 +1,52 @@
 //! Making long names fit.
 
-use costscope_text::{display_width, tail_within};
+use costscope_model::naming::{self, split_outside, without_arguments};
+use costscope_text::{display_width, head_within, tail_within};
 
-/// A name in at most `width` columns. Template and generic arguments go first, innermost first;
-/// then the front, since the end of a path says most.
+/// The most columns that a name takes, even where there is no width to fit.
+pub const MAX_NAME_WIDTH: usize = 240;
+
+/// A name in at most `width` columns, shortened from the middle so that its type and method stay.
+/// Generic arguments go first, innermost first, and then the trait and the inner modules.
 pub fn shorten(name: &str, width: usize) -> String {
+    const MARKS: [&str; 4] = [" [inlined]", " [partly inlined]", " (closure)", " (async)"];
+    let fits = |text: &String| display_width(text) <= width;
     if display_width(name) <= width {
         return name.into();
     }
+    if let Some((name, mark)) = MARKS.iter().find_map(|&it| Some((name.strip_suffix(it)?, it))) {
+        // The name matters more than its mark.
+        let least = display_width(&naming::brief(name)).min(display_width(name));
+        let marks = [mark, if mark.ends_with(']') { " [inl]" } else { "" }, ""];
+        let mark = marks.into_iter().find(|it| least + it.len() <= width).unwrap_or_default();
+        return shorten(name, width - mark.len()) + mark;
+    }
     // A file's path loses whole folders.
-    let mut tails =
+    let tails =
         name.match_indices('/').map(|(at, _)| &name[at..]).filter(|_| !name.contains("operator"));
-    if let Some(tail) = tails.find(|tail| display_width(tail) < width) {
-        return format!("…{tail}");
+    let plainer = (0..3).rev().map(|depth| without_arguments(name, depth));
+    if let Some(short) = tails.map(|tail| format!("…{tail}")).chain(plainer).find(fits) {
+        return short;
     }
-    let mut short = String::new();
-    for depth in (0..3).rev() {
-        short = without_arguments(name, depth);
-        if display_width(&short) <= width {
-            return short;
-        }
-    }
-    format!("…{}", tail_within(&short, width.saturating_sub(1)))
+    let plain = without_arguments(name, 0);
+    let plain = naming::type_and_trait(&plain)
+        .map_or(plain.clone(), |(own, _, rest)| format!("{own}{rest}"));
+    let (segments, brief) = (split_outside(&plain, "::"), naming::brief(name));
+    let least = split_outside(&brief, "::").len();
+    let gapped = (2..segments.len().saturating_sub(least) + 1)
+        .map(|from| format!("{}::…::{}", segments[0], segments[from..].join("::")));
+    [plain.clone()]
+        .into_iter()
+        .chain(gapped)
+        .chain([brief.clone()])
+        .find(fits)
+        .unwrap_or_else(|| cut_middle(&brief, width))
+}
+
+/// Text that is too wide, without its middle.
+pub fn cut_middle(text: &str, width: usize) -> String {
+    let head = head_within(text, width.saturating_sub(1) / 2);
+    format!("{head}…{}", tail_within(text, width.saturating_sub(1 + display_width(head))))
 }
 
 /// As [`shorten`], for text with several names in it, whose paths lose their outer segments first.
@@ -41,34 +66,6 @@ pub fn shorten_paths(text: &str, width: usize) -> String {
     fitting.unwrap_or_else(|| shorten(&with_segments(2), width))
 }
 
-/// Replaces what lies in more than `depth` angle brackets. Those of `<T as Trait>` do not count.
-fn without_arguments(name: &str, depth: usize) -> String {
-    let mut short = String::new();
-    // For each open bracket, whether it holds arguments.
-    let mut open: Vec<bool> = Vec::new();
-    let mut nesting = 0;
-    let mut previous = ' ';
-    for (at, letter) in name.char_indices() {
-        let in_operator = name[..at].trim_end_matches(['<', '>', '=']).ends_with("operator");
-        if letter == '>' && previous != '-' && !in_operator && open.pop() == Some(true) {
-            nesting -= 1;
-        }
-        if nesting <= depth {
-            short.push(letter);
-        }
-        if letter == '<' && !in_operator {
-            let holds_arguments = previous.is_alphanumeric() || previous == '_';
-            open.push(holds_arguments);
-            nesting += usize::from(holds_arguments);
-            if holds_arguments && nesting == depth + 1 {
-                short.push('…');
-            }
-        }
-        previous = letter;
-    }
-    short
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -82,6 +79,18 @@ mod tests {
     }
 
     #[test]
+    fn the_type_and_method_outlast_the_trait_and_the_path() {
+        let name = "<axum::routing::route::RouteFuture<E> as core::future::future::Future>::poll";
+        assert_eq!(shorten(name, 50), "axum::routing::route::RouteFuture<…>::poll");
+        assert_eq!(shorten(name, 32), "axum::…::RouteFuture<…>::poll");
+        assert_eq!(shorten(name, 20), "RouteFuture::poll");
+        assert_eq!(
+            shorten("shop::api::v2::search (async) [inlined]", 36),
+            "shop::…::search (async) [inlined]"
+        );
+    }
+
+    #[test]
     fn arguments_go_before_the_path_does() {
         let name = "std::vector<std::pair<int, long>, Alloc>::operator<<";
         assert_eq!(shorten(name, 60), name);
@@ -91,7 +100,7 @@ mod tests {
             shorten("/usr/include/c++/12/bits/stl_vector.h:123", 24),
             "…/bits/stl_vector.h:123"
         );
-        assert_eq!(shorten(name, 12), "…:operator<<");
+        assert_eq!(shorten(name, 12), "vecto…ator<<");
         assert_eq!(
             shorten("<größe::Map<K, V> as Drop>::drop", 30),
             "<größe::Map<…> as Drop>::drop"

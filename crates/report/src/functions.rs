@@ -1,7 +1,7 @@
 //! One row for each cost centre, summed over its stacks.
 
 use crate::cost_centres::FEW_ROWS;
-use crate::table::{ROUNDED, Table, entries, label_and_place, percentages};
+use crate::table::{ROUNDED, Table, entries, label_and_place, percentages, went_into};
 use crate::{Layout, Sort};
 use costscope_formats::ghc::prof::Detail;
 use costscope_model::{Costs, Measure, Tree};
@@ -38,6 +38,7 @@ pub fn write_functions(tree: &Tree, layout: &Layout, out: &mut impl Write) -> io
     };
     let mut table =
         Table::new(&headings[..5 + amounts], &["COST CENTRE", "SRC"]).sorted_by(sort_column);
+    let libraries = tree.libraries_by(|node| tree.nodes[node].centre);
     for &(index, (count, costs)) in &rows {
         let centre = &tree.centres[index];
         let shares = percentages(costs, tree.total)
@@ -50,6 +51,7 @@ pub fn write_functions(tree: &Tree, layout: &Layout, out: &mut impl Write) -> io
         table.push(
             shares.chain([entries(centre, count)]).chain(amounts).chain(label_and_place(centre)),
         );
+        table.remark(&went_into(libraries.get(&index), costs, tree.total));
     }
     table.write(out, layout.width)?;
     write_pruned(rows.len(), all, out)

@@ -1,6 +1,6 @@
 //! The callers or callees of a function, including the edges that the recursion rule cuts.
 
-use crate::fit::shorten;
+use crate::fit::{MAX_NAME_WIDTH, shorten};
 use crate::table::{Table, entries, label_and_place, percentages};
 use crate::{Layout, Sort};
 use costscope_model::{Costs, Tree};
@@ -24,7 +24,7 @@ struct Neighbour {
 pub fn write_neighbours(
     tree: &Tree,
     subjects: &[usize],
-    direction: Direction,
+    (direction, heading): (Direction, &str),
     layout: &Layout,
     out: &mut impl Write,
 ) -> io::Result<()> {
@@ -61,7 +61,7 @@ pub fn write_neighbours(
         sort.key(sums[centre].0, sums[centre].1, &tree.centres[centre].label)
     });
     subjects.iter().try_for_each(|subject| {
-        write_one(tree, *subject, &neighbours[subject], direction, layout, out)
+        write_one(tree, *subject, &neighbours[subject], (direction, heading), layout, out)
     })
 }
 
@@ -69,17 +69,16 @@ fn write_one(
     tree: &Tree,
     subject: usize,
     neighbours: &FxHashMap<usize, Neighbour>,
-    direction: Direction,
+    (direction, heading): (Direction, &str),
     layout: &Layout,
     out: &mut impl Write,
 ) -> io::Result<()> {
     let centre = &tree.centres[subject];
     let [label, place] = label_and_place(centre);
-    const WORDS: usize = "Callers of  ()".len();
-    let room = layout.width.map_or(usize::MAX, |width| width.saturating_sub(WORDS));
+    let words = heading.len() + " of  ()".len();
+    let room = layout.width.map_or(2 * MAX_NAME_WIDTH, |width| width.saturating_sub(words));
     let label = shorten(&label, room - room / 3);
     let place = shorten(&place, room.saturating_sub(display_width(&label)));
-    let heading = if direction == Direction::Callers { "Callers" } else { "Callees" };
     writeln!(out, "{heading} of {label} ({place})")?;
     for other in &centre.folded {
         writeln!(out, "  same code: {}", shorten(&printable(other), room))?;

@@ -1,10 +1,14 @@
 //! The few lines that end a recording.
 
-use crate::table::{INEXACT, Table, entries, label_and_place, percentages};
+use crate::table::{
+    INEXACT, Table, entries, label_and_place, marked_label, percentages, went_into,
+};
 use crate::{Sizes, Sort, all_caveats, write_heap_overview};
 use bytesize::ByteSize;
-use costscope_model::{Caveats, Costs, Exit, HeapFilter, Measure, Profile, Tree};
+use costscope_model::{Caveats, Costs, Exit, HeapFilter, Lens, Measure, OwnRules, Profile, Tree};
 use costscope_text::{counted, printable, with_commas};
+use rustc_hash::FxHashMap;
+use std::borrow::Cow;
 use std::io::{self, Write};
 
 /// A word as a shell must be given it.
@@ -38,35 +42,41 @@ pub fn write_task_summary(profile: &Profile, out: &mut impl Write) -> io::Result
     writeln!(out, "  {tasks} and {locks} are in the graph")
 }
 
-/// Writes the hottest functions and the live heap, and returns the caveats that go with them.
+/// Writes the hottest functions and the live heap, and returns the caveats that go with them, and
+/// whether the program has own code.
 pub fn write_run_summary(
     profile: &Profile,
     width: usize,
     out: &mut impl Write,
-) -> io::Result<Caveats> {
+) -> io::Result<(Caveats, bool)> {
     let tree = Tree::flat(profile);
     writeln!(out)?;
-    write_summary(profile, &tree, width, out)?;
+    write_totals(profile, &tree, out)?;
+    let lens =
+        Lens { inlined: true, lines: true, own: Some(OwnRules::default()), ..Lens::default() };
+    let seen = profile.through(&lens);
+    match &seen {
+        Cow::Borrowed(_) => write_hottest(&tree, width, out)?,
+        Cow::Owned(seen) => write_hottest(&Tree::flat(seen), width, out)?,
+    }
+    if seen.is_own_code {
+        writeln!(
+            out,
+            "\n  Library code is charged to its nearest own caller; report --functions lists all."
+        )?;
+    }
     if !profile.heap.censuses.is_empty() {
         writeln!(out, "\nLive heap:")?;
         write_heap_overview(profile, &HeapFilter::default(), Sizes::Rounded, out)?;
     }
     writeln!(out)?;
-    Ok(all_caveats(profile, &tree))
+    Ok((all_caveats(profile, &tree), seen.is_own_code))
 }
 
-pub fn write_summary(
-    profile: &Profile,
-    tree: &Tree,
-    width: usize,
-    out: &mut impl Write,
-) -> io::Result<()> {
-    const BY_TIME: usize = 8;
-    const ROWS: usize = 10;
+fn write_totals(profile: &Profile, tree: &Tree, out: &mut impl Write) -> io::Result<()> {
     write_ending(profile, out)?;
     let cpu = profile.run.seconds(tree.total[Measure::Time]);
-    let mut rows: Vec<_> = tree.by_centre().into_iter().enumerate().collect();
-    let calls = rows.iter().fold(0u64, |sum, (_, (entries, _))| sum.saturating_add(*entries));
+    let calls = tree.nodes.iter().map(|node| node.entries).fold(0, u64::saturating_add);
     let bound = if tree.centres.iter().any(|centre| centre.throttled) { INEXACT } else { "" };
     let (bytes, blocks) = (
         ByteSize(tree.total[Measure::Bytes]),
@@ -85,9 +95,26 @@ pub fn write_summary(
         "  {} patched, {} left alone{hint}\n",
         counted(patched, "function"),
         with_commas(left_alone as u64)
-    )?;
+    )
+}
 
-    // List the hottest centres, then the greatest allocators among the rest.
+/// Lists the hottest functions, then the greatest allocators among the rest. In a tree by line,
+/// each has its costliest line.
+fn write_hottest(tree: &Tree, width: usize, out: &mut impl Write) -> io::Result<()> {
+    const BY_TIME: usize = 8;
+    const ROWS: usize = 10;
+    let mut rows: Vec<_> = tree.by_centre().into_iter().enumerate().collect();
+    let mut hottest_lines = FxHashMap::default();
+    for line in (0..rows.len()).filter(|&it| tree.function_of(it) != it) {
+        let (function, costs) = (tree.function_of(line), std::mem::take(&mut rows[line].1.1));
+        rows[function].1.1 += costs;
+        let (time, alloc) = costs.percent_of(tree.total);
+        let is_line = tree.centres[line].source.as_ref().is_some_and(|it| it.line > 0);
+        let hottest = hottest_lines.entry(function).or_insert((0.0, function));
+        if is_line && time + alloc > hottest.0 {
+            *hottest = (time + alloc, line);
+        }
+    }
     rows.retain(|&(_, (entries, costs))| entries > 0 || costs != Costs::default());
     let sort_by = |rows: &mut [(usize, (u64, Costs))], sort: Sort| {
         rows.sort_by_cached_key(|&(centre, (entries, costs))| {
@@ -97,14 +124,14 @@ pub fn write_summary(
     sort_by(&mut rows, Sort::Time);
     sort_by(rows.get_mut(BY_TIME..).unwrap_or_default(), Sort::Alloc);
     let mut table = Table::new(&["  %time", "%alloc", "entries"], &["COST CENTRE", "SRC"]);
+    let libraries = tree.libraries_by(|node| tree.function_of(tree.nodes[node].centre));
     for &(index, (count, costs)) in rows.iter().take(ROWS) {
-        let centre = &tree.centres[index];
-        table.push(
-            percentages(costs, tree.total)
-                .into_iter()
-                .chain([entries(centre, count)])
-                .chain(label_and_place(centre)),
-        );
+        let (centre, line) =
+            (&tree.centres[index], hottest_lines.get(&index).map_or(index, |it| it.1));
+        let [_, place] = label_and_place(&tree.centres[line]);
+        let cells = [entries(centre, count), marked_label(centre), place];
+        table.push(percentages(costs, tree.total).into_iter().chain(cells));
+        table.remark(&went_into(libraries.get(&index), costs, tree.total));
     }
     table.write(out, Some(width))
 }

@@ -1,9 +1,9 @@
 //! Tables of numbers followed by names.
 
-use crate::fit::shorten;
+use crate::fit::{MAX_NAME_WIDTH, shorten};
 use costscope_formats::ghc::prof::Names;
-use costscope_model::{CentreKind, CostCentre, Costs};
-use costscope_text::{display_width, padding, printable, with_commas};
+use costscope_model::{CentreKind, CostCentre, Costs, naming};
+use costscope_text::{display_width, head_within, padding, printable, with_commas};
 use std::io::{self, Write};
 
 /// What marks a count that `--light` made a lower bound.
@@ -21,6 +21,8 @@ pub struct Table {
     numbers: usize,
     /// The column of numbers that the rows are sorted by.
     sort_column: Option<usize>,
+    /// What follows each row, if there is room.
+    remarks: Vec<String>,
 }
 
 impl Table {
@@ -29,6 +31,7 @@ impl Table {
             rows: vec![numbers.iter().chain(texts).map(|&heading| heading.into()).collect()],
             numbers: numbers.len(),
             sort_column: None,
+            remarks: vec![String::new()],
         }
     }
 
@@ -39,13 +42,22 @@ impl Table {
 
     pub fn push(&mut self, cells: impl IntoIterator<Item = String>) {
         self.rows.push(cells.into_iter().map(|cell| printable(&cell).into_owned()).collect());
+        self.remarks.push(String::new());
+    }
+
+    /// Adds a remark to the last row.
+    pub fn remark(&mut self, text: &str) {
+        self.remarks.pop();
+        self.remarks.push(printable(text).into_owned());
     }
 
     pub fn write(&self, out: &mut impl Write, limit: Option<usize>) -> io::Result<()> {
         // One huge name should not pad every other row.
         const WIDEST_PADDING: usize = 80;
-        let widths = self.widths(limit);
-        for row in &self.rows {
+        let widest_remark = self.remarks.iter().map(|it| display_width(it) + GAP.len()).max();
+        let for_remarks = widest_remark.filter(|&it| it > GAP.len()).unwrap_or(0);
+        let widths = self.widths(limit.map(|limit| limit - for_remarks.min(limit / 4)));
+        for (row, remark) in self.rows.iter().zip(&self.remarks) {
             let shown = row.iter().zip(&widths).enumerate().filter(|&(_, (_, &width))| width > 0);
             let cells = shown.map(|(column, (cell, &width))| {
                 if column < self.numbers {
@@ -55,7 +67,7 @@ impl Table {
                     format!("{text}{}", padding(&text, width.min(WIDEST_PADDING)))
                 }
             });
-            writeln!(out, "{}", cells.collect::<Vec<_>>().join(GAP).trim_end())?;
+            writeln!(out, "{}", with_remark(&cells.collect::<Vec<_>>().join(GAP), remark, limit))?;
         }
         Ok(())
     }
@@ -65,7 +77,12 @@ impl Table {
     fn widths(&self, limit: Option<usize>) -> Vec<usize> {
         const NARROWEST: usize = 16;
         let widest = |column: usize| {
-            self.rows.iter().map(|row| display_width(&row[column])).max().unwrap_or(0)
+            self.rows
+                .iter()
+                .map(|row| display_width(&row[column]))
+                .max()
+                .unwrap_or(0)
+                .min(MAX_NAME_WIDTH)
         };
         let mut widths: Vec<_> = (0..self.rows[0].len()).map(widest).collect();
         let Some(limit) = limit else { return widths };
@@ -100,6 +117,36 @@ impl Table {
     }
 }
 
+/// A row, and as much of a remark as a `limit` on its width leaves room for.
+pub fn with_remark(row: &str, remark: &str, limit: Option<usize>) -> String {
+    const NARROWEST: usize = 8;
+    let room =
+        limit.map_or(MAX_NAME_WIDTH, |limit| limit.saturating_sub(display_width(row) + GAP.len()));
+    match remark {
+        _ if remark.is_empty() || room < NARROWEST => row.trim_end().into(),
+        _ if display_width(remark) <= room => format!("{row}{GAP}{remark}"),
+        _ => format!("{row}{GAP}{}…", head_within(remark, room - 1)),
+    }
+}
+
+/// Says which libraries have a fair part of a function's `own` costs, as in `(in serde_json, malloc)`.
+pub fn went_into(libraries: Option<&Vec<(&str, Costs)>>, own: Costs, total: Costs) -> String {
+    const MOST: usize = 3;
+    let weight = |costs: Costs| {
+        let (time, alloc) = costs.percent_of(total);
+        time + alloc
+    };
+    let is_fair_part = |costs: Costs| {
+        let (time, alloc) = costs.percent_of(own);
+        time.max(alloc) >= 10.0 && weight(costs) >= weight(own) / 20.0
+    };
+    let mut libraries: Vec<_> =
+        libraries.into_iter().flatten().filter(|it| is_fair_part(it.1)).collect();
+    libraries.sort_by(|a, b| weight(b.1).total_cmp(&weight(a.1)));
+    let names: Vec<_> = libraries.iter().take(MOST).map(|it| shorten(it.0, 40)).collect();
+    if names.is_empty() { String::new() } else { format!("(in {})", names.join(", ")) }
+}
+
 /// What goes before the size of a change.
 pub fn sign(from: u64, to: u64) -> &'static str {
     ["-", "", "+"][(to.cmp(&from) as i8 + 1) as usize]
@@ -120,8 +167,18 @@ pub fn entries(centre: &CostCentre, count: u64) -> String {
     }
 }
 
+/// A label for people, which says if the function is inlined.
+pub fn marked_label(centre: &CostCentre) -> String {
+    let mark = match centre.kind {
+        CentreKind::Inlined => " [inlined]",
+        _ if centre.is_inlined => " [partly inlined]",
+        _ => "",
+    };
+    printable(&naming::readable(centre)).into_owned() + mark
+}
+
 /// The label, and the source position or failing that the module.
 pub fn label_and_place(centre: &CostCentre) -> [String; 2] {
-    let Names { label, module, source } = Names::of(centre);
-    [label, if centre.source.is_some() { source } else { module }]
+    let Names { module, source, .. } = Names::of(centre);
+    [marked_label(centre), if centre.source.is_some() { source } else { module }]
 }

@@ -1,9 +1,12 @@
 //! The views of `report`, each put together from the tables that a file has data for.
 
-use crate::{self as report, Choice, Direction, HeapLayout, Layout, NoHeap, NoMatch, Sizes};
+use crate::{
+    self as report, Choice, Direction, HeapLayout, Layout, NoHeap, NoMatch, Sizes, Sources,
+};
 use costscope_formats::ghc::prof::Detail;
 use costscope_model::{
-    Bands, Caveats, FunctionTimes, HeapFilter, Pattern, Profile, Tree, TreeOptions,
+    Bands, Caveats, FunctionTimes, HeapFilter, Lens, Node, OwnRules, Pattern, Profile, Tree,
+    TreeOptions, own_centres,
 };
 use std::io::{self, Write};
 
@@ -14,6 +17,10 @@ pub enum ReportError {
     /// The caveats often say why the heap is missing.
     #[error("{0}")]
     NoHeap(NoHeap, Caveats),
+    #[error(
+        "this file has no source lines; build with debug info (-g, or `debug = \"line-tables-only\"` in Cargo's profile) and record with `costscope run`, or give the folder of its debug files with --debug-dir"
+    )]
+    NoLines,
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -22,16 +29,19 @@ pub enum View {
     /// The cost centres, followed by whatever else the file has.
     Overview,
     Functions,
+    Lines,
     Neighbours(Vec<(Pattern, Direction)>),
     Threads,
     Unpatched,
-    Json,
+    Json {
+        with_lines: bool,
+    },
 }
 
 impl View {
     /// Whether the view has nothing to show for a file without costs by stack.
     pub fn needs_costs(&self) -> bool {
-        matches!(self, Self::Functions | Self::Neighbours(_))
+        matches!(self, Self::Functions | Self::Lines | Self::Neighbours(_))
     }
 }
 
@@ -40,45 +50,122 @@ pub struct Report<'a> {
     /// The times of each function, if the profile is a trace.
     pub times: Option<&'a [FunctionTimes]>,
     pub choice: Choice,
+    pub lens: Lens,
+    /// The lens for lines, which by default have their inlined functions, unlike JSON's other fields.
+    pub line_lens: Lens,
+    pub sources: Sources<'a>,
     pub layout: Layout,
 }
 
 impl Report<'_> {
     /// Writes a view, and returns the caveats that the reader should be told.
     pub fn write(&self, view: &View, out: &mut impl Write) -> Result<Caveats, ReportError> {
-        let &Self { profile, times, ref layout, .. } = self;
+        let &Self { times, ref layout, .. } = self;
+        let mut subjects = self.choice.focus.clone();
+        if let View::Neighbours(asked) = view {
+            subjects.extend(asked.iter().map(|it| it.0.clone()));
+        }
+        let lens = match view {
+            View::Threads | View::Unpatched => Lens::default(),
+            View::Lines if self.profile.lines.is_empty() => return Err(ReportError::NoLines),
+            View::Lines => self.line_lens.clone(),
+            _ => self.lens.clone(),
+        };
+        let profile = &*self.profile.through(&lens.showing(&subjects, self.profile));
         let tree = if profile.has_costs() {
             self.choice.tree(profile, self.shows_all())?
         } else {
             Tree::new(profile, &TreeOptions::default())
         };
         match view {
-            View::Overview => self.write_overview(&tree, out)?,
-            View::Functions => match times {
+            View::Overview => self.write_overview(profile, &tree, out)?,
+            View::Functions => match times.filter(|_| !profile.is_own_code) {
                 Some(times) => report::write_times(profile, times, layout, out)?,
                 None => report::write_functions(&tree, layout, out)?,
             },
-            View::Neighbours(subjects) => {
-                for (pattern, direction) in subjects {
+            View::Lines => {
+                let chosen = (!subjects.is_empty())
+                    .then(|| self.choice.focused_centres(&tree))
+                    .transpose()?;
+                crate::lines::write_lines(&tree, chosen.as_deref(), self.sources, layout, out)?;
+            }
+            View::Neighbours(asked) => {
+                for &(ref pattern, direction) in asked {
                     let centres = report::matching_centres(&tree, pattern)?;
-                    report::write_neighbours(&tree, &centres, *direction, layout, out)?;
+                    let heading =
+                        if direction == Direction::Callers { "Callers" } else { "Callees" };
+                    report::write_neighbours(&tree, &centres, (direction, heading), layout, out)?;
+                    if direction == Direction::Callers && !profile.is_own_code {
+                        self.write_own_callers(&tree, &centres, pattern, out)?;
+                    }
                 }
             }
             View::Threads => report::write_threads(profile, layout.width, out)?,
             View::Unpatched => report::write_unpatched(profile, out)?,
-            View::Json => {
-                report::json::write_report(profile, &tree, times.unwrap_or_default(), out)?
+            &View::Json { with_lines } => {
+                let by_line = with_lines
+                    .then(|| self.tree_through(self.line_lens.clone(), &subjects))
+                    .transpose()?;
+                report::json::write_report(
+                    profile,
+                    (&tree, by_line.as_ref()),
+                    times.unwrap_or_default(),
+                    out,
+                )?
             }
         }
         Ok(report::all_caveats(profile, &tree))
+    }
+
+    fn tree_through(&self, lens: Lens, subjects: &[Pattern]) -> Result<Tree, NoMatch> {
+        self.choice.tree(&self.profile.through(&lens.showing(subjects, self.profile)), false)
+    }
+
+    /// The callers of library code are mostly library code too, so this goes on to the nearest own ones.
+    fn write_own_callers(
+        &self,
+        tree: &Tree,
+        centres: &[usize],
+        pattern: &Pattern,
+        out: &mut impl Write,
+    ) -> Result<(), ReportError> {
+        let Some(is_own) = own_centres(self.profile, &OwnRules::default(), &tree.centres) else {
+            return Ok(());
+        };
+        let is_from_library = |node: &Node| {
+            node.parent != 0
+                && !is_own[tree.nodes[node.parent].centre]
+                && centres.contains(&node.centre)
+        };
+        if centres.iter().all(|&it| !is_own[it]) && tree.nodes.iter().any(is_from_library) {
+            let lens = Lens { own: Some(OwnRules::default()), ..self.lens.clone() };
+            let tree = self.tree_through(
+                lens,
+                &[&self.choice.focus[..], std::slice::from_ref(pattern)].concat(),
+            )?;
+            let centres = report::matching_centres(&tree, pattern)?;
+            report::write_neighbours(
+                &tree,
+                &centres,
+                (Direction::Callers, "Nearest own callers"),
+                &self.layout,
+                out,
+            )?;
+        }
+        Ok(())
     }
 
     fn shows_all(&self) -> bool {
         self.layout.detail == Detail::Everything
     }
 
-    fn write_overview(&self, tree: &Tree, out: &mut impl Write) -> Result<(), ReportError> {
-        let &Self { profile, times, ref layout, .. } = self;
+    fn write_overview(
+        &self,
+        profile: &Profile,
+        tree: &Tree,
+        out: &mut impl Write,
+    ) -> Result<(), ReportError> {
+        let &Self { times, ref layout, .. } = self;
         let processes = report::matching_processes(profile, &self.choice.processes)?;
         let filter = HeapFilter { processes, ..HeapFilter::default() };
         if profile.has_costs() {
@@ -91,7 +178,7 @@ impl Report<'_> {
             let layout = HeapLayout::new(Sizes::Rounded, layout.width, self.shows_all());
             report::write_bands(profile, &Bands::new(profile, by, &filter), &filter, &layout, out)?;
         }
-        if let Some(times) = times {
+        if let Some(times) = times.filter(|_| !profile.is_own_code) {
             writeln!(out, "\n")?;
             report::write_times(profile, times, layout, out)?;
         }

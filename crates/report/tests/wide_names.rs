@@ -72,7 +72,7 @@ fn functions_and_callees_line_up() {
     assert_lined_up(&text(|_, tree, out| report::write_functions(tree, &layout(), out)), 4);
     assert_lined_up(
         &text(|_, tree, out| {
-            report::write_neighbours(tree, &[0], Direction::Callees, &layout(), out)
+            report::write_neighbours(tree, &[0], (Direction::Callees, "Callees"), &layout(), out)
         }),
         4,
     );

@@ -71,9 +71,12 @@ fn count(call: &Allocation, allocator: Allocator) -> Option<()> {
     Some(())
 }
 
+/// The node for what a call of unpatched code allocates.
 #[inline(always)]
 pub fn node_calling(entry: Entry) -> Option<&'static Node> {
-    Some(thread::current()?.counting()?.calling(entry)?.1)
+    let counting = thread::current()?.counting()?;
+    let caller = counting.calling(entry)?;
+    Some(caller.return_address.map_or(caller.node, |it| counting.tree.detour(caller.node, it)))
 }
 
 #[cold]

@@ -53,7 +53,7 @@ fn by_call(
     let call_site = frame.map(|(frame, _)| frame.code() + 1);
     // A callback's return address is the same wherever the owner made the call that led to it.
     if let Some((frame, _)) = frame.filter(|it| !owner.is_direct && !it.0.is_interrupted) {
-        parent = tree.detour(parent, frame.pc)?;
+        parent = tree.detour(parent, frame.pc);
     }
     let call_site = call_site.filter(|_| frame.is_some_and(|it| !it.0.is_interrupted));
     // A site's stub takes any node with its site to be that of its callee.

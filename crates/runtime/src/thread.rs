@@ -82,20 +82,28 @@ pub struct Counting {
 impl Counting {
     /// The cell and node of the cost centre that has called a hooked function, or jumped to it.
     #[inline(always)]
-    pub fn calling(self, entry: Entry) -> Option<(&'static NodeCell, &'static Node)> {
-        let quick = self.shadow.quick_owner(entry.caller());
-        quick
-            .and_then(|cell| Some((cell, tree::target(cell.get()?))))
-            .or_else(|| self.calling_by_unwinding(entry))
+    pub fn calling(self, entry: Entry) -> Option<Caller> {
+        let quick = self.shadow.quick_owner(entry.caller()).and_then(|(cell, return_address)| {
+            Some(Caller { cell, node: tree::target(cell.get()?), return_address })
+        });
+        quick.or_else(|| self.calling_by_unwinding(entry))
     }
 
     #[inline(never)]
-    fn calling_by_unwinding(self, entry: Entry) -> Option<(&'static NodeCell, &'static Node)> {
+    fn calling_by_unwinding(self, entry: Entry) -> Option<Caller> {
         arch::on_own_stack(|| {
             let owner = self.shadow.owner(entry.caller(), Start::Unpatched, self.tree)?;
-            Some((owner.cell, owner.node(self.tree)?))
+            let (node, return_address) = (owner.node(self.tree)?, owner.return_address());
+            Some(Caller { cell: owner.cell, node, return_address })
         })
     }
+}
+
+/// The cost centre that has called unpatched code.
+pub struct Caller {
+    pub cell: &'static NodeCell,
+    pub node: &'static Node,
+    pub return_address: Option<usize>,
 }
 
 /// The calling thread's state, which is made or renewed if this is a thread or a fork that we missed.
@@ -175,7 +183,7 @@ impl Thread {
             sys::without_signals(reap);
         }
         let counting = self.counting()?;
-        let (_, node) = counting.calling(entry)?;
+        let node = counting.calling(entry)?.node;
         let origin = Origin {
             thread: counting.tree.offset,
             node: counting.tree.index(node),

@@ -88,11 +88,16 @@ fn record(expiries: u32, pc: usize, point: Option<Frame>) -> Option<()> {
         .and_then(|token| key_at((token & TOKEN_ADDRESS) as usize));
     let in_host = host.is_some() && host == key_at(pc);
     let file = if in_host { file | IN_HOST } else { file };
+    let node = owner.node(counting.tree)?;
+    let node = match owner.return_address() {
+        Some(address) if file != IN_RUNTIME => counting.tree.detour(node, address),
+        _ => node,
+    };
     let start_ns = session.start_ns.load(Relaxed);
     let tick = &shared.ticks[written as usize % TICK_RING];
     tick.address.store(address, Relaxed);
     tick.file.store(file, Relaxed);
-    tick.node.store(counting.tree.index(owner.node(counting.tree)?), Relaxed);
+    tick.node.store(counting.tree.index(node), Relaxed);
     tick.weight.store(weight, Relaxed);
     tick.time_ms.store(
         (sys::now_ns(sys::Clock::Monotonic).saturating_sub(start_ns) / 1_000_000) as u32,

@@ -10,23 +10,19 @@ use crate::arena::{Arena, Block};
 use crate::deep_stack::DeepStack;
 use crate::memory::Pool;
 use crate::sys::HUGE_PAGE;
-use crate::{heap, modules, process, sys};
+use crate::{arch, heap, modules, process, sys};
 use core::cell::Cell;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use costscope_wire::{
-    self as wire, CHUNKS, Node, PAGE, ROOT, THREAD_LEN, Trouble, chunk_nodes, locate_node,
-    scope_key,
+    self as wire, CHUNKS, MAX_NODES_BY_SITE, Node, PAGE, ROOT, THREAD_LEN, Trouble, chunk_nodes,
+    locate_node, scope_key,
 };
 
 /// Beyond this many stacks (1 GiB), new ones hang directly under the root. Entries stay exact.
 const MAX_NODES: u32 = 1 << 24;
 /// Each node that a lookup passes may be a cache miss, so buckets are sparse.
 const BUCKETS_PER_NODE: usize = 4;
-
-/// Beyond this many stacks, the calls of one function from one node share a stack whatever their site.
-/// A compiler has millions of stacks even so.
-const MAX_NODES_BY_SITE: u32 = 1 << 17;
 
 /// Added to [`Node::up`] if that node becomes current instead: the ancestor that a recursive call cuts
 /// the stack back to, or a sibling that the node shares its stack with.
@@ -267,17 +263,21 @@ impl Tree {
             .or_else(|| self.add(parent, edge, &|| call_site.and_then(modules::place)))
     }
 
-    /// A node that stands for `parent` while it is in the call of unpatched code that returns to this address.
-    pub fn detour(&self, parent: &'static Node, return_address: usize) -> Option<&'static Node> {
+    /// A node that stands for `parent` while it is in the call of unpatched code that returns to this
+    /// address. That gives the code's allocations, ticks and callbacks a call site.
+    #[inline(always)]
+    pub fn detour(&self, parent: &'static Node, return_address: usize) -> &'static Node {
+        known_call(parent, Edge::beyond(scope_key::RESUMED, return_address))
+            .or_else(|| {
+                (self.len() < MAX_NODES_BY_SITE).then(|| self.add_detour(parent, return_address))?
+            })
+            .unwrap_or(parent)
+    }
+
+    #[cold]
+    fn add_detour(&self, parent: &'static Node, return_address: usize) -> Option<&'static Node> {
         let edge = Edge::beyond(scope_key::RESUMED, return_address);
-        let add = || {
-            if self.len() < MAX_NODES_BY_SITE {
-                self.add(parent, edge, &|| None)
-            } else {
-                Some(parent)
-            }
-        };
-        known_call(parent, edge).or_else(add)
+        arch::on_own_stack(|| self.add(parent, edge, &|| modules::place(return_address)))
     }
 
     /// The child of `parent` that stands for the same call as `node`, which is another tree's.

@@ -111,6 +111,10 @@ const _: () = assert!(size_of::<Thread>() <= THREAD_LEN && size_of::<Process>() 
 /// The index of a thread's root node. Index 0 is unused.
 pub const ROOT: u32 = 1;
 
+/// Beyond this many stacks, the calls of one function from one node share a stack whatever their site.
+/// A compiler has millions of stacks even so.
+pub const MAX_NODES_BY_SITE: u32 = 1 << 17;
+
 /// The most chunks of nodes that a thread can have. Each is twice the size of the one before.
 pub const CHUNKS: usize = 17;
 const FIRST_CHUNK_NODES: usize = 256;

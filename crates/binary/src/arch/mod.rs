@@ -9,6 +9,7 @@ mod reads;
 mod scan;
 mod stubs;
 mod system_calls;
+mod wrappers;
 
 pub use catches::{ENTRY_HOOK, open_calls, plt_slot};
 pub use donor::movable_runs;
@@ -21,3 +22,4 @@ pub use scan::{
 };
 pub use stubs::{Destination, JUMP_LEN, Stubs, edits};
 pub use system_calls::{SYSCALL, system_call_sites};
+pub use wrappers::{Arguments, Transfer, wrapped_sizes};

@@ -10,6 +10,7 @@ mod ghc_corpus;
 mod ghc_runs;
 mod header;
 mod heap_tools;
+mod inlined;
 mod live_heap;
 mod openmp;
 mod real_programs;

@@ -2,6 +2,7 @@
 
 mod events;
 mod heap_tables;
+mod line_tables;
 mod migration;
 mod player;
 mod simulated;
@@ -13,7 +14,7 @@ pub use events::{ChunkWriter, Sealed};
 pub use player::Player;
 pub use simulated::SimulatedTrace;
 
-use costscope_model::{CaveatKind, Inconsistent, Profile, Run, Update};
+use costscope_model::{CaveatKind, Inconsistent, Period, Periods, Profile, Run, Update};
 use std::io::{self, BufReader, Read, Seek};
 use zstd::bulk::{Compressor, Decompressor};
 use zstd::zstd_safe::{CParameter, ParamSwitch};
@@ -87,6 +88,33 @@ pub fn encode_chunk(sealed: &Sealed) -> io::Result<Vec<u8>> {
 /// The bytes to append for a checkpoint.
 pub fn encode_update(update: &Update) -> io::Result<Vec<u8>> {
     frame(&tables::encode_update(update)?)
+}
+
+/// A whole recording, with a checkpoint for each of the profile's `periods`, or else with one.
+pub fn write_whole(
+    profile: &Profile,
+    periods: Vec<Period>,
+    out: &mut impl io::Write,
+) -> io::Result<()> {
+    let (mut update, bucket_ms) = (profile.as_update(), profile.ticks.bucket_ms());
+    out.write_all(&encode_start(&profile.run)?)?;
+    if periods.is_empty() {
+        return out.write_all(&encode_update(&update)?);
+    }
+    let count = periods.len();
+    for (number, Period { end_ms, counts, ticks, .. }) in (1..).zip(periods) {
+        // The first checkpoint has all rows but the costs.
+        let (rows, exit) = (std::mem::take(&mut update), profile.exit.filter(|_| number == count));
+        out.write_all(&encode_update(&Update {
+            elapsed_ms: end_ms,
+            bucket_ms,
+            counts,
+            ticks,
+            exit,
+            ..rows
+        })?)?;
+    }
+    Ok(())
 }
 
 fn frame(payload: &[u8]) -> io::Result<Vec<u8>> {
@@ -189,9 +217,14 @@ impl<R: Read, S: Fn(&mut R, u64) -> io::Result<bool>> Input<R, S> {
 
 /// Reads every whole checkpoint. If anything is missing, the profile's first caveat says so.
 /// A trace's events are left for a [`Player`].
-pub fn read<R: Read>(reader: R) -> Result<Profile, Error> {
+pub fn read(reader: impl Read) -> Result<Profile, Error> {
+    read_periods(reader, None)
+}
+
+/// As [`read`], and also adds each checkpoint's costs to `periods`.
+pub fn read_periods<R: Read>(reader: R, periods: Option<&mut Periods>) -> Result<Profile, Error> {
     let skip = |reader: &mut R, len| Ok(io::copy(&mut reader.take(len), &mut io::sink())? == len);
-    read_input(Input { reader, position: 0, skip })
+    read_input(Input { reader, position: 0, skip }, periods)
 }
 
 /// As [`read`], but seeks past the events.
@@ -200,7 +233,7 @@ pub fn read_seeking<R: Read + Seek>(reader: R) -> Result<Profile, Error> {
         reader.seek_relative(len as i64 - 1)?;
         Ok(reader.read(&mut [0])? == 1)
     };
-    read_input(Input { reader: BufReader::new(reader), position: 0, skip })
+    read_input(Input { reader: BufReader::new(reader), position: 0, skip }, None)
 }
 
 /// Whether a command that writes a recording may put it in this file's place without being forced.
@@ -212,6 +245,7 @@ pub fn may_replace(path: &std::path::Path) -> bool {
 
 fn read_input<R: Read>(
     mut input: Input<R, impl Fn(&mut R, u64) -> io::Result<bool>>,
+    mut periods: Option<&mut Periods>,
 ) -> Result<Profile, Error> {
     let head = take(&mut input, MAGIC.len() as u64 + 4)?;
     if !head.iter().zip(MAGIC).all(|(found, expected)| found == expected) {
@@ -239,6 +273,9 @@ fn read_input<R: Read>(
         damage = match payload.and_then(tables::decode_update) {
             Ok(mut update) => {
                 let passed = input.pass_chunks(&mut update)?;
+                if let Some(periods) = periods.as_mut().filter(|_| profile.check(&update).is_ok()) {
+                    periods.add(&update);
+                }
                 profile.apply(update).map_err(Damage::from).and(passed).err()
             }
             Err(damage) => Some(damage),

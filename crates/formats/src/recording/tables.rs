@@ -1,6 +1,6 @@
 //! The rows of a recording, spelled out apart from the model so that the model can change.
 
-use super::{Damage, heap_tables, migration, task_tables, trace_tables};
+use super::{Damage, heap_tables, line_tables, migration, task_tables, trace_tables};
 use costscope_model::{
     Accuracy, Binary, BinaryId, Call, CallId, CallSiteId, Caveat, CaveatKind, CentreId, CentreKind,
     CodeAddress, CostCentre, Counts, Exit, FileAddr, LeftAlone, Mark, Measure, Mode, Process,
@@ -35,7 +35,8 @@ const SITES_OF_CALLS: u32 = 38;
 type SymbolRow = (u64, String);
 type CodeRow = Option<(u32, u64)>;
 type BinaryRow = (String, String, Vec<u8>, Vec<SymbolRow>, Vec<(String, Vec<SymbolRow>)>);
-type CentreRow = (u8, String, String, Option<(String, String, u32)>, CodeRow, Vec<String>);
+pub(super) type CentreRow =
+    (u8, String, String, Option<(String, String, u32)>, CodeRow, Vec<String>);
 type ThreadRow = (u32, u32, String, Option<(u32, u32)>);
 
 const KINDS: [CentreKind; 4] =
@@ -133,6 +134,23 @@ fn code(row: CodeRow) -> Option<CodeAddress> {
     })
 }
 
+pub(super) fn centre_row(centre: &CostCentre) -> impl Serialize {
+    let source =
+        centre.source.as_ref().map(|source| (&source.directory, &source.file, source.line));
+    let kind = number_of(&KINDS, &centre.kind);
+    (kind, &centre.label, &centre.module, source, code_row(centre.code), &centre.folded)
+}
+
+pub(super) fn centre((kind, label, module, source, address, folded): CentreRow) -> CostCentre {
+    let kind = *KINDS.get(usize::from(kind)).unwrap_or(&CentreKind::Function);
+    CostCentre {
+        source: source.map(|(directory, file, line)| Source { directory, file, line }),
+        code: code(address),
+        folded,
+        ..CostCentre::new(kind, label, module)
+    }
+}
+
 fn symbol_rows(symbols: &[Symbol]) -> Vec<(u64, &str)> {
     symbols.iter().map(|symbol| (symbol.address.0, &*symbol.name)).collect()
 }
@@ -161,13 +179,7 @@ pub fn encode_update(update: &Update) -> io::Result<Vec<u8>> {
         (&binary.name, &binary.path, &binary.build_id, symbol_rows(&binary.patched), left_alone)
     });
     tables.put(BINARIES, binaries)?;
-    let centres = update.centres.iter().map(|centre| {
-        let kind = number_of(&KINDS, &centre.kind);
-        let source =
-            centre.source.as_ref().map(|source| (&source.directory, &source.file, source.line));
-        (kind, &centre.label, &centre.module, source, code_row(centre.code), &centre.folded)
-    });
-    tables.put(CENTRES, centres)?;
+    tables.put(CENTRES, update.centres.iter().map(centre_row))?;
     let spans = (0u32..).zip(&update.centres).filter_map(|(at, it)| Some((at, it.span.as_ref()?)));
     tables.put(SPANS, spans)?;
     let accuracy = Some(update.accuracy).filter(|&it| it != Accuracy::default()).map(|it| {
@@ -210,6 +222,7 @@ pub fn encode_update(update: &Update) -> io::Result<Vec<u8>> {
     });
     tables.put(TICKS, ticks)?;
     tables.put(MARKS, update.marks.iter().map(|mark| (mark.thread.0, mark.time_ns, &mark.text)))?;
+    line_tables::encode(&mut tables, update)?;
     heap_tables::encode(&mut tables, &update.heap)?;
     trace_tables::encode(&mut tables, &update.trace)?;
     task_tables::encode(&mut tables, &update.tasks)?;
@@ -251,22 +264,11 @@ pub fn decode_update(payload: &[u8]) -> Result<Update, Damage> {
                     build_id,
                     patched: symbols(patched),
                     left_alone: left_alone.collect(),
+                    packages: Vec::new(),
                 }
             },
         )?,
-        centres: tables.get(
-            CENTRES,
-            |(kind, label, module, source, address, folded): CentreRow| CostCentre {
-                source: source.map(|(directory, file, line)| Source { directory, file, line }),
-                code: code(address),
-                folded,
-                ..CostCentre::new(
-                    *KINDS.get(usize::from(kind)).unwrap_or(&CentreKind::Function),
-                    label,
-                    module,
-                )
-            },
-        )?,
+        centres: tables.get(CENTRES, centre)?,
         throttled: tables.get(THROTTLED, CentreId)?,
         call_sites: tables.get(CALL_SITES, |(binary, address)| CodeAddress {
             binary: BinaryId(binary),
@@ -299,7 +301,9 @@ pub fn decode_update(payload: &[u8]) -> Result<Update, Damage> {
         heap: heap_tables::decode(&tables)?,
         trace: trace_tables::decode(&tables)?,
         tasks: task_tables::decode(&tables)?,
+        ..Update::default()
     };
+    line_tables::decode(&tables, &mut update)?;
     update
         .calls
         .iter_mut()

@@ -1,6 +1,6 @@
 //! Allocating stacks as heap reports show them.
 
-use crate::{CallId, CostCentre, Profile, naming};
+use crate::{CallId, CentreKind, CostCentre, Profile, naming};
 use rustc_hash::FxHashMap;
 
 /// Numbers for stacks. Stacks that look alike, such as those of generic instances, have one number.
@@ -35,7 +35,9 @@ impl<'a> MergedStacks<'a> {
         for call in unnumbered.into_iter().rev() {
             let centre = &self.profile.centres[self.profile.calls[call.index()].centre.index()];
             let is_hidden = |test: fn(&str) -> bool| !self.with_containers && test(&centre.label);
-            if !is_hidden(naming::is_container_code) {
+            let adds_nothing =
+                self.profile.is_spot(call) || centre.kind == CentreKind::Library && number != 0;
+            if !adds_nothing && !is_hidden(naming::is_container_code) {
                 let is_passed_over = is_hidden(naming::is_library_code);
                 number = *self.children.entry((under, &centre.label)).or_insert_with(|| {
                     self.shown.push((under, centre));

@@ -1,11 +1,13 @@
 //! The sum of many profiles, in space that grows with their distinct stacks and not with their number.
 
+mod code;
 mod heap;
 
 use crate::{
     Accuracy, Breakdown, Call, CallId, CaveatKind, CentreId, CentreKind, CostCentre, Exit, Measure,
     Measures, Mode, Process, ProcessId, Profile, Run, Thread, ThreadId, Tick, TickSite,
 };
+use code::{CodeSum, Renamed};
 use heap::HeapSum;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -55,7 +57,8 @@ pub struct Merger {
     calls: RowIndex<Call>,
     processes: RowIndex<String>,
     threads: RowIndex<ThreadKey>,
-    time_ns: BTreeMap<(ThreadId, CallId), u64>,
+    time_ns: BTreeMap<TickSite, u64>,
+    code: CodeSum,
     heap: HeapSum,
     /// Whether the latest profile with allocation counts GHC's runtime.
     counts_runtime: Option<bool>,
@@ -101,15 +104,17 @@ impl Merger {
         {
             sum.caveats.add(CaveatKind::GhcRuntime.says("Only some of the merged reports count GC and the profiler's overhead, as +RTS -pa and -pj do."));
         }
-        let calls = self.add_stacks(&mut sum, more);
+        let renamed = self.code.add(&mut sum, more);
+        let calls = self.add_stacks(&mut sum, more, &renamed);
         let (processes, threads) = self.add_threads(&mut sum, more, &calls);
         for (&(thread, call), &counts) in &more.counts {
             *sum.counts.entry((threads[thread.index()], calls[call.index()])).or_default() +=
                 counts;
         }
         for Tick { site, count, .. } in more.ticks.sorted() {
-            let key = (threads[site.thread.index()], calls[site.call.index()]);
-            let time_ns = self.time_ns.entry(key).or_default();
+            let (thread, call) = (threads[site.thread.index()], calls[site.call.index()]);
+            let code = site.code.map(|it| renamed.code(it));
+            let time_ns = self.time_ns.entry(TickSite { thread, call, code }).or_default();
             *time_ns = time_ns.saturating_add(count.saturating_mul(more.run.tick_ns));
         }
         if has_heap {
@@ -124,17 +129,19 @@ impl Merger {
     }
 
     /// Gives the sum's call for each of the profile's.
-    fn add_stacks(&mut self, sum: &mut Profile, more: &Profile) -> Vec<CallId> {
+    fn add_stacks(&mut self, sum: &mut Profile, more: &Profile, renamed: &Renamed) -> Vec<CallId> {
         let (mut lookalikes, mut centres) = (FxHashMap::<_, u32>::default(), vec![CentreId::MAIN]);
         for centre in &more.centres[1..] {
             // Instances of a generic function stay apart, or a call of one by another would be cut.
             let look = (&centre.label, &centre.module, centre.position());
             let ordinal = *lookalikes.entry(look).and_modify(|it| *it += 1).or_default();
             let look = (centre.label.clone(), centre.module.clone(), centre.position(), ordinal);
-            let new = || CostCentre { code: None, ..centre.clone() };
+            let new =
+                || CostCentre { code: centre.code.map(|it| renamed.code(it)), ..centre.clone() };
             let id = CentreId(self.centres.index(look, &mut sum.centres, new));
             let kept = &mut sum.centres[id.index()];
             kept.throttled |= centre.throttled;
+            kept.is_wrapper |= centre.is_wrapper;
             if centre.kind == CentreKind::Function {
                 kept.kind = centre.kind;
             }
@@ -142,7 +149,8 @@ impl Merger {
         }
         let mut calls = vec![CallId::ROOT];
         for call in &more.calls[1..] {
-            let call = Call::new(calls[call.parent.index()], centres[call.centre.index()]);
+            let (parent, centre) = (calls[call.parent.index()], centres[call.centre.index()]);
+            let call = Call { parent, centre, site: renamed.sites[call.site.index()] };
             calls.push(CallId(self.calls.index(call, &mut sum.calls, || call)));
         }
         calls
@@ -174,10 +182,8 @@ impl Merger {
     /// The sum, or `None` if no profile was added.
     pub fn finish(self) -> Option<Profile> {
         let mut sum = self.sum?;
-        for ((thread, call), time_ns) in self.time_ns {
-            let (site, count) =
-                (TickSite { thread, call, code: None }, time_ns / sum.run.tick_ns.max(1));
-            sum.ticks.add(Tick { site, time_ms: 0, count });
+        for (site, time_ns) in self.time_ns {
+            sum.ticks.add(Tick { site, time_ms: 0, count: time_ns / sum.run.tick_ns.max(1) });
         }
         let has = |measure: Measure| self.measured[measure as usize];
         sum.stated_accuracy = Accuracy {

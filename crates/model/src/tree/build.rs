@@ -4,7 +4,7 @@ use super::{Costs, Edge, Node, Placement, Tree, TreeOptions};
 use crate::recursion::{Cutter, StackTable};
 use crate::{
     BinaryId, Call, CallId, CentreId, CentreKind, CodeAddress, CostCentre, Measure, Profile,
-    ThreadId, naming,
+    ThreadId, Tick, naming,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -41,6 +41,7 @@ struct StackBuilder<'a> {
     nodes: Nodes,
     /// The node of a call, given the node that its thread hangs under.
     placed: FxHashMap<(u32, CallId), u32>,
+    /// The centres that the recursion rule could cut a stack back to.
     pushed: FxHashSet<usize>,
     cutter: Cutter<usize, usize>,
 }
@@ -63,7 +64,10 @@ impl StackTable for StackBuilder<'_> {
 
 impl StackBuilder<'_> {
     fn push_centre(&mut self, parent: usize, centre: usize) -> usize {
-        let may_be_on_stack = !self.pushed.insert(centre);
+        let kind = self.profile.centres.get(centre).map(|it| it.kind);
+        // What is inlined at two levels of a stack has not called itself.
+        let is_entered = !matches!(kind, Some(CentreKind::Inlined | CentreKind::Line(_)));
+        let may_be_on_stack = is_entered && !self.pushed.insert(centre);
         self.nodes.push(parent, centre, |nodes| {
             let split = |node: usize| (nodes[node].parent, nodes[node].centre);
             may_be_on_stack.then(|| self.cutter.cut_back(parent, centre, split))?
@@ -112,7 +116,7 @@ pub fn build(profile: &Profile, options: &TreeOptions) -> (Tree, Placement) {
         pushed: FxHashSet::from_iter([CentreId::MAIN.index()]),
     };
     let bases = stacks.bases(options.root_at_threads, &mut centres);
-    if options.everything {
+    if options.everything && !profile.is_own_code {
         centres.extend(never_run(profile));
     }
     let (shown, centres) = merge_centres(centres);
@@ -162,20 +166,33 @@ pub fn build(profile: &Profile, options: &TreeOptions) -> (Tree, Placement) {
 }
 
 pub fn flat(profile: &Profile) -> Tree {
-    let mut nodes: Vec<_> =
-        (0..profile.centres.len()).map(|centre| Node { centre, ..Node::default() }).collect();
+    let mut nodes = Nodes::new();
+    (1..profile.centres.len()).for_each(|centre| _ = nodes.push(0, centre, |_| None));
     let centre_of = |call: CallId| profile.calls[call.index()].centre.index();
-    for (&(_, call), &counts) in &profile.counts {
-        nodes[centre_of(call)].add(counts.entries, counts.into());
+    let mut add = |mut thread: ThreadId, call: CallId, entries, costs| {
+        let node = match profile.centres[centre_of(call)].kind {
+            CentreKind::Overhead => return,
+            CentreKind::Library => {
+                let mut caller = profile.calls[call.index()].parent;
+                while let (CallId::ROOT, Some(origin)) =
+                    (caller, profile.threads[thread.index()].origin)
+                {
+                    (thread, caller) = origin;
+                }
+                nodes.push(centre_of(caller), centre_of(call), |_| None)
+            }
+            _ => centre_of(call),
+        };
+        nodes.nodes[node].add(entries, costs);
+    };
+    for (&(thread, call), &counts) in &profile.counts {
+        add(thread, call, counts.entries, counts.into());
     }
-    for tick in profile.ticks.sorted() {
-        let centre = centre_of(tick.site.call);
-        if profile.centres[centre].kind != CentreKind::Overhead {
-            nodes[centre].add(0, Costs::of(Measure::Time, tick.count));
-        }
+    for Tick { site, count, .. } in profile.ticks.sorted() {
+        add(site.thread, site.call, 0, Costs::of(Measure::Time, count));
     }
     let (shown, centres) = merge_centres(profile.centres.clone());
-    Tree { centres, nodes: merge_nodes(nodes, &shown).0, ..Tree::default() }
+    Tree { centres, nodes: merge_nodes(nodes.nodes, &shown).0, ..Tree::default() }
 }
 
 /// The named functions that were patched and never seen.
@@ -198,20 +215,26 @@ fn never_run(profile: &Profile) -> Vec<CostCentre> {
 /// For each centre, the first that looks like it.
 pub fn first_lookalikes(centres: &[CostCentre]) -> Vec<CentreId> {
     let mut firsts = FxHashMap::default();
-    let looks = centres.iter().map(|centre| (&centre.label, &centre.module, centre.position()));
+    let is_line = |centre: &CostCentre| matches!(centre.kind, CentreKind::Line(_));
+    let looks = centres.iter().map(|it| (&it.label, &it.module, it.position(), is_line(it)));
     (0..).zip(looks).map(|(id, look)| *firsts.entry(look).or_insert(CentreId(id))).collect()
 }
 
 /// Gives the centres that look alike as one, and for each original the index of that one.
 pub(super) fn merge_centres(centres: Vec<CostCentre>) -> (Vec<usize>, Vec<CostCentre>) {
     let (mut shown, mut merged) = (Vec::<usize>::new(), Vec::<CostCentre>::new());
-    for (first, centre) in first_lookalikes(&centres).into_iter().zip(centres) {
+    for (first, mut centre) in first_lookalikes(&centres).into_iter().zip(centres) {
+        if let CentreKind::Line(function) = &mut centre.kind {
+            function.0 = shown[function.index()] as u32;
+        }
         let index = shown.get(first.index()).copied().unwrap_or(merged.len());
         shown.push(index);
         match merged.get_mut(index) {
             None => merged.push(centre),
             Some(first) => {
                 first.throttled |= centre.throttled;
+                first.is_inlined |= centre.is_inlined;
+                first.is_async |= centre.is_async;
                 first.folded.extend(centre.folded);
                 if centre.kind == CentreKind::Function {
                     first.kind = centre.kind;

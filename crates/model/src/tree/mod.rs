@@ -3,15 +3,19 @@
 mod build;
 mod costs;
 mod ghc;
+mod libraries;
 mod placement;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use build::first_lookalikes;
 pub use costs::Costs;
+pub use libraries::Inside;
 pub use placement::Placement;
 
-use crate::{Accuracy, CallId, CostCentre, HeapFilter, Live, Moment, Profile, ThreadId};
+use crate::{
+    Accuracy, CallId, CentreKind, CostCentre, HeapFilter, Live, Moment, Profile, ThreadId,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Node {
@@ -97,6 +101,8 @@ pub struct Tree {
     pub is_focused: bool,
     /// The centres that GHC's summary listed, in its order. A focus drops them.
     pub stated: Vec<(usize, Costs)>,
+    /// In a tree of own code, what the nodes went into.
+    pub inside: Vec<Inside>,
 }
 
 impl Tree {
@@ -106,17 +112,27 @@ impl Tree {
 
     /// The tree, and where the profile's calls lie in it.
     pub fn placed(profile: &Profile, options: &TreeOptions) -> (Self, Placement) {
-        let (tree, placement) = match &profile.ghc {
+        let (mut tree, mut placement) = match &profile.ghc {
             Some(file) => ghc::build(profile, file, options),
             None => build::build(profile, options),
         };
+        if profile.is_own_code {
+            let nodes = tree.fold_libraries();
+            placement.merged.iter_mut().for_each(|node| *node = nodes[*node]);
+        }
+        let centres =
+            tree.drop_unused_centres(|it| profile.is_own_code || it.kind == CentreKind::Inlined);
+        placement.shown.iter_mut().for_each(|centre| *centre = centres[*centre]);
+        tree.stated.iter_mut().for_each(|(centre, _)| *centre = centres[*centre]);
         (Self::summed(tree, profile), placement)
     }
 
     /// A tree with every centre directly under `MAIN`. It has the full tree's sums by centre, and
     /// is far quicker to make.
     pub fn flat(profile: &Profile) -> Self {
-        Self::summed(build::flat(profile), profile)
+        let mut tree = build::flat(profile);
+        tree.fold_libraries();
+        Self::summed(tree, profile)
     }
 
     fn summed(mut tree: Self, profile: &Profile) -> Self {
@@ -163,6 +179,8 @@ impl Tree {
                 self.nodes.push(node);
             }
         }
+        self.inside.retain(|it| within[it.node]);
+        self.inside.iter_mut().for_each(|it| it.node = new_index[it.node]);
         self.stated.clear();
         self.is_focused = true;
         self.sum_inherited();
@@ -205,6 +223,31 @@ impl Tree {
             inherited[node.centre] += node.inherited;
         }
         inherited
+    }
+
+    /// Whether a node is an inlined copy of its function.
+    pub fn is_inlined(&self, node: usize) -> bool {
+        self.centres[self.nodes[node].centre].is_inlined && self.nodes[node].entries == 0
+    }
+
+    /// The function that a centre is a line of, or else the centre itself.
+    pub fn function_of(&self, centre: usize) -> usize {
+        if let CentreKind::Line(function) = self.centres[centre].kind {
+            function.index()
+        } else {
+            centre
+        }
+    }
+
+    /// The node of the frame that called a node's own. A line and its function are one frame.
+    pub fn caller(&self, node: usize) -> Option<usize> {
+        Some(self.function_node(node)).filter(|&it| it != 0).map(|it| self.nodes[it].parent)
+    }
+
+    /// The parent of a line, or else the node itself.
+    pub fn function_node(&self, node: usize) -> usize {
+        let Node { centre, parent, .. } = self.nodes[node];
+        if self.function_of(centre) == centre { node } else { parent }
     }
 
     /// The number that a report gives the node.

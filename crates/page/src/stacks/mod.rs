@@ -7,13 +7,14 @@ mod shape;
 pub(crate) use rows::TickRow;
 pub(crate) use shape::limit;
 
-use crate::lines::{LineOptions, SourceLines};
+use crate::lines::SourceLines;
 use crate::timeline::Traced;
 use crate::{Error, Page};
 use costscope_model::{
-    CentreKind, CostCentre, FunctionTimes, Measure, Placement, Profile, Tree, TreeOptions, naming,
+    CentreKind, CostCentre, FunctionTimes, Lens, Measure, OwnRules, Placement, Profile, Tree,
+    TreeOptions, naming, own_centres,
 };
-use costscope_report::Choice;
+use costscope_report::{Choice, Sources};
 use lanes::Lane;
 use rows::Rows;
 use serde::Serialize;
@@ -24,7 +25,11 @@ pub struct StackOptions<'a> {
     pub choice: Choice,
     /// The most stacks to embed. The smallest beyond that are summed.
     pub max_stacks: usize,
-    pub lines: LineOptions<'a>,
+    pub lens: Lens,
+    /// What the overview takes for own code, unless it is to show all code.
+    pub own: Option<OwnRules>,
+    /// Where to get the source text, if that is to be embedded.
+    pub sources: Option<Sources<'a>>,
 }
 
 #[derive(Serialize)]
@@ -33,6 +38,8 @@ struct StacksSection {
     #[serde(flatten)]
     shape: Shape,
     stated: Option<Stated>,
+    /// Whether the overview charges other code to the nearest own caller.
+    has_own_code: bool,
     lanes: Vec<Lane>,
     tick_ns: u64,
     /// Whether time is measured wall time, and not sampled CPU time.
@@ -77,6 +84,8 @@ struct Centre {
     span: Option<String>,
     kind: &'static str,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
+    own: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     throttled: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     folded: Vec<String>,
@@ -93,16 +102,16 @@ struct Durations {
 }
 
 impl Centre {
-    fn new(centre: &CostCentre, lines: &mut SourceLines) -> Self {
+    fn new(centre: &CostCentre, own: bool, lines: &mut SourceLines) -> Self {
         let kind = match centre.kind {
             CentreKind::BuiltIn | CentreKind::Overhead => "built-in",
-            CentreKind::Leaf => "uncounted",
-            CentreKind::Function if naming::is_library_code(&centre.label) => "library",
-            CentreKind::Function => "own",
+            CentreKind::Function => "counted",
+            CentreKind::Inlined => "inlined",
+            _ => "uncounted",
         };
         let CostCentre { label, module, span, folded, throttled, .. } = centre.clone();
         let source = centre.source.as_ref().map(|source| lines.line(source));
-        Self { label, module, source, span, kind, throttled, folded }
+        Self { label, module, source, span, kind, own, throttled, folded }
     }
 }
 
@@ -133,6 +142,8 @@ impl Page {
         if !profile.has_costs() {
             return Ok(());
         }
+        let profile =
+            &*profile.through(&options.lens.clone().showing(&options.choice.focus, profile));
         let threads = options.choice.threads(profile)?;
         let tree_options = TreeOptions { threads: Some(threads.clone()), ..TreeOptions::default() };
         let (tree, placement) = Tree::placed(profile, &tree_options);
@@ -144,8 +155,7 @@ impl Page {
                 self.add_trace(profile, traced, &tree, &placement, &mut rows.samples)?
             }
             None => {
-                let places = lines.locate(profile, &options.lines);
-                rows.add_ticks(profile, &threads, &placement, &places);
+                rows.add_ticks(profile, &threads, &placement, &mut lines);
                 (0, profile.ticks.bucket_ms().saturating_mul(1_000_000))
             }
         };
@@ -155,19 +165,31 @@ impl Page {
         }
         self.overview.caveats.extend(costscope_report::stack_caveats(profile, &tree));
 
-        let mut centres: Vec<_> =
-            tree.centres.iter().map(|it| Centre::new(it, &mut lines)).collect();
-        centres.push(Centre::new(&shape::stand_in(), &mut lines));
+        let own = options.own.as_ref().and_then(|rules| own_centres(profile, rules, &tree.centres));
+        let is_own = |at: usize, it: &CostCentre| {
+            own.as_ref().map_or_else(
+                || it.kind == CentreKind::Function && !naming::is_library_code(&it.label),
+                |own| own[at],
+            )
+        };
+        let centres = tree
+            .centres
+            .iter()
+            .enumerate()
+            .map(|(at, it)| Centre::new(it, is_own(at, it), &mut lines));
+        let mut centres: Vec<_> = centres.collect();
+        centres.push(Centre::new(&shape::stand_in(), false, &mut lines));
         let shape = Shape::new(&tree, &mut rows, options.max_stacks);
         let bucket_ns = bucket_ns.saturating_mul(rows.widen_buckets());
         let lanes = lanes::group(profile, rows, options.max_stacks, &mut self.overview.caveats);
-        lines.finish(&options.lines, &mut self.overview.caveats);
+        options.sources.inspect(|sources| lines.embed(sources, &mut self.overview.caveats));
         let (tick_ns, is_trace) = (profile.run.tick_ns, profile.is_trace());
         let durations = durations.unwrap_or_default();
         let stacks = StacksSection {
             centres,
             shape,
             stated: Stated::new(&tree).filter(|_| options.choice.focus.is_empty()),
+            has_own_code: own.is_some(),
             lanes,
             tick_ns,
             is_trace,

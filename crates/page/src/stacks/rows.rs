@@ -1,8 +1,9 @@
 //! Costs by thread and node. A row's `lane` is its thread, until threads are grouped.
 
 use crate::columns::sum_equal;
+use crate::lines::SourceLines;
 use costscope_model::{
-    CallId, CentreKind, CodeAddress, Counts, Placement, Profile, ThreadId, Tree,
+    CallId, CentreKind, CodeAddress, CostCentre, Counts, Placement, Profile, ThreadId, Tree, naming,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -68,18 +69,37 @@ impl Rows {
         profile: &Profile,
         threads: &[ThreadId],
         placement: &Placement,
-        places: &FxHashMap<CodeAddress, u32>,
+        lines: &mut SourceLines,
     ) {
-        let threads = FxHashSet::from_iter(threads);
+        let (threads, positions) = (FxHashSet::from_iter(threads), profile.lines.by_address());
+        // A tick's line is that in the function that it is charged to.
+        let mut place = |code: CodeAddress, centre: &CostCentre| {
+            let position =
+                profile.lines.outwards(*positions.get(&code)?).find(|it| match it.inlined {
+                    Some((function, _)) => {
+                        centre.kind == CentreKind::Inlined
+                            && naming::brief(&profile.lines.inlined[function.index()].label)
+                                == naming::brief(&centre.label)
+                    }
+                    None => centre.kind != CentreKind::Library,
+                });
+            Some(lines.place(&profile.lines.source(position?)))
+        };
+        let mut places = FxHashMap::default();
         for tick in profile.ticks.sorted() {
             let (thread, call) = (tick.site.thread, tick.site.call);
-            let kind = profile.centres[profile.calls[call.index()].centre.index()].kind;
-            if threads.contains(&thread) && kind != CentreKind::Overhead && tick.count > 0 {
+            let id = profile.calls[call.index()].centre;
+            let centre = &profile.centres[id.index()];
+            let place = tick
+                .site
+                .code
+                .and_then(|it| *places.entry((it, id)).or_insert_with(|| place(it, centre)));
+            if threads.contains(&thread) && centre.kind != CentreKind::Overhead && tick.count > 0 {
                 self.samples.push(TickRow {
                     lane: thread.0,
                     node: placement.node(thread, call) as u32,
                     bucket: (tick.time_ms / profile.ticks.bucket_ms()) as u32,
-                    place: tick.site.code.and_then(|it| places.get(&it)).map_or(0, |it| it + 1),
+                    place: place.map_or(0, |it| it + 1),
                     ticks: tick.count,
                 });
             }

@@ -18,13 +18,14 @@ export const withoutFolder = (path) => path.slice(path.lastIndexOf("/") + 1);
 /** @type {(data: Stacks, centre: Centre, room?: number) => import("#ui/dom").Child} */
 export const centreCell = (data, centre, room = 64) => [
   name(centre.label, room),
+  centre.kind === "inlined" && aside("inlined"),
   centre.kind !== "built-in" &&
     aside(centre.span ? centre.module : withoutFolder(placeOf(data, centre))),
 ];
 
 /** @type {(centre: Centre, entries: number) => string} */
 export function entriesText({ kind, throttled }, entries) {
-  if (entries === 0 && kind !== "own" && kind !== "library") return "–";
+  if (entries === 0 && kind !== "counted") return "–";
   return `${throttled ? "≥ " : ""}${count(entries)}`;
 }
 
@@ -32,7 +33,7 @@ export function entriesText({ kind, throttled }, entries) {
  * A centre's colour, with the hue of its source file or module.
  * @type {(data: Stacks, centre: Centre) => string}
  */
-export function colourOf({ lines }, { kind, source, module, label }) {
+export function colourOf({ lines }, { own, source, module, label }) {
   const family = source ? lines.files[source[0]].name : module;
-  return theme().tint(kind === "own" ? family : undefined, label);
+  return theme().tint(own ? family : undefined, label);
 }

@@ -85,10 +85,7 @@ export function detailsPanel(data, select) {
   /** @type {Table<LineRow>} */
   const lines = new Table("Lines");
   /** @type {[Grouping, string][]} */
-  const groupings = [
-    ["lines", "Hot lines"],
-    ["inlined", "Inlined callees"],
-  ];
+  const groupings = [["lines", "Hot lines"]];
   if (data.lines.text) groupings.push(["source", "Source"]);
   const hasLines = data.lines.places.length > 0 || data.lines.text !== null;
   const [title, figures, choices] = [
@@ -120,6 +117,7 @@ export function detailsPanel(data, select) {
       fill(
         title,
         h("code", {}, centre.label),
+        centre.kind === "inlined" && h("span", { class: "aside" }, "inlined"),
         h("span", { class: "aside" }, placeOf(data, centre)),
       );
       fill(figures, facts(costs, index));

@@ -5,6 +5,7 @@ import { entriesText } from "#stacks/centres";
 import { loadCosts } from "#stacks/costs";
 import { longestCallLink } from "#stacks/details";
 import { FORMATS } from "#stacks/measures";
+import { charged } from "#stacks/own";
 import { bytes, count, counted, duration, percent, share } from "#ui/format";
 import { shorten } from "#ui/names";
 import { RANKED } from "#ui/parts";
@@ -20,10 +21,14 @@ const CALLERS_NAMED = 3;
 /** @type {(costs: Costs, measure: Measure, title: string) => Finding} */
 function heaviestStack(costs, measure, title) {
   const { tree, data } = costs;
-  const { own, total } = costs.byNode(measure);
+  const [own, { total }] = [charged(costs, measure).byNode, costs.byNode(measure)];
   const node = own.indexOf(greatest(own));
   const path = tree.path(node);
-  const [subject, ...callers] = path.map((it) => data.centres[tree.centre[it]].label).reverse();
+  const [subject, ...callers] = path
+    .map((it) => data.centres[tree.centre[it]])
+    .filter((centre, depth) => centre.own || !data.has_own_code || depth === path.length - 1)
+    .map((centre) => centre.label)
+    .reverse();
   const named = callers.slice(0, CALLERS_NAMED).map((label) => ` ← ${shorten(label, 28)}`);
   // Zoom far enough out to show what lies around the node.
   const zoom = path.findLast((it) => total[it] >= 8 * own[node]);
@@ -38,7 +43,7 @@ function heaviestStack(costs, measure, title) {
 
 /** @type {(costs: Costs) => Finding[]} */
 function mostEntered(costs) {
-  const { own } = costs.byCentre("entries");
+  const own = charged(costs, "entries").byCentre;
   const index = own.indexOf(greatest(own));
   const centre = costs.data.centres[index];
   return [
@@ -75,7 +80,7 @@ function slowCall({ data: { durations, centres } }) {
 
 /** @type {(costs: Costs, measure: Measure, title: string) => Ranking} */
 function ranking(costs, measure, title) {
-  const { own } = costs.byCentre(measure);
+  const own = charged(costs, measure).byCentre;
   const centres = indices(own.length).filter((centre) => own[centre] > 0);
   const rows = centres
     .sort((a, b) => own[b] - own[a])
@@ -91,7 +96,7 @@ function ranking(costs, measure, title) {
 
 /** @param {Costs} costs */
 function notes(costs) {
-  const { is_trace, tick_ns, summed } = costs.data;
+  const { is_trace, tick_ns, summed, has_own_code } = costs.data;
   const ticks = Math.round(costs.whole("time") / tick_ns);
   const sampling =
     ticks > 0
@@ -99,6 +104,9 @@ function notes(costs) {
       : "No time was sampled.";
   return [
     is_trace ? "Times are wall time, and include the cost of tracing." : sampling,
+    has_own_code
+      ? "Here, library code is charged to its nearest own caller. The view of cost centres has it all."
+      : null,
     summed &&
       `To keep the page small, the ${count(summed.stacks)} smallest stacks are summed as “(smaller stacks)”. ` +
         "Each function's figures for the whole run are exact, but those of its callers, a thread or a range leave these out. " +

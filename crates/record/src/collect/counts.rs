@@ -7,7 +7,7 @@ use super::throttle::Throttle;
 use crate::arena::{Arena, ArenaOffset};
 use costscope_inspect::proc::CpuTime;
 use costscope_model::{Caveat, CaveatKind, Exit};
-use costscope_wire::TICK_RING;
+use costscope_wire::{MAX_NODES_BY_SITE, TICK_RING};
 use rustc_hash::FxHashMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
@@ -63,12 +63,12 @@ fn read_ticks(thread: &mut ThreadEntry, arena: &Arena, builder: &mut ProfileBuil
         }
         total += weight;
         if !thread.is_paused {
-            let call = thread.tree.call_of(tick.node.load(Relaxed), builder);
+            let spot = thread.tree.spot_of(tick.node.load(Relaxed), builder);
             // The tick has only the low half of its time, which wraps after 49 days.
             let age_ms = (now_ms as u32).wrapping_sub(tick.time_ms.load(Relaxed)) as i32;
             let time_ms = now_ms.saturating_sub(age_ms.max(0) as u64);
             let code = (tick.file.load(Relaxed), tick.address.load(Relaxed));
-            builder.tick(thread.id, call, code, time_ms, weight);
+            builder.tick(thread.id, spot, code, time_ms, weight);
         }
     }
     shared.ticks_read.store(written, Release);
@@ -119,6 +119,11 @@ impl<'a> Probe<'a> for CountProbe {
         let (arena, builder) = (state.context.arena, &mut state.builder);
         let Some(thread) = state.table.threads.get_mut(&offset) else { return };
         self.read_thread((offset, thread), true, arena, builder);
+        if thread.tree.node_count() >= MAX_NODES_BY_SITE as usize {
+            state.context.caveats.add(CaveatKind::LostSites.says(
+                "A thread had too many stacks to keep the call sites of all. The later ones lack their inlined functions and lines, except where a tick fell.",
+            ));
+        }
         let (tick_ns, cpu_ns) = (arena.settings.tick_ns, thread.shared.cpu_ns.load(Relaxed));
         let sampled_ns = self.ticks.remove(&offset).unwrap_or(0).saturating_mul(tick_ns);
         self.seen_ns = self.seen_ns.saturating_add(sampled_ns.max(cpu_ns));

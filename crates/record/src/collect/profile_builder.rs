@@ -12,6 +12,13 @@ use costscope_wire::{IN_HOST, IN_NO_FILE, IN_RUNTIME, IN_STUBS, scope_key};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
+/// A stack, and the site from which its top centre has called code that is no cost centre.
+#[derive(Clone, Copy)]
+pub struct Spot {
+    pub call: CallId,
+    pub site: CallSiteId,
+}
+
 struct CentreTotals {
     centre: CentreKey,
     is_allocation_shim: bool,
@@ -146,7 +153,7 @@ impl<'a> ProfileBuilder<'a> {
         }
     }
 
-    fn site(&mut self, place: u32) -> Option<CallSiteId> {
+    pub fn site(&mut self, place: u32) -> Option<CallSiteId> {
         if place == 0 || self.site_ids.contains_key(&place) {
             return self.site_ids.get(&place).copied();
         }
@@ -170,12 +177,22 @@ impl<'a> ProfileBuilder<'a> {
         &mut self.centres[self.calls[call.index()].centre.index()]
     }
 
-    /// The stack that is charged for what `call` allocates.
-    pub fn payer(&mut self, mut call: CallId) -> CallId {
-        while self.centre_of(call).is_allocation_shim {
-            call = self.calls[call.index()].parent;
+    /// The spot that is charged for what is allocated at `spot`.
+    pub fn payer(&mut self, mut spot: Spot) -> Spot {
+        while self.centre_of(spot.call).is_allocation_shim {
+            let Call { parent, site, .. } = self.calls[spot.call.index()];
+            spot = Spot { call: parent, site };
         }
-        call
+        spot
+    }
+
+    /// The call that holds a spot's costs: see [`Profile::is_spot`](costscope_model::Profile::is_spot).
+    pub fn call_at(&mut self, Spot { call, site }: Spot) -> CallId {
+        let centre = self.calls[call.index()].centre;
+        if site == CallSiteId::UNKNOWN || centre == CentreId::MAIN {
+            return call;
+        }
+        self.call_id(Call { parent: call, centre, site })
     }
 
     /// A thread's stack, pushed on the one that started the thread, with the recursion rule.
@@ -197,16 +214,21 @@ impl<'a> ProfileBuilder<'a> {
         &mut self.pending.trace
     }
 
-    pub fn count(&mut self, thread: ThreadId, call: CallId, counts: Counts) {
-        let row = self.centre_of(call);
+    pub fn count(&mut self, thread: ThreadId, spot: Spot, counts: Counts) {
+        let row = self.centre_of(spot.call);
         if row.centre == CentreKey::Overhead {
             return;
         }
         row.entries = row.entries.saturating_add(counts.entries);
-        let payer = self.payer(call);
         let entries = Counts { entries: counts.entries, ..Counts::default() };
-        let parts = [(thread, call, entries), (thread, payer, Counts { entries: 0, ..counts })];
-        self.pending.counts.extend(parts.into_iter().filter(|it| it.2 != Counts::default()));
+        if counts.entries > 0 {
+            self.pending.counts.push((thread, spot.call, entries));
+        }
+        if counts != entries {
+            let payer = self.payer(spot);
+            let payer = self.call_at(payer);
+            self.pending.counts.push((thread, payer, Counts { entries: 0, ..counts }));
+        }
         // `--light` reads the counts many times for each checkpoint.
         if self.pending.counts.len() > (2 * self.summed_counts).max(self.calls.len() + 1024) {
             self.sum_counts();
@@ -263,11 +285,11 @@ impl<'a> ProfileBuilder<'a> {
         (centre, Some(CodeAddress { binary, address: FileAddr(address) }))
     }
 
-    /// Adds ticks that came while `call` was current. Ticks in other code go to a leaf under it.
+    /// Adds ticks that came while a spot was current. Ticks in other code go to a leaf under it.
     pub fn tick(
         &mut self,
         thread: ThreadId,
-        call: CallId,
+        spot @ Spot { call, site }: Spot,
         (file, address): (u32, u64),
         time_ms: u64,
         count: u64,
@@ -276,8 +298,12 @@ impl<'a> ProfileBuilder<'a> {
         let call = match centre {
             _ if self.centre_of(call).centre == CentreKey::Overhead => call,
             Some(CentreKey::Overhead) => self.child(CallId::ROOT, CentreKey::Overhead),
-            Some(centre) if centre != self.centre_of(call).centre => self.child(call, centre),
-            _ => call,
+            Some(centre) if centre != self.centre_of(call).centre => {
+                let centre = self.centre(centre);
+                self.call_id(Call { parent: call, centre, site })
+            }
+            Some(_) => call,
+            None => self.call_at(spot),
         };
         self.pending.ticks.push(Tick { site: TickSite { thread, call, code }, time_ms, count });
     }
@@ -362,7 +388,7 @@ mod tests {
         let (call, counts) = (stack(builder, &[1]), Counts { entries: 2, bytes: 30, blocks: 1 });
         let overhead = builder.node_call(call, scope_key::OVERHEAD, 0).unwrap();
         for (thread, call) in [(1, call), (0, call), (1, overhead), (1, call)] {
-            builder.count(ThreadId(thread), call, counts);
+            builder.count(ThreadId(thread), Spot { call, site: CallSiteId::UNKNOWN }, counts);
         }
         let twice = Counts { entries: 4, bytes: 60, blocks: 2 };
         assert_eq!(

@@ -1,9 +1,9 @@
 //! Reading the nodes of one thread's tree.
 
-use super::profile_builder::ProfileBuilder;
+use super::profile_builder::{ProfileBuilder, Spot};
 use crate::arena::{Arena, ArenaOffset};
-use costscope_model::{CallId, Counts, ThreadId};
-use costscope_wire::{self as wire, CHUNKS, Node, ROOT, chunk_nodes, locate_node};
+use costscope_model::{CallId, CallSiteId, Counts, ThreadId};
+use costscope_wire::{self as wire, CHUNKS, Node, ROOT, chunk_nodes, locate_node, scope_key};
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 /// What is known of a node.
@@ -39,6 +39,14 @@ impl<'a> TreeReader<'a> {
             self.catch_up();
         }
         self.call(node, builder).unwrap_or(CallId::ROOT)
+    }
+
+    /// As [`Self::call_of`], with the site of the call of unpatched code that the node may stand for.
+    pub fn spot_of(&mut self, node: u32, builder: &mut ProfileBuilder) -> Spot {
+        let call = self.call_of(node, builder);
+        let detour = self.node(node).filter(|it| it.function.load(Relaxed) == scope_key::RESUMED);
+        let site = detour.and_then(|it| builder.site(it.place.load(Relaxed)));
+        Spot { call, site: site.unwrap_or(CallSiteId::UNKNOWN) }
     }
 
     /// Makes room for the nodes that have been added.
@@ -96,11 +104,10 @@ impl<'a> TreeReader<'a> {
                 self.seen[index as usize].counts += more;
                 continue;
             };
-            if more != Counts::default()
-                && let Some(call) = self.call(index, builder)
-            {
+            if more != Counts::default() && self.call(index, builder).is_some() {
                 self.seen[index as usize].counts += more;
-                builder.count(thread, call, more);
+                let spot = self.spot_of(index, builder);
+                builder.count(thread, spot, more);
             }
         }
     }

@@ -12,4 +12,4 @@ mod task_sites;
 pub use context::Context;
 pub use scopes::{Scope, ScopeTable};
 pub use server::serve;
-pub use table::{Module, ModuleTable, ModuleView, function_centre};
+pub use table::{Module, ModuleTable, ModuleView};

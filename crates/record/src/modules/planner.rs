@@ -2,9 +2,10 @@
 
 use super::cache::{Cache, Key};
 use super::context::Context;
-use super::table::{Module, function_centre};
+use super::table::Module;
 use crate::arena::{Arena, ArenaOffset};
 use crate::options::ModeOptions;
+use costscope_binary::function_centre;
 use costscope_binary::{
     Analysis, BinaryFile, BlindSpot, Contents, Elf, HiddenAllocator, Identity, Instrumentation,
     Plan, Purpose, Role, Style,

@@ -1,7 +1,7 @@
 //! The module table: every file that the program has loaded, with its analysis.
 
-use costscope_binary::{Analysis, BinaryFile, Function, Functions, Symboliser};
-use costscope_model::{BinaryId, CentreKind, CodeAddress, CostCentre, FileAddr, naming};
+use costscope_binary::{Analysis, BinaryFile, Functions};
+use costscope_model::{BinaryId, CodeAddress, FileAddr};
 use costscope_wire::plan::KEY_STEP;
 use std::io;
 use std::ops::Range;
@@ -128,31 +128,4 @@ impl<'a> ModuleView<'a> {
             find(&self.known)
         })
     }
-}
-
-/// The cost centre of a function in the file called `library`.
-pub fn function_centre(
-    kind: CentreKind,
-    function: &Function,
-    library: &str,
-    symboliser: Option<&Symboliser>,
-) -> CostCentre {
-    const MAX_FOLDED: usize = 32;
-    let defined = symboliser.and_then(|it| it.function(FileAddr(function.start)));
-    let (defined_as, source) = defined.map(|it| (it.symbol, it.source)).unzip();
-    // Of several names, the one that the source position is for goes best with that position.
-    let is_own = |symbol: &&str| {
-        function.symbols.is_empty()
-            || !function.exported && function.symbols.iter().any(|own| **own == **symbol)
-    };
-    let defined_as = defined_as.flatten();
-    let symbol = defined_as.as_deref().filter(is_own).unwrap_or(function.symbol());
-    let mut centre = naming::centre(kind, symbol, library, function.start, source);
-    if kind == CentreKind::Function && function.symbols.len() > 1 {
-        centre.folded =
-            function.symbols.iter().take(MAX_FOLDED).map(|symbol| naming::label(symbol)).collect();
-        centre.folded.retain(|label| *label != centre.label);
-        centre.folded.dedup();
-    }
-    centre
 }

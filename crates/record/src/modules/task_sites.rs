@@ -60,7 +60,7 @@ fn is_go_between(label: &str) -> bool {
 }
 
 fn is_standard(frame: &SourceFrame) -> bool {
-    let path = format!("{}/{}", frame.source.directory, frame.source.file);
+    let path = frame.source().path().to_string_lossy().into_owned();
     ["/include/c++/", "/usr/include/", "/rustc/", "/rustlib/src/"]
         .iter()
         .any(|part| path.contains(part))
@@ -125,7 +125,7 @@ impl SiteFinder {
         let site = match (own_line, named) {
             (Some(it), _) => TaskSite {
                 label: Some(label_at(it)).filter(|it| !it.is_empty()).unwrap_or(label.clone()),
-                source: Some(it.source.clone()),
+                source: Some(it.source()),
             },
             (None, Some(it)) => {
                 TaskSite::named(format!("{label}+{:#x}", (address + 1).wrapping_sub(it.start)))

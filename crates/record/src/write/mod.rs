@@ -4,6 +4,7 @@ mod file;
 mod names;
 mod profile_file;
 mod trace_file;
+mod wrappers;
 mod writer;
 
 pub use file::{leads_to, open_file};

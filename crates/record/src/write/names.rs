@@ -1,11 +1,12 @@
 //! Giving names and source positions to what the collector has found.
 
+use super::wrappers::Wrappers;
 use crate::collect::CentreKey;
-use crate::modules::{Context, Module, function_centre};
-use costscope_binary::{Analysis, Role, Symboliser};
+use crate::modules::{Context, Module};
+use costscope_binary::{Analysis, Locator, Role, Symboliser, function_centre};
 use costscope_model::{
-    Binary, BinaryId, CentreKind, CodeAddress, CostCentre, FileAddr, Layout, LeftAlone, Mode,
-    Symbol, TracedAddress, Update, naming,
+    Binary, BinaryId, CaveatKind, CentreKind, CodeAddress, CostCentre, FileAddr, Layout, LeftAlone,
+    Lines, Mode, Profile, Symbol, TracedAddress, Update, naming,
 };
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -17,25 +18,71 @@ pub struct Namer<'a> {
     /// The modules that the file has.
     modules: Vec<Arc<Module>>,
     symbolisers: FxHashMap<BinaryId, Option<Symboliser>>,
+    locator: Locator,
+    wrappers: Wrappers,
 }
 
 impl<'a> Namer<'a> {
     pub fn new(context: &'a Context) -> Self {
         let is_trace = context.options.mode.mode() == Mode::Trace;
-        Self { context, is_trace, modules: Vec::new(), symbolisers: FxHashMap::default() }
+        let (modules, symbolisers, wrappers) = Default::default();
+        Self {
+            context,
+            is_trace,
+            modules,
+            symbolisers,
+            locator: Locator::after(&Lines::default()),
+            wrappers,
+        }
     }
 
-    /// Gives an update its binaries, centres and caveats.
-    pub fn complete(&mut self, mut update: Update, centres: Vec<CentreKey>) -> Update {
+    /// Gives an update its binaries, centres, lines and caveats. `profile` has the earlier updates.
+    pub fn complete(
+        &mut self,
+        profile: &Profile,
+        mut update: Update,
+        centres: Vec<CentreKey>,
+    ) -> Update {
         let new = self.context.modules.from(self.modules.len());
         update.binaries = new.iter().map(|module| binary(module)).collect();
         if self.is_trace {
             update.trace.layouts = new.iter().map(|module| layout(&module.analysis)).collect();
         }
         self.modules.extend(new);
+        // A file that has been written to may no longer have the pages that are mapped.
+        for (binary, symboliser) in &mut self.symbolisers {
+            symboliser.take_if(|_| !self.modules[binary.index()].file.is_unchanged());
+        }
         update.centres = centres.into_iter().map(|centre| self.name(centre)).collect();
+        let sites = update.call_sites.iter().map(|site| site.of_call());
+        for code in sites.chain(update.ticks.iter().filter_map(|tick| tick.site.code)) {
+            self.open(code.binary);
+            self.symbolisers[&code.binary].as_ref().inspect(|it| self.locator.add(it, code));
+        }
+        update.lines = self.locator.take();
+        update.wrappers = self.wrappers.find(profile, &update, &self.modules);
         update.caveats = self.context.caveats.take_new();
+        if profile.lines.is_empty() && update.lines.is_empty() {
+            update.caveats.retain(|caveat| caveat.kind != CaveatKind::LostSites);
+        }
+        self.context.set_reading(None);
         update
+    }
+
+    /// Makes sure that a module is among the symbolisers.
+    fn open(&mut self, binary: BinaryId) {
+        let Module { file, analysis } = &*self.modules[binary.index()];
+        let symboliser = self.symbolisers.entry(binary).or_insert_with(|| {
+            // The C library's DWARF takes longer to read than a short program takes to run.
+            let is_wanted = analysis.role == Role::Program || !analysis.plan.counted.is_empty();
+            is_wanted.then(|| {
+                self.context.set_reading(Some(binary));
+                file.symboliser()
+            })?
+        });
+        if symboliser.is_some() {
+            self.context.set_reading(Some(binary));
+        }
     }
 
     fn name(&mut self, centre: CentreKey) -> CostCentre {
@@ -76,17 +123,10 @@ impl<'a> Namer<'a> {
     }
 
     fn name_function(&mut self, binary: BinaryId, index: usize) -> CostCentre {
-        let module = &self.modules[binary.index()];
+        self.open(binary);
+        let (module, symboliser) =
+            (&self.modules[binary.index()], self.symbolisers[&binary].as_ref());
         let counted = &module.analysis.plan.counted;
-        // The C library's DWARF takes longer to read than a short program takes to run.
-        let has_sources = (module.analysis.role == Role::Program || !counted.is_empty())
-            && module.file.is_unchanged();
-        let symboliser = match has_sources {
-            true => {
-                self.symbolisers.entry(binary).or_insert_with(|| module.file.symboliser()).as_ref()
-            }
-            false => None,
-        };
         let kind = if self.is_trace || counted.binary_search(&index).is_ok() {
             CentreKind::Function
         } else {
@@ -122,6 +162,7 @@ fn binary(module: &Module) -> Binary {
         name: module.file.name.clone(),
         path: module.file.path.to_string_lossy().into_owned(),
         build_id: module.analysis.build_id.clone(),
+        packages: module.analysis.packages.clone(),
         patched: module.analysis.plan.counted.iter().copied().map(symbol).collect(),
         left_alone: by_reason
             .into_iter()

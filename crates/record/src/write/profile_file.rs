@@ -3,14 +3,14 @@
 use super::file::{apply, claim, leads_to, was_removed};
 use crate::outcome::Tell;
 use costscope_formats::recording;
-use costscope_model::{Profile, Run, Update};
+use costscope_model::{Period, Periods, Profile, Run, Update};
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 /// Checkpoints repeat the stacks that stay busy. Once they outweigh the profile by this many bytes, a file
-/// with one checkpoint takes their place, so that its size follows the stacks and not the hours.
+/// with fewer checkpoints takes their place, so that its size follows the stacks and not the hours.
 const MIN_WASTE: u64 = 16 << 20;
 const RETRY_AFTER: Duration = Duration::from_secs(10);
 
@@ -74,12 +74,22 @@ impl<'a> ProfileFile<'a> {
         // has let go of what it inherited.
         let is_ours = metadata.is_file() && leads_to(&path, &metadata);
         let directory = path.parent().filter(|_| is_ours).ok_or(io::ErrorKind::Unsupported)?;
-        let new = write_whole(profile, directory)?;
+        let new = write_whole(profile, self.periods(profile, &path), directory)?;
         new.as_file().set_permissions(metadata.permissions())?;
         claim(new.as_file());
         self.file = new.persist(&path)?;
         (self.len, self.failed) = (self.file.metadata()?.len(), None);
         Ok(())
+    }
+
+    /// The file's checkpoints, joined into few. Empty if the file lacks some of the profile's costs.
+    fn periods(&self, profile: &Profile, path: &Path) -> Vec<Period> {
+        const MIN_ROWS: usize = 1 << 19;
+        let mut periods = Periods::new(MIN_ROWS.max(2 * profile.counts.len()));
+        let read = File::open(path)
+            .map(|it| recording::read_periods(BufReader::new(it), Some(&mut periods)));
+        let is_whole = matches!(read, Ok(Ok(read)) if read.counts == profile.counts && read.elapsed_ms == profile.elapsed_ms);
+        if is_whole && self.failed.is_none() { periods.all } else { Vec::new() }
     }
 
     /// Returns where the whole recording is: elsewhere, if the chosen disk is still full.
@@ -95,7 +105,7 @@ impl<'a> ProfileFile<'a> {
         if is_whole || is_rewritten {
             return Some(self.path);
         }
-        let elsewhere = write_whole(profile, &std::env::temp_dir())
+        let elsewhere = write_whole(profile, Vec::new(), &std::env::temp_dir())
             .ok()
             .and_then(|file| file.keep().ok())
             .map(|(_, path)| path);
@@ -107,13 +117,16 @@ impl<'a> ProfileFile<'a> {
     }
 }
 
-fn write_whole(profile: &Profile, directory: &Path) -> io::Result<tempfile::NamedTempFile> {
+fn write_whole(
+    profile: &Profile,
+    periods: Vec<Period>,
+    directory: &Path,
+) -> io::Result<tempfile::NamedTempFile> {
     let mut file = tempfile::Builder::new()
         .prefix("costscope.")
         .suffix(".costscope")
         .tempfile_in(directory)?;
-    file.write_all(&recording::encode_start(&profile.run)?)?;
-    file.write_all(&recording::encode_update(&profile.as_update())?)?;
+    recording::write_whole(profile, periods, &mut file)?;
     Ok(file)
 }
 
@@ -173,7 +186,7 @@ mod tests {
         let (mut output, mut profile) = begin(&path);
         let counts = vec![(ThreadId(0), CallId::ROOT, Counts { entries: 1, bytes: 8, blocks: 1 })];
         let checkpoint = Update { counts, ..Update::default() };
-        (0..100).for_each(|_| output.add(&mut profile, checkpoint.clone()));
+        (0..20_000).for_each(|_| output.add(&mut profile, checkpoint.clone()));
         let grown = output.len;
         output.rewrite_at = grown;
         output.add(&mut profile, checkpoint.clone());
@@ -182,7 +195,7 @@ mod tests {
 
         assert!(path.metadata().unwrap().len() < grown / 10);
         let read = recording::read(File::open(path).unwrap()).unwrap();
-        assert_eq!(read.counts[&(ThreadId(0), CallId::ROOT)].bytes, 102 * 8);
+        assert_eq!(read.counts[&(ThreadId(0), CallId::ROOT)].bytes, 20_002 * 8);
         assert_eq!(read, profile);
         assert_eq!(directory.path().read_dir().unwrap().count(), 1);
     }

@@ -82,7 +82,7 @@ impl<'a> Writer<'a> {
         };
         let (mut namer, mut last) = (Namer::new(context), Default::default());
         for Checkpoint { update, centres, requests_done, awaited_by, batch } in checkpoints {
-            let update = namer.complete(update, centres);
+            let update = namer.complete(&profile, update, centres);
             match &mut store {
                 Store::Profile(output) => output.add(&mut profile, update),
                 Store::Trace(output) => {

@@ -2,9 +2,10 @@
 
 use super::{amount, percent};
 use crate::Sizes;
+use crate::fit::{MAX_NAME_WIDTH, shorten};
 use crate::table::{ROUNDED, Table, label_and_place};
-use costscope_model::{Breakdown, Comparison, Measure};
-use costscope_text::counted;
+use costscope_model::{Breakdown, Comparison, Measure, naming};
+use costscope_text::{counted, display_width, printable};
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
@@ -90,14 +91,31 @@ impl Section<'_> {
 
     /// A node's stack, innermost first, and without the outer end if it is long.
     fn stack(&self, node: usize) -> String {
-        let most = self.layout.width.map_or(usize::MAX, |width| (width / 30).max(2));
-        let labels: Vec<_> = self.comparison.stack(node).map(|centre| &*centre.label).collect();
-        labels[..labels.len().min(most)].join(" < ")
-            + if labels.len() > most { " < …" } else { "" }
+        const NUMBERS: usize = 46;
+        const MOST_IN_PIPE: usize = 12;
+        let most = self.layout.width.map_or(MOST_IN_PIPE, |width| (width / 30).max(2));
+        let room =
+            self.layout.width.map_or(MAX_NAME_WIDTH, |width| width.saturating_sub(NUMBERS).max(20));
+        let mut centres = self.comparison.stack(node).peekable();
+        let mut text = centres
+            .next()
+            .map(|it| shorten(&naming::readable(it), room.saturating_sub(4)))
+            .unwrap_or_default();
+        for _ in 1..most {
+            let label = centres.peek().map(|it| shorten(&naming::readable(it), room / 2));
+            let Some(label) =
+                label.filter(|it| display_width(&text) + display_width(it) + 7 <= room)
+            else {
+                break;
+            };
+            text += &format!(" < {label}");
+            centres.next();
+        }
+        text + if centres.peek().is_some() { " < …" } else { "" }
     }
 }
 
-pub fn write_text(
+fn write_totals(
     comparison: &Comparison,
     layout: &DiffLayout,
     out: &mut impl Write,
@@ -120,8 +138,17 @@ pub fn write_text(
                 .chain([format!("{}{remark}", measure.name())]),
         );
     }
-    totals.write(out, layout.width)?;
+    totals.write(out, layout.width)
+}
 
+/// Writes the totals of `whole`, and the tables of `comparison`, which may be of own code only.
+pub fn write_text(
+    whole: &Comparison,
+    comparison: &Comparison,
+    layout: &DiffLayout,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    write_totals(whole, layout, out)?;
     let mut has_changes = false;
     // Blocks mostly say what bytes do.
     let bytes_are_same =
@@ -130,7 +157,15 @@ pub fn write_text(
         comparison.measures.iter().filter(|&&it| it != Measure::Blocks || bytes_are_same)
     {
         let section = Section { comparison, measure, layout };
-        let functions = comparison.functions.iter().map(|it| it[measure]);
+        let compared = |centre: usize, amounts: [u64; 2]| {
+            if measure == Measure::Entries && comparison.inlining_differs[centre] {
+                [0; 2]
+            } else {
+                amounts
+            }
+        };
+        let functions =
+            comparison.functions.iter().enumerate().map(|(at, it)| compared(at, it[measure]));
         if measure == Measure::Live && comparison.live_breakdown != Breakdown::CostCentre {
             let name = |centre: usize| vec![comparison.centres[centre].label.clone()];
             has_changes |=
@@ -139,7 +174,7 @@ pub fn write_text(
         }
         let names = |centre: usize| label_and_place(&comparison.centres[centre]).into();
         has_changes |= section.write("function", &["COST CENTRE", "SRC"], functions, names, out)?;
-        let stacks = comparison.nodes.iter().map(|it| it.individual[measure]);
+        let stacks = comparison.nodes.iter().map(|it| compared(it.centre, it.individual[measure]));
         has_changes |=
             section.write("stack", &["STACK"], stacks, |node| vec![section.stack(node)], out)?;
     }
@@ -150,6 +185,22 @@ pub fn write_text(
         section.write("holder", &["RETAINER SET"], holders.iter().map(|it| it.1), name, out)?;
     if !has_changes {
         writeln!(out, "\nNo function or stack has changed by more than noise.")?;
+    }
+    let moved: Vec<_> =
+        comparison.centres.iter().zip(&comparison.inlining_differs).filter(|it| *it.1).collect();
+    if let Some((first, _)) = moved.first() {
+        let (label, count) =
+            (shorten(&printable(&naming::readable(first)), 60), counted(moved.len(), "function"));
+        writeln!(
+            out,
+            "\nEntries are not compared for {count} that only one build inlines, such as {label}."
+        )?;
+    }
+    if comparison.is_own_code {
+        writeln!(
+            out,
+            "\nLibrary code is charged to its nearest own caller; --all-code lists it apart."
+        )?;
     }
     Ok(())
 }

@@ -47,7 +47,10 @@ impl Report<'_> {
     }
 
     fn entries(&self, centre: usize, entries: u64) -> Option<u64> {
-        let is_counted = self.tree.centres[centre].kind != CentreKind::Leaf;
+        let is_counted = !matches!(
+            self.tree.centres[centre].kind,
+            CentreKind::Leaf | CentreKind::Inlined | CentreKind::Library
+        );
         (is_counted && self.profile.measures(Measure::Entries)).then_some(entries)
     }
 
@@ -56,7 +59,7 @@ impl Report<'_> {
             id,
             parent: (id > 0).then_some(node.parent),
             function: node.centre,
-            entries: self.entries(node.centre, node.entries),
+            entries: self.entries(node.centre, node.entries).filter(|_| !self.tree.is_inlined(id)),
             individual: self.amounts(node.individual),
             inherited: self.amounts(node.inherited),
         })
@@ -68,9 +71,14 @@ impl Report<'_> {
         let timed = self.profile.centres.iter().zip(times).filter(|(_, it)| it.longest.is_some());
         let timed: FxHashMap<_, _> =
             timed.map(|(centre, it)| (look(centre), durations(it))).collect();
+        let libraries = self.tree.libraries_by(|node| self.tree.nodes[node].centre);
         let sums = self.tree.by_centre().into_iter().zip(self.tree.inherited_by_centre());
         self.tree.centres.iter().zip(sums).enumerate().map(
             move |(id, (centre, ((entries, own), all)))| {
+                let went_into = libraries.get(&id).into_iter().flatten();
+                let went_into: Vec<_> = went_into
+                    .map(|it| json!({"name": it.0, "individual": self.amounts(it.1)}))
+                    .collect();
                 json!({
                     "id": id,
                     "label": centre.label,
@@ -79,12 +87,26 @@ impl Report<'_> {
                     "line": centre.source.as_ref().map(|it| it.line),
                     "entries": self.entries(id, entries),
                     "throttled": centre.throttled,
+                    "inlined": centre.is_inlined,
+                    "libraries": went_into,
                     "individual": self.amounts(own),
                     "inherited": self.amounts(all),
                     "durations": timed.get(&look(centre)),
                 })
             },
         )
+    }
+
+    fn lines(&self, by_line: &Tree) -> impl Iterator<Item = Value> {
+        crate::lines::lines(by_line, crate::Sort::Time).into_iter().map(|line| {
+            json!({
+                "file": line.source.file,
+                "line": line.source.line,
+                "function": by_line.centres[line.centre].label,
+                "individual": self.amounts(line.individual),
+                "inherited": self.amounts(line.inherited),
+            })
+        })
     }
 
     fn threads(&self) -> impl Iterator<Item = Value> {
@@ -132,7 +154,7 @@ fn durations(times: &FunctionTimes) -> Value {
 /// Writes all of `report`'s data. `times` are a trace's, and otherwise empty.
 pub fn write_report(
     profile: &Profile,
-    tree: &Tree,
+    (tree, by_line): (&Tree, Option<&Tree>),
     times: &[FunctionTimes],
     out: &mut impl Write,
 ) -> io::Result<()> {
@@ -151,6 +173,7 @@ pub fn write_report(
         json!({"caller": it.caller, "callee": it.callee, "calls": it.calls, "recursive": it.recursive})
     });
     object.rows("calls", calls)?;
+    by_line.map_or(Ok(()), |by_line| object.rows("lines", report.lines(by_line)))?;
     object.rows("threads", report.threads())?;
     object.rows("marks", profile.marks_where(|_| true).into_iter().map(mark_row))?;
     object.rows("unpatched", report.unpatched())?;

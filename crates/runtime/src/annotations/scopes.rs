@@ -55,7 +55,7 @@ fn open(
 ) -> Option<u64> {
     let (counting, token) = (thread.counting()?, new_token(entry.return_address));
     let opened = || {
-        let (cell, parent) = counting.calling(entry)?;
+        let thread::Caller { cell, node: parent, .. } = counting.calling(entry)?;
         thread.scopes.open(token, cell, choose(counting.tree, parent)?, thread.pool)
     };
     process::or_out_of_memory(opened()).map(|()| token)
@@ -85,7 +85,7 @@ pub fn defer(annotation: Option<&Annotation>, _: u64, entry: Entry) -> Option<u6
     let (key, thread) =
         (annotation.and_then(|annotation| key_in_overhead(annotation, entry)), thread::current()?);
     let counting = thread.counting()?;
-    let (_, current) = counting.calling(entry)?;
+    let current = counting.calling(entry)?.node;
     let node = key.map_or(Some(current), |key| count_entry(counting.tree, current, key))?;
     Some(u64::from(deferred::stack_of(thread, node)?) + 1)
 }

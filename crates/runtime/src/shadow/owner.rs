@@ -52,6 +52,12 @@ impl Owner {
         if let Place::Unwound(frame, rule, _) = self.place { Some((frame, rule)) } else { None }
     }
 
+    /// The address that the owner's running call returns to, if that is known.
+    #[inline(always)]
+    pub fn return_address(&self) -> Option<usize> {
+        self.frame().filter(|it| !it.0.is_interrupted).map(|it| it.0.pc)
+    }
+
     /// The node that is charged for what runs under the owner.
     #[inline(always)]
     pub fn node(&self, tree: &Tree) -> Option<&'static Node> {
@@ -76,29 +82,29 @@ fn is_node_of(node: &Node, frame: Frame) -> bool {
 }
 
 impl Shadow {
-    /// The cell of the owner of a call of unpatched code, if that takes no unwinding.
+    /// The cell and [return address](Owner::return_address) of the owner of a call of unpatched
+    /// code, if that takes no unwinding.
     #[inline(always)]
-    pub fn quick_owner(&self, frame: Frame) -> Option<&'static NodeCell> {
+    pub fn quick_owner(&self, frame: Frame) -> Option<(&'static NodeCell, Option<usize>)> {
         let rule = Rule::of_call(frame.pc);
         if let Some(cell) = self.jumped_from(frame, rule) {
-            return Some(cell);
+            return Some((cell, None));
         }
-        match rule.slot() {
-            _ if !rule.is_counted() => self.quick_owner_above(frame),
-            Slot::AboveStackPointer(offset) => self.own.cell(frame.sp + offset),
-            Slot::AboveFramePointer(offset) => {
-                self.own.cell(frame.frame_pointer.wrapping_add(offset))
-            }
-            _ => None,
-        }
+        let slot = match rule.slot() {
+            _ if !rule.is_counted() => return self.quick_owner_above(frame),
+            Slot::AboveStackPointer(offset) => frame.sp + offset,
+            Slot::AboveFramePointer(offset) => frame.frame_pointer.wrapping_add(offset),
+            _ => return None,
+        };
+        Some((self.own.cell(slot)?, Some(frame.pc)))
     }
 
     #[inline(always)]
-    fn quick_owner_above(&self, frame: Frame) -> Option<&'static NodeCell> {
+    fn quick_owner_above(&self, frame: Frame) -> Option<(&'static NodeCell, Option<usize>)> {
         if self.is_used.get() {
-            Some(self.confirmed_owner(frame)?.cell)
+            self.confirmed_owner(frame).map(|owner| (owner.cell, owner.return_address()))
         } else {
-            self.own_stack.contains(&frame.sp).then_some(self.base)
+            self.own_stack.contains(&frame.sp).then_some((self.base, None))
         }
     }
 

@@ -158,9 +158,10 @@ impl ThreadSites {
         while id != known
             && let Some(site) = sites.site(id).filter(|_| id != 0 && self.ids.len() < max_sites)
         {
-            let call = thread.tree.call_of(site.node.load(Relaxed), builder);
-            let call = builder.payer(call);
-            sites.name(id, builder.whole_stack(self.base, call));
+            let spot = thread.tree.spot_of(site.node.load(Relaxed), builder);
+            let mut spot = builder.payer(spot);
+            spot.call = builder.whole_stack(self.base, spot.call);
+            sites.name(id, builder.call_at(spot));
             self.ids.push(id);
             id = site.next.load(Relaxed);
         }

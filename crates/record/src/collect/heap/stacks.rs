@@ -45,7 +45,9 @@ impl<'a> CallTable<'a> {
     ) -> impl Iterator<Item = (BinaryId, &Module, &Function, Option<&str>)> {
         let calls = std::iter::successors(Some(call), |call| Some(self.calls.get(call.index())?.0));
         calls.take_while(|&call| call != CallId::ROOT).filter_map(|call| {
-            let (id, index, label) = match self.calls.get(call.index())?.1 {
+            let &(parent, centre) = self.calls.get(call.index())?;
+            let (id, index, label) = match centre {
+                _ if self.calls.get(parent.index())?.1 == centre => return None,
                 CentreKey::Function(id, index) => (id, index, None),
                 CentreKey::Scope(key) => {
                     let Scope { centre, opener } = &**self.scopes.get(&key)?;

@@ -1,9 +1,10 @@
 //! The text of `why`: a paragraph for each holder, and a line for each place under it.
 
 use super::{LiveByHolding, Question};
-use crate::fit::shorten_paths;
+use crate::fit::{MAX_NAME_WIDTH, shorten_paths};
 use costscope_model::{
     Census, HeapNames, Holding, Live, MergedStacks, Path, PathId, RetainerSet, SetId, TypeId,
+    naming,
 };
 use costscope_text::{counted, printable};
 use std::cmp::Reverse;
@@ -168,9 +169,10 @@ impl<'a> Answer<'a> {
     }
 
     fn name(&self, name: &str) -> String {
-        self.question
-            .width
-            .map_or_else(|| name.into(), |width| shorten_paths(name, (2 * width / 3).max(40)))
+        shorten_paths(
+            name,
+            self.question.width.map_or(MAX_NAME_WIDTH, |width| (2 * width / 3).max(40)),
+        )
     }
 
     fn heading(&self, holder: Holder, shown: Live) -> String {
@@ -269,7 +271,7 @@ impl<'a> Answer<'a> {
 
     fn stack(&self, stack: u32) -> String {
         let labels: Vec<_> =
-            self.stacks.centres(stack).map(|centre| self.name(&centre.label)).collect();
+            self.stacks.centres(stack).map(|centre| self.name(&naming::readable(centre))).collect();
         let shown = self.question.width.map_or(labels.len(), |_| labels.len().min(MAX_NAMES + 1));
         labels[..shown].join("/") + if shown < labels.len() { "/…" } else { "" }
     }
@@ -278,7 +280,7 @@ impl<'a> Answer<'a> {
         let mut labels: Vec<String> = Vec::new();
         for label in largest_first(&line.stacks)
             .into_iter()
-            .map(|stack| self.name(&self.stacks.top(stack).label))
+            .map(|stack| self.name(&naming::readable(self.stacks.top(stack))))
         {
             if labels.len() == MAX_NAMES && !labels.contains(&label) {
                 return labels.join(", ") + " and others";

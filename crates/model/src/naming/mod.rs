@@ -1,5 +1,9 @@
 //! From symbols to the labels and modules of cost centres.
 
+mod readable;
+
+pub use readable::{brief, is_plumbing, readable, type_and_trait, without_arguments};
+
 use crate::{CentreKind, CostCentre, Source};
 use std::path::Path;
 
@@ -102,6 +106,54 @@ pub fn is_container_code(label: &str) -> bool {
         "core::pin",
     ];
     is_library_code(label) && !starts_with_any(label, &CALLERS)
+}
+
+/// Whether this function is part of a well-known allocator.
+pub fn is_allocator(label: &str) -> bool {
+    const PREFIXES: [&str; 13] = [
+        "_int_",
+        "tcache_",
+        "je_",
+        "_rjem_",
+        "mi_",
+        "_mi_",
+        "tcmalloc::",
+        "operator new",
+        "operator delete",
+        "__rust_alloc",
+        "__rust_realloc",
+        "__rust_dealloc",
+        "__rdl_",
+    ];
+    const NAMES: [&str; 14] = [
+        "malloc",
+        "calloc",
+        "realloc",
+        "free",
+        "cfree",
+        "posix_memalign",
+        "aligned_alloc",
+        "memalign",
+        "malloc_consolidate",
+        "malloc_usable_size",
+        "unlink_chunk",
+        "sysmalloc",
+        "systrim",
+        "munmap_chunk",
+    ];
+    let label = label.trim_start_matches("__rustc::");
+    NAMES.contains(&label) || PREFIXES.iter().any(|prefix| label.starts_with(prefix))
+}
+
+/// Whether a function's name says that it hands out memory, as `zmalloc` and `pool_alloc` do.
+pub fn sounds_like_allocator(label: &str) -> bool {
+    let name = without_arguments(label, 0).to_ascii_lowercase();
+    let name = name.rsplit("::").next().unwrap_or_default();
+    ["malloc", "calloc", "realloc", "strdup", "strndup", "memalign"]
+        .iter()
+        .any(|it| name.contains(it))
+        || name.ends_with("alloc") && !name.ends_with("dealloc")
+        || name.split('_').any(|word| word == "alloc")
 }
 
 fn demangle_cpp(symbol: &str) -> Option<String> {
