@@ -27,12 +27,15 @@ pub struct Die<'a> {
 /// Each function, type and namespace of a unit in order, with the one that it lies in.
 type Scopes = Vec<(UnitOffset, Option<UnitOffset>)>;
 
-/// Follows references between entries. Each cache goes by the address of a file's `.debug_info`.
+/// The address of a file's `.debug_info`, and a unit's place in that.
+type UnitKey = (usize, usize);
+
+/// Follows references between entries.
 #[derive(Default)]
 pub struct Definitions {
     headers: RefCell<FxHashMap<usize, Vec<UnitHeader<Bytes>>>>,
-    units: RefCell<FxHashMap<(usize, usize), Option<&'static Unit<Bytes>>>>,
-    scopes: RefCell<FxHashMap<(usize, usize), Rc<Scopes>>>,
+    units: RefCell<FxHashMap<UnitKey, Option<&'static Unit<Bytes>>>>,
+    scopes: RefCell<FxHashMap<UnitKey, Rc<Scopes>>>,
 }
 
 fn identity(dwarf: &Dwarf<Bytes>) -> usize {
@@ -113,10 +116,12 @@ impl Definitions {
             };
             let header = die.unit.line_program.as_ref()?.header();
             let file = header.file(index)?;
-            let directory = PathBuf::from(
-                file.directory(header).and_then(|it| die.text(it)).unwrap_or_default(),
-            );
-            Some((directory.join(die.text(file.path_name())?), line))
+            // After link-time optimisation, the definition may be in another crate's unit.
+            let built_in = die.unit.comp_dir.map(|it| it.to_string_lossy().into_owned());
+            let directory = file.directory(header).and_then(|it| die.text(it));
+            let directory = directory.filter(|it| Some(it) != built_in.as_ref());
+            let parts = built_in.into_iter().chain(directory).chain([die.text(file.path_name())?]);
+            Some((parts.collect(), line))
         };
         let returned = chain.iter().find_map(|&die| self.follow(die, dw::DW_AT_type));
         Definition {

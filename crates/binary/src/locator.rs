@@ -23,12 +23,20 @@ fn compiled_text(symboliser: &Symboliser, source: &Source) -> Option<SourceText>
     SourceText::read(&source.path()).filter(|it| it.modified <= symboliser.built)
 }
 
-/// Rust's standard library gives its own files by a relative path, and others give them whole.
-/// This makes them one.
+/// A crate gives its own files by relative paths, which do not tell crates apart, and others give them
+/// whole. This starts both at the crate's folder, or for the standard library at `library`.
 fn unified(source: Source) -> Source {
-    match source.file.strip_prefix("/rustc/").and_then(|rest| rest.split_once('/')) {
-        Some((commit, file)) => {
-            Source { directory: format!("/rustc/{commit}"), file: file.into(), ..source }
+    let path = source.path().to_string_lossy().into_owned();
+    let end_of = |folder: &str| {
+        let at = path.find(folder)? + folder.len();
+        Some(at + path[at..].find('/')?)
+    };
+    match end_of("/rustc/")
+        .filter(|_| path.starts_with("/rustc/"))
+        .or_else(|| end_of("/registry/src/"))
+    {
+        Some(end) => {
+            Source { directory: path[..end].into(), file: path[end + 1..].into(), ..source }
         }
         None => source,
     }

@@ -121,10 +121,9 @@ impl SourceFiles {
 
     /// The text of a file, if it is at hand, and whether it is still what was compiled.
     pub fn text(&self, source: &Source) -> Option<(String, bool)> {
-        let recorded = self
-            .recorded
-            .iter()
-            .find(|it| it.file == source.file && it.directory == source.directory);
+        let path = source.path();
+        let recorded =
+            self.recorded.iter().find(|it| Path::new(&it.directory).join(&it.file) == path);
         let is_same = |text: &SourceText| match recorded {
             Some(file) => file.checksum == Some(text.checksum),
             None => text.modified <= self.end,
@@ -133,7 +132,7 @@ impl SourceFiles {
         let here = || {
             SourceText::read(Path::new(&source.file)).filter(|it| recorded.is_some() && is_same(it))
         };
-        let text = SourceText::read(&source.path()).or_else(here)?;
+        let text = SourceText::read(&path).or_else(here)?;
         let is_same = is_same(&text);
         Some((text.text, is_same))
     }

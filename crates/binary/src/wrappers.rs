@@ -1,8 +1,8 @@
 //! Recognises the functions that only get a block for their callers.
 
-use crate::arch::{self, Arguments, Transfer};
-use crate::{Elf, Function, Functions, hooks};
-use costscope_model::naming;
+use crate::arch::{self, Arguments, Leeway, Transfer};
+use crate::{Elf, Function, Functions, Symboliser, hooks};
+use costscope_model::{FileAddr, naming};
 use costscope_wire::plan::Allocator;
 use rustc_hash::FxHashMap;
 
@@ -18,6 +18,7 @@ pub enum Supplier {
 pub struct WrapperFinder<'a> {
     elf: Elf<'a>,
     functions: &'a Functions,
+    symboliser: Option<&'a Symboliser>,
     /// The arguments with the size, by the GOT entry of each imported allocator.
     imports: FxHashMap<u64, Arguments>,
 }
@@ -34,10 +35,10 @@ fn sizes_of(symbol: &str) -> Option<Arguments> {
 }
 
 impl<'a> WrapperFinder<'a> {
-    pub fn new(elf: Elf<'a>, functions: &'a Functions) -> Self {
+    pub fn new(elf: Elf<'a>, functions: &'a Functions, symboliser: Option<&'a Symboliser>) -> Self {
         let imports =
             elf.imports().filter_map(|(slot, name)| Some((slot, sizes_of(name)?))).collect();
-        Self { elf, functions, imports }
+        Self { elf, functions, symboliser, imports }
     }
 
     /// Whether a function returns what it got from `supplier`. The call returns to `site`, or with
@@ -48,8 +49,12 @@ impl<'a> WrapperFinder<'a> {
         site: Option<u64>,
         supplier: Supplier,
     ) -> Option<Supplier> {
-        const MAX_LEN: u32 = 2048;
-        let code = self.elf.code_from(function.start).get(..function.len as usize)?;
+        const MAX_LEN: usize = 2048;
+        let code = self
+            .elf
+            .code_from(function.start)
+            .get(..function.len as usize)
+            .filter(|it| it.len() <= MAX_LEN)?;
         // A name can vouch for what the code does not show, such as a call through a table of methods.
         let is_named = naming::sounds_like_allocator(&naming::label(function.symbol()));
         let sizes = |transfer: Transfer| match supplier {
@@ -59,9 +64,13 @@ impl<'a> WrapperFinder<'a> {
                 self.allocator_at(&transfer).unwrap_or(if is_named { 0b11 } else { 0 })
             }
         };
-        let sizes = (function.len <= MAX_LEN)
-            .then(|| arch::wrapped_sizes((code, function.start), is_named, sizes));
-        sizes.flatten().map(Supplier::Wrapper)
+        let frames = self.symboliser.map(|it| (it, it.frames(FileAddr(function.start))));
+        let definition = frames.and_then(|(it, frames)| Some(it.definition(frames.last()?)));
+        let leeway = Leeway {
+            may_fill: is_named,
+            may_keep: definition.is_some_and(|it| it.returns_void_pointer),
+        };
+        arch::wrapped_sizes((code, function.start), leeway, sizes).map(Supplier::Wrapper)
     }
 
     fn allocator_at(&self, transfer: &Transfer) -> Option<Arguments> {

@@ -12,6 +12,7 @@ pub const RUNNER_COMMAND: &str = "cargo-runner";
 const VERBS: [&str; 3] = ["test", "run", "bench"];
 
 #[derive(clap::Args)]
+#[group(skip)]
 #[command(
     mut_arg("output", |it| it.value_name("DIR").help("The folder for the recordings, which are named after their binaries [default: this one]")),
     mut_arg("command", |it| it.value_name("COMMAND").help("test, run or bench, and Cargo's arguments for it")),
@@ -113,6 +114,7 @@ pub fn runner(
     RunnerArguments { folder, started_ns, run: words }: RunnerArguments,
 ) -> anyhow::Result<ExitCode> {
     #[derive(clap::Parser)]
+    #[group(skip)]
     #[command(no_binary_name = true)]
     struct Run {
         #[command(flatten)]

@@ -66,7 +66,7 @@ pub fn diff(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let verdicts = arguments.fail_above.iter().map(|limit| limit.check(&whole, &caveats));
     let verdicts = verdicts.collect::<Result<Vec<_>, _>>()?;
 
-    let out = &mut output::stdout(arguments.json);
+    let out = &mut output::stdout(arguments.json || arguments.style.cuts_nothing());
     let layout = DiffLayout {
         top: if arguments.all { usize::MAX } else { arguments.top },
         sizes: arguments.style.sizes(),

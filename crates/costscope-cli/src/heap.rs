@@ -146,7 +146,8 @@ pub fn heap(HeapArguments { input, by, bands, censuses }: HeapArguments) -> anyh
     let (profile, filter) = input.read(None)?;
     let by = by.map_or(report::usual_breakdown(&profile), Breakdown::from);
     check(&profile, &filter, by)?;
-    let (out, width) = (&mut output::stdout(input.json), input.style.width());
+    let (out, width) =
+        (&mut output::stdout(input.json || input.style.cuts_nothing()), input.style.width());
     if input.json {
         report::json::write_heap(&profile, &Bands::new(&profile, by, &filter), &filter, out)?;
     } else if censuses {
@@ -191,7 +192,7 @@ pub fn why(WhyArguments { input, pattern, census, since }: WhyArguments) -> anyh
     let limits = (!input.all).then_some((HOLDERS, PLACES));
     let (sizes, width) = (input.style.sizes(), input.style.width());
     let question = Question { pattern, census, since, limits, sizes, width };
-    let out = &mut output::stdout(input.json);
+    let out = &mut output::stdout(input.json || input.style.cuts_nothing());
     let write = if input.json { report::write_why_json } else { report::write_why };
     match write(&profile, &filter, &question, out) {
         Err(NoHeap::Io(error)) => return Err(error.into()),

@@ -6,10 +6,10 @@ use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, absolute};
 
-/// Standard output, for JSON as it is, or else for text with no endless lines.
-pub fn stdout(is_json: bool) -> Box<dyn Write> {
+/// Standard output, which shortens endless lines unless they must be whole.
+pub fn stdout(is_whole: bool) -> Box<dyn Write> {
     let out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    if is_json { Box::new(out) } else { Box::new(costscope_report::Narrow::new(out)) }
+    if is_whole { Box::new(out) } else { Box::new(costscope_report::Narrow::new(out)) }
 }
 
 /// Whether two paths name one file. Neither need exist yet.

@@ -40,7 +40,7 @@ pub struct Arguments {
     /// Prune subtrees with less than this share of both time and allocation
     #[arg(long, value_name = "PERCENT", value_parser = units::percent, help_heading = "Layout")]
     min_percent: Option<f64>,
-    /// Lay out as for a terminal this wide; 0 is as for a pipe
+    /// Lay out as for a terminal this wide; 0 cuts and prunes nothing
     #[arg(long, value_name = "COLUMNS", help_heading = "Layout")]
     width: Option<u16>,
     /// One row for each cost centre, with its entries and inherited costs; in a trace, with the spread of its durations
@@ -134,7 +134,7 @@ pub fn report(arguments: Arguments) -> anyhow::Result<()> {
         sources: &|source| files.text(source),
         layout: arguments.layout(),
     };
-    let out = &mut output::stdout(arguments.json);
+    let out = &mut output::stdout(arguments.json || arguments.width == Some(0));
     let caveats = report.write(&view, out).map_err(cause)?;
     out.flush()?;
     caveats::tell_all(&caveats);

@@ -10,7 +10,7 @@ pub struct Style {
     /// Give sizes to the byte
     #[arg(long, help_heading = "Layout")]
     bytes: bool,
-    /// Lay out as for a terminal this wide; 0 is as for a pipe
+    /// Lay out as for a terminal this wide; 0 cuts nothing
     #[arg(long, value_name = "COLUMNS", help_heading = "Layout")]
     width: Option<u16>,
 }
@@ -18,6 +18,10 @@ pub struct Style {
 impl Style {
     pub fn sizes(&self) -> Sizes {
         if self.bytes { Sizes::Exact } else { Sizes::Rounded }
+    }
+
+    pub fn cuts_nothing(&self) -> bool {
+        self.width == Some(0)
     }
 
     pub fn width(&self) -> Option<usize> {

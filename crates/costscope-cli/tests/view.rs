@@ -64,7 +64,7 @@ fn mistakes_are_told_with_their_remedies_and_leave_no_page() {
         ("missing", "check the path"),
         ("sort -o ./sort", "is the input itself; choose another name with -o"),
         ("sort -o missing/page.html", "choose another place with -o"),
-        ("sort --since 1s", "record with `costscope trace"),
+        ("sort --since 1s", "--since and --until cannot cut it"),
         ("sort sort", "holds only a task graph"),
     ] {
         let text = folder.view(words, &[], 1);

@@ -28,6 +28,24 @@ fn version_1_with_marks_and_deferred_work_opens_whole() {
     assert_eq!(Vec::from_iter(phases), [(1, 100)]);
 }
 
+#[test]
+fn version_1_with_lines_and_a_wrapper_opens_whole() {
+    let profile =
+        recording::read(&include_bytes!("samples/version-1-lines.costscope")[..]).unwrap();
+    let own = Some(costscope_model::OwnRules::default());
+    let lens = costscope_model::Lens { inlined: true, lines: true, own, instances: false };
+    let tree = Tree::new(&profile.through(&lens), &TreeOptions::default());
+    let allocating = tree.nodes.iter().filter(|it| it.individual[Measure::Bytes] > 0).map(|it| {
+        let centre = &tree.centres[it.centre];
+        format!("{} {} {}", centre.label, centre.position(), it.individual[Measure::Bytes])
+    });
+    assert_eq!(
+        Vec::from_iter(allocating),
+        ["main version-1-lines.c:19 20", "fill version-1-lines.c:14 300"]
+    );
+    assert_eq!(recording::read(&encode(&profile, &profile.as_update())[..]).unwrap(), profile);
+}
+
 fn whole() -> Profile {
     recording::read(VERSION_1).unwrap()
 }

@@ -2,8 +2,10 @@
 
 use costscope_model::{CaveatKind, Caveats, Interner, Source};
 use costscope_report::Sources;
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
 struct FileName {
@@ -21,14 +23,19 @@ pub struct SourceLines {
     places: Interner<[u32; 2]>,
     /// The embedded source text, by file and line.
     text: Option<BTreeMap<u32, BTreeMap<u32, String>>>,
+    /// The number of each file, which may be named in several ways.
+    #[serde(skip)]
+    numbers: FxHashMap<PathBuf, u32>,
     #[serde(skip)]
     mentioned: BTreeMap<u32, BTreeSet<u32>>,
 }
 
 impl SourceLines {
     /// A source position as its file's number and its line.
-    pub fn line(&mut self, Source { directory, file, line }: &Source) -> [u32; 2] {
-        let file = self.files.number(FileName { name: file.clone(), directory: directory.clone() });
+    pub fn line(&mut self, source @ Source { directory, file, line }: &Source) -> [u32; 2] {
+        let file = *self.numbers.entry(source.path()).or_insert_with(|| {
+            self.files.number(FileName { name: file.clone(), directory: directory.clone() })
+        });
         self.mentioned.entry(file).or_default().insert(*line);
         [file, *line]
     }

@@ -49,12 +49,12 @@
  * @property {{caller: Rising, callee: number[], calls: number[], recursive: number[]}} edges
  */
 
-/** @typedef {[file: number, line: number]} Place */
+/** @typedef {[file: number, line: number]} SourceLine */
 
 /**
  * @typedef {object} Lines
  * @property {{name: string}[]} files
- * @property {Place[]} places The lines that ticks fell at.
+ * @property {SourceLine[]} places The lines that ticks fell at.
  * @property {Record<number, Record<number, string>> | null} text The source text, by file and line.
  */
 

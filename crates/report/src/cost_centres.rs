@@ -1,6 +1,6 @@
 //! GHC's report: the summary, then the tree. For a terminal it is pruned and made to fit.
 
-use crate::fit::{MAX_NAME_WIDTH, shorten};
+use crate::fit::shorten;
 use crate::plumbing;
 use crate::summary::command_line;
 use crate::table::{INEXACT, ROUNDED, marked_label, went_into, with_remark};
@@ -45,9 +45,9 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// Cuts a name to its room, which in a pipe it may overflow.
+    /// Cuts a name to its room, but only for a terminal.
     fn shorten(&self, name: &str, room: usize) -> String {
-        shorten(name, if self.width.is_some() { room } else { MAX_NAME_WIDTH })
+        shorten(name, if self.width.is_some() { room } else { usize::MAX })
     }
 
     /// Writes a row that `write` makes, and then a remark.
@@ -161,7 +161,6 @@ fn write_tree(
     out: &mut impl Write,
 ) -> io::Result<()> {
     const PERCENTAGES: usize = 29;
-    const DEEPEST_INDENT: usize = 200;
     let mut rows = match layout.sort {
         None | Some(Sort::Entries) => prof::ghc_order(tree),
         Some(sort) => tree.in_order(|index| {
@@ -198,7 +197,7 @@ fn write_tree(
     }
     let widths = fit(widths, PERCENTAGES, tree, layout);
     widths.write_tree_heading(out)?;
-    let deepest_indent = if layout.width.is_some() { widths.label / 2 } else { DEEPEST_INDENT };
+    let deepest_indent = if layout.width.is_some() { widths.label / 2 } else { usize::MAX };
     let libraries = tree.libraries_by(|node| node);
     for (index, depth, chain) in rows {
         let (centre, is_chain) = (tree.nodes[index].centre, chain.is_some());

@@ -3,9 +3,6 @@
 use costscope_model::naming::{self, split_outside, without_arguments};
 use costscope_text::{display_width, head_within, tail_within};
 
-/// The most columns that a name takes, even where there is no width to fit.
-pub const MAX_NAME_WIDTH: usize = 240;
-
 /// A name in at most `width` columns, shortened from the middle so that its type and method stay.
 /// Generic arguments go first, innermost first, and then the trait and the inner modules.
 pub fn shorten(name: &str, width: usize) -> String {
@@ -28,6 +25,9 @@ pub fn shorten(name: &str, width: usize) -> String {
     if let Some(short) = tails.map(|tail| format!("…{tail}")).chain(plainer).find(fits) {
         return short;
     }
+    if let Some((_, file)) = name.rsplit_once('/').filter(|_| !name.contains("operator")) {
+        return shorten(file, width);
+    }
     let plain = without_arguments(name, 0);
     let plain = naming::type_and_trait(&plain)
         .map_or(plain.clone(), |(own, _, rest)| format!("{own}{rest}"));
@@ -38,6 +38,7 @@ pub fn shorten(name: &str, width: usize) -> String {
     [plain.clone()]
         .into_iter()
         .chain(gapped)
+        .chain((least == 1 && segments.len() > 1).then(|| format!("…::{brief}")))
         .chain([brief.clone()])
         .find(fits)
         .unwrap_or_else(|| cut_middle(&brief, width))

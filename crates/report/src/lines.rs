@@ -129,7 +129,7 @@ fn write_listing(
     out: &mut impl Write,
 ) -> io::Result<()> {
     const CONTEXT: u32 = 2;
-    let (source, limit) = (lines[0].source, layout.width.unwrap_or(fit::MAX_NAME_WIDTH));
+    let (source, limit) = (lines[0].source, layout.width.unwrap_or(usize::MAX));
     let [label, _] = label_and_place(&tree.centres[function]);
     let (label, file) =
         (fit::shorten(&label, limit / 2), fit::shorten(&printable(&source.file), limit / 3));
@@ -143,7 +143,7 @@ fn write_listing(
         }
         None => return writeln!(out, "\n{file} is not at hand, so it is not shown."),
     };
-    let is_here = |it: &&Source| it.file == source.file && it.line > 0;
+    let is_here = |it: &&Source| it.path() == source.path() && it.line > 0;
     let costs: BTreeMap<_, _> =
         lines.iter().filter(|it| is_here(&it.source)).map(|it| (it.source.line, it)).collect();
     let start = tree.centres[function].source.as_ref().filter(is_here).map(|it| it.line);

@@ -1,11 +1,13 @@
 //! A bound on the length of a text report's lines, whatever is in them.
 
 use crate::fit::cut_middle;
+use costscope_model::naming::without_arguments;
 use std::io::{self, Write};
 
 const MAX_LINE_LEN: usize = 900;
 
-/// Passes text on, with the middle cut out of each line that is too long for anyone to read.
+/// Passes text on, but a line that is too long for anyone to read loses its generic arguments or, if
+/// that is not enough, its middle.
 pub struct Narrow<W> {
     out: W,
     line: Vec<u8>,
@@ -19,9 +21,16 @@ impl<W> Narrow<W> {
 
 impl<W: Write> Narrow<W> {
     fn write_line(&mut self) -> io::Result<()> {
+        let fits = |text: &str| costscope_text::display_width(text) <= MAX_LINE_LEN;
         let long = (self.line.len() > MAX_LINE_LEN).then(|| String::from_utf8_lossy(&self.line));
-        let written = match long.filter(|it| costscope_text::display_width(it) > MAX_LINE_LEN) {
-            Some(text) => self.out.write_all(cut_middle(&text, MAX_LINE_LEN).as_bytes()),
+        let written = match long.filter(|it| !fits(it)) {
+            Some(text) => {
+                let plainer =
+                    (0..3).rev().map(|depth| without_arguments(&text, depth)).find(|it| fits(it));
+                self.out.write_all(
+                    plainer.unwrap_or_else(|| cut_middle(&text, MAX_LINE_LEN)).as_bytes(),
+                )
+            }
             None => self.out.write_all(&self.line),
         };
         self.line.clear();

@@ -1,6 +1,6 @@
 //! The callers or callees of a function, including the edges that the recursion rule cuts.
 
-use crate::fit::{MAX_NAME_WIDTH, shorten};
+use crate::fit::shorten;
 use crate::table::{Table, entries, label_and_place, percentages};
 use crate::{Layout, Sort};
 use costscope_model::{Costs, Tree};
@@ -76,7 +76,7 @@ fn write_one(
     let centre = &tree.centres[subject];
     let [label, place] = label_and_place(centre);
     let words = heading.len() + " of  ()".len();
-    let room = layout.width.map_or(2 * MAX_NAME_WIDTH, |width| width.saturating_sub(words));
+    let room = layout.width.map_or(usize::MAX, |width| width.saturating_sub(words));
     let label = shorten(&label, room - room / 3);
     let place = shorten(&place, room.saturating_sub(display_width(&label)));
     writeln!(out, "{heading} of {label} ({place})")?;

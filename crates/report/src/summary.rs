@@ -5,7 +5,9 @@ use crate::table::{
 };
 use crate::{Sizes, Sort, all_caveats, write_heap_overview};
 use bytesize::ByteSize;
-use costscope_model::{Caveats, Costs, Exit, HeapFilter, Lens, Measure, OwnRules, Profile, Tree};
+use costscope_model::{
+    Caveats, CentreKind, Costs, Exit, HeapFilter, Lens, Measure, OwnRules, Profile, Tree,
+};
 use costscope_text::{counted, printable, with_commas};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
@@ -111,11 +113,16 @@ fn write_hottest(tree: &Tree, width: usize, out: &mut impl Write) -> io::Result<
         let (time, alloc) = costs.percent_of(tree.total);
         let is_line = tree.centres[line].source.as_ref().is_some_and(|it| it.line > 0);
         let hottest = hottest_lines.entry(function).or_insert((0.0, function));
-        if is_line && time + alloc > hottest.0 {
-            *hottest = (time + alloc, line);
+        // Rows are in order of time, so that has most say.
+        let weight = 4.0 * time + alloc;
+        if is_line && weight > hottest.0 {
+            *hottest = (weight, line);
         }
     }
     rows.retain(|&(_, (entries, costs))| entries > 0 || costs != Costs::default());
+    rows.retain(|&(at, (_, costs))| {
+        tree.centres[at].kind != CentreKind::Library || costs.stands_out_in(tree.total)
+    });
     let sort_by = |rows: &mut [(usize, (u64, Costs))], sort: Sort| {
         rows.sort_by_cached_key(|&(centre, (entries, costs))| {
             sort.key(entries, costs, &tree.centres[centre].label)

@@ -1,9 +1,9 @@
 //! Tables of numbers followed by names.
 
-use crate::fit::{MAX_NAME_WIDTH, shorten};
+use crate::fit::shorten;
 use costscope_formats::ghc::prof::Names;
 use costscope_model::{CentreKind, CostCentre, Costs, naming};
-use costscope_text::{display_width, head_within, padding, printable, with_commas};
+use costscope_text::{display_width, padding, printable, with_commas};
 use std::io::{self, Write};
 
 /// What marks a count that `--light` made a lower bound.
@@ -77,12 +77,7 @@ impl Table {
     fn widths(&self, limit: Option<usize>) -> Vec<usize> {
         const NARROWEST: usize = 16;
         let widest = |column: usize| {
-            self.rows
-                .iter()
-                .map(|row| display_width(&row[column]))
-                .max()
-                .unwrap_or(0)
-                .min(MAX_NAME_WIDTH)
+            self.rows.iter().map(|row| display_width(&row[column])).max().unwrap_or(0)
         };
         let mut widths: Vec<_> = (0..self.rows[0].len()).map(widest).collect();
         let Some(limit) = limit else { return widths };
@@ -119,14 +114,13 @@ impl Table {
 
 /// A row, and as much of a remark as a `limit` on its width leaves room for.
 pub fn with_remark(row: &str, remark: &str, limit: Option<usize>) -> String {
-    const NARROWEST: usize = 8;
     let room =
-        limit.map_or(MAX_NAME_WIDTH, |limit| limit.saturating_sub(display_width(row) + GAP.len()));
-    match remark {
-        _ if remark.is_empty() || room < NARROWEST => row.trim_end().into(),
-        _ if display_width(remark) <= room => format!("{row}{GAP}{remark}"),
-        _ => format!("{row}{GAP}{}…", head_within(remark, room - 1)),
-    }
+        limit.map_or(usize::MAX, |limit| limit.saturating_sub(display_width(row) + GAP.len()));
+    let fewer = remark.rmatch_indices(", ").map(|(at, _)| format!("{}, …)", &remark[..at]));
+    let first = remark.split_once(", ").map(|it| format!("{})", it.0));
+    let fitting =
+        [remark.into()].into_iter().chain(fewer).chain(first).find(|it| display_width(it) <= room);
+    format!("{row}{GAP}{}", fitting.unwrap_or_default()).trim_end().into()
 }
 
 /// Says which libraries have a fair part of a function's `own` costs, as in `(in serde_json, malloc)`.

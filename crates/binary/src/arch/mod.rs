@@ -22,4 +22,4 @@ pub use scan::{
 };
 pub use stubs::{Destination, JUMP_LEN, Stubs, edits};
 pub use system_calls::{SYSCALL, system_call_sites};
-pub use wrappers::{Arguments, Transfer, wrapped_sizes};
+pub use wrappers::{Arguments, Leeway, Transfer, wrapped_sizes};

@@ -20,6 +20,14 @@ pub struct Transfer {
     pub slot: Option<u64>,
 }
 
+/// What a function may do and still be a wrapper, since something else speaks for that.
+#[derive(Clone, Copy, Default)]
+pub struct Leeway {
+    pub may_fill: bool,
+    /// A function that stores its block and returns nothing may still leave it in `rax`.
+    pub may_keep: bool,
+}
+
 const ARGUMENTS: [Register; 6] =
     [Register::RDI, Register::RSI, Register::RDX, Register::RCX, Register::R8, Register::R9];
 
@@ -52,6 +60,8 @@ struct State {
     sizes: Arguments,
     /// How far into the block something has been stored.
     filled: i64,
+    /// Whether the block's address has been stored outside the frame.
+    is_kept: bool,
 }
 
 impl Value {
@@ -148,7 +158,10 @@ impl State {
         let stored = match instruction.op0_kind() {
             _ if count == 0 || !writes(info.op0_access()) => Value::Other,
             OpKind::Memory => {
-                self.stack_word(instruction).inspect(|&home| self.set(home, result));
+                match self.stack_word(instruction) {
+                    Some(home) => self.set(home, result),
+                    None => self.is_kept |= matches!(result, Value::Block(_)),
+                }
                 self.address(instruction)
             }
             OpKind::MemoryESRDI if self.register(Register::RAX) != Value::Zero => {
@@ -199,7 +212,7 @@ impl State {
 /// the size comes from. `sizes_of` tells which arguments of a call or jump are the size, if that allocates.
 pub fn wrapped_sizes(
     (code, start): (&[u8], u64),
-    may_fill: bool,
+    Leeway { may_fill, may_keep }: Leeway,
     sizes_of: impl Fn(Transfer) -> Arguments,
 ) -> Option<Arguments> {
     const MAX_STEPS: usize = 20_000;
@@ -253,7 +266,7 @@ pub fn wrapped_sizes(
             pending.push((instruction.next_ip(), state));
         } else if let Value::Block(at) = state.register(Register::RAX) {
             // What lies before the returned address is the wrapper's own header.
-            if state.filled > at && !may_fill {
+            if state.filled > at && !may_fill || state.is_kept && !may_keep {
                 return None;
             }
             sizes |= state.sizes;
@@ -283,7 +296,7 @@ mod tests {
             };
             code.extend(bytes);
         }
-        wrapped_sizes((&code, 0), false, |it| (it.target == Some(MALLOC)).into())
+        wrapped_sizes((&code, 0), Leeway::default(), |it| (it.target == Some(MALLOC)).into())
     }
 
     const RET: &[u8] = b"\xc3";
@@ -306,6 +319,8 @@ mod tests {
         assert_eq!(sizes(&[b"\xbf\x30\0\0\0", b"J"]), None);
         // The store is skipped on one path.
         assert_eq!(sizes(&[b"C", b"\x74\x03", STORE_AT_RAX, RET]), None);
+        let store_rax_at_rbx = b"\x48\x89\x03";
+        assert_eq!(sizes(&[b"C", store_rax_at_rbx, RET]), None);
         assert_eq!(sizes(&[b"C", b"\x31\xc0", RET]), None);
         let (mov_rdi_rax, mov_esi_1) = (b"\x48\x89\xc7", b"\xbe\x01\0\0\0");
         assert_eq!(sizes(&[b"C", mov_rdi_rax, mov_esi_1, b"O", RET]), None);

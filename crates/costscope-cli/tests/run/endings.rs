@@ -127,7 +127,8 @@ fn on_a_full_disk_the_program_goes_on_and_the_profile_is_saved_elsewhere() {
     let run = sandbox.run(&[COSTSCOPE, "run", "-o", "/dev/full", &program, "exits_at_once"]);
     assert_eq!(run.status, 42);
     assert_contains(&run.stderr, &["/dev/full", "No space left"]);
-    let elsewhere = run.stderr.trim_end().rsplit_once("costscope report ").unwrap().1.to_owned();
+    let elsewhere =
+        run.stderr.trim_end().rsplit_once("costscope report --own ").unwrap().1.to_owned();
     assert_work_is_counted(&Recording::read(elsewhere.as_ref(), run));
 }
 

@@ -31,8 +31,8 @@ fn ending<'a>(rows: &'a Value, field: &str, end: &str) -> &'a Value {
 
 #[test]
 fn the_summary_and_lines_name_inlined_functions_even_after_the_binary_has_gone() {
-    for debug_info in ["-g", LINE_TABLES] {
-        let (sandbox, summary) = recorded(&[debug_info]);
+    for flags in [&["-g"][..], &[LINE_TABLES], &["-Cdebuginfo=1", "-Clto"]] {
+        let (sandbox, summary) = recorded(flags);
         std::fs::remove_file(sandbox.path("inlined")).unwrap();
         let first = summary.lines().skip_while(|it| !it.contains("COST CENTRE")).nth(1).unwrap();
         assert_contains(
@@ -132,7 +132,7 @@ fn a_diff_blames_own_code_and_is_not_misled_by_inlining() {
         assert_contains(&text, &["only one build inlines", "--all-code"]);
         assert_contains(
             &sandbox.text(&["diff", "old", RECORDING, "--all-code", "--no-inlined"]),
-            &["finish_grow"],
+            &["format_inner"],
         );
         let focused = sandbox.json(&["diff", "old", RECORDING, "--focus=render"]);
         assert_eq!(
@@ -140,7 +140,7 @@ fn a_diff_blames_own_code_and_is_not_misled_by_inlining() {
             [50_000; 2]
         );
 
-        let callers = sandbox.report(&["--callers=finish_grow"]);
+        let callers = sandbox.report(&["--callers=format_inner"]);
         assert_contains(callers.split_once("Nearest own callers").unwrap().1, &["inlined::label"]);
     }
 }

@@ -265,8 +265,11 @@ fn a_terminal_gets_a_pruned_tree_and_a_pipe_gets_all_of_it() {
     let (sandbox, _) = sprawl();
     let whole = sandbox.report(&[]);
     assert_eq!(tree_rows(&whole).filter(|row| row.contains("twig<")).count(), 200);
-    assert_eq!(whole.lines().map(|row| row.matches("AWrapperWith").count()).max(), Some(30));
-    assert_eq!(sandbox.report(&["--width", "0"]), whole);
+    let uncut = sandbox.report(&["--width", "0"]);
+    assert_eq!(uncut.lines().map(|row| row.matches("AWrapperWith").count()).max(), Some(30));
+    let widest = |text: &str| text.lines().map(str::len).max().unwrap();
+    assert!(widest(&uncut) > 1000 && widest(&whole) < 1000, "{whole}");
+    assert_eq!(uncut.lines().count(), whole.lines().count());
 
     let fitted = sandbox.report(&["--width", "100"]);
     assert_eq!(tree_rows(&fitted).filter(|row| row.contains("nest<")).count(), 31, "{fitted}");

@@ -13,7 +13,9 @@ pub fn inlined(profile: &Profile) -> Vec<CostCentre> {
     let key = |it: &CostCentre| Some((it.source.as_ref()?.path(), naming::brief(&it.label)));
     let mut copies = FxHashMap::<_, Vec<&CostCentre>>::default();
     for centre in profile.centres.iter().filter(|_| !profile.lines.inlined.is_empty()) {
-        key(centre).map(|key| copies.entry(key).or_default().push(centre));
+        if let Some(key) = key(centre) {
+            copies.entry(key).or_default().push(centre);
+        }
     }
     let line = |it: &CostCentre| it.source.as_ref().map_or(0, |it| it.line);
     let named = |function: &CostCentre| {

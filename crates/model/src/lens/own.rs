@@ -37,7 +37,9 @@ fn library_role(centre: &CostCentre, origin: Origin, binary: &str) -> Role {
     let stem = binary.split(".so").next().unwrap_or(binary);
     let is_unnamed = centre.label.trim_start_matches('[').starts_with(binary) && !binary.is_empty();
     match origin {
-        _ if naming::is_allocator(&centre.label) => Role::Library(Rank::Allocator, "malloc".into()),
+        _ if centre.kind != CentreKind::Inlined && naming::is_allocator(&centre.label) => {
+            Role::Library(Rank::Allocator, "malloc".into())
+        }
         Origin::Package(name) if SCHEDULERS.iter().any(|it| name.starts_with(it)) => {
             Role::Library(Rank::Scheduler, name)
         }

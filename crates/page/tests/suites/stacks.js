@@ -29,8 +29,9 @@ export function suite(onPage) {
         await page.getByRole("region", { name: "Not seen" }).textContent(),
         /Time is an estimate/,
       );
-      await on.follow(page, /Hottest stack.*price.*take_order/);
-      assert.equal(await selectedName(page), "price");
+      await on.follow(page, /Hottest stack.*mix.*price.*take_order/);
+      assert.equal(await selectedName(page), "mix");
+      assert.match(await selected(page).locator("h2").textContent(), /inlined/);
     },
   );
 
@@ -181,17 +182,30 @@ export function suite(onPage) {
   const source = readFileSync(join(on.ROOT, "crates/page/tests/programs/shop.c"), "utf8").split(
     "\n",
   );
-  const hotLine = source.findIndex((line) => line.endsWith("mix();")) + 1;
-  onPage("a function has its hot lines, inlined callees and source", path, "", async (page) => {
+  const hotLine = source.findIndex((line) => line.startsWith("INLINE void mix")) + 1;
+  onPage("an inlined function has its hot lines, callers and source", path, "", async (page) => {
     await on.follow(page, /Hottest stack/);
     assert.equal(
       (await on.rowsOf(page, "Lines"))[0].Line,
       `shop.c:${hotLine} ${source[hotLine - 1].trim()}`,
     );
-    await on.press(page, "Inlined callees");
-    assert.equal((await on.rowsOf(page, "Lines"))[0]["Inlined callee"], "mix shop.c");
+    assert.match((await on.rowsOf(page, "Callers"))[0].Caller, /^price/);
     await on.press(page, "Source");
-    on.rowWith(await on.rowsOf(page, "Lines"), "Source", `${hotLine - 1} FN void price`);
+    on.rowWith(await on.rowsOf(page, "Lines"), "Source", `${hotLine + 2} FN void price`);
+  });
+
+  const asLibrary = on.writePage(
+    file,
+    "--library-code",
+    "mix",
+    "--library-code",
+    "price",
+    "-o",
+    "own.html",
+  );
+  onPage("the overview charges library code to its own caller", asLibrary, "", async (page) => {
+    await on.follow(page, /Hottest stack.*take_order/);
+    assert.equal(await selectedName(page), "take_order");
   });
 
   const small = on.writePage(file, "--max-stacks", "4", "-o", "small.html");

@@ -5,13 +5,13 @@ import { shareColumn, textColumn } from "#ui/columns";
 import { h } from "#ui/dom";
 import { duration } from "#ui/format";
 
-/** @import { Lines, Place } from "#schema" */
+/** @import { Lines, SourceLine } from "#schema" */
 /** @import { Costs } from "#stacks/costs" */
 /** @import { Child } from "#ui/dom" */
 /** @import { Content } from "#ui/table" */
 
 /** @typedef {"lines" | "source"} Grouping */
-/** @typedef {{place: Place, ns: number}} LineRow */
+/** @typedef {{place: SourceLine, ns: number}} LineRow */
 
 const CONTEXT = 3;
 
@@ -28,7 +28,7 @@ function sampledLines(costs, centre) {
 
 /**
  * The sampled lines and the function's start, with the text around them, in order.
- * @type {(lines: Lines, sampled: LineRow[], start: Place | undefined) => LineRow[]}
+ * @type {(lines: Lines, sampled: LineRow[], start: SourceLine | undefined) => LineRow[]}
  */
 function withContext({ text }, sampled, start) {
   const rows = new Map(sampled.map((row) => [String(row.place), row]));

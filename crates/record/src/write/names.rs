@@ -60,7 +60,7 @@ impl<'a> Namer<'a> {
             self.symbolisers[&code.binary].as_ref().inspect(|it| self.locator.add(it, code));
         }
         update.lines = self.locator.take();
-        update.wrappers = self.wrappers.find(profile, &update, &self.modules);
+        update.wrappers = self.wrappers.find(profile, &update, &self.modules, &self.symbolisers);
         update.caveats = self.context.caveats.take_new();
         if profile.lines.is_empty() && update.lines.is_empty() {
             update.caveats.retain(|caveat| caveat.kind != CaveatKind::LostSites);

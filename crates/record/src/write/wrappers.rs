@@ -1,8 +1,8 @@
 //! Finds allocator wrappers, by going up each stack that allocates for as long as the block is passed on.
 
 use crate::modules::Module;
-use costscope_binary::{Elf, Supplier, WrapperFinder};
-use costscope_model::{Call, CallId, CallSiteId, CentreId, Profile, Update};
+use costscope_binary::{Elf, Supplier, Symboliser, WrapperFinder};
+use costscope_model::{BinaryId, Call, CallId, CallSiteId, CentreId, Profile, Update};
 use rustc_hash::FxHashMap;
 use std::cell::OnceCell;
 use std::sync::Arc;
@@ -23,6 +23,7 @@ impl Wrappers {
         profile: &Profile,
         update: &Update,
         modules: &[Arc<Module>],
+        symbolisers: &FxHashMap<BinaryId, Option<Symboliser>>,
     ) -> Vec<CentreId> {
         let call = |id: CallId| row(&profile.calls, &update.calls, id.index()).copied();
         let maps: Vec<_> = modules.iter().map(|_| OnceCell::new()).collect();
@@ -31,8 +32,13 @@ impl Wrappers {
             let code = row(&profile.centres, &update.centres, centre.index())?.code?;
             let (id, functions) = (code.binary.index(), modules[code.binary.index()].functions());
             let map = maps[id].get_or_init(|| modules[id].file.map().ok()).as_ref()?;
-            let finder = finders[id]
-                .get_or_init(|| Some(WrapperFinder::new(Elf::parse(map).ok()?, functions)));
+            let finder = finders[id].get_or_init(|| {
+                Some(WrapperFinder::new(
+                    Elf::parse(map).ok()?,
+                    functions,
+                    symbolisers.get(&code.binary)?.as_ref(),
+                ))
+            });
             let site = site
                 .index()
                 .checked_sub(1)

@@ -2,7 +2,7 @@
 
 use super::{amount, percent};
 use crate::Sizes;
-use crate::fit::{MAX_NAME_WIDTH, shorten};
+use crate::fit::shorten;
 use crate::table::{ROUNDED, Table, label_and_place};
 use costscope_model::{Breakdown, Comparison, Measure, naming};
 use costscope_text::{counted, display_width, printable};
@@ -92,10 +92,9 @@ impl Section<'_> {
     /// A node's stack, innermost first, and without the outer end if it is long.
     fn stack(&self, node: usize) -> String {
         const NUMBERS: usize = 46;
-        const MOST_IN_PIPE: usize = 12;
-        let most = self.layout.width.map_or(MOST_IN_PIPE, |width| (width / 30).max(2));
+        let most = self.layout.width.map_or(usize::MAX, |width| (width / 30).max(2));
         let room =
-            self.layout.width.map_or(MAX_NAME_WIDTH, |width| width.saturating_sub(NUMBERS).max(20));
+            self.layout.width.map_or(usize::MAX, |width| width.saturating_sub(NUMBERS).max(20));
         let mut centres = self.comparison.stack(node).peekable();
         let mut text = centres
             .next()

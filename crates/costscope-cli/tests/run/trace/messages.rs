@@ -46,7 +46,6 @@ fn mistakes_are_explained() {
             "replay missing",
             "replay version-2.c",
             "replay app.costscope",
-            "report app.costscope --since 1",
             "export app.costscope --to perfetto -o out",
             "replay sleeps.costscope --slowest nope",
             "replay sleeps.costscope --slowest leaf --since 1000",

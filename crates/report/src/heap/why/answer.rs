@@ -1,7 +1,7 @@
 //! The text of `why`: a paragraph for each holder, and a line for each place under it.
 
 use super::{LiveByHolding, Question};
-use crate::fit::{MAX_NAME_WIDTH, shorten_paths};
+use crate::fit::shorten_paths;
 use costscope_model::{
     Census, HeapNames, Holding, Live, MergedStacks, Path, PathId, RetainerSet, SetId, TypeId,
     naming,
@@ -169,10 +169,7 @@ impl<'a> Answer<'a> {
     }
 
     fn name(&self, name: &str) -> String {
-        shorten_paths(
-            name,
-            self.question.width.map_or(MAX_NAME_WIDTH, |width| (2 * width / 3).max(40)),
-        )
+        shorten_paths(name, self.question.width.map_or(usize::MAX, |width| (2 * width / 3).max(40)))
     }
 
     fn heading(&self, holder: Holder, shown: Live) -> String {
