@@ -24,9 +24,11 @@ fn a_wrapper_is_known_by_what_it_does_with_its_block() {
         assert_eq!(payers(&sandbox, &[]), format!("{FIRST} pooled"), "{flags:?}");
         assert_eq!(payers(&sandbox, &["--allocator=pooled"]), format!("{FIRST} for_pooled"));
 
-        let why = sandbox.text(&["why", RECORDING]);
-        assert!(why.contains("allocated in f") && !why.contains("obtain"), "{why}");
-        assert_contains(&sandbox.text(&["why", RECORDING, "--all-code"]), &["obtain"]);
+        let why = |options: &[&str]| {
+            sandbox.text(&[&["why", RECORDING, "--focus=for_nested"], options].concat())
+        };
+        assert_contains(&why(&[]), &["allocated in for_nested"]);
+        assert_contains(&why(&["--all-code"]), &["allocated in obtain"]);
         assert_contains(
             &sandbox.text(&["heap", RECORDING, "--by=stack"]),
             &[") for_nested/main\n"],
