@@ -31,6 +31,9 @@ pub struct Leeway {
 const ARGUMENTS: [Register; 6] =
     [Register::RDI, Register::RSI, Register::RDX, Register::RCX, Register::R8, Register::R9];
 
+/// Stands for an offset in the block that is not known.
+const FAR: i64 = 1 << 32;
+
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 enum Value {
     #[default]
@@ -67,6 +70,12 @@ struct State {
 impl Value {
     fn arguments(self) -> Arguments {
         if let Self::From(arguments) = self { arguments } else { 0 }
+    }
+
+    /// Large offsets are all alike, so that a loop over the block has few states.
+    fn in_block(offset: i64) -> Self {
+        const LARGEST_HEADER: u64 = 128;
+        Self::Block(if offset.unsigned_abs() > LARGEST_HEADER { FAR } else { offset })
     }
 
     fn of_arguments(arguments: Arguments) -> Self {
@@ -111,13 +120,12 @@ impl State {
         }
     }
 
-    /// The address of a memory operand. An index could lead anywhere in the block.
+    /// The address of a memory operand.
     fn address(&self, instruction: &Instruction) -> Value {
-        const FAR: i64 = 1 << 32;
         let (base, index) = (instruction.memory_base(), instruction.memory_index());
         match (self.register(base), self.register(index)) {
             (Value::Block(at), _) if index == Register::None => {
-                Value::Block(at.wrapping_add(instruction.memory_displacement64() as i64))
+                Value::in_block(at.wrapping_add(instruction.memory_displacement64() as i64))
             }
             (Value::Block(_), _) | (_, Value::Block(_)) => Value::Block(FAR),
             (base, index) => Value::of_arguments(base.arguments() | index.arguments()),
@@ -144,8 +152,9 @@ impl State {
             (Lea, ..) => self.address(instruction),
             (Xor, ..) if is_same => Value::Zero,
             (Add, Value::Block(at), _) if amount.is_some() => {
-                Value::Block(at.wrapping_add(amount.unwrap_or(0) as i64))
+                Value::in_block(at.wrapping_add(amount.unwrap_or(0) as i64))
             }
+            (Add, Value::Block(_), _) | (Add, _, Value::Block(_)) => Value::Block(FAR),
             (Cmove | Cmovne | And, block @ Value::Block(_), _)
             | (Cmove | Cmovne, _, block @ Value::Block(_)) => block,
             // These name no second operand, but have one.
@@ -272,7 +281,8 @@ pub fn wrapped_sizes(
             sizes |= state.sizes;
         }
     }
-    Some(sizes).filter(|&sizes| sizes != 0)
+    // A path that was not followed might fill the block.
+    Some(sizes).filter(|&sizes| sizes != 0 && (pending.is_empty() || may_fill))
 }
 
 #[cfg(test)]
@@ -319,6 +329,13 @@ mod tests {
         assert_eq!(sizes(&[b"\xbf\x30\0\0\0", b"J"]), None);
         // The store is skipped on one path.
         assert_eq!(sizes(&[b"C", b"\x74\x03", STORE_AT_RAX, RET]), None);
+        // A pointer walks over the block, unless it is empty.
+        let (mov_rdx_rax, store_at_rdx, add_8_to_rdx) =
+            (b"\x48\x89\xc2", b"\x48\x89\x1a", b"\x48\x83\xc2\x08");
+        assert_eq!(
+            sizes(&[b"C", b"\x74\x0c", mov_rdx_rax, store_at_rdx, add_8_to_rdx, b"\x75\xf7", RET]),
+            None
+        );
         let store_rax_at_rbx = b"\x48\x89\x03";
         assert_eq!(sizes(&[b"C", store_rax_at_rbx, RET]), None);
         assert_eq!(sizes(&[b"C", b"\x31\xc0", RET]), None);
