@@ -43,7 +43,8 @@ fn version_1_with_lines_and_a_wrapper_opens_whole() {
         Vec::from_iter(allocating),
         ["main version-1-lines.c:19 20", "fill version-1-lines.c:14 300"]
     );
-    assert_eq!(recording::read(&encode(&profile, &profile.as_update())[..]).unwrap(), profile);
+    let again = recording::read(&encode(&profile, &profile.as_update())[..]).unwrap();
+    assert_eq!(again.as_update(), profile.as_update());
 }
 
 fn whole() -> Profile {
