@@ -111,7 +111,7 @@ impl Locator {
             Some(_) if frame.file.ends_with(".rs") => {
                 self.name_from_source(symboliser, frame, symbol, &mut centre)
             }
-            Some(die) if frame.is_cpp => centre.label = symboliser.definitions.path(die).join("::"),
+            Some(die) if !frame.is_c => centre.label = symboliser.definitions.path(die).join("::"),
             _ => {}
         }
         centre.source = centre.source.map(unified);

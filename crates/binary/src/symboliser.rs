@@ -19,7 +19,7 @@ pub struct SourceFrame<'a> {
     pub line: u32,
     unit: UnitRef<'a, Bytes>,
     pub(crate) function: Option<Die<'a>>,
-    pub(crate) is_cpp: bool,
+    pub(crate) is_c: bool,
 }
 
 /// Looks addresses up in one file's DWARF.
@@ -69,16 +69,9 @@ impl Symboliser {
                 line: frame.location.and_then(|it| it.line).unwrap_or(0),
                 unit,
                 function: frame.dw_die_offset.map(|offset| Die { unit, offset }),
-                is_cpp: matches!(
+                is_c: matches!(
                     language,
-                    Some(
-                        dw::DW_LANG_C_plus_plus
-                            | dw::DW_LANG_C_plus_plus_03
-                            | dw::DW_LANG_C_plus_plus_11
-                            | dw::DW_LANG_C_plus_plus_14
-                            | dw::DW_LANG_C_plus_plus_17
-                            | dw::DW_LANG_C_plus_plus_20
-                    )
+                    Some(dw::DW_LANG_C | dw::DW_LANG_C89 | dw::DW_LANG_C99 | dw::DW_LANG_C11)
                 ),
             }
         });

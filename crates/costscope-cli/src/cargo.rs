@@ -9,7 +9,6 @@ use std::process::{Command, ExitCode};
 use std::time::{Duration, UNIX_EPOCH};
 
 pub const RUNNER_COMMAND: &str = "cargo-runner";
-const VERBS: [&str; 3] = ["test", "run", "bench"];
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -40,14 +39,6 @@ pub struct RunnerArguments {
     run: Vec<OsString>,
 }
 
-/// What to tell a user who is about to profile Cargo and the compiler by mistake.
-pub fn hint(command: &[OsString]) -> Option<String> {
-    let verb = command.get(1).and_then(|it| it.to_str()).filter(|it| VERBS.contains(it))?;
-    Path::new(&command[0]).ends_with("cargo").then(|| {
-        format!("This profiles Cargo and the compiler too. For only your own binaries, use `costscope cargo {verb}`.")
-    })
-}
-
 /// The arguments that choose and shape the build's profile. `given` are the user's own for Cargo.
 fn profile_arguments(verb: &str, given: &[&str], needs_types: bool) -> Vec<String> {
     let named = given.iter().enumerate().find_map(|(at, &word)| match word {
@@ -69,7 +60,7 @@ fn profile_arguments(verb: &str, given: &[&str], needs_types: bool) -> Vec<Strin
 pub fn cargo(Arguments { run }: Arguments) -> anyhow::Result<ExitCode> {
     run.heap()?;
     let command = &run.launch.command;
-    let Some(verb) = command[0].to_str().filter(|it| VERBS.contains(it)) else {
+    let Some(verb) = command[0].to_str().filter(|it| run::CARGO_VERBS.contains(it)) else {
         return Err(usage_error("give test, run or bench, as in `costscope cargo test`"));
     };
     let folder = std::path::absolute(run.launch.output.as_deref().unwrap_or(Path::new(".")))?;

@@ -9,7 +9,9 @@ use costscope_record::{
     Selection,
 };
 use costscope_report::write_run_summary;
+use std::ffi::OsString;
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -142,7 +144,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         ..recorder.options(launch, ModeOptions::Profile(ProfileOptions { light, tick, heap }))
     };
     if !recorder.quiet {
-        crate::cargo::hint(&options.command).inspect(|hint| tell(hint));
+        cargo_hint(&options.command).inspect(|hint| tell(hint));
     }
     let recorded = launch::record(&options)?;
     if recorder.quiet {
@@ -158,6 +160,16 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     // Freeing a large profile piece by piece would only keep the user waiting.
     std::mem::forget(recorded);
     Ok(status.into())
+}
+
+pub const CARGO_VERBS: [&str; 3] = ["test", "run", "bench"];
+
+/// What to tell a user who is about to profile Cargo and the compiler by mistake.
+fn cargo_hint(command: &[OsString]) -> Option<String> {
+    let verb = command.get(1).and_then(|it| it.to_str()).filter(|it| CARGO_VERBS.contains(it))?;
+    Path::new(&command[0]).ends_with("cargo").then(|| {
+        format!("This profiles Cargo and the compiler too. For only your own binaries, use `costscope cargo {verb}`.")
+    })
 }
 
 /// How to find out whether patching has killed the program, if it may have.

@@ -221,7 +221,7 @@ fn write_tree(
         };
         let room = widths.label.saturating_sub(indent.len());
         let label = if is_chain && layout.width.is_some() {
-            head_within(label, room).into()
+            plumbing::fitted(label, room)
         } else {
             layout.shorten(label, room)
         };

@@ -155,7 +155,7 @@ numbered! {
         Thread,
         /// Asks for the plan of a module. The answer is the plan's offset, or 0.
         PlanRequest,
-        /// Asks whether a program about to be executed can take the runtime. The answer is 0, or an [`Exec`].
+        /// Asks whether a program about to be executed can take the runtime. The answer is 1 or 0.
         ExecRequest,
         /// Asks for what is to be done at exit. The `address` is the offset of the [`Process`](crate::Process).
         EndRequest,

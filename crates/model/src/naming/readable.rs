@@ -1,7 +1,7 @@
 //! Labels as people would say them.
 
 use super::split_outside;
-use crate::CostCentre;
+use crate::{CostCentre, Source};
 
 /// The type, the trait and the rest of a label such as `<Type as Trait>::method`. `<Type>::method`
 /// has no trait.
@@ -62,7 +62,7 @@ pub fn brief(label: &str) -> String {
 
 /// Whether a function only passes control on, as those that poll a future, call a closure or start a
 /// thread do.
-pub fn is_plumbing(label: &str) -> bool {
+pub fn is_plumbing(CostCentre { label, source, .. }: &CostCentre) -> bool {
     const METHODS: [&str; 9] = [
         "call",
         "call_mut",
@@ -87,9 +87,18 @@ pub fn is_plumbing(label: &str) -> bool {
         "tokio::task::coop::",
         "tokio::loom::",
     ];
-    let brief = brief(label);
+    /// Line tables give an inlined function no module.
+    const FILES: [&str; 5] = [
+        "/std/src/rt.rs",
+        "/std/src/panic",
+        "/std/src/thread/",
+        "/core/src/panic/",
+        "/src/runtime/task/",
+    ];
+    let (brief, path) = (brief(label), source.as_ref().map(Source::path).unwrap_or_default());
     let method = brief.trim_end_matches("::{closure}").rsplit("::").next().unwrap_or_default();
     METHODS.contains(&method.trim_end_matches("{{vtable.shim}}"))
+        || FILES.iter().any(|it| path.to_string_lossy().contains(it))
         || MODULES.iter().any(|it| label.trim_start_matches('<').starts_with(it))
 }
 
@@ -111,6 +120,7 @@ pub fn without_arguments(name: &str, depth: usize) -> String {
         if letter == '<' && !in_operator {
             let holds_arguments = previous.is_alphanumeric()
                 || previous == '_'
+                || ["operator()", "operator[]"].iter().any(|it| name[..at].ends_with(it))
                 || previous == ':' && !name[at..].starts_with("<impl ");
             open.push(holds_arguments);
             nesting += usize::from(holds_arguments);
@@ -140,6 +150,7 @@ mod tests {
             ("std::vector<int, std::allocator<int> >::push_back", "vector::push_back"),
             ("std::sort<int*>", "sort"),
             ("std::panic::catch_unwind::<std::rt::start::{closure#0}, isize>", "catch_unwind"),
+            ("operator()<std::unique_ptr<Entry> >", "operator()"),
             ("memcpy", "memcpy"),
         ] {
             assert_eq!(brief(label), expected);
