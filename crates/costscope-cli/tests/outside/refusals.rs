@@ -54,7 +54,8 @@ fn on_a_really_full_disk_the_program_goes_on() {
         sandbox.run(&["unshare", "--map-root-user", "--mount", "sh", "-c", script, COSTSCOPE]);
     assert_eq!((run.status, &*run.stdout), (0, "done\n"), "{}", run.stderr);
     assert_contains(&run.stderr, &["small/out", "No space left"]);
-    let elsewhere = run.stderr.trim_end().rsplit_once("costscope report ").unwrap().1.to_owned();
+    let elsewhere =
+        run.stderr.trim_end().rsplit_once("costscope report --own ").unwrap().1.to_owned();
     assert_eq!(Recording::read(elsewhere.as_ref(), run).entries("main;parse;token"), 120);
 }
 
