@@ -141,7 +141,7 @@ pub struct Spares {
 
 impl Spares {
     pub const fn new(len: usize, advice: &'static [Advice], busy: Range<usize>) -> Self {
-        Self { addresses: [const { AtomicUsize::new(0) }; _], len, advice, busy }
+        Self { addresses: [const { AtomicUsize::new(0) }; 8], len, advice, busy }
     }
 
     fn take(&self) -> Option<usize> {

@@ -25,10 +25,10 @@ pub type Actions = [Record; 512];
 
 /// Every action that has been wrapped. The kernel keeps a record's address as the wrapper's restorer,
 /// so each signal comes with the action that it was sent under, whatever other threads do meanwhile.
-pub static ACTIONS: Actions = [const { [const { AtomicUsize::new(0) }; 4] }; _];
+pub static ACTIONS: Actions = [const { [const { AtomicUsize::new(0) }; 4] }; 512];
 static USED: AtomicUsize = AtomicUsize::new(0);
 /// The newest handler of each signal.
-static NEWEST: [AtomicUsize; 65] = [const { AtomicUsize::new(0) }; _];
+static NEWEST: [AtomicUsize; 65] = [const { AtomicUsize::new(0) }; 65];
 
 fn read(record: &Record) -> Option<SignalAction> {
     let [handler, flags, restorer, mask] = record.each_ref().map(|word| word.load(Acquire));
