@@ -158,8 +158,9 @@ fn diff_and_merge(profile: &Profile) {
     let mut merger = Merger::default();
     let is_merged = merger.add(profile).and_then(|()| merger.add(profile)).is_ok();
     let Some(sum) = merger.finish().filter(|_| is_merged) else { return };
-    let bytes = [recording::encode_start(&sum.run), recording::encode_update(&sum.as_update())];
-    let read = recording::read(&bytes.map(Result::unwrap).concat()[..]).unwrap();
+    let mut bytes = Vec::new();
+    recording::write_whole(&sum, Vec::new(), &mut bytes).unwrap();
+    let read = recording::read(&bytes[..]).unwrap();
     assert_eq!(read.calls, sum.calls, "{:?}", read.caveats);
 
     let (both, out) = ([profile, &sum], &mut io::sink());

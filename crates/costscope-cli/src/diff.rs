@@ -60,8 +60,9 @@ pub fn diff(arguments: Arguments) -> anyhow::Result<ExitCode> {
     };
     // Totals and limits are of all code, whatever the tables show.
     let whole = compare(&Lens::default())?;
-    let comparison =
-        compare(&arguments.seeing.lens(if arguments.json { Usual::Counted } else { Usual::Own }))?;
+    let lens = arguments.seeing.lens(if arguments.json { Usual::Counted } else { Usual::Own });
+    let seen = (!lens.is_default()).then(|| compare(&lens)).transpose()?;
+    let comparison = seen.as_ref().unwrap_or(&whole);
     let caveats = diff::caveats(profiles.each_ref(), &whole);
     let verdicts = arguments.fail_above.iter().map(|limit| limit.check(&whole, &caveats));
     let verdicts = verdicts.collect::<Result<Vec<_>, _>>()?;
@@ -73,8 +74,8 @@ pub fn diff(arguments: Arguments) -> anyhow::Result<ExitCode> {
         width: arguments.style.width(),
     };
     let written = match arguments.json {
-        true => diff::write_json(&comparison, &verdicts, &caveats, out),
-        false => diff::write_text(&whole, &comparison, &layout, out),
+        true => diff::write_json(comparison, &verdicts, &caveats, out),
+        false => diff::write_text(&whole, comparison, &layout, out),
     };
     // A closed pipe must not turn a failing gate into a success.
     match written.and_then(|()| out.flush()) {

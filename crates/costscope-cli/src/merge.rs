@@ -61,9 +61,9 @@ pub fn merge(
             .map_err(|error| anyhow!("cannot merge {}: {error}", file.display()))?;
     }
     let sum = merger.finish().context("give at least one file")?;
-    let bytes = [recording::encode_start(&sum.run)?, recording::encode_update(&sum.as_update())?];
-    replace(&output, &bytes.concat())
-        .map_err(|error| output::cannot_write("-o", &output, &error))?;
+    let mut bytes = Vec::new();
+    recording::write_whole(&sum, Vec::new(), &mut bytes)?;
+    replace(&output, &bytes).map_err(|error| output::cannot_write("-o", &output, &error))?;
     caveats::tell_all(&sum.caveats);
     let name = costscope_report::quoted(&output.to_string_lossy());
     tell(&format!(

@@ -40,7 +40,7 @@ pub use merge::{Merger, Unmergeable};
 pub use pattern::Pattern;
 pub use periods::{Period, Periods};
 pub use profile::{
-    Call, Counts, Exit, Inconsistent, Mark, Mode, Process, Profile, Run, Thread, Update,
+    Call, Counts, Exit, Inconsistent, Mark, Mode, Process, Profile, Run, Thread, Update, sum_counts,
 };
 pub use ticks::{Tick, TickSite, Ticks};
 pub use trace::*;

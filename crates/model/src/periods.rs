@@ -1,6 +1,6 @@
 //! What was counted between checkpoints, which lets a profile be cut to a span of time.
 
-use crate::{CallId, CaveatKind, Counts, Profile, ThreadId, Tick, Ticks, Update};
+use crate::{CallId, CaveatKind, Counts, Profile, ThreadId, Tick, Ticks, Update, sum_counts};
 use std::ops::RangeInclusive;
 
 /// The costs from one checkpoint to a later one.
@@ -31,10 +31,7 @@ impl Period {
         let width = ((self.end_ms - self.start_ms) / BUCKETS).next_power_of_two();
         let bucket_ms = width.min(max_bucket_ms);
         self.counts.extend(next.counts);
-        self.counts.sort_by_key(|&(thread, call, _)| (thread, call));
-        self.counts.dedup_by(|later, first| {
-            ((later.0, later.1) == (first.0, first.1)).then(|| first.2 += later.2).is_some()
-        });
+        sum_counts(&mut self.counts);
         self.ticks.extend(next.ticks);
         self.ticks.iter_mut().for_each(|tick| tick.time_ms -= tick.time_ms % bucket_ms);
         self.ticks.sort();

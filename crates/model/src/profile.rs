@@ -178,6 +178,19 @@ impl std::ops::AddAssign for Counts {
     }
 }
 
+/// Sorts rows of counts, and leaves one for each thread and call. Rows come nearly in order, so
+/// sorting is quicker than a hash table would be.
+pub fn sum_counts(rows: &mut Vec<(ThreadId, CallId, Counts)>) {
+    rows.sort_by_key(|&(thread, call, _)| (thread, call));
+    rows.dedup_by(|later, first| {
+        let is_same = (later.0, later.1) == (first.0, first.1);
+        if is_same {
+            first.2 += later.2;
+        }
+        is_same
+    });
+}
+
 /// New rows for a profile's tables, and amounts to add to its counts.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Update {

@@ -28,9 +28,7 @@ pub fn shorten(name: &str, width: usize) -> String {
     if let Some((_, file)) = name.rsplit_once('/').filter(|_| !name.contains("operator")) {
         return shorten(file, width);
     }
-    let plain = without_arguments(name, 0);
-    let plain = naming::type_and_trait(&plain)
-        .map_or(plain.clone(), |(own, _, rest)| format!("{own}{rest}"));
+    let plain = naming::without_trait(&without_arguments(name, 0));
     let (segments, brief) = (split_outside(&plain, "::"), naming::brief(name));
     let least = split_outside(&brief, "::").len();
     let gapped = (2..segments.len().saturating_sub(least) + 1)

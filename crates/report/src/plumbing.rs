@@ -26,10 +26,10 @@ pub fn fold(tree: &Tree, rows: &[(usize, usize)]) -> Vec<Row> {
         for &(node, _) in chain {
             depths[node] = depth;
             if chain.len() > 1 {
-                let brief = naming::brief(&tree.centres[tree.nodes[node].centre].label);
-                let method =
-                    brief.trim_end_matches("::{closure}").rsplit("::").next().map(String::from);
-                methods.extend(method.filter(|it| !methods.contains(it)));
+                let method = naming::method(&tree.centres[tree.nodes[node].centre].label);
+                if !methods.contains(&method) {
+                    methods.push(method);
+                }
             }
         }
         let more = if methods.len() > MOST_NAMED { ", …" } else { "" };

@@ -31,6 +31,10 @@ pub struct Lens {
 }
 
 impl Lens {
+    pub fn is_default(&self) -> bool {
+        matches!(self, Self { inlined: false, lines: false, own: None, instances: false })
+    }
+
     /// The same lens, but one that does not hide what these patterns ask about.
     pub fn showing(mut self, subjects: &[Pattern], profile: &Profile) -> Self {
         let is_only_inlined = |pattern: &Pattern| {

@@ -2,7 +2,9 @@
 
 mod readable;
 
-pub use readable::{brief, is_plumbing, readable, type_and_trait, without_arguments};
+pub use readable::{
+    brief, is_plumbing, method, readable, type_and_trait, without_arguments, without_trait,
+};
 
 use crate::{CentreKind, CostCentre, Source};
 use std::path::Path;

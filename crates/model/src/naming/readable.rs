@@ -11,6 +11,11 @@ pub fn type_and_trait(label: &str) -> Option<(&str, &str, &str)> {
     Some((inside[0], inside.get(1).copied().unwrap_or_default(), &label[head.len()..]))
 }
 
+/// `Type::method` for `<Type as Trait>::method`. Any other label stays as it is.
+pub fn without_trait(label: &str) -> String {
+    type_and_trait(label).map_or_else(|| label.into(), |(own, _, rest)| format!("{own}{rest}"))
+}
+
 fn is_closure(segment: &str) -> bool {
     ["{{closure}}", "{closure", "{lambda", "{async", "$_", "<lambda"]
         .iter()
@@ -40,8 +45,7 @@ pub fn brief(label: &str) -> String {
     let definer = definer(label);
     let plain =
         without_arguments(definer.unwrap_or(label), 0).replace("::<…>", "").replace("<…>", "");
-    let plain =
-        type_and_trait(&plain).map_or(plain.clone(), |(own, _, rest)| format!("{own}{rest}"));
+    let plain = without_trait(&plain);
     let segments = split_outside(&plain, "::");
     let name = match segments[..] {
         [.., owner, method] if owner.starts_with("<impl ") => {
@@ -58,6 +62,11 @@ pub fn brief(label: &str) -> String {
         _ => segments[segments.len() - 1].into(),
     };
     if definer.is_some() { name + "::{closure}" } else { name }
+}
+
+/// The bare name of a function, or of the one that defines a closure.
+pub fn method(label: &str) -> String {
+    brief(label).trim_end_matches("::{closure}").rsplit("::").next().unwrap_or_default().into()
 }
 
 /// Whether a function only passes control on, as those that poll a future, call a closure or start a
@@ -95,9 +104,8 @@ pub fn is_plumbing(CostCentre { label, source, .. }: &CostCentre) -> bool {
         "/core/src/panic/",
         "/src/runtime/task/",
     ];
-    let (brief, path) = (brief(label), source.as_ref().map(Source::path).unwrap_or_default());
-    let method = brief.trim_end_matches("::{closure}").rsplit("::").next().unwrap_or_default();
-    METHODS.contains(&method.trim_end_matches("{{vtable.shim}}"))
+    let path = source.as_ref().map(Source::path).unwrap_or_default();
+    METHODS.contains(&method(label).trim_end_matches("{{vtable.shim}}"))
         || FILES.iter().any(|it| path.to_string_lossy().contains(it))
         || MODULES.iter().any(|it| label.trim_start_matches('<').starts_with(it))
 }

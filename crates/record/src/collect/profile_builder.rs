@@ -235,17 +235,9 @@ impl<'a> ProfileBuilder<'a> {
         }
     }
 
-    /// Each reading is nearly in order already, so sorting is quicker than a hash table would be.
     fn sum_counts(&mut self) {
         let counts = &mut self.pending.counts;
-        counts.sort_by_key(|&(thread, call, _)| (thread, call));
-        counts.dedup_by(|later, first| {
-            let is_same = (later.0, later.1) == (first.0, first.1);
-            if is_same {
-                first.2 += later.2;
-            }
-            is_same
-        });
+        costscope_model::sum_counts(counts);
         self.summed_counts = counts.len();
     }
 

@@ -85,11 +85,14 @@ impl<'a> ProfileFile<'a> {
     /// The file's checkpoints, joined into few. Empty if the file lacks some of the profile's costs.
     fn periods(&self, profile: &Profile, path: &Path) -> Vec<Period> {
         const MIN_ROWS: usize = 1 << 19;
+        if self.failed.is_some() {
+            return Vec::new();
+        }
         let mut periods = Periods::new(MIN_ROWS.max(2 * profile.counts.len()));
         let read = File::open(path)
             .map(|it| recording::read_periods(BufReader::new(it), Some(&mut periods)));
         let is_whole = matches!(read, Ok(Ok(read)) if read.counts == profile.counts && read.elapsed_ms == profile.elapsed_ms);
-        if is_whole && self.failed.is_none() { periods.all } else { Vec::new() }
+        if is_whole { periods.all } else { Vec::new() }
     }
 
     /// Returns where the whole recording is: elsewhere, if the chosen disk is still full.
