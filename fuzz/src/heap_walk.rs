@@ -3,8 +3,10 @@
 use costscope_binary::{
     DebugFile, DebugInfo, Image, Machine, PROGRAM_COUNTER, STACK_POINTER, Storage, map,
 };
-use costscope_model::{Bias, CallId, FileAddr};
-use costscope_retain::{AllocationStacks, Blocks, Memory, Module, Snapshot, Surveyor, Thread};
+use costscope_model::{Bias, CallId, Census, FileAddr, HeapNames, Occasion, ProcessId};
+use costscope_retain::{
+    AllocationStacks, Blocks, Level, Memory, Module, Snapshot, Surveyor, Thread,
+};
 use std::cell::RefCell;
 use std::fs::File;
 use std::io;
@@ -26,6 +28,7 @@ pub struct Program {
     landmarks: Vec<u64>,
     /// The surveyor is kept between inputs, since it takes long to compile the types.
     surveyor: Surveyor,
+    names: HeapNames,
 }
 
 thread_local! {
@@ -79,7 +82,12 @@ impl Program {
         let addresses = symbols.chain(variables).chain([0]);
         let landmarks = addresses.map(|address| BIAS + address % (1 << 32)).collect();
         let module = Module { file: 0, image: Rc::new(image), bias: Bias(BIAS), is_ours: false };
-        Some(Self { module, landmarks, surveyor: Surveyor::new(Vec::new(), 4) })
+        Some(Self {
+            module,
+            landmarks,
+            surveyor: Surveyor::new(Vec::new(), 4, Default::default()),
+            names: HeapNames::default(),
+        })
     }
 }
 
@@ -126,11 +134,13 @@ fn word([kind, value]: [u8; 2], landmarks: &[u64]) -> u64 {
 struct Allocators<'a>(&'a [u64]);
 
 impl AllocationStacks for Allocators<'_> {
-    fn functions(&self, call: CallId) -> Vec<(u32, FileAddr)> {
-        vec![(0, FileAddr(self.0[call.index() * 7 % self.0.len()] - BIAS))]
+    fn levels(&self, call: CallId) -> Vec<Level> {
+        let function = self.0[call.index() * 7 % self.0.len()] - BIAS;
+        let site = Some(FileAddr(function + call.index() as u64 % 64));
+        vec![Level { file: 0, function: FileAddr(function), site }]
     }
 
-    fn allocator(&self, call: CallId) -> String {
+    fn allocator(&self, call: CallId, _: usize) -> String {
         format!("allocator_{}", call.index())
     }
 }
@@ -143,7 +153,7 @@ pub fn heap_walk(bytes: &[u8]) {
 
 /// Walks a heap by one program's types. The input is a byte for the program counter, a size and a
 /// stack for each block, and then memory.
-pub fn walk(Program { module, landmarks, surveyor }: &mut Program, bytes: &[u8]) {
+pub fn walk(Program { module, landmarks, surveyor, names }: &mut Program, bytes: &[u8]) {
     let Some((&counter, rest)) = bytes.split_first() else { return };
     let Some((sizes, words @ [_, ..])) = rest.as_chunks().0.split_at_checked(BLOCKS) else {
         return;
@@ -167,11 +177,22 @@ pub fn walk(Program { module, landmarks, surveyor }: &mut Program, bytes: &[u8])
         modules: vec![module.clone()],
         threads: vec![thread],
         regions: Vec::new(),
+        kernel_words: &[],
         stacks: &Allocators(landmarks),
         threads_not_stopped: 0,
     };
     let survey = surveyor.survey(&snapshot, blocks);
-    let total: costscope_model::Live = survey.rows.iter().map(|row| row.live).sum();
+    names.append(survey.names);
+    let census = Census {
+        number: 0,
+        process: ProcessId(0),
+        time_ms: 0,
+        occasion: Occasion::Exit,
+        resident: None,
+        rows: survey.rows,
+        walk: Some(survey.walk),
+    };
+    let total = census.total();
     assert_eq!((total.bytes, total.blocks), (live_bytes, BLOCKS as u64), "bands must add up");
-    assert!(survey.walk.retained.iter().all(|(_, live)| live.bytes <= live_bytes));
+    assert_eq!(census.contradiction(names), None);
 }

@@ -6,6 +6,7 @@ use costscope_model::FileAddr;
 use memmap2::Mmap;
 use object::read::elf::ProgramHeader;
 use object::{LittleEndian as Le, Object, ObjectSymbol, SymbolKind, elf};
+use rustc_hash::FxHashMap;
 use std::cell::OnceCell;
 use std::ops::Range;
 
@@ -29,7 +30,9 @@ pub struct Image {
     /// Thread-local variables, in order of offset.
     pub thread_symbols: Vec<Symbol>,
     pub debug: Option<DebugInfo>,
-    elf: Elf<'static>,
+    pub(crate) elf: Elf<'static>,
+    /// The name of the import in each slot of the GOT.
+    pub(crate) imports: OnceCell<FxHashMap<u64, &'static str>>,
     unwinder: OnceCell<Unwinder>,
 }
 
@@ -78,6 +81,7 @@ impl Image {
             thread_symbols,
             debug: None,
             elf,
+            imports: OnceCell::new(),
             unwinder: OnceCell::new(),
         }
     }

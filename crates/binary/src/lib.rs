@@ -16,6 +16,7 @@ mod image;
 mod locator;
 mod mapping;
 mod plan;
+mod receivers;
 mod recorded;
 #[cfg(test)]
 mod sketch;
@@ -37,6 +38,7 @@ pub use image::{Image, Symbol};
 pub use locator::Locator;
 pub use mapping::map;
 pub use plan::{Plan, Reason, StubRange, Style};
+pub use receivers::{FrameValue, Receivers};
 pub use recorded::{SourceFiles, add_debug_info};
 pub use symboliser::{SourceFrame, Symboliser, function_centre};
 pub use unwind::{FrameRule, Registers, Unwinder, Unwound};

@@ -7,7 +7,7 @@ use crate::{caveats, heap, output, reading, units, usage_error};
 use costscope_formats::{
     Export, callgrind, ctf, firefox, folded, ghc, perfetto, pprof, speedscope,
 };
-use costscope_model::{Bands, Breakdown, Lens, Measure, Profile, Tree};
+use costscope_model::{Bands, Breakdown, Lens, Measure, Profile, Tree, TreeOptions};
 use costscope_report::{Choice, Layering, Playback, chosen_measure, usual_breakdown};
 use std::fs::File;
 use std::io::{self, IsTerminal};
@@ -94,7 +94,8 @@ pub struct Arguments {
     /// Where to write it [default: standard output]
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
-    /// What stacks are weighed by [default: time], or what the heap's bands are [default: as for `heap`]
+    /// What stacks are weighed by [default: time], or what the heap's bands are [default: as for `heap`].
+    /// By retainer, stacks are the ways from the roots to the blocks
     #[arg(long, value_name = "WHAT")]
     by: Option<By>,
     /// Cut the labels of a .hp file to this many bytes, as GHC's -L does [default: no limit]
@@ -121,16 +122,20 @@ pub fn export(arguments: Arguments) -> anyhow::Result<()> {
         Some(By::Heap(by)) => (None, Some(Breakdown::from(by))),
         None => (None, None),
     };
+    let is_holders = breakdown == Some(Breakdown::Retainer)
+        && matches!(arguments.to, Format::Folded | Format::Pprof | Format::Speedscope);
     if is_heap && measure.is_some() {
         return Err(usage_error(
             "the heap can be broken down --by cost-centre, module, type or retainer",
         ));
-    } else if is_heap && !arguments.input.part.thread.is_empty() {
+    } else if (is_heap || is_holders) && !arguments.input.part.thread.is_empty() {
         return Err(usage_error(
             "the heap belongs to a process, not a thread; choose with --process or --focus",
         ));
-    } else if !is_heap && (breakdown.is_some() || arguments.filters.are_given()) {
-        return Err(usage_error("breakdowns and filters of the heap go with --to hp or --to svg"));
+    } else if !is_heap && !is_holders && (breakdown.is_some() || arguments.filters.are_given()) {
+        return Err(usage_error(
+            "breakdowns and filters of the heap go with --to hp or --to svg; folded, pprof and speedscope take --by retainer",
+        ));
     } else if !is_events && arguments.limits.filter().is_some() {
         return Err(usage_error("--depth and --min-duration go with --to ctf or --to perfetto"));
     } else if is_events {
@@ -151,10 +156,15 @@ pub fn export(arguments: Arguments) -> anyhow::Result<()> {
         Format::Svg => Usual::Own,
         _ => Usual::Inlined,
     };
-    if is_heap {
+    if is_holders {
+        return export_holders(
+            &arguments,
+            &arguments.filters.see(profile, (seeing, usual), &part.focus, false),
+        );
+    } else if is_heap {
         return export_heap(
             &arguments,
-            &arguments.filters.see(profile, (seeing, usual), &part.focus),
+            &arguments.filters.see(profile, (seeing, usual), &part.focus, false),
             breakdown,
         );
     }
@@ -231,6 +241,30 @@ fn export_heap(
         ),
     })?;
     caveats::tell_all(&costscope_report::heap_caveats(profile, &filter));
+    Ok(())
+}
+
+/// Writes the ways from the roots to the blocks as stacks.
+fn export_holders(arguments: &Arguments, profile: &Profile) -> anyhow::Result<()> {
+    let part = &arguments.input.part;
+    let filter = arguments.filters.for_profile(profile, &part.focus, &part.process)?;
+    heap::check(profile, &filter, Breakdown::Retainer)?;
+    if profile.ghc.is_some() {
+        return Err(usage_error(
+            "GHC's retainer sets have no paths; export them with --to hp or --to svg",
+        ));
+    }
+    let (moment, caveats) =
+        (arguments.census.into(), &costscope_report::heap_caveats(profile, &filter));
+    let profile = &profile.by_holder(moment, &filter);
+    let tree = &Tree::new(profile, &TreeOptions { live: Some(moment), ..TreeOptions::default() });
+    let export = &Export { profile, tree, measure: Measure::Live, caveats };
+    output::write(arguments.output()?, |out| match arguments.to {
+        Format::Pprof => pprof::write(export, out),
+        Format::Speedscope => speedscope::write(export, out),
+        _ => folded::write(tree, |node| Measure::Live.of(node), out),
+    })?;
+    caveats::tell_all(caveats);
     Ok(())
 }
 

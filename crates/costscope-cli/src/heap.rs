@@ -4,7 +4,7 @@ use crate::by::HeapBy;
 use crate::seeing::{Seeing, Usual};
 use crate::style::Style;
 use crate::{caveats, output, reading};
-use costscope_model::{Bands, Breakdown, HeapFilter, Pattern, Profile};
+use costscope_model::{Bands, Breakdown, HeapFilter, Lens, Pattern, Profile};
 use costscope_report::{self as report, CensusChoice, HeapLayout, NoHeap, Question};
 use std::borrow::Cow;
 use std::io::Write;
@@ -50,9 +50,11 @@ impl Filters {
         profile: Profile,
         (seeing, usual): (&Seeing, Usual),
         subjects: &[Pattern],
+        lines: bool,
     ) -> Profile {
         let subjects = [subjects, &self.cost_centre, &self.module].concat();
-        let lens = seeing.lens(if self.containers { Usual::Counted } else { usual });
+        let lens =
+            Lens { lines, ..seeing.lens(if self.containers { Usual::Counted } else { usual }) };
         match profile.through(&lens.showing(&subjects, &profile)) {
             Cow::Owned(seen) => seen,
             Cow::Borrowed(_) => profile,
@@ -103,12 +105,16 @@ struct Input {
 }
 
 impl Input {
-    fn read(&self, subject: Option<&Pattern>) -> anyhow::Result<(Profile, HeapFilter)> {
+    fn read(
+        &self,
+        subject: Option<&Pattern>,
+        lines: bool,
+    ) -> anyhow::Result<(Profile, HeapFilter)> {
         let mut profile = reading::read(&self.file)?;
         self.seeing.complete(&mut profile, false);
         let subjects: Vec<_> = self.focus.iter().chain(subject).cloned().collect();
         let usual = if self.json { Usual::Counted } else { Usual::Own };
-        let profile = self.filters.see(profile, (&self.seeing, usual), &subjects);
+        let profile = self.filters.see(profile, (&self.seeing, usual), &subjects, lines);
         let filter = self.filters.for_profile(&profile, &self.focus, &self.process)?;
         Ok((profile, filter))
     }
@@ -143,7 +149,7 @@ pub struct HeapArguments {
 }
 
 pub fn heap(HeapArguments { input, by, bands, censuses }: HeapArguments) -> anyhow::Result<()> {
-    let (profile, filter) = input.read(None)?;
+    let (profile, filter) = input.read(None, false)?;
     let by = by.map_or(report::usual_breakdown(&profile), Breakdown::from);
     check(&profile, &filter, by)?;
     let (out, width) =
@@ -164,17 +170,18 @@ pub fn heap(HeapArguments { input, by, bands, censuses }: HeapArguments) -> anyh
 
 #[derive(clap::Args)]
 #[command(after_help = "\
-A root retains what would be freed without it. In a path, [*] is any item, [key] any key, {f} the state of async fn f, \
-and ? a pointer that scanning found.
+A root retains what would be freed without it. Each line starts with all that lies there or further on. \
+In a path, [*] is any item, [key] any key, {f} the state of async fn f, and ? a guess.
 
 Examples:
   costscope why app.costscope
   costscope why app.costscope CACHE
+  costscope why app.costscope 'CACHE .entries[*] .body'
   costscope why app.costscope --since first --census last")]
 pub struct WhyArguments {
     #[command(flatten)]
     input: Input,
-    /// A holder, field, type or allocating function [default: the largest holders]
+    /// A holder, field, type or allocating function, or a branch's path [default: the largest holders]
     pattern: Option<Pattern>,
     /// Which census: largest, first, last, its number, or a time such as 2.5s [default: largest]
     #[arg(long, visible_alias = "at", value_name = "WHICH")]
@@ -185,13 +192,10 @@ pub struct WhyArguments {
 }
 
 pub fn why(WhyArguments { input, pattern, census, since }: WhyArguments) -> anyhow::Result<()> {
-    const HOLDERS: usize = 12;
-    const PLACES: usize = 6;
-    let (profile, filter) = input.read(pattern.as_ref())?;
+    let (profile, filter) = input.read(pattern.as_ref(), true)?;
     check(&profile, &filter, Breakdown::Retainer)?;
-    let limits = (!input.all).then_some((HOLDERS, PLACES));
     let (sizes, width) = (input.style.sizes(), input.style.width());
-    let question = Question { pattern, census, since, limits, sizes, width };
+    let question = Question { pattern, census, since, is_limited: !input.all, sizes, width };
     let out = &mut output::stdout(input.json || input.style.cuts_nothing());
     let write = if input.json { report::write_why_json } else { report::write_why };
     match write(&profile, &filter, &question, out) {

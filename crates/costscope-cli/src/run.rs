@@ -3,6 +3,7 @@
 use crate::launch::{self, Launch, Recorder, pasteable};
 use crate::units::seconds;
 use crate::{caveats, style, tell, usage_error};
+use costscope_formats::input::read_text;
 use costscope_model::{Exit, HeapFilter, Pattern};
 use costscope_record::{
     self as record, HeapOptions, ModeOptions, Options, ProfileOptions, Recorded, RetainerOptions,
@@ -10,8 +11,9 @@ use costscope_record::{
 };
 use costscope_report::write_run_summary;
 use std::ffi::OsString;
+use std::fs::File;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -72,6 +74,9 @@ pub struct Arguments {
     /// Make matching types retainers too, to look inside one big band; implies --retainers
     #[arg(long, value_name = "PAT", help_heading = "Heap")]
     retainer: Vec<Pattern>,
+    /// A file that describes containers of your own to the walk; implies --retainers
+    #[arg(long, value_name = "FILE", help_heading = "Heap")]
+    describe: Vec<PathBuf>,
     #[command(flatten)]
     pub launch: Launch,
     #[command(flatten)]
@@ -100,17 +105,28 @@ fn interval(text: &str) -> Result<Duration, String> {
         .ok_or("give at least 0.001 seconds, or `off` for a census only at exit".into())
 }
 
+fn descriptions_in(path: &Path) -> anyhow::Result<record::Descriptions> {
+    const MAX_BYTES: u64 = 1 << 20;
+    let read = || read_text(File::open(path)?, MAX_BYTES)?.parse().map_err(anyhow::Error::msg);
+    read().map_err(|error| {
+        anyhow::anyhow!("cannot read the descriptions in {}: {error}", path.display())
+    })
+}
+
 impl Arguments {
     pub fn finds_retainers(&self) -> bool {
-        self.retainers || !self.retainer.is_empty()
+        self.retainers || !self.retainer.is_empty() || !self.describe.is_empty()
     }
 
     pub fn heap(&self) -> anyhow::Result<Option<HeapOptions>> {
         const USUAL_INTERVAL: Duration = Duration::from_millis(100);
         const USUAL_MEMBERS: u8 = 8;
+        let descriptions = self.describe.iter().map(|path| descriptions_in(path));
+        let descriptions = descriptions.collect::<anyhow::Result<_>>()?;
         let retainers = self.finds_retainers().then(|| RetainerOptions {
             max_members: self.max_members.unwrap_or(USUAL_MEMBERS).into(),
             chosen: self.retainer.clone(),
+            descriptions,
         });
         let is_wanted = self.heap || retainers.is_some();
         if self.max_members.is_some() && retainers.is_none() {

@@ -5,6 +5,7 @@
 
 #![cfg(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu"))]
 
+mod kernel;
 mod memory;
 pub mod proc;
 mod roots;
@@ -12,6 +13,7 @@ pub mod stop;
 mod survey;
 mod target;
 
+pub use kernel::kernel_words;
 pub use memory::ProcessMemory;
 pub use survey::survey;
 pub use target::{

@@ -9,8 +9,9 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 /// The ABI fixes where a thread's descriptor has its table of modules' storage, and its own address.
+/// One such word alone also turns up by chance on a stack.
 const DESCRIPTOR_TABLE: u64 = 8;
-const DESCRIPTOR_SELF: u64 = 16;
+const DESCRIPTOR_SELF: [u64; 2] = [0, 16];
 /// At least the sizes of glibc's `struct pthread` and `struct link_map`.
 const DESCRIPTOR_LEN: u64 = 2304;
 const LINK_MAP_LEN: u64 = 1216;
@@ -94,6 +95,7 @@ impl<'a> RootFinder<'a> {
                 vector_words: state.vector_words.clone(),
                 is_waiting: state.call.is_some(),
                 is_in_futex: state.call == Some(libc::SYS_futex),
+                is_incomplete: state.obstacle.is_some(),
                 stack,
                 running_on: self.mapping_at(sp),
                 storage,
@@ -125,7 +127,9 @@ impl<'a> RootFinder<'a> {
             let descriptor = link.wrapping_sub(list);
             if descriptor.is_multiple_of(64)
                 && seen.insert(descriptor)
-                && self.memory.word(descriptor.wrapping_add(DESCRIPTOR_SELF)) == Some(descriptor)
+                && DESCRIPTOR_SELF
+                    .iter()
+                    .all(|&at| self.memory.word(descriptor.wrapping_add(at)) == Some(descriptor))
             {
                 found.insert(descriptor);
                 links.extend(self.memory.word(link));

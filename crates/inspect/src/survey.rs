@@ -20,6 +20,7 @@ pub fn survey(
         modules: modules.iter().map(|loaded| loaded.module.clone()).collect(),
         threads: roots.threads(),
         regions: roots.regions(source.own_mappings(memory)),
+        kernel_words: target.kernel_words(),
         stacks,
         threads_not_stopped: (not_stopped as u32).max(lacks_modules.into()),
     };

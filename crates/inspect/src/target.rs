@@ -2,8 +2,8 @@
 
 use crate::ProcessMemory;
 use crate::proc::{self, Mapping};
-use costscope_binary::Registers;
-use costscope_model::ProcessAddr;
+use costscope_binary::{CALLEE_SAVED, PROGRAM_COUNTER, Registers, STACK_POINTER};
+use costscope_model::{ProcessAddr, Retainer};
 use costscope_retain::{Blocks, Memory, Module};
 use std::ops::Range;
 
@@ -14,6 +14,10 @@ pub trait Target {
     fn mappings(&self) -> Option<Vec<Mapping>>;
     /// The threads, oldest first.
     fn threads(&self) -> &[ThreadState];
+    /// The words that the kernel keeps for the process, each list with what keeps it.
+    fn kernel_words(&self) -> &[(Retainer, Vec<u64>)] {
+        &[]
+    }
 }
 
 /// Whatever knows which memory a target has allocated.
@@ -50,6 +54,19 @@ pub struct ThreadState {
     pub call: Option<i64>,
     /// Why not all that the thread holds can be found.
     pub obstacle: Option<Obstacle>,
+    pub waits_for_profiler: bool,
+}
+
+impl ThreadState {
+    /// Drops the registers that a callee may change. As a thread calls `exit`, they are all stale.
+    pub fn drop_scratch_registers(&mut self) {
+        let is_kept = |number| {
+            CALLEE_SAVED.contains(&number) || [STACK_POINTER, PROGRAM_COUNTER].contains(&number)
+        };
+        for (number, register) in self.registers.iter_mut().enumerate() {
+            *register = register.filter(|_| is_kept(number));
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -101,6 +118,7 @@ pub struct FrozenProcess<'a> {
     pub memory: ProcessMemory<'a>,
     /// The program's threads as they were at the fork.
     pub threads: &'a [ThreadState],
+    pub kernel_words: &'a [(Retainer, Vec<u64>)],
 }
 
 impl Target for FrozenProcess<'_> {
@@ -114,5 +132,9 @@ impl Target for FrozenProcess<'_> {
 
     fn threads(&self) -> &[ThreadState] {
         self.threads
+    }
+
+    fn kernel_words(&self) -> &[(Retainer, Vec<u64>)] {
+        self.kernel_words
     }
 }

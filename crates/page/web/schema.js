@@ -122,8 +122,9 @@
  * @property {number[]} set
  * @property {(number | null)[]} path
  * @property {number[]} beyond
+ * @property {number[]} certain
  * @property {[path: number, bytes: number][]} retained
- * @property {number} guessed_bytes
+ * @property {[path: number, other: string][]} rivals
  */
 
 /**
@@ -145,7 +146,8 @@
  * @property {string[]} words
  * @property {string[]} types
  * @property {string[]} sets
- * @property {{parent: number | null, label: string, block_type: number | null, guessed: boolean}[]} paths
+ * @property {boolean[]} held
+ * @property {{parent: number | null, labels: string[], block_type: number | null, guessed: boolean}[]} paths
  */
 
 /** @typedef {Record<"gap" | "length" | "name" | "flags" | "count" | "idle", number[]>} SpanColumns */

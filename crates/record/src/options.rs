@@ -1,6 +1,7 @@
 //! What to record.
 
 use costscope_model::{Mode, Pattern};
+pub use costscope_retain::Descriptions;
 use costscope_wire::HeapMode;
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -69,6 +70,8 @@ pub struct RetainerOptions {
     pub max_members: usize,
     /// Further types that are to be retainers.
     pub chosen: Vec<Pattern>,
+    /// The user's own containers.
+    pub descriptions: Descriptions,
 }
 
 /// Which functions become cost centres: those that `auto` or `include` picks, less those of `exclude`.
@@ -114,7 +117,7 @@ impl HeapOptions {
             vec![if self.retainers.is_some() { "--retainers" } else { "--heap" }.into()];
         let interval = self.interval.map_or("-ioff".into(), |it| format!("-i{}", it.as_secs_f64()));
         words.extend((!self.is_paced).then_some(interval));
-        if let Some(RetainerOptions { max_members, chosen }) = &self.retainers {
+        if let Some(RetainerOptions { max_members, chosen, .. }) = &self.retainers {
             words.push(format!("-R{max_members}"));
             words.extend(chosen.iter().map(|pattern| format!("--retainer={pattern}")));
         }

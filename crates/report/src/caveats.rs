@@ -3,8 +3,8 @@
 use crate::heap::largest_walked;
 use crate::table::{INEXACT, ROUNDED};
 use costscope_model::{
-    CaveatKind, Caveats, Census, CentreKind, CostCentre, HeapFilter, Measure, Occasion, Profile,
-    Tree,
+    Caveat, CaveatKind, Caveats, Census, CentreKind, CostCentre, HeapFilter, Measure, Occasion,
+    Profile, Tree, Undescribed,
 };
 use costscope_text::{counted, printable, with_commas};
 
@@ -51,6 +51,24 @@ pub fn stack_caveats(profile: &Profile, tree: &Tree) -> Caveats {
     caveats
 }
 
+/// What would make a census's holders certain, if many are guesses.
+fn advice_on_guesses(profile: &Profile, census: &Census) -> Option<Caveat> {
+    let shares = census.shares(&profile.heap.names)?;
+    (shares.guessed > (shares.total / 4).max(256 << 10)).then_some(())?;
+    let advice = match &census.walk.as_ref()?.undescribed {
+        Some(Undescribed { file, has_lines: true }) => format!(
+            "The debug info of {file} has lines but no types. For types and field names, make it full: -g2, or `debug = true` in Cargo's profile."
+        ),
+        Some(Undescribed { file, .. }) => format!(
+            "For types and field names in {file}, build with debug info (-g, or `debug = true` in Cargo's profile), or give its folder with --debug-dir."
+        ),
+        None => "Their pointers lie in unions, integers or raw storage, or compete with others, so that types cannot tell which are live. \
+                 `run --describe FILE` takes a description of such a container."
+            .into(),
+    };
+    Some(CaveatKind::GuessedHolders.says(format!("Many holders are guesses. {advice}")))
+}
+
 /// The caveats of every report on the censuses that `filter` picks.
 pub fn heap_caveats(profile: &Profile, filter: &HeapFilter) -> Caveats {
     let mut caveats = profile.caveats.clone();
@@ -66,18 +84,7 @@ pub fn heap_caveats(profile: &Profile, filter: &HeapFilter) -> Caveats {
              So what no known root reaches is UNKNOWN, not a leak.",
         ));
     }
-    let is_much_guessed = |census: &Census| {
-        census
-            .walk
-            .as_ref()
-            .is_some_and(|walk| walk.guessed_bytes > (census.total().bytes / 4).max(256 << 10))
-    };
-    if largest_walked(profile, filter).is_some_and(is_much_guessed) {
-        caveats.add(CaveatKind::GuessedHolders.says(
-            "Much of the heap was found by scanning words, so those holders are guesses. For types and field names, build with debug info \
-             (-g, or `debug = true` in Cargo's profile), or give its folder with --debug-dir. Less optimisation keeps more locals.",
-        ));
-    }
+    caveats.extend(largest_walked(profile, filter).and_then(|it| advice_on_guesses(profile, it)));
     if profile.heap.spacing_ms > 0 {
         caveats.add(CaveatKind::ThinnedCensuses.says(format!(
             "To keep the recording small, only the largest timed census in each {} ms was kept.",

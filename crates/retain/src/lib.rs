@@ -3,28 +3,36 @@
 //! Memory is read through [`Memory`], and nothing in it is trusted.
 
 mod blocks;
+mod descriptions;
 mod graph;
 mod layout;
+mod marks;
 mod memo;
 mod memory;
 mod register;
+mod sites;
 mod snapshot;
 mod summary;
 mod types;
 mod walk;
 
 pub use blocks::Blocks;
+pub use descriptions::Descriptions;
 pub use memory::Memory;
-pub use snapshot::{AllocationStacks, Module, Region, Snapshot, Thread};
+pub use snapshot::{AllocationStacks, Level, Module, Region, Snapshot, Thread};
 
 use costscope_model::{HeapNames, Pattern, Row, Walk};
 use register::Register;
 use rustc_hash::FxHashMap;
+use std::rc::Rc;
 
 /// Walks the snapshots of one recording, and keeps the ids and layouts that they share.
 pub struct Surveyor {
     chosen: Vec<Pattern>,
     max_members: usize,
+    /// The user's descriptions, of which there are `given`, and then ours.
+    descriptions: Rc<Descriptions>,
+    given: usize,
     register: Register,
     /// What is known of each program, by its executable's file number: a type's name means
     /// something only within one program.
@@ -41,23 +49,35 @@ pub struct Survey {
 
 impl Surveyor {
     /// Types that match `chosen` are retainers too. A set of more than `max_members` is `MANY`.
-    pub fn new(chosen: Vec<Pattern>, max_members: usize) -> Self {
-        Self { chosen, max_members, register: Register::default(), programs: FxHashMap::default() }
+    pub fn new(chosen: Vec<Pattern>, max_members: usize, descriptions: Descriptions) -> Self {
+        let (given, (register, programs)) = (descriptions.0.len(), Default::default());
+        let descriptions = Rc::new([descriptions, Descriptions::built_in()].into_iter().collect());
+        Self { chosen, max_members, descriptions, given, register, programs }
     }
 
     pub fn survey(&mut self, snapshot: &Snapshot, blocks: Blocks) -> Survey {
         let executable = snapshot.modules.first().map_or(0, |module| module.file);
-        let knowledge = (self.programs.entry(executable))
-            .or_insert_with(|| walk::Knowledge::new(self.chosen.clone()));
+        let knowledge = self.programs.entry(executable).or_insert_with(|| {
+            walk::Knowledge::new(layout::Layouts::new(
+                self.chosen.clone(),
+                self.descriptions.clone(),
+            ))
+        });
         let found = walk::walk(snapshot, blocks, knowledge);
-        let (rows, walk) = summary::summarise(
-            found,
-            snapshot,
-            &knowledge.layouts,
-            self.max_members,
-            &mut self.register,
-        );
+        let (register, max_members) = (&mut self.register, self.max_members);
+        let (rows, walk) =
+            summary::Summariser { snapshot, knowledge, register, max_members }.summarise(found);
         Survey { rows, walk, names: self.register.take_new() }
+    }
+
+    /// The user's descriptions that have fitted no type: each one's title and, if a type had that
+    /// name, what went wrong.
+    pub fn unused(&self) -> impl Iterator<Item = (String, Option<&str>)> {
+        (0..self.given).filter_map(|index| {
+            let uses = self.programs.values().filter_map(|it| it.layouts.uses.get(&index));
+            let errors: Option<Vec<_>> = uses.map(|it| it.as_ref().err()).collect();
+            Some((self.descriptions.0[index].title(), errors?.first().map(|it| it.as_str())))
+        })
     }
 
     /// The `chosen` patterns that no type has matched.

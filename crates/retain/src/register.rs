@@ -1,10 +1,10 @@
 //! The ids that types, retainers, sets and paths keep through a recording.
 
-use costscope_model::{HeapNames, Interner, Path, Retainer, RetainerSet};
+use costscope_model::{BlockType, HeapNames, Interner, Path, Retainer, RetainerSet};
 
 #[derive(Default)]
 pub struct Register {
-    pub types: Interner<String>,
+    pub types: Interner<BlockType>,
     pub retainers: Interner<Retainer>,
     pub sets: Interner<RetainerSet>,
     pub paths: Interner<Path>,

@@ -14,6 +14,8 @@ pub struct Snapshot<'a> {
     pub threads: Vec<Thread>,
     /// Memory outside modules and threads that may point to blocks.
     pub regions: Vec<Region>,
+    /// Words that the kernel keeps for the program, and will give back to it.
+    pub kernel_words: &'a [(Retainer, Vec<u64>)],
     pub stacks: &'a dyn AllocationStacks,
     /// How many threads have unknown registers, or were in the middle of `realloc`.
     pub threads_not_stopped: u32,
@@ -40,6 +42,8 @@ pub struct Thread {
     /// Whether the thread is in a `futex` call. In the profiler's own code, it then waits for the
     /// recorder.
     pub is_in_futex: bool,
+    /// Whether some of the thread's registers are unknown. Its frames may then be misread.
+    pub is_incomplete: bool,
     /// The whole of the thread's own stack. The thread may be running on another.
     pub stack: Range<u64>,
     /// The mapping that the stack pointer lies in.
@@ -53,12 +57,21 @@ pub struct Region {
     pub range: Range<u64>,
 }
 
+/// One function on an allocating stack.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Level {
+    pub file: u32,
+    pub function: FileAddr,
+    /// Where the function's call returns to. A tail call has no such address.
+    pub site: Option<FileAddr>,
+}
+
 /// The cost-centre stacks that allocated the blocks.
 pub trait AllocationStacks {
-    /// The file number and file address of each function on the stack, innermost first.
-    fn functions(&self, call: CallId) -> Vec<(u32, FileAddr)>;
-    /// The label of the cost centre to name as the allocator.
-    fn allocator(&self, call: CallId) -> String;
+    /// The innermost functions on the stack, innermost first.
+    fn levels(&self, call: CallId) -> Vec<Level>;
+    /// The label of the cost centre to name as the allocator, past this many levels of wrappers.
+    fn allocator(&self, call: CallId, wrappers: usize) -> String;
 }
 
 impl Module {

@@ -2,6 +2,7 @@
 
 #![cfg(feature = "tools")]
 
+pub mod holders;
 pub mod lttng;
 
 use anyhow::{Context, anyhow, ensure};

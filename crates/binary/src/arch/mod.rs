@@ -2,6 +2,7 @@
 
 mod catches;
 mod donor;
+mod flow;
 mod frames;
 mod mix;
 mod prologue;
@@ -13,6 +14,7 @@ mod wrappers;
 
 pub use catches::{ENTRY_HOOK, open_calls, plt_slot};
 pub use donor::movable_runs;
+pub use flow::{Home, Homes, VARIABLE, call_before, calls_on_slots, follow_result};
 pub use frames::*;
 pub use mix::instruction_mix;
 pub use prologue::{Prologue, Width};

@@ -30,13 +30,20 @@ struct Open {
 impl DebugInfo {
     pub(super) fn index(&mut self, number: u32) -> gimli::Result<()> {
         let mut scopes: Vec<Scope> = Vec::new();
-        let result = self.index_into(number, &mut scopes);
+        let mut has_types = false;
+        let result = self.index_into(number, &mut scopes, &mut has_types);
+        self.units[number as usize].has_types = has_types;
         scopes.shrink_to_fit();
         self.units[number as usize].scopes = scopes;
         result
     }
 
-    fn index_into(&mut self, number: u32, scopes: &mut Vec<Scope>) -> gimli::Result<()> {
+    fn index_into(
+        &mut self,
+        number: u32,
+        scopes: &mut Vec<Scope>,
+        has_types: &mut bool,
+    ) -> gimli::Result<()> {
         let super::Unit { dwarf, unit, .. } = &self.units[number as usize];
         let unit = unit.unit_ref(dwarf);
         let (mut entries, mut entry) = (unit.entries_raw(None)?, Entry::null());
@@ -52,9 +59,11 @@ impl DebugInfo {
             let mut whole = entries.clone();
             let Some(abbreviation) = entries.read_abbreviation()? else { continue };
             let tag = abbreviation.tag();
+            *has_types |= tag == dw::DW_TAG_formal_parameter || is_record(tag);
             let is_scope =
                 is_record(tag) || matches!(tag, dw::DW_TAG_namespace | dw::DW_TAG_subprogram);
-            if !is_scope && tag != dw::DW_TAG_variable {
+            let is_alias = tag == dw::DW_TAG_typedef && open.is_empty();
+            if !is_scope && !is_alias && tag != dw::DW_TAG_variable {
                 entries.skip_attributes(abbreviation.attributes())?;
                 continue;
             }
@@ -75,7 +84,9 @@ impl DebugInfo {
             let name = name.map_or(&[][..], |name| name.slice());
             let outer = open.last().map_or(0, |scope| scope.hash);
             let hash = extend_hash(outer, name);
-            if tag == dw::DW_TAG_subprogram {
+            if is_alias {
+                self.aliases.entry(hash).or_insert(die);
+            } else if tag == dw::DW_TAG_subprogram {
                 if name.starts_with(b"{") {
                     self.closures.entry(outer).or_insert(die);
                 }

@@ -126,6 +126,16 @@ pub(crate) fn evaluate(
 }
 
 impl DebugInfo {
+    /// The machine for a function's locals, given the location of its frame base.
+    pub fn in_frame<'a>(&self, machine: Machine<'a>, base: Option<Location>) -> Machine<'a> {
+        let base = base.and_then(|base| self.locate(&base, &machine)?.pop());
+        let frame_base = base.and_then(|Piece { place, .. }| match place {
+            Storage::Memory(base) | Storage::Value(base) => Some(base),
+            Storage::Missing => None,
+        });
+        Machine { frame_base, ..machine }
+    }
+
     pub fn locate(&self, location: &Location, machine: &Machine) -> Option<Vec<Piece>> {
         let unit = self.unit(location.die);
         evaluate(location.expression, unit.encoding(), machine, None, |index| {

@@ -5,7 +5,7 @@ mod index;
 mod location;
 mod types;
 
-pub use functions::{Local, Pointees};
+pub use functions::Local;
 pub(crate) use location::evaluate;
 pub use location::{Location, Machine, Piece, Storage};
 pub use types::{Field, Form, Record, Type, Variants};
@@ -38,6 +38,7 @@ struct Unit {
     scopes: Vec<Scope>,
     /// The minor version of the Rust compiler that wrote the unit, if one did.
     rust: Option<u32>,
+    has_types: bool,
 }
 
 struct Scope {
@@ -58,6 +59,8 @@ pub struct DebugInfo {
     by_signature: FxHashMap<u64, Die>,
     /// The records' definitions, by the hash of the qualified name.
     definitions: FxHashMap<u64, Die>,
+    /// The aliases outside any namespace, by the hash of the name.
+    aliases: FxHashMap<u64, Die>,
     /// A closure's body, by the hash of the name of the function that defines it.
     closures: FxHashMap<u64, Die>,
     /// Each function's address ranges, in order of address.
@@ -119,7 +122,7 @@ impl DebugInfo {
                 self.sections.entry(dwarf).or_default().push(index);
             }
             let rust = rust_version(unit.unit_ref(dwarf));
-            self.units.push(Unit { dwarf, unit, scopes: Vec::new(), rust });
+            self.units.push(Unit { dwarf, unit, scopes: Vec::new(), rust, has_types: false });
         }
     }
 
@@ -225,6 +228,10 @@ impl DebugInfo {
     /// The symbol and type of a static.
     pub fn describe(&self, variable: &Static) -> Option<(String, Die)> {
         Some((self.symbol(variable.die), self.type_of(variable.die)?))
+    }
+
+    pub fn alias(&self, name: &str) -> Option<Die> {
+        self.aliases.get(&index::hash_of(&[name])).copied()
     }
 
     /// The record with this qualified name.

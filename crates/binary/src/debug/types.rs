@@ -20,8 +20,9 @@ pub struct Type {
 
 #[derive(Clone, Debug, Default)]
 pub enum Form {
-    /// A number, a function or anything else that points at no data.
+    /// A function, or anything else that is neither a number nor points at data.
     Plain,
+    Number,
     /// A pointer or reference. `to` is missing for `void`.
     Pointer {
         to: Option<Die>,
@@ -43,7 +44,8 @@ pub enum Form {
 pub struct Record {
     pub fields: Vec<Field>,
     pub variants: Option<Variants>,
-    /// The record's template or generic arguments that are types, each with the parameter's name.
+    /// The record's template or generic arguments that are types, by parameter, and the types and
+    /// aliases that are declared in it.
     pub arguments: Vec<(String, Die)>,
     pub is_union: bool,
     pub is_polymorphic: bool,
@@ -137,6 +139,7 @@ impl DebugInfo {
                 Form::Declared(self.segments(die).into_iter().map(String::from).collect())
             }
             tag if is_record(tag) => Form::Record(self.record(die, &entry)),
+            dw::DW_TAG_base_type | dw::DW_TAG_enumeration_type => Form::Number,
             _ => Form::Plain,
         };
         Some(Type {
@@ -159,10 +162,19 @@ impl DebugInfo {
     }
 
     fn field(&self, die: Die, entry: &Entry) -> Option<Field> {
-        let is_elsewhere = [dw::DW_AT_declaration, dw::DW_AT_external, dw::DW_AT_bit_size];
-        if is_elsewhere.into_iter().any(|name| entry.has_attr(name)) {
+        /// A narrower bit field cannot hold an address.
+        const ADDRESS_BITS: u64 = 47;
+        let bits = number(entry, dw::DW_AT_bit_size);
+        if [dw::DW_AT_declaration, dw::DW_AT_external].into_iter().any(|name| entry.has_attr(name))
+            || bits.is_some_and(|bits| bits < ADDRESS_BITS)
+        {
             return None;
         }
+        // Before DWARF 4, a bit field's offset counts from the high end of its word.
+        let from_top = number(entry, dw::DW_AT_bit_offset).zip(bits);
+        let first_bit =
+            from_top.map(|(above, bits)| 64u64.saturating_sub(above.saturating_add(bits)));
+        let first_bit = first_bit.or(number(entry, dw::DW_AT_data_bit_offset)).unwrap_or(0);
         let offset = match entry.attr_value(dw::DW_AT_data_member_location) {
             None => 0,
             // DWARF 2 can give a field's offset only as an expression.
@@ -176,7 +188,7 @@ impl DebugInfo {
         };
         Some(Field {
             name: self.text(die, entry, dw::DW_AT_name).unwrap_or_default().into_owned(),
-            offset,
+            offset: offset.wrapping_add(first_bit / 8),
             of_type: self.reference(die, entry, dw::DW_AT_type)?,
             is_mutable: entry.has_attr(dw::DW_AT_mutable),
         })
@@ -211,6 +223,10 @@ impl DebugInfo {
                     record.fields.extend(self.field(die, &entry));
                 }
                 dw::DW_TAG_variant_part => record.variants = Some(self.variants(die, &entry)),
+                tag if tag == dw::DW_TAG_typedef || is_record(tag) => {
+                    let name = self.text(die, &entry, dw::DW_AT_name);
+                    record.arguments.extend(name.map(|name| (name.into_owned(), die)));
+                }
                 _ => record.arguments.extend(self.argument(die, &entry)),
             }
         }
@@ -252,11 +268,15 @@ impl DebugInfo {
         self.reference(table, &self.entry(table)?, dw::DW_AT_containing_type)
     }
 
-    /// What a pointer type points to, unless it is a reference.
-    pub(super) fn pointee(&self, die: Die) -> Option<Option<Die>> {
-        let (die, entry) = self.underlying(die, &mut Vec::new())?;
-        let is_borrow = self.name(die).is_some_and(|name| name.starts_with('&'));
-        (entry.tag() == dw::DW_TAG_pointer_type && !is_borrow)
-            .then(|| self.reference(die, &entry, dw::DW_AT_type))
+    /// What a pointer or reference leads to, which is nothing for `void`. Rust's `Pin` is seen through.
+    pub fn pointee(&self, die: Die) -> Option<Option<Die>> {
+        let (mut die, mut entry) = self.underlying(die, &mut Vec::new())?;
+        if self.name(die).is_some_and(|name| name.starts_with("Pin<")) {
+            (die, entry) = self.underlying(self.arguments(die).first()?.1, &mut Vec::new())?;
+        }
+        let to = self.reference(die, &entry, dw::DW_AT_type);
+        [dw::DW_TAG_pointer_type, dw::DW_TAG_reference_type]
+            .contains(&entry.tag())
+            .then(|| to.filter(|&to| self.underlying(to, &mut Vec::new()).is_some()))
     }
 }

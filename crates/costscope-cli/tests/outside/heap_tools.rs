@@ -1,16 +1,18 @@
 //! Retainers in other compilers' code and in real programs, and exports that other tools must accept.
 
-use crate::support::{COSTSCOPE, RECORDING, Sandbox, assert_contains, bands};
+use crate::support::{COSTSCOPE, RECORDING, Sandbox, assert_contains, bands, source_path};
 use costscope_model::{Breakdown, HeapFilter};
 
 const AT_EXIT: [&str; 3] = ["--retainers", "-i", "off"];
 
 #[test]
-#[ignore = "needs clang and lld"]
+#[ignore = "needs clang, lld and libc++"]
 fn every_band_is_right_with_clang() {
     for (compiler, source, flags) in [
         ("clang", "holders.c", &["-O2"][..]),
         ("clang++", "holders.cpp", &["-O0"]),
+        ("clang++", "holders.cpp", &["-O0", "-stdlib=libc++"]),
+        ("clang++", "holders.cpp", &["-std=c++20", "-stdlib=libc++"]),
         (
             "clang++",
             "holders.cpp",
@@ -20,6 +22,31 @@ fn every_band_is_right_with_clang() {
         let sandbox = Sandbox::new();
         let program = sandbox.build_with(compiler, "holders", source, flags);
         bands::assert_as_printed(&sandbox.profile(&AT_EXIT, &[&program]));
+    }
+}
+
+#[test]
+#[ignore = "needs clang, Abseil, Boost and Protocol Buffers"]
+fn the_containers_of_common_libraries_have_certain_holders() {
+    let (sandbox, folder) = (Sandbox::new(), source_path("holders"));
+    sandbox.output_of(&["protoc", "-I", folder.to_str().unwrap(), "--cpp_out=.", "order.proto"]);
+    let libraries = sandbox.output_of(&[
+        "pkg-config",
+        "--libs",
+        "protobuf",
+        "absl_flat_hash_map",
+        "absl_btree",
+    ]);
+    for (compiler, level) in [("c++", "-O2"), ("clang++", "-O0")] {
+        let flags: Vec<_> =
+            [level, "-I.", "order.pb.cc"].into_iter().chain(libraries.split_whitespace()).collect();
+        let recording = sandbox.profile(
+            &AT_EXIT,
+            &[&sandbox.build_with(compiler, "libraries", "holders/libraries.cpp", &flags)],
+        );
+        bands::assert_as_printed(&recording);
+        let shares = recording.exit_census().shares(&recording.profile.heap.names).unwrap();
+        assert!(shares.typed.min(shares.certain) > shares.total / 100 * 97, "{shares:?}");
     }
 }
 

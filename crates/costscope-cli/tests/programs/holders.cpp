@@ -116,7 +116,8 @@ OUTLINED void containers() {
     absent.reset();
     variants = {make(16), make(4), std::string(100, 'x')};
     variants[1] = reinterpret_cast<long>(std::get<Payload>(variants[1]).bytes);
-    expect("static variants", 16);
+    // An integer may be all that is left of a pointer.
+    expect("static variants", 16 + 4);
     shape = std::make_unique<Solid<int>>(make(17));
     expect("static shape", 17);
     array.reset(new Destructible[2]{{make(8)}, {make(10)}});
@@ -184,7 +185,7 @@ OUTLINED void cycle() {
     one->next = std::make_shared<Ring>(Ring{one, make(200)});
     watcher = one;
     // With what the containers let go of.
-    expect("UNREACHABLE", 300 + 6 + 20 + 3 + 4);
+    expect("UNREACHABLE", 300 + 6 + 20 + 3);
 }
 
 // Leaves no stale pointer below the caller's frame.

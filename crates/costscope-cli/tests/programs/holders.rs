@@ -136,6 +136,8 @@ fn containers() {
     shapes.push(Shape::Number(address));
     *NUMBER.lock().unwrap() = address as usize;
     expect("static holders::SHAPES", 20);
+    // An integer may be all that is left of a pointer.
+    expect("static holders::NUMBER, static holders::SHAPES", 4);
 
     OBJECTS.get_or_init(|| (Box::new(entry(0, 6)), Arc::new(entry(0, 7)), Box::new(make(8))));
     expect("static holders::OBJECTS", 21);
@@ -188,6 +190,7 @@ fn subscribe() {
 fn defer() {
     let captured = make(31);
     unsafe { LAZY = Some(Box::new(LazyLock::new(move || captured.len()))) };
+    black_box(&raw const LAZY);
     expect("thunk holders::defer", 31);
 }
 
@@ -214,7 +217,7 @@ fn cycle() {
     WATCHER.set(Rc::downgrade(&first));
     *first.next.borrow_mut() = Some(second);
     // With what the containers let go of.
-    expect("UNREACHABLE", 300 + 10 + 6 + 15 + 20 + 4);
+    expect("UNREACHABLE", 300 + 10 + 6 + 15 + 20);
 }
 
 #[inline(never)]

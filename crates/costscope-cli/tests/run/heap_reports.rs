@@ -325,7 +325,7 @@ fn names_stay_text_in_every_output() {
     let sandbox = edited(|profile| {
         let names = &mut profile.heap.names;
         names.retainers.iter_mut().for_each(|retainer| retainer.name += NAME);
-        names.types.iter_mut().for_each(|name| *name += NAME);
+        names.types.iter_mut().for_each(|it| it.name += NAME);
         profile.run.command[0] += NAME;
     });
     let lines = ["heap", "heap --by type", "why", "report", "export --to hp", "export --to svg"];

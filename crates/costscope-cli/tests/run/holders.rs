@@ -1,14 +1,15 @@
 //! Who holds the memory, in programs where one function allocates all of it.
 
-use crate::support::{Recording, Sandbox, assert_contains, bands};
+use crate::support::{RECORDING, Recording, Sandbox, assert_contains, bands};
 use costscope_model::Breakdown;
 
 const AT_EXIT: [&str; 3] = ["--retainers", "-i", "off"];
 
 fn record(source: &str, flags: &[&str], options: &[&str]) -> (Sandbox, Recording) {
     let sandbox = Sandbox::new();
+    let name = source.rsplit('/').next().and_then(|it| it.split('.').next()).unwrap();
     let recording =
-        sandbox.profile(&[&AT_EXIT, options].concat(), &[&sandbox.build(source, flags)]);
+        sandbox.profile(&[&AT_EXIT, options].concat(), &[&sandbox.build_as(name, source, flags)]);
     (sandbox, recording)
 }
 
@@ -63,17 +64,25 @@ fn rust_blocks_have_their_types_and_why_has_their_paths() {
     ] {
         assert_eq!(types.get(name).map(|live| live.blocks), Some(blocks), "{name} in {types:?}");
     }
+    let holdings = bands::holdings(&recording, "make");
+    for holding in [
+        "static holders::CACHE[*] .body: Vec<u8>, 92160 B in 90",
+        "static holders::HALVES .left.0[*]: Vec<u8>, 10240 B in 1",
+        "static holders::TREE .children[*] .payload: Vec<u8>, 20480 B in 10",
+        "static holders::SHAPES[*] .Full.0: Vec<u8>, 9216 B in 1",
+        "static holders::FUTURES[*] {stuck} .local: Vec<u8>, 12288 B in 1",
+        "static holders::LINKED[*]: Vec<u8>, 20480 B in 3",
+    ] {
+        assert!(holdings.iter().any(|it| it == holding), "{holding} in {holdings:#?}");
+    }
+    let guesses: Vec<_> = holdings.iter().filter(|it| it.contains("(guess)")).collect();
+    assert!(matches!(guesses[..], [integer] if integer.ends_with("4096 B in 1")), "{guesses:?}");
     assert_contains(
-        &sandbox.costscope(&["why", crate::support::RECORDING, "--all"]).stdout,
+        &sandbox.why(&["--all"]).stdout,
         &[
-            "static holders::CACHE[*] .body: Vec<u8>, 90.0 KiB in 90 blocks, allocated in holders::make",
             "static holders::HALVES retains 24.0 KiB in 3 blocks",
-            "static holders::HALVES .left.0[*]: Vec<u8>, 10.0 KiB in 1 block",
-            "static holders::TREE .children[*] .payload: Vec<u8>, 20.0 KiB in 10 blocks",
-            "static holders::SHAPES[*] .Full.0: Vec<u8>, 9.0 KiB",
-            "static holders::FUTURES[*] {stuck} .local: Vec<u8>, 12.0 KiB in 1 block",
-            "static holders::FIRST, static holders::SECOND share 26.0 KiB in 2 blocks",
-            "  Vec<u8>, 300.0 KiB in 2 blocks, allocated in holders::make/holders::cycle/holders::main",
+            "shared by static holders::FIRST, static holders::SECOND",
+            "300.0 KiB  Vec<u8>, 2 blocks, allocated in holders::make (holders.rs:21)/holders::cycle/holders::main",
         ],
     );
 }
@@ -128,15 +137,97 @@ fn without_debug_info_symbols_name_the_holders_and_the_report_says_how_to_get_mo
     ] {
         assert_eq!(payloads.get(holder), Some(&kib), "{holder} in {payloads:?}");
     }
-    let why = sandbox.costscope(&["why", crate::support::RECORDING]);
-    assert_contains(
-        &why.stdout,
-        &["0.0% typed", "static list ?: untyped, 102.3 KiB in 200 blocks"],
-    );
+    let why = sandbox.why(&[]);
+    assert_contains(&why.stdout, &["  0.0% typed", "?: untyped (guess), 102.3 KiB in 200 blocks"]);
     assert_contains(&why.stderr, &["build with debug info"]);
 
     let stripped =
         bands::last(&record("holders.c", &["-s"], &[]).1, Breakdown::Retainer, &Default::default());
     // 281 KiB of payloads, and the nodes.
     assert!((281..291).contains(&(stripped["static [holders]"].bytes >> 10)), "{stripped:?}");
+}
+
+#[test]
+fn futures_have_their_locals_however_they_are_nested_or_pinned() {
+    for flags in
+        [["-Copt-level=0", "-Csymbol-mangling-version=v0"], ["-Copt-level=3", "-Cdebuginfo=2"]]
+    {
+        let (sandbox, recording) = record("holders/futures.rs", &flags, &[]);
+        let holdings = bands::holdings(&recording, "make");
+        let ends = [
+            " {serve} .requests[*]: Vec<u8>, 5000 B in 2",
+            "(nested) {both} .kept: Vec<u8>, 9000 B in 9",
+        ];
+        assert!(
+            holdings.len() == 2
+                && ends.iter().all(|end| holdings.iter().any(|it| it.ends_with(end))),
+            "{holdings:#?}"
+        );
+        let why = sandbox.why(&[]).stdout;
+        assert!(why.lines().all(|line| line.len() < 300), "{why}");
+    }
+}
+
+/// The lines under the first root, without what follows their types.
+fn outline(why: &str) -> Vec<&str> {
+    let lines =
+        why.split("\n\n").nth(1).unwrap().lines().skip(1).filter(|it| !it.contains("shared by"));
+    lines.map(|line| line.split([':', ',']).next().unwrap().trim_start()).collect()
+}
+
+#[test]
+fn why_is_a_tree_with_a_total_for_each_field_and_any_branch_can_be_opened() {
+    let (sandbox, _) = record("holders/service.rs", &[], &[]);
+    let why = sandbox.why(&[]).stdout;
+    assert_contains(&why, &["\nstack service::main (app) shares 5.6 MiB"]);
+    assert_eq!(
+        outline(&why),
+        [
+            "5.6 MiB  Arc<service",
+            "3.8 MiB    .caches",
+            "2.5 MiB      .pages[*]",
+            "1.3 MiB      .images[*]",
+            "1.9 MiB    .queue[*]",
+        ]
+    );
+    for path in ["stack service::main (app) .notes", ".notes[*]"] {
+        assert_eq!(outline(&sandbox.why(&[path]).stdout), ["7.8 KiB  .notes[*]", "6.2 KiB    [*]"]);
+    }
+    assert_eq!(sandbox.costscope(&["why", RECORDING, ".note"]).status, 1);
+
+    let folded = sandbox.export("folded", &["--by", "retainer"]);
+    let pages = "stack service::main (app);Arc<service::App>;.caches;.pages;HashMap<u64, Vec<u8>>;[*];Vec<u8> 2621440\n";
+    assert_contains(&folded, &[pages]);
+    let json: serde_json::Value = serde_json::from_str(&sandbox.why(&["--json"]).stdout).unwrap();
+    let bytes = |line: &str| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap();
+    let roots = json["tree"].as_array().unwrap().iter().filter(|it| it["parent"].is_null());
+    let sums = [
+        folded.lines().map(bytes).sum(),
+        roots.map(|it| it["bytes"].as_u64().unwrap()).sum::<u64>(),
+    ];
+    assert_eq!(sums.map(Some), [json["census"]["bytes"].as_u64(); 2]);
+}
+
+#[test]
+fn with_only_lines_each_holder_has_its_root_and_the_line_and_type_of_its_allocation() {
+    let (sandbox, recording) = record("holders/service.rs", &["-Cdebuginfo=line-tables-only"], &[]);
+    let sets = bands::last(&recording, Breakdown::Retainer, &Default::default());
+    assert!(!sets.contains_key("MANY"), "{sets:?}");
+    let why = sandbox.why(&["--width", "0"]);
+    assert_contains(
+        &why.stdout,
+        &[
+            "static service::LOG retains 641.5 KiB",
+            "Vec<u8> (guess), 640.0 KiB in 64 blocks, allocated in service::fill (service.rs:32)",
+            "Vec<u8> (guess), 2.5 MiB in 64 blocks, allocated in service::fill (service.rs:28)",
+            "stack service::main ",
+        ],
+    );
+    assert_contains(&why.stderr, &["The debug info of service has lines but no types"]);
+}
+
+#[test]
+fn a_program_with_types_is_not_told_to_build_with_them() {
+    let why = record("holders.c", &[], &[]).0.why(&["--json"]).stdout;
+    assert!(why.contains(r#""certain":false"#) && !why.contains("debug info"), "{why}");
 }

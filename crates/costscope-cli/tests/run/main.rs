@@ -11,6 +11,7 @@ mod bad_input;
 mod bystanders;
 mod cache;
 mod census;
+mod certainty;
 mod command_line;
 mod comparing;
 mod control_flow;

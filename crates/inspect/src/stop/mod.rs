@@ -286,7 +286,9 @@ impl Stopper<'_> {
     fn load(&self, saved: SavedRegisters, state: &mut ThreadState) -> Option<()> {
         const VECTOR_WORDS: usize = 32;
         let word = |index: usize| self.memory.word(saved.address + 8 * index as u64);
-        (state.registers, state.call) = Default::default();
+        // The profiler waits only where the program makes a call, so what a call kills is stale.
+        state.call = state.call.filter(|&call| call == libc::SYS_futex);
+        (state.registers, state.waits_for_profiler) = (Default::default(), state.call.is_some());
         let mut registers = state.registers;
         for (index, &number) in saved.numbers.iter().enumerate() {
             registers[number] = word(index);

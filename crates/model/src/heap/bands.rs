@@ -176,9 +176,7 @@ impl Bands {
                 let Some(stack) = sieve.pass(row) else { continue };
                 let key = match (by, row.holding) {
                     (Breakdown::Module, _) => (0, &*sieve.stacks.top(stack).module),
-                    (Breakdown::Type, Some(holding)) => {
-                        (0, &*names.types[holding.block_type.index()])
-                    }
+                    (Breakdown::Type, Some(holding)) => (holding.block_type.0, ""),
                     (Breakdown::Retainer, Some(holding)) => (holding.set.0, ""),
                     _ => (stack, ""),
                 };
@@ -193,6 +191,7 @@ impl Bands {
                                 Some(names.compact_set_label(set)),
                             )
                         }
+                        Breakdown::Type => (None, names.types[key.0 as usize].to_string(), None),
                         _ => (None, key.1.into(), None),
                     };
                     all.bands.push(Band { id, label, compact, ..Band::default() });

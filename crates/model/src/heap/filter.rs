@@ -68,7 +68,7 @@ impl<'a> Sieve<'a> {
             types: names
                 .types
                 .iter()
-                .map(|name| any(&filter.types, |it| it.matches_type(name)))
+                .map(|known| any(&filter.types, |it| it.matches_type(&known.name)))
                 .collect(),
             sets: names
                 .sets

@@ -1,6 +1,6 @@
 //! Who holds a block, and by which path.
 
-use super::HeapNames;
+use super::{HeapNames, Holding};
 use crate::{PathId, Pattern, RetainerId, SetId, TypeId};
 use std::fmt;
 
@@ -18,6 +18,36 @@ pub enum RetainerKind {
     Chosen,
     /// Memory that the program got from `mmap`, named by the function that asked for it.
     Mapping,
+    /// Something in the kernel that keeps a word for the program, such as an epoll set.
+    Kernel,
+    /// A scheduler's tasks, which live on as threads do, whoever has a handle to it.
+    Tasks,
+}
+
+/// What a block is. Reports write a question mark after a guess.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct BlockType {
+    pub name: String,
+    pub is_guess: bool,
+}
+
+impl BlockType {
+    /// The name that stands for no type.
+    pub const NONE: &str = "untyped";
+
+    pub fn known(name: impl Into<String>) -> Self {
+        Self { name: name.into(), is_guess: false }
+    }
+
+    pub fn is_known(&self) -> bool {
+        !self.is_guess && self.name != Self::NONE
+    }
+}
+
+impl fmt::Display for BlockType {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}{}", self.name, if self.is_guess { "?" } else { "" })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -45,6 +75,7 @@ impl Retainer {
         match kind {
             RetainerKind::Static | RetainerKind::ThreadLocal | RetainerKind::Chosen => name.clone(),
             RetainerKind::Mutable => format!("{name}@{detail}"),
+            RetainerKind::Tasks => format!("tasks:{name}"),
             _ if detail.is_empty() => format!("{kind}:{name}"),
             _ => format!("{kind}:{name}.{detail}"),
         }
@@ -61,6 +92,8 @@ impl fmt::Display for RetainerKind {
             Self::Mutable => "mutable",
             Self::Chosen => "type",
             Self::Mapping => "mapping",
+            Self::Kernel => "kernel",
+            Self::Tasks => "tasks of",
         })
     }
 }
@@ -84,6 +117,8 @@ pub enum RetainerSet {
     Many,
     /// Nothing reaches the blocks: they have leaked.
     Unreachable,
+    /// Only words that are likely stale reach the blocks: they have probably leaked.
+    ProbablyUnreachable,
     /// No known root reaches the blocks, but the roots are incomplete.
     Unknown,
 }
@@ -94,15 +129,18 @@ impl RetainerSet {
             Self::Members(_) => None,
             Self::Many => Some("MANY"),
             Self::Unreachable => Some("UNREACHABLE"),
+            Self::ProbablyUnreachable => Some("PROBABLY_UNREACHABLE"),
             Self::Unknown => Some("UNKNOWN"),
         }
     }
 
     pub fn members(&self) -> &[RetainerId] {
-        match self {
-            Self::Members(members) => members,
-            Self::Many | Self::Unreachable | Self::Unknown => &[],
-        }
+        if let Self::Members(members) = self { members } else { &[] }
+    }
+
+    /// Whether something is taken to hold the blocks.
+    pub fn is_held(&self) -> bool {
+        matches!(self, Self::Members(_) | Self::Many)
     }
 }
 
@@ -118,7 +156,7 @@ pub enum Path {
         /// the parent is nothing but the pointer, or if scanning found it.
         field: String,
         block_type: TypeId,
-        /// Whether scanning found the pointer, which may then be a stale word or a number.
+        /// Whether nothing proves that the pointer is live and holds its block.
         guessed: bool,
     },
 }
@@ -156,6 +194,16 @@ impl HeapNames {
         })
     }
 
+    /// Whether nothing is in doubt: the way to the blocks, their type, or that they have leaked.
+    pub fn is_certain(&self, holding: Holding) -> bool {
+        let set = &self.sets[holding.set.index()];
+        let is_guessed = |(_, step): (_, &Path)| matches!(step, Path::Step { guessed: true, .. });
+        (set.is_held() || *set == RetainerSet::Unreachable)
+            && !holding.is_guess
+            && !self.types[holding.block_type.index()].is_guess
+            && holding.path.is_none_or(|path| !self.steps(path).any(is_guessed))
+    }
+
     /// A path as text, such as `static CACHE .entries[*] .body`. A guess is a question mark.
     pub fn path_label(&self, path: PathId) -> String {
         let mut label = String::new();
@@ -163,12 +211,19 @@ impl HeapNames {
             match step {
                 Path::Root(retainer) => label = self.retainers[retainer.index()].to_string(),
                 Path::Step { field, guessed, .. } => {
-                    label += if field.starts_with(['.', '{']) { " " } else { "" };
-                    label += field;
-                    label += if *guessed { " ?" } else { "" };
+                    push_field(&mut label, field);
+                    label += if *guessed && !label.ends_with('?') { " ?" } else { "" };
                 }
             }
         }
         label
     }
+}
+
+/// Adds one step's field to the text of a path.
+pub fn push_field(path: &mut String, field: &str) {
+    if field.starts_with(['.', '{', '…']) && !path.is_empty() {
+        path.push(' ');
+    }
+    path.push_str(field);
 }

@@ -4,14 +4,18 @@ mod bands;
 mod filter;
 mod holders;
 mod moment;
+mod shares;
 mod stacks;
 mod thinning;
+mod tree;
 
 pub use bands::{Band, Bands, Breakdown, Sample};
 pub use filter::{HeapFilter, Sieve};
-pub use holders::{Path, Retainer, RetainerKind, RetainerSet};
+pub use holders::{BlockType, Path, Retainer, RetainerKind, RetainerSet, push_field};
 pub use moment::Moment;
+pub use shares::Shares;
 pub use stacks::MergedStacks;
+pub use tree::{Branch, HolderTree, field_segments};
 
 use crate::{CallId, PathId, ProcessId, SetId, TypeId};
 use std::collections::BTreeMap;
@@ -29,7 +33,7 @@ pub struct Heap {
 /// The tables that censuses refer to. Rows are only ever added, so an id means the same in every census.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct HeapNames {
-    pub types: Vec<String>,
+    pub types: Vec<BlockType>,
     pub retainers: Vec<Retainer>,
     /// Every set that has held bytes.
     pub sets: Vec<RetainerSet>,
@@ -120,24 +124,35 @@ pub struct Row {
 pub struct Holding {
     pub block_type: TypeId,
     pub set: SetId,
-    /// The first path found to the blocks. Missing if nothing reaches them.
+    /// The best path to the blocks. Missing if nothing reaches them.
     pub path: Option<PathId>,
     /// Whether the blocks lie further on than `path`, at a place too small to be recorded.
     pub beyond: bool,
+    /// Whether the way to the blocks is in doubt, even if no step of `path` says so. Another may
+    /// compete with it, or a guess may lie in a recursive part.
+    pub is_guess: bool,
 }
 
 /// What a walk of the heap adds to a census.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Walk {
-    /// The reached bytes whose path has a step that scanning found. Those of the rest are all typed.
-    pub guessed_bytes: u64,
     /// The threads whose registers could not be read. If any, nothing is called unreachable.
     pub threads_not_stopped: u32,
     /// For each recorded path, what its blocks dominate, themselves included. For a root, what it does.
     pub retained: Vec<(PathId, Live)>,
+    /// Pairs of a path, and another that leads to some of its blocks.
+    pub rivals: Vec<(PathId, PathId)>,
+    /// The file that allocated most of what is in doubt, if its debug info has no types.
+    pub undescribed: Option<Undescribed>,
     /// How long the program stood still.
     pub pause_us: u64,
     pub walk_us: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Undescribed {
+    pub file: String,
+    pub has_lines: bool,
 }
 
 impl Census {
@@ -193,6 +208,8 @@ impl Heap {
         let accepts_census = |Census { process, rows, walk, .. }: &Census| {
             has_process(*process)
                 && walk.iter().flat_map(|walk| &walk.retained).all(|&(path, _)| has_path(path))
+                && (walk.iter().flat_map(|walk| &walk.rivals))
+                    .all(|&(path, rival)| has_path(path) && has_path(rival))
                 && rows.iter().all(|row| {
                     has_call(row.call)
                         && row.holding.is_some() == walk.is_some()

@@ -1,6 +1,6 @@
 //! Allocating stacks as heap reports show them.
 
-use crate::{CallId, CentreKind, CostCentre, Profile, naming};
+use crate::{CallId, CentreKind, CostCentre, Profile, Source, naming};
 use rustc_hash::FxHashMap;
 
 /// Numbers for stacks. Stacks that look alike, such as those of generic instances, have one number.
@@ -35,8 +35,9 @@ impl<'a> MergedStacks<'a> {
         for call in unnumbered.into_iter().rev() {
             let centre = &self.profile.centres[self.profile.calls[call.index()].centre.index()];
             let is_hidden = |test: fn(&str) -> bool| !self.with_containers && test(&centre.label);
-            let adds_nothing =
-                self.profile.is_spot(call) || centre.kind == CentreKind::Library && number != 0;
+            let adds_nothing = self.profile.is_spot(call)
+                || matches!(centre.kind, CentreKind::Line(_))
+                || centre.kind == CentreKind::Library && number != 0;
             if !adds_nothing && !is_hidden(naming::is_container_code) {
                 let is_passed_over = is_hidden(naming::is_library_code);
                 number = *self.children.entry((under, &centre.label)).or_insert_with(|| {
@@ -48,6 +49,17 @@ impl<'a> MergedStacks<'a> {
             self.numbers.insert(call, [under, number]);
         }
         number
+    }
+
+    /// The line from which a stack's top function allocated, if the profile is seen with lines.
+    pub fn line(&mut self, call: CallId) -> Option<&'a Source> {
+        let (Profile { calls, centres, .. }, number) = (self.profile, self.number(call));
+        let outer = |call: &CallId| Some(calls[call.index()].parent);
+        let within = std::iter::successors(Some(call), outer)
+            .take_while(|&call| call != CallId::ROOT && self.numbers[&call][1] == number);
+        let lines = within.map(|call| &centres[calls[call.index()].centre.index()]);
+        let line = lines.filter(|centre| matches!(centre.kind, CentreKind::Line(_))).last()?;
+        line.source.as_ref().filter(|source| source.line > 0)
     }
 
     /// The caller's number and the top centre of each stack that has a number so far.

@@ -1,14 +1,14 @@
 //! The sum of many censuses, as one for each program.
 
 use crate::{
-    CallId, Census, HeapFilter, HeapNames, Holding, Interner, Live, Moment, Occasion, Path, PathId,
-    ProcessId, Profile, Retainer, RetainerId, RetainerSet, Row, SetId, TypeId, Walk,
+    BlockType, CallId, Census, HeapFilter, HeapNames, Holding, Interner, Live, Moment, Occasion,
+    Path, PathId, ProcessId, Profile, Retainer, RetainerId, RetainerSet, Row, SetId, TypeId, Walk,
 };
 use std::collections::BTreeMap;
 
 #[derive(Default)]
 pub struct HeapSum {
-    types: Interner<String>,
+    types: Interner<BlockType>,
     retainers: Interner<Retainer>,
     sets: Interner<RetainerSet>,
     paths: Interner<Path>,
@@ -81,7 +81,11 @@ impl HeapSum {
             }
             census.lacks_a_walk |= walk.is_none();
             let (Some(walk), own) = (walk, &mut census.walk) else { continue };
-            own.guessed_bytes = own.guessed_bytes.saturating_add(walk.guessed_bytes);
+            own.undescribed = own.undescribed.take().or(walk.undescribed.clone());
+            own.rivals
+                .extend(walk.rivals.iter().map(|it| (paths[it.0.index()], paths[it.1.index()])));
+            own.rivals.sort_unstable();
+            own.rivals.dedup();
             own.threads_not_stopped = own.threads_not_stopped.max(walk.threads_not_stopped);
             for &(path, live) in &walk.retained {
                 *census.retained.entry(paths[path.index()]).or_default() += live;

@@ -127,7 +127,7 @@ pub fn without_arguments(name: &str, depth: usize) -> String {
         }
         if letter == '<' && !in_operator {
             let holds_arguments = previous.is_alphanumeric()
-                || previous == '_'
+                || matches!(previous, '_' | '}')
                 || ["operator()", "operator[]"].iter().any(|it| name[..at].ends_with(it))
                 || previous == ':' && !name[at..].starts_with("<impl ");
             open.push(holds_arguments);

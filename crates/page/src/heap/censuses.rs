@@ -2,7 +2,8 @@
 
 use crate::columns::sum_equal;
 use costscope_model::{
-    self as model, CaveatKind, Caveats, HeapFilter, Interner, Path, Profile, SetId, Sieve,
+    self as model, CaveatKind, Caveats, HeapFilter, HeapNames, Interner, Path, Profile, SetId,
+    Sieve,
 };
 use costscope_text::with_commas;
 use serde::Serialize;
@@ -18,8 +19,10 @@ pub struct Censuses<'a> {
     stacks: Vec<[u32; 3]>,
     #[serde(serialize_with = "crate::columns::as_list")]
     words: Interner<&'a str>,
-    types: &'a [String],
+    types: Vec<String>,
     sets: Vec<String>,
+    /// For each set, whether something is taken to hold its blocks.
+    held: Vec<bool>,
     paths: Vec<PathStep>,
 }
 
@@ -27,7 +30,8 @@ pub struct Censuses<'a> {
 struct PathStep {
     /// The path that this step extends, or `None` for a root.
     parent: Option<u32>,
-    label: String,
+    /// A root's name, or the segments of a step's field.
+    labels: Vec<String>,
     block_type: Option<u32>,
     guessed: bool,
 }
@@ -50,9 +54,11 @@ struct Walk {
     set: Vec<u32>,
     path: Vec<Option<u32>>,
     beyond: Vec<u8>,
+    certain: Vec<u8>,
     /// A path, and the bytes that it retains.
     retained: Vec<(u32, u64)>,
-    guessed_bytes: u64,
+    /// A path, and the text of another way to some of its blocks.
+    rivals: Vec<(u32, String)>,
 }
 
 /// The censuses to embed: all if they fit, or else the largest, the last, and as many more as fit,
@@ -79,7 +85,7 @@ fn chosen(all: &[&model::Census]) -> Vec<usize> {
 }
 
 impl Census {
-    fn new(census: &model::Census, sieve: &mut Sieve) -> Self {
+    fn new(census: &model::Census, sieve: &mut Sieve, names: &HeapNames) -> Self {
         let rows =
             census.rows.iter().filter_map(|row| Some((row.holding, sieve.pass(row)?, row.live)));
         let mut rows: Vec<_> = rows.collect();
@@ -89,9 +95,10 @@ impl Census {
             block_type: holdings.clone().map(|it| it.block_type.0).collect(),
             set: holdings.clone().map(|it| it.set.0).collect(),
             path: holdings.clone().map(|it| it.path.map(|it| it.0)).collect(),
+            certain: holdings.clone().map(|it| names.is_certain(it).into()).collect(),
             beyond: holdings.map(|it| it.beyond.into()).collect(),
             retained: walk.retained.iter().map(|(path, live)| (path.0, live.bytes)).collect(),
-            guessed_bytes: walk.guessed_bytes,
+            rivals: walk.rivals.iter().map(|&(path, it)| (path.0, names.path_label(it))).collect(),
         });
         Self {
             number: census.number,
@@ -111,7 +118,7 @@ impl<'a> Censuses<'a> {
         let (all, names) = (profile.censuses(filter, false), &profile.heap.names);
         let (mut sieve, mut words) = (Sieve::new(profile, filter), Interner::default());
         let censuses: Vec<_> =
-            chosen(&all).into_iter().map(|at| Census::new(all[at], &mut sieve)).collect();
+            chosen(&all).into_iter().map(|at| Census::new(all[at], &mut sieve, names)).collect();
         if censuses.len() < all.len() {
             let [kept, all] = [censuses.len(), all.len()].map(|it| with_commas(it as u64));
             caveats.add(CaveatKind::Omitted.says(format!(
@@ -123,12 +130,12 @@ impl<'a> Censuses<'a> {
             .map(|(caller, top)| [*caller, words.number(&*top.label), words.number(&top.module)]);
         let paths = names.paths.iter().map(|path| match path {
             Path::Root(retainer) => {
-                let label = names.retainers[retainer.index()].to_string();
-                PathStep { parent: None, label, block_type: None, guessed: false }
+                let labels = vec![names.retainers[retainer.index()].to_string()];
+                PathStep { parent: None, labels, block_type: None, guessed: false }
             }
             Path::Step { parent, field, block_type, guessed } => PathStep {
                 parent: Some(parent.0),
-                label: field.clone(),
+                labels: model::field_segments(field).into_iter().map(String::from).collect(),
                 block_type: Some(block_type.0),
                 guessed: *guessed,
             },
@@ -137,7 +144,8 @@ impl<'a> Censuses<'a> {
             censuses,
             stacks: stacks.collect(),
             words,
-            types: &names.types,
+            types: names.types.iter().map(ToString::to_string).collect(),
+            held: names.sets.iter().map(model::RetainerSet::is_held).collect(),
             sets: (0..names.sets.len() as u32).map(|set| names.set_label(SetId(set))).collect(),
             paths: paths.collect(),
         }

@@ -72,6 +72,18 @@ export function suite(onPage) {
     },
   );
 
+  onPage("the holders can be seen as a flame graph", path, "view=heap", async (page) => {
+    await on.canvas(page, CHART).focus();
+    await on.type(page, "End");
+    const [root] = await on.rowsOf(page, "Holders");
+    await page.getByRole("group", { name: "Show holders as" }).getByText("Flame graph").click();
+    const tip = await on.tipAt(page, "Flame graph", 0.2, 30);
+    assert.equal(tip.Retains, root.Retains);
+    await page.mouse.click(...(await on.pointOf(page, "Flame graph", 0.2, 70)));
+    const [first] = await on.rowsOf(page, "Allocating stacks");
+    assert.equal(first["Function, then its callers"], "print_receipt shop");
+  });
+
   onPage("the overview leads to the growing holder and to the leak", path, "", async (page) => {
     await on.follow(page, /Fastest-growing holder.*static orders/);
     assert.equal((await on.rowsOf(page, "Holders"))[0]["Path from a root"], "static orders");

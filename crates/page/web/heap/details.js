@@ -2,8 +2,10 @@
 
 import { allocatorTable } from "#heap/allocators";
 import { blocksOf, censusesAt, liveIn } from "#heap/blocks";
-import { findHolders, holderTable } from "#heap/holders";
+import { holderFlame } from "#heap/flame";
+import { findHolders, holderTable, rootsOf } from "#heap/holders";
 import * as state from "#state";
+import { replaceControls, segmented } from "#ui/controls";
 import { fill, h } from "#ui/dom";
 import { bytes, counted, moment } from "#ui/format";
 import { aside, panel, prose } from "#ui/parts";
@@ -14,6 +16,12 @@ import { greatest, memo } from "#util";
 /** @import { Blocks } from "#heap/blocks" */
 /** @import { Holder } from "#heap/holders" */
 /** @import { Census, Censuses, Chart } from "#schema" */
+
+/** @type {[value: string, title: string][]} */
+const SHAPES = [
+  ["tree", "Tree"],
+  ["flame", "Flame graph"],
+];
 
 /** @param {Census[]} censuses */
 function when(censuses) {
@@ -37,6 +45,7 @@ export function detailsPanel(data) {
     h("span", {}),
     h("span", {}),
   ];
+  const [shapes, heldBy] = [h("span", {}), h("div", { class: "fills" })];
   const noWalk = "To see who holds these blocks, record with `costscope run --retainers`.";
   const element = h(
     "section",
@@ -45,7 +54,7 @@ export function detailsPanel(data) {
     h(
       "div",
       { class: "panels" },
-      hasWalks && panel([h("h3", {}, "Held by"), heldWhen], holders.element),
+      hasWalks && panel([h("h3", {}, "Held by"), shapes, heldWhen], heldBy),
       panel(
         [h("h3", {}, "Allocated in"), hasWalks ? allocatedWhat : aside(prose(noWalk))],
         allocators.element,
@@ -84,13 +93,33 @@ export function detailsPanel(data) {
   const showAllocators = memo((/** @type {Blocks[]} */ blocks) =>
     allocators.show(allocatorTable(data, blocks)),
   );
+  const flameOf = memo((/** @type {Map<string, Holder>} */ found) => holderFlame(rootsOf(found)));
+  const showShape = memo((/** @type {string} */ shape, /** @type {HTMLElement} */ body) => {
+    replaceControls(
+      shapes,
+      segmented("Show holders as", SHAPES, shape, (held) => state.set({ held })),
+    );
+    fill(heldBy, body);
+  });
+  /** @param {Map<string, Holder>} found Shows the holders, and gives the selected one. */
+  function showHolders(found) {
+    if (state.getOption("held", ["tree", "flame"]) === "tree") {
+      const holder = found.get(state.get("holder"));
+      showShape("tree", holders.element);
+      holders.select(pathTo(holder));
+      return holder;
+    }
+    const graph = flameOf(found);
+    showShape("flame", graph.flame.surface.element);
+    graph.flame.update(graph.weights);
+    return graph.holders[state.getIndex("node", graph.holders.length) ?? 0];
+  }
   return {
     element,
     /** @type {(chart: Chart, sample: number, band: number | undefined) => void} */
     update(chart, sample, band) {
       const { blocks, found } = showBand(chart, sample, band);
-      const holder = found.get(state.get("holder"));
-      holders.select(pathTo(holder));
+      const holder = showHolders(found);
       showAllocators(holder?.blocks ?? blocks);
       fill(allocatedWhat, holder && aside("only what lies at the selected path or further on"));
     },

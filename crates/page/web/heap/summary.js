@@ -10,7 +10,11 @@ import { greatest, indices, maxBy, sum } from "#util";
 /** @import { Chart } from "#schema" */
 /** @import { Total } from "#ui/parts" */
 
-const LEAKED = "UNREACHABLE";
+/** The grades of leaks: each band's label, its finding's title, and what is true of its blocks. */
+const LEAKS = [
+  ["UNREACHABLE", "Leaked", "that no root reaches"],
+  ["PROBABLY_UNREACHABLE", "Probably leaked", "that only stale words reach"],
+];
 
 /** @type {(chart: Chart, band: number, sample: number) => Finding["link"]} */
 const link = ({ by }, band, sample) => ({ view: "heap", "heap-by": by, band, sample });
@@ -30,7 +34,7 @@ function fastestGrowing(chart, largest) {
   const growth = (/** @type {number} */ band) =>
     chart.bands[band].bytes[largest] - chart.bands[band].bytes[0];
   const holders = indices(chart.bands.length).filter(
-    (it) => !chart.bands[it].is_rest && chart.bands[it].label !== LEAKED,
+    (it) => !chart.bands[it].is_rest && LEAKS.every(([label]) => label !== chart.bands[it].label),
   );
   const band = maxBy(holders, growth);
   if (band === undefined || growth(band) <= 0) return [];
@@ -49,18 +53,18 @@ function fastestGrowing(chart, largest) {
   ];
 }
 
-/** @type {(chart: Chart) => Finding[]} */
-function leaks(chart) {
-  const band = chart.bands.findIndex((it) => it.label === LEAKED && it.peak > 0);
+/** @type {(chart: Chart, grade: string[]) => Finding[]} */
+function leaks(chart, [label, title, remark]) {
+  const band = chart.bands.findIndex((it) => it.label === label && it.peak > 0);
   if (band < 0 || chart.by !== "retainer") return [];
   const { peak, peak_blocks } = chart.bands[band];
   const sample = peakSample(chart, band);
-  const detail = `${counted(peak_blocks, "block")} that no root reaches, at ${timeOf(chart, sample)}`;
+  const detail = `${counted(peak_blocks, "block")} ${remark}, at ${timeOf(chart, sample)}`;
   return [
     {
-      title: "Leaked",
+      title,
       figure: bytes(peak),
-      subject: LEAKED,
+      subject: label,
       detail,
       link: link(chart, band, sample),
     },
@@ -127,7 +131,7 @@ export async function summariseHeap() {
   }
   return {
     totals,
-    findings: [...fastestGrowing(chart, largest), ...leaks(chart)],
+    findings: [...fastestGrowing(chart, largest), ...LEAKS.flatMap((it) => leaks(chart, it))],
     rankings: [
       { title: `Live at ${timeOf(chart, largest)}, by ${titleOf(chart).toLowerCase()}`, rows },
     ],

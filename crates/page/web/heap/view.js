@@ -20,8 +20,9 @@ import { greatest, indices, maxBy, memo } from "#util";
 
 /** RSS starts hidden where it would squash the bands by more than this. */
 const MAX_RESIDENT_RATIO = 6;
-/** The choices that mean nothing in another chart. */
-const OF_ONE_CHART = { band: undefined, sample: undefined, holder: undefined };
+/** The choices that mean nothing in another band, and in another chart. */
+const OF_ONE_BAND = { holder: undefined, node: undefined, zoom: undefined, x: undefined };
+const OF_ONE_CHART = { ...OF_ONE_BAND, band: undefined, sample: undefined };
 
 /** @type {(chart: Chart, bands: number[]) => Content<number>} */
 function bandTable(chart, bands) {
@@ -116,8 +117,8 @@ export async function heapView() {
     const { chart, sample } = chosen(heap);
     const { bytes } = chart.bands[band];
     state.adjust({
+      ...OF_ONE_BAND,
       band,
-      holder: undefined,
       sample: bytes[sample] > 0 ? sample : bytes.indexOf(greatest(bytes)),
     });
   };

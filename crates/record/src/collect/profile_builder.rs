@@ -19,6 +19,14 @@ pub struct Spot {
     pub site: CallSiteId,
 }
 
+/// A call, for a thread that has none of the profile's other tables.
+#[derive(Clone, Copy)]
+pub struct CallRow {
+    pub parent: CallId,
+    pub centre: CentreKey,
+    pub site: Option<CodeAddress>,
+}
+
 struct CentreTotals {
     centre: CentreKey,
     is_allocation_shim: bool,
@@ -36,6 +44,7 @@ pub struct ProfileBuilder<'a> {
     call_ids: FxHashMap<Call, CallId>,
     /// The id of each call site, by its place.
     site_ids: FxHashMap<u32, CallSiteId>,
+    sites: Vec<CodeAddress>,
     /// Whole stacks, by the stack that a thread hangs under and a stack within the thread.
     joined: FxHashMap<(CallId, CallId), CallId>,
     cutter: Cutter<CallId, CentreId>,
@@ -62,6 +71,7 @@ impl<'a> ProfileBuilder<'a> {
             centre_ids: FxHashMap::from_iter([(CentreKey::Main, CentreId::MAIN)]),
             calls: vec![Call::new(CallId::ROOT, CentreId::MAIN)],
             site_ids: FxHashMap::default(),
+            sites: Vec::new(),
             function_centres: FxHashMap::default(),
             call_ids: FxHashMap::default(),
             joined: FxHashMap::default(),
@@ -157,7 +167,8 @@ impl<'a> ProfileBuilder<'a> {
         if place == 0 || self.site_ids.contains_key(&place) {
             return self.site_ids.get(&place).copied();
         }
-        self.pending.call_sites.push(self.modules.code_at(place)?);
+        self.sites.push(self.modules.code_at(place)?);
+        self.pending.call_sites.extend(self.sites.last());
         let id = CallSiteId(self.site_ids.len() as u32 + 1);
         self.site_ids.insert(place, id);
         Some(id)
@@ -200,10 +211,14 @@ impl<'a> ProfileBuilder<'a> {
         if base == CallId::ROOT && !self.has_deferred_work { call } else { self.join(base, call) }
     }
 
-    /// The parent and centre of each call from `first` on.
-    pub fn calls_from(&self, first: usize) -> Vec<(CallId, CentreKey)> {
-        let calls = self.calls[first..].iter();
-        calls.map(|call| (call.parent, self.centres[call.centre.index()].centre)).collect()
+    /// Each call from `first` on.
+    pub fn calls_from(&self, first: usize) -> Vec<CallRow> {
+        let row = |call: &Call| CallRow {
+            parent: call.parent,
+            centre: self.centres[call.centre.index()].centre,
+            site: call.site.index().checked_sub(1).map(|site| self.sites[site]),
+        };
+        self.calls[first..].iter().map(row).collect()
     }
 
     pub fn heap(&mut self) -> &mut HeapUpdate {

@@ -104,7 +104,7 @@ impl<'a> Holders<'a> {
             let change = sizes.change(earlier.total(), census.total());
             writeln!(out, "  {change} since census {}. Only growth is listed.", earlier.number)?;
         }
-        let most = question.limits.map_or(usize::MAX, |(holders, _)| holders);
+        let most = if question.is_limited { super::why::MAX_ROOTS } else { usize::MAX };
         let sign = if self.earlier.is_some() { "+" } else { "" };
         for (band, bytes) in self.sets.iter().take(most) {
             writeln!(out, "\n{} holds {sign}{}", printable(&band_title(band)), sizes.of(*bytes))?;

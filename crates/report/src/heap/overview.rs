@@ -4,22 +4,28 @@ use super::{Sizes, seconds};
 use crate::cost_centres::FEW_ROWS;
 use crate::table::Table;
 use costscope_formats::ghc::prof::write_retainer_sets;
-use costscope_model::{Bands, Breakdown, Census, HeapFilter, Live, Occasion, Profile, Resident};
+use costscope_model::{
+    Bands, Breakdown, Census, HeapFilter, HeapNames, Live, Occasion, Profile, Resident, Shares,
+};
 use costscope_text::{counted, with_commas};
 use std::io::{self, Write};
 
-/// The shares of a walked census that were reached by types, by guesses, and not at all.
-pub(super) fn shares(census: &Census) -> Option<String> {
-    let reached = census.rows.iter().filter(|row| row.holding.is_some_and(|it| it.path.is_some()));
-    let (reached, total) = (reached.map(|row| row.live).sum::<Live>().bytes, census.total().bytes);
-    let guessed = census.walk.as_ref()?.guessed_bytes.min(reached);
-    let percent = |part: u64| format!("{:.1}%", 100.0 * part as f64 / total.max(1) as f64);
-    let rest = if total > reached {
-        format!(", {} not reached", percent(total - reached))
-    } else {
-        String::new()
+/// How much of a walked census has a known type, and how much a certain holder.
+pub(super) fn shares(census: &Census, names: &HeapNames) -> Option<String> {
+    let Shares { total, typed, guessed_type, certain, guessed } = census.shares(names)?;
+    let list = |[first, second]: [u64; 2], words: [&str; 3]| {
+        let parts = [first, second, total.saturating_sub(first).saturating_sub(second)]
+            .into_iter()
+            .zip(words);
+        let parts = parts.enumerate().filter(|(at, part)| *at == 0 || part.0 > total / 2000);
+        let percent = |part: u64| 100.0 * part as f64 / total.max(1) as f64;
+        parts
+            .map(|(_, (part, word))| format!("{:.1}% {word}", percent(part)))
+            .collect::<Vec<_>>()
+            .join(", ")
     };
-    Some(format!("{} typed, {} guessed{rest}", percent(reached - guessed), percent(guessed)))
+    let types = list([typed, guessed_type], ["typed", "of a guessed type", "untyped"]);
+    Some(format!("{types}; holders {}", list([certain, guessed], ["certain", "guessed", "none"])))
 }
 
 pub(crate) fn largest_walked<'a>(profile: &'a Profile, filter: &HeapFilter) -> Option<&'a Census> {
@@ -89,7 +95,7 @@ pub fn write_heap_overview(
     };
     writeln!(out, "  final    {}{rest}", sizes.with_blocks(last))?;
     if let Some((census, shares)) =
-        largest_walked(profile, filter).and_then(|it| Some((it, shares(it)?)))
+        largest_walked(profile, filter).and_then(|it| Some((it, shares(it, &profile.heap.names)?)))
     {
         let (at, sets) = (seconds(census.time_ms), counted(census.sets().len(), "retainer set"));
         writeln!(out, "  walk     at {at}: {shares}; {sets}")?;

@@ -17,6 +17,7 @@ struct SampleRow {
 
 pub fn census_row(profile: &Profile, census: &Census) -> Value {
     let (total, walk) = (census.total(), census.walk.as_ref());
+    let shares = census.shares(&profile.heap.names);
     json!({
         "number": census.number,
         "time_s": census.time_ms as f64 / 1e3,
@@ -28,7 +29,9 @@ pub fn census_row(profile: &Profile, census: &Census) -> Value {
             Occasion::Request => "request",
             Occasion::Exit => "exit",
         },
-        "guessed_bytes": walk.map(|walk| walk.guessed_bytes),
+        "guessed_bytes": shares.map(|it| it.guessed),
+        "certain_bytes": shares.map(|it| it.certain),
+        "typed_bytes": shares.map(|it| it.typed),
         "roots_complete": walk.map(|walk| walk.threads_not_stopped == 0),
     })
 }

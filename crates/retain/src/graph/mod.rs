@@ -1,6 +1,7 @@
 //! The heap as a graph: a spanning tree, retainer sets and dominators.
 
 mod dominators;
+mod paths;
 mod sets;
 #[cfg(test)]
 mod tests;
@@ -8,6 +9,7 @@ mod tests;
 pub use dominators::dominators;
 pub use sets::{MANY, retainer_sets};
 
+use rustc_hash::FxHashSet;
 use std::collections::{BTreeMap, VecDeque};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -112,7 +114,7 @@ impl Spanning {
             .filter(|it| positions[it.from as usize] != 0)
             .map(|it| (it, false))
             .collect();
-        let mut lesser = BTreeMap::<u8, Vec<&Edge>>::new();
+        let (mut lesser, mut admitted) = (BTreeMap::<u8, Vec<&Edge>>::new(), Vec::new());
         loop {
             while let Some((edge, is_needed)) = ready.pop_front() {
                 let from = positions[edge.from as usize];
@@ -133,13 +135,48 @@ impl Spanning {
                     to => self.others.push(Edge { from, to, ..*edge }),
                 }
             }
-            // Lesser edges with the same shortfall are let in together.
-            let Some((_, next)) = lesser.pop_first() else { return };
-            ready.extend(
-                next.into_iter()
-                    .filter(|edge| positions[edge.to as usize] == 0)
-                    .map(|edge| (edge, true)),
-            );
+            let is_needed = |group: &Vec<&Edge>| positions[group[0].to as usize] == 0;
+            while ready.is_empty() {
+                if let Some(group) = admitted.pop() {
+                    ready.extend(
+                        Some(group)
+                            .filter(is_needed)
+                            .into_iter()
+                            .flatten()
+                            .map(|edge| (edge, true)),
+                    );
+                    continue;
+                }
+                let Some((_, next)) = lesser.pop_first() else { return };
+                let leads_on = |node: u32| {
+                    let onward = waiting.of(node).iter().map(|&index| &edges[index as usize]);
+                    onward.filter(|edge| shortfall(edge) == 0).map(|edge| edge.to)
+                };
+                admitted = entrances(next, |node| positions[node as usize] == 0, leads_on);
+            }
         }
     }
+}
+
+/// Groups lesser edges by their target, in such an order that no target is reached from an earlier
+/// one. Taken from the end, the fewest of them reach all.
+fn entrances<I: Iterator<Item = u32>>(
+    mut edges: Vec<&Edge>,
+    is_unplaced: impl Fn(u32) -> bool,
+    leads_on: impl Fn(u32) -> I,
+) -> Vec<Vec<&Edge>> {
+    edges.retain(|edge| is_unplaced(edge.to));
+    edges.sort_by_key(|edge| edge.to);
+    let (mut groups, mut seen, mut pending) = (Vec::new(), FxHashSet::default(), Vec::new());
+    let is_single = edges.first().map(|it| it.to) == edges.last().map(|it| it.to);
+    for group in edges.chunk_by(|a, b| a.to == b.to) {
+        if seen.insert(group[0].to) {
+            groups.push(group.to_vec());
+            pending.extend((!is_single).then_some(group[0].to));
+        }
+        while let Some(node) = pending.pop() {
+            pending.extend(leads_on(node).filter(|&to| is_unplaced(to) && seen.insert(to)));
+        }
+    }
+    groups
 }

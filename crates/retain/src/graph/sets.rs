@@ -1,6 +1,6 @@
 //! Retainer sets: each retainer that reaches a node with no other retainer in between.
 
-use super::{Adjacency, Edge, Spanning};
+use super::{Edge, Spanning};
 use crate::memo::Memo;
 use costscope_model::Interner;
 
@@ -73,19 +73,15 @@ pub fn retainer_sets(
     };
     let mut changed: Vec<u32> = graph.others.iter().copied().filter_map(&mut has_grown).collect();
     if !changed.is_empty() {
-        let edge = |number: u32| match graph.tree.get(number as usize) {
-            Some(&edge) => Edge { to: number, ..edge },
-            None => graph.others[number as usize - graph.tree.len()],
-        };
-        let all = graph.tree.iter().chain(&graph.others).zip(0..);
-        let outgoing =
-            Adjacency::new(graph.tree.len(), all.map(|(edge, number)| (edge.from, number)));
+        let outgoing = graph.outgoing();
         // A node with many edges must not go through them again for each time that it was queued.
         let mut is_due = vec![false; graph.tree.len()];
         changed.iter().for_each(|&position| is_due[position as usize] = true);
         while let Some(from) = changed.pop() {
             if std::mem::take(&mut is_due[from as usize]) {
-                for to in outgoing.of(from).iter().filter_map(|&number| has_grown(edge(number))) {
+                for to in
+                    outgoing.of(from).iter().filter_map(|&number| has_grown(graph.edge(number)))
+                {
                     is_due[to as usize] = true;
                     changed.push(to);
                 }

@@ -93,6 +93,26 @@ proptest! {
     }
 
     #[test]
+    fn the_preferred_tree_has_the_same_edges_and_the_cheapest_paths(heap in heaps()) {
+        let cost = |from: u32, _| 1 + from * 7 % 5;
+        let edges = |graph: &Spanning| {
+            let (all, nodes) = (1..(graph.tree.len() + graph.others.len()) as u32, nodes(graph));
+            let all = all.map(|it| graph.edge(it)).map(|it| [it.from, it.to].map(|it| nodes[it as usize]));
+            all.collect::<BTreeSet<_>>()
+        };
+        let mut graph = heap.tree();
+        graph.prefer(cost);
+        prop_assert_eq!(edges(&graph), edges(&heap.tree()));
+        let (nodes, mut totals) = (nodes(&graph), vec![0]);
+        for edge in &graph.tree[1..] {
+            totals.push(if edge.from == 0 { 0 } else { totals[edge.from as usize] + cost(nodes[edge.from as usize], 0) });
+        }
+        for Edge { from, to, .. } in graph.others {
+            prop_assert!(totals[from as usize] + cost(nodes[from as usize], 0) >= totals[to as usize]);
+        }
+    }
+
+    #[test]
     fn a_node_is_dominated_by_just_those_that_it_cannot_be_reached_without(heap in heaps()) {
         let (nodes, dominators) = (nodes(&heap.tree()), dominators_of(heap.tree()));
         for (position, &node) in nodes.iter().enumerate().skip(1) {
@@ -126,4 +146,16 @@ fn a_million_nodes_in_a_ring_need_no_deep_recursion() {
     let tree = Spanning::new(NODES as usize + 1, NODES, edges.collect(), |_| 0);
     let dominators = dominators_of(tree);
     assert!(dominators[3..].iter().all(|&dominator| dominator == 2));
+}
+
+#[test]
+fn a_cycle_of_owners_is_entered_where_that_reaches_most() {
+    // 1 and 2 own each other, and 2 owns 0. Root 3 points to 0, and root 4 to 1.
+    let edges = [(3, 0, 1), (4, 1, 1), (1, 2, 0), (2, 1, 0), (2, 0, 0)];
+    let edges = edges.map(|(from, to, label)| Edge { from, to, label });
+    let tree = Spanning::new(5, 3, edges.into(), |edge| edge.label as u8);
+    let nodes = nodes(&tree);
+    let sources: BTreeSet<_> =
+        tree.tree[3..].iter().chain(&tree.others).map(|it| nodes[it.from as usize]).collect();
+    assert_eq!(sources, [1, 2, 4].into());
 }

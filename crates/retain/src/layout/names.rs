@@ -2,6 +2,9 @@
 
 use costscope_model::naming::{self, split_outside};
 
+/// Longer names lose arguments, the innermost first.
+const MAX_LEN: usize = 160;
+
 /// Whether a name has no arguments before its last segment, unlike `std::list<int>::iterator`.
 pub fn arguments_end(name: &str) -> bool {
     split_outside(name, "::").iter().rev().skip(1).all(|segment| !segment.contains('<'))
@@ -15,12 +18,32 @@ pub fn arguments(name: &str) -> Vec<&str> {
 
 /// The last segment of a path, without its arguments.
 pub fn last_segment(name: &str) -> &str {
-    split_outside(name, "::").pop().and_then(|last| last.split('<').next()).unwrap_or(name)
+    let last = split_outside(name, "::").into_iter().rfind(|it| !it.starts_with('<'));
+    last.and_then(|last| last.split('<').next()).unwrap_or(name)
+}
+
+/// A name without the inline namespaces that give a C++ library's version.
+pub fn without_versions(name: &str) -> String {
+    let mut plain = name.replace("__cxx11::", "").replace("std::__1::", "std::");
+    for prefix in ["absl::lts_", "absl::debian"] {
+        while let Some(start) = plain.find(prefix).map(|at| at + "absl::".len())
+            && let Some(len) = plain[start..].find("::")
+        {
+            plain.replace_range(start..start + len + 2, "");
+        }
+    }
+    plain
 }
 
 /// A type without the standard library's paths and default arguments.
 pub fn short_type(name: &str) -> String {
-    const DEFAULTS: [&str; 10] = [
+    const DEFAULTS: &[&str] = &[
+        "hashbrown::raw::inner::alloc::inner::Global",
+        "allocator_api2::stable::alloc::global::Global",
+        "absl::hash_internal::Hash<",
+        "absl::container_internal::StringHash",
+        "absl::container_internal::StringEq",
+        "foldhash::",
         "alloc::alloc::Global",
         "std::hash::random::RandomState",
         "std::collections::hash::map::RandomState",
@@ -32,7 +55,8 @@ pub fn short_type(name: &str) -> String {
         "std::less<",
         "(__gnu_cxx::_Lock_policy)",
     ];
-    let (mut short, mut rest) = (String::new(), name);
+    let name = without_versions(name);
+    let (mut short, mut rest) = (String::new(), &*name);
     while let Some(letter) = rest.chars().next() {
         let path_len = rest.find(|it: char| !(it.is_alphanumeric() || "_:".contains(it)));
         let path = &rest[..path_len.unwrap_or(rest.len())];
@@ -48,8 +72,13 @@ pub fn short_type(name: &str) -> String {
             rest = &rest[path.len()..];
         }
     }
-    let short = short.replace("__cxx11::", "").replace(" >", ">");
-    short.replace("std::basic_string<char>", "std::string")
+    let mut short = short.replace(" >", ">").replace("std::basic_string<char>", "std::string");
+    for depth in (0..6).rev() {
+        if short.len() > MAX_LEN {
+            short = naming::without_arguments(&short, depth);
+        }
+    }
+    short
 }
 
 fn argument_len(text: &str) -> usize {
@@ -78,7 +107,10 @@ pub fn definer(symbol: &str) -> String {
     while segments.len() > 1 && segments.last().is_some_and(|last| last.starts_with('{')) {
         segments.pop();
     }
-    segments.join("::")
+    // Rust's newer mangling has a function's arguments as a segment of their own.
+    segments.retain(|it| !it.starts_with('<') || it.contains(" as ") || label.starts_with(it));
+    let name = segments.join("::");
+    if name.len() > MAX_LEN { naming::without_arguments(&name, 0) } else { name }
 }
 
 /// A static's name, without what `thread_local!` and `lazy_static!` wrap around it.
@@ -101,7 +133,7 @@ pub fn variable(symbol: &str) -> String {
 
 /// Whether a name belongs to a library whose insides say nothing to its users.
 pub fn is_plumbing(name: &str) -> bool {
-    const LIBRARIES: [&str; 14] = [
+    const LIBRARIES: &[&str] = &[
         "std",
         "core",
         "alloc",
@@ -116,10 +148,28 @@ pub fn is_plumbing(name: &str) -> bool {
         "lazy_static",
         "smallvec",
         "crossbeam_utils",
+        "crossbeam_channel",
+        "dashmap",
+        "indexmap",
+        "slab",
+        "smol_str",
+        "absl",
+        "boost",
     ];
-    name.trim_start_matches('<')
-        .split_once("::")
-        .is_some_and(|(first, _)| LIBRARIES.contains(&first))
+    let first = name.trim_start_matches('<').split_once("::");
+    first.is_some_and(|(first, _)| LIBRARIES.contains(&first))
+        || name.starts_with("google::protobuf::internal::")
+}
+
+/// The name for a block that has one of Rust's types around the user's, if it is such a block.
+pub fn wrapped(name: &str) -> Option<String> {
+    let wrapper = match name.split_once('<')?.0 {
+        "alloc::rc::RcInner" | "alloc::rc::RcBox" => "Rc",
+        "alloc::sync::ArcInner" => "Arc",
+        "tokio::runtime::task::core::Cell" => "Task",
+        _ => return None,
+    };
+    Some(format!("{wrapper}<{}>", arguments(name).first()?))
 }
 
 #[cfg(test)]
@@ -156,6 +206,7 @@ mod tests {
             variable("<app::MAP as core::ops::deref::Deref>::deref::__stability::LAZY"),
             "app::MAP"
         );
+        assert_eq!(last_segment("app::serve::<core::future::Pending<usize>>"), "serve");
         assert_eq!(variable("_Z5namesB5cxx11"), "names");
         assert_eq!(definer("app::Pool<T>::run::{{closure}}::{{closure}}"), "app::Pool<T>::run");
     }

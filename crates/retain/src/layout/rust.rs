@@ -1,10 +1,11 @@
-//! The types of Rust's standard library, and tokio's tasks.
+//! Rust's pointers and basic collections, and tokio's tasks. Other containers are described in
+//! `containers/rust.toml`.
 //!
 //! Each rule finds its fields by name. If one is missing, the rule gives nothing, and the type is
 //! taken as a plain struct with raw pointers.
 
 use super::compile::{Compiler, Spot};
-use super::names::{arguments, definer, last_segment};
+use super::names::{arguments, definer, last_segment, wrapped};
 use super::{KindId, Layouts, Number, Rank, Reach, Recipe, Shape, Step, Trust, Used};
 use crate::types::{DEEPEST, Known, Ty, TypeRef};
 use costscope_binary::Form;
@@ -52,31 +53,29 @@ struct Handle {
 impl Layouts {
     /// The name, header and value of a block that has a library's type around the user's.
     pub(super) fn rust_wrapper(&mut self, ty: &Ty) -> Option<(String, u64, TypeRef)> {
-        let first = *arguments(&ty.name).first()?;
-        let pointer = match &*ty.head() {
-            "alloc::rc::RcInner" | "alloc::rc::RcBox" => "Rc",
-            "alloc::sync::ArcInner" => "Arc",
-            "tokio::runtime::task::core::Cell" => {
-                return Some((format!("Task<{first}>"), 0, ty.id));
-            }
-            _ => return None,
-        };
+        let name = wrapped(&ty.name)?;
+        if name.starts_with("Task") {
+            return Some((name, 0, ty.id));
+        }
         let value = ty.record()?.fields.iter().find(|it| matches!(&*it.name, "value" | "data"))?;
-        Some((format!("{pointer}<{first}>"), value.offset, TypeRef { die: value.of_type, ..ty.id }))
+        Some((name, value.offset, TypeRef { die: value.of_type, ..ty.id }))
     }
 
     /// The kind of a block whose dynamically sized type, that of `kind`, ends with `concrete`.
-    pub fn with_tail(&mut self, kind: KindId, concrete: &Ty, mut trust: Trust) -> Option<KindId> {
+    pub fn with_tail(&mut self, kind: KindId, concrete: &Ty, trust: Trust) -> Option<KindId> {
         let &Recipe::Object { ty, header, .. } = self.recipe(kind) else { return None };
         let align = self.types.align(concrete);
         let mut outer = self.types.get(ty);
         let (mut at, name) = (header.next_multiple_of(align), self.name(kind).to_owned());
-        for _ in 0..DEEPEST {
+        for depth in 0..DEEPEST {
             if outer.name.trim_start_matches('(').starts_with("dyn ") {
                 let name = name.replace(&super::names::short_type(&outer.name), &concrete.name);
-                return Some(
-                    self.kind(&name, Recipe::Object { ty: concrete.id, header: at, trust }),
-                );
+                let (ty, header) = (concrete.id, at);
+                let recipe = match depth {
+                    0 => Recipe::Object { ty, header, trust },
+                    _ => Recipe::Part { ty, header, trust },
+                };
+                return Some(self.kind(&name, recipe));
             }
             // Such as the `Mutex` of `Arc<Mutex<dyn Trait>>`. If the whole is described, use that.
             let spelled = outer.name.replacen(arguments(&outer.name).first()?, &concrete.name, 1);
@@ -87,7 +86,7 @@ impl Layouts {
             }
             let tail = outer.record()?.fields.last()?.clone();
             at = at.checked_add(tail.offset.checked_next_multiple_of(align)?)?;
-            (outer, trust) = (self.types.inner(&outer, tail.of_type), Trust::Doubtful);
+            outer = self.types.inner(&outer, tail.of_type);
         }
         None
     }
@@ -101,12 +100,6 @@ impl Compiler<'_> {
             return self.rust_pointer(ty, spot);
         }
         let head = ty.head();
-        if head == "tokio::runtime::task::raw::RawTask" {
-            return self.task(ty, spot);
-        }
-        if head.ends_with("mpmc::list::Slot") || head == "crossbeam_channel::flavors::list::Slot" {
-            return self.channel_slot(ty, spot);
-        }
         let name = head.rsplit("::").next().filter(|_| is_standard(ty))?;
         if CONTAINERS.contains(&name) {
             spot.container.get_or_insert_with(|| ty.name.clone());
@@ -116,12 +109,6 @@ impl Compiler<'_> {
             "Vec" | "VecDeque" => self.vector(ty, spot, name, &container),
             "IntoIter" | "Drain" if head.starts_with("alloc::vec::") => {
                 self.vector(ty, spot, name, &container)
-            }
-            // As an item of an array, a `MaybeUninit` is a queue's slot, which keeps what was taken
-            // from it.
-            "MaybeUninit" if spot.label.field.contains("[*]") => {
-                spot.trust = Trust::Spent;
-                None
             }
             "Rc" | "Arc" | "Weak" => self.counted(ty, spot, name == "Weak"),
             "RawTable" => {
@@ -266,22 +253,6 @@ impl Compiler<'_> {
         Some(())
     }
 
-    /// Compiles a slot of an unbounded channel, which has a message from being written until being
-    /// read.
-    fn channel_slot(&mut self, ty: &Ty, spot: &Spot) -> Option<()> {
-        const WRITTEN: u64 = 1;
-        let ([message, state], value) =
-            (self.beside(ty, 0, ["msg", "state"])?, self.types().argument(ty, "T")?);
-        let steps = self.nested(|this| this.value(&value, &spot.shifted(message)));
-        self.is_mutable = true;
-        self.choose(
-            Number { at: spot.at.wrapping_add(state), len: 8 },
-            vec![(WRITTEN, steps)],
-            Vec::new(),
-        );
-        Some(())
-    }
-
     fn counted(&mut self, ty: &Ty, spot: &Spot, is_weak: bool) -> Option<()> {
         let handle = self.handle_in(ty, "ptr")?;
         let inner = handle.to.clone()?;
@@ -296,7 +267,7 @@ impl Compiler<'_> {
             let (kind, reach) = self.pointee(&handle, &value, &name, spelled, header);
             self.pointer(&spot, Rank::Owner, kind, reach)
         };
-        pointer.owners = Some(Number { at: strong, len: 8 });
+        pointer.owners = Some(Used { field: Number { at: strong, len: 8 }, plus: 0 });
         self.steps.push(Step::Follow { at: spot.at, pointer });
         Some(())
     }
@@ -360,7 +331,7 @@ impl Compiler<'_> {
         let (at, state) = self.types().field(ty, &["once"]).filter(|(_, once)| once.size == 4)?;
         let (data, _) = self.types().field(ty, &["data"])?;
         let (value, function) = (self.types().argument(ty, "T")?, self.types().argument(ty, "F")?);
-        let forced = self.nested(|this| this.value(&value, &spot.shifted(data).doubtful()));
+        let forced = self.nested(|this| this.value(&value, &spot.shifted(data)));
 
         // The cell is a thunk only until it is forced, so the block around it never counts as one.
         let (outer, mut inside) = (self.thunk.clone(), spot.shifted(data));
@@ -371,24 +342,20 @@ impl Compiler<'_> {
         (self.thunk, self.is_mutable) = (outer, true);
 
         let incomplete = if ty.rust? >= ZERO_IS_COMPLETE_FROM { 3 } else { 0 };
+        // While the cell is running or poisoned, it has neither. Bit 2 says that a thread waits.
+        let empty = [1, 2, 5, 6].map(|state| (state, Vec::new()));
         let tag = Number { at: spot.at.wrapping_add(at), len: state.size };
-        self.choose(tag, vec![(incomplete, unforced)], forced);
+        self.choose(tag, [(incomplete, unforced)].into_iter().chain(empty).collect(), forced);
         Some(())
     }
 
-    /// Compiles tokio's `RawTask`. It hides the future's type, but its `poll` function still has
-    /// it.
-    fn task(&mut self, ty: &Ty, spot: &Spot) -> Option<()> {
-        let Handle { at, to, .. } = self.handle_in(ty, "ptr")?;
-        let (vtable, reference) = self.types().field(&to?, &["vtable"])?;
+    /// The kind and reach of a pointer to a task's header, if `to` is one. The header hides the
+    /// future's type, but the task's `poll` function still has it.
+    pub(super) fn task_header(&mut self, to: &Ty) -> Option<(KindId, Reach)> {
+        (to.name == "tokio::runtime::task::core::Header").then_some(())?;
+        let (vtable, reference) = self.types().field(to, &["vtable"])?;
         let table = self.types().pointee(&reference)?;
         let (poll, _) = self.types().field(&table, &["poll"])?;
-        self.follow(
-            &spot.shifted(at),
-            Rank::Pointer,
-            KindId::UNKNOWN,
-            Reach::Task { vtable, poll },
-        );
-        Some(())
+        Some((KindId::UNKNOWN, Reach::Task { vtable, poll }))
     }
 }

@@ -2,7 +2,7 @@
 
 use super::pointers::{MISSING, Target};
 use super::{Source, Visit, Walker};
-use crate::layout::{KindId, Pointer, Reach};
+use crate::layout::{Pointer, Reach, Trust};
 
 impl Walker<'_> {
     /// Reads a field at `offset` from the pointer at `place`, unless the compiler has dropped it
@@ -37,9 +37,6 @@ impl Walker<'_> {
                     len.map(|len| 0..len),
                 )
             }
-            Reach::Range { end, storage_end } => {
-                (field(storage_end).map(index), field(end).map(|end| 0..index(end)))
-            }
             Reach::Remainder { next, end, capacity } => (
                 field(capacity),
                 field(next).zip(field(end)).map(|(next, end)| index(next)..index(end)),
@@ -55,7 +52,7 @@ impl Walker<'_> {
         match used {
             _ if capacity.is_some_and(|capacity| capacity != room) => None,
             Some(used) => (used.end <= room).then(|| target.values(pointer.kind, used))?,
-            None => self.all_of(target, pointer.kind, header),
+            None => self.all_of(target, pointer.kind, header, Trust::Uncounted),
         }
     }
 
@@ -84,7 +81,7 @@ impl Walker<'_> {
         }
     }
 
-    /// Queues visits to the parts of a container that its first visit does not cover.
+    /// Queues a visit to the part of a ring that has wrapped round.
     pub(super) fn follow_further(
         &mut self,
         target: Target,
@@ -92,34 +89,9 @@ impl Walker<'_> {
         pointer: &Pointer,
         visit: Visit,
     ) {
-        match pointer.reach {
-            Reach::Ring { len, .. } if visit.kind == pointer.kind => {
-                let wrapped = self.beside(place, len).saturating_sub(visit.count.into());
-                self.due.extend(target.values(visit.kind, 0..wrapped).filter(|_| wrapped > 0));
-            }
-            Reach::Deque { start, finish, .. } => {
-                let [first, first_slot] = start.map(|offset| self.beside(place, offset));
-                let [last, last_slot] = finish.map(|offset| self.beside(place, offset));
-                let item = self.shape(pointer.kind).size.max(1);
-                let slots =
-                    first_slot.max(target.start)..=last_slot.min(target.start + target.size - 1);
-                for slot in slots.step_by(8) {
-                    let address = self.cache.word(slot);
-                    let Some(chunk) = self.target(address) else { continue };
-                    let index =
-                        |item_at: u64| item_at.saturating_sub(chunk.start).min(chunk.size) / item;
-                    let from = if slot == first_slot { index(first) } else { 0 };
-                    let to = if slot == last_slot { index(last) } else { chunk.size / item };
-                    let visit = chunk.values(pointer.kind, from..to).filter(|_| chunk.offset == 0);
-                    if let Some(rank) = self.edge(chunk.block, pointer.label, pointer.rank, None) {
-                        self.propose(
-                            visit.unwrap_or(Visit::one(chunk.block, KindId::UNKNOWN)),
-                            rank,
-                        );
-                    }
-                }
-            }
-            _ => {}
+        if let (Reach::Ring { len, .. }, true) = (pointer.reach, visit.kind == pointer.kind) {
+            let wrapped = self.beside(place, len).saturating_sub(visit.count.into());
+            self.due.extend(target.values(visit.kind, 0..wrapped).filter(|_| wrapped > 0));
         }
     }
 }

@@ -2,31 +2,32 @@
 
 use super::{Source, Visit, Walker};
 use crate::graph::Edge;
-use crate::layout::Rank;
-use rustc_hash::FxHashMap;
+use crate::layout::names::is_plumbing;
+use crate::layout::{Rank, Scanned};
+use costscope_model::Retainer;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-const RANK_BITS: u32 = 3;
+const RANK_BITS: u32 = 5;
 const _: () = assert!(Rank::None as u32 <= 1 << RANK_BITS);
 
 pub fn label_of(edge_label: u32) -> u32 {
     edge_label >> RANK_BITS
 }
 
-fn has_rank(edge_label: u32, rank: Rank) -> bool {
-    edge_label % (1 << RANK_BITS) == rank as u32
-}
-
-pub fn is_guessed(edge_label: u32) -> bool {
-    edge_label % (1 << RANK_BITS) >= Rank::Guess as u32
+#[inline]
+pub fn rank_of(edge_label: u32) -> Rank {
+    Rank::ALL.get((edge_label % (1 << RANK_BITS)) as usize).copied().unwrap_or(Rank::None)
 }
 
 /// How far an edge falls short of its block's `best` rank: 0 if not at all, and more for a weaker
 /// edge.
+#[inline]
 pub fn shortfall(edge_label: u32, best: Rank) -> u8 {
-    if has_rank(edge_label, best) { 0 } else { 1 + (edge_label % (1 << RANK_BITS)) as u8 }
+    let rank = rank_of(edge_label);
+    if rank.counts_beside(best) { 0 } else { 1 + rank as u8 }
 }
 
-fn edge_label(label: u32, rank: Rank) -> u32 {
+pub(super) fn edge_label(label: u32, rank: Rank) -> u32 {
     label << RANK_BITS | rank as u32
 }
 
@@ -48,9 +49,7 @@ impl Walker<'_> {
         }
         (block.claimed, block.kind) = (rank, visit.kind);
         let shape = self.shape(visit.kind);
-        if shape.is_last_resort {
-            self.last_resorts.push(visit);
-        } else if shape.is_scanned || !shape.steps.is_empty() && visit.count > 0 {
+        if shape.scanned != Scanned::Nothing || !shape.steps.is_empty() && visit.count > 0 {
             if visit.block.abs_diff(self.from) < NEAR {
                 self.near.push(visit)
             } else {
@@ -69,29 +68,51 @@ impl Walker<'_> {
         rank: Rank,
         owners: Option<u64>,
     ) -> Option<Rank> {
-        let rank = match (self.source, rank) {
-            (Source::Stack, _) if rank.is_guess() => Rank::StackGuess,
-            (Source::Stack, _) => rank.max(Rank::LocalOwner),
+        let reached = self.blocks.all[to as usize].reached;
+        let mut rank = match self.source {
+            Source::Leak => return (reached == Rank::None).then_some(rank),
+            Source::Heap if rank >= Rank::Pointer && self.singletons.has(to) => return None,
+            Source::Argument if reached < Rank::Unnamed => return None,
+            _ if rank >= Rank::Guess || rank == Rank::Member && self.floor > Rank::Guess => {
+                rank.max(self.floor)
+            }
+            Source::Stack => rank.max(Rank::LocalOwner),
             _ => rank,
         };
-        let reached = &mut self.blocks.all[to as usize].reached;
-        if self.source == Source::Leak {
-            return (*reached == Rank::None).then_some(rank);
-        } else if self.source == Source::LastResort && *reached != Rank::None {
-            return None;
+        if self.settled.has(to) {
+            rank = self.against_settled(rank, reached)?;
         }
+        let label = if self.guests.prefix == 0 { label } else { self.guest_label(label) };
         let edge = Edge { from: self.from, to, label: edge_label(label, rank) };
-        let is_doubtful = matches!(rank, Rank::MaybeOwner | Rank::LocalOwner);
+        let may_be_moved = matches!(rank, Rank::MaybeOwner | Rank::LocalOwner);
         if to == self.from || self.edges.last() == Some(&edge) {
             return None;
-        } else if let Some(owners) = owners.filter(|_| is_doubtful) {
+        } else if let Some(owners) = owners.filter(|_| may_be_moved || rank == Rank::Unproven) {
             self.contenders.push(Contender { edge: self.edges.len(), rank, owners });
-        } else if rank > *reached || is_doubtful && rank == *reached {
+        } else if !rank.counts_beside(reached) || may_be_moved && rank == reached {
             return None;
         }
-        *reached = rank.min(*reached);
+        self.blocks.all[to as usize].reached = rank.min(reached);
         self.edges.push(edge);
         Some(rank)
+    }
+
+    /// The rank of an edge that was found by way of a guess, to a block that a surer way has reached.
+    /// It takes nothing from an owner or a field. It competes with a pointer that may be stale, or if
+    /// it is an owner itself.
+    fn against_settled(&self, rank: Rank, reached: Rank) -> Option<Rank> {
+        match rank {
+            _ if reached == Rank::Owner || self.phase >= Rank::Spare => None,
+            Rank::Owner | Rank::MaybeOwner | Rank::LocalOwner | Rank::Unproven => {
+                Some(Rank::Unproven)
+            }
+            Rank::Pointer | Rank::Slot | Rank::Member | Rank::Guess
+                if reached == Rank::Slot && self.phase < Rank::StackGuess =>
+            {
+                Some(rank.max(Rank::Slot))
+            }
+            _ => None,
+        }
     }
 
     /// Claims a block now if `rank` is a sure owner's, and otherwise once nothing better can come.
@@ -110,14 +131,21 @@ impl Walker<'_> {
         let mut contenders = std::mem::take(&mut self.contenders);
         let mut room: FxHashMap<u32, u64> =
             contenders.iter().map(|it| (self.edges[it.edge].to, it.owners)).collect();
-        for edge in self.edges.iter().filter(|edge| has_rank(edge.label, Rank::Owner)) {
+        for edge in self.edges.iter().filter(|edge| rank_of(edge.label) == Rank::Owner) {
             room.entry(edge.to).and_modify(|room| *room = room.saturating_sub(1));
         }
-        contenders.sort_by_key(|contender| contender.rank);
+        // A future has each argument twice, and a library's frame keeps the closure that it has called.
+        let (mut seen, blocks) = (FxHashSet::default(), self.blocks.len() as u32);
+        contenders.sort_by_cached_key(|it| {
+            let Edge { from, to, .. } = self.edges[it.edge];
+            let is_nameless = |root: &Retainer| root.detail.is_empty() || is_plumbing(&root.name);
+            let root = from.checked_sub(blocks).map(|root| &self.roots[root]);
+            (root.is_none() && !seen.insert((from, to)), root.is_some_and(is_nameless), it.rank)
+        });
         for contender in contenders {
             let edge = &mut self.edges[contender.edge];
             let room = room.entry(edge.to).or_default();
-            let best = self.blocks.all[edge.to as usize].reached;
+            let best = self.blocks.all[edge.to as usize].reached.min(contender.rank);
             edge.label =
                 edge_label(label_of(edge.label), if *room > 0 { best } else { Rank::Borrow });
             *room = room.saturating_sub(1);

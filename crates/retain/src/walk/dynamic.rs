@@ -1,23 +1,14 @@
-//! Types that only the running program knows: by vtables, function pointers and allocation sites.
+//! Types that only the running program knows: by vtables and function pointers.
 
 use super::pointers::Target;
-use super::{Source, Visit, Walker};
+use super::{Source, Walker};
 use crate::Module;
 use crate::layout::names::last_segment;
-use crate::layout::{Items, KindId, Recipe, Trust};
+use crate::layout::{KindId, Recipe, Scanned, Trust, Variant};
 use crate::types::{Ty, TypeRef};
 use costscope_binary::{DebugInfo, Die};
-use costscope_model::{CallId, FileAddr, ProcessAddr, naming};
+use costscope_model::{FileAddr, ProcessAddr, naming};
 use rustc_hash::FxHashMap;
-use std::rc::Rc;
-
-/// The records that a function has pointers to: first the ones that it returns, then the others.
-#[derive(Default)]
-pub struct Candidates {
-    tiers: [Vec<Ty>; 2],
-    /// Whether the function only passes memory on to its caller, as `xmalloc` does.
-    is_wrapper: bool,
-}
 
 /// Caches of the kinds that have been found for one snapshot's addresses.
 #[derive(Default)]
@@ -26,9 +17,8 @@ pub struct Discovered {
     trait_objects: FxHashMap<(KindId, u64, bool), Option<KindId>>,
     tasks: FxHashMap<u64, Option<KindId>>,
     erased: FxHashMap<u64, Option<[KindId; 2]>>,
-    sites: FxHashMap<(CallId, u64), Option<KindId>>,
-    arrays: FxHashMap<(KindId, u64), KindId>,
-    embedded: FxHashMap<(KindId, u64), KindId>,
+    pub(super) members: FxHashMap<(KindId, u64, KindId), bool>,
+    pub(super) batches: Option<Vec<super::by_site::Batch>>,
 }
 
 /// Answers from a table in `discovered`, or else computes and notes the answer.
@@ -52,87 +42,31 @@ impl<'a> Walker<'a> {
 
     fn function_at(&self, address: u64) -> Option<(&'a Module, &'a DebugInfo, Die)> {
         let (module, own) = self.snapshot.locate(ProcessAddr(address))?;
-        let debug = module.image.debug.as_ref()?;
-        Some((module, debug, debug.function_at(own)?))
-    }
-
-    fn value_type(&self, kind: KindId) -> Option<TypeRef> {
-        match *self.knowledge.layouts.recipe(kind) {
-            Recipe::Object { ty, .. } | Recipe::Elements { ty, .. } => Some(ty),
-            _ => None,
-        }
-    }
-
-    pub(super) fn is_record(&mut self, kind: KindId) -> bool {
-        self.value_type(kind)
-            .is_some_and(|ty| self.knowledge.layouts.types.get(ty).record().is_some())
-    }
-
-    /// A visit to the whole block as an array of `kind`'s values, of which any may be unused.
-    pub(super) fn all_of(&mut self, target: Target, kind: KindId, header: u64) -> Option<Visit> {
-        let (ty, size) = (self.value_type(kind)?, self.shape(kind).size);
-        let array = remembered!(self.arrays, (kind, header), {
-            let layouts = &mut self.knowledge.layouts;
-            let is_single = matches!(layouts.recipe(kind), Recipe::Object { .. });
-            let name = format!("{}{}", layouts.name(kind), if is_single { "[]" } else { "" });
-            layouts.kind(
-                &name,
-                Recipe::Elements { ty, header, trust: Trust::Doubtful, are: Items::Plain },
-            )
-        });
-        target.values(array, 0..target.size.checked_sub(header)?.checked_div(size)?)
-    }
-
-    /// The kind of a block that has a value of `kind` at offset `header`, if that fits, and may
-    /// have more.
-    pub(super) fn embedded(&mut self, kind: KindId, header: u64, block_size: u64) -> KindId {
-        const MAX_HEADER_LEN: u64 = 64;
-        let fits =
-            header <= MAX_HEADER_LEN && header.saturating_add(self.shape(kind).size) <= block_size;
-        let header = if fits { header } else { u64::MAX };
-        remembered!(self.embedded, (kind, header), {
-            let object = |ty| Recipe::Object { ty, header, trust: Trust::Doubtful };
-            let recipe = self.value_type(kind).filter(|_| fits).map_or(Recipe::Scanned, object);
-            let name = self.knowledge.layouts.name(kind).to_owned();
-            self.knowledge.layouts.kind(&name, recipe)
-        })
-    }
-
-    /// Finds the best kind for a block that no typed pointer explains.
-    pub(super) fn identified(&mut self, visit: Visit) -> Visit {
-        let start = self.blocks.all[visit.block as usize].start();
-        let target =
-            Target { block: visit.block, offset: 0, start, size: self.blocks.size(visit.block) };
-        // Text that happens to be as long as a record is still text.
-        let is_text = self.knowledge.layouts.name(visit.kind) == "char[]";
-        let kind = self
-            .by_first_word(target)
-            .or_else(|| self.by_allocation_site(target).filter(|_| !is_text));
-        kind.map_or(visit, |kind| Visit::one(visit.block, kind))
+        module.image.function_at(own).map(|(debug, function)| (module, debug, function))
     }
 
     /// A block's kind by its first word: a C++ object starts with its vtable, and a coroutine's
     /// frame with the function that resumes it.
     pub(super) fn by_first_word(&mut self, target: Target) -> Option<KindId> {
-        let word = (target.size >= 8).then(|| self.cache.word(target.start))?;
-        let kind = match self.discovered.first_words.get(&word) {
-            Some(&known) => known,
-            None => {
-                let (module, own) = self.snapshot.locate(ProcessAddr(word))?;
-                let kind = self.class_or_coroutine(module, own, target.size);
-                *self.discovered.first_words.entry(word).or_insert(kind)
-            }
-        }?;
+        let kind = (target.size >= 8).then(|| self.dynamic_kind(target.start, target.size))??;
         let shape = self.shape(kind);
-        let end = shape.header.saturating_add(shape.size);
-        match target.size.checked_sub(end)? {
-            _ if shape.is_scanned => Some(kind),
-            0..16 => Some(kind),
-            _ => {
-                let header = shape.header;
-                Some(self.embedded(kind, header, target.size))
+        match target.size.checked_sub(shape.header.saturating_add(shape.size))? {
+            16.. if shape.scanned != Scanned::All => {
+                Some(self.knowledge.layouts.variant(kind, Variant::Part(0)))
             }
+            _ => Some(kind),
         }
+    }
+
+    /// The kind of the object or frame at an address. `size` helps to tell a frame's type.
+    pub(super) fn dynamic_kind(&mut self, address: u64, size: u64) -> Option<KindId> {
+        let word = self.cache.word(address);
+        if let Some(&known) = self.discovered.first_words.get(&word) {
+            return known;
+        }
+        let (module, own) = self.snapshot.locate(ProcessAddr(word))?;
+        let kind = self.class_or_coroutine(module, own, size);
+        *self.discovered.first_words.entry(word).or_insert(kind)
     }
 
     fn class_or_coroutine(&mut self, module: &Module, own: FileAddr, size: u64) -> Option<KindId> {
@@ -158,9 +92,10 @@ impl<'a> Walker<'a> {
         let gcc =
             symbol.name.strip_suffix(".Frame.actor").and_then(|it| Some(&it[it.rfind("_Z")?..]));
         let function = naming::label(gcc.or_else(|| symbol.name.strip_suffix(".resume"))?);
-        let candidates = self.candidates(module, own);
-        let frame =
-            candidates.tiers[1].iter().find(|ty| ty.size == size && ty.name.ends_with(".Frame"));
+        let described =
+            module.image.function_at(own).and_then(|(debug, it)| debug.first_pointee(it)?);
+        let frame = described.map(|die| self.ty(module, die));
+        let frame = frame.filter(|ty| ty.size == size && ty.name.ends_with(".Frame"));
         let name = format!("{function}::{{coroutine}}");
         Some(
             self.knowledge
@@ -192,7 +127,7 @@ impl<'a> Walker<'a> {
             // The box of a closure that is running stays until it returns.
             let may_be_running =
                 is_local && self.knowledge.layouts.name(kind).contains("dyn FnOnce");
-            let trust = if may_be_running { Trust::Spent } else { Trust::Sure };
+            let trust = if may_be_running { Trust::Unproven } else { Trust::Sure };
             self.implementor(vtable)
                 .and_then(|ty| self.knowledge.layouts.with_tail(kind, &ty, trust))
         })
@@ -241,63 +176,5 @@ impl<'a> Walker<'a> {
                 )
             })
         })
-    }
-
-    fn candidates(&mut self, module: &Module, address: FileAddr) -> Rc<Candidates> {
-        if let Some(known) = self.knowledge.pointees.get(&(module.file, address)) {
-            return known.clone();
-        }
-        let described =
-            module.image.debug.as_ref().and_then(|it| Some(it.pointees(it.function_at(address)?)));
-        let found = described.unwrap_or_default();
-        let is_wrapper = found.returns_void_pointer
-            || module.label_at(address).starts_with("alloc::alloc::")
-            || module.label_at(address).contains("alloc::alloc::Global");
-        let tiers = [found.returned, found.held].map(|dies| {
-            let mut types: Vec<Ty> = dies.into_iter().map(|die| self.ty(module, die)).collect();
-            types.retain(|ty| ty.record().is_some() && ty.size >= 8);
-            types.sort_by(|a, b| (a.size, &a.name).cmp(&(b.size, &b.name)));
-            types.dedup_by(|a, b| a.name == b.name);
-            types
-        });
-        let candidates = Rc::new(Candidates { tiers, is_wrapper });
-        self.knowledge.pointees.insert((module.file, address), candidates.clone());
-        candidates
-    }
-
-    /// The kind of the record of the block's size that its allocating function points to, if there
-    /// is just one.
-    pub(super) fn by_allocation_site(&mut self, target: Target) -> Option<KindId> {
-        const LARGEST_RECORD: u64 = 1 << 16;
-        let call = self.blocks.calls[target.block as usize];
-        let size = Some(target.size).filter(|&size| size <= LARGEST_RECORD)?;
-        remembered!(self.sites, (call, size), self.allocated_type(call, size))
-    }
-
-    fn allocated_type(&mut self, call: CallId, size: u64) -> Option<KindId> {
-        for (file, address) in self.snapshot.stacks.functions(call) {
-            let module = self.snapshot.modules.iter().find(|module| module.file == file)?;
-            let candidates = self.candidates(module, address);
-            for tier in &candidates.tiers {
-                // What wraps a value of the same size says less than the value.
-                let is_wrapper = |ty: &Ty| {
-                    ["core::mem::", "core::cell::UnsafeCell"]
-                        .iter()
-                        .any(|it| ty.name.starts_with(it))
-                        || ty.name.contains("Inner<core::mem::")
-                };
-                match tier
-                    .iter()
-                    .filter(|ty| ty.size == size && !is_wrapper(ty))
-                    .collect::<Vec<_>>()[..]
-                {
-                    [] => {}
-                    [ty] => return Some(self.knowledge.layouts.object(ty, Trust::Doubtful)),
-                    _ => return None,
-                }
-            }
-            candidates.is_wrapper.then_some(())?;
-        }
-        None
     }
 }

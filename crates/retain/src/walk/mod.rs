@@ -3,21 +3,29 @@
 //! The best claims are followed first, so a block is typed by its owner if it has one.
 
 mod buffers;
+mod by_site;
+mod chains;
 mod claims;
+mod described;
 mod dynamic;
+mod guests;
+mod loose;
 mod pointers;
+mod scans;
 mod stacks;
 mod statics;
+mod unwinding;
 
-pub use claims::{is_guessed, label_of, shortfall};
+pub use claims::{label_of, rank_of, shortfall};
 
 use crate::blocks::Blocks;
 use crate::graph::Edge;
-use crate::layout::{Arrangement, KindId, Layouts, Rank, Shape, Step};
+use crate::layout::{Arrangement, KindId, Layouts, Rank, Scanned, Shape, Step};
+use crate::marks::Marks;
 use crate::memory::Cache;
+use crate::sites::Sites;
 use crate::snapshot::Snapshot;
-use costscope_model::FileAddr;
-use costscope_model::{Interner, Pattern, Retainer};
+use costscope_model::{Interner, Retainer};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 use std::rc::Rc;
@@ -25,17 +33,16 @@ use std::rc::Rc;
 /// What has been learnt of one program, for all its snapshots.
 pub struct Knowledge {
     pub layouts: Layouts,
+    pub sites: Sites,
     files: FxHashMap<u32, Rc<statics::Statics>>,
     /// The variables in scope at an instruction, by file number and address.
-    locals: FxHashMap<(u32, u64), Rc<[stacks::Variable]>>,
-    /// The records that each function points to, by file number and address.
-    pointees: FxHashMap<(u32, FileAddr), Rc<dynamic::Candidates>>,
+    locals: FxHashMap<(u32, u64), Rc<stacks::Variables>>,
 }
 
 impl Knowledge {
-    pub fn new(chosen: Vec<Pattern>) -> Self {
-        let (files, locals, pointees) = Default::default();
-        Self { layouts: Layouts::new(chosen), files, locals, pointees }
+    pub fn new(layouts: Layouts) -> Self {
+        let (sites, files, locals) = Default::default();
+        Self { layouts, sites, files, locals }
     }
 }
 
@@ -46,10 +53,6 @@ pub struct Found {
     pub roots: Vec<Retainer>,
     pub edges: Vec<Edge>,
 }
-
-/// The address bits of a word. Tags in the high bits are masked off; a tag in the low bits makes an
-/// interior pointer.
-const ADDRESS: u64 = (1 << 48) - 1;
 
 /// Some of a block's values that are yet to be looked into.
 #[derive(Clone, Copy)]
@@ -80,8 +83,8 @@ enum Source {
     /// The C library's data. Its allocator points at chunk headers, which overlap the block before.
     Libc,
     Stack,
-    /// Arrays of numbers, which hold only the blocks that nothing else does.
-    LastResort,
+    /// A local that is a raw pointer. It holds only what nothing else does, as most are borrowed.
+    Argument,
     /// An unreachable block, only for the types of what it points to.
     Leak,
 }
@@ -97,11 +100,23 @@ struct Walker<'a> {
     contenders: Vec<claims::Contender>,
     /// The bid and edge of each block's owner on a stack.
     local_owners: FxHashMap<u32, (u32, usize)>,
+    locals: Vec<stacks::Located>,
     drained: FxHashSet<u32>,
-    last_resorts: Vec<Visit>,
+    chains: chains::Chains,
+    guests: guests::Guests,
+    /// The blocks that an earlier phase has reached, which weaker ways take nothing from.
+    settled: Marks,
+    /// The blocks that were each made for one static.
+    singletons: Marks,
+    /// The weakest rank whose claims have been followed.
+    phase: Rank,
     from: u32,
     anchor: u32,
+    /// The extent of the block that is being visited, if it is a single value.
+    value: Range<u64>,
     source: Source,
+    /// The best rank that a guess can have in this memory.
+    floor: Rank,
     /// Pending visits to blocks close to the current one, whose bytes are at hand.
     near: Vec<Visit>,
     /// Pending visits to blocks further away, which are made in order of address.
@@ -121,18 +136,25 @@ pub fn walk(snapshot: &Snapshot, mut blocks: Blocks, knowledge: &mut Knowledge) 
         snapshot,
         cache: Cache::new(snapshot.memory, MIN_CACHE.max(CACHE_PER_BLOCK * blocks.len())),
         edges: Vec::with_capacity(blocks.len() + blocks.len() / 8),
+        guests: guests::Guests::new(&blocks),
         blocks,
         knowledge,
         discovered: dynamic::Discovered::default(),
         roots: Interner::default(),
         contenders: Vec::new(),
         local_owners: FxHashMap::default(),
+        locals: Vec::new(),
         drained: FxHashSet::default(),
-        last_resorts: Vec::new(),
+        chains: chains::Chains::default(),
+        settled: Marks::default(),
+        singletons: Marks::default(),
+        phase: Rank::Owner,
         from: 0,
         anchor: 0,
+        value: 0..0,
+        source: Source::Heap,
+        floor: Rank::Guess,
         near: Vec::new(),
-        source: Source::Static,
         due: Vec::new(),
         later: Vec::new(),
         claims: Default::default(),
@@ -141,10 +163,15 @@ pub fn walk(snapshot: &Snapshot, mut blocks: Blocks, knowledge: &mut Knowledge) 
     walker.settle(Rank::MaybeOwner);
     // A value that was moved to a new thread is still described in the thread that started it.
     snapshot.threads.iter().rev().for_each(|thread| walker.visit_stack(thread));
-    walker.settle(Rank::StackGuess);
-    walker.scan_last_resorts();
+    walker.settle(Rank::Unnamed);
+    walker.visit_arguments();
+    walker.visit_lodgers();
+    if walker.end_phase(Rank::Unproven) {
+        walker.settle(Rank::StackGuess);
+        walker.try_last_resorts();
+    }
     walker.admit_contenders();
-    walker.type_leaks();
+    walker.lead_to_anchors();
     let Walker { mut blocks, roots, edges, .. } = walker;
     blocks.drop_index();
     Found { blocks, roots: roots.into_values(), edges }
@@ -164,38 +191,32 @@ impl Walker<'_> {
         name: impl FnOnce() -> Retainer,
     ) {
         let first = self.edges.len();
-        (self.from, self.source) = (u32::MAX, source);
+        (self.from, self.source, self.value) = (u32::MAX, source, 0..0);
         look(self);
-        if self.edges.len() > first {
+        if self.edges[first..].iter().any(|edge| edge.from == u32::MAX) {
             let root = self.blocks.len() as u32 + self.roots.add(&name());
-            self.edges[first..].iter_mut().for_each(|edge| edge.from = root);
+            let own = self.edges[first..].iter_mut().filter(|edge| edge.from == u32::MAX);
+            own.for_each(|edge| edge.from = root);
         }
-        self.source = Source::Heap;
+        (self.source, self.floor) = (Source::Heap, Rank::Guess);
     }
 
     /// Follows all claims down to a rank, and all that they lead to.
     fn settle(&mut self, weakest: Rank) {
-        const RANKS: [Rank; 7] = [
-            Rank::MaybeOwner,
-            Rank::LocalOwner,
-            Rank::Pointer,
-            Rank::Borrow,
-            Rank::Guess,
-            Rank::InteriorGuess,
-            Rank::StackGuess,
-        ];
         let (mut batch, mut spare) = (Vec::new(), Vec::new());
         loop {
             self.make_due_visits(&mut spare);
             let is_waiting =
                 |rank: &Rank| *rank <= weakest && !self.claims[*rank as usize].is_empty();
-            if let Some(rank) = RANKS.into_iter().find(is_waiting) {
+            if let Some(rank) = Rank::ALL.into_iter().find(is_waiting) {
+                self.phase = self.phase.max(rank);
                 std::mem::swap(&mut batch, &mut self.claims[rank as usize]);
                 // In order of address, most reads find their bytes in the cache.
                 batch.sort_by_key(|visit| visit.block);
                 for visit in batch.drain(..) {
                     if rank < self.blocks.all[visit.block as usize].claimed {
-                        let visit = if rank.is_guess() { self.identified(visit) } else { visit };
+                        let visit =
+                            if rank >= Rank::Unnamed { self.identified(visit) } else { visit };
                         self.from = visit.block;
                         self.claim(visit, rank);
                         self.make_near_visits();
@@ -236,6 +257,7 @@ impl Walker<'_> {
         let start = self.blocks.all[visit.block as usize].start();
         let size = self.blocks.size(visit.block);
         (self.from, self.anchor) = (visit.block, visit.block);
+        self.value = start..if visit.count == 1 { start + size } else { start };
         if shape.arrangement == Arrangement::Node {
             self.anchor = std::mem::take(&mut visit.first);
         } else if visit.count > most && shape.arrangement != Arrangement::Index {
@@ -262,8 +284,16 @@ impl Walker<'_> {
                 );
             }
         }
-        if shape.is_scanned && visit.first == 0 {
-            self.scan(start..start + size, 0);
+        match shape.scanned {
+            Scanned::All if visit.first == 0 => self.scan(start..start + size, 0),
+            Scanned::Rest => {
+                let value = start + shape.header.min(size);
+                self.scan(start..value, 0);
+                if !shape.is_flexible {
+                    self.scan(value.saturating_add(shape.size)..start + size, 0);
+                }
+            }
+            _ => {}
         }
     }
 
@@ -271,9 +301,28 @@ impl Walker<'_> {
         for step in steps {
             match step {
                 Step::Follow { at, pointer } => self.follow(base.wrapping_add(*at), pointer),
-                &Step::Scan { at, len, label } => {
+                &Step::Scan { at, len, label, .. } => {
                     let start = base.wrapping_add(at);
-                    self.scan(start..start.saturating_add(len), label);
+                    self.scan(
+                        start..len.map_or(self.value.end, |len| start.saturating_add(len)),
+                        label,
+                    );
+                }
+                &Step::Number { at, label } => {
+                    let word = self.cache.word(base.wrapping_add(at));
+                    self.guess(word, label);
+                }
+                Step::Links { at, links } => self.follow_links(base.wrapping_add(*at), links),
+                &Step::Enter { at, kind, label } => self.enter(base.wrapping_add(at), kind, label),
+                Step::Described(plan) => self.carry_out(plan, base),
+                &Step::Slots { at, stride, count, is_flexible, used, label, ref steps } => {
+                    let start = base.wrapping_add(at);
+                    let room = self.value.end.saturating_sub(start) / stride;
+                    let count = if is_flexible { count.max(room) } else { count };
+                    let used = self.count_in_use(base, used, (start, stride, count), label);
+                    (0..used.unwrap_or(count)).for_each(|index| {
+                        self.run(steps, start.wrapping_add(index.wrapping_mul(stride)))
+                    });
                 }
                 &Step::Repeat { at, stride, count, used, ref steps } => {
                     let used = used.map_or(count, |used| {
@@ -295,74 +344,5 @@ impl Walker<'_> {
                 }
             }
         }
-    }
-
-    /// Takes each aligned word of a range as a possible pointer.
-    fn scan(&mut self, range: Range<u64>, label: u32) {
-        const LARGE: u64 = 256 << 10;
-        if self.source == Source::Leak {
-        } else if range.end.saturating_sub(range.start) < LARGE {
-            self.scan_words(range, label);
-        } else {
-            self.cache
-                .memory
-                .touched(range)
-                .into_iter()
-                .for_each(|part| self.scan_words(part, label));
-        }
-    }
-
-    fn scan_words(&mut self, range: Range<u64>, label: u32) {
-        let (mut from, heap) = (range.start.saturating_add(7) & !7, self.blocks.span.clone());
-        while let Some((at, word)) =
-            self.cache.find_word(from, range.end, |word| heap.contains(&(word & ADDRESS)))
-        {
-            self.guess(word, label);
-            from = at + 8;
-        }
-    }
-
-    #[inline]
-    fn guess(&mut self, word: u64, label: u32) {
-        if let Some((block, offset)) = self.blocks.find(word & ADDRESS)
-            && !(self.source == Source::Libc && offset > 0 && offset + 8 >= self.blocks.size(block))
-            && let rank =
-                if offset == 0 && word <= ADDRESS { Rank::Guess } else { Rank::InteriorGuess }
-            && let Some(rank) = self.edge(block, label, rank, None)
-        {
-            self.propose(Visit::one(block, KindId::UNKNOWN), rank);
-        }
-    }
-
-    fn scan_last_resorts(&mut self) {
-        let mut unreached = self.blocks.all.iter().position(|block| block.reached == Rank::None);
-        while let Some(first) = unreached.filter(|_| !self.last_resorts.is_empty()) {
-            self.source = Source::LastResort;
-            for Visit { block, kind, count, .. } in std::mem::take(&mut self.last_resorts) {
-                let (found, len) =
-                    (self.blocks.all[block as usize], self.shape(kind).size * u64::from(count));
-                if found.kind == kind {
-                    self.from = block;
-                    self.scan(found.start()..found.start() + len.min(self.blocks.size(block)), 0);
-                }
-            }
-            self.source = Source::Heap;
-            self.settle(Rank::StackGuess);
-            unreached = (first..self.blocks.len())
-                .find(|&block| self.blocks.all[block].reached == Rank::None);
-        }
-    }
-
-    fn type_leaks(&mut self) {
-        self.source = Source::Leak;
-        for block in 0..self.blocks.len() as u32 {
-            if self.blocks.all[block as usize].claimed == Rank::None {
-                self.claims[Rank::Guess as usize].push(Visit::one(block, KindId::UNKNOWN));
-            }
-            if self.claims[Rank::Guess as usize].len() >= 1 << 16 {
-                self.settle(Rank::Guess);
-            }
-        }
-        self.settle(Rank::Guess);
     }
 }

@@ -1,7 +1,8 @@
 //! Following one typed pointer. Nothing is believed until it fits the block that it leads to.
 
 use super::{Source, Visit, Walker};
-use crate::layout::{KindId, Pointer, Rank, Reach};
+use crate::layout::{KindId, Pointer, Rank, Reach, Recipe, Variant};
+use crate::sites::MAX_HEADER;
 
 /// The value that a local reads as in the fields that the compiler has dropped.
 pub const MISSING: u64 = u64::MAX;
@@ -9,7 +10,7 @@ pub const MISSING: u64 = u64::MAX;
 /// The control bytes in a group. A hash table has one for each bucket, and one group of them again.
 const GROUP: u64 = 16;
 
-fn buckets(block_size: u64, item_size: u64) -> u64 {
+pub fn buckets(block_size: u64, item_size: u64) -> u64 {
     (block_size.saturating_sub(GROUP) / item_size.saturating_add(1))
         .checked_ilog2()
         .map_or(0, |bits| 1 << bits)
@@ -55,18 +56,29 @@ impl Walker<'_> {
     /// Follows one typed pointer. `place` is the address of the pointer itself.
     #[inline]
     pub(super) fn follow(&mut self, place: u64, pointer: &Pointer) {
-        if let Reach::Erased { manager } = pointer.reach {
-            return self.follow_erased(place, manager, pointer);
+        if let Reach::Erased { manager, len } = pointer.reach {
+            return self.follow_erased(place, (manager, len), pointer);
         }
         let address = self.cache.word(place);
-        match self.target(address) {
+        self.follow_address(address, place, pointer);
+    }
+
+    #[inline]
+    pub(super) fn follow_address(&mut self, address: u64, place: u64, pointer: &Pointer) {
+        let target = self.target(address);
+        if self.source == Source::Static && pointer.rank == Rank::Pointer {
+            target.inspect(|target| self.note_if_made_for(place, target.block));
+        }
+        match target {
             Some(target) if self.is_plain_value(target, pointer) => {
                 if let Some(rank) = self.edge(target.block, pointer.label, pointer.rank, None) {
                     self.propose(Visit::one(target.block, pointer.kind), rank);
                 }
             }
             Some(target) => self.follow_to(target, place, pointer),
-            None if address >> 48 != 0 && pointer.rank == Rank::Pointer => {
+            None if address >> 47 != 0
+                && matches!(pointer.rank, Rank::Pointer | Rank::Slot | Rank::Member) =>
+            {
                 self.guess(address, pointer.label)
             }
             None => {}
@@ -76,7 +88,7 @@ impl Walker<'_> {
     /// Whether a pointer leads to just the one value that its type says, as most do.
     #[inline]
     fn is_plain_value(&mut self, target: Target, pointer: &Pointer) -> bool {
-        matches!(pointer.reach, Reach::One | Reach::Loose)
+        matches!(pointer.reach, Reach::One | Reach::Loose { .. })
             && target.offset == 0
             && pointer.owners.is_none()
             && {
@@ -92,17 +104,27 @@ impl Walker<'_> {
             self.visit_drained(target, place, pointer);
         }
         let block = self.blocks.all[target.block as usize];
-        if rank > block.reached && pointer.owners.is_none() || target.block == self.from {
+        if matches!(reach, Reach::Loose { .. }) && self.is_arena(target.block) {
+            return self.lodge_at(target.start + target.offset, pointer, 0..1);
+        } else if !rank.counts_beside(block.reached) && pointer.owners.is_none()
+            || target.block == self.from
+        {
+            if self.source != Source::Leak {
+                self.lodge_loosely(target, block.kind, place, pointer);
+            }
             return;
         }
-        let owners =
-            pointer.owners.map(|it| self.cache.number(target.start.wrapping_add(it.at), it.len));
+        let owners = pointer.owners.map(|it| {
+            self.cache
+                .number(target.start.wrapping_add(it.field.at), it.field.len)
+                .wrapping_add(it.plus)
+        });
         match reach {
             // While the value lives, its owners hold the block, or it has leaked.
             Reach::Weak if owners != Some(0) && target.offset == 0 => return,
             // An empty list leads to itself, and a list's last node back to the list.
             Reach::FirstNode if place == target.start + target.offset => return,
-            Reach::NextNode if block.claimed < Rank::Guess => return,
+            Reach::NextNode if block.claimed < Rank::Unnamed => return,
             Reach::NextNode if target.offset != 0 && block.claimed != Rank::None => return,
             Reach::NextNode if self.fit(target, place, pointer).is_some() => {
                 let node = std::mem::replace(&mut self.from, self.anchor);
@@ -112,34 +134,47 @@ impl Walker<'_> {
                     self.propose(Visit::node(target.block, kind, self.anchor), rank)
                 });
             }
+            Reach::Opaque | Reach::Loose { .. } => {
+                return self.follow_loosely(target, place, pointer);
+            }
             _ => {}
         }
-        if let Some(visit) = self.fit(target, place, pointer) {
-            if self.source == Source::Stack && rank <= Rank::LocalOwner && owners.is_none() {
-                self.outbid_local(visit, matches!(reach, Reach::Remainder { .. }));
-            }
-            let was_claimed = self.blocks.all[target.block as usize].claimed;
-            let Some(rank) = self.edge(target.block, label, rank, owners) else { return };
-            self.propose(visit, rank);
-            if rank < was_claimed {
+        match self.fit(target, place, pointer) {
+            Some(visit) if self.accept(visit, pointer, owners).is_some() => {
                 self.follow_further(target, place, pointer, visit);
             }
-            return;
+            Some(_) => {}
+            None if matches!(reach, Reach::Alternative) => {}
+            None => self.misfit(target, pointer),
         }
-        // A stale owner finds its address in use by something else.
-        let is_sure = rank == Rank::Owner && self.source != Source::Stack;
-        let rank = match reach {
-            Reach::Opaque | Reach::Loose | Reach::Task { .. } => rank,
-            _ if rank >= Rank::Pointer || is_sure => rank.max(Rank::Pointer),
+    }
+
+    /// Notes the edge of a pointer that fits its block. Gives its rank, if it is the block's best yet.
+    pub(super) fn accept(
+        &mut self,
+        visit: Visit,
+        pointer: &Pointer,
+        owners: Option<u64>,
+    ) -> Option<Rank> {
+        if self.source == Source::Stack && pointer.rank <= Rank::LocalOwner && owners.is_none() {
+            self.outbid_local(visit, matches!(pointer.reach, Reach::Remainder { .. }));
+        }
+        let was_claimed = self.blocks.all[visit.block as usize].claimed;
+        let rank = self.edge(visit.block, pointer.label, pointer.rank, owners)?;
+        self.propose(visit, rank);
+        (rank < was_claimed).then_some(rank)
+    }
+
+    /// Notes a pointer whose type its block does not bear out: a stale owner finds its address in use
+    /// by something else.
+    pub(super) fn misfit(&mut self, target: Target, pointer: &Pointer) {
+        let rank = match pointer.reach {
+            Reach::Task { .. } => pointer.rank,
+            _ if pointer.rank == Rank::Borrow => Rank::Borrow,
             _ => Rank::Guess,
         };
-        if let Some(rank) = self.edge(target.block, label, rank, None) {
-            let kind = if matches!(reach, Reach::Opaque) && target.offset == 0 {
-                kind
-            } else {
-                KindId::UNKNOWN
-            };
-            self.propose(Visit::one(target.block, kind), rank.max(Rank::Guess));
+        if let Some(rank) = self.edge(target.block, pointer.label, rank, None) {
+            self.propose(Visit::one(target.block, KindId::UNKNOWN), rank.max(Rank::Unnamed));
         }
     }
 
@@ -148,6 +183,7 @@ impl Walker<'_> {
         let shape = self.shape(kind);
         let end = shape.header.saturating_add(shape.size);
         end == target.size
+            || shape.is_flexible && end <= target.size
             || shape.header > 0 && end.checked_next_multiple_of(8) == Some(target.size)
     }
 
@@ -162,8 +198,11 @@ impl Walker<'_> {
             room => (room % item == 0 || header > 0).then(|| room / item),
         };
         match pointer.reach {
-            Reach::Opaque | Reach::Erased { .. } | Reach::Drained { .. } => None,
-            Reach::Loose => self.loose(target, kind),
+            Reach::Opaque | Reach::Loose { .. } | Reach::Erased { .. } | Reach::Drained { .. } => {
+                None
+            }
+            Reach::Anywhere => target.one(kind),
+            Reach::Alternative => self.alternative(target, kind),
             Reach::Table => {
                 let tail = table_tail(target.size, item);
                 (target.offset + tail == target.size)
@@ -171,7 +210,6 @@ impl Walker<'_> {
             }
             _ if target.offset != 0 => None,
             Reach::Whole | Reach::Weak => target.one(kind),
-            Reach::Deque { map, .. } => target.one(map),
             Reach::One => self.fills(target, kind).then(|| target.one(kind))?,
             // A node may end with its hash.
             Reach::FirstNode | Reach::NextNode => {
@@ -183,10 +221,9 @@ impl Walker<'_> {
                 .into_iter()
                 .find(|&kind| self.fills(target, kind))
                 .and_then(|kind| target.one(kind)),
-            Reach::Slice { .. }
-            | Reach::Range { .. }
-            | Reach::Ring { .. }
-            | Reach::Remainder { .. } => self.fit_buffer(target, place, pointer, capacity()?),
+            Reach::Slice { .. } | Reach::Ring { .. } | Reach::Remainder { .. } => {
+                self.fit_buffer(target, place, pointer, capacity()?)
+            }
             Reach::Dynamic { vtable } => {
                 let vtable = self.beside(place, vtable);
                 let kind = self.trait_object(kind, vtable)?;
@@ -204,47 +241,25 @@ impl Walker<'_> {
             Reach::Control { value } => {
                 let known = self.by_first_word(target).filter(|&kind| self.shape(kind).size > 0);
                 let header = self.beside(place, value).wrapping_sub(target.start);
-                target.one(known.unwrap_or_else(|| self.embedded(kind, header, target.size)))
+                let fits = header <= MAX_HEADER && header + item <= target.size;
+                let layouts = &mut self.knowledge.layouts;
+                target.one(known.unwrap_or_else(|| match fits {
+                    true => layouts.variant(kind, Variant::Part(header)),
+                    false => layouts.kind_of(layouts.block_type(kind).clone(), Recipe::Scanned),
+                }))
             }
         }
     }
 
-    fn loose(&mut self, target: Target, kind: KindId) -> Option<Visit> {
-        let shape = self.shape(kind);
-        let (size, is_wrapped) = (shape.size, shape.header > 0);
-        if shape.is_polymorphic
-            && let Some(kind) = self.by_first_word(target)
-        {
-            return target.one(kind);
-        }
-        if target.offset == 0 && self.fills(target, kind) {
-            return target.one(kind);
-        }
-        let room = Some(target.size - target.offset)
-            .filter(|&room| size > 0 && room >= size && !is_wrapped)?;
-        if target.offset > 0 {
-            // `new[]` puts the count in front of values that have destructors.
-            let is_counted = matches!(target.offset, 8 | 16)
-                && self.cache.word(target.start + target.offset - 8).checked_mul(size)
-                    == Some(room);
-            return is_counted.then(|| self.all_of(target, kind, target.offset))?;
-        }
-        match self.by_allocation_site(target).filter(|_| self.is_record(kind)) {
-            Some(whole) => target.one(whole),
-            None if room % size == 0 => self.all_of(target, kind, 0),
-            None => target.one(self.embedded(kind, 0, target.size)),
-        }
-    }
-
     /// The storage holds a small value itself, or else a pointer to it.
-    fn follow_erased(&mut self, place: u64, manager: u64, pointer: &Pointer) {
+    fn follow_erased(&mut self, place: u64, (manager, len): (u64, u64), pointer: &Pointer) {
         let manager = self.beside(place, manager);
         if manager == 0 {
             return;
         }
         let address = self.cache.word(place);
         let Some([boxed, inline]) = self.erased(manager) else {
-            return self.scan(place..place.saturating_add(16), pointer.label);
+            return self.scan(place..place.saturating_add(len), pointer.label);
         };
         match self.target(address).filter(|&it| it.offset == 0 && self.fills(it, boxed)) {
             Some(target) => self.follow_to(
@@ -252,10 +267,7 @@ impl Walker<'_> {
                 place,
                 &Pointer { kind: boxed, reach: Reach::One, ..*pointer },
             ),
-            None if self.shape(inline).size <= 16 => {
-                let shape = self.shape(inline).clone();
-                self.run(&shape.steps, place);
-            }
+            None if self.shape(inline).size <= len => self.enter(place, inline, pointer.label),
             None => self.guess(address, pointer.label),
         }
     }

@@ -1,43 +1,78 @@
 //! The roots on a thread's stack: each frame's variables by type, and the rest of it by scanning.
 
 use super::statics::{extents, gaps};
+use super::unwinding::UnwoundFrame;
 use super::{Source, Walker};
 use crate::layout::names::{definer, is_plumbing};
-use crate::layout::{KindId, Rank};
-use crate::types::TypeRef;
+use crate::layout::{KindId, Rank, Step, Variant};
+use crate::types::{Ty, TypeRef};
 use crate::{Module, Thread};
 use costscope_binary::{
-    CALLEE_SAVED, Location, Machine, PROGRAM_COUNTER, Piece, Registers, Role, STACK_POINTER,
-    Storage, Unwound,
+    CALLEE_SAVED, Form, FrameValue, Location, Machine, PROGRAM_COUNTER, Piece, Role, Storage,
 };
 use costscope_model::{FileAddr, ProcessAddr, Retainer, RetainerKind, naming};
+use rustc_hash::FxHashSet;
 use std::ops::Range;
 use std::rc::Rc;
 
-/// A leaf function may use this much below the stack pointer.
-const RED_ZONE: u64 = 128;
-/// The most frames that are unwound. The rest of the stack is scanned as one frame.
-const MAX_FRAMES: usize = 100_000;
 const MAX_LIBRARY_FRAMES: usize = 16;
 
-pub struct Variable {
-    holder: Retainer,
-    kind: KindId,
-    location: Location,
-    frame_base: Option<Location>,
+#[derive(Clone, Copy, PartialEq)]
+enum Sort {
+    Value,
+    RawPointer,
+    /// An array or struct with no place for a pointer. It is often only partly written.
+    Buffer,
 }
 
-struct UnwoundFrame<'a> {
-    /// The module, and the file's own address of the instruction that is running.
-    code: Option<(&'a Module, FileAddr)>,
-    registers: Registers,
-    slots: Range<u64>,
-    /// The result of unwinding the frame, or `None` if the caller was found by scanning.
-    unwound: Option<Unwound>,
+#[derive(Clone)]
+struct Variable {
+    holder: Retainer,
+    kind: KindId,
+    sort: Sort,
 }
+
+/// What a frame has at one instruction.
+#[derive(Default)]
+pub struct Variables {
+    /// The locals in scope, the latest declared first.
+    locals: Vec<(Variable, Location)>,
+    frame_base: Option<Location>,
+    /// The futures that are pinned in the frame, for which DWARF often has no variable.
+    futures: Vec<(Variable, Pinned)>,
+}
+
+/// How a future in a frame is found.
+enum Pinned {
+    At(FrameValue),
+    /// A local at this location points to it.
+    Behind(Location),
+}
+
+pub struct Located(Variable, Vec<Piece>);
 
 fn unnamed(thread: &Thread) -> Retainer {
     Retainer::new(RetainerKind::Stack, format!("[thread {}]", thread.name))
+}
+
+fn is_programs(frame: &&UnwoundFrame) -> bool {
+    frame.code.is_some_and(|(it, own)| {
+        let label = it.label_at(own);
+        it.image.role == Role::Program
+            && !it.is_ours
+            && !naming::is_library_code(&label)
+            && label != "_start"
+    })
+}
+
+/// The best rank for the words in a frame's slots. The C library's frames are mostly buffers that it
+/// has not written.
+fn rank_of_slots(frame: &UnwoundFrame, rank: Rank) -> Rank {
+    let is_systems = |(module, own): (&Module, FileAddr)| {
+        matches!(module.image.role, Role::Libc | Role::Loader) || module.label_at(own) == "_start"
+    };
+    let is_signal = frame.unwound.as_ref().is_some_and(|it| it.is_signal);
+    if frame.code.is_some_and(is_systems) && !is_signal { Rank::Doubtful } else { rank }
 }
 
 impl<'a> Walker<'a> {
@@ -60,23 +95,21 @@ impl<'a> Walker<'a> {
                 .collect();
             words.extend(thread.vector_words.iter().filter(|_| index == 0 && !thread.is_waiting));
             // What a standard library's frame holds, it holds for its caller.
-            let is_programs = |frame: &&UnwoundFrame| {
-                frame.code.is_some_and(|(it, own)| {
-                    it.image.role == Role::Program
-                        && !it.is_ours
-                        && !naming::is_library_code(&it.label_at(own))
-                })
-            };
-            let named = || {
-                frames[index..].iter().take(MAX_LIBRARY_FRAMES).find(is_programs).unwrap_or(frame)
-            };
+            let programs = frames[index..].iter().take(MAX_LIBRARY_FRAMES).find(is_programs);
+            let rank = if programs.is_some() { Rank::StackGuess } else { Rank::LibraryGuess };
             let function = |(module, own): (&Module, FileAddr)| {
                 Retainer::new(RetainerKind::Stack, definer(&module.label_at(own)))
             };
-            let name = || {
-                named().code.filter(|(it, _)| !it.is_ours).map_or_else(|| unnamed(thread), function)
+            let name = || programs.and_then(|it| it.code).map_or_else(|| unnamed(thread), function);
+            let is_misread = thread.is_incomplete && frame.unwound.is_none();
+            let slots = if is_misread { Rank::Doubtful } else { rank_of_slots(frame, rank) };
+            let explained = self.visit_variables(frame, &mut words);
+            let look = |this: &mut Self| {
+                let gaps = gaps(frame.slots.clone(), &explained);
+                this.at_best(slots, |this| gaps.into_iter().for_each(|gap| this.scan(gap, 0)));
+                this.at_best(rank, |this| words.into_iter().for_each(|word| this.guess(word, 0)));
             };
-            self.visit_frame(frame, words, name);
+            self.root(Source::Stack, look, name);
         }
         let pointer = frames
             .iter()
@@ -84,169 +117,178 @@ impl<'a> Walker<'a> {
             .filter(|end| thread.stack.contains(&end.wrapping_sub(1)))
             .max();
         let rest = pointer.unwrap_or(thread.stack.start)..thread.stack.end;
-        self.root(Source::Stack, |this| this.scan(rest, 0), || unnamed(thread));
+        // This has the program's arguments, and the thread's own frames if it runs on a fiber.
+        let rank = if thread.is_incomplete { Rank::Doubtful } else { Rank::LibraryGuess };
+        self.root(
+            Source::Stack,
+            |this| this.at_best(rank, |this| this.scan(rest, 0)),
+            || unnamed(thread),
+        );
     }
 
-    fn unwind(&mut self, thread: &Thread) -> Vec<UnwoundFrame<'a>> {
-        let (mut frames, mut registers, mut follows_call) = (Vec::new(), thread.registers, false);
-        let memory = self.snapshot.memory;
-        while let (Some(sp), Some(pc)) = (registers[STACK_POINTER], registers[PROGRAM_COUNTER])
-            && let Some(stack) = self.stack_around(sp, thread).filter(|_| frames.len() < MAX_FRAMES)
-        {
-            let code = self.snapshot.locate(ProcessAddr(pc.wrapping_sub(follows_call.into())));
-            let unwound = code.and_then(|(module, own)| {
-                let read = |address| memory.word(address);
-                let machine = Machine {
-                    registers: &registers,
-                    read: &read,
-                    ..Machine::at_rest(module.bias.0, None)
-                };
-                module.image.unwinder().step(own.0, &machine)
-            });
-            let is_sane =
-                |it: &Unwound| it.is_signal || (sp + 1..=stack.end).contains(&it.frame_address);
-            let unwound = unwound.filter(is_sane);
-            let (end, caller) = match &unwound {
-                // A signal's frame leads to another stack, perhaps.
-                Some(it) if it.is_signal => (stack.end.min(sp + 512), it.caller),
-                Some(it) => (it.frame_address, it.caller),
-                None => self.caller_by_scanning(sp..stack.end, registers),
-            };
-            let start = if follows_call || thread.is_waiting {
-                sp
-            } else {
-                sp.saturating_sub(RED_ZONE).max(stack.start)
-            };
-            follows_call = unwound.as_ref().is_none_or(|it| !it.is_signal);
-            frames.push(UnwoundFrame { code, registers, slots: start..end, unwound });
-            registers = caller;
+    fn variable(&mut self, ty: &Ty, function: &str, name: String) -> Variable {
+        const MIN_BUFFER: u64 = 32;
+        let (kind, mut holder) =
+            (self.variable_kind(ty), Retainer::new(RetainerKind::Stack, function));
+        let shape = self.shape(kind);
+        // A library's own name for the future or closure that it runs says nothing.
+        match shape.role.as_ref().filter(|role| role.kind == RetainerKind::Thunk) {
+            Some(thunk) if is_plumbing(function) => holder.name = thunk.name.clone(),
+            _ => holder.detail = name,
         }
-        frames
-    }
-
-    /// The range of the stack that `sp` lies in. A fiber's stack can be a heap block.
-    fn stack_around(&mut self, sp: u64, thread: &Thread) -> Option<Range<u64>> {
-        let block = self.target(sp).map(|block| block.start..block.start + block.size);
-        block
-            .into_iter()
-            .chain([thread.stack.clone(), thread.running_on.clone()])
-            .find(|it| it.contains(&sp))
-    }
-
-    /// Finds a frame's end and its caller's registers by scanning for a return address. Our stubs,
-    /// generated code and some assembly have no unwind tables.
-    fn caller_by_scanning(
-        &mut self,
-        stack: Range<u64>,
-        mut registers: Registers,
-    ) -> (u64, Registers) {
-        /// A frame smaller than this is a stub's, which leaves the registers alone.
-        const STUB_FRAME: u64 = 32;
-        for slot in stack.clone().step_by(8) {
-            let word = self.cache.word(slot);
-            if self
-                .snapshot
-                .locate(ProcessAddr(word))
-                .is_some_and(|(module, own)| module.image.follows_call(own))
+        let is_storage = is_plumbing(&ty.name) || ty.align > 1 && ty.rust.is_none();
+        let sort = match (&ty.form, &shape.steps[..]) {
+            (Form::Pointer { .. }, [Step::Follow { pointer, .. }])
+                if pointer.rank == Rank::Pointer =>
             {
-                for (number, register) in registers.iter_mut().enumerate() {
-                    *register = register.filter(|_| {
-                        slot - stack.start < STUB_FRAME && CALLEE_SAVED.contains(&number)
-                    });
-                }
-                (registers[STACK_POINTER], registers[PROGRAM_COUNTER]) =
-                    (Some(slot + 8), Some(word));
-                return (slot + 8, registers);
+                Sort::RawPointer
             }
-        }
-        (stack.end, Registers::default())
+            (_, steps)
+                if ty.size >= MIN_BUFFER && !is_storage && steps.iter().all(Step::is_text) =>
+            {
+                Sort::Buffer
+            }
+            _ => Sort::Value,
+        };
+        Variable { holder, kind, sort }
     }
 
-    fn variables_at(&mut self, module: &Module, address: u64) -> Rc<[Variable]> {
-        if let Some(known) = self.knowledge.locals.get(&(module.file, address)) {
-            return known.clone();
+    fn variables_at(&mut self, module: &Module, address: FileAddr) -> Option<Rc<Variables>> {
+        if let Some(known) = self.knowledge.locals.get(&(module.file, address.0)) {
+            return Some(known.clone());
         }
-        let mut variables = Vec::new();
-        for (debug, local) in module
-            .image
-            .debug
-            .iter()
-            .flat_map(|debug| debug.locals_at(address).into_iter().map(move |it| (debug, it)))
-        {
-            let ty =
-                self.knowledge.layouts.types.get(TypeRef { file: module.file, die: local.of_type });
-            let kind = self.variable_kind(&ty);
-            let mut holder =
-                Retainer::new(RetainerKind::Stack, definer(&debug.symbol(local.function)));
-            // A library's own name for the future or closure that it runs says nothing.
-            match self.shape(kind).role.as_ref().filter(|role| role.kind == RetainerKind::Thunk) {
-                Some(thunk) if is_plumbing(&holder.name) => holder.name = thunk.name.clone(),
-                _ => holder.detail = local.name,
+        let (debug, function) = module.image.function_at(address)?;
+        let mut found =
+            Variables { frame_base: debug.frame_base(function, address.0), ..Variables::default() };
+        let ty = |this: &mut Self, die| {
+            this.knowledge.layouts.types.get(TypeRef { file: module.file, die })
+        };
+        let is_future = |ty: &Ty| {
+            ty.record().is_some_and(|it| it.closure_of.is_some() && it.variants.is_some())
+        };
+        let (host, mut futures) = (definer(&debug.symbol(function)), Vec::new());
+        for local in debug.locals(function, |range| range.contains(&address.0)).into_iter().rev() {
+            let pointee = debug.pointee(local.of_type).flatten().map(|die| ty(self, die));
+            let ty = ty(self, local.of_type);
+            futures.extend(is_future(&ty).then(|| ty.name.clone()));
+            let Some(&(_, location)) = local.locations.first() else { continue };
+            if let Some(future) = pointee.filter(is_future) {
+                found
+                    .futures
+                    .push((self.variable(&future, &host, String::new()), Pinned::Behind(location)));
             }
-            variables.push(Variable {
-                holder,
-                kind,
-                location: local.location,
-                frame_base: local.frame_base,
-            });
+            let function = definer(&debug.symbol(local.function));
+            found.locals.push((self.variable(&ty, &function, local.name), location));
         }
-        self.knowledge.locals.entry((module.file, address)).or_insert(variables.into()).clone()
+        let memory = self.snapshot.memory;
+        let callee_at = |slot: FileAddr| {
+            module.own_address(ProcessAddr(memory.word(slot.loaded(module.bias).0)?))
+        };
+        let values = (!futures.is_empty()).then(|| module.image.frame_values(address, callee_at));
+        for value in values.flatten().unwrap_or_default() {
+            let ty = ty(self, value.of_type);
+            if futures.contains(&ty.name) {
+                found.futures.push((self.variable(&ty, &host, String::new()), Pinned::At(value)));
+            }
+        }
+        Some(self.knowledge.locals.entry((module.file, address.0)).or_insert(found.into()).clone())
     }
 
-    /// Makes roots of a frame's variables and other words. `words` are the values of its own
-    /// registers.
-    fn visit_frame(
-        &mut self,
-        frame: &UnwoundFrame,
-        mut words: Vec<u64>,
-        name: impl FnOnce() -> Retainer,
-    ) {
+    fn visit_local(&mut self, Located(Variable { holder, kind, sort }, pieces): &Located) {
+        let size = self.shape(*kind).size;
+        let look = |this: &mut Self| match sort {
+            Sort::Buffer => this.at_best(Rank::Doubtful, |this| {
+                extents(pieces, size).for_each(|it| this.scan(it, 0))
+            }),
+            _ => this.at_best(Rank::StackGuess, |this| this.visit_variable(*kind, pieces, 0)),
+        };
+        self.root(
+            if *sort == Sort::RawPointer { Source::Argument } else { Source::Stack },
+            look,
+            || holder.clone(),
+        );
+    }
+
+    /// Makes roots of a frame's variables, and takes their values out of `words`, which are those of
+    /// its own registers. Gives the ranges of the frame that are explained, in order.
+    fn visit_variables(&mut self, frame: &UnwoundFrame, words: &mut Vec<u64>) -> Vec<Range<u64>> {
         let saved =
             frame.unwound.iter().flat_map(|it| CALLEE_SAVED.map(|number| it.saved_at[number]));
         let mut explained: Vec<_> =
             saved.flatten().map(|slot| slot..slot.saturating_add(8)).collect();
         if let Some((module, own)) = frame.code
-            && let Some(debug) = &module.image.debug
+            && let Some((debug, variables)) =
+                module.image.debug.as_ref().zip(self.variables_at(module, own))
         {
             let memory = self.snapshot.memory;
             let read = |address| memory.word(address);
-            let frame_address = frame.unwound.as_ref().map(|it| it.frame_address);
-            let mut machine = Machine {
+            let machine = Machine {
                 registers: &frame.registers,
-                frame_address,
+                frame_address: frame.unwound.as_ref().map(|it| it.frame_address),
                 read: &read,
                 ..Machine::at_rest(module.bias.0, None)
             };
-            for variable in self.variables_at(module, own.0).iter() {
-                let base =
-                    variable.frame_base.and_then(|base| debug.locate(&base, &machine)?.pop());
-                machine.frame_base = base.and_then(|Piece { place, .. }| match place {
-                    Storage::Memory(base) | Storage::Value(base) => Some(base),
-                    Storage::Missing => None,
-                });
-                let Some(pieces) = debug.locate(&variable.location, &machine) else { continue };
-                let shape = self.shape(variable.kind).clone();
+            let machine = debug.in_frame(machine, variables.frame_base);
+            let locals = variables
+                .locals
+                .iter()
+                .map(|(it, location)| (it, debug.locate(location, &machine)));
+            let mut seen = FxHashSet::default();
+            let futures = variables.futures.iter().map(|(it, pinned)| {
+                let address = match pinned {
+                    Pinned::At(value) => frame.registers[value.register]
+                        .map(|it| it.wrapping_add_signed(value.offset)),
+                    Pinned::Behind(location) => {
+                        debug.locate(location, &machine).and_then(|it| match it.first()?.place {
+                            Storage::Memory(slot) => read(slot),
+                            Storage::Value(address) => Some(address),
+                            Storage::Missing => None,
+                        })
+                    }
+                };
+                let address =
+                    address.filter(|&at| frame.slots.contains(&at) && seen.insert((at, it.kind)));
+                (it, address.map(|at| vec![Piece { len: None, place: Storage::Memory(at) }]))
+            });
+            for (variable, pieces) in futures.chain(locals) {
+                let (Some(pieces), shape) = (pieces, self.shape(variable.kind).clone()) else {
+                    continue;
+                };
                 // The compiler gives a dead variable's slot to others, so one without pointers proves nothing.
-                if !shape.steps.is_empty() {
-                    explained.extend(extents(&pieces, shape.size));
-                    words.retain(|&word| {
-                        pieces.iter().all(|piece| piece.place != Storage::Value(word))
-                    });
-                    let holder = || variable.holder.clone();
-                    self.root(
-                        Source::Stack,
-                        |this| this.visit_variable(variable.kind, &pieces, 0),
-                        holder,
-                    );
+                if shape.steps.is_empty() && variable.sort != Sort::Buffer {
+                    continue;
+                }
+                explained.extend(extents(&pieces, shape.size));
+                words.retain(|&word| pieces.iter().all(|it| it.place != Storage::Value(word)));
+                let local = Located(variable.clone(), pieces);
+                if variable.sort != Sort::RawPointer {
+                    self.visit_local(&local);
                     self.settle(Rank::LocalOwner);
                 }
+                self.locals.push(local);
             }
         }
         explained.sort_unstable_by_key(|range| range.start);
-        let look = |this: &mut Self| {
-            gaps(frame.slots.clone(), &explained).into_iter().for_each(|gap| this.scan(gap, 0));
-            words.into_iter().for_each(|word| this.guess(word, 0));
-        };
-        self.root(Source::Stack, look, name);
+        explained
+    }
+
+    /// Follows the locals that are raw pointers, from the oldest thread's outermost frame on.
+    pub(super) fn visit_arguments(&mut self) {
+        let locals = std::mem::take(&mut self.locals);
+        for local in locals.iter().rev().filter(|it| it.0.sort == Sort::RawPointer) {
+            self.visit_local(local);
+            self.settle(Rank::Unnamed);
+        }
+        self.locals = locals;
+    }
+
+    pub(super) fn visit_local_numbers(&mut self) {
+        for Located(Variable { holder, kind, sort }, pieces) in std::mem::take(&mut self.locals) {
+            if sort == Sort::Value {
+                let kind = self.knowledge.layouts.variant(kind, Variant::Numbers);
+                let look = |this: &mut Self| this.visit_variable(kind, &pieces, 0);
+                self.root(Source::Stack, |this| this.at_best(Rank::Number, look), || holder);
+            }
+        }
     }
 }

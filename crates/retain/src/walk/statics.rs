@@ -4,7 +4,7 @@ use super::pointers::MISSING;
 use super::{Source, Walker};
 use crate::Module;
 use crate::layout::names::variable;
-use crate::layout::{KindId, Recipe, Trust};
+use crate::layout::{KindId, Rank, Recipe, Trust, Variant};
 use crate::types::{Ty, TypeRef};
 use costscope_binary::{Die, Machine, Piece, Role, Storage, Symbol};
 use costscope_model::{Retainer, RetainerKind};
@@ -128,9 +128,7 @@ impl Walker<'_> {
                 covered[usize::from(is_per_thread)].extend(extents(&pieces, ty.size));
                 let kind = self.variable_kind(&ty);
                 let area = if is_per_thread { &mut statics.thread_data } else { &mut statics.data };
-                if !self.shape(kind).steps.is_empty() {
-                    area.typed.push(Typed { symbol, kind, pieces });
-                }
+                area.typed.extend((ty.size >= 8).then_some(Typed { symbol, kind, pieces }));
             }
         }
         let [data, thread_data] = covered;
@@ -144,6 +142,9 @@ impl Walker<'_> {
     pub(super) fn visit_variable(&mut self, kind: KindId, pieces: &[Piece], shift: u64) {
         const LARGEST_SPLIT: u64 = 4096;
         let shape = self.shape(kind).clone();
+        if shape.steps.is_empty() {
+            return;
+        }
         if let [Piece { len, place: Storage::Memory(start) }] = *pieces
             && len.is_none_or(|len| len >= shape.size)
         {
@@ -171,18 +172,38 @@ impl Walker<'_> {
         self.run(&shape.steps, address);
     }
 
-    pub(super) fn visit_statics(&mut self) {
+    /// Visits each module's statics, and its thread-locals in each thread. `visit` also gets the
+    /// area's address.
+    fn for_each_area(&mut self, visit: impl Fn(&mut Self, &Module, &Area, RetainerKind, u64)) {
         let snapshot = self.snapshot;
         for (index, module) in snapshot.modules.iter().enumerate().filter(|(_, it)| !it.is_ours) {
             let statics = self.statics_of(module);
-            self.visit_area(module, &statics.data, RetainerKind::Static, module.bias.0);
+            visit(self, module, &statics.data, RetainerKind::Static, module.bias.0);
             for storage in
                 snapshot.threads.iter().filter_map(|thread| *thread.storage.get(index)?)
             {
-                self.visit_area(module, &statics.thread_data, RetainerKind::ThreadLocal, storage);
+                visit(self, module, &statics.thread_data, RetainerKind::ThreadLocal, storage);
             }
         }
-        for region in &snapshot.regions {
+    }
+
+    pub(super) fn visit_static_numbers(&mut self) {
+        self.for_each_area(|this, _, area, root, shift| {
+            for Typed { symbol, kind, pieces } in &area.typed {
+                let kind = this.knowledge.layouts.variant(*kind, Variant::Numbers);
+                let look = |this: &mut Self| this.visit_variable(kind, pieces, shift);
+                this.root(
+                    Source::Static,
+                    |this| this.at_best(Rank::Number, look),
+                    || Retainer::new(root, variable(symbol)),
+                );
+            }
+        });
+    }
+
+    pub(super) fn visit_statics(&mut self) {
+        self.for_each_area(Self::visit_area);
+        for region in &self.snapshot.regions {
             self.root(
                 Source::Static,
                 |this| this.scan(region.range.clone(), 0),

@@ -1,7 +1,7 @@
 //! The bands of a recording's last census.
 
 use super::Recording;
-use costscope_model::{Bands, Breakdown, HeapFilter, Live, Pattern};
+use costscope_model::{Bands, Breakdown, HeapFilter, Live, Pattern, Sieve};
 use std::collections::BTreeMap;
 
 pub fn last(recording: &Recording, by: Breakdown, filter: &HeapFilter) -> BTreeMap<String, Live> {
@@ -28,4 +28,26 @@ pub fn assert_as_printed(recording: &Recording) {
     for (set, kib) in expected {
         assert!(whole[&set].bytes >> 10 <= kib + kib / 5, "{set} holds {:?}", whole[&set]);
     }
+}
+
+/// A line for each path, type and certainty in the last census, with the blocks and bytes there, in
+/// order of path. It has only what the stacks through `focus` allocated.
+pub fn holdings(recording: &Recording, focus: &str) -> Vec<String> {
+    let (profile, mut sums) = (&recording.profile, BTreeMap::<String, Live>::new());
+    let filter = HeapFilter { stacks: vec![Pattern::new(focus)], ..HeapFilter::default() };
+    let (names, mut sieve) = (&profile.heap.names, Sieve::new(profile, &filter));
+    for row in
+        profile.heap.censuses.last().unwrap().rows.iter().filter(|row| sieve.pass(row).is_some())
+    {
+        let holding = row.holding.unwrap();
+        let path = holding.path.filter(|_| names.sets[holding.set.index()].is_held());
+        let place = path.map_or(names.set_label(holding.set), |path| names.path_label(path));
+        let mark = if names.is_certain(holding) { "" } else { " (guess)" };
+        *sums
+            .entry(format!("{place}: {}{mark}", names.types[holding.block_type.index()]))
+            .or_default() += row.live;
+    }
+    sums.into_iter()
+        .map(|(what, live)| format!("{what}, {} B in {}", live.bytes, live.blocks))
+        .collect()
 }

@@ -102,7 +102,7 @@ impl Sandbox {
         // Without built-ins and sibling calls, each call in the source is a call in the program.
         let native = ["-O2", "-g", "-pthread", "-fno-builtin", "-fno-optimize-sibling-calls"];
         let language: &[&str] = match source.rsplit('.').next() {
-            Some("rs") => &["-Copt-level=2", "-g", "--edition=2021"],
+            Some("rs") => &["-Copt-level=2", "-Cdebuginfo=2", "--edition=2021"],
             Some("cpp") => &[&native[..], &["-std=c++17"]].concat(),
             _ => &[&native[..], &["-ldl"]].concat(),
         };
@@ -120,6 +120,13 @@ impl Sandbox {
     #[track_caller]
     pub fn report(&self, options: &[&str]) -> String {
         self.output_of(&[&[COSTSCOPE, "report", RECORDING], options].concat())
+    }
+
+    #[track_caller]
+    pub fn why(&self, options: &[&str]) -> Finished {
+        let finished = self.costscope(&[&["why", RECORDING], options].concat());
+        assert_eq!(finished.status, 0, "{finished:?}");
+        finished
     }
 
     #[track_caller]

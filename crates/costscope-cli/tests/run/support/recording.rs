@@ -15,6 +15,9 @@ impl Recording {
     #[track_caller]
     pub fn read(path: &Path, run: Finished) -> Self {
         let Some(profile) = Self::try_read(path) else { panic!("no recording was left: {run:?}") };
+        for census in &profile.heap.censuses {
+            assert_eq!(census.contradiction(&profile.heap.names), None);
+        }
         Self { tree: Tree::new(&profile, &TreeOptions::default()), run, profile }
     }
 

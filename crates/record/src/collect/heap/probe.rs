@@ -10,7 +10,7 @@ use crate::collect::checkpoint::Checkpoint;
 use crate::collect::probe::{Probe, Reply, State, Turn};
 use crate::modules::Context;
 use crate::options::HeapOptions;
-use costscope_inspect::proc;
+use costscope_inspect::{ThreadState, proc};
 use costscope_model::{CallId, Census, Exit, Occasion, Peak, Resident, Row};
 use costscope_wire::{BlockKind, PAGE, Request};
 use rustc_hash::FxHashMap;
@@ -153,7 +153,13 @@ impl<'a> HeapProbe<'a> {
         };
         let failed =
             |why: &super::snapshot::Failure| _ = why.caveat().map(|it| context.caveats.add(it));
-        Snapshot::take(&subject).inspect_err(failed).ok()
+        let mut snapshot = Snapshot::take(&subject).inspect_err(failed).ok()?;
+        let exiting = snapshot
+            .threads
+            .iter_mut()
+            .filter(|it| it.waits_for_profiler && occasion == Occasion::Exit);
+        exiting.for_each(ThreadState::drop_scratch_registers);
+        Some(snapshot)
     }
 
     fn census_of(

@@ -3,7 +3,7 @@
 use crate::arena::{ArenaOffset, text_of};
 use costscope_inspect::stop::{self, SavedRegisters, ThreadHints, TimedWait};
 use costscope_inspect::{Obstacle, ProcessMemory, ThreadState, proc};
-use costscope_model::{Caveat, CaveatKind};
+use costscope_model::{Caveat, CaveatKind, Retainer};
 use costscope_retain::Memory;
 use costscope_wire::{self as wire, Keeper};
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
@@ -30,6 +30,7 @@ pub struct Snapshot {
     handle: OwnedFd,
     pub private: u64,
     pub threads: Vec<ThreadState>,
+    pub kernel_words: Vec<(Retainer, Vec<u64>)>,
     pub pause: Duration,
 }
 
@@ -169,6 +170,7 @@ impl Snapshot {
             handle: handle.map_err(|error| Failure::Unreadable(error.into()))?,
             private,
             threads,
+            kernel_words: subject.pid.map(costscope_inspect::kernel_words).unwrap_or_default(),
             pause,
         };
         wait_for(&keeper.readable, number, pid).ok_or(Failure::NoKeeper)?;

@@ -1,10 +1,11 @@
 //! The stacks that allocated the blocks, as a walk needs them.
 
 use crate::collect::checkpoint::CentreKey;
+use crate::collect::profile_builder::CallRow;
 use crate::modules::{Context, Module, ModuleView, Scope, ScopeTable};
 use costscope_binary::Function;
-use costscope_model::{BinaryId, CallId, CentreKind, FileAddr, naming};
-use costscope_retain::AllocationStacks;
+use costscope_model::{CallId, CentreKind, FileAddr, naming};
+use costscope_retain::{AllocationStacks, Level};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
@@ -13,8 +14,7 @@ pub struct CallTable<'a> {
     pub modules: ModuleView<'a>,
     scope_table: &'a ScopeTable,
     scopes: FxHashMap<u32, Arc<Scope>>,
-    /// Each call's parent and centre.
-    calls: Vec<(CallId, CentreKey)>,
+    calls: Vec<CallRow>,
 }
 
 impl<'a> CallTable<'a> {
@@ -28,8 +28,8 @@ impl<'a> CallTable<'a> {
         }
     }
 
-    pub fn extend(&mut self, calls: Vec<(CallId, CentreKey)>) {
-        for (_, centre) in &calls {
+    pub fn extend(&mut self, calls: Vec<CallRow>) {
+        for CallRow { centre, .. } in &calls {
             if let &CentreKey::Scope(key) = centre {
                 self.scopes.extend(self.scope_table.get(key).map(|scope| (key, scope)));
             }
@@ -39,15 +39,18 @@ impl<'a> CallTable<'a> {
     }
 
     /// A stack's functions, innermost first. An annotation gives its label, and the function that opened it.
-    fn levels(
+    fn functions(
         &self,
         call: CallId,
-    ) -> impl Iterator<Item = (BinaryId, &Module, &Function, Option<&str>)> {
-        let calls = std::iter::successors(Some(call), |call| Some(self.calls.get(call.index())?.0));
-        calls.take_while(|&call| call != CallId::ROOT).filter_map(|call| {
-            let &(parent, centre) = self.calls.get(call.index())?;
+    ) -> impl Iterator<Item = (Level, &Module, &Function, Option<&str>)> {
+        let calls =
+            std::iter::successors(Some(call), |call| Some(self.calls.get(call.index())?.parent));
+        let mut site = None;
+        calls.take_while(|&call| call != CallId::ROOT).filter_map(move |call| {
+            let &CallRow { parent, centre, site: called_from } = self.calls.get(call.index())?;
+            let site = std::mem::replace(&mut site, called_from);
             let (id, index, label) = match centre {
-                _ if self.calls.get(parent.index())?.1 == centre => return None,
+                _ if self.calls.get(parent.index())?.centre == centre => return None,
                 CentreKey::Function(id, index) => (id, index, None),
                 CentreKey::Scope(key) => {
                     let Scope { centre, opener } = &**self.scopes.get(&key)?;
@@ -57,20 +60,33 @@ impl<'a> CallTable<'a> {
                 _ => return None,
             };
             let module = self.modules.known(id)?;
-            Some((id, module, &module.functions().all[index], label))
+            let functions = module.functions();
+            let is_within = |site: FileAddr| {
+                functions.containing(site.0 - 1).is_some_and(|it| functions.whole(it) == index)
+            };
+            let site = site
+                .filter(|it| it.binary == id)
+                .map(|it| it.address)
+                .filter(|&it| it.0 > 0 && is_within(it));
+            let function = &functions.all[index];
+            Some((
+                Level { file: id.0, function: FileAddr(function.start), site },
+                module,
+                function,
+                label,
+            ))
         })
     }
 }
 
 impl AllocationStacks for CallTable<'_> {
-    fn functions(&self, call: CallId) -> Vec<(u32, FileAddr)> {
-        const ENOUGH: usize = 6;
-        let levels = self.levels(call).take(ENOUGH);
-        levels.map(|(id, _, function, _)| (id.0, FileAddr(function.start))).collect()
+    fn levels(&self, call: CallId) -> Vec<Level> {
+        const ENOUGH: usize = 14;
+        self.functions(call).take(ENOUGH).map(|it| it.0).collect()
     }
 
-    fn allocator(&self, call: CallId) -> String {
-        let mut labels = self.levels(call).map(|(_, module, function, label)| {
+    fn allocator(&self, call: CallId, wrappers: usize) -> String {
+        let mut labels = self.functions(call).skip(wrappers).map(|(_, module, function, label)| {
             let (kind, name) = (CentreKind::Function, &module.file.name);
             let own = || naming::centre(kind, function.symbol(), name, function.start, None).label;
             label.map_or_else(own, String::from)

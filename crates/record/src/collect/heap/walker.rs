@@ -4,7 +4,7 @@ use super::block_table::{BlockTable, ListedModule};
 use super::snapshot::Snapshot;
 use super::stacks::CallTable;
 use crate::arena::RUNTIME;
-use crate::collect::checkpoint::CentreKey;
+use crate::collect::profile_builder::CallRow;
 use crate::modules::Context;
 use crate::options::RetainerOptions;
 use costscope_binary::{Elf, Image};
@@ -28,8 +28,8 @@ pub struct Job {
     pub snapshot: Option<Snapshot>,
     /// Each allocation site's stack.
     pub sites: Arc<Vec<CallId>>,
-    /// The parent and centre of each stack that no earlier job had.
-    pub calls: Vec<(CallId, CentreKey)>,
+    /// The parent, centre and call site of each stack that no earlier job had.
+    pub calls: Vec<CallRow>,
 }
 
 pub struct Walked {
@@ -116,7 +116,8 @@ fn walk_all(
     abandoned: &AtomicBool,
     done: impl Fn(Walked),
 ) {
-    let surveyor = Surveyor::new(options.chosen.clone(), options.max_members);
+    let surveyor =
+        Surveyor::new(options.chosen.clone(), options.max_members, options.descriptions.clone());
     let mut walks = Walks {
         surveyor,
         stacks: CallTable::new(context),
@@ -140,6 +141,14 @@ fn walk_all(
         context.caveats.add(CaveatKind::UnmatchedPattern.says(format!(
             "--retainer '{pattern}' matched no type in the heap. A pattern matches whole names, so try '*{pattern}*', or see `heap --by type`."
         )));
+    }
+    for (title, error) in walks.surveyor.unused() {
+        let why = error
+            .unwrap_or("no type in the heap has that name. Give its whole path, without arguments");
+        context.caveats.add(
+            CaveatKind::UnmatchedPattern
+                .says(format!("The description of {title} was not used: {why}.")),
+        );
     }
 }
 
@@ -175,7 +184,11 @@ impl Walks<'_> {
     ) -> Option<HeapNames> {
         let started = Instant::now();
         let memory = ProcessMemory::open(snapshot.pid, self.abandoned).ok()?;
-        let target = FrozenProcess { memory, threads: &snapshot.threads };
+        let target = FrozenProcess {
+            memory,
+            threads: &snapshot.threads,
+            kernel_words: &snapshot.kernel_words,
+        };
         let table =
             BlockTable { private: snapshot.private, sites, expected: census.total().blocks };
         let listed = table.modules(&target.memory);

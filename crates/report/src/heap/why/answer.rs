@@ -1,326 +1,346 @@
-//! The text of `why`: a paragraph for each holder, and a line for each place under it.
+//! The text of `why`: a paragraph for each root, with a tree of what it holds.
 
-use super::{LiveByHolding, Question};
+use super::outline::{Item, Outliner};
+use super::{LiveByHolding, MAX_ROOTS, Origin, Question};
 use crate::fit::shorten_paths;
 use costscope_model::{
-    Census, HeapNames, Holding, Live, MergedStacks, Path, PathId, RetainerSet, SetId, TypeId,
-    naming,
+    Branch, Census, CostCentre, HeapNames, HolderTree, Holding, Live, MergedStacks, PathId,
+    RetainerSet, SetId, naming, push_field,
 };
-use costscope_text::{counted, printable};
+use costscope_text::{counted, display_width, printable};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 const MAX_NAMES: usize = 3;
-
-/// A root heads what it mostly has to itself. What it shares goes by retainer set, as does what no
-/// root reaches.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Holder {
-    Root(PathId),
-    Set(SetId),
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Reach {
-    Reached { path: PathId, beyond: bool },
-    Unreached { stack: u32 },
-}
-
-#[derive(Default)]
-struct Line {
-    live: Live,
-    stacks: BTreeMap<u32, u64>,
-    sets: BTreeMap<SetId, u64>,
-}
-
-type LinesByPlace = BTreeMap<(Reach, TypeId), Line>;
+/// `--json` has whole names.
+const MAX_NAME_LEN: usize = 120;
+const SIZE_COLUMNS: usize = 10;
+const MAX_LEAKS: usize = 6;
 
 pub struct Answer<'a> {
     names: &'a HeapNames,
     stacks: &'a MergedStacks<'a>,
     question: &'a Question,
-    retained: BTreeMap<PathId, Live>,
-    retained_before: Option<BTreeMap<PathId, Live>>,
-    /// All that each root's paths lead to.
-    reached: BTreeMap<PathId, Live>,
-    /// What lies at each path itself.
-    own: BTreeMap<PathId, Live>,
+    census: &'a Census,
+    earlier: Option<&'a Census>,
+    rows: Vec<(Holding, Origin<'a>, Live)>,
+    tree: HolderTree,
 }
 
-fn largest_first<K: Copy + Ord>(amounts: &BTreeMap<K, u64>) -> Vec<K> {
-    let mut keys: Vec<K> = amounts.keys().copied().collect();
-    keys.sort_by_key(|key| Reverse(amounts[key]));
-    keys
+/// The sum for each key, largest first.
+fn sums<K: Ord>(amounts: impl Iterator<Item = (K, Live)>) -> Vec<(K, Live)> {
+    let mut sums = BTreeMap::<K, Live>::new();
+    amounts.for_each(|(key, live)| *sums.entry(key).or_default() += live);
+    let mut sums = Vec::from_iter(sums);
+    sums.sort_by_key(|(_, live)| Reverse(live.bytes));
+    sums
 }
 
-fn root_of(names: &HeapNames, path: PathId) -> PathId {
-    names.steps(path).last().map_or(path, |(root, _)| root)
+fn retained(census: &Census, path: PathId) -> Live {
+    let mut all = census.walk.iter().flat_map(|walk| &walk.retained);
+    all.find(|it| it.0 == path).map_or(Live::default(), |it| it.1)
+}
+
+/// The path of the line that leaves most out, and how much that is.
+fn most_folded(item: &Item, above: &str) -> (u64, String) {
+    let mut path = above.to_owned();
+    push_field(&mut path, item.label.replace(" ?", "").trim_start_matches('?'));
+    let below = item.children.iter().map(|child| most_folded(child, &path)).max();
+    let own = Some((item.rest.0.bytes, path)).filter(|_| !item.label.is_empty());
+    own.max(below).unwrap_or_default()
 }
 
 impl<'a> Answer<'a> {
     pub fn new(
-        names: &'a HeapNames,
-        stacks: &'a MergedStacks,
+        (names, stacks): (&'a HeapNames, &'a MergedStacks),
         question: &'a Question,
-        census: &Census,
-        earlier: Option<&Census>,
+        (census, earlier): (&'a Census, Option<&'a Census>),
+        amounts: LiveByHolding<'a>,
     ) -> Self {
-        let retained = |census: &Census| {
-            census.walk.iter().flat_map(|it| it.retained.iter().copied()).collect()
-        };
-        let (mut reached, mut own) = (BTreeMap::new(), BTreeMap::new());
-        for row in &census.rows {
-            if let Some(Holding { path: Some(path), beyond, .. }) = row.holding {
-                *reached.entry(root_of(names, path)).or_default() += row.live;
-                *own.entry(path).or_default() += if beyond { Live::default() } else { row.live };
-            }
-        }
-        Self {
-            names,
-            stacks,
-            question,
-            retained: retained(census),
-            retained_before: earlier.map(retained),
-            reached,
-            own,
-        }
+        let rows: Vec<_> =
+            amounts.into_iter().map(|((holding, origin), live)| (holding, origin, live)).collect();
+        let tree = HolderTree::new(names, rows.iter().map(|row| (row.0, row.2)));
+        Self { names, stacks, question, census, earlier, rows, tree }
     }
 
-    fn retained(&self, path: PathId) -> Live {
-        self.retained.get(&path).copied().unwrap_or_default()
-    }
-
-    fn shared(&self, root: PathId) -> u64 {
-        self.reached.get(&root).map_or(0, |all| all.bytes.saturating_sub(self.retained(root).bytes))
-    }
-
-    fn is_only(&self, set: SetId, root: PathId) -> bool {
-        matches!(self.names.paths[root.index()], Path::Root(own) if self.names.sets[set.index()].members() == [own])
-    }
-
-    fn holder(&self, Holding { path, set, .. }: Holding) -> Holder {
-        let is_head = |&root: &PathId| {
-            self.shared(root) <= self.retained(root).bytes || self.is_only(set, root)
-        };
-        path.map(|path| root_of(self.names, path))
-            .filter(is_head)
-            .map_or(Holder::Set(set), Holder::Root)
-    }
-
-    pub fn write(&self, amounts: &LiveByHolding, out: &mut impl Write) -> io::Result<()> {
-        let mut holders = BTreeMap::<Holder, LinesByPlace>::new();
-        for (&(holding, stack), &live) in amounts {
-            let place = holding.path.map_or(Reach::Unreached { stack }, |path| Reach::Reached {
-                path,
-                beyond: holding.beyond,
-            });
-            let line = holders
-                .entry(self.holder(holding))
-                .or_default()
-                .entry((place, holding.block_type))
-                .or_default();
-            line.live += live;
-            for sum in
-                [line.stacks.entry(stack).or_default(), line.sets.entry(holding.set).or_default()]
-            {
-                *sum = sum.saturating_add(live.bytes);
-            }
-        }
-        let sum = |lines: &LinesByPlace| lines.values().map(|line| line.live).sum::<Live>();
-        let mut holders: Vec<_> =
-            holders.iter().map(|(&holder, lines)| (holder, sum(lines), lines)).collect();
-        holders.sort_by_key(|(_, live, _)| Reverse(live.bytes));
-        let (total, mut left_out) = (amounts.values().copied().sum::<Live>(), Vec::new());
-        for (rank, (holder, live, lines)) in holders.into_iter().enumerate() {
-            // A leak is worth knowing of, however small.
-            let is_leak = matches!(holder, Holder::Set(set) if self.names.sets[set.index()] == RetainerSet::Unreachable);
-            if is_leak
-                || self
-                    .question
-                    .limits
-                    .is_none_or(|(most, _)| rank < most && live.bytes >= total.bytes / 1000)
-            {
-                self.write_holder(holder, live, lines, out)?;
-            } else {
-                left_out.push(live);
+    pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
+        let (top, is_limited) = (&self.tree.branches[0], self.question.is_limited);
+        let rivals = self.census.walk.iter().flat_map(|walk| &walk.rivals).map(|it| it.0);
+        let is_guess =
+            |path: &PathId| self.rows.iter().any(|it| it.0.path == Some(*path) && it.0.is_guess);
+        let contested: Vec<_> = rivals.filter(is_guess).collect();
+        let (outliner, mut left_out, mut folded) =
+            (Outliner::new(&self.tree, &contested, is_limited), Vec::new(), (0, String::new()));
+        for (rank, &index) in top.children.iter().enumerate() {
+            let root = &self.tree.branches[index];
+            match (root.unheld, root.path) {
+                // A leak is worth knowing of, however small.
+                (Some(set), _) => self.write_unheld(set, index, out)?,
+                (_, Some(path))
+                    if !is_limited
+                        || rank < MAX_ROOTS && root.total.bytes >= top.total.bytes / 1000 =>
+                {
+                    let outline = outliner.root(index);
+                    writeln!(out, "\n{}", printable(&self.heading(path)))?;
+                    self.write_children(&outline, (0, None), out)?;
+                    folded = folded.max(most_folded(&outline, &root.label));
+                }
+                _ => left_out.push(root.total),
             }
         }
         if !left_out.is_empty() {
-            let (rest, holders) =
-                (left_out.iter().copied().sum(), counted(left_out.len(), "smaller holder"));
-            writeln!(out, "\n{} under {holders}; --all lists them.", self.amount(rest))?;
-        } else if amounts.is_empty() {
+            let (rest, roots) =
+                (left_out.iter().copied().sum(), counted(left_out.len(), "smaller root"));
+            writeln!(out, "\n{} under {roots}; --all lists them.", self.amount(rest))?;
+        }
+        if folded.0 > top.total.bytes / 200 {
+            let path = crate::quoted(&folded.1);
             writeln!(
                 out,
-                "\nNothing {}.",
-                if self.retained_before.is_some() { "has grown" } else { "is live" }
+                "\nTo open a branch, give its path as the pattern: {}",
+                printable(&path)
             )?;
         }
         Ok(())
     }
 
-    fn amount(&self, live: Live) -> String {
+    fn size(&self, bytes: u64) -> String {
         format!(
             "{}{}",
-            if self.retained_before.is_some() { "+" } else { "" },
-            self.question.sizes.with_blocks(live)
+            if self.earlier.is_some() { "+" } else { "" },
+            self.question.sizes.of(bytes)
         )
     }
 
-    fn name(&self, name: &str) -> String {
-        shorten_paths(name, self.question.width.map_or(usize::MAX, |width| (2 * width / 3).max(40)))
+    fn amount(&self, live: Live) -> String {
+        format!("{} in {}", self.size(live.bytes), counted(live.blocks as usize, "block"))
     }
 
-    fn heading(&self, holder: Holder, shown: Live) -> String {
-        let (sizes, amount) = (self.question.sizes, self.amount(shown));
-        match holder {
-            Holder::Set(set) => match &self.names.sets[set.index()] {
-                RetainerSet::Unreachable => {
-                    format!("UNREACHABLE: {amount} that nothing points to, or only a cycle does")
-                }
-                RetainerSet::Unknown => format!("UNKNOWN: {amount} that no known root reaches"),
-                RetainerSet::Many => format!("MANY retainers share {amount}"),
-                RetainerSet::Members(one) if one.len() == 1 => {
-                    format!("{} holds {amount}", self.name(&self.names.set_label(set)))
-                }
-                RetainerSet::Members(_) => format!("{} share {amount}", self.names.set_label(set)),
-            },
-            Holder::Root(root) => {
-                let retained = self.retained(root);
-                let change = self.retained_before.as_ref().map_or(String::new(), |before| {
-                    format!(
-                        " ({})",
-                        sizes.change(before.get(&root).map_or(0, |it| it.bytes), retained.bytes)
-                    )
-                });
-                let shared = match self.shared(root) {
-                    0 => String::new(),
-                    shared => format!(", and shares {} with other roots", sizes.of(shared)),
-                };
-                format!(
-                    "{} retains {}{change}{shared}",
-                    self.names.path_label(root),
-                    sizes.with_blocks(retained)
-                )
+    fn name(&self, name: &str) -> String {
+        shorten_paths(
+            name,
+            self.question.width.map_or(MAX_NAME_LEN, |width| (2 * width / 3).max(40)),
+        )
+    }
+
+    /// A function without its generic arguments, so that its instances count as one.
+    fn function(&self, centre: &CostCentre) -> String {
+        self.name(&naming::without_arguments(&naming::readable(centre), 0).replace("::<…>", ""))
+    }
+
+    fn type_name(&self, holding: Holding) -> String {
+        self.name(&self.names.types[holding.block_type.index()].to_string())
+    }
+
+    fn heading(&self, root: PathId) -> String {
+        let (names, sizes, own) = (self.names, self.question.sizes, retained(self.census, root));
+        let is_below = |it: Holding| {
+            names.sets[it.set.index()].is_held()
+                && it.path.is_some_and(|path| names.steps(path).any(|step| step.0 == root))
+        };
+        let rows = self.census.rows.iter().filter(|row| row.holding.is_some_and(is_below));
+        let (reached, label) = (rows.map(|row| row.live).sum::<Live>(), names.path_label(root));
+        let change = self.earlier.map_or(String::new(), |earlier| {
+            format!(" ({})", sizes.change(retained(earlier, root).bytes, own.bytes))
+        });
+        match reached.bytes.saturating_sub(own.bytes) {
+            0 => format!("{label} retains {}{change}", sizes.with_blocks(own)),
+            _ if own.blocks == 0 => {
+                format!("{label} shares {} with other roots", sizes.with_blocks(reached))
             }
+            shared => format!(
+                "{label} retains {}{change}, and shares {} with other roots",
+                sizes.with_blocks(own),
+                sizes.of(shared)
+            ),
         }
     }
 
-    fn write_holder(
+    fn rows_of<'b>(
+        &'b self,
+        branch: &'b Branch,
+    ) -> impl Iterator<Item = &'b (Holding, Origin<'a>, Live)> {
+        branch.holdings.iter().map(|&index| &self.rows[index])
+    }
+
+    /// `held_by` is the retainer set that the lines above have named.
+    fn write_children(
         &self,
-        holder: Holder,
-        live: Live,
-        lines: &LinesByPlace,
+        item: &Item,
+        (depth, held_by): (usize, Option<SetId>),
         out: &mut impl Write,
     ) -> io::Result<()> {
-        writeln!(out, "\n{}", printable(&self.heading(holder, live)))?;
-        let mut lines: Vec<_> = lines.iter().collect();
-        lines.sort_by_key(|(_, line)| Reverse(line.live.bytes));
-        let notable = |(_, most)| {
-            lines
-                .iter()
-                .take(most)
-                .take_while(|(_, line)| line.live.bytes >= live.bytes / 200)
-                .count()
-        };
-        let count = self.question.limits.map_or(lines.len(), notable);
-        // One more line takes no more room than a line that says it was left out.
-        let (listed, rest) =
-            lines.split_at(if count + 1 == lines.len() { count + 1 } else { count });
-        for &(&(place, block_type), line) in listed {
-            let what = format!(
-                "{}, {}",
-                self.name(&self.names.types[block_type.index()]),
-                self.amount(line.live)
-            );
-            match place {
-                Reach::Unreached { stack } => writeln!(
-                    out,
-                    "  {}",
-                    printable(&format!("{what}, allocated in {}", self.stack(stack)))
-                )?,
-                Reach::Reached { path, beyond } => {
-                    let place = self.names.path_label(path) + if beyond { " …" } else { "" };
-                    writeln!(
-                        out,
-                        "  {}",
-                        printable(&format!(
-                            "{place}: {what}, allocated in {}",
-                            self.allocators(line)
-                        ))
-                    )?;
-                    self.write_details(holder, Some(path).filter(|_| !beyond), line, out)?;
-                }
-            }
+        for child in &item.children {
+            self.write_item(child, (depth, held_by), out)?;
         }
-        if !rest.is_empty() {
-            let live = rest.iter().map(|(_, line)| line.live).sum();
-            writeln!(
-                out,
-                "  and {} at {}",
-                self.amount(live),
-                counted(rest.len(), "smaller place")
-            )?;
+        let (rest, places) = item.rest;
+        let is_notable = rest.bytes > item.total.bytes / 200;
+        if is_notable {
+            let text = format!(
+                "… {} at {}",
+                counted(rest.blocks as usize, "block"),
+                counted(places, "smaller place")
+            );
+            self.write_line(Some(rest.bytes), depth, &text, out)?;
         }
         Ok(())
     }
 
-    fn stack(&self, stack: u32) -> String {
-        let labels: Vec<_> =
-            self.stacks.centres(stack).map(|centre| self.name(&naming::readable(centre))).collect();
+    fn write_line(
+        &self,
+        bytes: Option<u64>,
+        depth: usize,
+        text: &str,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
+        let width = self.size(self.tree.branches[0].total.bytes).len().max(SIZE_COLUMNS);
+        let size = bytes.map_or(String::new(), |bytes| self.size(bytes));
+        writeln!(out, " {size:>width$}  {}{}", "  ".repeat(depth), printable(text))
+    }
+
+    fn write_item(
+        &self,
+        item: &Item,
+        (depth, mut held_by): (usize, Option<SetId>),
+        out: &mut impl Write,
+    ) -> io::Result<()> {
+        let branch = &self.tree.branches[item.branch];
+        let Some(&(first, ..)) = self.rows_of(branch).next() else {
+            self.write_line(Some(item.total.bytes), depth, &item.label, out)?;
+            return self.write_children(item, (depth + 1, held_by), out);
+        };
+        let guesses = self.rows_of(branch).filter(|row| !self.names.is_certain(row.0));
+        let guessed = guesses.map(|row| row.2).sum::<Live>();
+        let is_doubted = guessed.blocks > 0 && guessed.bytes >= branch.own.bytes / 4;
+        let mark = match guessed {
+            guessed if guessed.blocks == 0 => String::new(),
+            guessed if guessed == branch.own => " (guess)".into(),
+            guessed => format!(" (guess for {})", self.size(guessed.bytes)),
+        };
+        let (own, colon) = (self.amount(branch.own), if item.label.is_empty() { "" } else { ": " });
+        let what = format!("{}{colon}{}{mark}, {own}", item.label, self.type_name(first));
+        let origin = format!("allocated in {}", self.allocators(branch));
+        let columns = display_width(&what) + display_width(&origin) + 2 * depth + SIZE_COLUMNS + 5;
+        if self.question.width.is_none_or(|width| columns <= width) {
+            self.write_line(Some(item.total.bytes), depth, &format!("{what}, {origin}"), out)?;
+        } else {
+            self.write_line(Some(item.total.bytes), depth, &what, out)?;
+            self.write_line(None, depth + 2, &origin, out)?;
+        }
+
+        let sets = sums(self.rows_of(branch).map(|row| (row.0.set, row.2)));
+        let notable = sets.iter().filter(|it| it.1.bytes >= branch.own.bytes / 4);
+        for &(set, live) in notable.filter(|it| {
+            Some(it.0) != held_by && self.names.sets[it.0.index()].members().len() != 1
+        }) {
+            let part =
+                if sets.len() > 1 { format!("{} ", self.size(live.bytes)) } else { String::new() };
+            self.write_line(
+                None,
+                depth + 2,
+                &format!("{part}shared by {}", self.set_label(set)),
+                out,
+            )?;
+        }
+        held_by = sets.first().map(|it| it.0);
+        let rivals = self.census.walk.iter().flat_map(|walk| &walk.rivals);
+        for &(_, rival) in rivals.filter(|it| Some(it.0) == branch.path && is_doubted) {
+            self.write_line(
+                None,
+                depth + 2,
+                &format!("or by way of {}", self.names.path_label(rival)),
+                out,
+            )?;
+        }
+        self.write_children(item, (depth + 1, held_by), out)
+    }
+
+    fn set_label(&self, set: SetId) -> String {
+        let members = self.names.sets[set.index()].members().iter();
+        let mut labels: Vec<_> =
+            members.map(|it| self.name(&self.names.retainers[it.index()].to_string())).collect();
+        labels.sort();
+        if self.question.is_limited && labels.len() > MAX_NAMES + 1 {
+            format!("{} and {} more", labels[..MAX_NAMES].join(", "), labels.len() - MAX_NAMES)
+        } else if labels.is_empty() {
+            format!("{} retainers", self.names.set_label(set))
+        } else {
+            labels.join(", ")
+        }
+    }
+
+    fn write_unheld(&self, set: SetId, index: usize, out: &mut impl Write) -> io::Result<()> {
+        let Branch { label, total, .. } = &self.tree.branches[index];
+        let why = match self.names.sets[set.index()] {
+            RetainerSet::Unreachable => "leaked. Nothing leads there from any root",
+            RetainerSet::ProbablyUnreachable => {
+                "probably leaked. Only words that seem stale lead there"
+            }
+            _ => "that no known root reaches. The roots are incomplete",
+        };
+        writeln!(out, "\n{label}: {} {why}", self.amount(*total))?;
+        let rows = self.tree.below(index).flat_map(|branch| self.rows_of(branch));
+        let root = |it: Holding| Some(self.names.steps(it.path?).last()?.0);
+        let lines =
+            sums(rows.map(|&(it, origin, live)| ((self.type_name(it), origin, root(it)), live)));
+        let notable =
+            lines.iter().take(MAX_LEAKS).take_while(|it| it.1.bytes >= total.bytes / 200).count();
+        // One more line takes no more room than a line that says it was left out.
+        let count = if self.question.is_limited && notable + 1 < lines.len() {
+            notable
+        } else {
+            lines.len()
+        };
+        for ((name, origin, root), live) in &lines[..count] {
+            let word = root.map_or(String::new(), |it| {
+                format!(", with a word in {}", self.names.path_label(it))
+            });
+            let blocks = counted(live.blocks as usize, "block");
+            self.write_line(
+                Some(live.bytes),
+                0,
+                &format!("{name}, {blocks}, allocated in {}{word}", self.stack(*origin)),
+                out,
+            )?;
+        }
+        if count < lines.len() {
+            let rest: Live = lines[count..].iter().map(|it| it.1).sum();
+            let text = format!(
+                "… {} from {}",
+                counted(rest.blocks as usize, "block"),
+                counted(lines.len() - count, "other place")
+            );
+            self.write_line(Some(rest.bytes), 0, &text, out)?;
+        }
+        Ok(())
+    }
+
+    /// The function that allocated, with its line.
+    fn allocator(&self, Origin { stack, line }: Origin) -> String {
+        let place = line
+            .map(|(file, line)| format!(" ({}:{line})", file.rsplit('/').next().unwrap_or(file)));
+        self.function(self.stacks.top(stack)) + &place.unwrap_or_default()
+    }
+
+    fn stack(&self, origin: Origin) -> String {
+        let callers = self.stacks.centres(origin.stack).skip(1).map(|it| self.function(it));
+        let labels: Vec<_> = [self.allocator(origin)].into_iter().chain(callers).collect();
         let shown = self.question.width.map_or(labels.len(), |_| labels.len().min(MAX_NAMES + 1));
         labels[..shown].join("/") + if shown < labels.len() { "/…" } else { "" }
     }
 
-    fn allocators(&self, line: &Line) -> String {
-        let mut labels: Vec<String> = Vec::new();
-        for label in largest_first(&line.stacks)
-            .into_iter()
-            .map(|stack| self.name(&naming::readable(self.stacks.top(stack))))
-        {
-            if labels.len() == MAX_NAMES && !labels.contains(&label) {
-                return labels.join(", ") + " and others";
-            }
-            labels.extend((!labels.contains(&label)).then_some(label));
+    /// The places that allocated most of a branch's blocks, each with its share if there are several.
+    fn allocators(&self, branch: &Branch) -> String {
+        let all = sums(self.rows_of(branch).map(|row| (self.allocator(row.1), row.2)));
+        let notable = all.iter().take(MAX_NAMES).filter(|it| it.1.bytes >= all[0].1.bytes / 20);
+        let mut labels: Vec<_> = notable.cloned().collect();
+        if labels.len() > 1 {
+            labels
+                .iter_mut()
+                .for_each(|(label, live)| *label += &format!(" for {}", self.size(live.bytes)));
         }
-        labels.join(", ")
-    }
-
-    /// What the line's blocks retain and who holds them, where the heading does not say that already.
-    fn write_details(
-        &self,
-        holder: Holder,
-        path: Option<PathId>,
-        line: &Line,
-        out: &mut impl Write,
-    ) -> io::Result<()> {
-        let sizes = self.question.sizes;
-        if let Some(path) = path
-            .filter(|path| self.retained_before.is_none() && self.own.get(path) == Some(&line.live))
-            && let retained = self.retained(path)
-            && retained.bytes > line.live.bytes
-            && retained != self.retained(root_of(self.names, path))
-        {
-            writeln!(out, "      these retain {}", sizes.with_blocks(retained))?;
-        }
-        let Holder::Root(root) = holder else { return Ok(()) };
-        for set in largest_first(&line.sets)
-            .into_iter()
-            .take(MAX_NAMES)
-            .filter(|&set| !self.is_only(set, root))
-        {
-            let part = if line.sets.len() > 1 {
-                format!("{} ", sizes.of(line.sets[&set]))
-            } else {
-                String::new()
-            };
-            writeln!(
-                out,
-                "      {part}held by {}",
-                printable(&self.name(&self.names.set_label(set)))
-            )?;
-        }
-        Ok(())
+        let more = if labels.len() < all.len() { " and others" } else { "" };
+        labels.into_iter().map(|it| it.0).collect::<Vec<_>>().join(", ") + more
     }
 }

@@ -1,11 +1,12 @@
 //! `why --json`. See docs/json.md.
 
-use super::{Holders, Question, Subject, subject};
+use super::{Holders, Origin, Question, Subject, subject};
 use crate::json::{begin, census_row, ghc_census_row};
 use crate::{NoHeap, heap_caveats};
-use costscope_model::{HeapFilter, Path, Profile};
+use costscope_model::{HeapFilter, HolderTree, Path, Profile};
 use serde_json::json;
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::io::Write;
 
 pub fn write_why_json(
@@ -37,19 +38,42 @@ pub fn write_why_json(
     object.rows("roots", roots.iter().map(root))?;
     let mut amounts: Vec<_> = amounts.into_iter().collect();
     amounts.sort_by_key(|(_, live)| Reverse(live.bytes));
-    let rows = amounts.into_iter().map(|((holding, stack), live)| {
+    let mut rivals = BTreeMap::<_, Vec<_>>::new();
+    for &(path, rival) in census.walk.iter().flat_map(|walk| &walk.rivals) {
+        rivals.entry(Some(path)).or_default().push(names.path_label(rival));
+    }
+    let rows = amounts.iter().map(|&((holding, Origin { stack, line }), live)| {
         let members = names.sets[holding.set.index()].members().iter();
+        let block_type = &names.types[holding.block_type.index()];
         json!({
             "retainer_set": names.set_label(holding.set),
             "members": members.map(|it| names.retainers[it.index()].to_string()).collect::<Vec<_>>(),
             "path": holding.path.map(|path| names.path_label(path)),
             "beyond_path": holding.beyond,
-            "type": names.types[holding.block_type.index()],
+            "other_paths": rivals.get(&holding.path).map_or(&[][..], |it| it),
+            "certain": names.is_certain(holding),
+            "type": block_type.name,
+            "type_guessed": block_type.is_guess,
             "stack": stacks.centres(stack).map(|it| &it.label).collect::<Vec<_>>(),
+            "file": line.map(|it| it.0),
+            "line": line.map(|it| it.1),
             "bytes": live.bytes,
             "blocks": live.blocks,
         })
     });
     object.rows("holdings", rows)?;
+    let tree = HolderTree::new(names, amounts.iter().map(|&((holding, _), live)| (holding, live)));
+    let branches = tree.branches.iter().enumerate().skip(1).map(|(index, branch)| {
+        json!({
+            "id": index - 1,
+            "parent": branch.parent.checked_sub(1),
+            "label": branch.label,
+            "type": branch.block_type.map(|it| names.types[it.index()].to_string()),
+            "own_bytes": branch.own.bytes,
+            "bytes": branch.total.bytes,
+            "blocks": branch.total.blocks,
+        })
+    });
+    object.rows("tree", branches)?;
     Ok(object.end()?)
 }

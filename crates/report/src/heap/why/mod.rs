@@ -2,6 +2,7 @@
 
 mod answer;
 mod json;
+mod outline;
 
 pub use json::write_why_json;
 
@@ -10,12 +11,16 @@ use super::overview::{largest_walked, shares};
 use super::{NoHeap, Sizes, seconds};
 use answer::Answer;
 use costscope_model::{
-    Census, HeapFilter, HeapNames, Holding, Live, MergedStacks, Path, Pattern, Profile, Sieve,
+    Census, HeapFilter, HeapNames, Holding, Live, MergedStacks, Path, Pattern, Profile,
+    RetainerSet, Sieve,
 };
 use costscope_text::printable;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::str::FromStr;
+
+/// How many holders are listed, unless all are asked for.
+pub(super) const MAX_ROOTS: usize = 12;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum CensusChoice {
@@ -48,14 +53,21 @@ pub struct Question {
     pub census: Option<CensusChoice>,
     /// Show what has grown since this census.
     pub since: Option<CensusChoice>,
-    /// The most holders, and the most places under each. With limits, tiny ones are left out too.
-    pub limits: Option<(usize, usize)>,
+    /// Whether small roots and branches are left out.
+    pub is_limited: bool,
     pub sizes: Sizes,
     pub width: Option<usize>,
 }
 
-/// The blocks of a census that lie alike and come from one stack.
-type LiveByHolding = BTreeMap<(Holding, u32), Live>;
+/// Where blocks were allocated: a stack's number, and the file and line in its top function.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Origin<'a> {
+    stack: u32,
+    line: Option<(&'a str, u32)>,
+}
+
+/// The blocks of a census that lie alike and have one origin.
+type LiveByHolding<'a> = BTreeMap<(Holding, Origin<'a>), Live>;
 
 fn choose<'a>(
     profile: &'a Profile,
@@ -83,11 +95,12 @@ fn choose<'a>(
     })
 }
 
-fn amounts(census: &Census, sieve: &mut Sieve) -> LiveByHolding {
+fn amounts<'a>(census: &Census, sieve: &mut Sieve<'a>) -> LiveByHolding<'a> {
     let mut amounts = LiveByHolding::new();
     for (row, holding) in census.rows.iter().filter_map(|row| Some((row, row.holding?))) {
         if let Some(stack) = sieve.pass(row) {
-            *amounts.entry((holding, stack)).or_default() += row.live;
+            let line = sieve.stacks.line(row.call).map(|it| (&*it.file, it.line));
+            *amounts.entry((holding, Origin { stack, line })).or_default() += row.live;
         }
     }
     amounts
@@ -95,7 +108,7 @@ fn amounts(census: &Census, sieve: &mut Sieve) -> LiveByHolding {
 
 /// Takes off what was there before. Blocks that several roots share can change their path,
 /// so what is left over comes off others of the same set, type and stack.
-fn subtract(later: &mut LiveByHolding, earlier: LiveByHolding) {
+fn subtract<'a>(later: &mut LiveByHolding<'a>, earlier: LiveByHolding<'a>) {
     fn take(from: &mut Live, amount: &mut Live) {
         let (bytes, blocks) = (from.bytes.min(amount.bytes), from.blocks.min(amount.blocks));
         for side in [from, amount] {
@@ -126,13 +139,61 @@ fn matches(
             field
                 .split(['.', '[', ' ', '{', '}'])
                 .any(|name| !name.is_empty() && pattern.matches_whole(name))
-                || pattern.matches_type(&names.types[block_type.index()])
+                || pattern.matches_type(&names.types[block_type.index()].name)
         }
     };
     names.set_matches(&names.sets[holding.set.index()], pattern)
-        || pattern.matches_type(&names.types[holding.block_type.index()])
+        || pattern.matches_type(&names.types[holding.block_type.index()].name)
         || pattern.matches_path(&stacks.top(stack).label)
         || holding.path.is_some_and(|path| names.steps(path).any(on_path))
+}
+
+/// Whether a path has a part of one in it, such as `static app .cache` or `.entries[*] .body`. Spaces
+/// and question marks do not matter.
+fn has_branch(path: &str, part: &str) -> bool {
+    let [path, part] = [path, part].map(|it| it.replace([' ', '?'], ""));
+    let is_in_word = |rest: &str| rest.starts_with(|it: char| it.is_alphanumeric() || it == '_');
+    path.match_indices(&part).any(|(at, _)| !is_in_word(&path[at + part.len()..]))
+}
+
+/// What to say when a question is about no blocks.
+fn nothing(profile: &Profile, filter: &HeapFilter, question: &Question, census: &Census) -> String {
+    let (sets, patterns) =
+        (&profile.heap.names.sets, filter.retainers.iter().chain(&question.pattern));
+    let in_set = |set: RetainerSet| -> Live {
+        let rows = census
+            .rows
+            .iter()
+            .filter(|row| row.holding.is_some_and(|it| sets[it.set.index()] == set));
+        rows.map(|row| row.live).sum()
+    };
+    let others = HeapFilter { retainers: Vec::new(), ..filter.clone() };
+    let is_about_leaks = patterns.into_iter().any(is_about_leaks) && !others.picks_rows();
+    let doubtful = [
+        (RetainerSet::ProbablyUnreachable, "probably leaked"),
+        (RetainerSet::Unknown, "lack a known root"),
+    ];
+    let doubtful =
+        doubtful.into_iter().map(|(set, why)| (in_set(set.clone()), why, set.special_name()));
+    match doubtful.into_iter().find(|it| it.0.blocks > 0) {
+        _ if question.since.is_some() => "Nothing has grown.".into(),
+        Some((live, why, Some(name))) if is_about_leaks => {
+            format!(
+                "Nothing has surely leaked, but {} {why}: see --retainer {name}.",
+                question.sizes.with_blocks(live)
+            )
+        }
+        _ if is_about_leaks && in_set(RetainerSet::Unreachable).blocks == 0 => {
+            "Nothing has leaked.".into()
+        }
+        _ if census.rows.is_empty() => "Nothing is live.".into(),
+        _ => "No live block passes the filters.".into(),
+    }
+}
+
+fn is_about_leaks(pattern: &Pattern) -> bool {
+    pattern.is_specific()
+        && RetainerSet::Unreachable.special_name().is_some_and(|it| pattern.matches_whole(it))
 }
 
 /// The blocks that a question is about.
@@ -140,7 +201,7 @@ struct Subject<'a> {
     census: &'a Census,
     earlier: Option<&'a Census>,
     stacks: MergedStacks<'a>,
-    amounts: LiveByHolding,
+    amounts: LiveByHolding<'a>,
 }
 
 pub fn write_why(
@@ -154,7 +215,11 @@ pub fn write_why(
     }
     let Subject { census, earlier, stacks, amounts } = subject(profile, filter, question)?;
     write_heading(profile, census, earlier, question, out)?;
-    Ok(Answer::new(&profile.heap.names, &stacks, question, census, earlier).write(&amounts, out)?)
+    if amounts.is_empty() {
+        return Ok(writeln!(out, "\n{}", nothing(profile, filter, question, census))?);
+    }
+    Ok(Answer::new((&profile.heap.names, &stacks), question, (census, earlier), amounts)
+        .write(out)?)
 }
 
 fn subject<'a>(
@@ -169,19 +234,28 @@ fn subject<'a>(
     let mut shown = amounts(census, &mut sieve);
     if let Some(pattern) = &question.pattern {
         let all = std::mem::take(&mut shown);
-        let passing = |is_match: &dyn Fn(Holding, u32) -> bool| -> LiveByHolding {
+        let passing = |is_match: &dyn Fn(Holding, u32) -> bool| -> LiveByHolding<'a> {
             all.iter()
-                .filter(|((holding, stack), _)| is_match(*holding, *stack))
+                .filter(|((holding, origin), _)| is_match(*holding, origin.stack))
                 .map(|(key, live)| (*key, *live))
                 .collect()
         };
-        shown = passing(&|holding, stack| matches(pattern, holding, stack, names, &sieve.stacks));
+        let part = pattern.to_string();
+        if part.contains(['.', '[', '{']) {
+            shown = passing(&|it, _| {
+                it.path.is_some_and(|path| has_branch(&names.path_label(path), &part))
+            });
+        }
+        if shown.is_empty() {
+            shown =
+                passing(&|holding, stack| matches(pattern, holding, stack, names, &sieve.stacks));
+        }
         if shown.is_empty() {
             shown = passing(&|_, stack| {
                 sieve.stacks.centres(stack).any(|centre| pattern.matches_centre(centre))
             });
         }
-        if shown.is_empty() {
+        if shown.is_empty() && !is_about_leaks(pattern) {
             return Err(NoHeap::NoMatch(pattern.to_string()));
         }
     }
@@ -211,7 +285,7 @@ fn write_heading(
         census.number,
         question.sizes.with_blocks(total)
     )?;
-    writeln!(out, "  {}", shares(census).unwrap_or_default())?;
+    writeln!(out, "  {}", shares(census, &profile.heap.names).unwrap_or_default())?;
     earlier.map_or(Ok(()), |earlier| {
         let change = question.sizes.change(earlier.total().bytes, total.bytes);
         writeln!(

@@ -3,6 +3,7 @@
 use crate::{measure, plain_seconds, rounds};
 use anyhow::Context;
 use costscope_model::Census;
+use costscope_workloads::holders::PROGRAMS;
 use costscope_workloads::{self as workloads, output_of};
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -83,5 +84,31 @@ pub fn print_walks(costscope: &str, directory: &Path) -> anyhow::Result<()> {
     println!(
         "\nWith 1 GiB in blocks that must be scanned, the pause is {pause:.0} ms and the walk {walk:.2} s"
     );
+    Ok(())
+}
+
+/// How much of each real program's heap `why` explains.
+pub fn print_holders(costscope: &str, directory: &Path) -> anyhow::Result<()> {
+    println!(
+        "| Program | Heap | Typed | With a certain holder | Where the data was put | Leaked | By valgrind |"
+    );
+    println!("|---|---|---|---|---|---|---|");
+    for known in &PROGRAMS {
+        let subject = (known.build)(tempfile::tempdir_in(directory)?.keep().as_path())?;
+        let all = subject.holdings(Path::new(costscope))?;
+        let [typed, certain, expected] = [
+            all.share(|it| it.r#type != "untyped" && !it.type_guessed),
+            all.share(|it| it.certain && it.path.is_some()),
+            all.share(|it| known.is_expected(it)),
+        ]
+        .map(|share| 100.0 * share);
+        let (leaked, theirs) =
+            (all.bytes(|it| it.retainer_set == "UNREACHABLE"), subject.lost_by_valgrind()?);
+        let mebibytes = all.bytes(|_| true) as f64 / (1 << 20) as f64;
+        println!(
+            "| {} | {mebibytes:.0} MiB | {typed:.1}% | {certain:.1}% | {expected:.1}% | {leaked} B | {theirs} B |",
+            known.name
+        );
+    }
     Ok(())
 }

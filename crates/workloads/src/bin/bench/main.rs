@@ -173,6 +173,7 @@ fn main() -> anyhow::Result<()> {
         [
             "--no-peers",
             "--heap",
+            "--holders",
             "--trace",
             "--scopes",
             "--sim",
@@ -185,13 +186,15 @@ fn main() -> anyhow::Result<()> {
     };
     ensure!(
         arguments.iter().all(is_known),
-        "usage: bench [--heap | --trace | --scopes | --sim | --tasks | --ghc | --shares | --start] [--no-peers]"
+        "usage: bench [--heap | --holders | --trace | --scopes | --sim | --tasks | --ghc | --shares | --start] [--no-peers]"
     );
     let (directory, with_peers) = (tempfile::tempdir()?, !has("--no-peers"));
     let built =
         |name| anyhow::Ok(workloads::workspace_program(name)?.to_string_lossy().into_owned());
     let costscope = built("costscope")?;
-    if has("--heap") {
+    if has("--holders") {
+        return heap::print_holders(&costscope, directory.path());
+    } else if has("--heap") {
         heap::print_churn(&costscope, directory.path(), with_peers)?;
         return heap::print_walks(&costscope, directory.path());
     }
