@@ -151,6 +151,18 @@ pub fn heap_walk(bytes: &[u8]) {
     PROGRAMS.with_borrow_mut(|programs| walk(&mut programs[program], bytes));
 }
 
+/// Walks a heap by a user's descriptions. The input is their text, a zero byte, and then the heap's.
+pub fn descriptions(bytes: &[u8]) {
+    let mut parts = bytes.splitn(2, |&byte| byte == 0);
+    let Ok(given) = String::from_utf8_lossy(parts.next().unwrap_or_default()).parse() else {
+        return;
+    };
+    PROGRAMS.with_borrow_mut(|[_, cpp]| {
+        (cpp.surveyor, cpp.names) = (Surveyor::new(Vec::new(), 4, given), HeapNames::default());
+        walk(cpp, parts.next().unwrap_or(bytes));
+    });
+}
+
 /// Walks a heap by one program's types. The input is a byte for the program counter, a size and a
 /// stack for each block, and then memory.
 pub fn walk(Program { module, landmarks, surveyor, names }: &mut Program, bytes: &[u8]) {

@@ -10,7 +10,7 @@ mod reports;
 mod simulation;
 
 pub use debug_info::debug_info;
-pub use heap_walk::{build_programs, heap_walk};
+pub use heap_walk::{build_programs, descriptions, heap_walk};
 pub use names::names;
 pub use planner::planner;
 pub use readers::*;

@@ -128,8 +128,9 @@ fn heap(profile: &Profile) {
     }
     if report::check_heap(profile, filter, costscope_model::Breakdown::Retainer).is_ok() {
         for since in [None, "first".parse().ok()] {
-            let (limits, width) = (Some((3, 3)), Some(60));
-            let question = &Question { pattern: None, census: None, since, limits, sizes, width };
+            let (is_limited, width) = (true, Some(60));
+            let question =
+                &Question { pattern: None, census: None, since, is_limited, sizes, width };
             _ = report::write_why(profile, filter, question, out);
             _ = report::write_why_json(profile, filter, question, out);
         }

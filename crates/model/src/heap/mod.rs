@@ -18,7 +18,7 @@ pub use stacks::MergedStacks;
 pub use tree::{Branch, HolderTree, field_segments};
 
 use crate::{CallId, PathId, ProcessId, SetId, TypeId};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Heap {
@@ -153,6 +153,20 @@ pub struct Walk {
 pub struct Undescribed {
     pub file: String,
     pub has_lines: bool,
+}
+
+impl Walk {
+    /// For each path that has rivals, their labels. Paths that differ only in their types read alike.
+    pub fn other_paths(&self, names: &HeapNames) -> BTreeMap<PathId, BTreeSet<String>> {
+        let mut all = BTreeMap::<_, BTreeSet<_>>::new();
+        for &(path, rival) in &self.rivals {
+            let label = names.path_label(rival);
+            if label != names.path_label(path) {
+                all.entry(path).or_default().insert(label);
+            }
+        }
+        all
+    }
 }
 
 impl Census {

@@ -98,7 +98,9 @@ impl Census {
             certain: holdings.clone().map(|it| names.is_certain(it).into()).collect(),
             beyond: holdings.map(|it| it.beyond.into()).collect(),
             retained: walk.retained.iter().map(|(path, live)| (path.0, live.bytes)).collect(),
-            rivals: walk.rivals.iter().map(|&(path, it)| (path.0, names.path_label(it))).collect(),
+            rivals: (walk.other_paths(names).into_iter())
+                .flat_map(|(path, labels)| labels.into_iter().map(move |it| (path.0, it)))
+                .collect(),
         });
         Self {
             number: census.number,

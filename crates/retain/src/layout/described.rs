@@ -6,6 +6,7 @@ use super::names::short_type;
 use super::{Action, Extent, Items, Label, Plan, Rank, Reach, Recipe, Step, Trust};
 use crate::descriptions::{Contents, Description, Expression, Part, Verb};
 use crate::types::Ty;
+use costscope_binary::Form;
 use costscope_model::{Retainer, RetainerKind};
 
 /// A part's expressions, bound to one container.
@@ -123,6 +124,9 @@ impl Compiler<'_> {
             let named = description.parts.iter().filter_map(|part| part.subject.first_field());
             self.fields(ty, spot, &named.collect::<Vec<_>>());
         }
+        let last = ty.record().and_then(|it| it.fields.last()).filter(|_| spot.is_last);
+        let last = last.map(|field| self.types().inner(ty, field.of_type));
+        self.is_flexible |= last.is_some_and(|it| matches!(it.form, Form::Array { len: None, .. }));
     }
 
     fn add_plan(&mut self, plan: Plan, action: Action) {

@@ -107,6 +107,16 @@ impl Shape {
             .filter_map(|step| if let Step::Follow { at, .. } = step { Some(*at) } else { None })
     }
 
+    /// Whether nothing in a value can show that it is one.
+    pub fn is_bare(&self) -> bool {
+        self.steps.iter().all(Step::is_text)
+    }
+
+    /// Whether a description says what a value leads to, which may lie after it in its block.
+    pub fn is_described(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step, Step::Described(_)))
+    }
+
     pub fn has_more_than_links(&self) -> bool {
         self.steps.len() > 1 || self.scanned != Scanned::Nothing
     }

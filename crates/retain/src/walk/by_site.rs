@@ -109,7 +109,8 @@ impl Walker<'_> {
                 if index == 1 && word != 0 && !(1 << 12..1 << 47).contains(&word) {
                     return None;
                 }
-                let call = self.target(word).map(|it| self.blocks.calls[it.block as usize]);
+                let other = self.target(word).filter(|it| it.block != target.block);
+                let call = other.map(|it| self.blocks.calls[it.block as usize]);
                 is_borne_out |= call.is_some() && !seen.insert((at, call));
             }
             if is_borne_out && index > 0 {
@@ -133,7 +134,9 @@ impl Walker<'_> {
             .checked_add(shape.header)?
             .checked_add(shape.size)
             .filter(|&end| end <= target.size)?;
-        let Some(is_borne_out) = self.likeness_to_array(target, kind, header) else {
+        let is_prefix = shape.is_described() && !is_vouched;
+        let likeness = self.likeness_to_array(target, kind, header).filter(|_| !is_prefix);
+        let Some(is_borne_out) = likeness else {
             return target.one(self.variant(kind, Variant::Part(header)));
         };
         let visit = self.all_of(target, kind, header, Trust::Uncounted)?;
@@ -173,7 +176,7 @@ impl Walker<'_> {
             if self.shape(kind).size == 0 {
                 return target.one(kind);
             }
-            let is_bare = self.shape(kind).pointer_offsets().next().is_none();
+            let is_bare = self.shape(kind).is_bare();
             let visit = self
                 .ending(target, kind, header)
                 .or_else(|| self.starting(target, kind, header, is_bare))?;

@@ -25,8 +25,7 @@ impl Walker<'_> {
         {
             return self.starting(target, larger.kind, header, false);
         }
-        let is_vouched =
-            has_count || is_confirmed && self.shape(kind).pointer_offsets().next().is_none();
+        let is_vouched = has_count || is_confirmed && self.shape(kind).is_bare();
         self.ending(target, kind, header)
             .or_else(|| self.starting(target, kind, header, is_vouched))
     }

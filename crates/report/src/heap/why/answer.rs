@@ -9,7 +9,7 @@ use costscope_model::{
 };
 use costscope_text::{counted, display_width, printable};
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 const MAX_NAMES: usize = 3;
@@ -26,6 +26,7 @@ pub struct Answer<'a> {
     earlier: Option<&'a Census>,
     rows: Vec<(Holding, Origin<'a>, Live)>,
     tree: HolderTree,
+    other_paths: BTreeMap<PathId, BTreeSet<String>>,
 }
 
 /// The sum for each key, largest first.
@@ -61,15 +62,15 @@ impl<'a> Answer<'a> {
         let rows: Vec<_> =
             amounts.into_iter().map(|((holding, origin), live)| (holding, origin, live)).collect();
         let tree = HolderTree::new(names, rows.iter().map(|row| (row.0, row.2)));
-        Self { names, stacks, question, census, earlier, rows, tree }
+        let other_paths = census.walk.as_ref().map(|it| it.other_paths(names)).unwrap_or_default();
+        Self { names, stacks, question, census, earlier, rows, tree, other_paths }
     }
 
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
         let (top, is_limited) = (&self.tree.branches[0], self.question.is_limited);
-        let rivals = self.census.walk.iter().flat_map(|walk| &walk.rivals).map(|it| it.0);
         let is_guess =
             |path: &PathId| self.rows.iter().any(|it| it.0.path == Some(*path) && it.0.is_guess);
-        let contested: Vec<_> = rivals.filter(is_guess).collect();
+        let contested: Vec<_> = self.other_paths.keys().copied().filter(is_guess).collect();
         let (outliner, mut left_out, mut folded) =
             (Outliner::new(&self.tree, &contested, is_limited), Vec::new(), (0, String::new()));
         for (rank, &index) in top.children.iter().enumerate() {
@@ -244,14 +245,9 @@ impl<'a> Answer<'a> {
             )?;
         }
         held_by = sets.first().map(|it| it.0);
-        let rivals = self.census.walk.iter().flat_map(|walk| &walk.rivals);
-        for &(_, rival) in rivals.filter(|it| Some(it.0) == branch.path && is_doubted) {
-            self.write_line(
-                None,
-                depth + 2,
-                &format!("or by way of {}", self.names.path_label(rival)),
-                out,
-            )?;
+        let rivals = branch.path.and_then(|it| self.other_paths.get(&it)).filter(|_| is_doubted);
+        for rival in rivals.into_iter().flatten() {
+            self.write_line(None, depth + 2, &format!("or by way of {rival}"), out)?;
         }
         self.write_children(item, (depth + 1, held_by), out)
     }

@@ -6,7 +6,6 @@ use crate::{NoHeap, heap_caveats};
 use costscope_model::{HeapFilter, HolderTree, Path, Profile};
 use serde_json::json;
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::io::Write;
 
 pub fn write_why_json(
@@ -38,10 +37,7 @@ pub fn write_why_json(
     object.rows("roots", roots.iter().map(root))?;
     let mut amounts: Vec<_> = amounts.into_iter().collect();
     amounts.sort_by_key(|(_, live)| Reverse(live.bytes));
-    let mut rivals = BTreeMap::<_, Vec<_>>::new();
-    for &(path, rival) in census.walk.iter().flat_map(|walk| &walk.rivals) {
-        rivals.entry(Some(path)).or_default().push(names.path_label(rival));
-    }
+    let rivals = census.walk.as_ref().map(|walk| walk.other_paths(names)).unwrap_or_default();
     let rows = amounts.iter().map(|&((holding, Origin { stack, line }), live)| {
         let members = names.sets[holding.set.index()].members().iter();
         let block_type = &names.types[holding.block_type.index()];
@@ -50,7 +46,7 @@ pub fn write_why_json(
             "members": members.map(|it| names.retainers[it.index()].to_string()).collect::<Vec<_>>(),
             "path": holding.path.map(|path| names.path_label(path)),
             "beyond_path": holding.beyond,
-            "other_paths": rivals.get(&holding.path).map_or(&[][..], |it| it),
+            "other_paths": Vec::from_iter(holding.path.and_then(|it| rivals.get(&it)).into_iter().flatten()),
             "certain": names.is_certain(holding),
             "type": block_type.name,
             "type_guessed": block_type.is_guess,
