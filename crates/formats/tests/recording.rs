@@ -47,6 +47,19 @@ fn version_1_with_lines_and_a_wrapper_opens_whole() {
     assert_eq!(again.as_update(), profile.as_update());
 }
 
+#[test]
+fn version_1_with_guesses_opens_whole() {
+    let profile =
+        recording::read(&include_bytes!("samples/version-1-guesses.costscope")[..]).unwrap();
+    let (names, census) = (&profile.heap.names, &profile.heap.censuses[0]);
+    let shares = census.shares(names).unwrap();
+    assert_eq!((shares.typed, shares.guessed_type, shares.guessed), (16, 64, 580));
+    let others = census.walk.as_ref().unwrap().other_paths(names);
+    assert_eq!(Vec::from_iter(others.values().flatten()), ["static urgent"]);
+    let again = recording::read(&encode(&profile, &profile.as_update())[..]).unwrap();
+    assert_eq!(again.as_update(), profile.as_update());
+}
+
 fn whole() -> Profile {
     recording::read(VERSION_1).unwrap()
 }

@@ -72,6 +72,7 @@ fn an_intrusive_list_or_tree_is_one_step_to_whole_objects() {
 #[test]
 fn a_doubly_linked_list_lies_under_its_head() {
     assert_holdings("both_ends", &["static queue .head: item, 1600 B in 100"]);
+    assert_holdings("ends_in_statics", &["static head: item, 1600 B in 100"]);
 }
 
 #[test]

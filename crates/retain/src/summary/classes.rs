@@ -184,7 +184,9 @@ impl<'a> Classes<'a> {
                 continue;
             }
             let is_near = self.all[class as usize].root == self.all[source as usize].root;
-            if is_near && preferences.is_shortcut(rival.label) {
+            if is_near && preferences.is_shortcut(rival.label)
+                || rival.label == 0 && preferences.is_second_name(chosen.from, from)
+            {
                 continue;
             }
             *self.rivals.entry(rival).or_default() += 1;

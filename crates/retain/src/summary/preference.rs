@@ -14,19 +14,26 @@ const THUNK: u32 = 24 * STEP;
 const GUESS: u32 = 96 * STEP;
 const SHORTCUT: u32 = 1024 * STEP;
 
+/// Whether a static sounds like a second way to a block, as `tail` is beside `head`.
+fn is_second_name(root: &Retainer) -> bool {
+    root.kind == RetainerKind::Static && is_shortcut(&format!(".{}", last_segment(&root.name)))
+}
+
 /// Of paths that are otherwise equal, a static's is best, and then one from `main`.
-fn root_cost(Retainer { kind, name, .. }: &Retainer) -> u32 {
+fn root_cost(root @ Retainer { kind, name, .. }: &Retainer) -> u32 {
     match kind {
         _ if is_plumbing(name) || name.starts_with('[') => LIBRARY_ROOT,
         RetainerKind::Tasks => LIBRARY_ROOT,
         RetainerKind::Stack if last_segment(name) == "main" => 1,
         RetainerKind::Stack => 2,
+        _ if is_second_name(root) => 3,
         _ => 0,
     }
 }
 
 pub struct Preferences {
     shortcuts: Vec<bool>,
+    second_names: Vec<bool>,
     roots: Vec<u32>,
     kinds: Vec<u32>,
 }
@@ -39,6 +46,7 @@ impl Preferences {
         };
         Self {
             shortcuts: layouts.labels.values().map(|label| is_shortcut(&label.field)).collect(),
+            second_names: roots.iter().map(is_second_name).collect(),
             roots: roots.iter().map(root_cost).collect(),
             kinds: (0..layouts.kind_count() as u32).map(kind).collect(),
         }
@@ -46,6 +54,12 @@ impl Preferences {
 
     pub fn is_shortcut(&self, label: u32) -> bool {
         self.shortcuts[label as usize]
+    }
+
+    /// Whether two positions are roots, and the `second` sounds like a way to what the `first` has.
+    pub fn is_second_name(&self, first: u32, second: u32) -> bool {
+        let of = |position: u32| self.second_names.get((position as usize).wrapping_sub(1));
+        (of(first), of(second)) == (Some(&false), Some(&true))
     }
 
     /// The cost of an edge from a block of some kind, or else from the root with this number.

@@ -95,7 +95,9 @@ impl Walker<'_> {
         let found = match pointer.reach {
             Reach::Loose { used } => self.loose(target, kind, used.is_some()),
             // A pointer to text names its block, unless it points into the middle of something else.
-            _ if target.offset == 0 => target.one(kind).zip(Some(false)),
+            _ if target.offset == 0 => {
+                target.one(kind).zip(Some(pointer.rank == Rank::Owner && kind != KindId::UNKNOWN))
+            }
             _ if target.offset <= MAX_HEADER && self.site(target.block).is_wrapped => {
                 let is_text = !self
                     .site(target.block)

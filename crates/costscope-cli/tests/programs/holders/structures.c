@@ -117,6 +117,14 @@ OUTLINED void both_ends(void) {
     }
 }
 
+struct item *tail, *head;
+
+OUTLINED void ends_in_statics(void) {
+    both_ends();
+    tail = queue.tail, head = queue.head;
+    queue.head = queue.tail = NULL;
+}
+
 // ---- Types that another file defines
 
 table *tables;
@@ -268,6 +276,6 @@ int main(int count, char **arguments) {
 #define SCENARIO(name) if (count == 2 && !strcmp(arguments[1], #name)) return name(), 0;
     SCENARIO(text_beside_a_record) SCENARIO(size_headers) SCENARIO(intrusive) SCENARIO(both_ends) SCENARIO(opaque)
     SCENARIO(stale_slot) SCENARIO(counted_slots) SCENARIO(stale_copies) SCENARIO(borrowed_static) SCENARIO(integers)
-    SCENARIO(in_the_kernel) SCENARIO(stale_stack) SCENARIO(last_leak) SCENARIO(own_container)
+    SCENARIO(in_the_kernel) SCENARIO(stale_stack) SCENARIO(last_leak) SCENARIO(own_container) SCENARIO(ends_in_statics)
     return 99;
 }
