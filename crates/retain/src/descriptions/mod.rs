@@ -6,6 +6,7 @@ pub use expression::{Expression, Operator, Variable};
 
 use costscope_model::Pattern;
 use serde::Deserialize;
+use std::collections::BTreeMap;
 use std::str::FromStr;
 
 const BUILT_IN: [&str; 3] = [
@@ -36,6 +37,9 @@ pub(crate) struct Description {
     pub size: Option<u64>,
     #[serde(default)]
     pub mutable: bool,
+    /// Names for expressions. Each stands for the first of its list that fits the type.
+    #[serde(default, rename = "let")]
+    pub aliases: BTreeMap<String, Vec<Expression>>,
     pub parts: Vec<Part>,
     /// Whether the fields that no part starts from are followed as usual.
     #[serde(skip)]

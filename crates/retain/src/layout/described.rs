@@ -87,7 +87,8 @@ impl Compiler<'_> {
         let all = self.types().descriptions.clone();
         for index in self.layouts.descriptions_of(ty).iter().copied() {
             let description = &all.0[index];
-            let mut binder = Binder { types: self.types(), container: ty, at: spot.at, it: None };
+            let (types, aliases) = (self.types(), Some(&description.aliases));
+            let mut binder = Binder { types, container: ty, at: spot.at, it: None, aliases };
             let parts = description.parts.iter().map(|part| bind(&mut binder, part));
             let parts: Bound<Vec<_>> = parts.collect();
             self.layouts.note_use(index, ty, parts.as_ref().err());

@@ -4,6 +4,7 @@ use super::names::arguments;
 use crate::descriptions::{Expression, Operator, Variable};
 use crate::types::{Known, Ty, Types};
 use costscope_binary::Form;
+use std::collections::BTreeMap;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Formula {
@@ -99,6 +100,7 @@ pub struct Binder<'a> {
     pub at: u64,
     /// What `@it` points to.
     pub it: Option<Ty>,
+    pub aliases: Option<&'a BTreeMap<String, Vec<Expression>>>,
 }
 
 impl Binder<'_> {
@@ -215,6 +217,12 @@ impl Binder<'_> {
     fn name(&mut self, expression: &Expression, name: &str) -> Bound<Meaning> {
         if name == "void" {
             return Ok(Meaning::Type(None));
+        } else if let Some(choices) = self.aliases.and_then(|all| all.get(name)) {
+            // An alias cannot use another, so none is circular.
+            let aliases = self.aliases.take();
+            let meaning = choices.iter().find_map(|it| self.bind(it).ok());
+            self.aliases = aliases;
+            return meaning.ok_or_else(|| format!("no choice for `{name}` fits"));
         }
         self.member(self.this(), expression).or_else(|missing| {
             let ty = self.types.named(self.container.id.file, name);

@@ -37,6 +37,9 @@ void expect(const char *holder, int kib) { printf("%s\t%d\n", holder, kib); }
 absl::flat_hash_map<int, Payload> flat;
 absl::flat_hash_map<std::string, std::unique_ptr<Payload>> boxed;
 absl::node_hash_map<int, Payload> nodes;
+absl::flat_hash_map<int, Payload> single, emptied;
+absl::flat_hash_map<std::string, Payload> single_long;
+absl::node_hash_map<int, Payload> single_node;
 absl::btree_map<int, Payload> btree;
 absl::InlinedVector<Payload, 4> inlined, spilled;
 
@@ -47,6 +50,9 @@ OUTLINED void abseil() {
     }
     for (int i = 0; i < 10; i++) flat.erase(i), btree.erase(299 - i);
     expect("static flat", 290), expect("static nodes", 300), expect("static btree", 580), expect("static boxed", 900);
+    single[1] = make(21), single_long["key"] = make(22), single_node[1] = make(23), emptied[1] = make(8);
+    emptied.erase(1);
+    expect("static single", 21), expect("static single_long", 22), expect("static single_node", 23);
     inlined = {make(5), make(6), make(1)};
     inlined.pop_back();
     for (int i = 0; i < 13; i++) spilled.push_back(make(1));
@@ -136,7 +142,7 @@ OUTLINED void messages() {
 
 int main() {
     for (void (*volatile step)() : {abseil, boosted, polymorphic, messages}) step();
-    expect("UNREACHABLE", 10 + 20 + 1 + 1);
+    expect("UNREACHABLE", 10 + 20 + 8 + 1 + 1);
     fflush(stdout);
     _Exit(0);
 }
