@@ -76,6 +76,11 @@ fn a_doubly_linked_list_lies_under_its_head() {
 }
 
 #[test]
+fn a_record_goes_by_its_own_pointer_and_not_by_one_to_its_text() {
+    assert_holdings("key_in_value", &["static pair .value: named, 24 B in 1"]);
+}
+
+#[test]
 fn a_type_is_found_in_the_file_that_defines_it_and_behind_a_void_pointer() {
     assert_holdings(
         "opaque",

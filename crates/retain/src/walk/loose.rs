@@ -110,7 +110,11 @@ impl Walker<'_> {
         };
         let (mut visit, is_own) =
             found.unwrap_or((Visit::one(target.block, KindId::UNKNOWN), false));
-        let rank = self.edge(target.block, label, pointer.rank, None);
+        // Text in the middle of a record is only viewed, so a pointer to the record is the better way.
+        let is_view =
+            found.is_none() && matches!(pointer.reach, Reach::Opaque) && kind != KindId::UNKNOWN;
+        let rank = if is_view { pointer.rank.max(Rank::Slot) } else { pointer.rank };
+        let rank = self.edge(target.block, label, rank, None);
         if !is_own && matches!(pointer.reach, Reach::Loose { .. }) && self.source != Source::Leak {
             rank.inspect(|_| self.note_lodger(target, kind));
             let block = self.blocks.all[target.block as usize];

@@ -125,6 +125,14 @@ OUTLINED void ends_in_statics(void) {
     queue.head = queue.tail = NULL;
 }
 
+struct named { long id; char name[16]; };
+struct { char *key; struct named *value; } pair;
+
+OUTLINED void key_in_value(void) {
+    pair.value = calloc(1, sizeof *pair.value);
+    pair.key = pair.value->name;
+}
+
 // ---- Types that another file defines
 
 table *tables;
@@ -277,5 +285,6 @@ int main(int count, char **arguments) {
     SCENARIO(text_beside_a_record) SCENARIO(size_headers) SCENARIO(intrusive) SCENARIO(both_ends) SCENARIO(opaque)
     SCENARIO(stale_slot) SCENARIO(counted_slots) SCENARIO(stale_copies) SCENARIO(borrowed_static) SCENARIO(integers)
     SCENARIO(in_the_kernel) SCENARIO(stale_stack) SCENARIO(last_leak) SCENARIO(own_container) SCENARIO(ends_in_statics)
+    SCENARIO(key_in_value)
     return 99;
 }
