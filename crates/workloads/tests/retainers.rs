@@ -13,9 +13,11 @@ fn checked(name: &str) -> Holdings {
     let subject: Subject = (known.build)(directory.path()).unwrap();
     let holdings = subject.holdings(&workloads::workspace_program("costscope").unwrap()).unwrap();
     assert!(holdings.share(|it| known.is_expected(it)) > 0.9, "{}", holdings.text);
+    // valgrind takes a pointer in a dead slot for a live one, so a program prints what it leaks that way.
+    let hidden = holdings.output.lines().find_map(|line| line.strip_prefix("UNREACHABLE\t"));
     assert_eq!(
         holdings.bytes(|it| it.retainer_set == "UNREACHABLE"),
-        subject.lost_by_valgrind().unwrap()
+        subject.lost_by_valgrind().unwrap() + 1024 * hidden.map_or(0, |kib| kib.parse().unwrap())
     );
     holdings
 }
