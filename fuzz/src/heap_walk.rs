@@ -189,6 +189,7 @@ pub fn walk(Program { module, landmarks, surveyor, names }: &mut Program, bytes:
         modules: vec![module.clone()],
         threads: vec![thread],
         regions: Vec::new(),
+        mappings: Vec::new(),
         kernel_words: &[],
         stacks: &Allocators(landmarks),
         threads_not_stopped: 0,
@@ -201,6 +202,7 @@ pub fn walk(Program { module, landmarks, surveyor, names }: &mut Program, bytes:
         time_ms: 0,
         occasion: Occasion::Exit,
         resident: None,
+        parts: Vec::new(),
         rows: survey.rows,
         walk: Some(survey.walk),
     };

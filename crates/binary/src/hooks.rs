@@ -62,13 +62,13 @@ pub(crate) enum Interest {
     Notify(Hook),
     /// [`Hook::Landing`], with the address of the same unwinder's `_Unwind_GetCFA`.
     Landing(u64),
-    /// An allocating function, and whether its blocks go into the table of live ones.
-    Wrap(Allocator, bool),
+    /// An allocating function, and the flags that say how its blocks go into the table of live ones.
+    Wrap(Allocator, u32),
     Watch(Watched),
 }
 
 fn wrap(allocator: Allocator) -> Interest {
-    Interest::Wrap(allocator, false)
+    Interest::Wrap(allocator, 0)
 }
 
 /// An allocator in the file that the hooks do not cover in full.
@@ -188,8 +188,12 @@ impl Hooks {
         let has_rust_allocator = hidden_allocator == Some(HiddenAllocator::RustGlobal);
         if heap != HeapMode::Off && (has_allocator || has_rust_allocator) {
             for interest in by_function.values_mut() {
-                if let Interest::Wrap(allocator, tracks) = interest {
-                    *tracks = !matches!(allocator, Allocator::Map | Allocator::Remap);
+                if let Interest::Wrap(allocator, flags) = interest
+                    && !matches!(allocator, Allocator::Map | Allocator::Remap)
+                {
+                    *flags = Allocator::TRACKS
+                        | if allocator.resizes() { Allocator::RESIZES } else { 0 }
+                        | if role == Role::Libc { Allocator::SPACED } else { 0 };
                 }
             }
             by_function.extend(matching(&|symbol| {
@@ -298,9 +302,9 @@ fn code_hook(symbol: &str) -> Option<Interest> {
 fn heap_hook(symbol: &str, heap: HeapMode) -> Option<Interest> {
     let (interest, needed_from) = match symbol {
         "exit" => (Interest::Notify(Hook::Exit), HeapMode::Census),
-        "mmap" => (wrap(Allocator::Map), HeapMode::Retainers),
-        "mremap" => (wrap(Allocator::Remap), HeapMode::Retainers),
-        "munmap" => (Interest::Notify(Hook::Unmap), HeapMode::Retainers),
+        "mmap" => (wrap(Allocator::Map), HeapMode::Census),
+        "mremap" => (wrap(Allocator::Remap), HeapMode::Census),
+        "munmap" => (Interest::Notify(Hook::Unmap), HeapMode::Census),
         "select" => (Interest::Notify(Hook::Select), HeapMode::Retainers),
         "epoll_wait" => (Interest::Notify(Hook::EpollWait), HeapMode::Retainers),
         _ => return None,

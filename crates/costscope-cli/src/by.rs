@@ -13,6 +13,8 @@ pub enum HeapBy {
     Type,
     /// Who holds the blocks; needs --retainers, or GHC's -hr
     Retainer,
+    /// All that is resident: blocks, the allocator's free space, mappings, stacks and files
+    Rss,
     /// GHC's -hd
     Description,
     /// GHC's -hT
@@ -32,6 +34,7 @@ impl From<HeapBy> for Breakdown {
             HeapBy::Module => Self::Module,
             HeapBy::Type => Self::Type,
             HeapBy::Retainer => Self::Retainer,
+            HeapBy::Rss => Self::Rss,
             HeapBy::Description => Self::Description,
             HeapBy::ClosureType => Self::ClosureType,
             HeapBy::InfoTable => Self::InfoTable,

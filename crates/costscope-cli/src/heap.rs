@@ -105,15 +105,18 @@ struct Input {
 }
 
 impl Input {
+    fn usual(&self) -> Usual {
+        if self.json { Usual::Counted } else { Usual::Own }
+    }
+
     fn read(
         &self,
         subject: Option<&Pattern>,
-        lines: bool,
+        (usual, lines): (Usual, bool),
     ) -> anyhow::Result<(Profile, HeapFilter)> {
         let mut profile = reading::read(&self.file)?;
         self.seeing.complete(&mut profile, false);
         let subjects: Vec<_> = self.focus.iter().chain(subject).cloned().collect();
-        let usual = if self.json { Usual::Counted } else { Usual::Own };
         let profile = self.filters.see(profile, (&self.seeing, usual), &subjects, lines);
         let filter = self.filters.for_profile(&profile, &self.focus, &self.process)?;
         Ok((profile, filter))
@@ -132,6 +135,8 @@ Several of one filter mean \"or\", and different filters mean \"and\". On a term
 
 Examples:
   costscope heap app.costscope --by retainer
+  costscope heap app.costscope --by rss
+  costscope heap app.costscope --lifetimes
   costscope heap app.costscope --by type --retainer CACHE
   costscope heap app.costscope --by cost-centre --retainer UNREACHABLE")]
 pub struct HeapArguments {
@@ -146,22 +151,33 @@ pub struct HeapArguments {
     /// List the censuses instead, each with its total and its number of retainer sets
     #[arg(long, conflicts_with = "by")]
     censuses: bool,
+    /// List each allocating stack's blocks instead: their sizes, their ages when freed, and what realloc copied
+    #[arg(long, conflicts_with_all = ["by", "censuses"])]
+    lifetimes: bool,
 }
 
-pub fn heap(HeapArguments { input, by, bands, censuses }: HeapArguments) -> anyhow::Result<()> {
-    let (profile, filter) = input.read(None, false)?;
+pub fn heap(
+    HeapArguments { input, by, bands, censuses, lifetimes }: HeapArguments,
+) -> anyhow::Result<()> {
+    let (profile, filter) =
+        input.read(None, (if lifetimes { Usual::Own } else { input.usual() }, false))?;
     let by = by.map_or(report::usual_breakdown(&profile), Breakdown::from);
-    check(&profile, &filter, by)?;
+    if lifetimes {
+        report::check_lifetimes(&profile, &filter)?;
+    } else {
+        check(&profile, &filter, by)?;
+    }
     let (out, width) =
         (&mut output::stdout(input.json || input.style.cuts_nothing()), input.style.width());
-    if input.json {
-        report::json::write_heap(&profile, &Bands::new(&profile, by, &filter), &filter, out)?;
-    } else if censuses {
-        report::write_censuses(&profile, &filter, input.style.sizes(), width, out)?;
-    } else {
-        let mut layout = HeapLayout::new(input.style.sizes(), width, input.all);
-        layout.max_bands = bands.map(|most| most as usize).or(layout.max_bands);
-        report::write_bands(&profile, &Bands::new(&profile, by, &filter), &filter, &layout, out)?;
+    let mut layout = HeapLayout::new(input.style.sizes(), width, input.all);
+    layout.max_bands = bands.map(|most| most as usize).or(layout.max_bands);
+    let bands = || Bands::new(&profile, by, &filter);
+    match (input.json, lifetimes) {
+        (true, true) => report::json::write_lifetimes(&profile, &filter, out)?,
+        (true, false) => report::json::write_heap(&profile, &bands(), &filter, out)?,
+        (false, true) => report::write_lifetimes(&profile, &filter, &layout, out)?,
+        _ if censuses => report::write_censuses(&profile, &filter, layout.sizes, width, out)?,
+        _ => report::write_bands(&profile, &bands(), &filter, &layout, out)?,
     }
     out.flush()?;
     caveats::tell_all(&report::heap_caveats(&profile, &filter));
@@ -192,7 +208,7 @@ pub struct WhyArguments {
 }
 
 pub fn why(WhyArguments { input, pattern, census, since }: WhyArguments) -> anyhow::Result<()> {
-    let (profile, filter) = input.read(pattern.as_ref(), true)?;
+    let (profile, filter) = input.read(pattern.as_ref(), (input.usual(), true))?;
     check(&profile, &filter, Breakdown::Retainer)?;
     let (sizes, width) = (input.style.sizes(), input.style.width());
     let question = Question { pattern, census, since, is_limited: !input.all, sizes, width };

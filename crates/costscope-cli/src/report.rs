@@ -12,6 +12,7 @@ enum Sort {
     Entries,
     Time,
     Alloc,
+    Blocks,
     Name,
 }
 
@@ -70,11 +71,12 @@ impl Arguments {
     fn layout(&self) -> Layout {
         Layout {
             detail: self.input.detail(),
-            blocks: self.blocks,
+            blocks: self.blocks || matches!(self.sort, Some(Sort::Blocks)),
             sort: self.sort.map(|sort| match sort {
                 Sort::Entries => report::Sort::Entries,
                 Sort::Time => report::Sort::Time,
                 Sort::Alloc => report::Sort::Alloc,
+                Sort::Blocks => report::Sort::Blocks,
                 Sort::Name => report::Sort::Name,
             }),
             depth: self.depth,

@@ -7,7 +7,9 @@
 
 mod kernel;
 mod memory;
+mod pages;
 pub mod proc;
+pub mod resident;
 mod roots;
 pub mod stop;
 mod survey;
@@ -15,6 +17,7 @@ mod target;
 
 pub use kernel::kernel_words;
 pub use memory::ProcessMemory;
+pub use roots::is_allocator_function;
 pub use survey::survey;
 pub use target::{
     BlockSource, FrozenProcess, LoadedModule, Obstacle, OwnMapping, Target, ThreadState,

@@ -1,5 +1,6 @@
 //! Reading another process's memory.
 
+use crate::pages::{PageMap, Pages};
 use costscope_retain::Memory;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
@@ -15,7 +16,7 @@ pub struct ProcessMemory<'a> {
     file: File,
     /// `process_vm_readv` copies once where the file copies twice, but containers may forbid it.
     is_direct: bool,
-    page_map: Option<File>,
+    pub(crate) page_map: Option<PageMap>,
     /// Once this flag is set, nothing can be read, which ends any walk soon.
     abandoned: &'a AtomicBool,
 }
@@ -32,7 +33,7 @@ impl<'a> ProcessMemory<'a> {
             pid,
             file: File::open(format!("/proc/{pid}/mem"))?,
             is_direct: refusal == Some(libc::EFAULT),
-            page_map: File::open(format!("/proc/{pid}/pagemap")).ok(),
+            page_map: PageMap::open(pid),
             abandoned,
         })
     }
@@ -49,25 +50,13 @@ impl Memory for ProcessMemory<'_> {
     }
 
     fn touched(&self, range: Range<u64>) -> Vec<Range<u64>> {
-        const PRESENT_OR_SWAPPED: u64 = 3 << 62;
-        const PAGES_AT_ONCE: u64 = 1 << 14;
-        let Some(page_map) = &self.page_map else { return vec![range] };
-        let (page, mut parts) = (rustix::param::page_size() as u64, Vec::<Range<u64>>::new());
-        let pages = range.start / page..range.end.min(1 << 47).div_ceil(page);
-        for first in pages.clone().step_by(PAGES_AT_ONCE as usize) {
-            let mut entries = vec![0; 8 * PAGES_AT_ONCE.min(pages.end - first) as usize];
-            if page_map.read_exact_at(&mut entries, 8 * first).is_err() {
-                entries.fill(if self.abandoned.load(Relaxed) { 0 } else { u8::MAX });
-            }
-            for (&entry, number) in entries.as_chunks().0.iter().zip(first..) {
-                let part = range.start.max(number * page)..range.end.min((number + 1) * page);
-                match parts.last_mut() {
-                    _ if u64::from_le_bytes(entry) & PRESENT_OR_SWAPPED == 0 => {}
-                    Some(last) if last.end == part.start => last.end = part.end,
-                    _ => parts.push(part),
-                }
-            }
+        if self.abandoned.load(Relaxed) {
+            return Vec::new();
         }
-        parts
+        let found = self.page_map.as_ref().and_then(|map| {
+            map.scan(range.clone(), Pages::Touched)
+                .or_else(|| map.read(range.clone(), Pages::Touched))
+        });
+        found.unwrap_or_else(|| vec![range])
     }
 }

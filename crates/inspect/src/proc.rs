@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 /// Reads one of a task's files. The parsers need UTF-8, and a name or path in the file may be any bytes.
-fn read<T: FromRead>(task: impl Display, file: &str) -> io::Result<T> {
+pub(crate) fn read<T: FromRead>(task: impl Display, file: &str) -> io::Result<T> {
     let bytes = std::fs::read(format!("/proc/{task}/{file}"))?;
     T::from_read(String::from_utf8_lossy(&bytes).as_bytes()).map_err(io::Error::other)
 }

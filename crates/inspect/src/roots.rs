@@ -4,7 +4,7 @@ use crate::proc::{Backing, Mapping};
 use crate::target::{LoadedModule, OwnMapping, Target, ThreadState};
 use costscope_binary::{Role, STACK_POINTER};
 use costscope_model::{FileAddr, ProcessAddr, Retainer, RetainerKind};
-use costscope_retain::{Memory, Module, Region, Thread};
+use costscope_retain::{Mapped, Memory, Module, Region, Thread};
 use std::collections::BTreeSet;
 use std::ops::Range;
 
@@ -16,9 +16,12 @@ const DESCRIPTOR_SELF: [u64; 2] = [0, 16];
 const DESCRIPTOR_LEN: u64 = 2304;
 const LINK_MAP_LEN: u64 = 1216;
 
-/// Allocators map memory for their own records outside of `malloc` too.
-const ALLOCATOR_FUNCTIONS: [&str; 8] =
-    ["je_", "_rjem_", "pages_", "os_pages_", "mi_", "_mi_", "unix_mmap", "tcmalloc"];
+/// Whether a function is an allocator's own. Those map memory outside of `malloc` too.
+pub fn is_allocator_function(name: &str) -> bool {
+    const PREFIXES: [&str; 8] =
+        ["je_", "_rjem_", "pages_", "os_pages_", "mi_", "_mi_", "unix_mmap", "tcmalloc"];
+    PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
 
 pub struct RootFinder<'a> {
     memory: &'a dyn Memory,
@@ -138,7 +141,8 @@ impl<'a> RootFinder<'a> {
         found
     }
 
-    pub fn regions(&self, own_mappings: Vec<OwnMapping>) -> Vec<Region> {
+    /// The memory that may hold blocks, and the mappings among it that the program has made for itself.
+    pub fn regions(&self, own_mappings: Vec<OwnMapping>) -> (Vec<Region>, Vec<Mapped>) {
         let region = |kind, name: &str, start: u64, len: u64| Region {
             holder: Retainer::new(kind, name),
             range: start..start.saturating_add(len),
@@ -163,30 +167,38 @@ impl<'a> RootFinder<'a> {
                 pointers.map(|start| region(RetainerKind::ThreadLocal, "[unnamed]", start, len)),
             );
         }
+        let mut mapped = Vec::new();
         for mapping in own_mappings {
             match mapping {
                 OwnMapping::ThreadArgument(range) => regions.push(Region {
                     holder: Retainer::new(RetainerKind::Stack, "[new thread]"),
                     range,
                 }),
-                OwnMapping::Mapped { range, caller } => {
-                    self.add_mapped(range, caller, &mut regions)
+                OwnMapping::Mapped { range, caller, call } => {
+                    let holder = self.add_mapped(range.clone(), caller, &mut regions);
+                    mapped.extend(holder.map(|holder| Mapped { range, call, holder }));
                 }
             }
         }
-        regions
+        mapped.sort_by_key(|it| it.range.start);
+        (regions, mapped)
     }
 
-    /// Adds the writable parts of what the program mapped, unless a library did so for itself.
-    fn add_mapped(&self, range: Range<u64>, caller: ProcessAddr, regions: &mut Vec<Region>) {
+    /// Adds the writable parts of what the program mapped, unless a library did so for itself. Gives their root.
+    fn add_mapped(
+        &self,
+        range: Range<u64>,
+        caller: ProcessAddr,
+        regions: &mut Vec<Region>,
+    ) -> Option<Retainer> {
         let mut loaded = self.loaded.iter();
         let code = loaded.find_map(|it| Some((it, it.module.own_address(caller.inside_call())?)));
         let name =
             code.map_or_else(|| "[generated-code]".into(), |(it, own)| it.module.label_at(own));
         if code.is_some_and(|(it, _)| it.module.image.role != Role::Program || it.is_allocator)
-            || ALLOCATOR_FUNCTIONS.iter().any(|prefix| name.starts_with(prefix))
+            || is_allocator_function(&name)
         {
-            return;
+            return None;
         }
         let first = self.mappings.partition_point(|mapping| mapping.range.end <= range.start);
         let overlapping = self.mappings[first..].iter().take_while(|it| it.range.start < range.end);
@@ -194,6 +206,7 @@ impl<'a> RootFinder<'a> {
             holder: Retainer::new(RetainerKind::Mapping, &name),
             range: range.start.max(mapping.range.start)..range.end.min(mapping.range.end),
         }));
+        Some(Retainer::new(RetainerKind::Mapping, name))
     }
 }
 
@@ -253,8 +266,12 @@ mod tests {
     fn only_the_writable_parts_of_a_mapping_are_roots() {
         let parts = [(0x1000..0x3000, true), (0x3000..0x4000, false), (0x4000..0x9000, true)];
         let target = Sketch(parts.map(|it| mapping(it.0, it.1, Backing::Anonymous)).into(), vec![]);
-        let own = OwnMapping::Mapped { range: 0x2000..0x5000, caller: ProcessAddr(0x77) };
-        let regions = RootFinder::new(&target, &[]).unwrap().regions(vec![own]);
+        let own = OwnMapping::Mapped {
+            range: 0x2000..0x5000,
+            caller: ProcessAddr(0x77),
+            call: costscope_model::CallId::ROOT,
+        };
+        let regions = RootFinder::new(&target, &[]).unwrap().regions(vec![own]).0;
         let ranges: Vec<_> = regions.into_iter().map(|region| region.range).collect();
         assert_eq!(ranges, [0x2000..0x3000, 0x4000..0x5000]);
     }

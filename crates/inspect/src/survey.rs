@@ -15,11 +15,13 @@ pub fn survey(
 ) -> Option<Survey> {
     let (memory, roots) = (target.memory(), RootFinder::new(target, modules)?);
     let not_stopped = target.threads().iter().filter(|thread| thread.obstacle.is_some()).count();
+    let (regions, mappings) = roots.regions(source.own_mappings(memory));
     let snapshot = Snapshot {
         memory,
         modules: modules.iter().map(|loaded| loaded.module.clone()).collect(),
         threads: roots.threads(),
-        regions: roots.regions(source.own_mappings(memory)),
+        regions,
+        mappings,
         kernel_words: target.kernel_words(),
         stacks,
         threads_not_stopped: (not_stopped as u32).max(lacks_modules.into()),

@@ -3,7 +3,7 @@
 use crate::ProcessMemory;
 use crate::proc::{self, Mapping};
 use costscope_binary::{CALLEE_SAVED, PROGRAM_COUNTER, Registers, STACK_POINTER};
-use costscope_model::{ProcessAddr, Retainer};
+use costscope_model::{CallId, ProcessAddr, Retainer};
 use costscope_retain::{Blocks, Memory, Module};
 use std::ops::Range;
 
@@ -29,8 +29,8 @@ pub trait BlockSource {
 
 /// Memory outside the heap that may hold blocks.
 pub enum OwnMapping {
-    /// A result of `mmap`, with the return address of that call.
-    Mapped { range: Range<u64>, caller: ProcessAddr },
+    /// A result of `mmap`, with the return address and the stack of that call.
+    Mapped { range: Range<u64>, caller: ProcessAddr, call: CallId },
     /// The argument of a thread that has yet to start.
     ThreadArgument(Range<u64>),
 }

@@ -108,6 +108,8 @@ kinds! {
     IncompleteRoots "incomplete-roots" Remark LIVE;
     /// Holders were found by scanning words.
     GuessedHolders "guessed-holders" Remark LIVE;
+    /// The parts of RSS are missing, or are guesses.
+    UnexplainedRss "unexplained-rss" Remark NONE;
     /// Only the largest censuses were kept.
     ThinnedCensuses "thinned-censuses" Remark LIVE;
     /// A task graph, or its replay, is only approximate.

@@ -95,6 +95,7 @@ impl Profile {
         ticks.filter(|it| window.contains(&it.time_ms)).for_each(|&tick| self.ticks.add(tick));
         self.marks.retain(|mark| window.contains(&(mark.time_ns / 1_000_000)));
         self.heap.censuses.retain(|census| window.contains(&census.time_ms));
+        self.heap.at_peak.retain(|_, census| window.contains(&census.time_ms));
 
         let seconds = |ms: u64| format!("{:.2} s", ms as f64 / 1e3);
         let (from, to) = (*window.start(), self.elapsed_ms.min(*window.end()));

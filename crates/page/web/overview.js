@@ -4,7 +4,7 @@ import { load } from "#data";
 import { href } from "#state";
 import { h } from "#ui/dom";
 import { counted, duration } from "#ui/format";
-import { bar, name, noteList, totalList } from "#ui/parts";
+import { bar, name, noteList, prose, totalList } from "#ui/parts";
 import { kinds } from "#views";
 
 /** @import { Overview } from "#schema" */
@@ -24,7 +24,7 @@ import { kinds } from "#views";
 
 /** @typedef {{label: string, shortener?: Shortener, amount: string, share: number, link: Changes}} Ranked */
 /** @typedef {{title: string, rows: Ranked[]}} Ranking */
-/** @typedef {{totals: Total[], findings: Finding[], rankings: Ranking[], notes: string[]}} Summary */
+/** @typedef {{totals: Total[], verdict?: string, findings: Finding[], rankings: Ranking[], notes: string[]}} Summary */
 
 /** @param {Overview} run */
 function heading(run) {
@@ -81,6 +81,7 @@ export async function overviewView() {
     heading(run),
     noteList("Part of the run is missing", gaps),
     totalList(totals),
+    summaries.map(({ verdict }) => verdict && h("p", { class: "card verdict" }, prose(verdict))),
     kinds.length === 0 &&
       h(
         "p",

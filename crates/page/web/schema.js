@@ -114,6 +114,7 @@
  * @property {Chart[]} charts
  * @property {Record<number, string>} processes
  * @property {[bytes: number, tolerance: number] | null} peak
+ * @property {string | null} verdict
  */
 
 /**
@@ -123,6 +124,8 @@
  * @property {(number | null)[]} path
  * @property {number[]} beyond
  * @property {number[]} certain
+ * @property {number[]} spare
+ * @property {number[]} oldest_ms
  * @property {[path: number, bytes: number][]} retained
  * @property {[path: number, other: string][]} rivals
  */
@@ -133,6 +136,7 @@
  * @property {number} process
  * @property {number} time_ms
  * @property {boolean} is_exit
+ * @property {boolean} is_peak
  * @property {number[]} stack
  * @property {number[]} bytes
  * @property {number[]} blocks

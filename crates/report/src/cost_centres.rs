@@ -15,6 +15,7 @@ pub enum Sort {
     Entries,
     Time,
     Alloc,
+    Blocks,
     Name,
 }
 
@@ -25,6 +26,7 @@ impl Sort {
             Self::Entries => [entries, 0, 0],
             Self::Time => [costs[Measure::Time], costs[Measure::Bytes], entries],
             Self::Alloc => [costs[Measure::Bytes], costs[Measure::Time], entries],
+            Self::Blocks => [costs[Measure::Blocks], costs[Measure::Bytes], entries],
             Self::Name => [0; 3],
         };
         (Reverse(amounts), label)
@@ -309,7 +311,10 @@ fn prune(tree: &Tree, rows: &mut Vec<(usize, usize)>, layout: &Layout) -> Option
         let node = &tree.nodes[index];
         let (time, alloc) = node.inherited.percent_of(whole);
         let matters = time.max(alloc) >= least
-            || by_entries && 100.0 * entries[index] >= least * entries[0].max(1.0);
+            || by_entries && 100.0 * entries[index] >= least * entries[0].max(1.0)
+            || layout.sort == Some(Sort::Blocks)
+                && 100.0 * node.inherited[Measure::Blocks] as f64
+                    >= least * whole[Measure::Blocks].max(1) as f64;
         let keep = depth == 0 || matters && layout.depth.is_none_or(|deepest| depth <= deepest);
         if !keep {
             pruned += 1;

@@ -1,7 +1,26 @@
-//! Making long names fit.
+//! Making long names and paragraphs fit.
 
 use costscope_model::naming::{self, split_outside, without_arguments};
-use costscope_text::{display_width, head_within, tail_within};
+use costscope_text::{display_width, head_within, printable, tail_within};
+use std::io::{self, Write};
+
+/// Writes a paragraph after a bullet, in lines of up to `width` columns.
+pub fn write_wrapped(
+    bullet: &str,
+    text: &str,
+    width: Option<usize>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let (width, mut line) = (width.unwrap_or(usize::MAX), bullet.to_owned());
+    for word in printable(text).split(' ') {
+        if line.len() > bullet.len() && display_width(&line) + display_width(word) > width {
+            writeln!(out, "{}", line.trim_end())?;
+            line = " ".repeat(bullet.len());
+        }
+        line = line + word + " ";
+    }
+    writeln!(out, "{}", line.trim_end())
+}
 
 /// A name in at most `width` columns, shortened from the middle so that its type and method stay.
 /// Generic arguments go first, innermost first, and then the trait and the inner modules.

@@ -34,6 +34,7 @@ pub fn write_functions(tree: &Tree, layout: &Layout, out: &mut impl Write) -> io
         Sort::Time => Some(0),
         Sort::Alloc => Some(1),
         Sort::Entries => Some(4),
+        Sort::Blocks => Some(7).filter(|_| amounts == 3),
         Sort::Name => None,
     };
     let mut table =

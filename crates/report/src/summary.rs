@@ -3,7 +3,7 @@
 use crate::table::{
     INEXACT, Table, entries, label_and_place, marked_label, percentages, went_into,
 };
-use crate::{Sizes, Sort, all_caveats, write_heap_overview};
+use crate::{Sizes, Sort, all_caveats, write_heap_overview, write_verdict};
 use bytesize::ByteSize;
 use costscope_model::{
     Caveats, CentreKind, Costs, Exit, HeapFilter, Lens, Measure, OwnRules, Profile, Tree,
@@ -69,7 +69,8 @@ pub fn write_run_summary(
     }
     if !profile.heap.censuses.is_empty() {
         writeln!(out, "\nLive heap:")?;
-        write_heap_overview(profile, &HeapFilter::default(), Sizes::Rounded, out)?;
+        write_heap_overview(&seen, &HeapFilter::default(), Sizes::Rounded, out)?;
+        write_verdict(&seen, &HeapFilter::default(), Some(width), out)?;
     }
     writeln!(out)?;
     Ok((all_caveats(profile, &tree), seen.is_own_code))

@@ -24,7 +24,7 @@ fn profile() -> Profile {
         profile
             .counts
             .insert((ThreadId(0), CallId(id)), Counts { entries: 1, bytes: 8, blocks: 1 });
-        rows.push(Row { call: CallId(id), holding: None, live: Live { bytes: 8, blocks: 1 } });
+        rows.push(Row::unwalked(CallId(id), Live { bytes: 8, blocks: 1 }));
     }
     profile.heap.censuses.push(Census {
         number: 0,
@@ -32,6 +32,7 @@ fn profile() -> Profile {
         time_ms: 1,
         occasion: Occasion::Request,
         resident: None,
+        parts: Vec::new(),
         rows,
         walk: None,
     });

@@ -1,7 +1,7 @@
 //! The live blocks in order of address, and the search from an address to its block.
 
 use crate::layout::{KindId, Rank};
-use costscope_model::CallId;
+use costscope_model::{CallId, Usage};
 use rustc_hash::FxHashMap;
 
 /// The span of address space that shares an entry in the index.
@@ -52,6 +52,8 @@ struct Region {
 pub struct Blocks {
     pub(crate) all: Vec<Block>,
     pub(crate) calls: Vec<CallId>,
+    /// The ages of some of the blocks.
+    pub(crate) ages: Vec<(u32, Usage)>,
     huge: FxHashMap<u32, u64>,
     regions: Vec<Region>,
     region_numbers: FxHashMap<u64, u32>,
@@ -130,6 +132,12 @@ impl Blocks {
             size: size.min(HUGE.into()) as u32,
             kind: KindId::UNKNOWN,
         });
+    }
+
+    /// Gives the latest block an age, which stands for that of `weight` blocks.
+    pub fn date_last(&mut self, age_ms: u64, weight: u32) {
+        let last = self.len().checked_sub(1);
+        self.ages.extend(last.map(|last| (last as u32, Usage::of_age(age_ms, weight.into()))));
     }
 
     pub(crate) fn len(&self) -> usize {

@@ -19,7 +19,7 @@ mod walk;
 pub use blocks::Blocks;
 pub use descriptions::Descriptions;
 pub use memory::Memory;
-pub use snapshot::{AllocationStacks, Level, Module, Region, Snapshot, Thread};
+pub use snapshot::{AllocationStacks, Level, Mapped, Module, Region, Snapshot, Thread};
 
 use costscope_model::{HeapNames, Pattern, Row, Walk};
 use register::Register;

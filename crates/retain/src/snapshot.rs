@@ -14,6 +14,8 @@ pub struct Snapshot<'a> {
     pub threads: Vec<Thread>,
     /// Memory outside modules and threads that may point to blocks.
     pub regions: Vec<Region>,
+    /// What the program has mapped for itself, in order of address.
+    pub mappings: Vec<Mapped>,
     /// Words that the kernel keeps for the program, and will give back to it.
     pub kernel_words: &'a [(Retainer, Vec<u64>)],
     pub stacks: &'a dyn AllocationStacks,
@@ -55,6 +57,13 @@ pub struct Thread {
 pub struct Region {
     pub holder: Retainer,
     pub range: Range<u64>,
+}
+
+pub struct Mapped {
+    pub range: Range<u64>,
+    pub call: CallId,
+    /// The root that the mapping is for the blocks which it points to.
+    pub holder: Retainer,
 }
 
 /// One function on an allocating stack.

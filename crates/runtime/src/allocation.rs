@@ -4,8 +4,8 @@ use crate::arch::{Allocation, Entry};
 use crate::heap::{self, mappings};
 use crate::{arch, thread};
 use core::sync::atomic::Ordering::Relaxed;
-use costscope_wire::Node;
 use costscope_wire::plan::Allocator;
+use costscope_wire::{Maker, MappingKind, Node};
 
 /// Takes a block out of the table of live blocks before `realloc` runs on it.
 pub fn resizing(call: &mut Allocation) {
@@ -58,7 +58,11 @@ fn count(call: &Allocation, allocator: Allocator) -> Option<()> {
             arch::add_on_this_thread(&node.blocks, 1);
         }
         if is_tracked {
-            heap::allocated(call.block(allocator), size, node);
+            let (block, old) = (call.block(allocator), call.retired);
+            let is_copied =
+                old.address != 0 && old.address != block && !call.has_remapped.load(Relaxed);
+            let copied = if is_copied && old.size < size { old.size } else { 0 };
+            heap::allocated(block, size, node, (call.has(Allocator::SPACED), copied));
         }
     }
     if call.retired.address != 0 {
@@ -83,19 +87,27 @@ pub fn node_calling(entry: Entry) -> Option<&'static Node> {
 fn mapped(call: &Allocation, allocator: Allocator) -> Option<()> {
     const MAP_FIXED: u64 = 0x10;
     const MAP_ANONYMOUS: u64 = 0x20;
+    const MAP_STACK: u64 = 0x2_0000;
     let [old, len, new_len, flags] = call.arguments;
-    // What an allocator maps holds only its blocks, live and dead.
-    let start = Some(call.result).filter(|&start| start != u64::MAX && call.outer().is_none())?;
+    let start = Some(call.result).filter(|&start| start != u64::MAX)?;
     if allocator == Allocator::Remap {
-        let caller = mappings::remove(mappings::pages(old, len))?;
-        mappings::add(mappings::pages(start, new_len), caller);
-    } else {
-        if flags & MAP_FIXED != 0 {
-            mappings::remove(mappings::pages(start, len));
-        }
-        if flags & MAP_ANONYMOUS != 0 {
-            mappings::add(mappings::pages(start, len), call.return_address as u64);
-        }
+        let outers = core::iter::successors(call.outer(), |it| it.outer());
+        outers.for_each(|outer| outer.has_remapped.store(true, Relaxed));
+        let maker = mappings::remove(mappings::pages(old, len))?;
+        mappings::add(mappings::pages(start, new_len), maker);
+    } else if flags & MAP_ANONYMOUS != 0 {
+        let site = || node_calling(call.entry()).map_or(0, heap::site_of);
+        let (kind, site) = match call.outer() {
+            Some(_) => (MappingKind::Allocator, 0),
+            None if flags & MAP_STACK != 0 => (MappingKind::Stack, site()),
+            None => (MappingKind::Plain, site()),
+        };
+        mappings::add(
+            mappings::pages(start, len),
+            Maker { kind, caller: call.return_address as u64, site },
+        );
+    } else if flags & MAP_FIXED != 0 {
+        mappings::remove(mappings::pages(start, len));
     }
     Some(())
 }

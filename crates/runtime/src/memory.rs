@@ -22,6 +22,8 @@ unsafe impl Zeroed for AtomicUsize {}
 // SAFETY: an integer.
 unsafe impl Zeroed for AtomicU64 {}
 // SAFETY: integers.
+unsafe impl Zeroed for costscope_wire::table::narrow::Leaf {}
+// SAFETY: integers.
 unsafe impl Zeroed for costscope_wire::table::LeafRef {}
 // SAFETY: integers.
 unsafe impl Zeroed for costscope_wire::Mapping {}
@@ -71,7 +73,7 @@ impl<T> AtomicRef<T> {
 /// Tables that are mapped at their first use and kept for good. A word holds 0 or the address of
 /// one, is always used with the same type, and is written by nothing else.
 pub mod on_demand {
-    use super::{AcqRel, Acquire, AtomicU64, Zeroed, sys};
+    use super::{AcqRel, Acquire, AtomicU64, PAGE, Range, Zeroed, sys};
 
     #[inline]
     pub fn get<T: Zeroed>(word: &AtomicU64) -> Option<&'static T> {
@@ -88,6 +90,13 @@ pub mod on_demand {
             }
         }
         get(word)
+    }
+
+    /// Gives back some of the pages that a table of atomic integers has.
+    pub fn zero_pages(word: &AtomicU64, pages: Range<usize>) {
+        let start = word.load(Acquire) as usize + pages.start * PAGE;
+        // SAFETY: the pages are the table's, whose integers may change to anything.
+        sys::zero_pages(unsafe { core::slice::from_raw_parts(start as _, pages.len() * PAGE / 8) });
     }
 }
 

@@ -43,6 +43,7 @@ pub fn or_out_of_memory<T>(made: Option<T>) -> Option<T> {
 }
 
 pub fn start(arena: Arena, command: impl Iterator<Item = u8>) -> Option<&'static Process> {
+    sys::MARKS_MAPPINGS.store(arena.session.wants(HeapMode::Census), Relaxed);
     let pool = Pool::create()?;
     let [same_process, code_lock] = pool.wiped_on_fork(2)? else { return None };
     let (offset, pid) = (AtomicU64::new(0), AtomicU32::new(sys::pid_in_proc().unwrap_or(0)));

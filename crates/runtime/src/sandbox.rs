@@ -55,6 +55,11 @@ pub fn allows(number: usize, arguments: &[usize; 6]) -> bool {
     is_allowed
 }
 
+/// As [`allows`], for a call whose lack loses nothing from the recording.
+pub fn allows_extra(number: usize, arguments: &[usize; 6]) -> bool {
+    would_allow(chain(), number, arguments)
+}
+
 pub fn allows_signal_return() -> bool {
     allows(number::RT_SIGRETURN, &[0; 6])
 }

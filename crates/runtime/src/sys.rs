@@ -5,7 +5,7 @@
 use crate::arch::{self, SignalStack, number, syscall};
 use crate::{process, sandbox};
 use core::ffi::CStr;
-use core::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use costscope_wire::{Attempt, PAGE};
 
 pub const READ: usize = 1;
@@ -22,6 +22,10 @@ const AT_FDCWD: usize = -100isize as usize;
 const O_RDWR_CLOEXEC: usize = 0x8_0002;
 /// The result of a call that a seccomp filter would not allow, and that is not made: `ENOSYS`.
 const REFUSED: isize = -38;
+
+/// Whether our mappings get [`Advice::Random`]. It does nothing to them, but `smaps` shows it, so the
+/// recorder can tell them from the program's.
+pub static MARKS_MAPPINGS: AtomicBool = AtomicBool::new(false);
 
 fn checked(result: isize) -> Option<usize> {
     usize::try_from(result).ok()
@@ -56,7 +60,7 @@ fn output<T: ?Sized>(value: &mut T) -> usize {
 }
 
 pub fn map_private(len: usize) -> Option<usize> {
-    checked(call(number::MMAP, [0, len, READ | WRITE, MAP_PRIVATE_ANONYMOUS, NO_FILE, 0]))
+    map_private_at(0, len)
 }
 
 /// Maps private memory at `address` if that is free. The mapping can lie elsewhere if `address` is
@@ -64,7 +68,12 @@ pub fn map_private(len: usize) -> Option<usize> {
 pub fn map_private_at(address: usize, len: usize) -> Option<usize> {
     let fixed = if address == 0 { 0 } else { MAP_FIXED_NOREPLACE };
     let flags = MAP_PRIVATE_ANONYMOUS | fixed;
-    checked(call(number::MMAP, [address, len, READ | WRITE, flags, NO_FILE, 0]))
+    let address = checked(call(number::MMAP, [address, len, READ | WRITE, flags, NO_FILE, 0]))?;
+    let mark = [address, len, Advice::Random as usize, 0, 0, 0];
+    if MARKS_MAPPINGS.load(Ordering::Relaxed) && sandbox::allows_extra(number::MADVISE, &mark) {
+        call(number::MADVISE, mark);
+    }
+    Some(address)
 }
 
 /// # Safety
@@ -139,6 +148,7 @@ pub fn unlock_pages(address: usize, len: usize) {
 
 #[derive(Clone, Copy)]
 pub enum Advice {
+    Random = 1,
     /// Gives the pages of a shared mapping back.
     Remove = 9,
     HugePages = 14,
@@ -448,6 +458,23 @@ pub fn zero_pages(words: &[AtomicU64]) {
     if !words.is_empty() && call(number::MADVISE, arguments) != 0 {
         words.iter().for_each(|word| word.store(0, Ordering::Relaxed));
     }
+}
+
+fn membarrier(command: usize) -> bool {
+    sandbox::allows_extra(number::MEMBARRIER, &[command, 0, 0, 0, 0, 0])
+        && call(number::MEMBARRIER, [command]) == 0
+}
+
+/// Allows [`barrier`]. This is quick only while nothing shares the process's memory.
+pub fn prepare_barrier() {
+    const REGISTER_PRIVATE_EXPEDITED: usize = 16;
+    membarrier(REGISTER_PRIVATE_EXPEDITED);
+}
+
+/// Makes every thread pass a memory barrier, if the kernel and any filter allow that.
+pub fn barrier() -> bool {
+    const PRIVATE_EXPEDITED: usize = 8;
+    membarrier(PRIVATE_EXPEDITED)
 }
 
 pub fn unblock_signal(signal: u32) {

@@ -13,7 +13,7 @@ use core::cell::Cell;
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicUsize};
-use costscope_wire::{BlockKind, Chain, Mapping, Node, PAGE, ROOT, Trouble};
+use costscope_wire::{BlockKind, Chain, Maker, Node, PAGE, ROOT, Trouble};
 
 static THREADS: AtomicRef<Thread> = AtomicRef::none();
 /// How many threads to create before the next look for dead ones. This keeps the cost per thread
@@ -190,7 +190,7 @@ impl Thread {
             stack: annotations::stack_for_thread(self, node).unwrap_or(0),
         };
         let child = Self::new(routine, stack_len, origin)?;
-        heap::mappings::add(child.argument_range(), Mapping::THREAD_ARGUMENT);
+        heap::mappings::add(child.argument_range(), Maker::THREAD_ARGUMENT);
         Some(child)
     }
 

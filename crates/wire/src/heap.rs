@@ -1,7 +1,8 @@
 //! The live heap: sums that the runtime shares, and the tables that only a snapshot shows.
 
+use crate::BUCKETS;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicI64, AtomicU16, AtomicU32, AtomicU64};
 
 /// What [`Session::heap_mode`](crate::Session::heap_mode) asks of the runtime.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Hash)]
@@ -17,7 +18,14 @@ pub struct Heap {
     /// The live bytes, except for what each thread's [`Tally`] has yet to pool.
     pub live: AtomicI64,
     pub peak: AtomicI64,
-    /// How many pages of the table of live blocks have been written to.
+    /// Counts the *highs*: the times that the live bytes have passed the last one by a [`HIGH_STEP`].
+    pub highs: AtomicU32,
+    /// The live bytes at the latest high, and its time by `CLOCK_MONOTONIC`.
+    pub high: AtomicI64,
+    pub high_ns: AtomicU64,
+    /// Unless 0, the process asks for a walk as it comes down from this many live bytes or more.
+    pub walk_above: AtomicI64,
+    /// How many pages of the table of live blocks are in use.
     pub table_pages: AtomicU64,
     /// The address of the process's [`Private`].
     pub private: AtomicU64,
@@ -52,15 +60,36 @@ pub struct Keeper {
 pub struct AllocationSite {
     /// The address of the thread's [`Tally`]. Only that thread writes to `own`, so it needs no lock.
     pub owner: AtomicU64,
-    pub node: AtomicU32,
-    /// The id of the thread's previous site or, in a spare site, of the next spare.
-    pub next: AtomicU32,
     /// The bytes and blocks that the owner has counted. This wraps; with `foreign` it sums to what
     /// is live.
     pub own: [AtomicU64; 2],
+    /// All the bytes that were ever allocated here, and the least and greatest size.
+    pub allocated: AtomicU64,
+    pub size_range: [AtomicU32; 2],
+    /// The blocks that the owner has freed before it allocated again.
+    pub short_lived: AtomicU64,
+    /// The number of the high that `at_high` is for.
+    pub high: AtomicU32,
+    /// How many blocks have been sampled in a row, and how many to pass over before the next.
+    pub sampled: AtomicU16,
+    pub until_sample: AtomicU16,
+    /// The bytes that `realloc` has copied to this site's blocks.
+    pub copied: AtomicU64,
+    /// The blocks by [`size_bucket`](crate::size_bucket), and the freed ones by [`age_bucket`](crate::age_bucket). These wrap.
+    pub sizes: [AtomicU32; BUCKETS],
+    pub ages: [AtomicU32; BUCKETS],
     /// The bytes and blocks that other threads have counted. This wraps, as `own` does.
     pub foreign: [AtomicU64; 2],
+    /// What was live at a high. The first change after one saves this, so a high itself costs nothing.
+    pub at_high: [AtomicU64; 2],
+    /// How many of the process's mappings were made here.
+    pub mappings: AtomicU32,
+    pub node: AtomicU32,
+    /// The id of the thread's previous site or, in a spare site, of the next spare.
+    pub next: AtomicU32,
 }
+
+const _: () = assert!(size_of::<AllocationSite>() == 192);
 
 impl Heap {
     pub fn push_spare(&self, id: u32, site: &AllocationSite) {
@@ -90,6 +119,10 @@ pub struct Tally {
     pub unpooled: AtomicU64,
     /// The highest that `unpooled` has been since the thread last pooled it.
     pub highest: AtomicI64,
+    /// What `unpooled` must reach for the process to be at a new high, or [`POOL_EVERY`] if that is less.
+    pub headroom: AtomicI64,
+    /// The address of the block that the thread allocated last.
+    pub last_block: AtomicU64,
     pub last_site: AtomicU32,
     /// Nonzero while a block is out of the table for `realloc`.
     pub resizing: AtomicU32,
@@ -114,14 +147,20 @@ pub const SAVED_REGISTERS: [usize; 16] = [7, 5, 4, 1, 2, 8, 9, 0, 10, 11, 6, 3, 
 /// way.
 pub const POOL_EVERY: i64 = 64 << 10;
 
+/// The share of the live bytes by which they must rise for a new high.
+pub const HIGH_STEP: i64 = 256;
+/// The least heap whose highs get walks of their own.
+pub const MIN_WALKED_HIGH: i64 = 4 << 20;
+
 /// The start of what the recorder reads from a process's own memory.
 #[repr(C)]
 pub struct Private {
     /// The offset of the process's [`Heap`]. Any other value means that the process has called
     /// `exec`.
     pub heap: AtomicU64,
-    /// The address of the [`table`]'s directory.
+    /// The addresses of the [`table`](crate::table)'s directory, and of its classes.
     pub directory: AtomicU64,
+    pub classes: AtomicU64,
     /// The address of the first [`LoadedModule`].
     pub modules: AtomicU64,
     /// The address of the array of [`Mapping`](crate::Mapping)s.
@@ -138,97 +177,4 @@ pub struct LoadedModule {
     pub bias: AtomicU64,
     /// The plan's file number, or [`IN_RUNTIME`](crate::IN_RUNTIME) or [`IN_NO_FILE`](crate::IN_NO_FILE).
     pub file: AtomicU64,
-}
-
-/// The table of live blocks: one 32-bit slot for every 16 bytes of address space.
-///
-/// A block's first slot holds its site and, if it is small, its size. A larger one has its size in the
-/// next two slots, where no other block can start. So there is no lock, no search and no rehashing.
-/// Blocks that start at an odd multiple of 8 have slots of their own, a second *plane*.
-pub mod table {
-    use core::sync::atomic::AtomicU64;
-
-    pub const STEP: u64 = 16;
-    /// A leaf has the slots of one plane for this much address space.
-    pub const LEAF_SPAN: u64 = 1 << 20;
-    pub const LEAF_SLOTS: usize = (LEAF_SPAN / STEP) as usize;
-    pub const PAGE_SLOTS: usize = crate::PAGE / size_of::<u32>();
-    /// The number of branches in the directory, and of [`LeafRef`]s in a branch.
-    pub const FAN_OUT: usize = 1 << 14;
-    pub const MAX_SITES: u32 = 1 << 23;
-
-    const ADDRESS_BITS: u32 = 47;
-    const STARTS: u32 = 1 << 31;
-    const LARGE: u32 = 0xff;
-
-    #[repr(C)]
-    pub struct LeafRef {
-        pub address: AtomicU64,
-        /// A bit for each of the leaf's pages that has been written to.
-        pub touched: AtomicU64,
-    }
-
-    /// The leaf and slot numbers for an address, unless it is out of the table's reach.
-    #[inline]
-    pub fn locate(address: u64) -> Option<(usize, usize)> {
-        let leaf = 2 * (address / LEAF_SPAN) + address / 8 % 2;
-        (address >> ADDRESS_BITS == 0 && address.is_multiple_of(8))
-            .then_some((leaf as usize, (address % LEAF_SPAN / STEP) as usize))
-    }
-
-    #[inline]
-    pub fn address_of(leaf: usize, slot: usize) -> u64 {
-        leaf as u64 / 2 * LEAF_SPAN + slot as u64 * STEP + leaf as u64 % 2 * 8
-    }
-
-    /// Encodes a block as its first slot, the next two slots, and whether its size needs the two.
-    #[inline]
-    pub fn encode(site: u32, size: u64) -> (u32, [u32; 2], bool) {
-        let rest = [size as u32 & !STARTS, (size >> 31) as u32 & !STARTS];
-        (STARTS | site << 8 | size.min(LARGE.into()) as u32, rest, size >= LARGE.into())
-    }
-
-    #[inline]
-    pub fn is_start(slot: u32) -> bool {
-        slot & STARTS != 0
-    }
-
-    /// The site and size of the block that starts at a slot, if one does.
-    #[inline]
-    pub fn decode(first: u32, rest: impl FnOnce() -> [u32; 2]) -> Option<(u32, u64)> {
-        is_start(first).then(|| {
-            let [low, high] = rest().map(|slot| u64::from(slot & !STARTS));
-            let size = core::hint::select_unpredictable(
-                first & LARGE == LARGE,
-                high << 31 | low,
-                (first & LARGE).into(),
-            );
-            ((first & !STARTS) >> 8, size)
-        })
-    }
-
-    #[cfg(test)]
-    mod tests {
-        use super::*;
-
-        #[test]
-        fn sizes_come_back_and_no_size_slot_looks_like_a_block() {
-            for size in [0, 1, 254, 255, 256, (1 << 31) - 1, 1 << 31, u32::MAX.into(), 5 << 40] {
-                let (first, rest, is_large) = encode(MAX_SITES - 1, size);
-                let stored = if is_large { rest } else { [u32::MAX; 2] };
-                assert_eq!(decode(first, || stored), Some((MAX_SITES - 1, size)));
-                assert!(rest.iter().all(|&slot| decode(slot, || [0; 2]).is_none()));
-            }
-        }
-
-        #[test]
-        fn every_aligned_address_has_a_slot_of_its_own() {
-            for address in [8, 16, LEAF_SPAN - 8, LEAF_SPAN, (1 << 47) - 8] {
-                let (leaf, slot) = locate(address).unwrap();
-                assert!(leaf < FAN_OUT * FAN_OUT && slot < LEAF_SLOTS);
-                assert_eq!(address_of(leaf, slot), address);
-            }
-            assert_eq!([locate(4), locate(1 << 47)], [None, None]);
-        }
-    }
 }

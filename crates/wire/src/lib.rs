@@ -26,17 +26,20 @@ macro_rules! numbered {
 mod annotations;
 mod counts;
 mod heap;
+mod lifetimes;
 mod mappings;
 mod plain;
 pub mod plan;
 mod seccomp;
 mod session;
+pub mod table;
 mod tasks;
 mod trace;
 
 pub use annotations::*;
 pub use counts::*;
 pub use heap::*;
+pub use lifetimes::*;
 pub use mappings::*;
 pub use plain::{Plain, Text, bytes_of, items_in};
 pub use seccomp::*;

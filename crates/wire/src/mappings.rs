@@ -13,15 +13,54 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 pub struct Mapping {
     pub start: AtomicU64,
     pub end: AtomicU64,
-    /// The return address of the call to `mmap`.
-    pub caller: AtomicU64,
+    /// The words of a [`Maker`].
+    maker: [AtomicU64; 2],
     /// The rows of lower and of higher addresses, or 0. An unused row has the next such first.
     children: [AtomicU32; 2],
 }
 
+numbered! {
+    MappingKind {
+        /// Covers only the argument of a thread that has yet to start.
+        ThreadArgument,
+        Plain,
+        /// Made with `MAP_STACK`.
+        Stack,
+        /// Made inside a call of an allocator.
+        Allocator,
+    }
+}
+
+/// Who made a mapping, and for what.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Maker {
+    pub kind: MappingKind,
+    /// The return address of the call to `mmap`, and its allocation site or 0.
+    pub caller: u64,
+    pub site: u32,
+}
+
+impl Maker {
+    pub const THREAD_ARGUMENT: Self =
+        Self { kind: MappingKind::ThreadArgument, caller: 0, site: 0 };
+
+    pub fn from_words([caller, rest]: [u64; 2]) -> Self {
+        let kind = MappingKind::from_number((rest >> 32) as u32).unwrap_or(MappingKind::Plain);
+        Self { kind, caller, site: rest as u32 }
+    }
+}
+
 impl Mapping {
-    /// The `caller` of a mapping that covers only the argument of a thread that has yet to start.
-    pub const THREAD_ARGUMENT: u64 = 0;
+    fn maker(&self) -> Maker {
+        Maker::from_words(self.maker.each_ref().map(|word| word.load(Relaxed)))
+    }
+
+    fn fill(&self, range: Range<u64>, Maker { kind, caller, site }: Maker) {
+        self.start.store(range.start, Relaxed);
+        self.maker[0].store(caller, Relaxed);
+        self.maker[1].store((kind as u64) << 32 | u64::from(site), Relaxed);
+        self.end.store(range.end, Release);
+    }
 }
 
 /// Rows that do not overlap. Row 0 is none: its children are the root and the first unused row.
@@ -29,6 +68,8 @@ pub struct Mappings<'a> {
     pub rows: &'a [Mapping],
     /// How many rows, from the first on, have ever been used.
     pub used: &'a AtomicU64,
+    /// Hears of each row that comes or goes, as 1 or -1.
+    pub count: fn(Maker, i32),
 }
 
 impl Mappings<'_> {
@@ -90,7 +131,7 @@ impl Mappings<'_> {
         self.child(row, 0).store(self.child(0, 1).swap(row, Relaxed), Relaxed);
     }
 
-    fn insert(&self, range: Range<u64>, caller: u64) {
+    fn insert(&self, range: Range<u64>, maker: Maker) {
         let row = match self.child(0, 1).load(Relaxed) {
             0 => self.used.swap(self.used.load(Relaxed).max(1) + 1, Relaxed).max(1) as u32,
             row => {
@@ -98,10 +139,8 @@ impl Mappings<'_> {
                 row
             }
         };
-        let mapping = &self.rows[row as usize];
-        mapping.start.store(range.start, Relaxed);
-        mapping.caller.store(caller, Relaxed);
-        mapping.end.store(range.end, Release);
+        self.rows[row as usize].fill(range, maker);
+        (self.count)(maker, 1);
         self.link(row);
     }
 
@@ -112,30 +151,31 @@ impl Mappings<'_> {
         path.take_while(|&row| row != 0).filter(|&row| self.side_of(row, address) == 1).last()
     }
 
-    pub fn add(&self, range: Range<u64>, caller: u64) {
+    pub fn add(&self, range: Range<u64>, maker: Maker) {
         if !range.is_empty() {
             self.remove(range.clone());
-            self.insert(range, caller);
+            self.insert(range, maker);
         }
     }
 
-    /// Forgets a range, and returns the `caller` of a mapping that it overlaps.
-    pub fn remove(&self, gone: Range<u64>) -> Option<u64> {
+    /// Forgets a range, and returns the maker of a mapping that it overlaps.
+    pub fn remove(&self, gone: Range<u64>) -> Option<Maker> {
         let mut found = None;
         while let Some(row) = self.before(gone.end).filter(|_| !gone.is_empty())
-            && let Mapping { start, end, caller, .. } = &self.rows[row as usize]
+            && let mapping @ Mapping { start, end, .. } = &self.rows[row as usize]
             && let range = (start.load(Relaxed)..end.load(Relaxed))
             && range.end > gone.start
         {
-            let caller = *found.insert(caller.load(Relaxed));
+            let maker = *found.insert(mapping.maker());
             if gone.end < range.end {
-                self.insert(gone.end..range.end, caller);
+                self.insert(gone.end..range.end, maker);
             }
             if range.start < gone.start {
                 end.store(gone.start, Relaxed);
             } else {
                 self.unlink(row);
                 self.free(row);
+                (self.count)(maker, -1);
             }
         }
         found
@@ -156,11 +196,7 @@ impl Mappings<'_> {
     /// Copies the rows to a larger array.
     pub fn copy_to(&self, larger: &[Mapping]) {
         for (new, old) in larger.iter().zip(self.rows) {
-            for (new, old) in
-                [(&new.start, &old.start), (&new.end, &old.end), (&new.caller, &old.caller)]
-            {
-                new.store(old.load(Relaxed), Relaxed);
-            }
+            new.fill(old.start.load(Relaxed)..old.end.load(Relaxed), old.maker());
             new.children
                 .iter()
                 .zip(&old.children)
@@ -179,19 +215,24 @@ mod tests {
         (0..len).map(|_| Mapping::default()).collect()
     }
 
+    fn by(caller: u64) -> Maker {
+        Maker { kind: MappingKind::Stack, caller, site: 5 }
+    }
+
     #[test]
     fn the_rows_say_what_a_table_of_every_address_would() {
         let (rows, used) = (rows(300), AtomicU64::new(0));
-        let (mappings, mut table) = (Mappings { rows: &rows, used: &used }, [0u64; 256]);
+        let (mappings, mut table) =
+            (Mappings { rows: &rows, used: &used, count: |_, _| () }, [0u64; 256]);
         for turn in 1..5000 {
             let [start, len, kind, ..] = Mappings::priority(turn).to_be_bytes().map(usize::from);
             let end = (start + len % 12).min(table.len());
             let (range, caller) = (start as u64..end as u64, u64::from(turn) * (kind as u64 % 2));
             if caller == 0 {
                 let overlapped = table[start..end].iter().find(|&&it| it != 0).copied();
-                assert_eq!(mappings.remove(range), overlapped);
+                assert_eq!(mappings.remove(range), overlapped.map(by));
             } else {
-                mappings.add(range, caller);
+                mappings.add(range, by(caller));
             }
             table[start..end].fill(caller);
             if turn % 100 == 0 {
@@ -200,7 +241,7 @@ mod tests {
             let mut found = [0u64; 256];
             for row in &rows {
                 let [start, end] = [&row.start, &row.end].map(|it| it.load(Relaxed) as usize);
-                (start..end).for_each(|at| found[at] += row.caller.load(Relaxed));
+                (start..end).for_each(|at| found[at] += row.maker().caller);
             }
             assert_eq!(found, table);
         }
@@ -209,8 +250,8 @@ mod tests {
     #[test]
     fn mappings_in_order_of_address_make_a_shallow_tree() {
         let (rows, used) = (rows(100_010), AtomicU64::new(0));
-        let mappings = Mappings { rows: &rows, used: &used };
-        (1..100_000).for_each(|page| mappings.add(page..page + 1, 1));
+        let mappings = Mappings { rows: &rows, used: &used, count: |_, _| () };
+        (1..100_000).for_each(|page| mappings.add(page..page + 1, by(1)));
         let depth = |page| {
             let steps = core::cell::Cell::new(0);
             mappings.descend(page, |_| steps.replace(steps.get() + 1) == u32::MAX);

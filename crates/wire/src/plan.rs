@@ -231,6 +231,8 @@ impl Allocator {
     /// Added besides [`Self::TRACKS`] if the allocator's first argument is a block that it may
     /// free.
     pub const RESIZES: u32 = 0x400;
+    /// Added if the allocator's blocks start at least 32 bytes apart, as glibc's do.
+    pub const SPACED: u32 = 0x800;
 
     pub fn resizes(self) -> bool {
         matches!(self, Self::Realloc | Self::Reallocarray | Self::RustRealloc)

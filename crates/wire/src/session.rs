@@ -68,6 +68,10 @@ pub struct Session {
     /// When the recorder last looked at the arena, by `CLOCK_MONOTONIC`. It serves as a clock for
     /// threads whose filters forbid any other.
     pub polled_ns: AtomicU64,
+    /// Nanoseconds a cycle, times 2^32, or 0 if the cycle counter is not to be used.
+    pub cycle_ns: AtomicU64,
+    /// Nonzero if a process is to ask for walks near its highs.
+    pub walks_highs: AtomicU32,
 }
 
 impl Session {
@@ -170,6 +174,8 @@ numbered! {
         PauseRequest,
         /// Asks for a census of the [`Process`](crate::Process) at offset `address`.
         CensusRequest,
+        /// As `CensusRequest`, since the heap is just past a high. The recorder may decline.
+        HighRequest,
         Mark,
         /// Asks for the [`CodeFacts`](crate::CodeFacts) of a return address or, if the `path` has a label and a
         /// file, each with a NUL, for the site of a task marker.

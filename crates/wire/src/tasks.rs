@@ -10,8 +10,6 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 pub struct Tasking {
     /// The offset of the [`TaskRing`], or 0 if no tasks are recorded.
     pub ring: AtomicU64,
-    /// Nanoseconds a cycle, times 2^32; or 0 if the cycle counter is not to be used.
-    pub cycle_ns: AtomicU64,
     /// The number of cores that the program is told the machine has, or 0 for the real number.
     pub cores: AtomicU32,
 }

@@ -197,14 +197,9 @@ impl Stubs {
                 self.branch(&LOAD_ADDRESS_IN_RAX, Destination::Displaced(prologue.start));
                 self.branch_to_head(JUMP, plan::WATCH);
             }
-            Interest::Wrap(allocator, tracks) => {
-                let flags = [
-                    (!abi_call, Allocator::KEEP_REGISTERS),
-                    (tracks, Allocator::TRACKS),
-                    (tracks && allocator.resizes(), Allocator::RESIZES),
-                ];
-                let flags: u32 = flags.iter().filter(|flag| flag.0).map(|flag| flag.1).sum();
-                self.pass(allocator as u32 | flags);
+            Interest::Wrap(allocator, flags) => {
+                let keeping = if abi_call { 0 } else { Allocator::KEEP_REGISTERS };
+                self.pass(allocator as u32 | flags | keeping);
                 self.branch(&LOAD_ADDRESS_IN_RAX, Destination::Displaced(prologue.start));
                 self.branch_to_head(JUMP, plan::WRAP_ALLOCATOR);
             }

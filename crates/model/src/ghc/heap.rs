@@ -88,7 +88,7 @@ impl GhcHeap {
         let filter = HeapFilter { with_containers: true, ..filter.clone() };
         let mut sieve = Sieve::new(profile, &filter);
         let passes = |band: &GhcBand| {
-            let row = Row { call: band.call, holding: None, live: Live::default() };
+            let row = Row::unwalked(band.call, Live::default());
             (filter.types.is_empty() || filter.types.iter().any(|it| band.has_type(it)))
                 && (filter.retainers.is_empty()
                     || filter.retainers.iter().any(|it| band.has_retainer(it)))

@@ -1,7 +1,8 @@
 //! The heap over time, broken down one way and summed over processes.
 
-use super::{Census, HeapFilter, Live, Occasion, Resident, Sieve};
-use crate::{ProcessId, Profile, SetId};
+use super::sorter::Sorter;
+use super::{Census, HeapFilter, Live, Occasion, Resident};
+use crate::{ProcessId, Profile};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
@@ -11,6 +12,8 @@ pub enum Breakdown {
     Module,
     Type,
     Retainer,
+    /// All that is resident, and not only live blocks. GHC's files lack this.
+    Rss,
     /// Only GHC's files have `Description` and the breakdowns after it.
     Description,
     ClosureType,
@@ -28,6 +31,7 @@ impl Breakdown {
             Self::Module => "module",
             Self::Type => "type",
             Self::Retainer => "retainer",
+            Self::Rss => "rss",
             Self::Description => "description",
             Self::ClosureType => "closure type",
             Self::InfoTable => "info table",
@@ -49,12 +53,20 @@ impl Breakdown {
             Self::InfoTable => "-hi",
             Self::Biography => "-hb",
             Self::Era => "-he",
-            Self::Whole => "-l",
+            Self::Whole | Self::Rss => "-l",
         }
     }
 
     pub fn needs_walk(self) -> bool {
         matches!(self, Self::Type | Self::Retainer)
+    }
+
+    fn is_in(self, census: &Census) -> bool {
+        if self == Self::Rss {
+            !census.parts.is_empty()
+        } else {
+            !self.needs_walk() || census.walk.is_some()
+        }
     }
 }
 
@@ -131,24 +143,43 @@ impl Profile {
     /// The breakdowns that the file has, the one that says most first.
     pub fn breakdowns(&self) -> Vec<Breakdown> {
         use Breakdown::*;
-        match self.ghc_heap() {
-            Some(heap) => heap.breakdowns(self),
-            None if self.heap.censuses.iter().any(|it| it.walk.is_some()) => {
-                vec![Retainer, Type, CostCentre, Module]
-            }
-            None if self.heap.censuses.is_empty() => Vec::new(),
-            None => vec![CostCentre, Module],
+        if let Some(heap) = self.ghc_heap() {
+            return heap.breakdowns(self);
         }
+        let has = |by: &Breakdown| self.heap.censuses.iter().any(|census| by.is_in(census));
+        [Retainer, Type, CostCentre, Module, Rss].into_iter().filter(has).collect()
     }
 
-    /// The censuses that can answer for this filter, in order of time.
+    /// The censuses that can answer for this filter, in order of time. A process's peak is among them
+    /// if no other comes within a hundredth of it.
     pub fn censuses(&self, filter: &HeapFilter, needs_walk: bool) -> Vec<&Census> {
         let fits = |census: &&Census| {
             filter.has_process(census.process)
                 && (census.walk.is_some() || !needs_walk && !filter.needs_walk())
         };
         let mut censuses: Vec<_> = self.heap.censuses.iter().filter(fits).collect();
-        censuses.sort_by_key(|census| (census.time_ms, census.number));
+        let mut peaks: BTreeMap<_, _> = self
+            .heap
+            .at_peak
+            .values()
+            .filter(fits)
+            .map(|it| (it.process, (it, it.total().bytes)))
+            .collect();
+        for census in &censuses {
+            let is_near = |&(_, peak): &(_, u64)| census.total().bytes >= peak - peak / 100;
+            if peaks.get(&census.process).is_some_and(is_near) {
+                peaks.remove(&census.process);
+            }
+        }
+        censuses.extend(peaks.into_values().map(|it| it.0));
+        censuses.sort_by_key(|it| (it.time_ms, it.occasion != Occasion::Peak, it.number));
+        censuses
+    }
+
+    /// The censuses that a breakdown has its samples from.
+    pub fn censuses_by(&self, by: Breakdown, filter: &HeapFilter) -> Vec<&Census> {
+        let mut censuses = self.censuses(filter, by.needs_walk());
+        censuses.retain(|census| by.is_in(census));
         censuses
     }
 }
@@ -160,44 +191,26 @@ impl Bands {
         if let Some(heap) = profile.ghc_heap() {
             return heap.bands(profile, by, filter);
         }
-        let censuses = profile.censuses(filter, by.needs_walk());
-        let last: FxHashMap<_, _> =
-            censuses.iter().enumerate().map(|(at, it)| (it.process, at)).collect();
-        let (mut sieve, names) = (Sieve::new(profile, filter), &profile.heap.names);
+        let censuses = profile.censuses_by(by, filter);
+        let taken = censuses.iter().enumerate().filter(|it| it.1.occasion != Occasion::Peak);
+        let last: FxHashMap<_, _> = taken.map(|(at, it)| (it.process, at)).collect();
         let marks = profile
             .marks_where(|it| filter.has_process(profile.threads[it.thread.index()].process));
         let marks = marks.into_iter().map(|it| (it.time_ns / 1_000_000, it.text.clone())).collect();
         let mut all = Self { by, bands: Vec::new(), samples: Vec::new(), marks };
-        let (mut indices, mut current) =
-            (FxHashMap::default(), BTreeMap::<ProcessId, Current>::new());
+        let (mut sorter, mut current) =
+            (Sorter::new(profile, by, filter), BTreeMap::<ProcessId, Current>::new());
         for (at, census) in censuses.iter().enumerate() {
-            let mut bands = BTreeMap::<usize, Live>::new();
-            for row in &census.rows {
-                let Some(stack) = sieve.pass(row) else { continue };
-                let key = match (by, row.holding) {
-                    (Breakdown::Module, _) => (0, &*sieve.stacks.top(stack).module),
-                    (Breakdown::Type, Some(holding)) => (holding.block_type.0, ""),
-                    (Breakdown::Retainer, Some(holding)) => (holding.set.0, ""),
-                    _ => (stack, ""),
-                };
-                let band = *indices.entry(key).or_insert_with(|| {
-                    let (id, label, compact) = match by {
-                        Breakdown::CostCentre => (Some(stack), sieve.stacks.label(stack), None),
-                        Breakdown::Retainer => {
-                            let set = SetId(key.0);
-                            (
-                                Some(set.number()),
-                                names.set_label(set),
-                                Some(names.compact_set_label(set)),
-                            )
-                        }
-                        Breakdown::Type => (None, names.types[key.0 as usize].to_string(), None),
-                        _ => (None, key.1.into(), None),
-                    };
-                    all.bands.push(Band { id, label, compact, ..Band::default() });
-                    all.bands.len() - 1
-                });
-                *bands.entry(band).or_default() += row.live;
+            let bands = sorter.sort(census, &mut all.bands);
+            current.retain(|_, it| it.until_ms.is_none_or(|until| census.time_ms < until));
+            // A peak counts for no longer than its own moment.
+            if census.occasion == Occasion::Peak {
+                let earlier = current
+                    .insert(census.process, Current { bands, resident: None, until_ms: None });
+                all.add_sample(census, &current);
+                current.remove(&census.process);
+                current.extend(earlier.map(|it| (census.process, it)));
+                continue;
             }
             let (is_first, is_last) =
                 (!current.contains_key(&census.process), last[&census.process] == at);
@@ -205,7 +218,6 @@ impl Bands {
                 all.bands[band].first += if is_first { live } else { Live::default() };
                 all.bands[band].last += if is_last { live } else { Live::default() };
             }
-            current.retain(|_, it| it.until_ms.is_none_or(|until| census.time_ms < until));
             let stay_ms = if census.occasion == Occasion::Exit { 0 } else { ROUND_MS };
             let until_ms = is_last.then(|| census.time_ms.saturating_add(stay_ms));
             current.insert(census.process, Current { bands, resident: census.resident, until_ms });

@@ -3,8 +3,11 @@
 mod bands;
 mod filter;
 mod holders;
+mod lifetimes;
 mod moment;
+mod resident;
 mod shares;
+mod sorter;
 mod stacks;
 mod thinning;
 mod tree;
@@ -12,7 +15,9 @@ mod tree;
 pub use bands::{Band, Bands, Breakdown, Sample};
 pub use filter::{HeapFilter, Sieve};
 pub use holders::{BlockType, Path, Retainer, RetainerKind, RetainerSet, push_field};
+pub use lifetimes::{BUCKETS, Lifetimes, Usage};
 pub use moment::Moment;
+pub use resident::{Part, PartKind};
 pub use shares::Shares;
 pub use stacks::MergedStacks;
 pub use tree::{Branch, HolderTree, field_segments};
@@ -23,9 +28,12 @@ use std::collections::{BTreeMap, BTreeSet};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Heap {
     pub names: HeapNames,
-    /// The censuses in the order that they were finished, which for one process is that of time.
+    /// The censuses in the order that they were finished.
     pub censuses: Vec<Census>,
     pub peaks: BTreeMap<ProcessId, Peak>,
+    /// What each process had live at its peak. These are numbered after the other censuses.
+    pub at_peak: BTreeMap<ProcessId, Census>,
+    pub lifetimes: BTreeMap<(ProcessId, CallId), Lifetimes>,
     /// Unless 0, of a process's timed censuses only the largest in each such span is kept.
     pub spacing_ms: u64,
 }
@@ -44,9 +52,12 @@ pub struct HeapNames {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct HeapUpdate {
     pub names: HeapNames,
+    /// One at a peak replaces the process's earlier such.
     pub censuses: Vec<Census>,
     /// Each process's peak, which replaces an earlier one.
     pub peaks: Vec<(ProcessId, Peak)>,
+    /// What to add to the lifetimes so far.
+    pub lifetimes: Vec<(ProcessId, CallId, Lifetimes)>,
     /// The least spacing of censuses from now on.
     pub spacing_ms: u64,
 }
@@ -86,6 +97,10 @@ pub enum Occasion {
     Request,
     /// A census taken as the process called `exit`, before any destructor ran, or once it was killed.
     Exit,
+    /// A census that the process waited for, as it began to come down from a new high.
+    High,
+    /// What the runtime kept of the process's peak. This has stacks only.
+    Peak,
 }
 
 /// The live blocks of one process at one moment.
@@ -99,6 +114,8 @@ pub struct Census {
     pub occasion: Occasion,
     /// The process's resident memory, or `None` if the process had gone.
     pub resident: Option<Resident>,
+    /// What the resident memory is made of. Empty if that was not measured.
+    pub parts: Vec<Part>,
     /// The groups of live blocks. Each block is in exactly one.
     pub rows: Vec<Row>,
     /// What a walk found. Present if, and only if, the rows have their `holding`.
@@ -118,6 +135,14 @@ pub struct Row {
     pub call: CallId,
     pub holding: Option<Holding>,
     pub live: Live,
+    pub usage: Usage,
+}
+
+impl Row {
+    /// A row of a census that has no walk.
+    pub fn unwalked(call: CallId, live: Live) -> Self {
+        Self { call, holding: None, live, usage: Usage::default() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -142,6 +167,8 @@ pub struct Walk {
     pub retained: Vec<(PathId, Live)>,
     /// Pairs of a path, and another that leads to some of its blocks.
     pub rivals: Vec<(PathId, PathId)>,
+    /// Who points to the program's own mappings, whose bytes are those that are resident.
+    pub mappings: Vec<Row>,
     /// The file that allocated most of what is in doubt, if its debug info has no types.
     pub undescribed: Option<Undescribed>,
     /// How long the program stood still.
@@ -170,6 +197,26 @@ impl Walk {
 }
 
 impl Census {
+    /// A census that has only its stacks.
+    pub fn plain(process: ProcessId, time_ms: u64, occasion: Occasion, rows: Vec<Row>) -> Self {
+        Self {
+            number: 0,
+            process,
+            time_ms,
+            occasion,
+            resident: None,
+            parts: Vec::new(),
+            rows,
+            walk: None,
+        }
+    }
+
+    fn calls_mut(&mut self) -> impl Iterator<Item = &mut CallId> {
+        let rows =
+            self.rows.iter_mut().chain(self.walk.iter_mut().flat_map(|walk| &mut walk.mappings));
+        rows.map(|row| &mut row.call).chain(self.parts.iter_mut().flat_map(|part| &mut part.call))
+    }
+
     pub fn total(&self) -> Live {
         self.rows.iter().map(|row| row.live).sum()
     }
@@ -197,9 +244,28 @@ impl Heap {
         self.names.append(update.names);
         self.peaks.extend(update.peaks);
         self.spacing_ms = self.spacing_ms.max(update.spacing_ms);
+        for (process, call, lifetimes) in update.lifetimes {
+            *self.lifetimes.entry((process, call)).or_default() += lifetimes;
+        }
         if !update.censuses.is_empty() {
-            self.censuses.extend(update.censuses);
+            let (at_peak, taken): (Vec<_>, Vec<_>) =
+                update.censuses.into_iter().partition(|it| it.occasion == Occasion::Peak);
+            self.at_peak.extend(at_peak.into_iter().map(|census| (census.process, census)));
+            self.censuses.extend(taken);
             self.thin();
+            let next =
+                self.censuses.iter().map(|it| it.number.saturating_add(1)).max().unwrap_or(0);
+            (self.at_peak.values_mut().zip(0..))
+                .for_each(|(it, rank)| it.number = next.saturating_add(rank));
+        }
+    }
+
+    /// Puts other calls in place of all that the heap refers to.
+    pub(crate) fn map_calls(&mut self, mut other: impl FnMut(CallId) -> CallId) {
+        let censuses = self.censuses.iter_mut().chain(self.at_peak.values_mut());
+        censuses.flat_map(Census::calls_mut).for_each(|call| *call = other(*call));
+        for ((process, call), lifetimes) in std::mem::take(&mut self.lifetimes) {
+            *self.lifetimes.entry((process, other(call))).or_default() += lifetimes;
         }
     }
 
@@ -219,12 +285,14 @@ impl Heap {
                 && holding.set.index() < old.sets.len() + new.sets.len()
                 && holding.path.is_none_or(has_path)
         };
-        let accepts_census = |Census { process, rows, walk, .. }: &Census| {
+        let accepts_census = |Census { process, rows, walk, parts, occasion, .. }: &Census| {
             has_process(*process)
+                && (*occasion != Occasion::Peak || walk.is_none())
+                && parts.iter().flat_map(|part| part.call).all(&has_call)
                 && walk.iter().flat_map(|walk| &walk.retained).all(|&(path, _)| has_path(path))
                 && (walk.iter().flat_map(|walk| &walk.rivals))
                     .all(|&(path, rival)| has_path(path) && has_path(rival))
-                && rows.iter().all(|row| {
+                && rows.iter().chain(walk.iter().flat_map(|walk| &walk.mappings)).all(|row| {
                     has_call(row.call)
                         && row.holding.is_some() == walk.is_some()
                         && row.holding.is_none_or(is_whole)
@@ -238,13 +306,22 @@ impl Heap {
                 }
             })
             && update.censuses.iter().all(accepts_census)
+            && update
+                .lifetimes
+                .iter()
+                .all(|&(process, call, _)| has_process(process) && has_call(call))
             && update.peaks.iter().all(|&(process, _)| has_process(process))
     }
 
     pub(crate) fn as_update(&self) -> HeapUpdate {
         HeapUpdate {
             names: self.names.clone(),
-            censuses: self.censuses.clone(),
+            censuses: self.censuses.iter().chain(self.at_peak.values()).cloned().collect(),
+            lifetimes: self
+                .lifetimes
+                .iter()
+                .map(|(&(process, call), &it)| (process, call, it))
+                .collect(),
             peaks: self.peaks.iter().map(|(&process, &peak)| (process, peak)).collect(),
             spacing_ms: self.spacing_ms,
         }

@@ -1,6 +1,6 @@
 //! The heap at one moment of each process, for what has no time axis.
 
-use super::{Census, HeapFilter, Live};
+use super::{Census, HeapFilter, Live, Occasion};
 use crate::{Breakdown, CallId, GhcCensus, GhcHeap, Profile};
 use std::collections::BTreeMap;
 
@@ -24,7 +24,8 @@ impl Profile {
     /// One census of each process. Those that were walked are preferred.
     pub fn censuses_at(&self, moment: Moment, filter: &HeapFilter) -> Vec<&Census> {
         let mut chosen = BTreeMap::new();
-        for census in self.censuses(filter, false) {
+        let may_be = |it: &&Census| moment == Moment::Largest || it.occasion != Occasion::Peak;
+        for census in self.censuses(filter, false).into_iter().filter(may_be) {
             let bytes = if moment == Moment::Largest { census.total().bytes } else { 0 };
             let rank = (census.walk.is_some(), bytes);
             let best = chosen.entry(census.process).or_insert((rank, census));

@@ -9,7 +9,7 @@ const MAX_ROWS: usize = 1 << 20;
 const FEWEST_CENSUSES: usize = 32;
 
 fn is_timed(census: &Census) -> bool {
-    census.occasion == Occasion::Timer
+    matches!(census.occasion, Occasion::Timer | Occasion::High)
 }
 
 impl Heap {
@@ -36,7 +36,12 @@ impl Heap {
         let (mut largest, mut latest) = (FxHashMap::default(), FxHashMap::default());
         for (index, census) in self.censuses.iter().enumerate().filter(|(_, it)| is_timed(it)) {
             latest.insert(census.process, index);
-            let span = (census.process, census.time_ms / spacing, census.walk.is_some());
+            let span = (
+                census.process,
+                census.time_ms / spacing,
+                census.walk.is_some(),
+                census.parts.is_empty(),
+            );
             let best: &mut usize = largest.entry(span).or_insert(index);
             if *best != index && census.total().bytes >= self.censuses[*best].total().bytes {
                 *best = index;
@@ -57,19 +62,9 @@ mod tests {
     fn ten_hours_keep_few_censuses_with_the_peak_the_latest_and_the_requested() {
         let census = |number: u64| {
             let bytes = if number == 77_777 { 9000 } else { 1000 - number % 7 };
-            Census {
-                number,
-                process: ProcessId(0),
-                time_ms: 100 * number,
-                occasion: if number == 5 { Occasion::Request } else { Occasion::Timer },
-                resident: None,
-                rows: vec![Row {
-                    call: CallId::ROOT,
-                    holding: None,
-                    live: Live { bytes, blocks: 1 },
-                }],
-                walk: None,
-            }
+            let occasion = if number == 5 { Occasion::Request } else { Occasion::Timer };
+            let rows = vec![Row::unwalked(CallId::ROOT, Live { bytes, blocks: 1 })];
+            Census { number, ..Census::plain(ProcessId(0), 100 * number, occasion, rows) }
         };
         let mut heap = Heap::default();
         for first in (0..360_000).step_by(500) {

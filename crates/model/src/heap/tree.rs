@@ -158,10 +158,15 @@ impl Profile {
                 for &(holding, live) in branch.holdings.iter().map(|&index| &held[index]) {
                     let is_certain = names.is_certain(holding);
                     let call = if is_certain { stack } else { push(stack, "[guess]".into()) };
-                    rows.push(Row { call, holding: None, live });
+                    rows.push(Row::unwalked(call, live));
                 }
             }
-            profile.heap.censuses.push(Census { rows, walk: None, ..*census });
+            profile.heap.censuses.push(Census::plain(
+                census.process,
+                census.time_ms,
+                crate::Occasion::Request,
+                rows,
+            ));
         }
         let centre = |label: String| CostCentre::new(CentreKind::Function, &label, "");
         profile.centres.extend(labels.into_values().into_iter().map(centre));

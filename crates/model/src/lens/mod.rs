@@ -74,9 +74,7 @@ impl Profile {
             *call = rewriter.stack(*call);
         }
         let mut payers = FxHashMap::<CallId, CallId>::default();
-        for row in heap.censuses.iter_mut().flat_map(|census| &mut census.rows) {
-            row.call = *payers.entry(row.call).or_insert_with(|| rewriter.payer(row.call, None));
-        }
+        heap.map_calls(|call| *payers.entry(call).or_insert_with(|| rewriter.payer(call, None)));
         let (centres, calls, is_own_code) = rewriter.finish();
         Cow::Owned(Self {
             centres,

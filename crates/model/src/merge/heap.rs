@@ -1,8 +1,9 @@
 //! The sum of many censuses, as one for each program.
 
 use crate::{
-    BlockType, CallId, Census, HeapFilter, HeapNames, Holding, Interner, Live, Moment, Occasion,
-    Path, PathId, ProcessId, Profile, Retainer, RetainerId, RetainerSet, Row, SetId, TypeId, Walk,
+    BlockType, CallId, Census, HeapFilter, HeapNames, HeapUpdate, Holding, Interner, Lifetimes,
+    Live, Moment, Occasion, Path, PathId, ProcessId, Profile, Retainer, RetainerId, RetainerSet,
+    Row, SetId, TypeId, Usage, Walk,
 };
 use std::collections::BTreeMap;
 
@@ -13,11 +14,12 @@ pub struct HeapSum {
     sets: Interner<RetainerSet>,
     paths: Interner<Path>,
     processes: BTreeMap<ProcessId, CensusSum>,
+    lifetimes: BTreeMap<(ProcessId, CallId), Lifetimes>,
 }
 
 #[derive(Default)]
 struct CensusSum {
-    rows: BTreeMap<(CallId, Option<Holding>), Live>,
+    rows: BTreeMap<(CallId, Option<Holding>), (Live, Usage)>,
     retained: BTreeMap<PathId, Live>,
     walk: Walk,
     /// Whether some census had no walk. The holders of the others would then not add up to the live
@@ -64,8 +66,14 @@ impl HeapSum {
             let census = self.processes.entry(processes[0]).or_default();
             census.lacks_a_walk = true;
             for (call, live) in more.live_at(Moment::Largest, &all) {
-                *census.rows.entry((calls[call.index()], None)).or_default() += live;
+                census.rows.entry((calls[call.index()], None)).or_default().0 += live;
             }
+        }
+        for (&(process, call), &lifetimes) in &more.heap.lifetimes {
+            *self
+                .lifetimes
+                .entry((processes[process.index()], calls[call.index()]))
+                .or_default() += lifetimes;
         }
         let Renamed { types, sets, paths } = self.rename(&more.heap.names);
         for Census { process, rows, walk, .. } in more.censuses_at(Moment::Largest, &all) {
@@ -77,7 +85,10 @@ impl HeapSum {
                     path: it.path.map(|path| paths[path.index()]),
                     ..it
                 });
-                *census.rows.entry((calls[row.call.index()], holding)).or_default() += row.live;
+                let (live, usage) =
+                    census.rows.entry((calls[row.call.index()], holding)).or_default();
+                *live += row.live;
+                *usage += row.usage;
             }
             census.lacks_a_walk |= walk.is_none();
             let (Some(walk), own) = (walk, &mut census.walk) else { continue };
@@ -93,13 +104,14 @@ impl HeapSum {
         }
     }
 
-    pub fn finish(self) -> (HeapNames, Vec<Census>) {
+    pub fn finish(self) -> HeapUpdate {
         let census = |(number, (process, sum)): (u64, (ProcessId, CensusSum))| {
             let is_walked = !sum.lacks_a_walk;
-            let row = |((call, holding), live): ((_, Option<_>), _)| Row {
+            let row = |((call, holding), (live, usage)): ((_, Option<_>), _)| Row {
                 call,
                 holding: holding.filter(|_| is_walked),
                 live,
+                usage,
             };
             Census {
                 number,
@@ -107,6 +119,7 @@ impl HeapSum {
                 time_ms: 0,
                 occasion: Occasion::Request,
                 resident: None,
+                parts: Vec::new(),
                 rows: sum.rows.into_iter().map(row).collect(),
                 walk: is_walked
                     .then(|| Walk { retained: sum.retained.into_iter().collect(), ..sum.walk }),
@@ -118,6 +131,8 @@ impl HeapSum {
             sets: self.sets.into_values(),
             paths: self.paths.into_values(),
         };
-        (names, (0..).zip(self.processes).map(census).collect())
+        let lifetimes = self.lifetimes.into_iter().map(|((process, call), it)| (process, call, it));
+        let censuses = (0..).zip(self.processes).map(census).collect();
+        HeapUpdate { names, censuses, lifetimes: lifetimes.collect(), ..HeapUpdate::default() }
     }
 }

@@ -201,7 +201,7 @@ impl Merger {
             let text = "The live heap is the sum of each merged process's largest census.";
             sum.caveats.add(CaveatKind::ThinnedCensuses.says(text));
         }
-        (sum.heap.names, sum.heap.censuses) = self.heap.finish();
+        sum.heap.apply(self.heap.finish());
         sum.exit = sum.exit.or(Some(Exit::Code(0)));
         Some(sum)
     }

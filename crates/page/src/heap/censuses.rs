@@ -42,6 +42,7 @@ struct Census {
     process: u32,
     time_ms: u64,
     is_exit: bool,
+    is_peak: bool,
     stack: Vec<u32>,
     bytes: Vec<u64>,
     blocks: Vec<u64>,
@@ -55,6 +56,9 @@ struct Walk {
     path: Vec<Option<u32>>,
     beyond: Vec<u8>,
     certain: Vec<u8>,
+    spare: Vec<u64>,
+    /// The age of the oldest block that was sampled.
+    oldest_ms: Vec<u64>,
     /// A path, and the bytes that it retains.
     retained: Vec<(u32, u64)>,
     /// A path, and the text of another way to some of its blocks.
@@ -86,16 +90,27 @@ fn chosen(all: &[&model::Census]) -> Vec<usize> {
 
 impl Census {
     fn new(census: &model::Census, sieve: &mut Sieve, names: &HeapNames) -> Self {
-        let rows =
-            census.rows.iter().filter_map(|row| Some((row.holding, sieve.pass(row)?, row.live)));
+        let rows = census
+            .rows
+            .iter()
+            .filter_map(|row| Some((row.holding, sieve.pass(row)?, row.live, row.usage)));
         let mut rows: Vec<_> = rows.collect();
-        sum_equal(&mut rows, |row| (row.0, row.1), |sum, row| sum.2 += row.2);
+        sum_equal(
+            &mut rows,
+            |row| (row.0, row.1),
+            |sum, row| {
+                sum.2 += row.2;
+                sum.3 += row.3;
+            },
+        );
         let holdings = rows.iter().filter_map(|row| row.0);
         let walk = census.walk.as_ref().map(|walk| Walk {
             block_type: holdings.clone().map(|it| it.block_type.0).collect(),
             set: holdings.clone().map(|it| it.set.0).collect(),
             path: holdings.clone().map(|it| it.path.map(|it| it.0)).collect(),
             certain: holdings.clone().map(|it| names.is_certain(it).into()).collect(),
+            spare: rows.iter().map(|row| row.3.spare_bytes).collect(),
+            oldest_ms: rows.iter().map(|row| row.3.oldest_ms).collect(),
             beyond: holdings.map(|it| it.beyond.into()).collect(),
             retained: walk.retained.iter().map(|(path, live)| (path.0, live.bytes)).collect(),
             rivals: (walk.other_paths(names).into_iter())
@@ -107,6 +122,7 @@ impl Census {
             process: census.process.0,
             time_ms: census.time_ms,
             is_exit: census.occasion == model::Occasion::Exit,
+            is_peak: census.occasion == model::Occasion::Peak,
             stack: rows.iter().map(|row| row.1).collect(),
             bytes: rows.iter().map(|row| row.2.bytes).collect(),
             blocks: rows.iter().map(|row| row.2.blocks).collect(),

@@ -20,6 +20,7 @@ struct Heap {
     processes: BTreeMap<u32, String>,
     /// The most that one process had live, between censuses too, and how far off that can be.
     peak: Option<[u64; 2]>,
+    verdict: Option<String>,
 }
 
 /// The processes with censuses, largest first.
@@ -36,11 +37,13 @@ fn processes(profile: &Profile, filter: &HeapFilter) -> Vec<ProcessId> {
 
 fn charts(profile: &Profile, filter: &HeapFilter, process: Option<ProcessId>) -> Vec<Chart> {
     let chart = |by: Breakdown| {
-        let censuses = profile.censuses(filter, by.needs_walk());
+        let censuses = profile.censuses_by(by, filter);
         let numbers: Vec<_> = censuses.iter().map(|it| it.number).collect();
         Chart::new(&Bands::new(profile, by, filter), process, &numbers)
     };
-    profile.breakdowns().into_iter().filter_map(chart).collect()
+    let offered =
+        profile.breakdowns().into_iter().filter(|&by| by != Breakdown::Rss || !filter.picks_rows());
+    offered.filter_map(chart).collect()
 }
 
 impl Page {
@@ -67,7 +70,12 @@ impl Page {
         let peak = peaks.map(|it| [it.bytes, it.tolerance]).max().filter(|_| !filter.picks_rows());
         self.add(
             "heap",
-            &Heap { charts: all, processes: processes.iter().map(label).collect(), peak },
+            &Heap {
+                charts: all,
+                processes: processes.iter().map(label).collect(),
+                peak,
+                verdict: costscope_report::verdict(profile, filter),
+            },
         )?;
         if !processes.is_empty() {
             let censuses = censuses::Censuses::new(profile, filter, &mut self.overview.caveats);

@@ -10,7 +10,7 @@ import { sum } from "#util";
 const PALE_GREY = "#a9b0b9";
 
 /** @param {Chart} chart */
-export const titleOf = ({ by }) => by[0].toUpperCase() + by.slice(1).replaceAll("-", " ");
+export const titleOf = ({ by }) => by === "rss" ? "RSS" : by[0].toUpperCase() + by.slice(1).replaceAll("-", " ");
 
 /** @type {(separator: string, joiner: string, shortener: Shortener) => Shortener} */
 const itemwise = (separator, joiner, shortener) => (label, room) => {
@@ -24,6 +24,7 @@ const itemwise = (separator, joiner, shortener) => (label, room) => {
 /** @type {Record<string, Shortener>} */
 const SHORTENERS = {
   "cost-centre": itemwise("/", "/", shorten),
+  rss: (label, room) => (label.length <= room ? label : `${label.slice(0, room - 1)}…`),
   retainer: itemwise(",", ", ", shortenRetainer),
 };
 

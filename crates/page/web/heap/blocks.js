@@ -21,8 +21,9 @@ export function censusesAt({ censuses }, chart, sample, needsWalk) {
     usable.find((it) => it.number === chart.census[sample]) ??
     maxBy(usable, (it) => -Math.abs(it.time_ms - chart.time_ms[sample]));
   if (!own) return [];
-  const lasts = new Set(new Map(usable.map((it) => [it.process, it])).values());
-  const latest = new Map(usable.slice(0, usable.indexOf(own) + 1).map((it) => [it.process, it]));
+  const taken = usable.filter((it) => it === own || !it.is_peak);
+  const lasts = new Set(new Map(taken.map((it) => [it.process, it])).values());
+  const latest = new Map(taken.slice(0, taken.indexOf(own) + 1).map((it) => [it.process, it]));
   return [...latest.values()].filter(
     (it) => it === own || !lasts.has(it) || (!it.is_exit && own.time_ms < it.time_ms + ROUND_MS),
   );

@@ -4,7 +4,7 @@ import { shortenerOf } from "#heap/bands";
 import { liveIn } from "#heap/blocks";
 import { numberColumn, shareColumn, textColumn } from "#ui/columns";
 import { h } from "#ui/dom";
-import { bytes, count } from "#ui/format";
+import { bytes, count, duration } from "#ui/format";
 import { aside, name } from "#ui/parts";
 
 /** @import { Blocks } from "#heap/blocks" */
@@ -19,6 +19,8 @@ import { aside, name } from "#ui/parts";
  * @property {string} label
  * @property {string} type
  * @property {number} retained
+ * @property {number} spare
+ * @property {number} oldestMs
  * @property {string[]} rivals Other ways to the blocks.
  * @property {Blocks[]} blocks The blocks at this holder and beyond it.
  * @property {{bytes: number, blocks: number}} live
@@ -62,6 +64,8 @@ export function findHolders(data, all) {
       label,
       type,
       retained: 0,
+      spare: 0,
+      oldestMs: 0,
       rivals: [],
       blocks: [],
       live,
@@ -93,8 +97,11 @@ export function findHolders(data, all) {
     if (!end.type) end = holder(`${end.key}t${type}`, end, "", data.types[type]);
     end.own.bytes += census.bytes[row];
     end.own.guessed += walk.certain[row] ? 0 : census.bytes[row];
-    for (let /** @type {Holder | undefined} */ step = end; step; step = step.parent)
+    for (let /** @type {Holder | undefined} */ step = end; step; step = step.parent) {
       step.blocks.push(blocks);
+      step.spare += walk.spare[row];
+      step.oldestMs = Math.max(step.oldestMs, walk.oldest_ms[row]);
+    }
   }
   for (const { walk } of new Set(all.map((it) => it.census))) {
     for (const [path, bytes] of walk?.retained ?? []) {
@@ -143,6 +150,8 @@ export const holderTable = (holders, whole) => ({
         hint: "All that would be freed with it, in any band",
       },
     ),
+    numberColumn("Spare", (row) => row.spare, (amount) => (amount ? bytes(amount) : ""), { hint: "Capacity that is held and not in use" }),
+    numberColumn("Oldest", (row) => row.oldestMs, (ms) => (ms ? duration(ms * 1e6) : ""), { hint: "The age of the oldest block that was sampled" }),
     textColumn("Path from a root", (row) => row.label, cell),
   ],
   roots: rootsOf(holders),

@@ -1,4 +1,4 @@
-// What a band of GHC's stands for. Its files have no blocks to look into.
+// What a band stands for, where there are no blocks to look into: in GHC's files, and in RSS.
 
 import { totalAt } from "#heap/bands";
 import { fill, h } from "#ui/dom";
@@ -23,7 +23,8 @@ export function membersPanel() {
       ];
       const live = band?.bytes[sample] ?? total;
       const time = moment(chart.time_ms[sample] * 1e6, 1e6);
-      const title = band ? h("code", {}, band.label) : "The whole heap";
+      const whole = chart.by === "rss" ? "All that is resident" : "The whole heap";
+ const title = band ? h("code", {}, band.label) : whole;
       const members = band?.members.map((stack) =>
         fact("Retained by", h("code", {}, stack.replaceAll(",", " ← ") || "MAIN")),
       );

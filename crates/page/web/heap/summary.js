@@ -73,11 +73,11 @@ function leaks(chart, [label, title, remark]) {
 
 /** @returns {Promise<Summary>} */
 export async function summariseHeap() {
-  const { charts, peak, processes } = await load("heap");
+  const { charts, peak, processes, verdict } = await load("heap");
   const [chart] = charts;
   const fullest =
     maxBy(
-      charts.filter((it) => it.process === null),
+      charts.filter((it) => it.process === null && it.by !== "rss"),
       (it) => it.samples,
     ) ?? chart;
   const largestOf = (/** @type {Chart} */ it) =>
@@ -131,6 +131,7 @@ export async function summariseHeap() {
   }
   return {
     totals,
+    verdict: verdict ?? undefined,
     findings: [...fastestGrowing(chart, largest), ...LEAKS.flatMap((it) => leaks(chart, it))],
     rankings: [
       { title: `Live at ${timeOf(chart, largest)}, by ${titleOf(chart).toLowerCase()}`, rows },

@@ -69,7 +69,7 @@ function choices({ charts, processes }, chart, withResident) {
       menu("Process", [["", "All processes"], ...charted], String(chart.process ?? ""), (process) =>
         state.set({ ...OF_ONE_CHART, "heap-process": process }),
       ),
-    chart.resident.some((it) => it !== null) &&
+    chart.by !== "rss" && chart.resident.some((it) => it !== null) &&
       h(
         "label",
         { title: "All the memory that the process has in RAM" },
@@ -103,13 +103,14 @@ function chosen({ charts }) {
     bands: matchingBands(chart, state.get("heap-q")),
     band: state.getIndex("band", chart.bands.length),
     sample: state.getIndex("sample", chart.time_ms.length) ?? largestSample(chart),
-    withResident: state.getOption("rss", fits ? ["on", "off"] : ["off", "on"]) === "on",
+    withResident: chart.by !== "rss" && state.getOption("rss", fits ? ["on", "off"] : ["off", "on"]) === "on",
   };
 }
 
 export async function heapView() {
   const heap = await load("heap");
-  const details = has("censuses") ? detailsPanel(await load("censuses")) : membersPanel();
+  const members = membersPanel();
+  const ofBlocks = has("censuses") ? detailsPanel(await load("censuses")) : members;
   const plot = new HeapChart(chosen(heap));
   /** @type {Table<number>} */
   const table = new Table("Bands");
@@ -134,7 +135,7 @@ export async function heapView() {
     { class: "view" },
     h("div", { class: "toolbar" }, controls, plot.controls, search.element),
     h("div", { class: "beside" }, plot.surface.element, table.element),
-    details.element,
+    ofBlocks.element,
   );
   function update() {
     const shown = chosen(heap);
@@ -144,6 +145,8 @@ export async function heapView() {
     plot.update(shown);
     showBands(chart, bands);
     table.select(band === undefined ? [] : [band]);
+    const details = chart.by === "rss" ? members : ofBlocks;
+    if (element.lastChild !== details.element) element.lastChild?.replaceWith(details.element);
     details.update(chart, sample, band);
   }
   return { element, update };

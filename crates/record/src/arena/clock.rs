@@ -36,6 +36,15 @@ fn cycles() -> u64 {
     }
 }
 
+/// The time now by the clock of the blocks' births.
+pub fn birth_time_us(cycle_ns: u64) -> u64 {
+    if cycle_ns == 0 {
+        monotonic_ns() / 1000
+    } else {
+        costscope_wire::microseconds(cycles(), cycle_ns)
+    }
+}
+
 /// Nanoseconds a cycle, times 2^32, to about one part in a thousand.
 pub fn measure_cycle() -> Option<u64> {
     let clock = has_steady_cycles().then(|| Clock::new(0, true))?;

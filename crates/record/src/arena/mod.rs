@@ -6,6 +6,6 @@ mod memory;
 mod setup;
 
 pub use bell::{StopOnDrop, answer, on_bell};
-pub use clock::{Clock, Span, kernel_tick, monotonic_ns};
+pub use clock::{Clock, Span, birth_time_us, kernel_tick, monotonic_ns};
 pub use memory::{ARENA_NAME, Arena, ArenaOffset, text_of};
 pub use setup::{RUNTIME, TRACER, create};

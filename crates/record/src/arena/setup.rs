@@ -26,8 +26,14 @@ pub fn create(options: &Options) -> io::Result<Arena> {
         session.begins_paused.store(options.begins_paused.into(), Relaxed);
         session.tick_ns.store(tick.as_nanos() as u64, Relaxed);
         session.timer_ns.store(timer.as_nanos() as u64, Relaxed);
+        if heap != HeapMode::Off || matches!(options.mode, ModeOptions::Tasks(_)) {
+            session.cycle_ns.store(measure_cycle().unwrap_or(0), Relaxed);
+        }
         match &options.mode {
-            ModeOptions::Profile(_) => {}
+            ModeOptions::Profile(profile) => {
+                let is_timed = profile.heap.as_ref().is_some_and(|it| it.interval.is_some());
+                session.walks_highs.store(is_timed.into(), Relaxed);
+            }
             ModeOptions::Trace(trace) => set_tracing(session, trace, &options.selection),
             ModeOptions::Tasks(tasks) => set_tasking(session, tasks)?,
         }
@@ -38,7 +44,6 @@ pub fn create(options: &Options) -> io::Result<Arena> {
 fn set_tasking(session: &Session, tasks: &TaskOptions) -> io::Result<()> {
     let ring = session.take(size_of::<TaskRing>()).ok_or(io::ErrorKind::FileTooLarge)?;
     session.tasking.ring.store(ring, Relaxed);
-    session.tasking.cycle_ns.store(measure_cycle().unwrap_or(0), Relaxed);
     session.tasking.cores.store(tasks.cores.unwrap_or(0), Relaxed);
     Ok(())
 }

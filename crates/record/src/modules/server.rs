@@ -36,7 +36,7 @@ pub fn serve(context: &Context, executing: Sender<u32>, forward: impl Fn(ArenaOf
             let pid = request.pid.load(Relaxed);
             let path = PathBuf::from(OsString::from_vec(request.path.bytes().collect()));
             let result = match kind {
-                BeginRequest | EndRequest | PauseRequest | CensusRequest => {
+                BeginRequest | EndRequest | PauseRequest | CensusRequest | HighRequest => {
                     forward(offset, kind);
                     continue;
                 }

@@ -3,21 +3,31 @@
 mod chart;
 mod ghc;
 mod layers;
+mod lifetimes;
 mod overview;
 mod svg;
 mod table;
+mod verdict;
 mod why;
 
 pub use layers::{Layering, Order};
+pub(crate) use lifetimes::lifetime_rows;
+pub use lifetimes::write_lifetimes;
 pub(crate) use overview::largest_walked;
 pub use overview::{write_censuses, write_heap_appendix, write_heap_overview};
 pub use svg::write_svg;
 pub use table::{HeapLayout, write_bands};
+pub use verdict::verdict;
+pub(crate) use verdict::write_verdict;
 pub use why::{CensusChoice, Question, write_why, write_why_json};
 
 use bytesize::ByteSize;
-use costscope_model::{Breakdown, HeapFilter, Live, Mode, Profile};
+use costscope_model::{
+    Breakdown, CostCentre, HeapFilter, Live, MergedStacks, Mode, Profile, Row, naming,
+};
 use costscope_text::{counted, printable, with_commas};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 #[derive(Debug, thiserror::Error)]
 pub enum NoHeap {
@@ -45,8 +55,18 @@ pub enum NoHeap {
     OtherBreakdown { has: Breakdown, wanted: Breakdown },
     #[error("this file has the heap only by {}, so it cannot be filtered that way; GHC can filter as it records, as in +RTS -hy -hcparse", .0.name())]
     Unfilterable(Breakdown),
-    #[error("only GHC's files have the heap by {}; choose cost-centre, module, type or retainer", .0.name())]
+    #[error("only GHC's files have the heap by {}; choose cost-centre, module, type, retainer or rss", .0.name())]
     OnlyGhc(Breakdown),
+    #[error(
+        "this file does not have {0}; record with `costscope run --heap -- PROGRAM`, and see its notes if you did"
+    )]
+    Lacks(&'static str),
+    #[error("RSS is more than blocks, so of the filters only --process goes with --by rss")]
+    FilteredRss,
+    #[error(
+        "a block that was freed has no type or holder, so --type and --retainer do not go with --lifetimes"
+    )]
+    FilteredLifetimes,
     #[error(transparent)]
     Io(#[from] std::io::Error),
 }
@@ -59,7 +79,13 @@ pub fn usual_breakdown(profile: &Profile) -> Breakdown {
 /// Checks that the file can give this breakdown. The error says why not.
 pub fn check_heap(profile: &Profile, filter: &HeapFilter, by: Breakdown) -> Result<(), NoHeap> {
     use Breakdown::*;
-    if profile.ghc.is_some() {
+    if by == Rss {
+        return match profile.censuses_by(by, filter)[..] {
+            _ if filter.picks_rows() => Err(NoHeap::FilteredRss),
+            [] => Err(NoHeap::Lacks("the parts of RSS")),
+            _ => Ok(()),
+        };
+    } else if profile.ghc.is_some() {
         return ghc::check(profile, filter, by);
     } else if !matches!(by, CostCentre | Module | Type | Retainer) {
         return Err(NoHeap::OnlyGhc(by));
@@ -73,6 +99,40 @@ pub fn check_heap(profile: &Profile, filter: &HeapFilter, by: Breakdown) -> Resu
         Mode::Heap if needs_walk => Err(NoHeap::NoWalk),
         _ => Err(NoHeap::NoneTaken(if needs_walk { "retainer census" } else { "census" })),
     }
+}
+
+/// Checks that the file can give lifetimes.
+pub fn check_lifetimes(profile: &Profile, filter: &HeapFilter) -> Result<(), NoHeap> {
+    if filter.needs_walk() {
+        Err(NoHeap::FilteredLifetimes)
+    } else if profile.heap.lifetimes.is_empty() {
+        Err(NoHeap::Lacks("the lifetimes of blocks"))
+    } else {
+        Ok(())
+    }
+}
+
+/// The sum for each key, largest first.
+fn sums<K: Ord>(amounts: impl Iterator<Item = (K, Live)>) -> Vec<(K, Live)> {
+    let mut sums = BTreeMap::<K, Live>::new();
+    amounts.for_each(|(key, live)| *sums.entry(key).or_default() += live);
+    let mut sums = Vec::from_iter(sums);
+    sums.sort_by_key(|(_, live)| Reverse(live.bytes));
+    sums
+}
+
+/// A function without its generic arguments, so that its instances count as one.
+fn function_name(centre: &CostCentre) -> String {
+    naming::without_arguments(&naming::readable(centre), 0).replace("::<…>", "")
+}
+
+/// What each function has allocated of some rows, largest first.
+fn by_function<'a>(
+    rows: impl Iterator<Item = &'a Row>,
+    stacks: &mut MergedStacks,
+) -> Vec<(String, Live)> {
+    let numbered = sums(rows.map(|row| (stacks.number(row.call), row.live)));
+    sums(numbered.into_iter().map(|(stack, live)| (function_name(stacks.top(stack)), live)))
 }
 
 /// How to write numbers of bytes.
@@ -109,10 +169,20 @@ fn seconds(time_ms: u64) -> String {
     format!("{:.2} s", time_ms as f64 / 1000.0)
 }
 
+fn age(age_ms: u64) -> String {
+    match age_ms {
+        ..1000 => format!("{age_ms} ms"),
+        1000..120_000 => format!("{:.1} s", age_ms as f64 / 1e3),
+        120_000..7_200_000 => format!("{} min", age_ms / 60_000),
+        _ => format!("{:.1} h", age_ms as f64 / 3.6e6),
+    }
+}
+
 fn title(profile: &Profile, by: Breakdown) -> String {
     let program = printable(profile.run.program_name());
     match by {
         Breakdown::Whole => format!("{program}: the live heap after each major collection"),
+        Breakdown::Rss => format!("{program}: resident memory"),
         _ => format!("{program}: the live heap by {}", by.name()),
     }
 }

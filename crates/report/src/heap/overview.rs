@@ -1,13 +1,14 @@
 //! The totals of the heap.
 
-use super::{Sizes, seconds};
+use super::{Sizes, by_function, seconds, sums};
 use crate::cost_centres::FEW_ROWS;
 use crate::table::Table;
 use costscope_formats::ghc::prof::write_retainer_sets;
 use costscope_model::{
-    Bands, Breakdown, Census, HeapFilter, HeapNames, Live, Occasion, Profile, Resident, Shares,
+    Bands, Breakdown, Census, HeapFilter, HeapNames, Live, MergedStacks, Occasion, PartKind,
+    Profile, Resident, Shares,
 };
-use costscope_text::{counted, with_commas};
+use costscope_text::{counted, printable, with_commas};
 use std::io::{self, Write};
 
 /// How much of a walked census has a known type, and how much a certain holder.
@@ -29,19 +30,49 @@ pub(super) fn shares(census: &Census, names: &HeapNames) -> Option<String> {
 }
 
 pub(crate) fn largest_walked<'a>(profile: &'a Profile, filter: &HeapFilter) -> Option<&'a Census> {
-    profile.censuses(filter, true).into_iter().max_by_key(|census| census.total().bytes)
+    let mapped = |it: &Census| {
+        it.walk.iter().flat_map(|walk| &walk.mappings).map(|row| row.live).sum::<Live>().bytes
+    };
+    profile
+        .censuses(filter, true)
+        .into_iter()
+        .max_by_key(|it| it.total().bytes.saturating_add(mapped(it)))
 }
 
-fn resident(resident: Option<Resident>, tracked: u64, sizes: Sizes) -> String {
-    resident.map_or(String::new(), |Resident { bytes, table_bytes }| {
-        let other = bytes.saturating_sub(tracked).saturating_sub(table_bytes);
-        format!(
-            "\n           RSS {}: {} is our table, {} is not tracked",
-            sizes.of(bytes),
-            sizes.of(table_bytes),
-            sizes.of(other)
-        )
-    })
+/// The functions that allocated most of a census.
+pub(super) fn peak_makers(profile: &Profile, census: &Census, sizes: Sizes) -> String {
+    let all = by_function(census.rows.iter(), &mut MergedStacks::new(profile, false));
+    let most = all
+        .iter()
+        .enumerate()
+        .take(3)
+        .take_while(|(at, it)| *at == 0 || it.1.bytes >= census.total().bytes / 10);
+    Vec::from_iter(most.map(|(_, (name, live))| format!("{} from {name}", sizes.of(live.bytes))))
+        .join(", ")
+}
+
+/// The line on the RSS of a sample, which has its parts if it is of just this census.
+fn resident(resident: Option<Resident>, census: Option<&Census>, sizes: Sizes) -> String {
+    let Some(Resident { bytes, .. }) = resident else { return String::new() };
+    let parts = census.filter(|it| it.resident == resident).into_iter().flat_map(|it| &it.parts);
+    let (inside, beside): (Vec<_>, Vec<_>) = parts.partition(|it| it.kind.is_resident());
+    let groups = sums(inside.into_iter().map(|it| (it.kind.group(), it.live)));
+    let groups = groups
+        .iter()
+        .filter(|it| it.1.bytes >= bytes / 50)
+        .map(|(name, live)| format!("{} {name}", sizes.of(live.bytes)));
+    let mut line = format!("\n           RSS {}", sizes.of(bytes));
+    for (at, group) in groups.enumerate() {
+        line += &format!("{} {group}", if at == 0 { ":" } else { "," });
+    }
+    for (kind, words) in
+        [(PartKind::Untouched, "of blocks is not resident"), (PartKind::Swap, "is in swap")]
+    {
+        let amount =
+            beside.iter().filter(|it| it.kind == kind).map(|it| it.live).sum::<Live>().bytes;
+        line.extend((amount > 0).then(|| format!("; {} {words}", sizes.of(amount))));
+    }
+    line
 }
 
 /// The figures for the whole heap of the chosen processes.
@@ -54,7 +85,14 @@ pub fn write_heap_overview(
     let filter = &HeapFilter { processes: filter.processes.clone(), ..HeapFilter::default() };
     let by = profile.ghc_heap().map_or(Breakdown::Module, |heap| heap.by);
     let whole = Bands::new(profile, by, filter);
-    let Some(largest) = whole.largest() else { return Ok(()) };
+    let censuses = profile.censuses(filter, false);
+    let taken =
+        whole.samples.iter().enumerate().map(|(at, sample)| (sample, censuses.get(at).copied()));
+    let mut taken =
+        taken.filter(|(_, census)| census.is_none_or(|it| it.occasion != Occasion::Peak));
+    let Some((largest, census)) = taken.clone().max_by_key(|it| it.0.total().bytes) else {
+        return Ok(());
+    };
     let peaks: Vec<_> =
         profile.heap.peaks.iter().filter(|&(&process, _)| filter.has_process(process)).collect();
     if let Some((process, peak)) = peaks.iter().max_by_key(|(_, peak)| peak.bytes) {
@@ -63,8 +101,9 @@ pub fn write_heap_overview(
         } else {
             String::new()
         };
-        let process = &profile.processes[process.index()];
-        let name = costscope_text::printable(process.name());
+        let (at_peak, process) =
+            (profile.heap.at_peak.get(process), &profile.processes[process.index()]);
+        let name = printable(process.name());
         let whose = if peaks.len() > 1 {
             format!(" of one process ({name}, {})", process.pid)
         } else {
@@ -75,22 +114,28 @@ pub fn write_heap_overview(
             "  peak     {}{tolerance}{whose}, between censuses too",
             sizes.of(peak.bytes)
         )?;
+        if let Some(census) = at_peak.filter(|it| !it.rows.is_empty()) {
+            writeln!(
+                out,
+                "           at {}: {}",
+                seconds(census.time_ms),
+                printable(&peak_makers(profile, census, sizes))
+            )?;
+        }
     }
     let (total, at) = (largest.total(), seconds(largest.time_ms));
     writeln!(
         out,
         "  largest  {} at {at}{}",
         sizes.with_blocks(total),
-        resident(largest.resident, total.bytes, sizes)
+        resident(largest.resident, census, sizes)
     )?;
     let last: Live = whole.bands.iter().map(|band| band.last).sum();
-    let rest = match whole.samples.last() {
+    let rest = match taken.next_back() {
         _ if peaks.len() > 1 => ", summed over each process's last census".into(),
-        Some(sample) => format!(
-            " at {}{}",
-            seconds(sample.time_ms),
-            resident(sample.resident, last.bytes, sizes)
-        ),
+        Some((sample, census)) => {
+            format!(" at {}{}", seconds(sample.time_ms), resident(sample.resident, census, sizes))
+        }
         None => String::new(),
     };
     writeln!(out, "  final    {}{rest}", sizes.with_blocks(last))?;
@@ -154,6 +199,8 @@ pub fn write_censuses(
             Occasion::Timer => "on the timer",
             Occasion::Request => "on request",
             Occasion::Exit => "at exit",
+            Occasion::High => "near a high",
+            Occasion::Peak => "at the peak",
         };
         let caveat = if walk.is_some_and(|walk| walk.threads_not_stopped > 0) {
             ", roots incomplete"

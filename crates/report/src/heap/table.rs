@@ -1,7 +1,7 @@
 //! `heap`: each band's peak, final size and growth.
 
 use super::chart::{self, FILLS, OTHER_FILL};
-use super::{Sizes, band_title, seconds, title, write_heap_overview};
+use super::{Sizes, band_title, seconds, title, write_heap_overview, write_verdict};
 use crate::fit::shorten_paths;
 use crate::table::Table;
 use costscope_model::{Band, Bands, Breakdown, HeapFilter, Live, Profile};
@@ -56,7 +56,7 @@ pub(super) fn fitted(band: &Band, by: Breakdown, room: usize) -> String {
         return title;
     }
     let separator = match by {
-        Breakdown::CostCentre => "/",
+        Breakdown::CostCentre | Breakdown::Rss => "/",
         Breakdown::Retainer => ", ",
         _ => return shorten_paths(&title, room),
     };
@@ -86,6 +86,7 @@ pub fn write_bands(
     let heading = match bands.by {
         Breakdown::CostCentre => "ALLOCATING STACK".into(),
         Breakdown::Retainer => "RETAINER SET".into(),
+        Breakdown::Rss => "PART OF RSS".into(),
         other => other.name().to_uppercase(),
     };
     let censuses =
@@ -95,6 +96,8 @@ pub fn write_bands(
     if filter.picks_rows() {
         let largest = bands.largest().map(|sample| sample.total()).unwrap_or_default();
         writeln!(out, "  chosen   at most {}", layout.sizes.with_blocks(largest))?;
+    } else {
+        write_verdict(profile, filter, layout.width, out)?;
     }
     writeln!(out)?;
     if bands.bands.is_empty() {
@@ -112,7 +115,19 @@ pub fn write_bands(
     let has_blocks = !profile.accuracy().lacks_blocks;
     let has_members = bands.bands.iter().any(|band| !band.members.is_empty());
     let mut table = Table::new(
-        &["peak", if has_blocks { "in blocks" } else { "" }, "final", "growth", ""],
+        &[
+            "peak",
+            if bands.by == Breakdown::Rss {
+                "count"
+            } else if has_blocks {
+                "in blocks"
+            } else {
+                ""
+            },
+            "final",
+            "growth",
+            "",
+        ],
         &[&heading, if has_members { "MEMBERS" } else { "" }],
     );
     for (rank, band) in listed.iter().map(|&band| &bands.bands[band]).chain(&other).enumerate() {
@@ -120,7 +135,11 @@ pub fn write_bands(
         let has_chart = bands.samples.len() > 1;
         table.push([
             layout.sizes.of(band.peak.bytes),
-            if has_blocks { with_commas(band.peak.blocks) } else { String::new() },
+            if has_blocks && (band.peak.blocks > 0 || bands.by != Breakdown::Rss) {
+                with_commas(band.peak.blocks)
+            } else {
+                String::new()
+            },
             layout.sizes.of(band.last.bytes),
             if has_chart {
                 layout.sizes.change(band.first.bytes, band.last.bytes)

@@ -6,8 +6,8 @@ mod replay;
 mod runtime;
 
 pub use costs::write_report;
-pub use heap::write_heap;
 pub(crate) use heap::{census_row, ghc_census_row};
+pub use heap::{write_heap, write_lifetimes};
 pub use replay::write_replay;
 
 use costscope_formats::json::Object;

@@ -1,9 +1,10 @@
 //! The answer of `costscope sim`.
 
 use super::{processors, time};
+use crate::fit::write_wrapped;
 use crate::table::Table;
 use costscope_simulate::{Answer, Prediction, Shares, SiteName};
-use costscope_text::{counted, display_width, printable, with_commas};
+use costscope_text::{counted, printable, with_commas};
 use std::io::{self, Write};
 
 struct Page<'a, W> {
@@ -189,14 +190,6 @@ impl<W: Write> Page<'_, W> {
     }
 
     fn write_wrapped(&mut self, bullet: &str, text: &str) -> io::Result<()> {
-        let (width, mut line) = (self.width.unwrap_or(usize::MAX), bullet.to_owned());
-        for word in printable(text).split(' ') {
-            if line.len() > bullet.len() && display_width(&line) + display_width(word) > width {
-                writeln!(self.out, "{}", line.trim_end())?;
-                line = " ".repeat(bullet.len());
-            }
-            line = line + word + " ";
-        }
-        writeln!(self.out, "{}", line.trim_end())
+        write_wrapped(bullet, text, self.width, self.out)
     }
 }

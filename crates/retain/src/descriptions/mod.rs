@@ -65,6 +65,7 @@ pub(crate) enum Verb {
     Borrows,
     Holds,
     Nodes,
+    Uses,
     Ignores,
 }
 
@@ -94,6 +95,7 @@ pub(crate) struct Keys {
     borrows: Option<Expression>,
     holds: Option<Expression>,
     nodes: Option<Expression>,
+    uses: Option<Expression>,
     ignores: Option<Expression>,
     #[serde(rename = "if")]
     pub condition: Option<Expression>,
@@ -127,11 +129,13 @@ impl TryFrom<Keys> for Part {
             (Verb::Borrows, &mut keys.borrows),
             (Verb::Holds, &mut keys.holds),
             (Verb::Nodes, &mut keys.nodes),
+            (Verb::Uses, &mut keys.uses),
             (Verb::Ignores, &mut keys.ignores),
         ];
         let given = verbs.into_iter().filter_map(|(verb, it)| Some((verb, it.take()?)));
-        let [(verb, subject)] = <[_; 1]>::try_from(given.collect::<Vec<_>>())
-            .or(Err("a part needs just one of owns, points, borrows, holds, nodes and ignores"))?;
+        let [(verb, subject)] = <[_; 1]>::try_from(given.collect::<Vec<_>>()).or(Err(
+            "a part needs just one of owns, points, borrows, holds, nodes, uses and ignores",
+        ))?;
         Ok(Self { verb, subject, keys })
     }
 }

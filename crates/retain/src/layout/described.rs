@@ -116,13 +116,19 @@ impl Compiler<'_> {
             spot.without = part.keys.without.clone().or(spot.without);
             match part.verb {
                 Verb::Ignores => {}
+                Verb::Uses if spot.trust > Trust::Movable => {}
+                Verb::Uses => self.add_plan(bound.plan, Action::Use(bound.extent)),
                 Verb::Holds => self.held(bound, &spot),
                 Verb::Nodes => self.nodes(part, bound, ty, &spot),
                 _ => self.pointed(part, bound, ty, &spot),
             }
         }
         if description.keeps_fields {
-            let named = description.parts.iter().filter_map(|part| part.subject.first_field());
+            let named = description
+                .parts
+                .iter()
+                .filter(|it| it.verb != Verb::Uses)
+                .filter_map(|part| part.subject.first_field());
             self.fields(ty, spot, &named.collect::<Vec<_>>());
         }
         let last = ty.record().and_then(|it| it.fields.last()).filter(|_| spot.is_last);

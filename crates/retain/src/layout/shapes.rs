@@ -55,6 +55,7 @@ impl Compiler<'_> {
             header,
             size: ty.size,
             scanned: if trust == Trust::Guessed { Scanned::All } else { Scanned::Nothing },
+            is_buffer: true,
             is_last_resort: is_bytes || trust == Trust::Uncounted,
             ..Shape::default()
         }
@@ -96,7 +97,12 @@ impl Compiler<'_> {
             Recipe::Buckets { ty } => {
                 let ty = self.types().get(ty);
                 self.items(&ty, &Spot::default(), Items::Entries);
-                Shape { size: ty.size, arrangement: Arrangement::Table, ..Shape::default() }
+                Shape {
+                    size: ty.size,
+                    is_buffer: true,
+                    arrangement: Arrangement::Table,
+                    ..Shape::default()
+                }
             }
             Recipe::Node { ty, header, links, are } => {
                 let ty = self.types().get(ty);

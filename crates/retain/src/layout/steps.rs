@@ -95,6 +95,8 @@ pub struct Shape {
     pub is_polymorphic: bool,
     /// Whether the value ends with an array that takes the rest of its block.
     pub is_flexible: bool,
+    /// Whether the block has room for many values, of which some may be spare.
+    pub is_buffer: bool,
     /// The retainer that such a block is, if any. A mutable retainer has yet to get its allocator.
     pub role: Option<Retainer>,
 }
@@ -218,6 +220,8 @@ pub struct Plan {
 /// What is done with each of a plan's addresses.
 pub enum Action {
     Nothing,
+    /// The address leads to bytes that are in use.
+    Use(Extent),
     /// The address is that of values which count as part of the container.
     Hold {
         extent: Extent,

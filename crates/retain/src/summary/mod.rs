@@ -1,6 +1,7 @@
 //! From the graph to a census's rows: blocks that lie alike share a path, and small paths are dropped.
 
 mod classes;
+mod mappings;
 mod paths;
 mod preference;
 
@@ -15,7 +16,7 @@ use crate::walk::{Found, Knowledge, label_of, rank_of, shortfall};
 use classes::{Classes, Member};
 use costscope_model::{
     CallId, Holding, Live, Path, Retainer, RetainerId, RetainerKind, RetainerSet, Row, SetId,
-    TypeId, Undescribed, Walk,
+    TypeId, Undescribed, Usage, Walk,
 };
 use paths::Paths;
 use preference::Preferences;
@@ -25,15 +26,39 @@ use std::collections::BTreeMap;
 /// The blocks of one class, set, kind and stack. Unreached blocks have no class or set.
 type Group = (Option<(Member, u32)>, KindId, CallId);
 
-fn group(blocks: &Gathered, holder: impl Fn(usize) -> Option<(Member, u32)>) -> Vec<(Group, Live)> {
+/// What is known of each block besides its facts, by the block's own number.
+struct Usages {
+    spare: Vec<u64>,
+    is_dated: Marks,
+    ages: Vec<(u32, Usage)>,
+}
+
+impl Usages {
+    #[inline]
+    fn add_to(&self, sum: &mut Usage, block: u32) {
+        sum.spare_bytes += self.spare[block as usize];
+        if self.is_dated.has(block) {
+            *sum += self.ages[self.ages.partition_point(|it| it.0 < block)].1;
+        }
+    }
+}
+
+/// `numbers` has each block's own number.
+fn group(
+    (blocks, numbers): (&Gathered, impl Iterator<Item = u32>),
+    usages: &Usages,
+    holder: impl Fn(usize) -> Option<(Member, u32)>,
+) -> Vec<(Group, Live, Usage)> {
     let (mut indices, mut groups) = (Memo::default(), Vec::new());
-    for (block, &Facts { kind, call, .. }) in blocks.facts.iter().enumerate() {
+    for ((block, &Facts { kind, call, .. }), number) in blocks.facts.iter().enumerate().zip(numbers)
+    {
         let (Member(member), set) = holder(block).unwrap_or((Member(0), 0));
         let index = indices.get([member, set, kind.0, call.0], || {
-            groups.push(((holder(block), kind, call), Live::default()));
+            groups.push(((holder(block), kind, call), Live::default(), Usage::default()));
             groups.len() - 1
         });
         groups[index].1 += Live { bytes: blocks.size(block), blocks: 1 };
+        usages.add_to(&mut groups[index].2, number);
     }
     groups
 }
@@ -134,10 +159,10 @@ impl Summariser<'_> {
     }
 
     /// The file without types that has allocated most of what is guessed, if there is one.
-    fn undescribed(&mut self, groups: &[(Group, Live)]) -> Option<Undescribed> {
+    fn undescribed(&mut self, groups: &[(Group, Live, Usage)]) -> Option<Undescribed> {
         let Knowledge { layouts, sites, .. } = &mut *self.knowledge;
         let mut files = BTreeMap::<_, Live>::new();
-        for &((holder, _, call), live) in groups {
+        for &((holder, _, call), live, _) in groups {
             if holder.is_some_and(|(member, _)| member.has(Member::GUESSED)) {
                 *files
                     .entry(sites.of(call, self.snapshot, layouts).undescribed.clone())
@@ -147,7 +172,11 @@ impl Summariser<'_> {
         files.into_iter().max_by_key(|(_, live)| live.bytes)?.0
     }
 
-    pub fn summarise(mut self, Found { blocks, roots, edges }: Found) -> (Vec<Row>, Walk) {
+    pub fn summarise(mut self, found: Found) -> (Vec<Row>, Walk) {
+        let Found { mut blocks, roots, edges, spare, pointed } = found;
+        let mut usages =
+            Usages { spare, is_dated: Marks::default(), ages: std::mem::take(&mut blocks.ages) };
+        usages.ages.iter().for_each(|it| usages.is_dated.add(it.0));
         let (first_block, best): (_, Vec<Rank>) =
             (1 + roots.len(), blocks.all.iter().map(|it| it.reached).collect());
         let (len, blocks) = (blocks.len(), blocks.into_facts());
@@ -155,13 +184,14 @@ impl Summariser<'_> {
         let mut graph = Spanning::new(len + roots.len(), len as u32, edges, shortfall);
         let unreached =
             (0..).zip(&best).filter(|&(_, &rank)| rank == Rank::None).map(|(block, _)| block);
-        let mut groups = group(&blocks.gather(unreached), |_| None);
+        let mut groups = group((&blocks.gather(unreached.clone()), unreached), &usages, |_| None);
         let preferences = Preferences::new(&roots, &self.knowledge.layouts);
         graph.prefer(|from, label| {
             let kind = blocks.facts.get(from as usize).map(|it| it.kind);
             preferences.cost(kind.ok_or((from as usize).wrapping_sub(len)), label)
         });
-        let reached = blocks.gather(graph.tree[first_block..].iter().map(|edge| edge.to));
+        let numbers = graph.tree[first_block..].iter().map(|edge| edge.to);
+        let reached = blocks.gather(numbers.clone());
         drop((blocks, best));
 
         let (sets, named_sets) = self.hold(&graph, &reached, &roots);
@@ -169,15 +199,16 @@ impl Summariser<'_> {
         let mut classes = Classes::new(&graph, &reached, layouts);
         classes.find_rivals(&graph, &preferences);
         let members = &classes.members;
-        groups.extend(group(&reached, |block| {
+        groups.extend(group((&reached, numbers), &usages, |block| {
             Some((members[first_block + block], sets[first_block + block]))
         }));
-        groups.sort_unstable_by_key(|&((holder, kind, call), _)| {
+        groups.sort_unstable_by_key(|&((holder, kind, call), ..)| {
             (holder.map(|(member, set)| (set, member)), kind, call)
         });
 
         // Dominators need the most room of all, so everything else goes first.
-        drop(sets);
+        let sources = mappings::sources(&pointed, &graph, members);
+        drop((sets, usages));
         let (Spanning { tree, others }, size) = (graph, reached.into_sizes());
         let mut parents: Vec<_> = tree.into_iter().map(|edge| edge.from).collect();
         parents.shrink_to_fit();
@@ -191,8 +222,12 @@ impl Summariser<'_> {
             classes::retained(graph::dominators(parents, others), members, size, classes.all.len());
 
         let mut own = vec![0u64; classes.all.len()];
-        for ((member, _), live) in groups.iter().filter_map(|(key, live)| Some((key.0?, live))) {
+        for ((member, _), live) in groups.iter().filter_map(|(key, live, _)| Some((key.0?, live))) {
             own[member.class()] = own[member.class()].saturating_add(live.bytes).min(1 << 44);
+        }
+        let mapped = mappings::resident(self.snapshot, sources);
+        for (member, bytes) in mapped.iter().filter_map(|it| Some((it.source?.0, it.bytes))) {
+            own[member.class()] = own[member.class()].saturating_add(bytes).min(1 << 44);
         }
         let paths = Paths::new(&classes, &own, &roots, layouts, self.register);
         let named =
@@ -201,8 +236,8 @@ impl Summariser<'_> {
         retained.sort_unstable_by_key(|it| it.0);
 
         let (threads_not_stopped, mut rows) =
-            (self.snapshot.threads_not_stopped, BTreeMap::<_, Live>::new());
-        for &(group, live) in &groups {
+            (self.snapshot.threads_not_stopped, BTreeMap::<_, (Live, Usage)>::new());
+        for &(group, live, usage) in &groups {
             let holding = holding(
                 group,
                 (&paths, &named_sets),
@@ -210,17 +245,28 @@ impl Summariser<'_> {
                 layouts,
                 self.register,
             );
-            *rows.entry((holding, group.2)).or_default() += live;
+            let sums = rows.entry((holding, group.2)).or_default();
+            sums.0 += live;
+            sums.1 += usage;
         }
-        let rows = rows.into_iter().map(|((holding, call), live)| Row {
+        let rows = rows.into_iter().map(|((holding, call), (live, usage))| Row {
             call,
             holding: Some(holding),
             live,
+            usage,
         });
+        let mappings = mappings::rows(&mapped, &paths, layouts, self.register);
         let (rivals, undescribed) = (paths.rivals, self.undescribed(&groups));
         (
             rows.collect(),
-            Walk { threads_not_stopped, retained, rivals, undescribed, ..Walk::default() },
+            Walk {
+                threads_not_stopped,
+                retained,
+                rivals,
+                mappings,
+                undescribed,
+                ..Walk::default()
+            },
         )
     }
 }

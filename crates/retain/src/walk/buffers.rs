@@ -91,7 +91,13 @@ impl Walker<'_> {
     ) {
         if let (Reach::Ring { len, .. }, true) = (pointer.reach, visit.kind == pointer.kind) {
             let wrapped = self.beside(place, len).saturating_sub(visit.count.into());
-            self.due.extend(target.values(visit.kind, 0..wrapped).filter(|_| wrapped > 0));
+            if wrapped > 0 {
+                let used = wrapped
+                    .saturating_add(visit.count.into())
+                    .saturating_mul(self.shape(visit.kind).size);
+                self.spare.set_scattered(target.block, target.size.saturating_sub(used));
+                self.due.extend(target.values(visit.kind, 0..wrapped));
+            }
         }
     }
 }

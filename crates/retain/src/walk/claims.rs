@@ -47,7 +47,11 @@ impl Walker<'_> {
         if rank >= block.claimed {
             return;
         }
-        (block.claimed, block.kind) = (rank, visit.kind);
+        let was_claimed = std::mem::replace(&mut block.claimed, rank) != Rank::None;
+        block.kind = visit.kind;
+        if was_claimed || self.shape(visit.kind).is_buffer {
+            self.note_spare(visit);
+        }
         let shape = self.shape(visit.kind);
         if shape.scanned != Scanned::Nothing || !shape.steps.is_empty() && visit.count > 0 {
             if visit.block.abs_diff(self.from) < NEAR {

@@ -74,6 +74,14 @@ impl Walker<'_> {
     fn act(&mut self, action: &Action, scope: Scope) {
         match action {
             Action::Nothing => {}
+            Action::Use(Extent { len, capacity, .. }) => {
+                let capacity = capacity.as_ref().map(|it| self.evaluate(it, &scope).unwrap_or(0));
+                if let Some(len) =
+                    self.evaluate_or(len, &scope, 0).filter(|_| self.source != Source::Leak)
+                {
+                    self.note_use(scope.it, len, capacity);
+                }
+            }
             Action::Hold { extent, stride, steps } => {
                 let start = self.evaluate_or(&extent.start, &scope, scope.it).unwrap_or(0);
                 for index in self.runs_in_use(extent, &scope).into_iter().flatten().flatten() {
@@ -178,8 +186,11 @@ impl Walker<'_> {
         let Some(visit) = visit else { return };
         if self.accept(visit, pointer, None).is_some() && extent.live.is_some() && visit.count == 0
         {
-            let runs = self.runs_in_use(extent, scope).into_iter().flatten();
-            self.due.extend(runs.filter_map(|items| target.values(kind, items)));
+            let runs = self.runs_in_use(extent, scope).unwrap_or_default();
+            let unused = scope.room.saturating_sub(runs.iter().map(|it| it.end - it.start).sum());
+            let stride = self.shape(kind).size;
+            self.spare.set_scattered(target.block, unused * stride);
+            self.due.extend(runs.into_iter().filter_map(|items| target.values(kind, items)));
         }
     }
 }

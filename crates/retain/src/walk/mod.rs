@@ -10,13 +10,16 @@ mod described;
 mod dynamic;
 mod guests;
 mod loose;
+mod mappings;
 mod pointers;
 mod scans;
+mod spare;
 mod stacks;
 mod statics;
 mod unwinding;
 
 pub use claims::{label_of, rank_of, shortfall};
+pub use mappings::Pointed;
 
 use crate::blocks::Blocks;
 use crate::graph::Edge;
@@ -52,6 +55,9 @@ pub struct Found {
     pub blocks: Blocks,
     pub roots: Vec<Retainer>,
     pub edges: Vec<Edge>,
+    /// Each block's spare bytes, and each mapping's best pointer.
+    pub spare: Vec<u64>,
+    pub pointed: Vec<Option<Pointed>>,
 }
 
 /// Some of a block's values that are yet to be looked into.
@@ -104,6 +110,10 @@ struct Walker<'a> {
     drained: FxHashSet<u32>,
     chains: chains::Chains,
     guests: guests::Guests,
+    spare: spare::Spare,
+    pointers: mappings::Pointers,
+    /// From the first of the program's mappings to the last.
+    mapped_span: Range<u64>,
     /// The blocks that an earlier phase has reached, which weaker ways take nothing from.
     settled: Marks,
     /// The blocks that were each made for one static.
@@ -137,6 +147,10 @@ pub fn walk(snapshot: &Snapshot, mut blocks: Blocks, knowledge: &mut Knowledge) 
         cache: Cache::new(snapshot.memory, MIN_CACHE.max(CACHE_PER_BLOCK * blocks.len())),
         edges: Vec::with_capacity(blocks.len() + blocks.len() / 8),
         guests: guests::Guests::new(&blocks),
+        spare: spare::Spare::new(blocks.len()),
+        pointers: mappings::Pointers::new(snapshot.mappings.len()),
+        mapped_span: (snapshot.mappings.first().zip(snapshot.mappings.last()))
+            .map_or(0..0, |(first, last)| first.range.start..last.range.end),
         blocks,
         knowledge,
         discovered: dynamic::Discovered::default(),
@@ -172,9 +186,10 @@ pub fn walk(snapshot: &Snapshot, mut blocks: Blocks, knowledge: &mut Knowledge) 
     }
     walker.admit_contenders();
     walker.lead_to_anchors();
-    let Walker { mut blocks, roots, edges, .. } = walker;
+    let Walker { mut blocks, roots, edges, spare, pointers, .. } = walker;
     blocks.drop_index();
-    Found { blocks, roots: roots.into_values(), edges }
+    let spare = spare.finish(|block| blocks.size(block));
+    Found { blocks, roots: roots.into_values(), edges, spare, pointed: pointers.finish() }
 }
 
 impl Walker<'_> {
@@ -190,11 +205,14 @@ impl Walker<'_> {
         look: impl FnOnce(&mut Self),
         name: impl FnOnce() -> Retainer,
     ) {
-        let first = self.edges.len();
+        let (first, first_mapping) = (self.edges.len(), self.pointers.unrooted.len());
         (self.from, self.source, self.value) = (u32::MAX, source, 0..0);
         look(self);
-        if self.edges[first..].iter().any(|edge| edge.from == u32::MAX) {
+        if self.edges[first..].iter().any(|edge| edge.from == u32::MAX)
+            || self.pointers.unrooted.len() > first_mapping
+        {
             let root = self.blocks.len() as u32 + self.roots.add(&name());
+            self.pointers.set_root(first_mapping, root);
             let own = self.edges[first..].iter_mut().filter(|edge| edge.from == u32::MAX);
             own.for_each(|edge| edge.from = root);
         }

@@ -81,7 +81,7 @@ impl Walker<'_> {
             {
                 self.guess(address, pointer.label)
             }
-            None => {}
+            None => self.note_if_mapped(address, pointer.label, pointer.rank),
         }
     }
 

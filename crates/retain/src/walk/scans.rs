@@ -33,9 +33,13 @@ impl Walker<'_> {
 
     fn scan_words(&mut self, range: Range<u64>, label: u32) {
         let (mut from, heap) = (range.start.saturating_add(7) & !7, self.blocks.span.clone());
-        while let Some((at, word)) =
-            self.cache.find_word(from, range.end, |word| heap.contains(&(word & ADDRESS)))
-        {
+        // A mapping's pointers to itself are many, and say nothing.
+        let own = self.pointers.scanned.map_or(0..0, |it| self.snapshot.mappings[it].range.clone());
+        let mapped = self.mapped_span.clone();
+        let may_point = |word: u64| {
+            (heap.contains(&(word & ADDRESS)) || mapped.contains(&word)) && !own.contains(&word)
+        };
+        while let Some((at, word)) = self.cache.find_word(from, range.end, may_point) {
             self.guess(word, label);
             from = at + 8;
         }
@@ -43,7 +47,9 @@ impl Walker<'_> {
 
     #[inline]
     pub(super) fn guess(&mut self, word: u64, label: u32) {
-        let Some((block, offset)) = self.blocks.find(word & ADDRESS) else { return };
+        let Some((block, offset)) = self.blocks.find(word & ADDRESS) else {
+            return self.note_if_mapped(word, label, Rank::Guess);
+        };
         let kind = self.blocks.all[block as usize].kind;
         let rank = match (word > ADDRESS, offset) {
             (false, 0) => Rank::Guess,

@@ -204,12 +204,14 @@ impl Walker<'_> {
     pub(super) fn visit_statics(&mut self) {
         self.for_each_area(Self::visit_area);
         for region in &self.snapshot.regions {
+            self.pointers.scanned = self.mapping_at(region.range.start);
             self.root(
                 Source::Static,
                 |this| this.scan(region.range.clone(), 0),
                 || region.holder.clone(),
             );
         }
+        self.pointers.scanned = None;
     }
 
     fn visit_area(&mut self, module: &Module, area: &Area, kind: RetainerKind, shift: u64) {

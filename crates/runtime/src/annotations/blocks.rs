@@ -13,7 +13,7 @@ pub fn allocated(address: u64, size: u64, entry: Entry) -> Option<u64> {
     }
     if heap::is_tracked() {
         heap::retire_around(address);
-        heap::allocated(address, size, node);
+        heap::allocated(address, size, node, (false, 0));
     }
     None
 }

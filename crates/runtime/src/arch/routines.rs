@@ -169,7 +169,7 @@ extern "C" fn allocated(call: &Allocation) {
 }
 
 extern "C" fn freeing(address: u64) {
-    heap::retire(address);
+    heap::freeing(address);
 }
 
 impl Allocation {

@@ -7,7 +7,7 @@ use crate::shadow::Window;
 use crate::thread::Thread;
 use core::arch::asm;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicI32, AtomicU32, AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, AtomicUsize};
 
 pub const WORD: usize = size_of::<usize>();
 
@@ -59,6 +59,7 @@ pub mod number {
     pub const TGKILL: usize = 234;
     pub const OPENAT: usize = 257;
     pub const NEWFSTATAT: usize = 262;
+    pub const MEMBARRIER: usize = 324;
     pub const CLOSE_RANGE: usize = 436;
 }
 
@@ -252,7 +253,8 @@ pub struct Allocation {
     pub failed_at: AtomicUsize,
     /// The block that is being resized.
     pub retired: crate::heap::Block,
-    padding: usize,
+    /// While `retired` is a block: whether the kernel has moved its pages, so that nothing was copied.
+    pub has_remapped: AtomicBool,
     /// The number of an [`Allocator`](costscope_wire::plan::Allocator), with its flags.
     pub allocator: u64,
     pub(super) frame_pointer: usize,
@@ -301,6 +303,12 @@ impl Entry {
 pub fn add_on_this_thread(counter: &AtomicU64, amount: u64) {
     // SAFETY: an aligned read and write of the counter.
     unsafe { asm!("add [{}], {}", in(reg) counter.as_ptr(), in(reg) amount, options(nostack)) };
+}
+
+/// As [`add_on_this_thread`], of 1 to a smaller counter.
+pub fn increment_on_this_thread(counter: &AtomicU32) {
+    // SAFETY: an aligned read and write of the counter.
+    unsafe { asm!("inc dword ptr [{}]", in(reg) counter.as_ptr(), options(nostack)) };
 }
 
 /// Replaces `old` by `new` in one instruction, and says whether `word` held `old`. Earlier stores

@@ -284,6 +284,7 @@ hidden costscope_wrap_allocator
     mov [rsp + 40], rdx
     mov qword ptr [rsp + 48], 0
     mov qword ptr [rsp + 56], 0
+    mov byte ptr [rsp + 80], 0
     mov fs:[rcx + {ALLOCATION}], rsp
     test dword ptr [rbp - 8], {RESIZES}
     jz .Lallocate

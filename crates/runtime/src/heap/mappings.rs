@@ -1,18 +1,24 @@
-//! The anonymous memory that the program maps for itself. Pools and fibers' stacks there hold blocks.
+//! The anonymous memory that the program and its allocator map. Pools and fibers' stacks there hold blocks.
 
-use super::PRIVATE;
+use super::{PRIVATE, sites};
 use crate::memory::Growing;
 use crate::{arch, process, sys, thread};
 use core::ops::Range;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use costscope_wire::{Mapping, Mappings, PAGE};
+use costscope_wire::{Maker, Mapping, Mappings, PAGE};
 
 static IS_LOCKED: AtomicBool = AtomicBool::new(false);
 static ROWS: Growing<Mapping> = Growing::new(&PRIVATE.mappings);
 
 fn all() -> Mappings<'static> {
-    Mappings { rows: ROWS.get(), used: &PRIVATE.mappings_used }
+    let count = |Maker { site, .. }, change: i32| {
+        (site != 0)
+            .then(|| sites::get(site))
+            .flatten()
+            .inspect(|it| _ = it.mappings.fetch_add(change as u32, Relaxed));
+    };
+    Mappings { rows: ROWS.get(), used: &PRIVATE.mappings_used, count }
 }
 
 /// Starts to keep track in a new process, which has only the calling thread.
@@ -25,7 +31,7 @@ pub fn create() {
 }
 
 fn make_room() -> Option<()> {
-    let Mappings { rows, used } = all();
+    let Mappings { rows, used, .. } = all();
     if used.load(Relaxed) as usize + Mappings::ROWS_PER_CHANGE > rows.len() {
         ROWS.grow(|larger| all().copy_to(larger))?;
     }
@@ -51,15 +57,15 @@ pub fn pages(start: u64, len: u64) -> Range<u64> {
     start..start.saturating_add(len).saturating_add(PAGE as u64 - 1) / PAGE as u64 * PAGE as u64
 }
 
-pub fn add(range: Range<u64>, caller: u64) {
+pub fn add(range: Range<u64>, maker: Maker) {
     change(|all| {
-        all.add(range, caller);
+        all.add(range, maker);
         Some(())
     });
 }
 
-/// Forgets a range that is about to be unmapped, and returns the `caller` of a mapping that it
+/// Forgets a range that is about to be unmapped, and returns the maker of a mapping that it
 /// overlaps.
-pub fn remove(gone: Range<u64>) -> Option<u64> {
+pub fn remove(gone: Range<u64>) -> Option<Maker> {
     change(|all| all.remove(gone))
 }

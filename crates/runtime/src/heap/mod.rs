@@ -1,8 +1,12 @@
 //! Keeping track of the live blocks, under `--heap`.
 
+mod highs;
+mod lifetimes;
 pub mod mappings;
 mod sites;
 mod table;
+
+pub use highs::pool;
 
 use crate::arch::{self, Entry, local};
 use crate::memory::AtomicRef;
@@ -12,12 +16,16 @@ use crate::{keeper, sys};
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicU64, compiler_fence};
-use costscope_wire::{BlockKind, Heap, HeapMode, Node, POOL_EVERY, Private, Tally};
+use costscope_wire::{
+    AllocationSite, BlockKind, Heap, HeapMode, MIN_WALKED_HIGH, Node, POOL_EVERY, Private, Tally,
+};
+use table::Form;
 
 static SHARED: AtomicRef<Heap> = AtomicRef::none();
 pub static PRIVATE: Private = Private {
     heap: AtomicU64::new(0),
     directory: AtomicU64::new(0),
+    classes: AtomicU64::new(0),
     modules: AtomicU64::new(0),
     mappings: AtomicU64::new(0),
     mappings_used: AtomicU64::new(0),
@@ -65,93 +73,150 @@ pub fn begin(process: &Process) -> Option<u64> {
         inherited += block.size as i64;
     });
     heap.table_pages.store(pages, Relaxed);
-    heap.live.store(inherited, Relaxed);
-    heap.peak.store(inherited, Relaxed);
+    highs::begin(heap, inherited);
+    mappings::create();
 
-    if process.arena.session.wants(HeapMode::Retainers) && process.pid() != 0 {
-        mappings::create();
-        keeper::start(process.arena.session, &heap.keeper);
+    let session = process.arena.session;
+    if session.wants(HeapMode::Retainers) && process.pid() != 0 {
+        keeper::start(session, &heap.keeper);
+        if session.walks_highs.load(Relaxed) != 0 && heap.keeper.pid.load(Relaxed) != 0 {
+            heap.walk_above.store(MIN_WALKED_HIGH.max(2 * inherited), Relaxed);
+        }
     }
     Some(block.offset)
 }
 
-/// Adds a block that `node` of this thread has allocated.
+/// The id of the allocation site for one of this thread's nodes, or 0.
 #[inline]
-pub fn allocated(address: u64, size: u64, node: &Node) {
-    if let Some(tally) = local().tally.get() {
-        restore(Block { address, size, site: sites::of(node, tally).unwrap_or(0) });
+pub fn site_of(node: &Node) -> u32 {
+    local().tally.get().and_then(|tally| sites::of(node, tally)).unwrap_or(0)
+}
+
+/// Adds a block that `node` of this thread has allocated, and into which `realloc` has `copied` so many
+/// bytes. `is_spaced` is the allocator's flag.
+#[inline]
+pub fn allocated(
+    address: u64,
+    size: u64,
+    node: &Node,
+    (is_spaced, copied): (bool, u64),
+) -> Option<()> {
+    let tally = local().tally.get()?;
+    let block = Block { address, size, site: sites::of(node, tally).unwrap_or(0) };
+    let site = sites::get(block.site)?;
+    insert(block, Form::of(block, is_spaced, lifetimes::is_busy(site)))?;
+    lifetimes::allocated(block, site, tally);
+    if copied > 0 {
+        arch::add_on_this_thread(&site.copied, copied);
     }
+    count(site, size, 1);
+    Some(())
+}
+
+/// Puts back a block that was not freed after all.
+pub fn restore(block: Block) -> Option<()> {
+    insert(block, Form::of(block, false, false))?;
+    count(sites::get(block.site)?, block.size, 1);
+    Some(())
 }
 
 #[inline(always)]
-pub fn restore(block: Block) {
-    if table::insert_quickly(block) || replace(block).is_some() {
-        count(block.site, block.size, 1);
+fn insert(block: Block, form: Form) -> Option<()> {
+    table::insert_quickly(block, form).or_else(|| replace(block, form))
+}
+
+/// Inserts a block the slow way, removing any stale block in its place. One may still be in the
+/// table, as when mimalloc has destroyed a whole heap.
+#[cold]
+fn replace(block: Block, form: Form) -> Option<()> {
+    [block.address].into_iter().chain(table::rival(block.address, form)).for_each(forget);
+    table::write(block, form)
+}
+
+/// Takes out a block whose lifetime is not to be counted.
+fn forget(address: u64) {
+    if let Some((block, _)) = table::remove(address) {
+        table::take_birth(address);
+        sites::get(block.site).inspect(|site| _ = count(site, block.size.wrapping_neg(), u64::MAX));
     }
 }
 
-/// Inserts a block the slow way, removing any stale block at its address. One may still be in the
-/// table, as when mimalloc has destroyed a whole heap.
-#[cold]
-fn replace(block: Block) -> Option<()> {
-    remove(block.address);
-    table::insert_slowly(block)
+/// Takes a block out of the table, and says whether the thread has then pooled its sum.
+#[inline(always)]
+fn take(address: u64) -> Option<(Block, bool)> {
+    if local().tally.get().is_none() || process::get()?.has_forked() {
+        thread::current()?;
+    }
+    let (block, may_have_birth) = table::remove(address)?;
+    let site = sites::get(block.site)?;
+    lifetimes::freed(address, may_have_birth, site, owner(site));
+    Some((block, count(site, block.size.wrapping_neg(), u64::MAX)))
 }
 
 /// Takes a block out of the table before it is freed, since another thread may get its address at
 /// once.
 #[inline(always)]
-pub fn retire(address: u64) -> Option<Block> {
-    if local().tally.get().is_none() || process::get()?.has_forked() {
-        thread::current()?;
+pub fn freeing(address: u64) {
+    if let Some((block, true)) = take(address) {
+        falling(block);
     }
-    remove(address)
+}
+
+#[cold]
+fn falling(block: Block) -> Option<()> {
+    let (heap, process) = (SHARED.get()?, process::get()?);
+    // The block is still there to be walked, and so most likely is what has held it.
+    if highs::is_leaving_high(heap, block.size) && thread::current()?.is_the_caller() {
+        restore(block);
+        arch::on_own_stack(|| process.ask(BlockKind::HighRequest));
+        forget(block.address);
+    }
+    highs::sweep_if_due(heap);
+    Some(())
+}
+
+/// As [`freeing`], of a block that may only move, or that a pool is done with.
+#[inline(never)]
+pub fn retire(address: u64) -> Option<Block> {
+    Some(take(address)?.0)
 }
 
 pub fn retire_all(range: Range<u64>) {
     table::for_each_in(range, |address| _ = retire(address));
+    SHARED.get().inspect(|heap| highs::sweep_if_due(heap));
 }
 
-/// Takes out any block whose size is kept in the slot for `address`. Such a block is the start of a
+/// Takes out any block whose record has the slot for `address`. Such a block is the start of a
 /// pool that the program has not declared.
 pub fn retire_around(address: u64) {
-    table::large_blocks_over(address).for_each(|start| _ = retire(start));
+    table::blocks_over(address).for_each(|start| _ = retire(start));
 }
 
+/// The calling thread's tally, if the site is that thread's.
 #[inline(always)]
-fn remove(address: u64) -> Option<Block> {
-    let block = table::remove(address)?;
-    count(block.site, block.size.wrapping_neg(), 1u64.wrapping_neg());
-    Some(block)
+fn owner(site: &AllocationSite) -> Option<&'static Tally> {
+    local()
+        .tally
+        .get()
+        .filter(|&tally| site.owner.load(Relaxed) == core::ptr::from_ref(tally) as u64)
 }
 
+/// Adds to a site's sums and the thread's, and says whether the thread has then pooled its sum.
 #[inline(always)]
-fn count(site: u32, bytes: u64, blocks: u64) -> Option<()> {
-    let (site, tally) = (sites::get(site)?, local().tally.get());
-    if tally.is_some_and(|tally| site.owner.load(Relaxed) == core::ptr::from_ref(tally) as u64) {
+fn count(site: &AllocationSite, bytes: u64, blocks: u64) -> bool {
+    highs::keep(site);
+    if owner(site).is_some() {
         arch::add_on_this_thread(&site.own[0], bytes);
         arch::add_on_this_thread(&site.own[1], blocks);
     } else {
         site.foreign[0].fetch_add(bytes, Relaxed);
         site.foreign[1].fetch_add(blocks, Release);
     }
-    let tally = tally?;
+    let Some(tally) = local().tally.get() else { return false };
     arch::add_on_this_thread(&tally.unpooled, bytes);
     let unpooled = tally.unpooled.load(Relaxed) as i64;
     tally.highest.store(tally.highest.load(Relaxed).max(unpooled), Relaxed);
-    if !(-POOL_EVERY..POOL_EVERY).contains(&unpooled) {
-        pool(tally);
-    }
-    Some(())
-}
-
-/// Adds a thread's sum to the process's. Only that thread may call this, until it is gone.
-#[inline(never)]
-pub fn pool(tally: &Tally) {
-    if let Some(heap) = SHARED.get() {
-        let before = heap.live.fetch_add(tally.unpooled.swap(0, Relaxed) as i64, Relaxed);
-        heap.peak.fetch_max(before.wrapping_add(tally.highest.swap(0, Relaxed)), Relaxed);
-    }
+    !(-POOL_EVERY..tally.headroom.load(Relaxed)).contains(&unpooled) && pool(tally).is_some()
 }
 
 /// Notes whether the thread has a block out of the table for `realloc`, and returns the previous
@@ -168,7 +233,7 @@ pub fn note_resizing(is_resizing: bool) -> bool {
 
 /// Notes when a wait is to end, so that the recorder can interrupt and restart it.
 pub fn note_wait(entry: Entry, timeout_ns: impl FnOnce() -> Option<u64>) -> Option<()> {
-    let tally = local().tally.get().filter(|_| PRIVATE.mappings.load(Relaxed) != 0)?;
+    let tally = local().tally.get().filter(|_| is_tracked())?;
     let end_ns = timeout_ns()?.saturating_add(sys::now_ns(sys::Clock::Monotonic));
     tally.wait_end_ns.store(end_ns, Relaxed);
     tally.wait_slot.store(entry.slot as u64, Relaxed);

@@ -66,6 +66,7 @@ fn add(node: &Node, tally: &Tally) -> Option<u32> {
     let site = get(id)?;
     site.owner.store(core::ptr::from_ref(tally) as u64, Relaxed);
     site.node.store(index, Relaxed);
+    super::lifetimes::reset(site);
     let _ = tally.last_site.fetch_update(Release, Relaxed, |last| {
         site.next.store(last, Relaxed);
         Some(id)

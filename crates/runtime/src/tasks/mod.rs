@@ -42,7 +42,7 @@ pub fn begin(process: &Process, thread: &Thread, tree: &Tree, is_first: bool) ->
         }
     };
     push(session, RING.get()?, &event(process, tree, kind, 0, words));
-    thread.stopwatch.reset(session.tasking.cycle_ns.load(Relaxed));
+    thread.stopwatch.reset(session.cycle_ns.load(Relaxed));
     Some(())
 }
 

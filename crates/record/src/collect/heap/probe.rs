@@ -1,5 +1,8 @@
 //! The probe that takes censuses.
 
+use super::claims::StackUser;
+use super::gauge::Gauge;
+use super::process::ProcessHeap;
 use super::root_gaps::RootGaps;
 use super::schedule::Schedule;
 use super::sites::{HeapSites, ThreadSites};
@@ -7,11 +10,12 @@ use super::snapshot::{Snapshot, Subject};
 use super::walker::{Job, Walked, Walker};
 use crate::arena::{self, ArenaOffset};
 use crate::collect::checkpoint::Checkpoint;
-use crate::collect::probe::{Probe, Reply, State, Turn};
+use crate::collect::probe::{Probe, Reading, Reply, State, Turn};
+use crate::collect::processes::ProcessEntry;
 use crate::modules::Context;
 use crate::options::HeapOptions;
 use costscope_inspect::{ThreadState, proc};
-use costscope_model::{CallId, Census, Exit, Occasion, Peak, Resident, Row};
+use costscope_model::{CallId, Census, Exit, Occasion};
 use costscope_wire::{BlockKind, PAGE, Request};
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
@@ -21,15 +25,8 @@ use std::time::{Duration, Instant};
 
 /// Each snapshot keeps a copy of what the program changes, so programs wait once there are this many.
 const MAX_WALKS: usize = 16;
-
-struct ProcessHeap<'a> {
-    sites: HeapSites<'a>,
-    /// The peak that the profile has.
-    peak: Peak,
-    has_exit_census: bool,
-    /// The rows that the sums gave for the latest census with a snapshot.
-    walked_rows: Option<Vec<Row>>,
-}
+/// With this many, a high goes without.
+const MAX_WALKS_BESIDE_HIGH: usize = 4;
 
 pub struct HeapProbe<'a> {
     processes: FxHashMap<ArenaOffset, ProcessHeap<'a>>,
@@ -37,6 +34,9 @@ pub struct HeapProbe<'a> {
     schedule: Schedule,
     is_paced: bool,
     gaps: RootGaps,
+    gauge: Gauge<'a>,
+    /// Whether the timed censuses of this turn are to have their parts of RSS.
+    is_gauged: bool,
     next_sweep: Instant,
     taken: u64,
     /// Present under `--retainers`.
@@ -56,11 +56,11 @@ pub struct HeapProbe<'a> {
 
 impl<'a> HeapProbe<'a> {
     /// Walks run on a thread in `scope`, which calls `wake` after each.
-    pub fn new<'s>(
-        options: &'s HeapOptions,
-        context: &'s Context,
-        scope: &'s Scope<'s, '_>,
-        wake: impl Fn() + Send + 's,
+    pub fn new(
+        options: &'a HeapOptions,
+        context: &'a Context,
+        scope: &'a Scope<'a, '_>,
+        wake: impl Fn() + Send + 'a,
     ) -> Self {
         Self {
             processes: FxHashMap::default(),
@@ -68,6 +68,8 @@ impl<'a> HeapProbe<'a> {
             schedule: Schedule::new(options.interval, Instant::now()),
             is_paced: options.is_paced,
             gaps: RootGaps::default(),
+            gauge: Gauge::new(context),
+            is_gauged: true,
             next_sweep: Instant::now(),
             taken: 0,
             walker: options.retainers.as_ref().map(|it| Walker::start(it, context, scope, wake)),
@@ -102,30 +104,30 @@ impl<'a> HeapProbe<'a> {
         offsets
     }
 
-    fn census_of_all(&mut self, turn: &mut Turn<'_, 'a>, occasion: Occasion) {
+    /// A timed census gets a walk only if it `may_walk` and, where walks are paced, the heap has changed.
+    fn census_of_all(&mut self, turn: &mut Turn<'_, 'a>, occasion: Occasion, may_walk: bool) {
         for offset in self.live_processes(turn.state) {
-            let Some(process) = turn.state.table.processes.get(&offset) else { continue };
-            // A process that has been killed gets its last census once it is gone.
-            let is_alive = process.pid == 0 || proc::is_running(process.pid);
-            // One with no thread is still being patched, and has no blocks of its own.
-            let (has_begun, is_at_work) = (process.live_threads > 0, !process.is_paused);
-            if is_alive
-                && has_begun
-                && (occasion != Occasion::Timer
-                    || is_at_work && !self.stands_still(turn.state, offset))
-            {
-                self.census_of(turn, offset, occasion);
+            let Some(&ProcessEntry { pid, live_threads, is_paused, .. }) =
+                turn.state.table.processes.get(&offset)
+            else {
+                continue;
+            };
+            // A process that has been killed gets its last census once it is gone. One with no thread
+            // is still being patched, and has no blocks of its own.
+            let is_timed = occasion == Occasion::Timer;
+            if (pid == 0 || proc::is_running(pid)) && live_threads > 0 && !(is_timed && is_paused) {
+                let is_paced = is_timed && self.is_paced;
+                let wants_walk =
+                    may_walk && !(is_paced && self.stands_still(turn.state, offset, pid));
+                self.census_of(turn, offset, occasion, wants_walk);
             }
         }
     }
 
-    /// Whether a paced walk is needless, since the process has the same blocks as at its last.
-    fn stands_still(&mut self, state: &mut State, offset: ArenaOffset) -> bool {
-        self.is_paced && {
-            self.read_sites(state, offset);
-            let process = self.processes.get_mut(&offset);
-            process.is_some_and(|it| Some(it.sites.rows()) == it.walked_rows)
-        }
+    fn stands_still(&mut self, state: &mut State, offset: ArenaOffset, pid: u32) -> bool {
+        self.read_sites(state, offset);
+        let rss = proc::memory(pid).map_or(0, |it| it.1);
+        self.processes.get_mut(&offset).is_some_and(|it| it.stands_still(rss))
     }
 
     fn snapshot_of(
@@ -140,7 +142,7 @@ impl<'a> HeapProbe<'a> {
         let (pid, process) = (table.processes.get(&offset)?.pid, self.processes.get(&offset)?);
         let is_running = proc::is_running(pid);
         // Without registers, the locals of a killed program would lose their names. An earlier walk is better.
-        if occasion == Occasion::Exit && !is_running && process.walked_rows.is_some() {
+        if occasion == Occasion::Exit && !is_running && process.has_been_walked() {
             return None;
         }
         let threads = table.threads.values().filter(|it| it.process == offset).map(|it| it.shared);
@@ -153,7 +155,9 @@ impl<'a> HeapProbe<'a> {
         };
         let failed =
             |why: &super::snapshot::Failure| _ = why.caveat().map(|it| context.caveats.add(it));
-        let mut snapshot = Snapshot::take(&subject).inspect_err(failed).ok()?;
+        let mut snapshot = Snapshot::take(&subject, context.arena.session().cycle_ns.load(Relaxed))
+            .inspect_err(failed)
+            .ok()?;
         let exiting = snapshot
             .threads
             .iter_mut()
@@ -167,9 +171,10 @@ impl<'a> HeapProbe<'a> {
         turn: &mut Turn<'_, 'a>,
         offset: ArenaOffset,
         occasion: Occasion,
+        wants_walk: bool,
     ) -> Option<()> {
         self.processes.get(&offset).filter(|process| !process.has_exit_census)?;
-        let snapshot = self.snapshot_of(turn, offset, occasion);
+        let snapshot = wants_walk.then(|| self.snapshot_of(turn, offset, occasion)).flatten();
         let time_ms = turn.state.context.arena.elapsed_ms();
         if snapshot.is_some() {
             turn.catch_up(self);
@@ -178,33 +183,37 @@ impl<'a> HeapProbe<'a> {
         self.read_sites(state, offset);
         let (entry, process) =
             (state.table.processes.get(&offset)?, self.processes.get_mut(&offset)?);
-        let table_bytes =
-            process.sites.heap()?.1.table_pages.load(Relaxed).saturating_mul(PAGE as u64);
-        let census = Census {
+        let mut census = Census {
             number: self.taken,
-            process: entry.id,
-            time_ms,
-            occasion,
-            resident: proc::memory(entry.pid).map(|(_, bytes)| Resident { bytes, table_bytes }),
-            rows: process.sites.rows(),
-            walk: None,
+            ..Census::plain(entry.id, time_ms, occasion, process.sites.rows())
         };
+        self.gauge.fill_in(
+            &mut census,
+            (entry.pid, &process.sites),
+            &mut process.readings,
+            self.is_gauged,
+        );
         self.taken += 1;
         process.has_exit_census = occasion == Occasion::Exit;
-        if let Some(snapshot) = &snapshot {
-            process.walked_rows = Some(census.rows.clone());
-            self.gaps.note(&census, &snapshot.threads);
-        }
-        // Every census goes through the walker if there is one, so that they stay in order.
-        match &mut self.walker {
+        snapshot.as_ref().inspect(|snapshot| self.gaps.note(&census, &snapshot.threads));
+        let is_needless =
+            snapshot.as_ref().map(|_| process.note_snapshot(&census)).unwrap_or_default();
+        // One that has failed to get a snapshot goes through the walker too, so that the last stays last.
+        match self.walker.as_mut().filter(|_| wants_walk) {
             Some(walker) => {
                 let calls = state.builder.calls_from(self.calls_sent);
                 self.calls_sent += calls.len();
-                walker.send(Job { census, snapshot, sites: process.sites.calls.clone(), calls });
+                walker.send(Job {
+                    census,
+                    snapshot,
+                    is_needless,
+                    sites: process.sites.calls.clone(),
+                    calls,
+                });
             }
             None => state.builder.heap().censuses.push(census),
         }
-        self.note_peak(state, offset)
+        process.note_peak(state, offset)
     }
 
     /// Finds the stack of each new allocation site of a process.
@@ -217,24 +226,32 @@ impl<'a> HeapProbe<'a> {
         }
     }
 
-    fn note_peak(&mut self, state: &mut State, offset: ArenaOffset) -> Option<()> {
-        let tallies: Vec<_> =
-            state.table.live_threads_of(offset).map(|(_, it)| &it.shared.tally).collect();
-        let (id, process) =
-            (state.table.processes.get(&offset)?.id, self.processes.get_mut(&offset)?);
-        let peak = process.sites.peak(&tallies)?;
-        if std::mem::replace(&mut process.peak, peak) != peak {
-            state.builder.heap().peaks.push((id, peak));
-        }
+    fn read_history(&mut self, state: &mut State, offset: ArenaOffset) -> Option<()> {
+        let high = self.processes.get(&offset)?.sites.new_high();
+        self.read_sites(state, offset);
+        let (process, entry) =
+            (self.processes.get_mut(&offset)?, state.table.processes.get(&offset)?);
+        process.add_history(entry, high, &state.clock, state.builder.heap());
         Some(())
     }
 
-    fn tidy(&mut self, state: &State) {
+    fn set_walk_levels(&self, state: &State) {
+        if state.context.arena.session().walks_highs.load(Relaxed) != 0 {
+            let is_busy = self.walks_under_way() > 0 || self.schedule.rests(Instant::now());
+            self.processes.values().for_each(|process| process.set_walk_level(is_busy));
+        }
+    }
+
+    fn tidy(&mut self, state: &mut State) {
         const SWEEPS: Duration = Duration::from_secs(1);
         let ended = self.dismissed.extract_if(.., |&mut (keeper, _)| !proc::is_running(keeper));
         ended.for_each(|(_, offset)| state.context.arena.free(offset, PAGE));
         if Instant::now() >= self.next_sweep {
             self.next_sweep = Instant::now() + SWEEPS;
+            let due = self.processes.iter().filter(|it| it.1.sites.has_sites_to_hand_back());
+            for offset in Vec::from_iter(due.map(|(&offset, _)| offset)) {
+                self.read_history(state, offset);
+            }
             self.processes.values_mut().for_each(|process| process.sites.sweep());
         }
     }
@@ -247,8 +264,7 @@ impl<'a> Probe<'a> for HeapProbe<'a> {
         parent.inspect(|&parent| self.read_sites(state, parent));
         let parent = parent.and_then(|parent| self.processes.get(&parent)).map(|it| &it.sites);
         let sites = HeapSites::new(state.context.arena, shared, parent);
-        let (peak, has_exit_census, walked_rows) = Default::default();
-        self.processes.insert(offset, ProcessHeap { sites, peak, has_exit_census, walked_rows });
+        self.processes.insert(offset, ProcessHeap::new(sites));
     }
 
     fn thread_started(
@@ -258,11 +274,18 @@ impl<'a> Probe<'a> for HeapProbe<'a> {
     ) {
         let thread = &table.threads[&offset];
         let live_threads = table.processes[&thread.process].live_threads;
-        self.processes.entry(thread.process).and_modify(|it| it.sites.note_threads(live_threads));
         let starter = thread.starter.and_then(|starter| self.threads.get(&starter));
         let base = starter.map_or(CallId::ROOT, |starter| {
             thread.started_from.map_or(starter.base, |call| builder.whole_stack(starter.base, call))
         });
+        if let Some(process) = self.processes.get_mut(&thread.process) {
+            let user = StackUser { tid: thread.shared.tid.load(Relaxed), started_by: base };
+            process
+                .readings
+                .stack_users
+                .insert(thread.shared.tally.thread_pointer.load(Relaxed), user);
+            process.sites.note_threads(live_threads);
+        }
         self.threads.insert(offset, ThreadSites::new(base));
     }
 
@@ -277,11 +300,25 @@ impl<'a> Probe<'a> for HeapProbe<'a> {
     }
 
     fn process_gone(&mut self, turn: &mut Turn<'_, 'a>, process: ArenaOffset) {
-        self.census_of(turn, process, Occasion::Exit);
+        self.census_of(turn, process, Occasion::Exit, true);
     }
 
     fn process_ending(&mut self, state: &mut State<'a>, process: ArenaOffset) {
-        self.note_peak(state, process);
+        self.processes.entry(process).and_modify(|it| _ = it.note_peak(state, process));
+        self.read_history(state, process);
+    }
+
+    fn pause_changing(&mut self, state: &mut State<'a>, process: ArenaOffset, _: bool) {
+        self.read_history(state, process);
+    }
+
+    fn read(&mut self, turn: &mut Turn<'_, 'a>, reading: Reading) {
+        if reading != Reading::Routine {
+            let running = turn.state.table.processes.iter().filter(|it| !it.1.has_ended);
+            for offset in Vec::from_iter(running.map(|(&offset, _)| offset)) {
+                self.read_history(turn.state, offset);
+            }
+        }
     }
 
     fn forget(&mut self, _: &mut State<'a>, block: ArenaOffset) {
@@ -298,6 +335,10 @@ impl<'a> Probe<'a> for HeapProbe<'a> {
         let occasion = match kind {
             BlockKind::CensusRequest => Occasion::Request,
             BlockKind::EndRequest => Occasion::Exit,
+            BlockKind::HighRequest if self.walks_under_way() >= MAX_WALKS_BESIDE_HIGH => {
+                return Some(Reply::Now);
+            }
+            BlockKind::HighRequest => Occasion::High,
             _ => return None,
         };
         self.waiting.push_back((request, occasion));
@@ -312,11 +353,16 @@ impl<'a> Probe<'a> for HeapProbe<'a> {
     fn act(&mut self, turn: &mut Turn<'_, 'a>) {
         let arena = turn.state.context.arena;
         self.add_walks(turn.state);
+        self.is_gauged = self.gauge.is_rested();
         while self.walks_under_way() < MAX_WALKS
             && let Some((offset, occasion)) = self.waiting.pop_front()
         {
             if let Some(request) = arena.get::<Request>(offset) {
-                self.census_of(turn, ArenaOffset::load(&request.address), occasion);
+                if occasion == Occasion::High && self.is_paced && self.walks_under_way() == 0 {
+                    self.schedule.begin_work(Instant::now());
+                }
+                self.census_of(turn, ArenaOffset::load(&request.address), occasion, true);
+                self.set_walk_levels(turn.state);
                 arena::answer(request, 0);
             }
         }
@@ -328,16 +374,19 @@ impl<'a> Probe<'a> for HeapProbe<'a> {
         let (is_idle, is_due) = (self.walks_under_way() == 0, self.next_poll().is_zero());
         if asked != self.requests_taken && is_idle {
             self.requests_taken = asked;
-            self.census_of_all(turn, Occasion::Request);
+            self.census_of_all(turn, Occasion::Request, true);
         } else if is_due && is_idle && !self.schedule.rests(Instant::now()) {
             if self.is_paced {
                 self.schedule.begin_work(Instant::now());
             }
-            self.census_of_all(turn, Occasion::Timer);
+            self.census_of_all(turn, Occasion::Timer, true);
+        } else if is_due && self.is_paced {
+            self.census_of_all(turn, Occasion::Timer, false);
         }
         if self.walks_under_way() == 0 {
             self.schedule.end_work(Instant::now());
         }
+        self.set_walk_levels(turn.state);
         if is_due {
             self.schedule.advance(Instant::now());
         }
@@ -357,11 +406,11 @@ impl<'a> Probe<'a> for HeapProbe<'a> {
 
     /// Gives each process that is left a census.
     fn wind_down(&mut self, turn: &mut Turn<'_, 'a>) {
-        self.census_of_all(turn, Occasion::Request);
+        self.census_of_all(turn, Occasion::Request, true);
         for offset in self.live_processes(turn.state) {
             let process = turn.state.table.processes.get(&offset);
             if process.is_some_and(|it| it.pid != 0 && !proc::is_running(it.pid)) {
-                self.census_of(turn, offset, Occasion::Exit);
+                self.census_of(turn, offset, Occasion::Exit, true);
             }
         }
         self.walker.iter_mut().for_each(Walker::close);

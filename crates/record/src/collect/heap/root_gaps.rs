@@ -16,13 +16,14 @@ impl RootGaps {
         let why =
             threads.iter().find_map(|it| Some(format!("thread {} {}", it.name, it.obstacle?)));
         if census.total().bytes >= self.largest.0 {
-            let timed = why.clone().filter(|_| census.occasion == Occasion::Timer);
+            let timed =
+                why.clone().filter(|_| matches!(census.occasion, Occasion::Timer | Occasion::High));
             self.largest = (census.total().bytes, timed);
         }
         match census.occasion {
             Occasion::Exit => self.at_exit = self.at_exit.take().or(why),
             Occasion::Request => self.on_request = self.on_request.take().or(why),
-            Occasion::Timer => {}
+            Occasion::Timer | Occasion::High | Occasion::Peak => {}
         }
     }
 

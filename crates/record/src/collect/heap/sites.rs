@@ -1,9 +1,10 @@
 //! One process's live blocks, as the sums that the runtime keeps for each allocation site.
 
+use super::lifetimes::Counters;
 use crate::arena::{Arena, ArenaOffset};
 use crate::collect::processes::ThreadEntry;
 use crate::collect::profile_builder::ProfileBuilder;
-use costscope_model::{CallId, Live, Peak, Row};
+use costscope_model::{CallId, Lifetimes, Live, Peak, Row};
 use costscope_wire::table::MAX_SITES;
 use costscope_wire::{self as wire, AllocationSite, POOL_EVERY, Tally, chunk_nodes, locate_node};
 use std::collections::BTreeMap;
@@ -22,6 +23,11 @@ pub struct HeapSites<'a> {
     max_threads: usize,
     /// The most live bytes that a census, or a thread that had yet to pool, has shown.
     highest: u64,
+    /// The number of the latest high that has been read.
+    high: u32,
+    counters: Vec<Counters>,
+    /// Whether each site's stack in `calls` is that of its present user.
+    is_named: Vec<bool>,
 }
 
 fn live(site: &AllocationSite) -> Live {
@@ -41,10 +47,33 @@ fn live(site: &AllocationSite) -> Live {
     Live { bytes, blocks }
 }
 
+/// What a site had live at the high with this number, if that is the latest.
+fn live_at(site: &AllocationSite, high: u32) -> Live {
+    let now = live(site);
+    if site.high.load(Acquire) != high {
+        return now;
+    }
+    let [bytes, blocks] = site.at_high.each_ref().map(|it| (it.load(Acquire) as i64).max(0) as u64);
+    Live { bytes, blocks }
+}
+
 impl<'a> HeapSites<'a> {
     pub fn new(arena: &'a Arena, process: &'a wire::Process, parent: Option<&Self>) -> Self {
-        let calls = parent.map_or_else(|| vec![CallId::ROOT].into(), |parent| parent.calls.clone());
-        Self { arena, process, calls, orphans: vec![], emptied: vec![], max_threads: 0, highest: 0 }
+        let calls: Arc<Vec<_>> =
+            parent.map_or_else(|| vec![CallId::ROOT].into(), |parent| parent.calls.clone());
+        let is_named = vec![true; calls.len()];
+        Self {
+            arena,
+            process,
+            calls,
+            orphans: vec![],
+            emptied: vec![],
+            max_threads: 0,
+            highest: 0,
+            high: 0,
+            counters: vec![],
+            is_named,
+        }
     }
 
     /// The process's heap block and its offset, once the runtime has set it up.
@@ -66,23 +95,62 @@ impl<'a> HeapSites<'a> {
     fn name(&mut self, id: u32, call: CallId) {
         let calls = Arc::make_mut(&mut self.calls);
         calls.resize(calls.len().max(id as usize + 1), CallId::ROOT);
-        calls[id as usize] = call;
+        self.is_named.resize(calls.len(), false);
+        (calls[id as usize], self.is_named[id as usize]) = (call, true);
+    }
+
+    /// Each site that has a stack, with its id.
+    fn named(&self) -> impl Iterator<Item = (usize, &'a AllocationSite, CallId)> {
+        let firsts = (0..wire::CHUNKS)
+            .scan(0, |next, it| Some(std::mem::replace(next, *next + chunk_nodes(it))));
+        firsts.enumerate().take_while(|it| it.1 < self.calls.len()).flat_map(|(chunk, first)| {
+            let sites = self.chunk(chunk).map_or(&[][..], |(_, sites)| sites);
+            (first..)
+                .zip(sites)
+                .zip(&self.calls[first..])
+                .map(|((id, site), &call)| (id, site, call))
+        })
+    }
+
+    fn rows_by(&self, amount: impl Fn(&AllocationSite) -> Live) -> Vec<Row> {
+        let mut sums = BTreeMap::<CallId, Live>::new();
+        for (call, live) in
+            self.named().map(|(_, site, call)| (call, amount(site))).filter(|it| it.1.blocks > 0)
+        {
+            *sums.entry(call).or_default() += live;
+        }
+        sums.into_iter().map(|(call, live)| Row::unwalked(call, live)).collect()
     }
 
     pub fn rows(&mut self) -> Vec<Row> {
-        let (mut sums, mut first) = (BTreeMap::<CallId, Live>::new(), 0);
-        for chunk in 0..wire::CHUNKS {
-            let sites = self.chunk(chunk).map_or(&[][..], |(_, sites)| sites);
-            for (site, &call) in sites.iter().zip(self.calls.get(first..).unwrap_or_default()) {
-                let live = live(site);
-                if live.blocks > 0 {
-                    *sums.entry(call).or_default() += live;
-                }
-            }
-            first += chunk_nodes(chunk);
+        let rows = self.rows_by(live);
+        self.highest = self.highest.max(rows.iter().map(|row| row.live).sum::<Live>().bytes);
+        rows
+    }
+
+    /// The number of the latest high, if that has not been read. Its sites may yet have to be.
+    pub fn new_high(&self) -> Option<u32> {
+        Some(self.heap()?.1.highs.load(Acquire)).filter(|&high| high != self.high)
+    }
+
+    /// A high's time by `CLOCK_MONOTONIC`, and its rows, unless a later one has come meanwhile.
+    pub fn rows_at(&mut self, high: u32) -> Option<(u64, Vec<Row>)> {
+        let (_, heap) = self.heap()?;
+        let found = (heap.high_ns.load(Acquire), self.rows_by(|site| live_at(site, high)));
+        self.high = Some(high).filter(|&high| high == heap.highs.load(Acquire))?;
+        Some(found)
+    }
+
+    /// What each stack has added to its lifetimes since the last call.
+    pub fn new_lifetimes(&mut self) -> BTreeMap<CallId, Lifetimes> {
+        let (mut counters, mut sums) =
+            (std::mem::take(&mut self.counters), BTreeMap::<_, Lifetimes>::new());
+        counters.resize(self.calls.len(), Counters::default());
+        for (id, site, call) in self.named().filter(|it| self.is_named[it.0]) {
+            counters[id].update(site).inspect(|&more| *sums.entry(call).or_default() += more);
         }
-        self.highest = self.highest.max(sums.values().copied().sum::<Live>().bytes);
-        sums.into_iter().map(|(call, live)| Row { call, holding: None, live }).collect()
+        self.counters = counters;
+        sums
     }
 
     /// `tallies` are those of the threads that have not ended.
@@ -106,15 +174,25 @@ impl<'a> HeapSites<'a> {
         self.orphans.append(&mut thread.ids);
     }
 
+    pub fn has_sites_to_hand_back(&self) -> bool {
+        !self.emptied.is_empty()
+    }
+
     /// Hands back the sites that no thread or block uses, so that a thread for each request costs
-    /// nothing in the end. Waiting one sweep leaves a new child of `fork` the names that it needs.
+    /// nothing in the end. Waiting one sweep leaves a new child of `fork` the names that it needs. Read
+    /// the lifetimes first.
     pub fn sweep(&mut self) {
         for id in std::mem::take(&mut self.emptied) {
             if let Some(((_, heap), site)) = self.heap().zip(self.site(id)) {
+                self.is_named[id as usize] = false;
                 heap.push_spare(id, site);
             }
         }
-        let is_empty = |id: &u32| self.site(*id).is_none_or(|site| live(site) == Live::default());
+        let is_unused = |site| {
+            [live(site), live_at(site, self.high)] == [Live::default(); 2]
+                && site.mappings.load(Relaxed) == 0
+        };
+        let is_empty = |id: &u32| self.site(*id).is_none_or(is_unused);
         (self.emptied, self.orphans) = self.orphans.iter().partition(|id| is_empty(id));
     }
 

@@ -1,6 +1,6 @@
 //! Taking a snapshot: the threads stand still while the keeper forks.
 
-use crate::arena::{ArenaOffset, text_of};
+use crate::arena::{ArenaOffset, birth_time_us, text_of};
 use costscope_inspect::stop::{self, SavedRegisters, ThreadHints, TimedWait};
 use costscope_inspect::{Obstacle, ProcessMemory, ThreadState, proc};
 use costscope_model::{Caveat, CaveatKind, Retainer};
@@ -32,6 +32,8 @@ pub struct Snapshot {
     pub threads: Vec<ThreadState>,
     pub kernel_words: Vec<(Retainer, Vec<u64>)>,
     pub pause: Duration,
+    /// When the snapshot was taken, by the clock of the blocks' births.
+    pub time_us: u64,
 }
 
 struct RuntimeHints<'a>(&'a wire::Thread);
@@ -130,7 +132,7 @@ fn fork(keeper: &Keeper, task: u32) -> Result<(u32, u32), Failure> {
 }
 
 impl Snapshot {
-    pub fn take(subject: &Subject) -> Result<Self, Failure> {
+    pub fn take(subject: &Subject, cycle_ns: u64) -> Result<Self, Failure> {
         let (keeper, private) = (&subject.heap.keeper, subject.heap.private.load(Relaxed));
         let task = keeper.pid.load(Acquire);
         if task == 0 && keeper.only_visits.load(Relaxed) != 0 {
@@ -172,6 +174,7 @@ impl Snapshot {
             threads,
             kernel_words: subject.pid.map(costscope_inspect::kernel_words).unwrap_or_default(),
             pause,
+            time_us: birth_time_us(cycle_ns),
         };
         wait_for(&keeper.readable, number, pid).ok_or(Failure::NoKeeper)?;
         // If memory runs out, the snapshot should go before the program does.

@@ -1,6 +1,6 @@
 //! The thread that walks the snapshots, while the program runs on.
 
-use super::block_table::{BlockTable, ListedModule};
+use super::block_table::{BlockTable, ListedModule, PrivateTables};
 use super::snapshot::Snapshot;
 use super::stacks::CallTable;
 use crate::arena::RUNTIME;
@@ -26,6 +26,8 @@ pub struct Job {
     /// The census with the rows that the runtime's sums give, which stay if there is no walk.
     pub census: Census,
     pub snapshot: Option<Snapshot>,
+    /// Set once a walk is no longer wanted, as that of a high is after a higher.
+    pub is_needless: Arc<AtomicBool>,
     /// Each allocation site's stack.
     pub sites: Arc<Vec<CallId>>,
     /// The parent, centre and call site of each stack that no earlier job had.
@@ -124,10 +126,10 @@ fn walk_all(
         images: FxHashMap::default(),
         abandoned,
     };
-    for Job { mut census, snapshot, sites, calls } in jobs {
+    for Job { mut census, snapshot, is_needless, sites, calls } in jobs {
         walks.stacks.extend(calls);
         let mut names = HeapNames::default();
-        if let Some(snapshot) = snapshot {
+        if let Some(snapshot) = snapshot.filter(|_| !is_needless.load(Relaxed)) {
             // A fault of ours in one walk must not cost the recording its other censuses.
             let walk = AssertUnwindSafe(|| walks.walk(&snapshot, &sites, &mut census));
             names = std::panic::catch_unwind(walk).ok().flatten().unwrap_or_default();
@@ -189,9 +191,10 @@ impl Walks<'_> {
             threads: &snapshot.threads,
             kernel_words: &snapshot.kernel_words,
         };
+        let tables = PrivateTables { private: snapshot.private, sites };
         let table =
-            BlockTable { private: snapshot.private, sites, expected: census.total().blocks };
-        let listed = table.modules(&target.memory);
+            BlockTable { tables, expected: census.total().blocks, now_us: snapshot.time_us };
+        let listed = tables.modules(&target.memory);
         let (count, listed) = (listed.len(), listed.into_iter().enumerate());
         let modules: Vec<_> = listed.filter_map(|(index, it)| self.load(it, index == 0)).collect();
         let modules = (&modules[..], modules.len() < count);

@@ -1,14 +1,14 @@
 //! The text of `why`: a paragraph for each root, with a tree of what it holds.
 
 use super::outline::{Item, Outliner};
-use super::{LiveByHolding, MAX_ROOTS, Origin, Question};
+use super::{MAX_ROOTS, Origin, Question, Subject};
 use crate::fit::shorten_paths;
+use crate::heap::{age, function_name, sums};
 use costscope_model::{
-    Branch, Census, CostCentre, HeapNames, HolderTree, Holding, Live, MergedStacks, PathId,
-    RetainerSet, SetId, naming, push_field,
+    Branch, Census, CostCentre, HeapNames, HolderTree, Holding, Live, MergedStacks, Path, PathId,
+    RetainerKind, RetainerSet, SetId, Usage, push_field,
 };
 use costscope_text::{counted, display_width, printable};
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
@@ -17,6 +17,10 @@ const MAX_NAMES: usize = 3;
 const MAX_NAME_LEN: usize = 120;
 const SIZE_COLUMNS: usize = 10;
 const MAX_LEAKS: usize = 6;
+/// Less spare capacity than this gets no list of its own.
+const MIN_WASTE: u64 = 64 << 10;
+/// Younger blocks are not worth a word on their age.
+const MIN_AGE_MS: u64 = 100;
 
 pub struct Answer<'a> {
     names: &'a HeapNames,
@@ -25,17 +29,11 @@ pub struct Answer<'a> {
     census: &'a Census,
     earlier: Option<&'a Census>,
     rows: Vec<(Holding, Origin<'a>, Live)>,
+    /// The usage of each row, unless only growth is shown.
+    usages: Vec<Usage>,
+    mappings: Vec<(Holding, Origin<'a>, Live)>,
     tree: HolderTree,
     other_paths: BTreeMap<PathId, BTreeSet<String>>,
-}
-
-/// The sum for each key, largest first.
-fn sums<K: Ord>(amounts: impl Iterator<Item = (K, Live)>) -> Vec<(K, Live)> {
-    let mut sums = BTreeMap::<K, Live>::new();
-    amounts.for_each(|(key, live)| *sums.entry(key).or_default() += live);
-    let mut sums = Vec::from_iter(sums);
-    sums.sort_by_key(|(_, live)| Reverse(live.bytes));
-    sums
 }
 
 fn retained(census: &Census, path: PathId) -> Live {
@@ -53,20 +51,105 @@ fn most_folded(item: &Item, above: &str) -> (u64, String) {
 }
 
 impl<'a> Answer<'a> {
-    pub fn new(
-        (names, stacks): (&'a HeapNames, &'a MergedStacks),
-        question: &'a Question,
-        (census, earlier): (&'a Census, Option<&'a Census>),
-        amounts: LiveByHolding<'a>,
-    ) -> Self {
-        let rows: Vec<_> =
-            amounts.into_iter().map(|((holding, origin), live)| (holding, origin, live)).collect();
+    pub fn new(names: &'a HeapNames, question: &'a Question, subject: &'a Subject) -> Self {
+        let &Subject { census, earlier, ref stacks, ref amounts, ref mappings, .. } = subject;
+        let usages = amounts.keys().map(|key| subject.usage(key)).collect();
+        let [rows, mappings] = [amounts, mappings].map(|it| {
+            Vec::from_iter(it.iter().map(|(&(holding, origin), &live)| (holding, origin, live)))
+        });
         let tree = HolderTree::new(names, rows.iter().map(|row| (row.0, row.2)));
         let other_paths = census.walk.as_ref().map(|it| it.other_paths(names)).unwrap_or_default();
-        Self { names, stacks, question, census, earlier, rows, tree, other_paths }
+        Self { names, stacks, question, census, earlier, rows, usages, mappings, tree, other_paths }
     }
 
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
+        let mapped = self.mappings.iter().map(|it| it.2).sum::<Live>().bytes;
+        if mapped > self.tree.branches[0].total.bytes {
+            self.write_mappings(out)?;
+            self.write_roots(out)?;
+        } else {
+            self.write_roots(out)?;
+            self.write_mappings(out)?;
+        }
+        self.write_waste(out)
+    }
+
+    /// The first few of some amounts, which are in order of size, as far as they matter beside the heap.
+    fn notable_of<'b, K>(&self, all: &'b [(K, Live)]) -> &'b [(K, Live)] {
+        let least = self.tree.branches[0].total.bytes / 100;
+        let count = all.iter().take(MAX_LEAKS).take_while(|it| it.1.bytes >= least).count();
+        if self.question.is_limited { &all[..count] } else { all }
+    }
+
+    fn place(&self, holding: Holding) -> String {
+        let path =
+            holding.path.map_or(self.names.set_label(holding.set), |it| self.names.path_label(it));
+        path + if holding.beyond { " …" } else { "" }
+    }
+
+    fn write_mappings(&self, out: &mut impl Write) -> io::Result<()> {
+        let all =
+            sums(self.mappings.iter().map(|&(holding, origin, live)| ((holding, origin), live)));
+        for (index, &((holding, origin), live)) in self.notable_of(&all).iter().enumerate() {
+            if index == 0 {
+                let total = self.size(all.iter().map(|it| it.1).sum::<Live>().bytes);
+                writeln!(
+                    out,
+                    "\nThe program's own mappings have {total} resident, beside the heap"
+                )?;
+            }
+            let (count, mark) = (
+                counted(live.blocks as usize, "mapping"),
+                if holding.is_guess { " (guess)" } else { "" },
+            );
+            let text = match holding.path.map(|it| &self.names.paths[it.index()]) {
+                Some(Path::Root(root))
+                    if self.names.retainers[root.index()].kind == RetainerKind::Mapping =>
+                {
+                    format!("{count} with no pointer found")
+                }
+                _ => format!("{}: {count}{mark}", self.place(holding)),
+            };
+            self.write_line(
+                Some(live.bytes),
+                0,
+                &format!("{text}, made in {}", self.stack(origin)),
+                out,
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Lists the containers with the most spare capacity.
+    fn write_waste(&self, out: &mut impl Write) -> io::Result<()> {
+        let all = || self.rows.iter().zip(&self.usages);
+        let spare = all().filter(|it| it.1.spare_bytes > 0);
+        let spare = sums(
+            spare.map(|(row, it)| (row.0, Live { bytes: it.spare_bytes, blocks: row.2.blocks })),
+        );
+        let total = spare.iter().map(|it| it.1).sum::<Live>().bytes;
+        let listed = self
+            .notable_of(&spare)
+            .iter()
+            .take_while(|_| total >= MIN_WASTE || !self.question.is_limited);
+        for (index, &(holding, live)) in listed.enumerate() {
+            if index == 0 {
+                writeln!(out, "\nSpare capacity: {} is held and not in use", self.size(total))?;
+            }
+            let held = self.rows.iter().filter(|it| it.0 == holding).map(|it| it.2).sum::<Live>();
+            let (place, name, used) = (
+                self.place(holding),
+                self.type_name(holding),
+                held.bytes.saturating_sub(live.bytes),
+            );
+            let text =
+                format!("{place}: {name}, {} in use of {}", self.size(used), self.amount(held));
+            self.write_line(Some(live.bytes), 0, &text, out)?;
+        }
+        Ok(())
+    }
+
+    fn write_roots(&self, out: &mut impl Write) -> io::Result<()> {
         let (top, is_limited) = (&self.tree.branches[0], self.question.is_limited);
         let is_guess =
             |path: &PathId| self.rows.iter().any(|it| it.0.path == Some(*path) && it.0.is_guess);
@@ -125,9 +208,8 @@ impl<'a> Answer<'a> {
         )
     }
 
-    /// A function without its generic arguments, so that its instances count as one.
     fn function(&self, centre: &CostCentre) -> String {
-        self.name(&naming::without_arguments(&naming::readable(centre), 0).replace("::<…>", ""))
+        self.name(&function_name(centre))
     }
 
     fn type_name(&self, holding: Holding) -> String {
@@ -219,9 +301,20 @@ impl<'a> Answer<'a> {
             guessed if guessed == branch.own => " (guess)".into(),
             guessed => format!(" (guess for {})", self.size(guessed.bytes)),
         };
-        let (own, colon) = (self.amount(branch.own), if item.label.is_empty() { "" } else { ": " });
+        let usage = branch.holdings.iter().map(|&index| self.usages[index]).sum::<Usage>();
+        let used = match usage.spare_bytes {
+            spare if spare <= branch.own.bytes / 100 => String::new(),
+            spare => format!(" ({} in use)", self.size(branch.own.bytes.saturating_sub(spare))),
+        };
+        let ages = match usage.mean_age_ms().filter(|_| usage.oldest_ms >= MIN_AGE_MS).map(age) {
+            Some(mean) if mean == age(usage.oldest_ms) => format!(", {mean} ago"),
+            Some(mean) => format!(", ~{mean} ago and up to {}", age(usage.oldest_ms)),
+            None => String::new(),
+        };
+        let (own, colon) =
+            (self.amount(branch.own) + &used, if item.label.is_empty() { "" } else { ": " });
         let what = format!("{}{colon}{}{mark}, {own}", item.label, self.type_name(first));
-        let origin = format!("allocated in {}", self.allocators(branch));
+        let origin = format!("allocated in {}{ages}", self.allocators(branch));
         let columns = display_width(&what) + display_width(&origin) + 2 * depth + SIZE_COLUMNS + 5;
         if self.question.width.is_none_or(|width| columns <= width) {
             self.write_line(Some(item.total.bytes), depth, &format!("{what}, {origin}"), out)?;

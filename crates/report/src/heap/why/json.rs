@@ -3,7 +3,7 @@
 use super::{Holders, Origin, Question, Subject, subject};
 use crate::json::{begin, census_row, ghc_census_row};
 use crate::{NoHeap, heap_caveats};
-use costscope_model::{HeapFilter, HolderTree, Path, Profile};
+use costscope_model::{HeapFilter, HolderTree, Holding, Live, Path, Profile};
 use serde_json::json;
 use std::cmp::Reverse;
 use std::io::Write;
@@ -26,19 +26,24 @@ pub fn write_why_json(
         object.rows("holdings", rows)?;
         return Ok(object.end()?);
     }
-    let Subject { census, earlier, stacks, amounts } = subject(profile, filter, question)?;
+    let subject = subject(profile, filter, question)?;
+    let &Subject { census, earlier, ref stacks, .. } = &subject;
     let (names, mut object) = (&profile.heap.names, begin(profile, &caveats, out)?);
     object.field("census", census_row(profile, census))?;
     object.field("since", earlier.map(|it| census_row(profile, it)))?;
     let mut roots: Vec<_> = census.walk.iter().flat_map(|walk| &walk.retained).collect();
     roots.retain(|(path, _)| matches!(names.paths[path.index()], Path::Root(_)));
     roots.sort_by_key(|(_, live)| Reverse(live.bytes));
-    let root = |&&(path, live): &&(_, costscope_model::Live)| json!({"root": names.path_label(path), "bytes": live.bytes, "blocks": live.blocks});
+    let root = |&&(path, live): &&(_, Live)| json!({"root": names.path_label(path), "bytes": live.bytes, "blocks": live.blocks});
     object.rows("roots", roots.iter().map(root))?;
-    let mut amounts: Vec<_> = amounts.into_iter().collect();
-    amounts.sort_by_key(|(_, live)| Reverse(live.bytes));
+    let [amounts, mappings] = [&subject.amounts, &subject.mappings].map(|all| {
+        let mut all = Vec::from_iter(all.clone());
+        all.sort_by_key(|(_, live)| Reverse(live.bytes));
+        all
+    });
     let rivals = census.walk.as_ref().map(|walk| walk.other_paths(names)).unwrap_or_default();
-    let rows = amounts.iter().map(|&((holding, Origin { stack, line }), live)| {
+    let row = |&(key @ (holding, Origin { stack, line }), live): &((Holding, _), Live)| {
+        let usage = subject.usage(&key);
         let members = names.sets[holding.set.index()].members().iter();
         let block_type = &names.types[holding.block_type.index()];
         json!({
@@ -55,9 +60,13 @@ pub fn write_why_json(
             "line": line.map(|it| it.1),
             "bytes": live.bytes,
             "blocks": live.blocks,
+            "spare_bytes": usage.spare_bytes,
+            "mean_age_s": usage.mean_age_ms().map(|ms| ms as f64 / 1e3),
+            "oldest_s": usage.mean_age_ms().map(|_| usage.oldest_ms as f64 / 1e3),
         })
-    });
-    object.rows("holdings", rows)?;
+    };
+    object.rows("holdings", amounts.iter().map(row))?;
+    object.rows("mappings", mappings.iter().map(row))?;
     let tree = HolderTree::new(names, amounts.iter().map(|&((holding, _), live)| (holding, live)));
     let branches = tree.branches.iter().enumerate().skip(1).map(|(index, branch)| {
         json!({

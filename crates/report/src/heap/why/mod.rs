@@ -7,15 +7,15 @@ mod outline;
 pub use json::write_why_json;
 
 use super::ghc::Holders;
-use super::overview::{largest_walked, shares};
+use super::overview::{largest_walked, peak_makers, shares};
 use super::{NoHeap, Sizes, seconds};
 use answer::Answer;
 use costscope_model::{
     Census, HeapFilter, HeapNames, Holding, Live, MergedStacks, Path, Pattern, Profile,
-    RetainerSet, Sieve,
+    RetainerSet, Row, Sieve, Usage,
 };
 use costscope_text::printable;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::str::FromStr;
 
@@ -95,13 +95,27 @@ fn choose<'a>(
     })
 }
 
+/// Some rows that pass, each under its key.
+fn keyed<'a, 'b>(
+    rows: &'b [Row],
+    sieve: &mut Sieve<'a>,
+) -> impl Iterator<Item = ((Holding, Origin<'a>), &'b Row)> {
+    rows.iter().filter_map(|row| {
+        let (holding, stack) = (row.holding?, sieve.pass(row)?);
+        let line = sieve.stacks.line(row.call).map(|it| (&*it.file, it.line));
+        Some(((holding, Origin { stack, line }), row))
+    })
+}
+
+fn mappings_of(census: &Census) -> &[Row] {
+    census.walk.as_ref().map_or(&[], |walk| &walk.mappings)
+}
+
+/// A census's blocks and mappings.
 fn amounts<'a>(census: &Census, sieve: &mut Sieve<'a>) -> LiveByHolding<'a> {
     let mut amounts = LiveByHolding::new();
-    for (row, holding) in census.rows.iter().filter_map(|row| Some((row, row.holding?))) {
-        if let Some(stack) = sieve.pass(row) {
-            let line = sieve.stacks.line(row.call).map(|it| (&*it.file, it.line));
-            *amounts.entry((holding, Origin { stack, line })).or_default() += row.live;
-        }
+    for rows in [&census.rows, mappings_of(census)] {
+        keyed(rows, sieve).for_each(|(key, row)| *amounts.entry(key).or_default() += row.live);
     }
     amounts
 }
@@ -202,6 +216,15 @@ struct Subject<'a> {
     earlier: Option<&'a Census>,
     stacks: MergedStacks<'a>,
     amounts: LiveByHolding<'a>,
+    mappings: LiveByHolding<'a>,
+    /// Empty if only growth is asked for.
+    usages: BTreeMap<(Holding, Origin<'a>), Usage>,
+}
+
+impl<'a> Subject<'a> {
+    fn usage(&self, key: &(Holding, Origin<'a>)) -> Usage {
+        self.usages.get(key).copied().unwrap_or_default()
+    }
 }
 
 pub fn write_why(
@@ -213,13 +236,12 @@ pub fn write_why(
     if let Some(heap) = profile.ghc_heap() {
         return Ok(Holders::new(profile, heap, filter, question)?.write(profile, question, out)?);
     }
-    let Subject { census, earlier, stacks, amounts } = subject(profile, filter, question)?;
-    write_heading(profile, census, earlier, question, out)?;
-    if amounts.is_empty() {
-        return Ok(writeln!(out, "\n{}", nothing(profile, filter, question, census))?);
+    let subject = subject(profile, filter, question)?;
+    write_heading(profile, subject.census, subject.earlier, question, out)?;
+    if subject.amounts.is_empty() && subject.mappings.is_empty() {
+        return Ok(writeln!(out, "\n{}", nothing(profile, filter, question, subject.census))?);
     }
-    Ok(Answer::new((&profile.heap.names, &stacks), question, (census, earlier), amounts)
-        .write(out)?)
+    Ok(Answer::new(&profile.heap.names, question, &subject).write(out)?)
 }
 
 fn subject<'a>(
@@ -260,7 +282,13 @@ fn subject<'a>(
         }
     }
     earlier.inspect(|earlier| subtract(&mut shown, amounts(earlier, &mut sieve)));
-    Ok(Subject { census, earlier, stacks: sieve.stacks, amounts: shown })
+    let mapped: BTreeSet<_> = keyed(mappings_of(census), &mut sieve).map(|it| it.0).collect();
+    let (mappings, amounts) = shown.into_iter().partition(|(key, _)| mapped.contains(key));
+    let mut usages = BTreeMap::<_, Usage>::new();
+    for (key, row) in keyed(&census.rows, &mut sieve).take_while(|_| earlier.is_none()) {
+        *usages.entry(key).or_default() += row.usage;
+    }
+    Ok(Subject { census, earlier, stacks: sieve.stacks, amounts, mappings, usages })
 }
 
 fn write_heading(
@@ -286,6 +314,20 @@ fn write_heading(
         question.sizes.with_blocks(total)
     )?;
     writeln!(out, "  {}", shares(census, &profile.heap.names).unwrap_or_default())?;
+    let peak = profile
+        .heap
+        .at_peak
+        .get(&census.process)
+        .filter(|_| question.census.is_none() && earlier.is_none());
+    if let Some(peak) = peak.filter(|it| it.total().bytes - it.total().bytes / 20 > total.bytes) {
+        let (size, at) = (question.sizes.of(peak.total().bytes), seconds(peak.time_ms));
+        writeln!(
+            out,
+            "  The peak was {size} at {at}: {}.",
+            printable(&peak_makers(profile, peak, question.sizes))
+        )?;
+        writeln!(out, "  No walk came near it, so the holders below are from another moment.")?;
+    }
     earlier.map_or(Ok(()), |earlier| {
         let change = question.sizes.change(earlier.total().bytes, total.bytes);
         writeln!(

@@ -1,0 +1,336 @@
+//! What explains a program's memory, in a sentence or two.
+
+use super::{Sizes, age, by_function, function_name, seconds, sums};
+use crate::fit::{shorten_paths, write_wrapped};
+use costscope_model::{
+    Breakdown, CallId, Census, HeapFilter, Lifetimes, Live, MergedStacks, Occasion, Part, PartKind,
+    Profile, RetainerSet, Row, Usage,
+};
+use costscope_text::{counted, with_commas};
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+/// Less than this is nobody's trouble, and gets no remedy.
+const NOTABLE: u64 = 4 << 20;
+const MAX_NAME_LEN: usize = 80;
+
+fn size(bytes: u64) -> String {
+    Sizes::Rounded.of(bytes)
+}
+
+/// The part of RSS that is not ours.
+fn own_rss(census: &Census) -> u64 {
+    census.bytes_in(|kind| kind.is_resident() && kind != PartKind::Profiler)
+}
+
+/// The census that stands best for the time when RSS was highest. One at exit may come after `main`
+/// has freed everything, so it is the last choice.
+fn typical<'a>(measured: &[&'a Census]) -> Option<&'a Census> {
+    let highest = measured.iter().max_by_key(|it| own_rss(it))?;
+    let is_high =
+        |it: &&&Census| it.process == highest.process && own_rss(it) >= own_rss(highest) / 10 * 9;
+    let high: Vec<_> =
+        measured.iter().filter(is_high).filter(|it| it.occasion != Occasion::Exit).collect();
+    Some(high.get(high.len() / 2).map_or(highest, |it| it))
+}
+
+struct Case<'a> {
+    profile: &'a Profile,
+    census: &'a Census,
+    /// The largest walk of the same process.
+    walked: Option<&'a Census>,
+    stacks: MergedStacks<'a>,
+}
+
+impl Case<'_> {
+    fn function(&mut self, call: CallId) -> String {
+        let stack = self.stacks.number(call);
+        shorten_paths(&function_name(self.stacks.top(stack)), MAX_NAME_LEN)
+    }
+
+    /// The functions behind the parts of one kind, largest first.
+    fn makers(&mut self, kind: PartKind) -> Vec<(String, Live)> {
+        let parts = self.census.parts.iter().filter(|it| it.kind == kind);
+        sums(parts.filter_map(|it| Some((self.function(it.call?), it.live))))
+    }
+
+    fn largest_name(&self, is_wanted: impl Fn(PartKind) -> bool) -> &str {
+        let parts = self.census.parts.iter().filter(|it| is_wanted(it.kind));
+        sums(parts.map(|it| (&*it.name, it.live))).first().map_or("", |it| it.0)
+    }
+
+    fn root_of(&self, row: &Row) -> Option<String> {
+        let (names, holding) = (&self.profile.heap.names, row.holding?);
+        let root = holding
+            .path
+            .filter(|_| names.sets[holding.set.index()].is_held())
+            .and_then(|it| names.steps(it).last());
+        Some(root.map_or_else(
+            || names.set_label(holding.set),
+            |it| shorten_paths(&names.path_label(it.0), MAX_NAME_LEN),
+        ))
+    }
+
+    fn live_blocks(&mut self) -> String {
+        let is_near = |walked: &&Census| {
+            walked.total().bytes / 2 <= self.census.total().bytes
+                && walked.total().bytes >= self.census.total().bytes / 2
+        };
+        let Some(walked) = self.walked.filter(is_near) else {
+            // What is not resident explains nothing.
+            let untouched = BTreeMap::from_iter(self.makers(PartKind::Untouched));
+            let mut all = by_function(self.census.rows.iter(), &mut self.stacks);
+            all.iter_mut().for_each(|(name, live)| {
+                live.bytes = live.bytes.saturating_sub(untouched.get(name).map_or(0, |it| it.bytes))
+            });
+            let most = all.into_iter().max_by_key(|it| it.1.bytes);
+            return most.map_or("live blocks".into(), |(name, live)| {
+                format!(
+                    "live blocks, {} of them from {}",
+                    size(live.bytes),
+                    shorten_paths(&name, MAX_NAME_LEN)
+                )
+            });
+        };
+        let roots = sums(walked.rows.iter().filter_map(|row| Some((self.root_of(row)?, row.live))));
+        let Some((root, live)) = roots.into_iter().next() else { return "live blocks".into() };
+        let rows = walked.rows.iter().filter(|row| self.root_of(row).as_ref() == Some(&root));
+        let usage = rows.clone().map(|row| row.usage).sum::<Usage>();
+        if Some(&*root) == RetainerSet::Unreachable.special_name() {
+            return format!(
+                "live blocks, of which {} have leaked; see `costscope why`",
+                size(live.bytes)
+            );
+        }
+        let is_even = usage
+            .mean_age_ms()
+            .is_some_and(|mean| (usage.oldest_ms / 3..usage.oldest_ms / 3 * 2).contains(&mean));
+        let never_forgets = is_even
+            && usage.oldest_ms >= (walked.time_ms / 10 * 8).max(1000)
+            && live.bytes >= NOTABLE;
+        let ages = if never_forgets {
+            format!(
+                ". That has grown all along, and still has blocks from {} before",
+                age(usage.oldest_ms)
+            )
+        } else {
+            String::new()
+        };
+        let mark = if rows
+            .clone()
+            .any(|it| it.live.bytes > live.bytes / 2 && it.holding.is_some_and(|it| it.is_guess))
+        {
+            "probably "
+        } else {
+            ""
+        };
+        format!("live blocks, {} of them {mark}held by {root}{ages}", size(live.bytes))
+    }
+
+    fn free_space(&mut self, bytes: u64) -> String {
+        let [overhead, pinned] = [PartKind::Overhead, PartKind::Pinned]
+            .map(|kind| self.census.bytes_in(|it| it == kind));
+        if overhead > bytes / 2 {
+            return "the allocator's headers and rounding. Fewer and larger blocks would save that"
+                .into();
+        }
+        let pins = self.makers(PartKind::Pinned).into_iter().next().filter(|_| pinned > bytes / 2);
+        let pins = pins.map_or(String::new(), |(name, live)| {
+            format!(", pinned by {} from {name}", counted(live.blocks as usize, "block"))
+        });
+        let (keeper, remedy) = match self
+            .largest_name(|kind| matches!(kind, PartKind::Free | PartKind::Pinned))
+        {
+            Part::GLIBC => ("glibc", ". Call `malloc_trim(0)` after a burst"),
+            Part::GLIBC_ARENAS => (
+                "glibc",
+                ". Call `malloc_trim(0)` after a burst, or use fewer arenas: `MALLOC_ARENA_MAX=2`",
+            ),
+            Part::JEMALLOC if pins.is_empty() => (
+                "jemalloc",
+                ". Its options `background_thread:true,dirty_decay_ms:1000` give that back sooner",
+            ),
+            Part::MIMALLOC if pins.is_empty() => (
+                "mimalloc",
+                ". Call `mi_collect(true)` after a burst, or set `MIMALLOC_PURGE_DELAY=0`",
+            ),
+            name => (
+                if name.is_empty() { "the allocator" } else { name },
+                if pins.is_empty() { "" } else { ". Allocate what lives long apart from the rest" },
+            ),
+        };
+        format!(
+            "free space that {keeper} keeps{pins}{}",
+            if bytes >= NOTABLE { remedy } else { "" }
+        )
+    }
+
+    fn mappings(&mut self, bytes: u64) -> String {
+        let Some((name, _)) =
+            self.makers(PartKind::Mapping).into_iter().next().filter(|it| it.1.bytes > bytes / 10)
+        else {
+            return "memory that was mapped without the C library, so its maker is not known"
+                .into();
+        };
+        let walks = self
+            .profile
+            .heap
+            .censuses
+            .iter()
+            .filter(|it| it.process == self.census.process && it.walk.is_some());
+        let nearest = walks.min_by_key(|it| it.time_ms.abs_diff(self.census.time_ms));
+        let rows = nearest.iter().flat_map(|it| &it.walk).flat_map(|it| &it.mappings);
+        let roots = sums(rows.filter_map(|row| Some((self.root_of(row)?, row.live))));
+        let root = roots
+            .first()
+            .filter(|(root, live)| live.bytes > bytes / 2 && !root.starts_with("mapping "));
+        format!(
+            "the program's own mappings, most of them made in {name}{}",
+            root.map_or(String::new(), |it| format!(" and held by {}", it.0))
+        )
+    }
+
+    /// The sentence on the largest part of RSS.
+    fn cause(&mut self) -> Option<String> {
+        use PartKind::*;
+        let like = |kind| match kind {
+            Overhead | Pinned => Free,
+            SpareStack => Stack,
+            other => other,
+        };
+        let parts =
+            self.census.parts.iter().filter(|it| it.kind.is_resident() && it.kind != Profiler);
+        let (kind, Live { bytes, blocks }) =
+            *sums(parts.map(|it| (like(it.kind), it.live))).first()?;
+        let starter = self
+            .makers(kind)
+            .first()
+            .map_or(String::new(), |it| format!(", most of them started in {}", it.0));
+        let what = match kind {
+            Blocks => self.live_blocks(),
+            Free => self.free_space(bytes),
+            Mapping => self.mappings(bytes),
+            Unjoined => format!(
+                "the stacks of {} that ended and were never joined{starter}. Join or detach them",
+                counted(blocks as usize, "thread")
+            ),
+            Stack => format!("threads' stacks{starter}"),
+            File => "files, which the kernel can drop when it needs the room".into(),
+            KeptFile => format!(
+                "statics and other written pages of files, most of them of {}",
+                self.largest_name(|it| it == kind)
+            ),
+            _ => format!("shared memory, most of it {}", self.largest_name(|it| it == kind)),
+        };
+        let (rss, at) = (own_rss(self.census), seconds(self.census.time_ms));
+        let process = &self.profile.processes[self.census.process.index()];
+        let whose = if self.profile.processes.len() > 1 {
+            format!("{} ({})", process.name(), process.pid)
+        } else {
+            "the program".into()
+        };
+        Some(format!(
+            "At {at}, {:.0}% of the {} that {whose} had resident was {what}.",
+            100.0 * bytes as f64 / rss as f64,
+            size(rss)
+        ))
+    }
+
+    fn passing_peak(&mut self) -> Option<String> {
+        let peak = self.profile.heap.at_peak.get(&self.census.process)?;
+        let bytes = Some(peak.total().bytes)
+            .filter(|&it| it >= NOTABLE && it / 2 > self.census.total().bytes)?;
+        let (name, _) = by_function(peak.rows.iter(), &mut self.stacks).into_iter().next()?;
+        Some(format!(
+            "The heap's peak was {} at {}, most of it from {}.",
+            size(bytes),
+            seconds(peak.time_ms),
+            shorten_paths(&name, MAX_NAME_LEN)
+        ))
+    }
+
+    fn untouched(&mut self) -> Option<String> {
+        let (name, live) = self.makers(PartKind::Untouched).into_iter().next()?;
+        (live.bytes >= NOTABLE.max(self.census.total().bytes / 3)
+            && self.census.bytes_in(|it| it == PartKind::Swap) < live.bytes / 2)
+            .then(|| {
+                format!(
+                    "{} of blocks from {name} is not resident, and costs only addresses.",
+                    size(live.bytes)
+                )
+            })
+    }
+
+    fn swap(&mut self) -> Option<String> {
+        let bytes = self.census.bytes_in(|it| it == PartKind::Swap);
+        (bytes >= NOTABLE.max(own_rss(self.census) / 4))
+            .then(|| format!("Another {} was in swap.", size(bytes)))
+    }
+
+    /// A container that has doubled is half empty, and that is no waste.
+    fn spare_capacity(&mut self) -> Option<String> {
+        let (walked, names) = (self.walked?, &self.profile.heap.names);
+        let wasteful =
+            walked.rows.iter().filter(|row| row.usage.spare_bytes > row.live.bytes / 5 * 3);
+        let places = sums(wasteful.filter_map(|row| {
+            Some((row.holding?.path?, Live { bytes: row.usage.spare_bytes, blocks: 0 }))
+        }));
+        let total = places.iter().map(|it| it.1).sum::<Live>().bytes;
+        let place = shorten_paths(&names.path_label(places.first()?.0), 2 * MAX_NAME_LEN);
+        (total >= NOTABLE.max(walked.total().bytes / 5)).then(|| {
+            format!("{} is spare capacity, most of it in {place}: call `shrink_to_fit`, or copy a small slice out of its buffer.", size(total))
+        })
+    }
+
+    fn churn(&mut self) -> Option<String> {
+        let own = self.profile.heap.lifetimes.iter().filter(|it| it.0.0 == self.census.process);
+        let mut by_stack = BTreeMap::<u32, (CallId, Lifetimes)>::new();
+        own.for_each(|(&(_, call), &it)| {
+            by_stack.entry(self.stacks.number(call)).or_insert((call, Lifetimes::default())).1 += it
+        });
+        let &(call, most) = by_stack.values().max_by_key(|it| it.1.copied)?;
+        if most.copied >= (4 * NOTABLE).max(own_rss(self.census)) {
+            return Some(format!(
+                "`realloc` copied {} as blocks grew in {}: `reserve` their room first.",
+                size(most.copied),
+                self.function(call)
+            ));
+        }
+        let all = by_stack.values().map(|it| it.1.blocks()).fold(0, u64::saturating_add);
+        let &(call, most) = by_stack.values().max_by_key(|it| it.1.short_lived)?;
+        (most.short_lived >= (all / 4).max(100_000)).then(|| {
+            format!(
+                "{} blocks from {} were freed at once; see `heap --lifetimes`.",
+                with_commas(most.short_lived),
+                self.function(call)
+            )
+        })
+    }
+}
+
+/// Gives nothing for a file without the parts of RSS. Code in the text is between backticks.
+pub fn verdict(profile: &Profile, filter: &HeapFilter) -> Option<String> {
+    let filter = HeapFilter { processes: filter.processes.clone(), ..HeapFilter::default() };
+    let census = typical(&profile.censuses_by(Breakdown::Rss, &filter))?;
+    let walked = super::largest_walked(
+        profile,
+        &HeapFilter { processes: Some(vec![census.process]), ..filter },
+    );
+    let mut case = Case { profile, census, walked, stacks: MergedStacks::new(profile, false) };
+    let others =
+        [Case::swap, Case::spare_capacity, Case::untouched, Case::passing_peak, Case::churn];
+    let sentences = [Some(case.cause()?), others.into_iter().find_map(|find| find(&mut case))];
+    Some(Vec::from_iter(sentences.into_iter().flatten()).join(" "))
+}
+
+pub fn write_verdict(
+    profile: &Profile,
+    filter: &HeapFilter,
+    width: Option<usize>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    verdict(profile, filter).map_or(Ok(()), |text| {
+        writeln!(out)?;
+        write_wrapped("  ", &text, width, out)
+    })
+}
