@@ -129,7 +129,7 @@ fn on_thread(thread: &Thread, hook: Hook, entry: Entry, registers: &mut Register
             thread.sign_off();
             trace::ending(thread, arguments[0] as u8);
         }
-        Hook::Free => heap::freeing(arguments[0] as u64),
+        Hook::Free => _ = heap::freeing(arguments[0] as u64),
         Hook::Unmap => {
             heap::mappings::remove(heap::mappings::pages(arguments[0] as u64, arguments[1] as u64));
         }

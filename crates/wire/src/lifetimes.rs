@@ -7,7 +7,11 @@ pub const BUCKETS: usize = 10;
 
 #[inline]
 pub fn size_bucket(size: u64) -> usize {
-    (((size.saturating_sub(1) | 4).ilog2() / 2 - 1) as usize).min(BUCKETS - 1)
+    // Some processors take long to find the highest bit.
+    match size {
+        ..=1024 => usize::from(size > 16) + usize::from(size > 64) + usize::from(size > 256),
+        _ => (((size - 1).ilog2() / 2 - 1) as usize).min(BUCKETS - 1),
+    }
 }
 
 pub fn age_bucket(age_us: u64) -> usize {

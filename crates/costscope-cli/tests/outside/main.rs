@@ -15,6 +15,7 @@ mod live_heap;
 mod openmp;
 mod real_programs;
 mod refusals;
+mod resident;
 #[allow(dead_code, unused_imports, reason = "the default suite uses the rest")]
 #[path = "../run/support/mod.rs"]
 mod support;

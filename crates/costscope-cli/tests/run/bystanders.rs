@@ -82,9 +82,11 @@ fn cpu_time_that_went_unseen_is_told() {
 #[test]
 fn a_heap_that_stands_still_is_walked_once_unless_an_interval_is_given() {
     let paced = record(&["--retainers"], "idle");
-    assert!((1..=2).contains(&paced.censuses(Occasion::Timer).len()));
+    let walks =
+        |it: &Recording| it.censuses(Occasion::Timer).iter().filter(|it| it.walk.is_some()).count();
+    assert!((1..=2).contains(&walks(&paced)) && paced.censuses(Occasion::Timer).len() > 3);
     assert_eq!(paced.profile.notes(), [""; 0]);
-    assert!(record(&["--retainers", "-i", "0.1"], "idle").censuses(Occasion::Timer).len() > 3);
+    assert!(walks(&record(&["--retainers", "-i", "0.1"], "idle")) > 3);
 }
 
 #[test]

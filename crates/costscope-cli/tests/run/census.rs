@@ -122,12 +122,15 @@ fn the_peak_between_censuses_is_exact_for_one_thread() {
 }
 
 #[test]
-fn mapped_memory_is_resident_but_not_tracked() {
+fn mapped_memory_is_resident_but_no_block() {
     for recording in both_ways("live.c", "maps") {
         let census = recording.exit_census();
         assert!(census.total().bytes < 1 << 20);
         assert!((60 << 20..90 << 20).contains(&census.resident.unwrap().bytes), "{census:?}");
-        assert_contains(&recording.run.stderr, &["MiB is not tracked"]);
+        assert_contains(
+            &recording.run.stderr,
+            &["MiB mapping", "own mappings, most of them made in maps"],
+        );
     }
 }
 

@@ -200,7 +200,7 @@ fn long_names_are_cut_only_to_fit_a_width() {
     for width in [60, 80, 120] {
         let text = show(&sandbox, &format!("heap --width {width}"));
         // The summary above is prose, which a terminal wraps.
-        let mut lines = text.lines().skip_while(|line| !line.is_empty());
+        let mut lines = text.lines().skip_while(|line| !line.contains('│'));
         assert!(lines.all(|line| line.chars().count() <= width), "{width}:\n{text}");
     }
     assert_contains(&show(&sandbox, "heap --width 1"), &["1.2 MiB"]);

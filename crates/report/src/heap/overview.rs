@@ -53,7 +53,7 @@ pub(super) fn peak_makers(profile: &Profile, census: &Census, sizes: Sizes) -> S
 
 /// The line on the RSS of a sample, which has its parts if it is of just this census.
 fn resident(resident: Option<Resident>, census: Option<&Census>, sizes: Sizes) -> String {
-    let Some(Resident { bytes, .. }) = resident else { return String::new() };
+    let Some(Resident { bytes, table_bytes }) = resident else { return String::new() };
     let parts = census.filter(|it| it.resident == resident).into_iter().flat_map(|it| &it.parts);
     let (inside, beside): (Vec<_>, Vec<_>) = parts.partition(|it| it.kind.is_resident());
     let groups = sums(inside.into_iter().map(|it| (it.kind.group(), it.live)));
@@ -62,6 +62,9 @@ fn resident(resident: Option<Resident>, census: Option<&Census>, sizes: Sizes) -
         .filter(|it| it.1.bytes >= bytes / 50)
         .map(|(name, live)| format!("{} {name}", sizes.of(live.bytes)));
     let mut line = format!("\n           RSS {}", sizes.of(bytes));
+    if groups.clone().next().is_none() {
+        line += &format!(", of which {} is our table of blocks", sizes.of(table_bytes));
+    }
     for (at, group) in groups.enumerate() {
         line += &format!("{} {group}", if at == 0 { ":" } else { "," });
     }

@@ -230,7 +230,7 @@ impl Case<'_> {
             "the program".into()
         };
         Some(format!(
-            "At {at}, {:.0}% of the {} that {whose} had resident was {what}.",
+            "At {at}, {:.0}% of {whose}'s own RSS of {} was {what}.",
             100.0 * bytes as f64 / rss as f64,
             size(rss)
         ))

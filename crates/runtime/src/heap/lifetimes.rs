@@ -60,22 +60,14 @@ fn sample(address: u64, size: u64, site: &AllocationSite) {
     }
 }
 
-/// Counts a block that has just left the table.
+/// Counts a block that has just left the table as short-lived, if it is its owner's latest.
 #[inline(always)]
-pub fn freed(address: u64, may_have_birth: bool, site: &AllocationSite, owner: Option<&Tally>) {
-    if let Some(tally) = owner {
-        arch::add_on_this_thread(
-            &site.short_lived,
-            (tally.last_block.load(Relaxed) == address).into(),
-        );
-    }
-    if may_have_birth {
-        count_age(address, site);
-    }
+pub fn freed(address: u64, site: &AllocationSite, owner: &Tally) {
+    arch::add_on_this_thread(&site.short_lived, (owner.last_block.load(Relaxed) == address).into());
 }
 
-#[inline(never)]
-fn count_age(address: u64, site: &AllocationSite) {
+/// Counts the age of a block that has just left the table, if it was sampled.
+pub fn count_age(address: u64, site: &AllocationSite) {
     if let Some(birth) = table::take_birth(address) {
         site.ages[age_bucket(birth.age_us(now_us()))].fetch_add(birth.weight(), Relaxed);
     }

@@ -109,14 +109,14 @@ pub fn allocated(
     if copied > 0 {
         arch::add_on_this_thread(&site.copied, copied);
     }
-    count(site, size, 1);
+    count(site, size, 1, Some(tally));
     Some(())
 }
 
 /// Puts back a block that was not freed after all.
 pub fn restore(block: Block) -> Option<()> {
     insert(block, Form::of(block, false, false))?;
-    count(sites::get(block.site)?, block.size, 1);
+    count(sites::get(block.site)?, block.size, 1, local().tally.get());
     Some(())
 }
 
@@ -135,41 +135,58 @@ fn replace(block: Block, form: Form) -> Option<()> {
 
 /// Takes out a block whose lifetime is not to be counted.
 fn forget(address: u64) {
-    if let Some((block, _)) = table::remove(address) {
+    if let Some(block) = table::remove(address) {
         table::take_birth(address);
-        sites::get(block.site).inspect(|site| _ = count(site, block.size.wrapping_neg(), u64::MAX));
+        sites::get(block.site).inspect(|site| {
+            _ = count(site, block.size.wrapping_neg(), u64::MAX, local().tally.get())
+        });
     }
 }
 
 /// Takes a block out of the table, and says whether the thread has then pooled its sum.
 #[inline(always)]
 fn take(address: u64) -> Option<(Block, bool)> {
-    if local().tally.get().is_none() || process::get()?.has_forked() {
-        thread::current()?;
-    }
-    let (block, may_have_birth) = table::remove(address)?;
+    thread::current()?;
+    let block = table::remove(address)?;
     let site = sites::get(block.site)?;
-    lifetimes::freed(address, may_have_birth, site, owner(site));
-    Some((block, count(site, block.size.wrapping_neg(), u64::MAX)))
+    lifetimes::count_age(address, site);
+    Some((block, count_free(address, block.size, site, local().tally.get())))
+}
+
+#[inline(always)]
+fn count_free(address: u64, size: u64, site: &AllocationSite, tally: Option<&Tally>) -> bool {
+    tally.filter(|tally| owns(tally, site)).inspect(|owner| lifetimes::freed(address, site, owner));
+    count(site, size.wrapping_neg(), u64::MAX, tally)
 }
 
 /// Takes a block out of the table before it is freed, since another thread may get its address at
 /// once.
 #[inline(always)]
-pub fn freeing(address: u64) {
-    if let Some((block, true)) = take(address) {
-        falling(block);
+pub fn freeing(address: u64) -> Option<()> {
+    let tally = local().tally.get().filter(|_| process::get().is_some_and(|it| !it.has_forked()));
+    if tally.is_some()
+        && let Some((site, size)) = table::remove_quickly(address)
+    {
+        let has_pooled = count_free(address, size, sites::get(site)?, tally);
+        return if has_pooled { falling(address, size, site) } else { Some(()) };
     }
+    freeing_slowly(address)
+}
+
+#[inline(never)]
+fn freeing_slowly(address: u64) -> Option<()> {
+    let (Block { size, site, .. }, true) = take(address)? else { return Some(()) };
+    falling(address, size, site)
 }
 
 #[cold]
-fn falling(block: Block) -> Option<()> {
+fn falling(address: u64, size: u64, site: u32) -> Option<()> {
     let (heap, process) = (SHARED.get()?, process::get()?);
     // The block is still there to be walked, and so most likely is what has held it.
-    if highs::is_leaving_high(heap, block.size) && thread::current()?.is_the_caller() {
-        restore(block);
+    if highs::is_leaving_high(heap, size) && thread::current()?.is_the_caller() {
+        restore(Block { address, size, site });
         arch::on_own_stack(|| process.ask(BlockKind::HighRequest));
-        forget(block.address);
+        forget(address);
     }
     highs::sweep_if_due(heap);
     Some(())
@@ -192,30 +209,28 @@ pub fn retire_around(address: u64) {
     table::blocks_over(address).for_each(|start| _ = retire(start));
 }
 
-/// The calling thread's tally, if the site is that thread's.
 #[inline(always)]
-fn owner(site: &AllocationSite) -> Option<&'static Tally> {
-    local()
-        .tally
-        .get()
-        .filter(|&tally| site.owner.load(Relaxed) == core::ptr::from_ref(tally) as u64)
+fn owns(tally: &Tally, site: &AllocationSite) -> bool {
+    site.owner.load(Relaxed) == core::ptr::from_ref(tally) as u64
 }
 
 /// Adds to a site's sums and the thread's, and says whether the thread has then pooled its sum.
 #[inline(always)]
-fn count(site: &AllocationSite, bytes: u64, blocks: u64) -> bool {
+fn count(site: &AllocationSite, bytes: u64, blocks: u64, tally: Option<&Tally>) -> bool {
     highs::keep(site);
-    if owner(site).is_some() {
+    if tally.is_some_and(|tally| owns(tally, site)) {
         arch::add_on_this_thread(&site.own[0], bytes);
         arch::add_on_this_thread(&site.own[1], blocks);
     } else {
         site.foreign[0].fetch_add(bytes, Relaxed);
         site.foreign[1].fetch_add(blocks, Release);
     }
-    let Some(tally) = local().tally.get() else { return false };
+    let Some(tally) = tally else { return false };
     arch::add_on_this_thread(&tally.unpooled, bytes);
     let unpooled = tally.unpooled.load(Relaxed) as i64;
-    tally.highest.store(tally.highest.load(Relaxed).max(unpooled), Relaxed);
+    if blocks == 1 {
+        tally.highest.store(tally.highest.load(Relaxed).max(unpooled), Relaxed);
+    }
     !(-POOL_EVERY..tally.headroom.load(Relaxed)).contains(&unpooled) && pool(tally).is_some()
 }
 

@@ -10,23 +10,42 @@ use costscope_wire::table::MAX_SITES;
 use costscope_wire::{AllocationSite, CHUNKS, Node, Tally, Trouble, chunk_nodes, locate_node};
 
 static CHUNK_ADDRESSES: [AtomicUsize; CHUNKS] = [const { AtomicUsize::new(0) }; CHUNKS];
+/// The address of each run of sites, once it is known. Every `free` would wait longer to find the chunk.
+static RUN_ADDRESSES: [AtomicUsize; RUNS] = [const { AtomicUsize::new(0) }; RUNS];
+/// No run lies in two chunks.
+const RUN: usize = chunk_nodes(0);
+const RUNS: usize = (MAX_SITES as usize).div_ceil(RUN);
 /// The next unused site id. A child of `fork` goes on from its parent's, so that inherited blocks
 /// keep their sites.
 static NEXT_ID: AtomicU32 = AtomicU32::new(1);
 
 pub fn forget_chunks() {
-    CHUNK_ADDRESSES.iter().for_each(|address| address.store(0, Relaxed));
+    let runs = RUN_ADDRESSES.iter().take(1 + NEXT_ID.load(Relaxed) as usize / RUN);
+    CHUNK_ADDRESSES.iter().chain(runs).for_each(|address| address.store(0, Relaxed));
 }
 
 #[inline]
 pub fn get(id: u32) -> Option<&'static AllocationSite> {
-    let (chunk, place) = locate_node(id);
-    let address = match CHUNK_ADDRESSES.get(chunk)?.load(Acquire) {
+    let (run, place) = (id as usize / RUN, id as usize % RUN);
+    let address = match RUN_ADDRESSES.get(run)?.load(Acquire) {
+        0 => find_run(run)?,
+        address => address,
+    };
+    // SAFETY: the run is mapped for good and has that many sites, for which any bytes are valid.
+    Some(unsafe { &*(address as *const AllocationSite).add(place) })
+}
+
+#[cold]
+fn find_run(run: usize) -> Option<usize> {
+    let first = Some((run * RUN) as u32).filter(|&id| id <= NEXT_ID.load(Relaxed))?;
+    let (chunk, place) = locate_node(first);
+    let start = match CHUNK_ADDRESSES.get(chunk)?.load(Acquire) {
         0 => process::or_out_of_memory(map_chunk(chunk))?,
         address => address,
     };
-    // SAFETY: the chunk is mapped for good and has that many sites, for which any bytes are valid.
-    Some(unsafe { &*(address as *const AllocationSite).add(place) })
+    let address = start + place * size_of::<AllocationSite>();
+    RUN_ADDRESSES.get(run)?.store(address, Release);
+    Some(address)
 }
 
 #[cold]

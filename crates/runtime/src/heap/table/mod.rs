@@ -5,7 +5,7 @@ mod leaves;
 mod narrow;
 mod wide;
 
-pub use narrow::{note_birth, take_birth};
+pub use narrow::{note_birth, remove_quickly, take_birth};
 
 use super::{Block, PRIVATE};
 use crate::process;
@@ -35,10 +35,13 @@ pub fn create() -> Option<()> {
 /// Inserts a block, unless another is in its way or it is one of the few that need [`write`].
 #[inline(always)]
 pub fn insert_quickly(block: Block, form: Form) -> Option<()> {
-    let (inserted, is_safe) = leaves::beside_sweeps(|| match form {
-        Form(Some(code)) => narrow::insert_quickly(block, code),
-        Form(None) => insert_wide(block),
-    });
+    let (inserted, is_safe) = leaves::beside_sweeps(
+        #[inline(always)]
+        || match form {
+            Form(Some(code)) => narrow::insert_quickly(block, code),
+            Form(None) => insert_wide(block),
+        },
+    );
     inserted?;
     if is_safe { Some(()) } else { write(block, form) }
 }
@@ -58,15 +61,10 @@ pub fn write(block: Block, Form(code): Form) -> Option<()> {
     })
 }
 
-/// Takes a block out, and says whether it may have a birth to take too.
+/// Takes a block out. Its birth, if it has one, is left to take.
 #[inline(always)]
-pub fn remove(address: u64) -> Option<(Block, bool)> {
-    narrow::remove(address).or_else(|| remove_wide(address))
-}
-
-#[inline(never)]
-fn remove_wide(address: u64) -> Option<(Block, bool)> {
-    Some((wide::remove(address)?, true))
+pub fn remove(address: u64) -> Option<Block> {
+    narrow::remove(address).or_else(|| wide::remove(address))
 }
 
 fn block_at(address: u64) -> Option<Block> {

@@ -37,19 +37,16 @@ pub fn code_of(
 /// Inserts a block, unless its slot is in use or is one of the few that need [`write`].
 #[inline(always)]
 pub fn insert_quickly(Block { address, size, site }: Block, code: u16) -> Option<()> {
-    let (first, [second, rest @ ..]) =
-        slots_from(narrow::locate(address)?)?.first_chunk::<{ 1 + REST }>()?.split_first()?
-    else {
-        return None;
-    };
+    let [first, second, rest @ ..] =
+        slots_from(narrow::locate(address)?)?.first_chunk::<{ 1 + REST }>()?;
     (!narrow::is_start(first.load(Relaxed))).then_some(())?;
-    let ([low, words @ ..], unused) =
-        (narrow::encode(site, size).1, [const { AtomicU16::new(0) }; REST - 1]);
+    let (words, unused) = (narrow::encode(site, size).1, [const { AtomicU16::new(0) }; REST - 1]);
     // Sizes are often too mixed for a branch to be predicted.
-    select_unpredictable(narrow::needs_class(size), &unused[0], second).store(low, Relaxed);
-    let rest: &[_; REST - 1] =
-        select_unpredictable(narrow::is_large(size), rest.first_chunk()?, &unused);
-    rest.iter().zip(words).for_each(|(slot, word)| slot.store(word, Relaxed));
+    select_unpredictable(narrow::needs_class(size), &unused[0], second).store(words[0], Relaxed);
+    let [low, middle, high] = select_unpredictable(narrow::is_large(size), rest, &unused);
+    low.store(words[1], Relaxed);
+    middle.store(words[2], Relaxed);
+    high.store(words[3], Relaxed);
     first.store(narrow::first_slot(address, code), Release);
     Some(())
 }
@@ -109,28 +106,22 @@ fn starts_at(address: u64, first: u16) -> bool {
     first == narrow::first_slot(address, narrow::code_in(first))
 }
 
-#[cold]
 fn far_slot(address: u64) -> u16 {
     slot(address).map_or(0, |it| it.load(Relaxed))
 }
 
-#[inline(always)]
-fn block_in(address: u64, code: u16, slots: &[AtomicU16]) -> Option<Block> {
-    let rest = match slots.first_chunk::<{ 1 + REST }>() {
+pub fn block_at(address: u64) -> Option<Block> {
+    let code = match narrow::code_in(Some(far_slot(address)).filter(|&it| starts_at(address, it))?)
+    {
+        SAMPLED => birth_of(address)?.code(),
+        code => code,
+    };
+    let rest = match slots_from(narrow::locate(address)?)?.first_chunk::<{ 1 + REST }>() {
         Some([_, rest @ ..]) => rest.each_ref().map(|slot| slot.load(Relaxed)),
         None => core::array::from_fn(|index| far_slot(address + (1 + index as u64) * STEP)),
     };
     let (site, size) = narrow::decode(code, classes::pair_of, rest)?;
     Some(Block { address, size, site })
-}
-
-pub fn block_at(address: u64) -> Option<Block> {
-    let slots = slots_from(narrow::locate(address)?)?;
-    match narrow::code_in(Some(slots.first()?.load(Relaxed)).filter(|&it| starts_at(address, it))?)
-    {
-        SAMPLED => block_in(address, birth_of(address)?.code(), slots),
-        code => block_in(address, code, slots),
-    }
 }
 
 /// Whether a block starts here. Its record may be damaged.
@@ -139,21 +130,26 @@ pub fn has(address: u64) -> bool {
     slot(address).is_some_and(|it| starts_at(address, it.load(Relaxed)))
 }
 
-/// Takes a block out, and says whether it has a birth to take too.
+/// Takes a block out and gives its site and size, unless it has a birth or its record is near a page's end.
 #[inline(always)]
-pub fn remove(address: u64) -> Option<(Block, bool)> {
-    let slots = slots_from(narrow::locate(address)?)?;
-    let code =
-        narrow::code_in(Some(slots.first()?.load(Relaxed)).filter(|&it| starts_at(address, it))?);
-    let block =
-        if code == SAMPLED { sampled_block(address) } else { block_in(address, code, slots) };
-    slots.first()?.store(0, Relaxed);
-    Some((block?, code == SAMPLED))
+pub fn remove_quickly(address: u64) -> Option<(u32, u64)> {
+    let [slot, second, low, middle, high, ..] = slots_from(narrow::locate(address)?)? else {
+        return None;
+    };
+    // Only a record for this very address leaves nothing but its code.
+    let code = Some(slot.load(Relaxed) ^ narrow::first_slot(address, 0))
+        .filter(|&it| it == narrow::code_in(it) && it != SAMPLED)?;
+    let rest = [second.load(Relaxed), low.load(Relaxed), middle.load(Relaxed), high.load(Relaxed)];
+    let found = narrow::decode(code, classes::pair_of, rest)?;
+    slot.store(0, Relaxed);
+    Some(found)
 }
 
-#[cold]
-fn sampled_block(address: u64) -> Option<Block> {
-    block_at(address)
+pub fn remove(address: u64) -> Option<Block> {
+    let slot = slot(address).filter(|it| starts_at(address, it.load(Relaxed)))?;
+    let block = block_at(address);
+    slot.store(0, Relaxed);
+    block
 }
 
 /// The addresses of the blocks that start in a leaf's page.
