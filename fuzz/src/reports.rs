@@ -125,6 +125,8 @@ fn heap(profile: &Profile) {
         _ = report::json::write_heap(profile, bands, filter, out);
         _ = report::write_svg(profile, bands, layering, true, out);
         _ = ghc::hp::write(profile, bands, Some(9), out);
+        _ = report::write_lifetimes(profile, filter, layout, out);
+        _ = report::json::write_lifetimes(profile, filter, out);
     }
     if report::check_heap(profile, filter, costscope_model::Breakdown::Retainer).is_ok() {
         for since in [None, "first".parse().ok()] {

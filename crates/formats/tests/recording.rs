@@ -60,6 +60,20 @@ fn version_1_with_guesses_opens_whole() {
     assert_eq!(again.as_update(), profile.as_update());
 }
 
+#[test]
+fn version_1_with_rss_opens_whole() {
+    let profile =
+        recording::read(&include_bytes!("samples/version-1-resident.costscope")[..]).unwrap();
+    let (heap, census) = (&profile.heap, &profile.heap.censuses[0]);
+    assert_eq!(census.bytes_in(|kind| kind.is_resident()), census.resident.unwrap().bytes);
+    assert_eq!(census.walk.as_ref().unwrap().mappings[0].live.bytes, 65536);
+    assert_eq!(census.rows[0].usage.spare_bytes, 720);
+    assert_eq!(heap.at_peak.values().next().unwrap().total().bytes, 500_000);
+    assert_eq!(heap.lifetimes.values().map(|it| it.short_lived).sum::<u64>(), 10);
+    let again = recording::read(&encode(&profile, &profile.as_update())[..]).unwrap();
+    assert_eq!(again.as_update(), profile.as_update());
+}
+
 fn whole() -> Profile {
     recording::read(VERSION_1).unwrap()
 }

@@ -51,6 +51,7 @@ pub struct Row {
     pub type_guessed: bool,
     pub certain: bool,
     pub bytes: u64,
+    pub spare_bytes: Option<u64>,
     pub blocks: u64,
 }
 
@@ -78,11 +79,18 @@ impl Holdings {
 }
 
 impl Subject {
-    fn new(directory: &Path, command: Words) -> Self {
+    pub(crate) fn new(directory: &Path, command: Words) -> Self {
         Self { directory: directory.into(), launcher: Vec::new(), command }
     }
 
-    fn run_under(&self, tool: &[&str]) -> anyhow::Result<String> {
+    /// A server, and the `load` of `redis/fill.py`.
+    pub(crate) fn redis(directory: &Path, server: &str, load: &str) -> Self {
+        let command = [server, "--port", "0", "--unixsocket", "redis.sock", "--save", ""];
+        let launcher = vec!["python3".into(), source("redis/fill.py"), load.into()];
+        Self { launcher, ..Self::new(directory, command.map(String::from).into()) }
+    }
+
+    pub(crate) fn run_under(&self, tool: &[&str]) -> anyhow::Result<String> {
         let launcher = self.launcher.iter().map(String::as_str);
         let words: Vec<_> = launcher.chain(tool.iter().copied()).collect();
         let mut command = Command::new(words[0]);
@@ -142,20 +150,21 @@ fn lua(directory: &Path) -> anyhow::Result<Subject> {
 
 fn redis(directory: &Path) -> anyhow::Result<Subject> {
     output_of(Command::new("sh").arg(source("redis/build.sh")).current_dir(directory))?;
-    let options =
-        ["redis/src/redis-server", "--port", "0", "--unixsocket", "redis.sock", "--save", ""];
-    let subject = Subject::new(directory, options.map(String::from).into());
-    Ok(Subject { launcher: vec!["python3".into(), source("redis/fill.py")], ..subject })
+    Ok(Subject::redis(directory, "redis/src/redis-server", "keep"))
 }
 
 fn shop(directory: &Path) -> anyhow::Result<Subject> {
+    tokio_service(directory, "shop")
+}
+
+pub(crate) fn tokio_service(directory: &Path, name: &str) -> anyhow::Result<Subject> {
     // Beside the workspace's own build, so that a later run finds it made.
     let target =
         std::env::current_exe()?.ancestors().nth(2).context("no build folder")?.join("shop");
     let mut build = Command::new(env!("CARGO"));
     build.args(["build", "--locked", "--release", "--manifest-path", &source("shop/Cargo.toml")]);
     output_of(build.arg("--target-dir").arg(&target))?;
-    Ok(Subject::new(directory, vec![text(&target.join("release/shop"))]))
+    Ok(Subject::new(directory, vec![text(&target.join("release").join(name))]))
 }
 
 /// Debian's debug build, with each object in a block of its own.

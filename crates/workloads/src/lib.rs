@@ -4,6 +4,7 @@
 
 pub mod holders;
 pub mod lttng;
+pub mod resident;
 
 use anyhow::{Context, anyhow, ensure};
 use std::path::{Path, PathBuf};

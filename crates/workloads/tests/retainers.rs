@@ -91,6 +91,8 @@ fn each_container_of_a_tokio_service_has_just_what_was_put_there() {
         let found: u64 = payloads.map(|it| it.bytes / it.blocks / 1024 * it.blocks).sum();
         assert_eq!(found.to_string(), kib, "{place}:\n{}", holdings.text);
     }
+    let slices = holdings.rows.iter().filter(|it| it.path().contains(".slices[*]"));
+    assert_eq!(slices.filter_map(|it| it.spare_bytes).sum::<u64>(), 256 * (6 * 1024 - 100));
     assert!(holdings.text.contains("\nstack shop::main "), "{}", holdings.text);
     assert_eq!(
         holdings.bytes(|it| it.path().contains(".app") && !it.path().contains("{main} .app")),

@@ -37,7 +37,8 @@ fn the_containers_of_common_libraries_have_certain_holders() {
         "absl_flat_hash_map",
         "absl_btree",
     ]);
-    for (compiler, level) in [("c++", "-O2"), ("clang++", "-O0")] {
+    // clang only declares the types that libprotobuf instantiates, and names no type at `new Timer{}`.
+    for (compiler, level, percent) in [("c++", "-O2", 97), ("clang++", "-O0", 75)] {
         let flags: Vec<_> =
             [level, "-I.", "order.pb.cc"].into_iter().chain(libraries.split_whitespace()).collect();
         let recording = sandbox.profile(
@@ -46,7 +47,7 @@ fn the_containers_of_common_libraries_have_certain_holders() {
         );
         bands::assert_as_printed(&recording);
         let shares = recording.exit_census().shares(&recording.profile.heap.names).unwrap();
-        assert!(shares.typed.min(shares.certain) > shares.total / 100 * 97, "{shares:?}");
+        assert!(shares.typed.min(shares.certain) > shares.total / 100 * percent, "{shares:?}");
     }
 }
 

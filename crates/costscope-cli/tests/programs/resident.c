@@ -38,6 +38,7 @@ pthread_barrier_t both;
 
 OUTLINED void *burst(void *thread) {
     void **all = survivors[(long)thread];
+    free(all[0]); // With that, the first thread makes its arena outside malloc.
     for (int i = 0; i < BURST; i++) all[i] = MADE(1000);
     pthread_barrier_wait(&both);
     for (int i = 0; i < BURST; i++)
@@ -50,6 +51,7 @@ void mi_process_info(size_t *, size_t *, size_t *, size_t *, size_t *, size_t *,
 
 OUTLINED void free_space(void) {
     pthread_barrier_init(&both, NULL, 2);
+    survivors[0][0] = malloc(1);
     on_threads(2, burst);
     size_t epoch = 1, len = sizeof epoch, resident, allocated, unused;
     if (mallctl) {

@@ -16,6 +16,16 @@ export function suite(onPage) {
     }
   });
 
+  onPage("the parts of RSS are a breakdown", path, "view=heap", async (page) => {
+    await page.getByRole("group", { name: "Break down by" }).getByText("RSS").click();
+    await on.assertBands(page, on.costscope("heap", file, "--by", "rss"), "RSS");
+  });
+
+  onPage("the overview has the verdict", path, "", async (page) => {
+    const { verdict } = JSON.parse(on.costscope("heap", file, "--json"));
+    assert.equal(await page.locator(".verdict").textContent(), verdict.replaceAll("`", ""));
+  });
+
   onPage(
     "a click on a band shows who holds it and who allocated it",
     path,

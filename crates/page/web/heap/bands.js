@@ -10,7 +10,8 @@ import { sum } from "#util";
 const PALE_GREY = "#a9b0b9";
 
 /** @param {Chart} chart */
-export const titleOf = ({ by }) => by === "rss" ? "RSS" : by[0].toUpperCase() + by.slice(1).replaceAll("-", " ");
+export const titleOf = ({ by }) =>
+  by === "rss" ? "RSS" : by[0].toUpperCase() + by.slice(1).replaceAll("-", " ");
 
 /** @type {(separator: string, joiner: string, shortener: Shortener) => Shortener} */
 const itemwise = (separator, joiner, shortener) => (label, room) => {

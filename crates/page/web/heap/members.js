@@ -24,7 +24,7 @@ export function membersPanel() {
       const live = band?.bytes[sample] ?? total;
       const time = moment(chart.time_ms[sample] * 1e6, 1e6);
       const whole = chart.by === "rss" ? "All that is resident" : "The whole heap";
- const title = band ? h("code", {}, band.label) : whole;
+      const title = band ? h("code", {}, band.label) : whole;
       const members = band?.members.map((stack) =>
         fact("Retained by", h("code", {}, stack.replaceAll(",", " ← ") || "MAIN")),
       );

@@ -69,7 +69,8 @@ function choices({ charts, processes }, chart, withResident) {
       menu("Process", [["", "All processes"], ...charted], String(chart.process ?? ""), (process) =>
         state.set({ ...OF_ONE_CHART, "heap-process": process }),
       ),
-    chart.by !== "rss" && chart.resident.some((it) => it !== null) &&
+    chart.by !== "rss" &&
+      chart.resident.some((it) => it !== null) &&
       h(
         "label",
         { title: "All the memory that the process has in RAM" },
@@ -103,7 +104,8 @@ function chosen({ charts }) {
     bands: matchingBands(chart, state.get("heap-q")),
     band: state.getIndex("band", chart.bands.length),
     sample: state.getIndex("sample", chart.time_ms.length) ?? largestSample(chart),
-    withResident: chart.by !== "rss" && state.getOption("rss", fits ? ["on", "off"] : ["off", "on"]) === "on",
+    withResident:
+      chart.by !== "rss" && state.getOption("rss", fits ? ["on", "off"] : ["off", "on"]) === "on",
   };
 }
 

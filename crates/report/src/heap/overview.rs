@@ -13,13 +13,14 @@ use std::io::{self, Write};
 
 /// How much of a walked census has a known type, and how much a certain holder.
 pub(super) fn shares(census: &Census, names: &HeapNames) -> Option<String> {
-    let Shares { total, typed, guessed_type, certain, guessed } = census.shares(names)?;
+    let Shares { total, typed, guessed_type, certain, guessed } =
+        census.shares(names).filter(|it| it.total > 0)?;
     let list = |[first, second]: [u64; 2], words: [&str; 3]| {
         let parts = [first, second, total.saturating_sub(first).saturating_sub(second)]
             .into_iter()
             .zip(words);
         let parts = parts.enumerate().filter(|(at, part)| *at == 0 || part.0 > total / 2000);
-        let percent = |part: u64| 100.0 * part as f64 / total.max(1) as f64;
+        let percent = |part: u64| 100.0 * part as f64 / total as f64;
         parts
             .map(|(_, (part, word))| format!("{:.1}% {word}", percent(part)))
             .collect::<Vec<_>>()

@@ -238,7 +238,7 @@ impl Case<'_> {
 
     fn passing_peak(&mut self) -> Option<String> {
         let peak = self.profile.heap.at_peak.get(&self.census.process)?;
-        let bytes = Some(peak.total().bytes)
+        let bytes = Some(self.profile.heap.peaks.get(&self.census.process)?.bytes)
             .filter(|&it| it >= NOTABLE && it / 2 > self.census.total().bytes)?;
         let (name, _) = by_function(peak.rows.iter(), &mut self.stacks).into_iter().next()?;
         Some(format!(

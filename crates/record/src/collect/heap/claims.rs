@@ -116,10 +116,12 @@ impl<'a> Claimer<'a> {
             module.analysis.span.contains(&own.0).then_some((index, it.file, module, own))
         });
         let is_libcs = code.is_some_and(|it| it.2.analysis.role == Role::Libc);
+        // An allocator also maps outside `malloc`, as when a thread's first call is `free`.
         let is_allocators = code.is_some_and(|(index, _, module, own)| {
             let function =
                 module.functions().containing(own.0).map(|it| module.functions().all[it].symbol());
-            index > 0 && module.analysis.has_allocator && !is_libcs
+            is_libcs
+                || index > 0 && module.analysis.has_allocator
                 || function.is_some_and(is_allocator_function)
         });
         Some(match (kind, user) {
@@ -136,7 +138,6 @@ impl<'a> Claimer<'a> {
                 }
             }
             _ if is_libcs
-                && kind == MappingKind::Allocator
                 && range.start.is_multiple_of(ARENA_HEAP)
                 && range.end - range.start == ARENA_HEAP =>
             {

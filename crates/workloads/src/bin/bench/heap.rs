@@ -4,6 +4,7 @@ use crate::{measure, plain_seconds, rounds};
 use anyhow::Context;
 use costscope_model::Census;
 use costscope_workloads::holders::PROGRAMS;
+use costscope_workloads::resident::BURSTS;
 use costscope_workloads::{self as workloads, output_of};
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -109,6 +110,21 @@ pub fn print_holders(costscope: &str, directory: &Path) -> anyhow::Result<()> {
             "| {} | {mebibytes:.0} MiB | {typed:.1}% | {certain:.1}% | {expected:.1}% | {leaked} B | {theirs} B |",
             known.name
         );
+    }
+    Ok(())
+}
+
+/// What each real program's RSS is made of after a burst of load.
+pub fn print_rss(costscope: &str, directory: &Path) -> anyhow::Result<()> {
+    const GROUPS: [&str; 6] = ["heap", "allocator free", "mapping", "stack", "file", "costscope"];
+    println!("| Program | RSS | Explained | `{}` |", GROUPS.join("` | `"));
+    println!("|{}", "---|".repeat(3 + GROUPS.len()));
+    for burst in &BURSTS {
+        let found = burst.explain(Path::new(costscope), tempfile::tempdir_in(directory)?.path())?;
+        let shares = GROUPS.map(|group| found.share(|label| label.starts_with(group)));
+        let shares = [found.explained()].into_iter().chain(shares);
+        let cells: Vec<_> = shares.map(|share| format!("{:.1}%", 100.0 * share)).collect();
+        println!("| {} | {} MiB | {} |", burst.name, found.rss >> 20, cells.join(" | "));
     }
     Ok(())
 }

@@ -174,6 +174,7 @@ fn main() -> anyhow::Result<()> {
             "--no-peers",
             "--heap",
             "--holders",
+            "--rss",
             "--trace",
             "--scopes",
             "--sim",
@@ -186,7 +187,7 @@ fn main() -> anyhow::Result<()> {
     };
     ensure!(
         arguments.iter().all(is_known),
-        "usage: bench [--heap | --holders | --trace | --scopes | --sim | --tasks | --ghc | --shares | --start] [--no-peers]"
+        "usage: bench [--heap | --holders | --rss | --trace | --scopes | --sim | --tasks | --ghc | --shares | --start] [--no-peers]"
     );
     let (directory, with_peers) = (tempfile::tempdir()?, !has("--no-peers"));
     let built =
@@ -194,6 +195,8 @@ fn main() -> anyhow::Result<()> {
     let costscope = built("costscope")?;
     if has("--holders") {
         return heap::print_holders(&costscope, directory.path());
+    } else if has("--rss") {
+        return heap::print_rss(&costscope, directory.path());
     } else if has("--heap") {
         heap::print_churn(&costscope, directory.path(), with_peers)?;
         return heap::print_walks(&costscope, directory.path());
