@@ -32,7 +32,7 @@ pub fn create() -> Option<()> {
     leaves::create()
 }
 
-/// Inserts a block, unless another is in its way or it is one of the few that need [`write`].
+/// Inserts a block, unless another is in its way or it is one of the few that need [`write()`].
 #[inline(always)]
 pub fn insert_quickly(block: Block, form: Form) -> Option<()> {
     let (inserted, is_safe) = leaves::beside_sweeps(

@@ -34,7 +34,7 @@ pub fn code_of(
     Some(select_unpredictable(is_short, class, narrow::encode(site, size).0))
 }
 
-/// Inserts a block, unless its slot is in use or is one of the few that need [`write`].
+/// Inserts a block, unless its slot is in use or is one of the few that need [`write()`].
 #[inline(always)]
 pub fn insert_quickly(Block { address, size, site }: Block, code: u16) -> Option<()> {
     let [first, second, rest @ ..] =

@@ -15,7 +15,7 @@ fn slots_from((leaf, slot): (usize, usize)) -> Option<&'static [AtomicU32]> {
     leaves::with_page::<Leaf>(leaf, slot / PAGE_SLOTS)?.get(slot..=slot | (PAGE_SLOTS - 1))
 }
 
-/// Inserts a block, unless its slot is in use or is one of the few that need [`write`].
+/// Inserts a block, unless its slot is in use or is one of the few that need [`write()`].
 #[inline(always)]
 pub fn insert_quickly(Block { address, size, site }: Block) -> Option<()> {
     let [first, low, high, ..] = slots_from(wide::locate(address)?)? else { return None };
