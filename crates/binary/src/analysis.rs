@@ -5,7 +5,7 @@
 
 use crate::hooks::Interest;
 use crate::{Elf, Functions, HiddenAllocator, Hooks, Instrumentation, Plan, Reason, Role, Style};
-use costscope_wire::plan::{Hook, NONE};
+use costscope_wire::plan::{Allocator, Hook, NONE};
 use costscope_wire::{HeapMode, INTERFACE};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
@@ -48,6 +48,8 @@ pub struct Analysis {
     /// The functions that only pass a request on to an allocator, or are one.
     pub allocation_shims: Vec<usize>,
     pub has_allocator: bool,
+    /// The allocator's functions that are wrapped as [`Allocator::Unknown`], in the order of their numbers.
+    pub unknown_allocators: Vec<usize>,
     /// The offsets from the span's start of the sockets that this runtime can serve.
     pub sockets: Vec<u32>,
     pub blind_spots: Vec<BlindSpot>,
@@ -88,7 +90,7 @@ impl Contents {
             Purpose::Trace => Hooks::for_trace(elf, functions, *role),
             Purpose::Tasks => {
                 let mut hooks = Hooks::find(elf, functions, *role, HeapMode::Off);
-                hooks.watch_tasks(functions, *role);
+                hooks.watch_tasks(elf, functions, *role);
                 hooks
             }
         }
@@ -115,6 +117,10 @@ impl Analysis {
         let low = plan.header.low;
         let offset = |address: Option<u64>| address.map_or(0, |it| it.wrapping_sub(low) as u32);
         plan.header.team_size_getter = offset(hooks.team_size_getter);
+        if role == Role::Libc {
+            let getter = functions.named("pthread_attr_getstacksize");
+            plan.header.stack_len_getter = offset(getter.map(|it| it.start));
+        }
         if purpose == Purpose::Trace {
             let own = |name| functions.named(name).filter(|it| it.exported).map(|it| it.start);
             let own = |name| {
@@ -125,7 +131,10 @@ impl Analysis {
         }
 
         let newer = newer.iter().map(|socket| BlindSpot::NewerAnnotations(socket.version));
-        let unhooked = plan.unhooked.iter().map(|&(function, reason)| {
+        let is_needed = |it: &&(usize, Reason)| {
+            !matches!(hooks.by_function[&it.0], Interest::Wrap(Allocator::Unknown, _))
+        };
+        let unhooked = plan.unhooked.iter().filter(is_needed).map(|&(function, reason)| {
             let interest = hooks.by_function[&function];
             let is_allocator =
                 matches!(interest, Interest::Wrap(..) | Interest::Notify(Hook::Free));
@@ -151,6 +160,7 @@ impl Analysis {
             hosts,
             allocation_shims: hooks.allocation_shims,
             has_allocator: hooks.has_allocator,
+            unknown_allocators: hooks.unknown_allocators,
             sockets: sockets.iter().map(|it| it.address.wrapping_sub(span.start) as u32).collect(),
             span,
             blind_spots,

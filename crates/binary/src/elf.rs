@@ -165,6 +165,16 @@ impl<'a> Elf<'a> {
         self.file.symbol_table().is_some()
     }
 
+    /// Whether the file has an allocator linked in, and no symbols for it.
+    pub fn has_stripped_allocator(&self) -> bool {
+        let exports = |name| {
+            self.file.dynamic_symbols().any(|it| it.is_definition() && it.name() == Ok(name))
+        };
+        !self.has_symbol_table()
+            && crate::allocators::marked_in(self.constants()).is_some()
+            && !exports("malloc")
+    }
+
     /// Whether the loader writes into the code.
     pub(crate) fn has_text_relocations(&self) -> bool {
         const DF_TEXTREL: u64 = 4;

@@ -1,5 +1,6 @@
 //! The functions that the runtime takes an interest in: allocators, and a few of glibc's.
 
+use crate::allocators::{self, allocator, frees};
 use crate::{Elf, Function, Functions, arch};
 use costscope_wire::plan::{Allocator, Hook};
 use costscope_wire::{HeapMode, Watched};
@@ -108,6 +109,7 @@ pub struct Hooks {
     /// Functions that only pass a request on to an allocator, or are one. Their callers get the bytes.
     pub allocation_shims: Vec<usize>,
     pub hidden_allocator: Option<HiddenAllocator>,
+    pub unknown_allocators: Vec<usize>,
     /// Whether the file has an allocator, and not just an `operator new` that may call another.
     pub has_allocator: bool,
     /// The functions whose `syscall` instructions are to be looked at, in order.
@@ -156,6 +158,7 @@ impl Hooks {
                 .or_else(|| allocator(symbol).map(wrap)),
             // Without a `malloc` beside it, a `valloc` is the program's own idea.
             _ if !has_malloc && ORDINARY_NAMES.contains(&symbol) => None,
+            Role::Program if has_malloc => allocators::replacement(symbol).map(wrap),
             _ => allocator(symbol).map(wrap),
         });
         let rust_entries = matching(&|symbol| rust_allocator(symbol, "__rust_"));
@@ -166,22 +169,14 @@ impl Hooks {
         let mut hidden_allocator = None;
         let has_allocator = role != Role::Loader && by_function.keys().any(is_c_allocator);
         if role == Role::Program && !has_allocator && !elf.wraps_allocator() {
-            // With spaces for their underscores, these messages would mark costscope itself.
-            let marks = [
-                ("jemalloc", "<jemalloc>:_Malformed_conf"),
-                ("mimalloc", "mimalloc:_error:_"),
-                ("tcmalloc", "tcmalloc:_large_alloc"),
-            ];
-            let mark = marks.into_iter().find(|(_, mark)| {
-                memchr::memmem::find(elf.constants(), mark.replace('_', " ").as_bytes()).is_some()
-            });
+            let mark = allocators::marked_in(elf.constants());
             if mark.is_none()
                 && rust_defaults.is_empty()
                 && bypasses_malloc(elf, functions, &rust_entries)
             {
                 by_function.extend(&rust_entries);
                 hidden_allocator = Some(HiddenAllocator::RustGlobal);
-            } else if let Some((name, _)) = mark {
+            } else if let Some(name) = mark {
                 hidden_allocator = Some(HiddenAllocator::Stripped(name.into()));
             }
         }
@@ -192,7 +187,7 @@ impl Hooks {
                     && !matches!(allocator, Allocator::Map | Allocator::Remap)
                 {
                     *flags = Allocator::TRACKS
-                        | if allocator.resizes() { Allocator::RESIZES } else { 0 }
+                        | if allocator.resized().is_some() { Allocator::RESIZES } else { 0 }
                         | if role == Role::Libc { Allocator::SPACED } else { 0 };
                 }
             }
@@ -207,11 +202,37 @@ impl Hooks {
             .filter(|(_, interest)| matches!(interest, Interest::Wrap(..)))
             .map(|(&index, _)| index)
             .collect();
-        Self { by_function, allocation_shims, hidden_allocator, has_allocator, ..Self::default() }
+        let mut hooks = Self {
+            by_function,
+            allocation_shims,
+            hidden_allocator,
+            has_allocator,
+            ..Self::default()
+        };
+        if role == Role::Program && has_allocator {
+            hooks.watch_unknown_allocators(elf, functions);
+        }
+        hooks
     }
 
-    /// Adds the functions that may set up signals, install a seccomp filter or call `execve` by a
-    /// system call of their own. Of the program's, only those that `may_patch` allows.
+    fn watch_unknown_allocators(&mut self, elf: &Elf, functions: &Functions) {
+        let is_own_library = elf.soname().is_some_and(|name| name.contains("alloc"));
+        for (index, function) in functions.all.iter().enumerate() {
+            let is_like = |name: &str| allocators::may_allocate(name, is_own_library);
+            if function.exported
+                && !self.by_function.contains_key(&index)
+                && function.symbols.iter().all(|name| is_like(name))
+            {
+                let number = self.unknown_allocators.len() as u32 % u64::BITS;
+                let interest = Interest::Wrap(Allocator::Unknown, number * Allocator::NUMBER_STEP);
+                self.by_function.insert(index, interest);
+                self.unknown_allocators.push(index);
+            }
+        }
+    }
+
+    /// Adds the functions that may set up signals or sockets, install a seccomp filter or call `execve`
+    /// by a system call of their own. Of the program's, only those that `may_patch` allows.
     pub fn watch_system_calls(
         &mut self,
         elf: &Elf,
@@ -219,8 +240,8 @@ impl Hooks {
         role: Role,
         may_patch: impl Fn(usize) -> bool,
     ) {
-        const OF_LIBC: [&str; 5] =
-            ["syscall", "sigaltstack", "prctl", "sigaction", "__libc_sigaction"];
+        const OF_LIBC: [&str; 6] =
+            ["syscall", "sigaltstack", "prctl", "sigaction", "__libc_sigaction", "setsockopt"];
         let finder = memchr::memmem::Finder::new(&arch::SYSCALL);
         let has_instruction = |function: &Function| {
             finder.find(&elf.code_from(function.start)[..function.len as usize]).is_some()
@@ -310,60 +331,6 @@ fn heap_hook(symbol: &str, heap: HeapMode) -> Option<Interest> {
         _ => return None,
     };
     (heap >= needed_from).then_some(interest)
-}
-
-/// The prefix that an allocator gives its own names, and the rest of a symbol.
-fn split_prefix(symbol: &str) -> (&str, &str) {
-    let mut prefixes = ["je_", "_rjem_", "tc_", "mi_", "rp", "sn_"].into_iter();
-    prefixes.find_map(|prefix| Some((prefix, symbol.strip_prefix(prefix)?))).unwrap_or(("", symbol))
-}
-
-/// Whether the function frees the block that is its first argument.
-fn frees(symbol: &str) -> bool {
-    if let Some(form) = symbol.strip_prefix("_ZdlPv").or_else(|| symbol.strip_prefix("_ZdaPv")) {
-        let parameters = ["m", "St11align_val_t", "RKSt9nothrow_t"].iter();
-        return parameters.fold(form, |form, it| form.strip_prefix(it).unwrap_or(form)).is_empty();
-    }
-    match split_prefix(symbol) {
-        (_, "free" | "cfree" | "free_sized" | "free_aligned_sized" | "dallocx" | "sdallocx") => {
-            true
-        }
-        ("mi_", name) => matches!(name, "free_size" | "free_aligned" | "free_size_aligned"),
-        _ => false,
-    }
-}
-
-pub(crate) fn allocator(symbol: &str) -> Option<Allocator> {
-    if let Some(form) = symbol.strip_prefix("_Znwm").or_else(|| symbol.strip_prefix("_Znam")) {
-        // Other forms are placement `new`, or the program's own.
-        let standard = ["", "RKSt9nothrow_t", "St11align_val_t", "St11align_val_tRKSt9nothrow_t"];
-        return standard.contains(&form).then_some(Allocator::SizeFirst);
-    }
-    Some(match split_prefix(symbol) {
-        (_, "malloc" | "valloc" | "pvalloc" | "mallocx") => Allocator::SizeFirst,
-        (_, "memalign" | "aligned_alloc") => Allocator::SizeSecond,
-        (_, "realloc" | "rallocx") => Allocator::Realloc,
-        (_, "calloc") => Allocator::Calloc,
-        (_, "reallocarray") => Allocator::Reallocarray,
-        (_, "posix_memalign") => Allocator::PosixMemalign,
-        ("mi_", name) => return mimalloc_extension(name),
-        _ => return None,
-    })
-}
-
-fn mimalloc_extension(name: &str) -> Option<Allocator> {
-    let (on_heap, name) = name.strip_prefix("heap_").map_or((false, name), |name| (true, name));
-    let suffixes = ["_at", "_nothrow", "_aligned", "_small"];
-    let name = suffixes.iter().fold(name, |name, suffix| name.strip_suffix(suffix).unwrap_or(name));
-    Some(match (on_heap, name) {
-        (false, "malloc" | "zalloc" | "new") => Allocator::SizeFirst,
-        (true, "malloc" | "zalloc") => Allocator::SizeSecond,
-        (false, "realloc" | "rezalloc" | "reallocf") => Allocator::Realloc,
-        (false, "calloc" | "mallocn" | "new_n") => Allocator::Calloc,
-        (true, "calloc" | "mallocn") => Allocator::CallocOnHeap,
-        (false, "reallocn" | "recalloc") => Allocator::Reallocarray,
-        _ => return None,
-    })
 }
 
 /// Newer compilers mangle these names, but keep the old one at the end.

@@ -12,32 +12,13 @@ const IN_UNMANGLED: &str = "::__costscope_symbol_";
 /// A function that only a program with the layer for `tracing` has.
 const LAYER: &str = "costscope::layer::site_of";
 
-/// Rust's newer mangling names each instance's types, but not in the path of an item inside it.
-fn path_of(symbol: &str) -> String {
-    let label = naming::label(symbol);
-    if !symbol.starts_with("_R") || label.starts_with("core::") {
-        return label;
-    }
-    let (mut path, mut depth, mut last) = (String::new(), 0, ' ');
-    for letter in label.replace("::<", "<").chars() {
-        match letter {
-            '<' if depth > 0 || last.is_alphanumeric() || matches!(last, '_' | '}') => depth += 1,
-            '>' if depth > 0 && last != '-' => depth -= 1,
-            _ if depth == 0 => path.push(letter),
-            _ => {}
-        }
-        last = letter;
-    }
-    path.replace("{closure#0}", "{{closure}}")
-}
-
 /// By index, the functions whose code belongs to whichever scope is open: those that are cost centres
 /// by annotation, the crate's own, and those of `tracing` that lie between a span and its creator.
 pub fn find(functions: &Functions) -> Vec<bool> {
     // Demangling is slow, and a crate's name can be seen without it.
     let symbols = functions.all.iter().flat_map(|function| &function.symbols);
     let ours: Vec<_> =
-        symbols.filter(|it| it.contains("costscope")).map(|it| path_of(it)).collect();
+        symbols.filter(|it| it.contains("costscope")).map(|it| naming::label(it)).collect();
     let mut annotated = FxHashSet::default();
     for path in &ours {
         if let Some(function) = path.strip_suffix(IN_FUTURE) {
@@ -57,7 +38,7 @@ pub fn find(functions: &Functions) -> Vec<bool> {
         if annotated.is_empty() && !has_layer && !symbol.contains("costscope") {
             return false;
         }
-        let path = &path_of(symbol);
+        let path = &naming::label(symbol);
         let bare = path.trim_start_matches('<');
         annotated.contains(path)
             || path.contains("__costscope_")

@@ -1,10 +1,12 @@
 //! ELF and DWARF: which functions a file has, how to patch them, and what its data looks like.
 
+mod allocators;
 mod analysis;
 mod annotations;
 mod arch;
 mod debug;
 mod debug_file;
+pub mod debuginfod;
 mod definition;
 mod dwarf;
 mod elf;

@@ -1,7 +1,7 @@
 //! The types that a function's code gives to a block that it gets, and to the slots of its frame.
 
 use crate::arch::{self, FRAME_POINTER, Home, Homes, STACK_POINTER, Transfer};
-use crate::{DebugInfo, Die, Image, Location, Machine, Piece, Registers, Storage, hooks};
+use crate::{DebugInfo, Die, Image, Location, Machine, Piece, Registers, Storage, allocators};
 use costscope_model::FileAddr;
 use std::ops::Range;
 
@@ -109,7 +109,7 @@ impl Image {
             statics: flow.stored.iter().copied().map(FileAddr).collect(),
             returned: flow.returned.and_then(|added| added.try_into().ok()),
             is_foreign: callee
-                .is_some_and(|it| hooks::allocator(it).is_none() && !it.contains("dup")),
+                .is_some_and(|it| allocators::allocator(it).is_none() && !it.contains("dup")),
         };
         let Some((debug, function)) = self.function_at(inside) else { return Some(found) };
         let points =

@@ -2,8 +2,12 @@
 
 use crate::functions::named_functions;
 use crate::source_text::SourceText;
-use crate::{BinaryFile, DebugFile, Elf, Function, Locator, Symboliser, function_centre};
-use costscope_model::{Binary, BinaryId, CodeAddress, CostCentre, Profile, Source, SourceFile};
+use crate::{
+    BinaryFile, DebugFile, Elf, Function, Locator, Symboliser, debuginfod, function_centre,
+};
+use costscope_model::{
+    Binary, BinaryId, CaveatKind, CodeAddress, CostCentre, Profile, Source, SourceFile,
+};
 use rustc_hash::FxHashSet;
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -86,10 +90,10 @@ pub fn add_debug_info(
     let (mut locator, mut changed) = (Locator::after(&profile.lines), Vec::new());
     for codes in Vec::from_iter(wanted).chunk_by(|a, b| a.binary == b.binary) {
         let binary = &profile.binaries[codes[0].binary.index()];
+        reading(&binary.name);
         match debug_file(binary, end_of(profile), directories) {
             Ok(None) => {}
             Ok(Some(file)) => {
-                reading(&binary.name);
                 let functions =
                     Elf::parse(&file.data).map(|it| named_functions(&it)).unwrap_or_default();
                 let symboliser = Symboliser::open(file, Path::new(&binary.path), directories);
@@ -105,6 +109,9 @@ pub fn add_debug_info(
         }
     }
     profile.lines.append(locator.take());
+    debuginfod::take_failures()
+        .into_iter()
+        .for_each(|it| profile.caveats.add(CaveatKind::Hint.says(it)));
     changed
 }
 

@@ -1,12 +1,12 @@
 //! The functions by which tasks start, lock, wait and count cores.
 
 use crate::hooks::{Interest, matching};
-use crate::{Functions, Hooks, Role};
+use crate::{Elf, Functions, Hooks, Role, arch};
 use costscope_wire::Watched;
 use std::borrow::Cow;
 
 impl Hooks {
-    pub fn watch_tasks(&mut self, functions: &Functions, role: Role) {
+    pub fn watch_tasks(&mut self, elf: &Elf, functions: &Functions, role: Role) {
         // LLVM's OpenMP runtime has gcc's entry points too.
         let has = |name| functions.named(name).is_some();
         let classify = match role {
@@ -19,6 +19,22 @@ impl Hooks {
         };
         self.by_function
             .extend(matching(functions, &|symbol| classify(symbol).map(Interest::Watch)));
+        if role == Role::Libc {
+            let direct = matching(functions, &|symbol| of_older_libc(symbol).map(Interest::Watch));
+            self.by_function.extend(direct.into_iter().filter(|&(index, _)| {
+                arch::has_system_call(elf, functions.all[index].start..functions.all[index].end())
+            }));
+        }
+    }
+}
+
+/// Before glibc 2.31, these made system calls of their own.
+fn of_older_libc(symbol: &str) -> Option<Watched> {
+    match symbol {
+        "nanosleep" | "thrd_sleep" => Some(Watched::RelativeSleep),
+        "waitpid" => Some(Watched::Wait4),
+        "wait" => Some(Watched::Wait),
+        _ => None,
     }
 }
 

@@ -1,7 +1,7 @@
 //! Recognises the functions that only get a block for their callers.
 
 use crate::arch::{self, Arguments, Leeway, Transfer};
-use crate::{Elf, Function, Functions, Symboliser, hooks};
+use crate::{Elf, Function, Functions, Symboliser, allocators};
 use costscope_model::{FileAddr, naming};
 use costscope_wire::plan::Allocator;
 use rustc_hash::FxHashMap;
@@ -24,10 +24,11 @@ pub struct WrapperFinder<'a> {
 }
 
 fn sizes_of(symbol: &str) -> Option<Arguments> {
-    Some(match hooks::allocator(symbol) {
+    Some(match allocators::allocator(symbol) {
         None => ["strdup", "strndup"].contains(&symbol).then_some(0b1)?,
         Some(Allocator::SizeFirst) => 0b1,
         Some(Allocator::SizeSecond | Allocator::Realloc) => 0b10,
+        Some(Allocator::Text) => 0b1,
         Some(Allocator::Calloc) => 0b11,
         Some(Allocator::CallocOnHeap | Allocator::Reallocarray) => 0b110,
         Some(_) => return None,

@@ -7,8 +7,10 @@
 
 mod kernel;
 mod memory;
+pub mod namespaces;
 mod pages;
 pub mod proc;
+mod refusal;
 pub mod resident;
 mod roots;
 pub mod stop;
@@ -17,6 +19,7 @@ mod target;
 
 pub use kernel::kernel_words;
 pub use memory::ProcessMemory;
+pub use refusal::Refusal;
 pub use roots::is_allocator_function;
 pub use survey::survey;
 pub use target::{

@@ -1,5 +1,6 @@
 //! What `/proc` says of a process.
 
+use crate::namespaces;
 use procfs_core::FromRead;
 use procfs_core::process::{MMPermissions, MMapPath, MemoryMaps, Stat, StatM, Status};
 use std::fmt::Display;
@@ -19,6 +20,7 @@ pub struct Mapping {
     pub range: Range<u64>,
     pub is_writable: bool,
     pub inode: u64,
+    pub offset: u64,
     pub backing: Backing,
 }
 
@@ -31,6 +33,7 @@ pub fn mappings(process: impl Display) -> io::Result<Vec<Mapping>> {
         range: map.address.0..map.address.1,
         is_writable: map.perms.contains(MMPermissions::READ | MMPermissions::WRITE),
         inode: map.inode,
+        offset: map.offset,
         backing: map.pathname,
     });
     Ok(maps.collect())
@@ -64,7 +67,9 @@ pub fn own_path(pid: u32, path: &Path) -> Option<PathBuf> {
 pub fn reach(pid: u32, path: &Path) -> PathBuf {
     own_path(pid, path).unwrap_or_else(|| {
         let inside = match path.strip_prefix("/") {
-            Ok(rest) => Path::new(&format!("/proc/{pid}/root")).join(rest),
+            Ok(_) => {
+                namespaces::other_root(pid).map_or(path.into(), |it| namespaces::inside(&it, path))
+            }
             Err(_) => Path::new(&format!("/proc/{pid}/cwd")).join(path),
         };
         if inside.exists() { inside } else { path.to_owned() }
@@ -95,6 +100,11 @@ impl CpuTime {
         let user = self.user.saturating_sub(earlier.user);
         Self { user, system: self.system.saturating_sub(earlier.system) }
     }
+}
+
+/// The effective user of a process.
+pub fn user(pid: u32) -> Option<u32> {
+    Some(read::<Status>(pid, "status").ok()?.euid)
 }
 
 /// Whether a thread has this signal waiting, and does not block it.

@@ -238,7 +238,7 @@ mod tests {
     }
 
     fn mapping(range: Range<u64>, is_writable: bool, backing: Backing) -> Mapping {
-        Mapping { range, is_writable, inode: 0, backing }
+        Mapping { range, is_writable, inode: 0, offset: 0, backing }
     }
 
     fn thread(is_first: bool, thread_pointer: u64, sp: u64) -> ThreadState {

@@ -1,7 +1,7 @@
 //! What a survey of the heap is taken from.
 
-use crate::ProcessMemory;
 use crate::proc::{self, Mapping};
+use crate::{ProcessMemory, Refusal};
 use costscope_binary::{CALLEE_SAVED, PROGRAM_COUNTER, Registers, STACK_POINTER};
 use costscope_model::{CallId, ProcessAddr, Retainer};
 use costscope_retain::{Blocks, Memory, Module};
@@ -73,7 +73,9 @@ impl ThreadState {
 pub enum Obstacle {
     /// A stop would change the system call with this number.
     InCall(i64),
-    Refused,
+    /// As `InCall`, if the socket has a timeout, which we may not ask.
+    OnUnknownSocket,
+    Refused(Refusal),
     Slow,
     Resizing,
     Starting,
@@ -89,7 +91,8 @@ impl std::fmt::Display for Obstacle {
                 let call = call_name(number).map_or(format!("system call {number}"), String::from);
                 return write!(out, "was in {call}, which a stop would have disturbed");
             }
-            Self::Refused => "could not be stopped, since ptrace was refused",
+            Self::OnUnknownSocket => "was waiting on a socket that may have a timeout, and pidfd_getfd, which would tell, is refused (it needs Linux 5.6 and, in Docker, --cap-add SYS_PTRACE)",
+            Self::Refused(why) => return write!(out, "could not be stopped, since {why}"),
             Self::Slow => "did not stop in time",
             Self::Resizing => "stayed inside realloc",
             Self::Starting => "was just starting",

@@ -47,6 +47,11 @@ pub enum CentreKind {
 }
 
 impl CostCentre {
+    /// Only a Rust function has the module that its label names.
+    pub fn is_rust(&self) -> bool {
+        crate::naming::rust::module(&self.label) == Some(&self.module)
+    }
+
     pub fn new(kind: CentreKind, label: impl Into<String>, module: impl Into<String>) -> Self {
         let (label, module) = (label.into(), module.into());
         Self {

@@ -1,7 +1,7 @@
 //! Two profiles side by side, matched by name so that they may come from different builds.
 
-use crate::{Accuracy, Breakdown, CostCentre, Measure, Profile, Tree, naming};
-use rustc_hash::{FxHashMap, FxHashSet};
+use crate::{Accuracy, Breakdown, CostCentre, Measure, Profile, Tree, matching};
+use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::ops::{AddAssign, Index};
 
@@ -70,40 +70,6 @@ pub struct Comparison {
     has_rounded_total: bool,
 }
 
-/// The labels that functions of several modules have, in either profile.
-fn ambiguous_labels<'a>(sides: &[Side<'a>; 2]) -> FxHashSet<&'a str> {
-    let mut ambiguous = FxHashSet::default();
-    for side in sides {
-        let mut modules = FxHashMap::default();
-        for centre in side.tree.nodes.iter().map(|node| &side.tree.centres[node.centre]) {
-            if *modules.entry(&centre.label).or_insert(&centre.module) != &centre.module {
-                ambiguous.insert(&*centre.label);
-            }
-        }
-    }
-    ambiguous
-}
-
-/// Line tables give an inlined function no path. This is its label where the other build has not inlined it.
-fn whole_labels<'a>(sides: &[Side<'a>; 2]) -> FxHashMap<(&'a str, &'a str), &'a String> {
-    let key = |it: &'a CostCentre| Some((&*it.source.as_ref()?.file, naming::brief(&it.label)));
-    let mut labels = FxHashMap::default();
-    for [own, other] in [[0, 1], [1, 0]].map(|order| order.map(|at| &sides[at].tree.centres)) {
-        let [in_own, in_other] =
-            [own, other].map(|all| FxHashSet::from_iter(all.iter().map(|it| &it.label)));
-        let inlined = own.iter().filter(|it| it.is_inlined && !in_other.contains(&it.label));
-        let inlined: FxHashMap<_, _> =
-            inlined.filter_map(|it| Some((key(it)?, &*it.label))).collect();
-        let gone = other
-            .iter()
-            .filter(|it| !inlined.is_empty() && !it.is_inlined && !in_own.contains(&it.label));
-        for (key, centre) in gone.filter_map(|it| Some((key(it)?, it))) {
-            labels.extend(inlined.get(&key).map(|&bare| ((key.0, bare), &centre.label)));
-        }
-    }
-    labels
-}
-
 impl Comparison {
     pub fn new(old: Side, new: Side) -> Self {
         let sides = [old, new];
@@ -135,19 +101,13 @@ impl Comparison {
                 tree.accuracy.is_rounded && tree.nodes[0].inherited != tree.total
             }),
         };
-        let (ambiguous, whole_labels) = (ambiguous_labels(&sides), whole_labels(&sides));
+        let identities = matching::identities(&sides);
         let (mut centres, mut children) = (FxHashMap::default(), FxHashMap::default());
         let mut inlining: Vec<[Option<bool>; 2]> = Vec::new();
         for (at, side) in sides.iter().enumerate().rev() {
-            let shared = side.tree.centres.iter().map(|centre| {
-                let whole = centre
-                    .source
-                    .as_ref()
-                    .and_then(|it| whole_labels.get(&(&*it.file, &*centre.label)));
-                let label = whole.copied().unwrap_or(&centre.label);
-                let module = ambiguous.contains(&**label).then_some(&centre.module);
-                *centres.entry((label, module)).or_insert_with(|| {
-                    both.centres.push(CostCentre { label: label.clone(), ..centre.clone() });
+            let shared = side.tree.centres.iter().zip(&identities[at]).map(|(centre, identity)| {
+                *centres.entry(identity).or_insert_with(|| {
+                    both.centres.push(CostCentre { label: identity.0.clone(), ..centre.clone() });
                     both.centres.len() - 1
                 })
             });

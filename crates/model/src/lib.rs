@@ -11,6 +11,7 @@ mod ids;
 mod interner;
 mod lens;
 mod lines;
+mod matching;
 mod measure;
 mod merge;
 pub mod naming;

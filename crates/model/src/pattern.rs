@@ -1,6 +1,7 @@
 //! The patterns that users pick functions, modules and libraries with.
 
 use crate::CostCentre;
+use crate::naming::rust;
 use std::convert::Infallible;
 use std::fmt;
 use std::str::FromStr;
@@ -13,10 +14,17 @@ pub struct Pattern {
     text: String,
     whole: WildMatch,
     in_path: Vec<WildMatch>,
+    /// The pattern as a Rust label would spell it, if that differs.
+    for_rust: Option<Box<Self>>,
 }
 
 impl Pattern {
     pub fn new(text: &str) -> Self {
+        let for_rust = Some(rust::plain(text)).filter(|plain| plain != text);
+        Self { for_rust: for_rust.map(|it| Self::literal(&it).into()), ..Self::literal(text) }
+    }
+
+    fn literal(text: &str) -> Self {
         // A segment may be followed by template arguments, or by a suffix such as `.part.0`.
         let in_path = ["", "*::", "<"]
             .into_iter()
@@ -26,7 +34,7 @@ impl Pattern {
             })
             .map(|pattern| WildMatch::new(&pattern))
             .collect();
-        Self { text: text.into(), whole: WildMatch::new(text), in_path }
+        Self { text: text.into(), whole: WildMatch::new(text), in_path, for_rust: None }
     }
 
     pub fn matches_whole(&self, name: &str) -> bool {
@@ -53,6 +61,10 @@ impl Pattern {
             .chain(&centre.folded)
             .any(|path| self.matches_path(path))
             || file.is_some_and(|file| self.matches_file(file))
+            || self
+                .for_rust
+                .as_ref()
+                .is_some_and(|it| centre.is_rust() && it.matches_path(&centre.label))
     }
 
     /// Matches a file's name, or a library's without `.so` and its version. Only a pattern with a `/`

@@ -12,6 +12,8 @@ pub type Tell<'a> = &'a (dyn Fn(&str) + Sync);
 pub enum Error {
     #[error("recording needs x86-64 Linux with glibc; recordings made there can be read here")]
     Unsupported,
+    #[error("recording needs Linux 4.14 or later; recordings made there can be read here")]
+    OldKernel,
     #[error("cannot profile {program}: {why}")]
     Unfit { program: String, why: String },
     #[error("cannot write {}: {source}; choose another place with -o", path.display())]

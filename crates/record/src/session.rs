@@ -5,7 +5,7 @@
 //! stores them. Under `--retainers` a fifth walks the snapshots, and for a trace or tasks a fifth
 //! wakes the collector.
 
-use crate::arena::{self, Arena, Clock};
+use crate::arena::{self, Arena, Clock, kernel};
 use crate::collect::{Collector, CountProbe, HeapProbe, Probes, TaskProbe, TraceProbe};
 use crate::modules::{self, Context};
 use crate::options::{ModeOptions, Options};
@@ -47,6 +47,10 @@ fn new_profile(options: &Options, arena: &Arena) -> Profile {
     profile
 }
 
+fn create_arena(options: &Options) -> Result<Arena, Error> {
+    if kernel::can_wipe_on_fork() { Ok(arena::create(options)?) } else { Err(Error::OldKernel) }
+}
+
 fn output_path(options: &Options, profile: &Profile, pid: u32) -> PathBuf {
     let usual = || format!("{}.{pid}.costscope", profile.run.program_name()).into();
     options.output.clone().unwrap_or_else(usual)
@@ -61,7 +65,7 @@ pub fn record(options: &Options, tell: Tell, reading: &dyn Fn(&str)) -> Result<R
     let program = program::find(&options.command[0])?;
     let inherited = launch::Inherited::take_over();
     let signals = Signals::take_over()?;
-    let arena = &arena::create(options)?;
+    let arena = &create_arena(options)?;
     let context = &Context::new(options, arena);
     let variables = environment::variables(arena.session());
     let child = launch::Child::prepare(&program, &options.command, variables, &inherited)?;
@@ -104,7 +108,7 @@ pub fn record_preloaded(
     let command = std::fs::read(format!("/proc/{pid}/cmdline"))?;
     let words = command.strip_suffix(b"\0").unwrap_or(&command).split(|&byte| byte == 0);
     options.command = words.map(|word| OsStr::from_bytes(word).into()).collect();
-    let (options, arena) = (&options, &arena::create(&options)?);
+    let (options, arena) = (&options, &create_arena(&options)?);
     arena.adopt_library(library)?;
     let _in_use = preload::InUse::mark(library);
 
@@ -177,6 +181,9 @@ impl Session<'_> {
         const PROGRESS_EVERY: Duration = Duration::from_millis(100);
         let Self { origin, context, clock, writer, tell } = self;
         let (arena, linger) = (context.arena, context.options.linger);
+        if !context.options.mode.tick().is_zero() && !kernel::has_safe_ticks() {
+            context.caveats.add(kernel::no_ticks());
+        }
         let (sender, messages) = mpsc::channel();
         let (executing, executing_receiver) = mpsc::channel();
         let (checkpoints, checkpoint_receiver) = mpsc::sync_channel(CHECKPOINTS_IN_FLIGHT);

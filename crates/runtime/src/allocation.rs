@@ -2,7 +2,7 @@
 
 use crate::arch::{Allocation, Entry};
 use crate::heap::{self, mappings};
-use crate::{arch, thread};
+use crate::{arch, process, thread};
 use core::sync::atomic::Ordering::Relaxed;
 use costscope_wire::plan::Allocator;
 use costscope_wire::{Maker, MappingKind, Node};
@@ -10,7 +10,8 @@ use costscope_wire::{Maker, MappingKind, Node};
 /// Takes a block out of the table of live blocks before `realloc` runs on it.
 pub fn resizing(call: &mut Allocation) {
     let was_resizing = heap::note_resizing(true);
-    match heap::retire(call.arguments[0]) {
+    let argument = call.kind().and_then(Allocator::resized).unwrap_or(0);
+    match heap::retire(call.arguments[argument]) {
         Some(block) => call.retired = block,
         None => _ = heap::note_resizing(was_resizing),
     }
@@ -24,8 +25,23 @@ pub fn finished(call: &Allocation, allocator: Allocator) -> Option<()> {
         Allocator::SizeFirst => count(call, Allocator::SizeFirst),
         Allocator::Realloc => count(call, Allocator::Realloc),
         Allocator::Map | Allocator::Remap => mapped(call, allocator),
+        Allocator::Unknown => unknown(call),
         _ => count_any(call, allocator),
     }
+}
+
+/// Tells the recorder of a call that may have allocated, unless it has done so through a known function.
+#[cold]
+fn unknown(call: &Allocation) -> Option<()> {
+    if let Some(outer) = call.outer() {
+        if outer.kind() == Some(Allocator::Unknown) && call.has_delegated.load(Relaxed) {
+            outer.has_delegated.store(true, Relaxed);
+        }
+    } else if !call.has_delegated.load(Relaxed) {
+        let number = call.flags() / Allocator::NUMBER_STEP % u64::BITS;
+        process::get()?.arena.session.unknown_allocators.fetch_or(1 << number, Relaxed);
+    }
+    Some(())
 }
 
 #[inline(never)]
@@ -35,7 +51,11 @@ fn count_any(call: &Allocation, allocator: Allocator) -> Option<()> {
 
 #[inline(always)]
 fn count(call: &Allocation, allocator: Allocator) -> Option<()> {
-    let asked = allocator.size(&call.arguments);
+    let asked = if allocator == Allocator::Text {
+        call.text_size()
+    } else {
+        allocator.size(&call.arguments)
+    };
     let size = asked.filter(|_| allocator.has_succeeded(call.result));
     // Allocators call each other, as `new` does `malloc`, and only the outermost counts. But after a
     // failure `new` runs the program's handler, and all calls but its own retry are the program's.
@@ -43,6 +63,12 @@ fn count(call: &Allocation, allocator: Allocator) -> Option<()> {
     while let Some(outer) = outermost.outer()
         && [0, outermost.return_address].contains(&outer.failed_at.load(Relaxed))
     {
+        if outer.kind() == Some(Allocator::Unknown) {
+            outer.has_delegated.store(true, Relaxed);
+            if outer.outer().is_none() {
+                break;
+            }
+        }
         if size.is_none() && core::ptr::eq(outermost, call) {
             outer.failed_at.store(call.return_address, Relaxed);
         }
@@ -60,7 +86,7 @@ fn count(call: &Allocation, allocator: Allocator) -> Option<()> {
         if is_tracked {
             let (block, old) = (call.block(allocator), call.retired);
             let is_copied =
-                old.address != 0 && old.address != block && !call.has_remapped.load(Relaxed);
+                old.address != 0 && old.address != block && !call.has_delegated.load(Relaxed);
             let copied = if is_copied && old.size < size { old.size } else { 0 };
             heap::allocated(block, size, node, (call.has(Allocator::SPACED), copied));
         }
@@ -92,7 +118,7 @@ fn mapped(call: &Allocation, allocator: Allocator) -> Option<()> {
     let start = Some(call.result).filter(|&start| start != u64::MAX)?;
     if allocator == Allocator::Remap {
         let outers = core::iter::successors(call.outer(), |it| it.outer());
-        outers.for_each(|outer| outer.has_remapped.store(true, Relaxed));
+        outers.for_each(|outer| outer.has_delegated.store(true, Relaxed));
         let maker = mappings::remove(mappings::pages(old, len))?;
         mappings::add(mappings::pages(start, new_len), maker);
     } else if flags & MAP_ANONYMOUS != 0 {

@@ -1,39 +1,15 @@
-//! What we need of the C library and its loader, and the start-up that the loader calls.
+//! What we need of the C library.
 
 #![allow(unsafe_code)]
 
 use crate::arch::SignalContext;
-use crate::arena::Arena;
-use crate::environment::{self, Strings};
-use crate::{modules, process, sandbox, sys, thread, ticks, trace};
+use crate::{modules, process, sys};
 use core::cell::Cell;
-use core::ffi::{CStr, c_char};
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
-use costscope_wire::Chain;
-
-#[repr(C)]
-struct LinkMap {
-    bias: usize,
-    name: *const c_char,
-    dynamic: *const [usize; 2],
-    next: Option<&'static LinkMap>,
-}
-
-/// `struct r_debug_extended`, the loader's list for debuggers. `next` exists from version 2.
-#[repr(C)]
-struct Namespace {
-    version: i32,
-    first: Option<&'static LinkMap>,
-    breakpoint: usize,
-    state: i32,
-    loader_base: usize,
-    next: *const Namespace,
-}
 
 #[link(name = "c")]
 unsafe extern "C" {
-    static _r_debug: Namespace;
     fn __register_atfork(
         prepare: extern "C" fn(),
         parent: usize,
@@ -42,7 +18,6 @@ unsafe extern "C" {
     ) -> i32;
     fn makecontext(context: *mut SignalContext, function: extern "C" fn(), arguments: i32, ...);
     safe fn __errno_location() -> &'static Cell<i32>;
-    fn pthread_attr_getstacksize(attributes: usize, len: &mut usize) -> i32;
     /// Sets a signal's action. Unlike `sigaction`, no sanitizer replaces it with code that is not
     /// ready.
     fn __sigaction(signal: i32, action: &[usize; 19], previous: usize) -> i32;
@@ -68,7 +43,7 @@ pub fn context_return() -> usize {
 
 /// Finds a signal handler's return address. It has no symbol, so have glibc install a handler and
 /// read the restorer back.
-fn learn_signal_return() {
+pub fn learn_signal_return() {
     const SIGURG: u32 = 23;
     let Some(original) = sys::signal_action(SIGURG) else { return };
     let mut action = [0; 19];
@@ -109,74 +84,17 @@ pub fn stack_len(attributes: usize) -> usize {
     let attributes =
         if matches!(attributes, 0 | C11_THREAD) { defaults.as_ptr() as usize } else { attributes };
     let mut len = 0;
-    // SAFETY: these are the program's valid attributes, or zeroed ones, which mean the defaults.
-    unsafe { pthread_attr_getstacksize(attributes, &mut len) };
+    // Before glibc 2.34 the function is in libpthread, which the program may load late or never.
+    if let Some(getter) = modules::patched().find_map(|it| it.stack_len_getter()) {
+        type Getter = unsafe extern "C" fn(usize, &mut usize) -> i32;
+        // SAFETY: that is `pthread_attr_getstacksize`. These are the program's valid attributes, or zeroed
+        // ones, which mean the defaults.
+        unsafe { core::mem::transmute::<usize, Getter>(getter)(attributes, &mut len) };
+    }
     len
 }
 
-/// A module that the loader has mapped.
-pub struct Loaded {
-    pub link_map: usize,
-    pub bias: usize,
-    pub dynamic: usize,
-    pub path: &'static CStr,
-}
-
-/// The loaded modules, unless the loader is in the middle of a change. The loader must be locked or
-/// idle.
-pub fn loaded_modules() -> Option<impl Iterator<Item = Loaded>> {
-    const DT_DEBUG: usize = 21;
-    // SAFETY: the loader's lists do not change meanwhile, and a dynamic section ends with tag 0.
-    unsafe {
-        // `_r_debug` is a stale copy if the executable refers to it too, but leads to the real one.
-        let dynamic = _r_debug.first?.dynamic;
-        let mut tags = (0..).map(|index| *dynamic.add(index)).take_while(|[tag, _]| *tag != 0);
-        let first = match tags.find(|[tag, _]| *tag == DT_DEBUG) {
-            Some([_, address]) if address != 0 => address as *const Namespace,
-            _ => &raw const _r_debug,
-        };
-        let namespaces = core::iter::successors(Some(first), |&namespace| {
-            ((*namespace).version >= 2).then(|| (*namespace).next).filter(|next| !next.is_null())
-        });
-        namespaces.clone().all(|namespace| (*namespace).state == 0).then(|| {
-            let maps = namespaces
-                .flat_map(|namespace| core::iter::successors((*namespace).first, |map| map.next));
-            maps.map(|map| Loaded {
-                link_map: core::ptr::from_ref(map) as usize,
-                bias: map.bias,
-                dynamic: map.dynamic as usize,
-                path: CStr::from_ptr(map.name),
-            })
-        })
-    }
-}
-
-/// The library's constructor. The loader calls it before any other, because of `-z initfirst`.
-pub extern "C" fn start(_count: i32, arguments: Strings, variables: Strings) {
-    let (arena, filters) = match environment::hide(variables) {
-        Some((path, filters)) => (Arena::open(path), filters),
-        None => (trace::helper::start(arguments, variables), Chain::EMPTY),
-    };
-    let Some(arena) = arena else { return };
-    sandbox::begin(arena.session, filters);
-    let command =
-        arguments.iter().flat_map(|argument| argument.to_bytes_with_nul().iter().copied());
-    if !arena.session.recorder_is_alive() || process::start(arena, command).is_none() {
-        return;
-    }
-    learn_signal_return();
+pub fn follow_forks() {
     // SAFETY: the handlers live as long as the process.
     unsafe { __register_atfork(process::forking, 0, process::forked, 0) };
-    modules::update();
-    // The kernel keeps at least 128 MiB free for the stack, and programs do raise their limit.
-    let top = arguments.address();
-    thread::begin_main(top - sys::stack_limit().clamp(128 << 20, 1 << 40).min(top)..top);
-    ticks::unblock();
-}
-
-/// Turns off AddressSanitizer's check that it is the first library, which guards against another
-/// hiding its symbols. The runtime hides none.
-#[unsafe(no_mangle)]
-pub extern "C" fn __asan_default_options() -> *const c_char {
-    c"verify_asan_link_order=0".as_ptr()
 }

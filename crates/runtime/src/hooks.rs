@@ -7,7 +7,7 @@ use crate::{
 };
 use core::sync::atomic::Ordering::Relaxed;
 use costscope_wire::plan::{Hook, SystemCall};
-use costscope_wire::{RawKind, TaskEventKind, Trouble};
+use costscope_wire::{Impatience, RawKind, TaskEventKind, Trouble};
 
 pub fn hooked(hook: Hook, entry: Entry, registers: &mut Registers) {
     let [first, second, third, fourth, fifth, sixth] = registers.arguments;
@@ -60,11 +60,29 @@ fn system_call(thread: &Thread, registers: &mut Registers) -> Option<isize> {
         call @ (SystemCall::Prctl | SystemCall::Seccomp) => {
             return sandbox::install(thread, call, arguments);
         }
+        SystemCall::SocketOption => _ = note_socket_option(*first, [*second, *third], *fourth),
         SystemCall::Execve => before_exec(thread, None, *first, *second, third),
         SystemCall::Execveat => before_exec(thread, Some(*first as i32), *second, *third, fourth),
     }
     registers.set_system_call(arguments);
     None
+}
+
+/// Notes a socket that gets a timeout for reading, or is to wait for more than a byte.
+fn note_socket_option(socket: usize, option: [usize; 2], value: usize) -> Option<()> {
+    const SOL_SOCKET: u32 = 1;
+    const RCVLOWAT: u32 = 18;
+    const RCVTIMEO: [u32; 2] = [20, 66];
+    let session = process::get().filter(|_| heap::is_tracked())?.arena.session;
+    let is_impatient = match option.map(|it| it as u32) {
+        [SOL_SOCKET, RCVLOWAT] => true,
+        [SOL_SOCKET, name] if RCVTIMEO.contains(&name) => timeout_at(value, 1000)? != 0,
+        _ => false,
+    };
+    let is_connected = is_impatient.then(|| sys::sockets::is_connected(socket))?;
+    let impatience = if is_connected { Impatience::Connections } else { Impatience::All };
+    session.impatient_sockets.fetch_max(impatience as u32, Relaxed);
+    Some(())
 }
 
 fn before_exec(

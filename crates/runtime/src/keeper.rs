@@ -7,7 +7,7 @@
 
 use crate::arch::{self, number};
 use crate::memory::AtomicRef;
-use crate::{sandbox, sys};
+use crate::{process, sandbox, sys};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use costscope_wire::{Chain, Keeper, PAGE, Session};
@@ -36,10 +36,12 @@ pub fn own_chain() -> Option<Chain> {
     (height < 2 * STACK_LEN).then(|| Chain(CHAIN.load(Relaxed)))
 }
 
-/// Starts the keeper, unless a process of the program's would get it as an orphan.
+/// Starts the keeper, unless a process of the program's would get it as an orphan, as the first of a PID
+/// namespace does.
 pub fn start(session: &'static Session, orders: &'static Keeper) {
     IS_VISITED.store(false, Relaxed);
-    if session.has_reaper.load(Relaxed) != 0 {
+    let is_nested = process::get().is_some_and(|it| it.identity().is_nested);
+    if session.has_reaper.load(Relaxed) != 0 || is_nested {
         orders.only_visits.store(1, Relaxed);
     } else {
         sys::without_signals(|| {
@@ -83,7 +85,6 @@ fn spawn(
     {
         return None;
     }
-    sys::allow_tracer(session.recorder_pid.load(Relaxed));
     SESSION.set(Some(session));
     ORDERS.set(Some(orders));
     CHAIN.store(sandbox::chain().0, Relaxed);
@@ -151,7 +152,7 @@ extern "C" fn keep(_stack_top: usize) -> ! {
 /// Runs in a snapshot, which waits for the recorder to read it and kill it.
 fn stand_still(session: &Session, orders: &Keeper, number: u32) -> ! {
     sys::set_name(c"heap-snapshot");
-    sys::allow_tracer(session.recorder_pid.load(Relaxed));
+    process::get().inspect(|process| process.admit_recorder());
     orders.readable.store(number, Release);
     sys::futex_wake(&orders.readable);
     while session.recorder_is_alive() {

@@ -1,8 +1,8 @@
 //! The executable and libraries of this process, kept in step with the loader.
 
 use crate::arena::Posted;
-use crate::glibc::{self, Loaded};
 use crate::image::Image;
+use crate::loader::{self, Loaded};
 use crate::memory::AtomicRef;
 use crate::patch::{Function, Patched, Plan};
 use crate::process::{self, Process};
@@ -12,7 +12,7 @@ use core::cell::Cell;
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
-use costscope_wire::{BlockKind, IN_NO_FILE, IN_RUNTIME, LoadedModule, Trouble};
+use costscope_wire::{BlockKind, IN_NO_FILE, IN_RUNTIME, LoadedModule, Session, Trouble};
 
 /// The list of module records. They are never unlinked, so readers need no lock. They change only
 /// under the code lock, and only while `loaded` is clear, when none of the module's code can run.
@@ -57,7 +57,7 @@ pub fn update() {
 }
 
 fn compare_with_loader(process: &Process) {
-    let Some(modules) = glibc::loaded_modules() else { return };
+    let Some(modules) = loader::modules() else { return };
     loaded().for_each(|module| module.seen.set(false));
     let mut has_changed = false;
     let is_new = |module: &Loaded| {
@@ -148,6 +148,9 @@ fn patch(
     let (patched, applied) = plan.apply(module, site_stubs);
     if !applied {
         process::report(Trouble::PatchRefused);
+    }
+    if let Some(outcomes) = process.arena.session.patch_outcomes.get(patched.file() as usize) {
+        outcomes.fetch_or(if applied { Session::PATCHED } else { Session::NOT_PATCHED }, Relaxed);
     }
     Some(patched)
 }

@@ -4,8 +4,8 @@
 
 use crate::arch::{self, Body};
 use crate::arena::{Arena, Block};
-use crate::glibc::Loaded;
 use crate::image::Image;
+use crate::loader::Loaded;
 use crate::sys::{self, EXECUTE, READ, WRITE};
 use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
@@ -323,6 +323,10 @@ impl Patched {
     pub fn hook_imports(&self) -> [Option<(usize, [Option<usize>; 2])>; 2] {
         let imports = self.plan.header.hook_imports.map(|it| it.map(|at| self.address(at)));
         imports.map(|[symbol, slots @ ..]| Some((symbol?, slots)))
+    }
+
+    pub fn stack_len_getter(&self) -> Option<usize> {
+        self.address(self.plan.header.stack_len_getter)
     }
 
     pub fn team_size_getter(&self) -> Option<usize> {

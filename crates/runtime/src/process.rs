@@ -1,8 +1,10 @@
 //! This process image's part in the recording.
 
 use crate::arena::{Arena, Block, Stock};
+use crate::identity::Identity;
 use crate::memory::{AtomicRef, Pool};
 use crate::{heap, sys, thread, trace};
+use core::cell::Cell;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 use costscope_wire::{self as wire, BlockKind, HeapMode, Trouble};
@@ -16,7 +18,7 @@ pub struct Process {
     pub thread_blocks: Stock,
     offset: AtomicU64,
     shared: AtomicRef<wire::Process>,
-    pid: AtomicU32,
+    identity: Cell<Identity>,
     /// A word that is nonzero until a `fork` of any kind wipes it.
     pub same_process: &'static AtomicU32,
     /// The lock on patching and the list of modules. A fork wipes it, as the thread that held it is
@@ -46,7 +48,7 @@ pub fn start(arena: Arena, command: impl Iterator<Item = u8>) -> Option<&'static
     sys::MARKS_MAPPINGS.store(arena.session.wants(HeapMode::Census), Relaxed);
     let pool = Pool::create()?;
     let [same_process, code_lock] = pool.wiped_on_fork(2)? else { return None };
-    let (offset, pid) = (AtomicU64::new(0), AtomicU32::new(sys::pid_in_proc().unwrap_or(0)));
+    let (offset, identity) = (AtomicU64::new(0), Cell::new(Identity::of_caller(arena)));
     let (shared, thread_blocks) = (AtomicRef::none(), Stock(pool.wiped_on_fork(1)?.first()?));
     let process = pool.place(Process {
         arena,
@@ -54,7 +56,7 @@ pub fn start(arena: Arena, command: impl Iterator<Item = u8>) -> Option<&'static
         thread_blocks,
         offset,
         shared,
-        pid,
+        identity,
         same_process,
         code_lock,
     })?;
@@ -73,12 +75,7 @@ pub extern "C" fn forking() {
 pub extern "C" fn forked() {
     let Some(process) = get() else { return };
     sys::without_signals(|| {
-        // Ids mean nothing to the recorder once a process is in another PID namespace. The first
-        // process of a namespace has no parent there.
-        let known = process.pid() != 0
-            && sys::parent_pid() != 0
-            && sys::pid_in_proc().is_none_or(|pid| pid == sys::pid());
-        process.pid.store(if known { sys::pid() } else { 0 }, Relaxed);
+        process.identity.set(process.identity.get().of_child(process.arena));
         process.code_lock.store(0, Relaxed);
         heap::stop();
         or_out_of_memory(process.announce(core::iter::empty()));
@@ -94,7 +91,7 @@ impl Process {
         let shared: &wire::Process = block.head()?;
         shared.link.kind.store(BlockKind::Process as u32, Relaxed);
         shared.pid.store(self.pid(), Relaxed);
-        shared.parent_pid.store(sys::parent_pid(), Relaxed);
+        shared.parent_pid.store(self.identity().parent_pid, Relaxed);
         shared.forked_from.store(self.offset.swap(block.offset, Relaxed), Relaxed);
         shared.started_ns.store(sys::now_ns(sys::Clock::Monotonic), Relaxed);
         shared.command.set(command);
@@ -120,7 +117,18 @@ impl Process {
 
     /// The id that the recorder knows this process by, or 0.
     pub fn pid(&self) -> u32 {
-        self.pid.load(Relaxed)
+        self.identity().pid
+    }
+
+    pub fn identity(&self) -> Identity {
+        self.identity.get()
+    }
+
+    /// Under Yama's usual policy the recorder needs leave to read the memory of a daemon, or of a snapshot.
+    pub fn admit_recorder(&self) {
+        if !self.identity().is_nested {
+            sys::allow_tracer(self.arena.session.recorder_pid.load(Relaxed));
+        }
     }
 
     /// Asks the recorder for something that concerns the whole process, and waits.

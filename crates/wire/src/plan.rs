@@ -28,6 +28,8 @@ pub struct Header {
     pub hook_imports: [[u32; 3]; 2],
     /// In gcc's OpenMP runtime: `omp_get_num_threads`.
     pub team_size_getter: u32,
+    /// In the library that has `pthread_create`: `pthread_attr_getstacksize`.
+    pub stack_len_getter: u32,
     pub functions: Array,
     pub edits: Array,
     /// The start and end of the edits in each segment that has any.
@@ -176,6 +178,7 @@ numbered! {
 #[derive(Clone, Copy, PartialEq)]
 pub enum SystemCall {
     SignalAction = 13,
+    SocketOption = 54,
     Execve = 59,
     SignalStack = 131,
     Prctl = 157,
@@ -184,8 +187,9 @@ pub enum SystemCall {
 }
 
 impl SystemCall {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
         Self::SignalAction,
+        Self::SocketOption,
         Self::Execve,
         Self::SignalStack,
         Self::Prctl,
@@ -215,6 +219,14 @@ numbered! {
         Realloc,
         /// `reallocarray(block, count, size)`
         Reallocarray,
+        /// `f(_, block, size, ...)`, as `mi_heap_realloc`
+        ReallocOnHeap,
+        /// `f(_, block, count, size, ...)`, as `mi_heap_reallocn`
+        ReallocarrayOnHeap,
+        /// Any function that returns a new C string, as `strdup`
+        Text,
+        /// A function that may allocate, with arguments that are not known. It is not counted.
+        Unknown,
         /// `__rust_realloc(block, _, _, size)`
         RustRealloc,
         /// `mmap` and `mremap`, which give no block and are not counted
@@ -228,14 +240,20 @@ impl Allocator {
     pub const KEEP_REGISTERS: u32 = 0x100;
     /// Added to an allocator's number if its blocks go into the table of live blocks.
     pub const TRACKS: u32 = 0x200;
-    /// Added besides [`Self::TRACKS`] if the allocator's first argument is a block that it may
-    /// free.
+    /// Added besides [`Self::TRACKS`] if the allocator gets a block that it may free.
     pub const RESIZES: u32 = 0x400;
     /// Added if the allocator's blocks start at least 32 bytes apart, as glibc's do.
     pub const SPACED: u32 = 0x800;
+    /// What [`Self::Unknown`] has added for each step of its bit in `Session::unknown_allocators`.
+    pub const NUMBER_STEP: u32 = 0x1_0000;
 
-    pub fn resizes(self) -> bool {
-        matches!(self, Self::Realloc | Self::Reallocarray | Self::RustRealloc)
+    /// The argument with the block that the allocator may free.
+    pub fn resized(self) -> Option<usize> {
+        match self {
+            Self::Realloc | Self::Reallocarray | Self::RustRealloc => Some(0),
+            Self::ReallocOnHeap | Self::ReallocarrayOnHeap => Some(1),
+            _ => None,
+        }
     }
 
     /// The bytes that a call asks for.
@@ -243,11 +261,12 @@ impl Allocator {
         match self {
             Self::SizeFirst => Some(first),
             Self::SizeSecond | Self::Realloc => Some(second),
-            Self::PosixMemalign => Some(third),
+            Self::PosixMemalign | Self::ReallocOnHeap => Some(third),
+            Self::ReallocarrayOnHeap => third.checked_mul(fourth),
             Self::RustRealloc => Some(fourth),
             Self::Calloc => first.checked_mul(second),
             Self::Reallocarray | Self::CallocOnHeap => second.checked_mul(third),
-            Self::Map | Self::Remap => None,
+            Self::Text | Self::Unknown | Self::Map | Self::Remap => None,
         }
     }
 

@@ -2,13 +2,17 @@
 
 use crate::{Filters, HeapMode, PAGE, Tasking, Text, Tracing};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 /// The start of the environment entry that holds the arena's path. If the process inherits seccomp
 /// filters, the number of their [`Chain`](crate::Chain) comes first.
 pub const SESSION_VARIABLE: &[u8] = b"COSTSCOPE_SESSION=";
 /// The start of the environment entry that loads the runtime.
 pub const PRELOAD_VARIABLE: &[u8] = b"LD_PRELOAD=";
+
+/// How a path starts if its descriptor was handed over for one `exec`. The loader knows a library by its
+/// path, and the dots keep the program from naming another file in the same way.
+pub const HANDED_OVER: &str = "/proc/self/./fd/./";
 
 /// Tells an arena from any other file. Another build may come with a request, so this changes
 /// whenever the fields up to [`Session::tracing`] do.
@@ -72,9 +76,20 @@ pub struct Session {
     pub cycle_ns: AtomicU64,
     /// Nonzero if a process is to ask for walks near its highs.
     pub walks_highs: AtomicU32,
+    /// The inode of the recorder's PID namespace.
+    pub pid_namespace: AtomicU64,
+    /// A bit for each allocating function of no known kind that has been called.
+    pub unknown_allocators: AtomicU64,
+    /// The [`Impatience`] of the sockets so far, for when the recorder may not look at them.
+    pub impatient_sockets: AtomicU32,
+    /// For each of the first files: [`Session::PATCHED`] and [`Session::NOT_PATCHED`], as processes have fared.
+    pub patch_outcomes: [AtomicU8; 2048],
 }
 
 impl Session {
+    pub const PATCHED: u8 = 1;
+    pub const NOT_PATCHED: u8 = 2;
+
     /// Takes `len` zeroed bytes from the arena and returns their offset.
     pub fn take(&self, len: usize) -> Option<u64> {
         let len = len.next_multiple_of(PAGE) as u64;
@@ -91,6 +106,11 @@ impl Session {
         self.heap_mode.load(Relaxed) >= mode as u32
     }
 
+    pub fn impatience(&self) -> Impatience {
+        let all = [Impatience::None, Impatience::Connections];
+        *all.get(self.impatient_sockets.load(Relaxed) as usize).unwrap_or(&Impatience::All)
+    }
+
     pub fn report(&self, trouble: Trouble) {
         self.troubles.fetch_or(trouble as u32, Relaxed);
     }
@@ -98,6 +118,15 @@ impl Session {
     pub fn has(&self, trouble: Trouble) -> bool {
         self.troubles.load(Relaxed) & trouble as u32 != 0
     }
+}
+
+/// Which sockets may have a timeout for reading, or wait for more than a byte.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Impatience {
+    None,
+    Connections,
+    /// Also those that listen.
+    All,
 }
 
 /// Something that the runtime met and the user should hear of.
@@ -180,6 +209,12 @@ numbered! {
         /// Asks for the [`CodeFacts`](crate::CodeFacts) of a return address or, if the `path` has a label and a
         /// file, each with a NUL, for the site of a task marker.
         SiteRequest,
+        /// Asks who the asker is, whose `pid` is that in its own namespace. The answer has its id, and above
+        /// that its parent's.
+        IdentityRequest,
+        /// Asks for the descriptors of the runtime and the arena, through the asker's socket number `address`.
+        /// The answer is 1 or 0.
+        HandoverRequest,
     }
 }
 

@@ -138,10 +138,13 @@ numbered! {
         SemaphorePost,
         Join,
         Sleep,
+        /// `nanosleep`, which lacks the first two arguments of [`Watched::Sleep`].
+        RelativeSleep,
         Yield,
         Syscall,
         Fork,
         Wait4,
+        Wait,
         WaitId,
         GetAffinity,
         SetAffinity,

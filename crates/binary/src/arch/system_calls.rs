@@ -54,6 +54,11 @@ pub fn system_call_sites(elf: &Elf, function: Range<u64>, is_closed: bool) -> Ve
     (0..all.len()).filter(|&index| all[index].code() == Code::Syscall).filter_map(site).collect()
 }
 
+pub fn has_system_call(elf: &Elf, function: Range<u64>) -> bool {
+    let code = &elf.code_from(function.start)[..(function.end - function.start) as usize];
+    decoder(code, function.start).into_iter().any(|it| it.code() == Code::Syscall)
+}
+
 /// The constant that straight code leaves in `eax`.
 fn known_number(code: &[Instruction]) -> Option<u32> {
     let last = code.iter().rfind(|it| it.op0_register().full_register() == Register::RAX)?;

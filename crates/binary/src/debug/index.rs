@@ -1,5 +1,6 @@
 //! The one pass over all entries, which finds scopes, definitions, functions and statics.
 
+use super::templates::is_parameter;
 use super::{DebugInfo, Die, Entry, Location, Scope, Static};
 use gimli::{DwTag, constants as dw};
 use std::hash::BuildHasher;
@@ -25,25 +26,42 @@ struct Open {
     /// Whether to keep the scope. Most functions declare nothing that needs their name, and are
     /// dropped.
     is_needed: bool,
+    /// Whether the scope is a record whose name has no arguments.
+    is_bare: bool,
+}
+
+/// What the pass finds in one unit.
+#[derive(Default)]
+struct Found {
+    scopes: Vec<Scope>,
+    /// The records' definitions, each with the hash of its name.
+    records: Vec<(u64, Die)>,
+    has_types: bool,
+    has_bare_templates: bool,
 }
 
 impl DebugInfo {
-    pub(super) fn index(&mut self, number: u32) -> gimli::Result<()> {
-        let mut scopes: Vec<Scope> = Vec::new();
-        let mut has_types = false;
-        let result = self.index_into(number, &mut scopes, &mut has_types);
-        self.units[number as usize].has_types = has_types;
-        scopes.shrink_to_fit();
-        self.units[number as usize].scopes = scopes;
-        result
+    /// Returns the definitions whose whole names can be known only once all units are indexed.
+    pub(super) fn index(&mut self, number: u32) -> Vec<Die> {
+        let mut found = Found::default();
+        // A damaged unit gives what comes before the damage.
+        let _ = self.index_into(number, &mut found);
+        let unit = &mut self.units[number as usize];
+        found.scopes.shrink_to_fit();
+        (unit.scopes, unit.has_types) = (found.scopes, found.has_types);
+        unit.has_bare_templates = found.has_bare_templates && unit.rust.is_none();
+        if unit.has_bare_templates {
+            return found.records.into_iter().map(|it| it.1).collect();
+        }
+        found
+            .records
+            .into_iter()
+            .for_each(|(hash, die)| _ = self.definitions.entry(hash).or_insert(die));
+        Vec::new()
     }
 
-    fn index_into(
-        &mut self,
-        number: u32,
-        scopes: &mut Vec<Scope>,
-        has_types: &mut bool,
-    ) -> gimli::Result<()> {
+    fn index_into(&mut self, number: u32, found: &mut Found) -> gimli::Result<()> {
+        let Found { scopes, records, has_types, has_bare_templates } = found;
         let super::Unit { dwarf, unit, .. } = &self.units[number as usize];
         let unit = unit.unit_ref(dwarf);
         let (mut entries, mut entry) = (unit.entries_raw(None)?, Entry::null());
@@ -60,6 +78,8 @@ impl DebugInfo {
             let Some(abbreviation) = entries.read_abbreviation()? else { continue };
             let tag = abbreviation.tag();
             *has_types |= tag == dw::DW_TAG_formal_parameter || is_record(tag);
+            *has_bare_templates |= is_parameter(tag)
+                && open.last().is_some_and(|it| it.is_bare && it.depth + 1 == depth);
             let is_scope =
                 is_record(tag) || matches!(tag, dw::DW_TAG_namespace | dw::DW_TAG_subprogram);
             let is_alias = tag == dw::DW_TAG_typedef && open.is_empty();
@@ -96,7 +116,7 @@ impl DebugInfo {
                 let kept = ranges.filter(|range| range.begin != 0);
                 self.functions.extend(kept.map(|range| (range.begin..range.end, die)));
             } else if is_record(tag) && !name.is_empty() && entry.has_attr(dw::DW_AT_byte_size) {
-                self.definitions.entry(hash).or_insert(die);
+                records.push((hash, die));
             }
             if tag != dw::DW_TAG_subprogram {
                 open.last_mut().into_iter().for_each(|scope| scope.is_needed = true);
@@ -104,7 +124,14 @@ impl DebugInfo {
             if entry.has_children() {
                 let (index, parent) = (scopes.len() as u32, open.last().map(|scope| scope.index));
                 scopes.push(Scope { span: offset..u32::MAX, parent });
-                open.push(Open { index, depth, hash, is_needed: tag != dw::DW_TAG_subprogram });
+                let is_bare = is_record(tag) && !name.is_empty() && !name.ends_with(b">");
+                open.push(Open {
+                    index,
+                    depth,
+                    hash,
+                    is_needed: tag != dw::DW_TAG_subprogram,
+                    is_bare,
+                });
             }
         }
         Ok(())

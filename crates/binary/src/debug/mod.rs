@@ -3,6 +3,7 @@
 mod functions;
 mod index;
 mod location;
+mod templates;
 mod types;
 
 pub use functions::Local;
@@ -15,6 +16,7 @@ use crate::dwarf::{self, Bytes};
 use gimli::{AttributeValue, DwAt, Dwarf, UnitOffset, UnitRef, UnitType};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -39,6 +41,8 @@ struct Unit {
     /// The minor version of the Rust compiler that wrote the unit, if one did.
     rust: Option<u32>,
     has_types: bool,
+    /// Whether the names of its templates may lack their arguments.
+    has_bare_templates: bool,
 }
 
 struct Scope {
@@ -59,6 +63,8 @@ pub struct DebugInfo {
     by_signature: FxHashMap<u64, Die>,
     /// The records' definitions, by the hash of the qualified name.
     definitions: FxHashMap<u64, Die>,
+    /// The whole names of records whose own lack their arguments.
+    spellings: RefCell<FxHashMap<Die, Option<&'static str>>>,
     /// The aliases outside any namespace, by the hash of the name.
     aliases: FxHashMap<u64, Die>,
     /// A closure's body, by the hash of the name of the function that defines it.
@@ -86,9 +92,11 @@ impl DebugInfo {
                 info.add_units(Box::leak(Box::new(found)), Some(index));
             }
         }
-        for unit in 0..info.units.len() as u32 {
-            // A damaged unit gives what comes before the damage.
-            let _ = info.index(unit);
+        let unhashed =
+            Vec::from_iter((0..info.units.len() as u32).flat_map(|unit| info.index(unit)));
+        for die in unhashed {
+            let hash = index::hash_of(&info.segments(die));
+            info.definitions.entry(hash).or_insert(die);
         }
         info.functions.sort_unstable_by_key(|(range, _)| range.start);
         Some(info)
@@ -122,7 +130,14 @@ impl DebugInfo {
                 self.sections.entry(dwarf).or_default().push(index);
             }
             let rust = rust_version(unit.unit_ref(dwarf));
-            self.units.push(Unit { dwarf, unit, scopes: Vec::new(), rust, has_types: false });
+            self.units.push(Unit {
+                dwarf,
+                unit,
+                scopes: Vec::new(),
+                rust,
+                has_types: false,
+                has_bare_templates: false,
+            });
         }
     }
 
@@ -183,7 +198,18 @@ impl DebugInfo {
     }
 
     fn name(&self, die: Die) -> Option<Cow<'static, str>> {
-        self.origins(die).find_map(|(die, entry)| self.text(die, &entry, gimli::DW_AT_name))
+        self.origins(die).find_map(|(die, entry)| {
+            match self.text(die, &entry, gimli::DW_AT_name)? {
+                Cow::Borrowed(name)
+                    if self.units[die.unit as usize].has_bare_templates
+                        && index::is_record(entry.tag())
+                        && !name.contains('<') =>
+                {
+                    Some(self.with_arguments(die, name).unwrap_or(name).into())
+                }
+                name => Some(name),
+            }
+        })
     }
 
     /// The type of a variable, or the one that a function returns.

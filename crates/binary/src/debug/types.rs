@@ -153,7 +153,7 @@ impl DebugInfo {
     }
 
     /// An array's length: the product of all its dimensions.
-    fn array_len(&self, die: Die) -> Option<u64> {
+    pub(super) fn array_len(&self, die: Die) -> Option<u64> {
         self.children(die).iter().try_fold(1u64, |len, (_, dimension)| {
             let count = number(dimension, dw::DW_AT_count)
                 .or_else(|| Some(number(dimension, dw::DW_AT_upper_bound)?.wrapping_add(1)))?;
@@ -224,7 +224,7 @@ impl DebugInfo {
                 }
                 dw::DW_TAG_variant_part => record.variants = Some(self.variants(die, &entry)),
                 tag if tag == dw::DW_TAG_typedef || is_record(tag) => {
-                    let name = self.text(die, &entry, dw::DW_AT_name);
+                    let name = self.name(die);
                     record.arguments.extend(name.map(|name| (name.into_owned(), die)));
                 }
                 _ => record.arguments.extend(self.argument(die, &entry)),

@@ -16,6 +16,7 @@ pub struct Header {
     own_hooks: [u32; 2],
     hook_imports: [[u32; 3]; 2],
     team_size_getter: u32,
+    stack_len_getter: u32,
     #[serde(skip)]
     len: u64,
     #[serde(skip)]

@@ -1,6 +1,7 @@
 //! Allocators other than glibc's.
 
-use crate::support::{Sandbox, assert_contains, source_path};
+use crate::support::json::list;
+use crate::support::{RECORDING, Sandbox, assert_contains, source_path};
 
 pub const SHARED_JEMALLOC: &[&str] = &["-Wl,--no-as-needed", "-ljemalloc"];
 pub const STATIC_JEMALLOC: &[&str] = &["-l:libjemalloc_pic.a", "-lm", "-lstdc++"];
@@ -111,4 +112,50 @@ fn sanitizer_reports_still_name_the_allocating_function() {
     let report = sandbox.profile(&["--quiet"], &[&program, "frees_twice"]).run.stderr;
     let (_, allocated_by) = report.split_once("previously allocated by").expect(&report);
     assert_contains(allocated_by, &[" in succeeds "]);
+}
+
+/// Each entry point of `systems/entries.c` that the allocator has is counted and tracked.
+#[track_caller]
+fn assert_entry_points(flags: &[&str], least: usize) {
+    let sandbox = Sandbox::new();
+    let program = sandbox.build_as("entries", "systems/entries.c", flags);
+    let recording = sandbox.profile(&["--heap", "-i", "off"], &[&program]);
+    assert_eq!(recording.profile.notes(), [""; 0]);
+    assert!(recording.run.stdout.lines().count() >= least, "{}", recording.run.stdout);
+    for function in recording.run.stdout.lines() {
+        assert_eq!(recording.allocated(function).0, 10_000, "{function}");
+        let heap = sandbox.json(&["heap", RECORDING, "--focus", function]);
+        assert_eq!(list(&heap["samples"]).last().unwrap()["bytes"], 1000, "{function}");
+    }
+}
+
+pub const SHARED_TCMALLOC: &[&str] = &["-Wl,--no-as-needed", "-ltcmalloc_minimal"];
+
+#[test]
+#[ignore = "needs libjemalloc-dev, libmimalloc-dev and libgoogle-perftools-dev"]
+fn each_allocators_own_entry_points() {
+    assert_entry_points(SHARED_JEMALLOC, 4);
+    assert_entry_points(SHARED_MIMALLOC, 7);
+    assert_entry_points(SHARED_TCMALLOC, 5);
+}
+
+#[test]
+#[ignore = "needs libgoogle-perftools-dev"]
+fn shared_tcmalloc() {
+    assert_exact_with(SHARED_TCMALLOC);
+}
+
+#[test]
+#[ignore = "needs libgoogle-perftools-dev"]
+fn an_allocator_that_is_preloaded_for_the_recorder_too() {
+    let sandbox = Sandbox::new();
+    let server = sandbox.build_as("server", "systems/server.c", &[]);
+    let library = sandbox.output_of(&["cc", "-print-file-name=libtcmalloc.so.4"]);
+    let launcher = ["env", &format!("LD_PRELOAD={}", library.trim())];
+    let recording = sandbox.profile_through(&launcher, &["--retainers", "-i", "off"], &[&server]);
+    assert_eq!(recording.profile.notes(), [""; 0]);
+    assert_contains(
+        &sandbox.why(&[]).stdout,
+        &["1000.0 KiB  untyped, 100 blocks, allocated in leak"],
+    );
 }

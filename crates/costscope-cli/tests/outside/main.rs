@@ -5,6 +5,7 @@
 #![cfg(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu"))]
 
 mod allocators;
+mod debug_files;
 mod exports;
 mod ghc_corpus;
 mod ghc_runs;

@@ -14,8 +14,13 @@ fn jemallocs_free_space_is_what_it_says() {
     for flags in [SHARED_JEMALLOC, STATIC_JEMALLOC] {
         let run = Scenario::run("free_space", AT_EXIT, flags);
         let bands = run.bands();
-        // Its figure is an upper bound, which takes all its own records for resident.
-        assert_near(starting_with(&bands, "allocator free"), run.printed("free"), 15);
+        // The least is the free space in its slabs. The most takes all its own records for resident too.
+        let [least, most] = ["least", "most"].map(|name| run.printed(name));
+        assert!(
+            (least..most).contains(&starting_with(&bands, "allocator free")),
+            "{least}: {bands:#?}"
+        );
+        assert_near(starting_with(&bands, "allocator free, pinned"), least, 35);
         assert!(starting_with(&bands, "mapping") < 100_000, "{bands:#?}");
         assert!(bands["allocator free (jemalloc)"] > 0);
     }
@@ -68,15 +73,18 @@ fn short_lived_blocks_are_heaptracks_temporary_ones() {
         "-e",
         "my %all; for my $n (1..30000) { my @parts = split /,/, join ',', map { $_ x ($n % 50) } 1..5; $all{$n % 999} = qq(@parts) }",
     ];
-    for command in [&[&*sandbox.build("resident.c", &[]), "lifetimes"][..], &perl] {
+    // heaptrack does not count a block if another is freed first, as often happens in perl.
+    let planted = [&*sandbox.build("resident.c", &[]), "lifetimes"];
+    for (command, most) in [(&planted[..], 1.01), (&perl, 1.5)] {
         sandbox.profile(AT_EXIT, command);
         let sites = sandbox.json(&["heap", RECORDING, "--lifetimes"]);
-        let ours =
+        let ours: u64 =
             list(&sites["sites"]).iter().map(|it| it["short_lived_blocks"].as_u64().unwrap()).sum();
         let run = sandbox.run(&[&["heaptrack", "-o", "theirs"], command].concat());
         let line =
             run.stderr.lines().find_map(|line| line.trim().strip_prefix("temporary allocations:"));
-        assert_near(ours, line.unwrap().trim().parse().unwrap(), 1);
+        let theirs: f64 = line.unwrap().trim().parse().unwrap();
+        assert!((0.99..most).contains(&(ours as f64 / theirs)), "{ours} for {theirs}");
     }
 }
 

@@ -65,3 +65,22 @@ fn a_cpp_runtime_that_is_linked_in() {
     let recording = sandbox.profile(&[], &[&sandbox.build("exceptions.cpp", &flags), "exceptions"]);
     assert_eq!(recording.entries("exceptions;catcher;thrower;release"), 400);
 }
+
+#[test]
+#[ignore = "needs clang"]
+fn clang_with_no_arguments_in_the_names_of_templates() {
+    let sandbox = Sandbox::new();
+    let holdings = |flags: &[&str]| {
+        let program = sandbox.build_with("clang++", "holders", "holders.cpp", flags);
+        let recording = sandbox.profile(&["--retainers", "-i", "off"], &[&program, "containers"]);
+        crate::support::bands::assert_as_printed(&recording);
+        sandbox
+            .why(&["--all", "--width", "0"])
+            .stdout
+            .lines()
+            .skip(1)
+            .map(String::from)
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(holdings(&["-gsimple-template-names"]), holdings(&[]));
+}

@@ -53,12 +53,13 @@ OUTLINED void free_space(void) {
     pthread_barrier_init(&both, NULL, 2);
     survivors[0][0] = malloc(1);
     on_threads(2, burst);
-    size_t epoch = 1, len = sizeof epoch, resident, allocated, unused;
+    size_t epoch = 1, len = sizeof epoch, resident, active, allocated, unused;
     if (mallctl) {
         mallctl("epoch", &epoch, &len, &epoch, len);
         mallctl("stats.resident", &resident, &len, NULL, 0);
         mallctl("stats.allocated", &allocated, &len, NULL, 0);
-        printf("free\t%zu\n", resident - allocated);
+        mallctl("stats.active", &active, &len, NULL, 0);
+        printf("least\t%zu\nmost\t%zu\n", active - allocated, resident - allocated);
     } else if (mi_process_info) {
         mi_process_info(&unused, &unused, &unused, &unused, &unused, &resident, &unused, &unused);
         printf("committed\t%zu\n", resident);

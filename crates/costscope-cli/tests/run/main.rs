@@ -47,6 +47,7 @@ mod snapshots;
 mod spare;
 mod stress;
 mod support;
+mod systems;
 mod tasks;
 mod threads;
 mod trace;

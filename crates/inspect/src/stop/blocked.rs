@@ -2,13 +2,15 @@
 //!
 //! Any other call would start its timeout afresh, or return with part of its work done.
 
-use super::hints::ThreadHints;
+use super::hints::{PatientSockets, ThreadHints};
+use crate::Obstacle;
 use costscope_retain::Memory;
+use rustix::fs::{Mode, OFlags};
 use rustix::net::sockopt::{Timeout, socket_timeout};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 use rustix::termios::{LocalModes, SpecialCodeIndex, tcgetattr};
 use rustix::time::{ClockId, clock_gettime};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::time::Duration;
 
 #[derive(Clone, Copy)]
@@ -87,18 +89,27 @@ pub fn remaining_timeout(
     Some((address, left.min([memory.word(address)?, memory.word(address.wrapping_add(8))?])))
 }
 
-pub fn can_go_on(
+/// What speaks against interrupting a call, if anything does.
+pub fn obstacle(
     call: &Blocked,
     pid: u32,
     tid: u32,
     hints: Option<&dyn ThreadHints>,
     memory: &dyn Memory,
-) -> bool {
+) -> Option<Obstacle> {
     use libc::*;
     let [first, _, third, fourth, ..] = call.arguments;
     let waits_for_all = |flags: u64| flags as i32 & MSG_WAITALL != 0;
+    let mut obstacle = Obstacle::InCall(call.number);
+    let mut is_patient = |needed| {
+        let is_known = || hints.is_some_and(|it| it.patient_sockets() >= needed);
+        reads_patiently(pid, tid, first).unwrap_or_else(|| {
+            obstacle = Obstacle::OnUnknownSocket;
+            is_known()
+        })
+    };
     #[allow(non_upper_case_globals, reason = "these are libc's names")]
-    match call.number {
+    let can_go_on = match call.number {
         SYS_futex | SYS_futex_waitv | SYS_nanosleep | SYS_clock_nanosleep | SYS_restart_syscall => {
             true
         }
@@ -113,16 +124,18 @@ pub fn can_go_on(
         }
         SYS_epoll_pwait2 | SYS_semtimedop => fourth == 0,
         SYS_rt_sigtimedwait => third == 0,
-        SYS_read | SYS_readv | SYS_accept | SYS_accept4 => reads_patiently(pid, tid, first),
-        SYS_recvfrom => !waits_for_all(fourth) && reads_patiently(pid, tid, first),
-        SYS_recvmsg => !waits_for_all(third) && reads_patiently(pid, tid, first),
+        SYS_accept | SYS_accept4 => is_patient(PatientSockets::Listening),
+        SYS_read | SYS_readv => is_patient(PatientSockets::All),
+        SYS_recvfrom => !waits_for_all(fourth) && is_patient(PatientSockets::All),
+        SYS_recvmsg => !waits_for_all(third) && is_patient(PatientSockets::All),
         _ => false,
-    }
+    };
+    (!can_go_on).then_some(obstacle)
 }
 
 /// How many bytes a read of the socket waits for.
 #[allow(unsafe_code)]
-fn low_water_mark(socket: &OwnedFd) -> i32 {
+fn low_water_mark(socket: BorrowedFd) -> i32 {
     let (mut bytes, mut len) = (0i32, 4);
     let (fd, value) = (socket.as_raw_fd(), (&raw mut bytes).cast());
     // SAFETY: the kernel writes at most `len` bytes.
@@ -130,14 +143,19 @@ fn low_water_mark(socket: &OwnedFd) -> i32 {
     bytes
 }
 
-/// Whether a read of this descriptor has no timeout, and returns with its first byte.
-fn reads_patiently(pid: u32, tid: u32, fd: u64) -> bool {
-    use std::os::unix::fs::FileTypeExt;
+/// Whether a read of a socket has no timeout, and returns with its first byte.
+pub fn is_patient_socket(socket: impl AsFd) -> bool {
+    socket_timeout(&socket, Timeout::Recv) == Ok(None) && low_water_mark(socket.as_fd()) == 1
+}
+
+/// As [`is_patient_socket`], of any descriptor of a thread. Gives nothing for a socket that we may not have.
+fn reads_patiently(pid: u32, tid: u32, fd: u64) -> Option<bool> {
+    use std::os::unix::fs::{FileTypeExt, MetadataExt};
+    /// The major numbers of the terminals under /dev/pts, which can be opened again without harm.
+    const PSEUDO_TERMINALS: std::ops::Range<u32> = 136..144;
     // Once the first thread has ended, the descriptors can be reached only through another.
     let path = format!("/proc/{pid}/task/{tid}/fd/{}", fd as i32);
-    let Ok(kind) = std::fs::metadata(&path).map(|metadata| metadata.file_type()) else {
-        return false;
-    };
+    let Ok(metadata) = std::fs::metadata(&path) else { return Some(false) };
     let copy = || {
         let open = |id: u32, flags| pidfd_open(Pid::from_raw(id as i32)?, flags).ok();
         // Linux 6.9 was the first to have a handle for one thread.
@@ -145,19 +163,23 @@ fn reads_patiently(pid: u32, tid: u32, fd: u64) -> bool {
         let owner = open(tid, of_thread).or_else(|| open(pid, PidfdFlags::empty()))?;
         pidfd_getfd(owner, fd as i32, PidfdGetfdFlags::empty()).ok()
     };
-    if kind.is_socket() {
-        copy().is_some_and(|socket| {
-            socket_timeout(&socket, Timeout::Recv) == Ok(None) && low_water_mark(&socket) == 1
-        })
+    let reopen = || {
+        let flags = OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let is_harmless = PSEUDO_TERMINALS.contains(&rustix::fs::major(metadata.rdev()));
+        is_harmless.then(|| rustix::fs::open(&path, flags, Mode::empty()).ok())?
+    };
+    let kind = metadata.file_type();
+    Some(if kind.is_socket() {
+        is_patient_socket(copy()?)
     } else if kind.is_char_device() {
-        copy().and_then(|device| tcgetattr(device).ok()).is_some_and(|modes| {
+        copy().or_else(reopen).and_then(|device| tcgetattr(device).ok()).is_some_and(|modes| {
             let [least, time] =
                 [SpecialCodeIndex::VMIN, SpecialCodeIndex::VTIME].map(|it| modes.special_codes[it]);
             modes.local_modes.contains(LocalModes::ICANON) || least <= 1 && time == 0
         })
     } else {
         kind.is_fifo()
-            || std::fs::read_link(path)
+            || std::fs::read_link(&path)
                 .is_ok_and(|it| it.to_string_lossy().starts_with("anon_inode:"))
-    }
+    })
 }

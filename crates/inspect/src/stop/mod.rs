@@ -7,11 +7,13 @@ mod blocked;
 mod hints;
 mod ptrace;
 
-pub use hints::{SavedRegisters, ThreadHints, TimedWait};
+pub use blocked::is_patient_socket;
+pub use hints::{PatientSockets, SavedRegisters, ThreadHints, TimedWait};
+pub(crate) use ptrace::is_ptrace_filtered;
 
 use crate::memory::ProcessMemory;
-use crate::proc;
 use crate::target::{Obstacle, ThreadState};
+use crate::{Refusal, proc};
 use blocked::Blocked;
 use costscope_binary::{PROGRAM_COUNTER, STACK_POINTER};
 use costscope_retain::Memory;
@@ -200,27 +202,25 @@ impl Stopper<'_> {
         task.name = status.comm;
         let call = (status.state != 'R').then(|| Blocked::read(&path)).flatten();
         let is_asleep = status.state == 'S' && call.is_some();
-        task.progress = match (task.interrupted, call) {
+        let obstacle = call
+            .filter(|_| is_asleep && task.interrupted.is_none())
+            .and_then(|call| blocked::obstacle(&call, self.pid, task.tid, task.hints, self.memory));
+        task.progress = match (task.interrupted, call, obstacle) {
             // The kernel's own workers, such as io_uring's, have no stack in the process.
-            (_, Some(call)) if call.sp == 0 => Progress::Gone,
-            (Some(since), call) if since.elapsed() > FOR_INTERRUPT => {
+            (_, Some(call), _) if call.sp == 0 => Progress::Gone,
+            (Some(since), call, _) if since.elapsed() > FOR_INTERRUPT => {
                 Progress::Left(call, Obstacle::Slow)
             }
-            (Some(_), _) => Progress::Awaited,
-            (None, Some(call))
-                if is_asleep
-                    && !blocked::can_go_on(&call, self.pid, task.tid, task.hints, self.memory) =>
-            {
-                Progress::Left(Some(call), Obstacle::InCall(call.number))
-            }
-            (None, call) if !task.is_seized && ptrace::seize(task.tid).is_err() => {
+            (Some(_), ..) => Progress::Awaited,
+            (None, call, Some(obstacle)) => Progress::Left(call, obstacle),
+            (None, call, None) if !task.is_seized && ptrace::seize(task.tid).is_err() => {
                 if proc::stat(&path).is_some_and(|it| it.state != 'Z') {
-                    Progress::Left(call, Obstacle::Refused)
+                    Progress::Left(call, Obstacle::Refused(Refusal::of_tracing(task.tid)))
                 } else {
                     Progress::Gone
                 }
             }
-            (None, call) => {
+            (None, call, None) => {
                 task.is_seized = true;
                 // A thread that has come through `realloc` needs a tick more than the others do.
                 let patience = if is_resizing(task) { FOR_REALLOC } else { FOR_TICK };

@@ -24,6 +24,11 @@ pub fn seize(tid: u32) -> nix::Result<()> {
     ptrace::seize(task(tid), Options::PTRACE_O_TRACESYSGOOD)
 }
 
+/// Whether a seccomp filter of ours refuses the call. The kernel itself would find no such process.
+pub fn is_ptrace_filtered() -> bool {
+    ptrace::interrupt(task(i32::MAX as u32)) != Err(nix::errno::Errno::ESRCH)
+}
+
 pub fn interrupt(tid: u32) {
     let _ = ptrace::interrupt(task(tid));
 }

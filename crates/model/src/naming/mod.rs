@@ -1,12 +1,14 @@
 //! From symbols to the labels and modules of cost centres.
 
 mod readable;
+pub mod rust;
 
 pub use readable::{
     brief, is_plumbing, method, readable, type_and_trait, without_arguments, without_trait,
 };
 
 use crate::{CentreKind, CostCentre, Source};
+use rust::is_rust;
 use std::path::Path;
 
 /// A centre for the function at `address` in `library`. An empty symbol means that it has no name.
@@ -20,7 +22,7 @@ pub fn centre(
     let label = if symbol.is_empty() { format!("{library}+{address:#x}") } else { label(symbol) };
     let file_stem = || Path::new(&source.as_ref()?.file).file_stem()?.to_str();
     let module = is_rust(symbol)
-        .then(|| rust_module(&label))
+        .then(|| rust::module(&label))
         .flatten()
         .or_else(file_stem)
         .unwrap_or(library)
@@ -30,14 +32,8 @@ pub fn centre(
 
 /// The demangled name with its path, without hash, parameters or the suffix of a compiler's copy.
 pub fn label(symbol: &str) -> String {
-    // Rust's older mangling has dots of its own, and its demangler knows LLVM's suffixes.
     if is_rust(symbol) {
-        let label = format!("{:#}", rustc_demangle::demangle(symbol));
-        return label
-            .split_once('.')
-            .filter(|(name, _)| !name.contains('"') && !name.ends_with("{{vtable"))
-            .map_or(&*label, |(name, _)| name)
-            .into();
+        return rust::label(symbol);
     }
     // gcc names a file's initialiser after its first global symbol.
     const INITIALISER: &str = "_GLOBAL__sub_I_";
@@ -189,41 +185,6 @@ fn leading_names(symbol: &str) -> Option<String> {
     (!names.is_empty() && rest.starts_with('I')).then(|| names.join("::") + end)
 }
 
-/// Whether a symbol is Rust's. The older mangling is also valid C++, and is told by its hash.
-fn is_rust(symbol: &str) -> bool {
-    let hashed = || {
-        symbol.rsplit_once("17h").and_then(|(_, tail)| tail.split_at_checked(16)).is_some_and(
-            |(hash, rest)| {
-                hash.bytes().all(|byte| byte.is_ascii_hexdigit()) && rest.starts_with('E')
-            },
-        )
-    };
-    (symbol.starts_with("_R") || hashed()) && rustc_demangle::try_demangle(symbol).is_ok()
-}
-
-/// The module in a Rust path: that of the type for a method, or of the trait if the type has none.
-fn rust_module<'a>(label: &'a str) -> Option<&'a str> {
-    let is_path = |letter: char| letter.is_alphanumeric() || matches!(letter, '_' | ':');
-    let leading_module = |text: &'a str| {
-        let text = text.trim_start_matches(['<', '&', '*', '[', '(']);
-        let text = ["mut ", "const ", "dyn "]
-            .iter()
-            .fold(text, |text, word| text.strip_prefix(word).unwrap_or(text));
-        let (path, rest) =
-            text.split_at(text.find(|letter| !is_path(letter)).unwrap_or(text.len()));
-        // In `a::b::<impl T>::f` the path is all module. Elsewhere it ends with a function or type.
-        let path = path.trim_end_matches(':');
-        let mut module = if rest.starts_with("<impl ") { path } else { path.rsplit_once("::")?.0 };
-        while let Some((outer, last)) = module.rsplit_once("::")
-            && last.starts_with(char::is_uppercase)
-        {
-            module = outer;
-        }
-        Some(module)
-    };
-    leading_module(label).or_else(|| leading_module(label.split_once(" as ")?.1))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -251,22 +212,6 @@ mod tests {
             ("_RNvNtCs1234_3app5parse4line", "app::parse::line"),
         ] {
             assert_eq!(label(symbol), expected);
-        }
-    }
-
-    #[test]
-    fn rust_modules() {
-        for (label, module) in [
-            ("app::main", "app"),
-            ("app::parse::Lexer::next", "app::parse"),
-            ("app::parse::line::{{closure}}", "app::parse"),
-            ("alloc::vec::Vec<T,A>::push", "alloc::vec"),
-            ("<app::net::Peer as core::fmt::Debug>::fmt", "app::net"),
-            ("<&T as core::fmt::Debug>::fmt", "core::fmt"),
-            ("core::str::<impl str>::trim", "core::str"),
-            ("core::ptr::drop_in_place<app::Job>", "core::ptr"),
-        ] {
-            assert_eq!(rust_module(label), Some(module), "{label}");
         }
     }
 

@@ -50,7 +50,7 @@ impl std::ops::Add<usize> for ArenaOffset {
 
 pub struct Arena {
     file: File,
-    _library: File,
+    library: File,
     /// The mapping is never undone: the kernel must find the recorder's lock in it when this process ends.
     map: &'static MmapRaw,
     pub settings: Settings,
@@ -135,11 +135,12 @@ impl Arena {
 
         let library_inode = library.metadata()?.ino();
         let (settings, is_closed, has_met_damage, freed) = Default::default();
-        let arena =
-            Self { file, _library: library, map, settings, is_closed, has_met_damage, freed };
+        let arena = Self { file, library, map, settings, is_closed, has_met_damage, freed };
         let session = arena.session();
         session.magic.store(SESSION_MAGIC, Relaxed);
         session.recorder_pid.store(std::process::id(), Relaxed);
+        let namespace = std::fs::metadata("/proc/self/ns/pid").map_or(0, |it| it.ino());
+        session.pid_namespace.store(namespace, Relaxed);
         session.arena_len.store(len, Relaxed);
         session.take(size_of::<Session>());
         session.start_ns.store(monotonic_ns(), Relaxed);
@@ -159,6 +160,11 @@ impl Arena {
         session.library_inode.store(path.metadata()?.ino(), Relaxed);
         session.tracing.has_begun.store(0, Relaxed);
         Ok(())
+    }
+
+    /// The files of the runtime and of the arena.
+    pub fn files(&self) -> [&File; 2] {
+        [&self.library, &self.file]
     }
 
     fn hold_lock(&self) {

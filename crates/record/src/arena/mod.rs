@@ -2,6 +2,7 @@
 
 mod bell;
 mod clock;
+pub mod kernel;
 mod memory;
 mod setup;
 

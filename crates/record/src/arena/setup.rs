@@ -1,6 +1,7 @@
 //! A new arena, with the options of a recording as the runtime reads them.
 
 use super::clock::{has_steady_cycles, measure_cycle};
+use super::kernel;
 use super::memory::Arena;
 use crate::options::{ModeOptions, Options, Selection, TaskOptions, TraceOptions};
 use costscope_wire::{Filter, HeapMode, MAX_RING_LEN, MIN_RING_LEN, Session, Slot, TaskRing};
@@ -22,6 +23,7 @@ pub fn create(options: &Options) -> io::Result<Arena> {
         let (tick, heap) = (options.mode.tick(), options.mode.heap_mode());
         let is_too_long = heap == HeapMode::Retainers && (tick.is_zero() || tick > MAX_STOP_TIMER);
         let timer = if is_too_long { MAX_STOP_TIMER } else { tick };
+        let timer = if kernel::has_safe_ticks() { timer } else { Duration::ZERO };
         session.heap_mode.store(heap as u32, Relaxed);
         session.begins_paused.store(options.begins_paused.into(), Relaxed);
         session.tick_ns.store(tick.as_nanos() as u64, Relaxed);

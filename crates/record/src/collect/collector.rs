@@ -148,7 +148,7 @@ impl<'a> Collector<'a> {
 
     fn checkpoint(&mut self) -> Checkpoint {
         let Context { arena, caveats, .. } = self.state.context;
-        troubles::caveats(arena).for_each(|caveat| caveats.add(caveat));
+        troubles::caveats(self.state.context).for_each(|caveat| caveats.add(caveat));
         let mut checkpoint = self.state.builder.take(arena.elapsed_ms());
         checkpoint.awaited_by = std::mem::take(&mut self.awaited_by);
         self.each(|probe, turn| probe.add_to(turn.state, &mut checkpoint));

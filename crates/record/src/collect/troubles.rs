@@ -1,8 +1,10 @@
 //! What to tell the user of each thing that the runtime has met.
 
-use crate::arena::Arena;
+use crate::modules::{Context, Module, ModuleTable};
 use costscope_model::{Caveat, CaveatKind};
 use costscope_wire::Trouble;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 const TROUBLES: [(Trouble, CaveatKind, &str); 14] = [
     (
@@ -43,7 +45,7 @@ const TROUBLES: [(Trouble, CaveatKind, &str); 14] = [
     (
         Trouble::PatchRefused,
         CaveatKind::UnpatchedCode,
-        "Some code could not be patched, so its calls are not counted. It differs from its file, or the system forbids writing to code.",
+        "Some code could not be patched, so its calls are not counted. It differs from its file, or the system forbids writing to code, as systemd's MemoryDenyWriteExecute= and SELinux can.",
     ),
     (
         Trouble::TooManyStacks,
@@ -53,7 +55,7 @@ const TROUBLES: [(Trouble, CaveatKind, &str); 14] = [
     (
         Trouble::ChildOutOfReach,
         CaveatKind::UnprofiledProcess,
-        "Some child programs are not in the profile: they were started under another user, root directory or PID namespace.",
+        "Some child programs are not in the profile: they were started as another user or where no /proc is mounted, or they were in a namespace of their own and pidfd_getfd was refused.",
     ),
     (
         Trouble::TooManyMarks,
@@ -100,7 +102,7 @@ const IN_SANDBOX: [(Trouble, &str); 4] = [
 const DAMAGE: &str = "The program wrote over memory that it shares with the profiler, so any figure may be wrong. AddressSanitizer or Valgrind can find the stray write.";
 
 /// A caveat for each trouble so far, and for damage to the arena.
-pub fn caveats(arena: &Arena) -> impl Iterator<Item = Caveat> {
+pub fn caveats(Context { arena, modules, .. }: &Context) -> impl Iterator<Item = Caveat> {
     let met = TROUBLES.into_iter().filter(|&(trouble, ..)| arena.session().has(trouble));
     let damage = arena.is_damaged().then(|| CaveatKind::Overwritten.says(DAMAGE));
     let in_sandbox = |trouble| {
@@ -109,4 +111,20 @@ pub fn caveats(arena: &Arena) -> impl Iterator<Item = Caveat> {
     };
     met.map(move |(trouble, kind, text)| kind.says(in_sandbox(trouble).unwrap_or(text)))
         .chain(damage)
+        .chain(unknown_allocators(arena.session().unknown_allocators.load(Relaxed), modules))
+}
+
+/// A caveat for each function whose bit is among those that were `called`.
+fn unknown_allocators(called: u64, modules: &ModuleTable) -> Vec<Caveat> {
+    let modules = if called == 0 { Vec::new() } else { modules.from(0) };
+    let of_module = |module: &Arc<Module>| {
+        let numbered = module.analysis.unknown_allocators.iter().zip((0..u64::BITS).cycle());
+        Vec::from_iter(numbered.filter(|it| called >> it.1 & 1 != 0).map(|(&index, _)| {
+            let (symbol, file) = (module.functions().all[index].symbol(), &module.file.name);
+            CaveatKind::HiddenAllocator.says(format!(
+                "The program calls {symbol} in {file}, which costscope does not know. What that allocates is not counted, so bytes are a lower bound."
+            ))
+        }))
+    };
+    modules.iter().flat_map(of_module).collect()
 }

@@ -2,6 +2,7 @@
 
 mod cache;
 mod context;
+mod namespaces;
 mod planner;
 mod scopes;
 mod selection;

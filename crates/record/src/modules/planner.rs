@@ -5,11 +5,11 @@ use super::context::Context;
 use super::table::Module;
 use crate::arena::{Arena, ArenaOffset};
 use crate::options::ModeOptions;
-use costscope_binary::function_centre;
 use costscope_binary::{
     Analysis, BinaryFile, BlindSpot, Contents, Elf, HiddenAllocator, Identity, Instrumentation,
     Plan, Purpose, Role, Style,
 };
+use costscope_binary::{debuginfod, function_centre};
 use costscope_model::{Caveat, CaveatKind, CentreKind, Measure, Measures};
 use costscope_wire::plan::{Array, Header};
 use costscope_wire::{INTERFACE, Plain};
@@ -57,7 +57,11 @@ pub fn add(file: BinaryFile, context: &Context) -> io::Result<ArenaOffset> {
 fn analyse(file: &BinaryFile, purpose: Purpose, context: &Context) -> io::Result<Analysis> {
     let data = file.map()?;
     let elf = Elf::parse(&data).map_err(io::Error::other)?;
-    let debug_file = file.debug_file(&elf);
+    // The program waits for a server only where symbols decide what is patched.
+    let needs_symbols = debuginfod::has_servers()
+        && Role::of(&elf) == Role::Program
+        && (context.selector.has_patterns() || elf.has_stripped_allocator());
+    let debug_file = if needs_symbols { file.best_debug_file(&elf) } else { file.debug_file(&elf) };
     let debug = debug_file.as_ref().and_then(|file| Elf::parse(&file.data).ok());
     let make = || analyse_afresh(file, &elf, debug.as_ref(), purpose, context);
     // Patterns must see every function, to tell which of them matched nothing.

@@ -1,11 +1,12 @@
 //! Answering the runtime's requests. The program waits meanwhile.
 
 use super::context::Context;
-use super::planner;
 use super::task_sites::SiteFinder;
+use super::{namespaces, planner};
 use crate::arena::{ArenaOffset, StopOnDrop, answer, on_bell};
 use crate::start::program;
-use costscope_binary::{BinaryFile, Identity};
+use costscope_binary::{BinaryFile, DebugFile, Identity};
+use costscope_inspect::namespaces::{inside, other_root};
 use costscope_inspect::proc::{self, Backing, Mapping, reach};
 use costscope_model::{BinaryId, CaveatKind, Measures, Mode};
 use costscope_wire::{BlockKind, Request};
@@ -44,6 +45,11 @@ pub fn serve(context: &Context, executing: Sender<u32>, forward: impl Fn(ArenaOf
                     server.plan(pid, &path, request.address.load(Relaxed)).map_or(0, |it| it.0)
                 }
                 ExecRequest => server.follows(pid, &path).into(),
+                IdentityRequest => namespaces::identify(arena, offset, pid).unwrap_or(0),
+                HandoverRequest => {
+                    let socket = request.address.load(Relaxed) as i32;
+                    namespaces::hand_over(arena, pid, socket).is_some().into()
+                }
                 ScopeRequest => scopes.key(request, modules, selector).into(),
                 SiteRequest if context.options.mode.mode() == Mode::Tasks => {
                     let module = modules.get(BinaryId(request.file.load(Relaxed)));
@@ -130,7 +136,11 @@ fn open_module(
         .unwrap_or_default()
         .to_string_lossy()
         .into_owned();
-    BinaryFile::new(name, real_path, file, debug_directories)
+    let mut directories = debug_directories.to_vec();
+    if let Some(root) = other_root(pid) {
+        directories.extend(DebugFile::usual_directories(&real_path).map(|it| inside(&root, &it)));
+    }
+    BinaryFile::new(name, real_path, file, &directories)
 }
 
 /// The kernel maps the same vDSO into every process, so a copy of ours will do.

@@ -3,14 +3,16 @@
 use super::wrappers::Wrappers;
 use crate::collect::CentreKey;
 use crate::modules::{Context, Module};
-use costscope_binary::{Analysis, Locator, Role, Symboliser, function_centre};
+use costscope_binary::{Analysis, Locator, Role, Symboliser, debuginfod, function_centre};
 use costscope_model::{
     Binary, BinaryId, CaveatKind, CentreKind, CodeAddress, CostCentre, FileAddr, Layout, LeftAlone,
     Lines, Mode, Profile, Symbol, TracedAddress, Update, naming,
 };
+use costscope_wire::Session;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub struct Namer<'a> {
     context: &'a Context<'a>,
@@ -44,7 +46,10 @@ impl<'a> Namer<'a> {
         centres: Vec<CentreKey>,
     ) -> Update {
         let new = self.context.modules.from(self.modules.len());
-        update.binaries = new.iter().map(|module| binary(module)).collect();
+        let outcomes = self.context.arena.session().patch_outcomes.iter().skip(self.modules.len());
+        let mut are_refused = outcomes.map(|it| it.load(Relaxed) == Session::NOT_PATCHED);
+        update.binaries =
+            new.iter().map(|it| binary(it, are_refused.next() == Some(true))).collect();
         if self.is_trace {
             update.trace.layouts = new.iter().map(|module| layout(&module.analysis)).collect();
         }
@@ -61,6 +66,9 @@ impl<'a> Namer<'a> {
         }
         update.lines = self.locator.take();
         update.wrappers = self.wrappers.find(profile, &update, &self.modules, &self.symbolisers);
+        for failure in debuginfod::take_failures() {
+            self.context.caveats.add(CaveatKind::Hint.says(failure));
+        }
         update.caveats = self.context.caveats.take_new();
         if profile.lines.is_empty() && update.lines.is_empty() {
             update.caveats.retain(|caveat| caveat.kind != CaveatKind::LostSites);
@@ -132,7 +140,11 @@ impl<'a> Namer<'a> {
         } else {
             CentreKind::Leaf
         };
-        let function = &module.functions().all[index];
+        let mut function = &module.functions().all[index];
+        if function.symbols.is_empty() {
+            self.context.set_reading(Some(binary));
+            function = module.file.fetched_function(function.start).unwrap_or(function);
+        }
         CostCentre {
             code: Some(CodeAddress { binary, address: FileAddr(function.start) }),
             ..function_centre(kind, function, &module.file.name, symboliser)
@@ -149,7 +161,8 @@ fn layout(analysis: &Analysis) -> Layout {
     }
 }
 
-fn binary(module: &Module) -> Binary {
+/// `is_refused` says that no process could apply the plan.
+fn binary(module: &Module, is_refused: bool) -> Binary {
     let symbol = |index: usize| {
         let function = &module.functions().all[index];
         Symbol { address: FileAddr(function.start), name: function.symbol().into() }
@@ -158,15 +171,21 @@ fn binary(module: &Module) -> Binary {
     for &(index, reason) in &module.analysis.plan.left_alone {
         by_reason.entry(reason).or_default().push(symbol(index));
     }
+    let mut patched = module.analysis.plan.counted.iter().copied().map(symbol).collect();
+    let refused =
+        is_refused.then(|| std::mem::take(&mut patched)).filter(|it: &Vec<_>| !it.is_empty());
+    let refused = refused.map(|it| ("the system refused to change its code".into(), it));
     Binary {
         name: module.file.name.clone(),
         path: module.file.path.to_string_lossy().into_owned(),
         build_id: module.analysis.build_id.clone(),
         packages: module.analysis.packages.clone(),
-        patched: module.analysis.plan.counted.iter().copied().map(symbol).collect(),
+        patched,
         left_alone: by_reason
             .into_iter()
-            .map(|(reason, functions)| LeftAlone { reason: reason.to_string(), functions })
+            .map(|(reason, functions)| (reason.to_string(), functions))
+            .chain(refused)
+            .map(|(reason, functions)| LeftAlone { reason, functions })
             .collect(),
     }
 }

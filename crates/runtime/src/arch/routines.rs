@@ -68,7 +68,8 @@ core::arch::global_asm!(
     allocated = sym allocated,
     allocation_unwound = sym allocation_unwound,
     begin_thread = sym begin_thread,
-    start = sym crate::glibc::start,
+    start = sym crate::start::start,
+    relocated = sym crate::first::relocated,
 );
 
 // Only the real library defines the builtins: a test binary has them from the standard library.
@@ -163,7 +164,7 @@ extern "C" fn dispatch(registers: &mut Registers) {
 
 extern "C" fn allocated(call: &Allocation) {
     local().allocation.store(call.outer().map_or(0, |_| call.outer), Relaxed);
-    if let Some(&allocator) = Allocator::ALL.get(usize::from(call.allocator as u8)) {
+    if let Some(allocator) = call.kind() {
         allocation::finished(call, allocator);
     }
 }
@@ -173,8 +174,24 @@ extern "C" fn freeing(address: u64) {
 }
 
 impl Allocation {
+    pub fn kind(&self) -> Option<Allocator> {
+        Allocator::ALL.get(usize::from(self.allocator as u8)).copied()
+    }
+
+    pub fn flags(&self) -> u32 {
+        self.allocator as u32
+    }
+
     pub fn has(&self, flag: u32) -> bool {
-        self.allocator as u32 & flag != 0
+        self.flags() & flag != 0
+    }
+
+    /// The size of the block that an [`Allocator::Text`] gave.
+    pub fn text_size(&self) -> Option<u64> {
+        // SAFETY: the function has just returned a C string.
+        let text =
+            (self.result != 0).then(|| unsafe { core::ffi::CStr::from_ptr(self.result as _) });
+        Some(text?.count_bytes() as u64 + 1)
     }
 
     pub fn entry(&self) -> Entry {

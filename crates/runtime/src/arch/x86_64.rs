@@ -36,6 +36,9 @@ pub mod number {
     pub const DUP2: usize = 33;
     pub const NANOSLEEP: usize = 35;
     pub const GETPID: usize = 39;
+    pub const RECVMSG: usize = 47;
+    pub const GETPEERNAME: usize = 52;
+    pub const SOCKETPAIR: usize = 53;
     pub const CLONE: usize = 56;
     pub const EXECVE: usize = 59;
     pub const EXIT: usize = 60;
@@ -59,6 +62,7 @@ pub mod number {
     pub const TGKILL: usize = 234;
     pub const OPENAT: usize = 257;
     pub const NEWFSTATAT: usize = 262;
+    pub const EXECVEAT: usize = 322;
     pub const MEMBARRIER: usize = 324;
     pub const CLOSE_RANGE: usize = 436;
 }
@@ -253,8 +257,9 @@ pub struct Allocation {
     pub failed_at: AtomicUsize,
     /// The block that is being resized.
     pub retired: crate::heap::Block,
-    /// While `retired` is a block: whether the kernel has moved its pages, so that nothing was copied.
-    pub has_remapped: AtomicBool,
+    /// Whether an inner call has done the work: `mremap` for `realloc`, which then copied nothing, or a known
+    /// allocator for an unknown one.
+    pub has_delegated: AtomicBool,
     /// The number of an [`Allocator`](costscope_wire::plan::Allocator), with its flags.
     pub allocator: u64,
     pub(super) frame_pointer: usize,

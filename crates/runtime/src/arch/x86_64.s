@@ -160,6 +160,22 @@ hidden costscope_local
 .balign 8
     .quad {start}
 
+// The loader calls the resolver of an indirect function as it relocates this word.
+.section .data.rel.ro.costscope_relocated, "awR"
+.balign 8
+    .quad costscope_relocated
+.text
+hidden costscope_relocated
+.type costscope_relocated, @gnu_indirect_function
+    jmp {relocated}
+
+// A glibc without this symbol must still load us.
+.weak _rtld_global
+.section .data.rel.ro, "aw"
+.balign 8
+hidden costscope_loader_state
+    .quad _rtld_global
+
 .text
 
 // Fills in the `Registers` at rcx, whose first word is the stack pointer. The Rust code uses SSE only,

@@ -76,6 +76,7 @@ pub fn begin(process: &Process) -> Option<u64> {
     highs::begin(heap, inherited);
     mappings::create();
 
+    process.admit_recorder();
     let session = process.arena.session;
     if session.wants(HeapMode::Retainers) && process.pid() != 0 {
         keeper::start(session, &heap.keeper);

@@ -35,7 +35,10 @@ pub fn begin(process: &Process, thread: &Thread, tree: &Tree, is_first: bool) ->
         RING.set(process::or_out_of_memory(block)?.head());
     }
     let (kind, words) = match is_first {
-        true => (TaskEventKind::ProcessStart, [process.pid().into(), sys::parent_pid().into(), 0]),
+        true => (
+            TaskEventKind::ProcessStart,
+            [process.pid().into(), process.identity().parent_pid.into(), 0],
+        ),
         false => {
             let token = core::ptr::from_ref(thread) as u64;
             (TaskEventKind::ThreadStart, [token, arch::thread_pointer() as u64, 0])

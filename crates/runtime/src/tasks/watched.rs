@@ -87,7 +87,10 @@ fn begin(kind: Watched, call: &mut WatchedCall) -> Option<Verdict> {
         },
         _ => {}
     }
-    if matches!(kind, Watched::ConditionWait | Watched::Syscall | Watched::Sleep) {
+    if matches!(
+        kind,
+        Watched::ConditionWait | Watched::Syscall | Watched::Sleep | Watched::RelativeSleep
+    ) {
         call.began_ns = now_ns();
     }
     probe.thread.stopwatch.is_waiting.set(true);
@@ -132,8 +135,12 @@ fn end(kind: Watched, call: &WatchedCall) -> Option<()> {
         Watched::ConditionWait | Watched::Syscall => (TaskEventKind::Woken, 0, 0),
         Watched::SemaphoreWait if result == 0 => (TaskEventKind::Acquired, first, 0),
         Watched::Join if result == 0 => (TaskEventKind::Joined, first, 0),
-        Watched::Sleep => (TaskEventKind::Slept, 0, waited_ns().min(longest_sleep(call))),
-        Watched::Wait4 | Watched::WaitId => (TaskEventKind::Reaped, reaped(kind, call)?.into(), 0),
+        Watched::Sleep | Watched::RelativeSleep => {
+            (TaskEventKind::Slept, 0, waited_ns().min(longest_sleep(kind, call)))
+        }
+        Watched::Wait | Watched::Wait4 | Watched::WaitId => {
+            (TaskEventKind::Reaped, reaped(kind, call)?.into(), 0)
+        }
         _ => return None,
     };
     probe.tell(kind, call.site, [object, value, 0]);
@@ -142,10 +149,11 @@ fn end(kind: Watched, call: &WatchedCall) -> Option<()> {
 
 /// The longest that a sleep counts for: what was asked, plus timer slack. On a busy core a sleeper
 /// also waits for its turn, which is not the program's doing.
-fn longest_sleep(call: &WatchedCall) -> u64 {
+fn longest_sleep(kind: Watched, call: &WatchedCall) -> u64 {
     const TIMER_SLACK_NS: u64 = 60_000;
-    let [_, is_absolute, request, ..] = call.arguments;
-    // SAFETY: `clock_nanosleep` has succeeded.
+    let [first, second, third, ..] = call.arguments;
+    let (is_absolute, request) = if kind == Watched::Sleep { (second, third) } else { (0, first) };
+    // SAFETY: the sleep has succeeded.
     let asked =
         (call.result as i32 == 0 && is_absolute & 1 == 0).then(|| unsafe { pointee(request) });
     asked
@@ -156,9 +164,10 @@ fn longest_sleep(call: &WatchedCall) -> u64 {
 /// The id of the child, if it has ended and not just stopped or gone on.
 fn reaped(kind: Watched, call: &WatchedCall) -> Option<u32> {
     let result = call.result as i32;
-    if kind == Watched::Wait4 {
-        // SAFETY: `wait4` has found a child.
-        let status: Option<u32> = (result > 0).then(|| unsafe { pointee(call.arguments[1]) })?;
+    if kind != Watched::WaitId {
+        let status = call.arguments[usize::from(kind == Watched::Wait4)];
+        // SAFETY: the call has found a child.
+        let status: Option<u32> = (result > 0).then(|| unsafe { pointee(status) })?;
         return status.is_none_or(|status| status & 0x7f != 0x7f).then_some(result as u32);
     }
     // SAFETY: `waitid` has filled in a `siginfo_t`.

@@ -2,7 +2,7 @@
 
 use crate::arena::Arena;
 use crate::environment::Strings;
-use crate::{arch, glibc, sys};
+use crate::{arch, loader, sys};
 use core::ffi::CStr;
 use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::Relaxed;
@@ -43,8 +43,7 @@ pub fn start(arguments: Strings, variables: Strings) -> Option<Arena> {
     if name == Some(b"costscope") {
         return None;
     }
-    let library =
-        glibc::loaded_modules()?.find(|module| arch::is_runtime_code(module.dynamic))?.path;
+    let library = loader::modules()?.find(|module| arch::is_runtime_code(module.dynamic))?.path;
     let pid = decimal(sys::pid_in_proc().unwrap_or(0));
     let pid = CStr::from_bytes_with_nul(&pid).ok()?;
     let command = [c"costscope", PRELOADED_COMMAND, kind, pid, library].map(Some);

@@ -6,7 +6,7 @@ use super::padding::{Padding, short_reach};
 use super::survey::{Link, Survey};
 use super::{Plan, Reason, Style};
 use crate::arch::{self, Branch, BranchKind, Destination, JUMP_LEN, Prologue, Width, movable_runs};
-use crate::{Elf, Functions, Hooks};
+use crate::{Elf, Functions, Hooks, Linkage};
 use costscope_wire::plan::SITE_STUB_LEN;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
@@ -75,9 +75,10 @@ pub fn build<'a>(
     let mut counted = vec![false; wanted.len()];
     for (index, function) in functions.all.iter().enumerate() {
         let hooked = hooks.by_function.contains_key(&index);
-        // The program's entry point is no function: nothing calls it.
+        // A program's entry point is no function: nothing calls it. A library's may be any function.
         let is_entry_point = function.start == elf.entry_point()
-            && !function.unwind.is_some_and(|unwind| unwind.begins_at_entry);
+            && (elf.linkage() != Linkage::Static
+                || !function.unwind.is_some_and(|unwind| unwind.begins_at_entry));
         if function.part_of.is_some() || is_entry_point || !(wanted[index] || hooked) {
             continue;
         }

@@ -6,7 +6,7 @@ use super::records;
 use super::sites::HeapSites;
 use crate::modules::Context;
 use costscope_inspect::resident::{self, Divider};
-use costscope_inspect::{ProcessMemory, proc};
+use costscope_inspect::{ProcessMemory, Refusal, namespaces, proc};
 use costscope_model::{CaveatKind, Census, Live, Occasion, Part, Resident};
 use costscope_retain::Memory;
 use costscope_wire::PAGE;
@@ -71,9 +71,10 @@ impl<'a> Gauge<'a> {
 
     fn note(&self, error: &io::Error, pid: u32) {
         if error.kind() == io::ErrorKind::PermissionDenied && proc::memory(pid).is_some() {
-            self.context.caveats.add(CaveatKind::UnexplainedRss.says(
-                "Some censuses do not say what RSS is made of, since the program's memory cannot be read. It must be dumpable, and kernel.yama.ptrace_scope at most 1; or run as root.",
-            ));
+            self.context.caveats.add(CaveatKind::UnexplainedRss.says(format!(
+                "Some censuses do not say what RSS is made of, since the program's memory cannot be read: {}.",
+                Refusal::of_reading(pid)
+            )));
         }
     }
 
@@ -93,7 +94,11 @@ impl<'a> Gauge<'a> {
             return Ok(None);
         }
         let areas = resident::areas(tid)?;
-        let process = Process { memory, tables, running: proc::threads(pid).into_iter().collect() };
+        let process = Process {
+            memory,
+            tables,
+            running: namespaces::threads(pid).iter().map(|it| it.0).collect(),
+        };
         let claims = self.claimer.claims(&process, users);
         let (ranges, is_exact) = resident::resident_ranges(&areas, memory);
         let mut divider = Divider::new(&areas, &ranges, claims);

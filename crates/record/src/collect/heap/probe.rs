@@ -149,6 +149,7 @@ impl<'a> HeapProbe<'a> {
         let (heap_offset, heap) = process.sites.heap()?;
         let subject = Subject {
             pid: is_running.then_some(pid),
+            session: context.arena.session(),
             heap_offset,
             heap,
             threads: threads.filter(|it| it.retired.load(Relaxed) == 0).collect(),

@@ -1,12 +1,13 @@
 //! Taking a snapshot: the threads stand still while the keeper forks.
 
 use crate::arena::{ArenaOffset, birth_time_us, text_of};
-use costscope_inspect::stop::{self, SavedRegisters, ThreadHints, TimedWait};
-use costscope_inspect::{Obstacle, ProcessMemory, ThreadState, proc};
+use costscope_inspect::stop::{self, PatientSockets, SavedRegisters, ThreadHints, TimedWait};
+use costscope_inspect::{Obstacle, ProcessMemory, Refusal, ThreadState, namespaces, proc};
 use costscope_model::{Caveat, CaveatKind, Retainer};
 use costscope_retain::Memory;
-use costscope_wire::{self as wire, Keeper};
-use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+use costscope_wire::{self as wire, Impatience, Keeper};
+use rustc_hash::FxHashMap;
+use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open, pidfd_send_signal};
 use rustix::thread::futex;
 use std::io;
 use std::os::fd::OwnedFd;
@@ -22,12 +23,14 @@ pub struct Subject<'a> {
     pub heap: &'a wire::Heap,
     /// The threads that the runtime knows of, oldest first.
     pub threads: Vec<&'a wire::Thread>,
+    pub session: &'a wire::Session,
 }
 
 /// A fork of the program that never runs. Dropping the snapshot kills that process.
 pub struct Snapshot {
     pub pid: u32,
-    handle: OwnedFd,
+    /// Missing before Linux 5.3, and under some seccomp filters.
+    handle: Option<OwnedFd>,
     pub private: u64,
     pub threads: Vec<ThreadState>,
     pub kernel_words: Vec<(Retainer, Vec<u64>)>,
@@ -36,30 +39,42 @@ pub struct Snapshot {
     pub time_us: u64,
 }
 
-struct RuntimeHints<'a>(&'a wire::Thread);
+struct RuntimeHints<'a> {
+    thread: &'a wire::Thread,
+    tid: u32,
+    impatience: Impatience,
+}
 
 impl ThreadHints for RuntimeHints<'_> {
     fn tid(&self) -> u32 {
-        self.0.tid.load(Relaxed)
+        self.tid
     }
 
     fn thread_pointer(&self) -> u64 {
-        self.0.tally.thread_pointer.load(Relaxed)
+        self.thread.tally.thread_pointer.load(Relaxed)
     }
 
     fn is_resizing(&self) -> bool {
-        self.0.tally.resizing.load(Acquire) != 0
+        self.thread.tally.resizing.load(Acquire) != 0
+    }
+
+    fn patient_sockets(&self) -> PatientSockets {
+        match self.impatience {
+            Impatience::None => PatientSockets::All,
+            Impatience::Connections => PatientSockets::Listening,
+            Impatience::All => PatientSockets::None,
+        }
     }
 
     fn latest_timed_wait(&self) -> TimedWait {
-        let wire::Tally { wait_end_ns, wait_slot, wait_return, .. } = &self.0.tally;
+        let wire::Tally { wait_end_ns, wait_slot, wait_return, .. } = &self.thread.tally;
         let [end_ns, slot, return_address] =
             [wait_end_ns, wait_slot, wait_return].map(|it| it.load(Relaxed));
         TimedWait { end_ns, slot, return_address }
     }
 
     fn saved_registers(&self, sp: u64) -> Option<SavedRegisters> {
-        let address = self.0.tally.work_stack.load(Relaxed);
+        let address = self.thread.tally.work_stack.load(Relaxed);
         (address.wrapping_sub(sp) < wire::WORK_STACK_LEN as u64)
             .then_some(SavedRegisters { address, numbers: &wire::SAVED_REGISTERS })
     }
@@ -70,7 +85,7 @@ fn state_of_dead((index, thread): (usize, &&wire::Thread)) -> ThreadState {
     ThreadState {
         name: text_of(&thread.name),
         is_first: index == 0,
-        thread_pointer: RuntimeHints(thread).thread_pointer(),
+        thread_pointer: thread.tally.thread_pointer.load(Relaxed),
         obstacle: Some(Obstacle::Killed),
         ..ThreadState::default()
     }
@@ -80,7 +95,7 @@ pub enum Failure {
     UnderReaper,
     NoKeeper,
     Fork(io::Error),
-    Unreadable(io::Error),
+    Unreadable(Refusal),
     /// The process has become another program.
     Replaced,
 }
@@ -88,10 +103,10 @@ pub enum Failure {
 impl Failure {
     pub fn caveat(&self) -> Option<Caveat> {
         let why = match self {
-            Self::UnderReaper => "one of the processes reaps orphans, and would meet the helper that takes snapshots. Those at exit, and those that the program asks for, have them".into(),
-            Self::NoKeeper => "the helper that takes snapshots could not start or was killed. It cannot work in another PID namespace; otherwise raise `ulimit -u`".into(),
+            Self::UnderReaper => "one of the processes reaps orphans or has a PID namespace of its own, and would meet the helper that takes snapshots. Those at exit, and those that the program asks for, have them".into(),
+            Self::NoKeeper => "the helper that takes snapshots could not start or was killed. Raise `ulimit -u`".into(),
             Self::Fork(error) => format!("a snapshot could not be forked: {error}. Raise `ulimit -u`, or set vm.overcommit_memory to 1"),
-            Self::Unreadable(error) => format!("the program's memory cannot be read: {error}. It must be dumpable, and kernel.yama.ptrace_scope at most 1; or run as root"),
+            Self::Unreadable(why) => format!("the program's memory cannot be read: {why}"),
             Self::Replaced => return None,
         };
         Some(CaveatKind::NoHolders.says(format!("Some censuses have no retainers, since {why}.")))
@@ -117,18 +132,21 @@ fn wait_for(word: &AtomicU32, number: u32, task: u32) -> Option<()> {
     }
 }
 
+fn is_called(pid: u32, name: &str) -> bool {
+    proc::stat(pid).is_some_and(|status| status.comm == name)
+}
+
 /// Returns the snapshot's id, and its number.
 fn fork(keeper: &Keeper, task: u32) -> Result<(u32, u32), Failure> {
     let number = keeper.wanted.fetch_add(1, Release).wrapping_add(1);
     let _ = futex::wake(&keeper.wanted, futex::Flags::empty(), 1);
     wait_for(&keeper.made, number, task).ok_or(Failure::NoKeeper)?;
-    match keeper.snapshot.load(Relaxed) {
-        // The program can write to this word too, and the process will be killed.
-        pid @ 1.. if proc::stat(pid).is_some_and(|status| status.ppid as u32 == task) => {
-            Ok((pid as u32, number))
-        }
-        error => Err(Failure::Fork(io::Error::from_raw_os_error(error.unsigned_abs() as i32))),
-    }
+    let made = keeper.snapshot.load(Relaxed);
+    let pid = u32::try_from(made).ok().and_then(|id| namespaces::resolve(task, id));
+    // The program can write to this word too, and the process will be killed.
+    let pid = pid.filter(|pid| proc::stat(pid).is_some_and(|status| status.ppid as u32 == task));
+    let error = || Failure::Fork(io::Error::from_raw_os_error(made.unsigned_abs() as i32));
+    Ok((pid.ok_or_else(error)?, number))
 }
 
 impl Snapshot {
@@ -137,9 +155,9 @@ impl Snapshot {
         let task = keeper.pid.load(Acquire);
         if task == 0 && keeper.only_visits.load(Relaxed) != 0 {
             return Err(Failure::UnderReaper);
-        } else if proc::stat(task).is_none_or(|status| status.comm != "heap-keeper") {
-            return Err(Failure::NoKeeper);
         }
+        let task = subject.pid.map_or(Some(task), |pid| namespaces::resolve(pid, task));
+        let task = task.filter(|&it| is_called(it, "heap-keeper")).ok_or(Failure::NoKeeper)?;
         let (threads, forked, pause) = match subject.pid {
             Some(pid) => {
                 let alive = proc::memory(pid).map_or(pid, |(tid, _)| tid);
@@ -147,14 +165,20 @@ impl Snapshot {
                 let memory =
                     ProcessMemory::open(alive, &never).map_err(|error| match error.kind() {
                         io::ErrorKind::PermissionDenied if proc::is_running(pid) => {
-                            Failure::Unreadable(error)
+                            Failure::Unreadable(Refusal::of_reading(alive))
                         }
                         _ => Failure::Replaced,
                     })?;
                 if memory.word(private) != Some(subject.heap_offset.0) {
                     return Err(Failure::Replaced);
                 }
-                let hints: Vec<_> = subject.threads.iter().copied().map(RuntimeHints).collect();
+                let (tids, impatience) =
+                    (FxHashMap::from_iter(namespaces::threads(pid)), subject.session.impatience());
+                let hints = subject.threads.iter().filter_map(|&thread| {
+                    let tid = *tids.get(&thread.tid.load(Relaxed))?;
+                    Some(RuntimeHints { thread, tid, impatience })
+                });
+                let hints: Vec<_> = hints.collect();
                 let hints: Vec<_> = hints.iter().map(|it| it as &dyn ThreadHints).collect();
                 stop::while_stopped(pid, &hints, &memory, || fork(keeper, task))
             }
@@ -165,11 +189,10 @@ impl Snapshot {
             ),
         };
         let (pid, number) = forked?;
-        let handle = Pid::from_raw(pid as i32).ok_or(rustix::io::Errno::SRCH);
-        let handle = handle.and_then(|pid| pidfd_open(pid, PidfdFlags::empty()));
         let snapshot = Self {
             pid,
-            handle: handle.map_err(|error| Failure::Unreadable(error.into()))?,
+            handle: Pid::from_raw(pid as i32)
+                .and_then(|it| pidfd_open(it, PidfdFlags::empty()).ok()),
             private,
             threads,
             kernel_words: subject.pid.map(costscope_inspect::kernel_words).unwrap_or_default(),
@@ -185,6 +208,10 @@ impl Snapshot {
 
 impl Drop for Snapshot {
     fn drop(&mut self) {
-        let _ = pidfd_send_signal(&self.handle, Signal::KILL);
+        let is_sent =
+            self.handle.as_ref().is_some_and(|it| pidfd_send_signal(it, Signal::KILL).is_ok());
+        if !is_sent && is_called(self.pid, "heap-snapshot") {
+            Pid::from_raw(self.pid as i32).map(|pid| kill_process(pid, Signal::KILL));
+        }
     }
 }

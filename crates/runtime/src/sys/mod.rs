@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code)]
 
+pub mod sockets;
+
 use crate::arch::{self, SignalStack, number, syscall};
 use crate::{process, sandbox};
 use core::ffi::CStr;
@@ -205,7 +207,10 @@ pub fn set_name(name: &CStr) {
 /// or read its memory.
 pub fn allow_tracer(pid: u32) {
     const PR_SET_PTRACER: usize = 0x5961_6d61;
-    call(number::PRCTL, [PR_SET_PTRACER, pid as usize]);
+    let arguments = [PR_SET_PTRACER, pid as usize, 0, 0, 0, 0];
+    if sandbox::allows_extra(number::PRCTL, &arguments) {
+        call(number::PRCTL, arguments);
+    }
 }
 
 /// Makes every system call but the `allowed` ones fail, for good, in this task and its children.
@@ -272,6 +277,18 @@ pub fn execute(program: &CStr, arguments: &[Option<&CStr>; 5], variables: &[Opti
         core::array::from_fn::<_, 6, _>(|_| addresses.next().unwrap_or(0))
     };
     call(number::EXECVE, [input(program), input(&list(arguments)), input(&list(variables))]);
+}
+
+/// Makes the `exec` that the program is about to, with other variables. Without a directory the path is
+/// used, and otherwise that descriptor's own file. The kernel checks the pointers.
+pub fn execute_instead(directory: Option<i32>, path: usize, arguments: usize, variables: usize) {
+    const AT_EMPTY_PATH: usize = 0x1000;
+    match directory {
+        None => call(number::EXECVE, [path, arguments, variables]),
+        Some(fd) => {
+            call(number::EXECVEAT, [fd as usize, path, arguments, variables, AT_EMPTY_PATH])
+        }
+    };
 }
 
 pub fn pipe() -> Option<[u32; 2]> {
