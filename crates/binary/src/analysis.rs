@@ -85,7 +85,7 @@ impl Contents {
 
     fn hooks(&self, elf: &Elf, purpose: Purpose) -> Hooks {
         let Self { functions, role, .. } = self;
-        match purpose {
+        let mut hooks = match purpose {
             Purpose::Count(heap, _) => Hooks::find(elf, functions, *role, heap),
             Purpose::Trace => Hooks::for_trace(elf, functions, *role),
             Purpose::Tasks => {
@@ -93,7 +93,11 @@ impl Contents {
                 hooks.watch_tasks(elf, functions, *role);
                 hooks
             }
+        };
+        if *role == Role::Libc {
+            hooks.drop_forwarders(functions);
         }
+        hooks
     }
 }
 

@@ -90,12 +90,20 @@ impl<'a> Elf<'a> {
         parts
     }
 
-    /// The addresses that its segments span.
+    /// The addresses that its segments span. The kernel leaves a loader's gaps free for other files, and an
+    /// older one has 2 MiB before its data, so there the span ends.
     pub fn span(&self) -> Range<u64> {
-        let ends =
-            self.file.segments().map(|segment| segment.address().saturating_add(segment.size()));
-        self.file.segments().map(|segment| segment.address()).min().unwrap_or(0)
-            ..ends.max().unwrap_or(0)
+        const WIDE_GAP: u64 = 1 << 20;
+        let segments =
+            self.file.segments().map(|it| it.address()..it.address().saturating_add(it.size()));
+        let mut segments: Vec<_> = segments.collect();
+        segments.sort_unstable_by_key(|it| it.start);
+        let is_loader = crate::Role::of(self) == crate::Role::Loader;
+        let join = |all: Range<u64>, next: Range<u64>| match next.start.saturating_sub(all.end) {
+            WIDE_GAP.. if is_loader => all,
+            _ => all.start..all.end.max(next.end),
+        };
+        segments.into_iter().reduce(join).unwrap_or(0..0)
     }
 
     pub(crate) fn entry_point(&self) -> u64 {

@@ -231,6 +231,19 @@ impl Hooks {
         }
     }
 
+    /// Before glibc 2.34, libc and libpthread each have functions that only call the other's.
+    pub fn drop_forwarders(&mut self, functions: &Functions) {
+        let [has_threads, has_rest] =
+            ["pthread_create", "execve"].map(|it| functions.named(it).is_some());
+        let is_forwarder = |name: &str| {
+            !has_threads && name.starts_with("pthread_") || !has_rest && name.ends_with("fork")
+        };
+        self.by_function.retain(|&index, interest| {
+            (has_rest || *interest != Interest::Notify(Hook::LongJump))
+                && !functions.all[index].symbols.iter().any(|name| is_forwarder(name))
+        });
+    }
+
     /// Adds the functions that may set up signals or sockets, install a seccomp filter or call `execve`
     /// by a system call of their own. Of the program's, only those that `may_patch` allows.
     pub fn watch_system_calls(

@@ -72,7 +72,7 @@ fn clang_with_no_arguments_in_the_names_of_templates() {
     let sandbox = Sandbox::new();
     let holdings = |flags: &[&str]| {
         let program = sandbox.build_with("clang++", "holders", "holders.cpp", flags);
-        let recording = sandbox.profile(&["--retainers", "-i", "off"], &[&program, "containers"]);
+        let recording = sandbox.profile(&["--retainers", "-i", "off"], &[&program]);
         crate::support::bands::assert_as_printed(&recording);
         sandbox
             .why(&["--all", "--width", "0"])

@@ -17,7 +17,7 @@ INLINE double now_ms(void) {
     return now.tv_sec * 1e3 + now.tv_nsec / 1e6;
 }
 INLINE struct timespec *deadline(struct timespec *at) {
-    clock_gettime(CLOCK_MONOTONIC, at);
+    clock_gettime(CLOCK_REALTIME, at);
     long ns = at->tv_nsec + MS * 1000000;
     at->tv_sec += ns / 1000000000, at->tv_nsec = ns % 1000000000;
     return at;
@@ -48,7 +48,7 @@ static pthread_cond_t condition = PTHREAD_COND_INITIALIZER;
 static sem_t semaphore;
 INLINE int condition_times_out(void) {
     pthread_mutex_lock(&lock);
-    int error = pthread_cond_clockwait(&condition, &lock, CLOCK_MONOTONIC, deadline(&at));
+    int error = pthread_cond_timedwait(&condition, &lock, deadline(&at));
     return pthread_mutex_unlock(&lock), error == ETIMEDOUT;
 }
 TIMES_OUT(in_epoll_wait, epoll_wait(idle_epoll, &event, 1, MS) == 0)
@@ -58,7 +58,7 @@ TIMES_OUT(in_ppoll, ppoll(NULL, 0, SPAN, NULL) == 0)
 TIMES_OUT(in_select, select(0, NULL, NULL, NULL, &(struct timeval){0, MS * 1000}) == 0)
 TIMES_OUT(in_nanosleep, nanosleep(SPAN, NULL) == 0)
 TIMES_OUT(in_condition, condition_times_out())
-TIMES_OUT(in_semaphore, sem_clockwait(&semaphore, CLOCK_MONOTONIC, deadline(&at)) && errno == ETIMEDOUT)
+TIMES_OUT(in_semaphore, sem_timedwait(&semaphore, deadline(&at)) && errno == ETIMEDOUT)
 TIMES_OUT(in_raw_epoll, syscall(SYS_epoll_wait, idle_epoll, &event, 1, MS) == 0)
 TIMES_OUT(in_sigtimedwait, sigtimedwait(&never_sent, NULL, SPAN) < 0 && errno == EAGAIN)
 TIMES_OUT(in_timed_read, read(silent[0], &byte, 1) < 0 && errno == EAGAIN)

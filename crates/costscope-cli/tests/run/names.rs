@@ -154,7 +154,9 @@ fn a_program_may_have_an_awkward_name() {
 #[test]
 fn a_program_may_be_started_through_the_loader() {
     let sandbox = Sandbox::new();
-    let command = ["/lib64/ld-linux-x86-64.so.2", &sandbox.build_app(&[])];
+    let program = sandbox.build_app(&[]);
+    let loader = sandbox.output_of(&["readelf", "-p", ".interp", &program]);
+    let command = [loader.split_whitespace().last().unwrap(), &program];
     sandbox.profile(&[], &command).assert_app_counts_and_positions();
 }
 

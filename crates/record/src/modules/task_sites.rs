@@ -139,8 +139,9 @@ impl SiteFinder {
             Some(((it.offset / 8).try_into().ok()?, it.uses_frame_pointer, saved_words))
         });
         let (frame_words, uses_frame_pointer, saved_words) = steps.unwrap_or_default();
+        // Before glibc 2.34, the first `malloc` takes the loader's lock in `_dl_addr`.
         let is_in_lock =
-            module.analysis.role == Role::Loader || is_library && is_slow_path_of_lock(&label);
+            module.analysis.role == Role::Loader || label == "_dl_addr" || is_library && is_slow_path_of_lock(&label);
         CodeFacts {
             site: sites.number(site),
             is_library,

@@ -105,8 +105,8 @@ impl Sandbox {
         let native = ["-O2", "-g", "-pthread", "-fno-builtin", "-fno-optimize-sibling-calls"];
         let language: &[&str] = match source.rsplit('.').next() {
             Some("rs") => &["-Copt-level=2", "-Cdebuginfo=2", "--edition=2021"],
-            Some("cpp") => &[&native[..], &["-std=c++17"]].concat(),
-            _ => &[&native[..], &["-ldl"]].concat(),
+            Some("cpp") => &[&native[..], &["-std=c++17", "-ldl"]].concat(),
+            _ => &[&native[..], &["-ldl", "-lrt"]].concat(),
         };
         let path = source_path(source);
         let start = [compiler, path.to_str().unwrap(), "-o", output];

@@ -37,8 +37,7 @@ fn a_forked_child_goes_on_inside_its_parents_calls() {
 fn a_fork_without_handlers_is_followed() {
     let (sandbox, program) = built("processes.c", &[]);
     // glibc has `_Fork` from 2.34 on.
-    let version = sandbox.output_of(&["getconf", "GNU_LIBC_VERSION"]);
-    if version.trim().split('.').nth(1).unwrap().parse::<u32>().unwrap() >= 34 {
+    if sandbox.output_of(&["readelf", "-V", &program]).contains("GLIBC_2.34") {
         sandbox.trace(&[], &[&program, "forks_bare"]).assert_calls(&[
             "main(forks_bare(splits(leaf) after))",
             "^main(^forks_bare(^splits in_child(leaf*3))?)?",
