@@ -31,10 +31,9 @@ fn unified(source: Source) -> Source {
         let at = path.find(folder)? + folder.len();
         Some(at + path[at..].find('/')?)
     };
-    match end_of("/rustc/")
-        .filter(|_| path.starts_with("/rustc/"))
-        .or_else(|| end_of("/registry/src/"))
-    {
+    let end_of_rusts =
+        costscope_model::rust_sources_len(&path).filter(|&len| path[len..].starts_with("library/"));
+    match end_of_rusts.map(|len| len - 1).or_else(|| end_of("/registry/src/")) {
         Some(end) => {
             Source { directory: path[..end].into(), file: path[end + 1..].into(), ..source }
         }

@@ -34,7 +34,7 @@ pub use ghc::*;
 pub use heap::*;
 pub use ids::*;
 pub use interner::Interner;
-pub use lens::{Lens, OwnRules, own_centres, package_of};
+pub use lens::{Lens, OwnRules, is_of_toolchain, own_centres, package_of, rust_sources_len};
 pub use lines::{LineBuilder, Lines, Position, SourceFile};
 pub use measure::{Measure, Measures};
 pub use merge::{Merger, Unmergeable};

@@ -71,7 +71,8 @@ FN void replaced_function(void) {
     CHECK(ask() == OFTEN);
     CHECK(mprotect((void *)((size_t)answer & -4096), 8192, PROT_READ | PROT_WRITE | PROT_EXEC) == 0);
     busy(NULL);
-    memcpy(answer, RETURN_2, sizeof RETURN_2);
+    void *volatile code = answer;
+    memcpy(code, RETURN_2, sizeof RETURN_2);
     CHECK(ask() == 2 * OFTEN);
 }
 

@@ -9,7 +9,7 @@ mod stacks;
 #[cfg(test)]
 mod tests;
 
-pub use origin::package_of;
+pub use origin::{is_of_toolchain, package_of, rust_sources_len};
 pub use own::{OwnRules, own_centres};
 
 use crate::{CallId, Counts, Pattern, Profile, Tick, TickSite, Ticks};

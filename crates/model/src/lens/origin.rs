@@ -11,10 +11,7 @@ pub enum Origin {
     Package(String),
 }
 
-const STANDARD_FOLDERS: [&str; 9] = [
-    "/rustc/",
-    "/rust/deps/",
-    "/lib/rustlib/",
+const STANDARD_FOLDERS: [&str; 6] = [
     "/include/c++/",
     "/c++/v1/",
     "/lib/gcc/",
@@ -22,6 +19,28 @@ const STANDARD_FOLDERS: [&str; 9] = [
     "/libstdc++-v3/",
     "/usr/include/x86_64-linux-gnu/bits/",
 ];
+
+/// The length of the start of a path that is the folder of Rust's own sources, if it has one. rustup's is
+/// `/rustc/HASH/`, and a distribution's is wherever it built `rustc-1.97.1` or the like.
+pub fn rust_sources_len(path: &str) -> Option<usize> {
+    let mut end = 0;
+    path.split_inclusive('/').enumerate().find_map(|(index, folder)| {
+        end += folder.len();
+        let is_root = match folder.strip_prefix("rustc-") {
+            Some(version) => version.starts_with("1.") || version.starts_with("nightly-src"),
+            None => index == 2 && path.starts_with("/rustc/"),
+        };
+        let is_above = ["library/", "vendor/", "src/"].iter().any(|it| path[end..].starts_with(it));
+        (is_root && is_above
+            || ["/rust/deps/", "/lib/rustlib/"].iter().any(|it| path[..end].ends_with(it)))
+        .then_some(end)
+    })
+}
+
+/// Whether a source file comes with a compiler.
+pub fn is_of_toolchain(path: &str) -> bool {
+    rust_sources_len(path).is_some() || STANDARD_FOLDERS.iter().any(|folder| path.contains(folder))
+}
 
 /// Folders that hold packages, each with the number of levels between it and a package.
 const PACKAGE_FOLDERS: [(&str, usize); 18] = [
@@ -144,9 +163,19 @@ fn namespace(path: &str) -> Option<&str> {
 
 fn is_installed(binary: &Binary) -> bool {
     let path = &binary.path;
-    ["/usr/lib", "/lib", "/usr/bin/", "/usr/sbin/", "/bin/", "/sbin/", "/nix/store/", "/snap/"]
-        .iter()
-        .any(|folder| path.starts_with(folder))
+    [
+        "/usr/lib",
+        "/lib/",
+        "/lib64/",
+        "/usr/bin/",
+        "/usr/sbin/",
+        "/bin/",
+        "/sbin/",
+        "/nix/store/",
+        "/snap/",
+    ]
+    .iter()
+    .any(|folder| path.starts_with(folder))
         || ["/toolchains/", "/site-packages/"].iter().any(|folder| path.contains(folder))
         || !path.contains('/')
 }
@@ -210,13 +239,8 @@ impl<'a> Classifier<'a> {
         let inside = self.own_folders.iter().filter_map(|folder| path.strip_prefix(folder));
         let path =
             inside.filter(|rest| rest.starts_with('/')).min_by_key(|it| it.len()).unwrap_or(path);
-        let is_toolchains = |folder: &&str| match *folder {
-            // A project may have a folder of this name, but not at the root.
-            "/rustc/" => path.starts_with(folder),
-            _ => path.contains(folder),
-        };
         match package_of(path) {
-            _ if STANDARD_FOLDERS.iter().any(is_toolchains) => Origin::Standard,
+            _ if is_of_toolchain(path) => Origin::Standard,
             Some((name, _)) => Origin::Package(name.into()),
             None => Origin::Own,
         }
@@ -288,6 +312,21 @@ mod tests {
             origins("/home/me/app/app", files.map(|file| ("f", file))),
             ["Own", "lua", "Standard", "serde_json", "tower-http", "Standard", "boost", "fmt"]
         );
+    }
+
+    #[test]
+    fn rusts_own_sources_are_known_wherever_a_distribution_built_them() {
+        for path in [
+            "/usr/src/rustc-1.97.1/library/alloc/src/vec/mod.rs",
+            "/builddir/build/BUILD/rust-1.90.0-build/rustc-1.90.0-src/library/core/src/ptr/mod.rs",
+            "/build/rustc-1.86.0-src/vendor/hashbrown-0.15.2/src/raw/mod.rs",
+            "/rust/deps/hashbrown-0.15.2/src/raw/mod.rs",
+        ] {
+            assert!(is_of_toolchain(path), "{path}");
+        }
+        for path in ["/home/me/rustc/x/library/a.rs", "/home/me/rustc-demangle/src/lib.rs"] {
+            assert!(!is_of_toolchain(path), "{path}");
+        }
     }
 
     #[test]

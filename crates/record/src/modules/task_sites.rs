@@ -61,9 +61,7 @@ fn is_go_between(label: &str) -> bool {
 
 fn is_standard(frame: &SourceFrame) -> bool {
     let path = frame.source().path().to_string_lossy().into_owned();
-    ["/include/c++/", "/usr/include/", "/rustc/", "/rustlib/src/"]
-        .iter()
-        .any(|part| path.contains(part))
+    path.contains("/usr/include/") || costscope_model::is_of_toolchain(&path)
 }
 
 fn is_slow_path_of_lock(label: &str) -> bool {
@@ -140,8 +138,9 @@ impl SiteFinder {
         });
         let (frame_words, uses_frame_pointer, saved_words) = steps.unwrap_or_default();
         // Before glibc 2.34, the first `malloc` takes the loader's lock in `_dl_addr`.
-        let is_in_lock =
-            module.analysis.role == Role::Loader || label == "_dl_addr" || is_library && is_slow_path_of_lock(&label);
+        let is_in_lock = module.analysis.role == Role::Loader
+            || label == "_dl_addr"
+            || is_library && is_slow_path_of_lock(&label);
         CodeFacts {
             site: sites.number(site),
             is_library,

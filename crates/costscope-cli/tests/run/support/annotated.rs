@@ -47,7 +47,13 @@ impl Sandbox {
         };
         let flags: Vec<_> = found.iter().map(String::as_str).chain(flags.iter().copied()).collect();
         let (output, _) = source.split_once('.').unwrap();
-        self.build_as(output, &format!("annotated/{source}"), &flags)
+        let path = format!("annotated/{source}");
+        if !source.ends_with(".rs") {
+            return self.build_as(output, &path, &flags);
+        }
+        // Only the compiler that has built the crates can use them.
+        let linker = format!("-Clinker={}", std::env::var("TEST_CC").unwrap_or("cc".into()));
+        self.build_with("rustc", output, &path, &[&flags[..], &[&linker]].concat())
     }
 
     /// A program that is built once, for tests that each put it in a sandbox of their own.
