@@ -1,7 +1,9 @@
 //! The types that a function's code gives to a block that it gets, and to the slots of its frame.
 
 use crate::arch::{self, FRAME_POINTER, Home, Homes, STACK_POINTER, Transfer};
-use crate::{DebugInfo, Die, Image, Location, Machine, Piece, Registers, Storage, allocators};
+use crate::{
+    DebugInfo, Die, Image, Local, Location, Machine, Piece, Registers, Storage, allocators,
+};
 use costscope_model::FileAddr;
 use std::ops::Range;
 
@@ -114,7 +116,18 @@ impl Image {
         let Some((debug, function)) = self.function_at(inside) else { return Some(found) };
         let points =
             |range: &Range<u64>| flow.points.range(range.start..range.end.max(range.start));
-        for local in debug.locals(function, |range| points(range).next().is_some()) {
+        // A compiler may join the calls of several branches, and only one of them has this variable.
+        let is_passed_on =
+            found.returned.is_some() && debug.returned_pointee(function) == Some(None);
+        let in_scope =
+            is_passed_on.then(|| debug.locals(function, |range| range.contains(&inside.0)));
+        let is_of_a_branch = |local: &Local| {
+            let is_same = |it: &Local| (&it.name, it.of_type) == (&local.name, local.of_type);
+            local.function == function
+                && in_scope.as_ref().is_some_and(|all| !all.iter().any(is_same))
+        };
+        let locals = debug.locals(function, |range| points(range).next().is_some());
+        for local in locals.into_iter().filter(|it| !is_of_a_branch(it)) {
             let Some(Some(pointee)) = debug.pointee(local.of_type) else { continue };
             let offset = local.locations.iter().find_map(|(range, location)| {
                 points(range).find_map(|(&at, homes)| {

@@ -81,9 +81,9 @@ fn by_direct_jump(counting: Counting, function: u32, entry: Entry, stub: usize) 
 /// A function that finds the return address of a call of another has been jumped to, through a
 /// pointer or a PLT, by whichever function has the slot.
 fn has_jumped_indirectly(function: u32, entry: Entry) -> bool {
-    let is_another = |call: DirectCall| !modules::is_in_function(call.callee, function);
+    let is_another = |callee| !modules::is_in_function(callee, function);
     Rule::of_call(entry.return_address).calls_counted()
-        && DirectCall::before(entry.return_address).is_some_and(is_another)
+        && DirectCall::callee_before(entry.return_address).is_some_and(is_another)
 }
 
 fn by_indirect_jump(counting: Counting, function: u32, entry: Entry) -> Found {

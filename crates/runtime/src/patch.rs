@@ -390,6 +390,21 @@ impl Patched {
         functions.get(index).filter(|it| offset - it.start < it.len).and_then(|_| self.whole(index))
     }
 
+    /// The code at `address` as it was before the first bytes of its function were changed.
+    pub fn original_code<const N: usize>(&self, address: usize) -> Option<[u8; N]> {
+        let mut code: [u8; N] = self.image().code(address)?;
+        let function = self.function_at(address + N - 1);
+        if let Some(edit) = function.and_then(|it| self.plan.edits().get(it.planned.edit as usize))
+        {
+            for (at, &old) in
+                (self.base + edit.at as usize..).zip(&edit.old).take(edit.len as usize)
+            {
+                code.get_mut(at.wrapping_sub(address)).into_iter().for_each(|byte| *byte = old);
+            }
+        }
+        Some(code)
+    }
+
     pub fn lists(&self, address: usize) -> bool {
         let listed = || self.plan.array::<u32>(self.plan.header.listed);
         self.offset_of(address).is_some_and(|offset| listed().binary_search(&offset).is_ok())
@@ -411,7 +426,11 @@ impl Patched {
     pub fn stop_counting(&self, key: u32) -> Option<()> {
         let function = self.function(key)?;
         rewrite(function.counter()?, &arch::skip(COUNTER_LEN))?;
-        let edit = self.plan.edits().get(function.planned.undoable_edit as usize)?;
+        let edit = self
+            .plan
+            .edits()
+            .get(function.planned.edit as usize)
+            .filter(|_| function.planned.is_undoable != 0)?;
         let (at, old) = (self.base + edit.at as usize, edit.old.get(..edit.len as usize)?);
         arch::can_replace_live(at, old.len()).then(|| rewrite(at, old))?
     }

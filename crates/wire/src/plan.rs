@@ -66,8 +66,10 @@ pub struct Function {
     /// How many bytes after the counter are its first instructions, if they run the same anywhere.
     /// Otherwise 0, or [`NONE`] if the stub must be reached through the function's own first bytes.
     pub movable_len: u32,
-    /// The edit that leads to the stub, if undoing it while the program runs is safe; else [`NONE`].
-    pub undoable_edit: u32,
+    /// The edit of its first bytes, or [`NONE`].
+    pub edit: u32,
+    /// Nonzero if undoing that edit while the program runs is safe.
+    pub is_undoable: u32,
 }
 
 /// Bytes to replace in the module's code.

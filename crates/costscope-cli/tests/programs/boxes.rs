@@ -18,7 +18,7 @@ unsafe impl GlobalAlloc for Own {
         if cfg!(wrapper) {
             return System.alloc(layout);
         }
-        let block = (&raw mut ARENA).cast::<u8>().add(offset);
+        let block = std::ptr::addr_of_mut!(ARENA).cast::<u8>().add(offset);
         block.add(block.align_offset(layout.align()))
     }
 

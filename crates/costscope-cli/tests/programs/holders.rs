@@ -205,7 +205,7 @@ async fn stuck(kept: Payload, moved: Payload) {
 #[inline(never)]
 fn suspend() {
     let mut future = Box::pin(stuck(make(20), make(3)));
-    assert!(future.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+    assert!(future.as_mut().poll(&mut Context::from_waker(&idle_waker())).is_pending());
     unsafe { FUTURES.push(future) };
     expect("thunk holders::stuck", 32);
 }
@@ -252,4 +252,11 @@ fn main() {
     expect("stack holders::main (local)", 35);
     black_box(&local);
     std::process::exit(black_box(0));
+}
+
+/// Rust 1.75 has no `Waker::noop`.
+fn idle_waker() -> Waker {
+    use std::task::{RawWaker, RawWakerVTable};
+    const IDLE: RawWaker = RawWaker::new(std::ptr::null(), &RawWakerVTable::new(|_| IDLE, |_| (), |_| (), |_| ()));
+    unsafe { Waker::from_raw(IDLE) }
 }

@@ -43,7 +43,7 @@ async fn search() -> usize {
 
 #[inline(never)]
 fn poll_once<T>(future: impl Future<Output = T>) -> bool {
-    std::pin::pin!(future).poll(&mut Context::from_waker(Waker::noop())).is_ready()
+    std::pin::pin!(future).poll(&mut Context::from_waker(&idle_waker())).is_ready()
 }
 
 fn main() {
@@ -54,4 +54,11 @@ fn main() {
     boxes::<u16>(black_box(10));
     boxes::<u64>(black_box(30));
     println!("{}", poll_once(search()));
+}
+
+/// Rust 1.75 has no `Waker::noop`.
+fn idle_waker() -> Waker {
+    use std::task::{RawWaker, RawWakerVTable};
+    const IDLE: RawWaker = RawWaker::new(std::ptr::null(), &RawWakerVTable::new(|_| IDLE, |_| (), |_| (), |_| ()));
+    unsafe { Waker::from_raw(IDLE) }
 }

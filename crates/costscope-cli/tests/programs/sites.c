@@ -59,7 +59,8 @@ FN void then_on_a_fiber(void) {
     makecontext(&fiber, on_fiber, 0), swapcontext(&home, &fiber);
 }
 
-FN int answer(int turn) { return sink += turn, sink++, 1; }
+static volatile int one = 1;
+FN int answer(int turn) { return sink += turn, sink++, one; }
 FN long ask(void) {
     long sum = 0;
     TIMES(OFTEN) sum += answer(turn);

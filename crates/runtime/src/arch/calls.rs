@@ -4,6 +4,7 @@
 
 use crate::image::Image;
 use crate::modules;
+use crate::patch::Patched;
 use core::arch::asm;
 
 pub const JUMP: [u8; 1] = [0xe9];
@@ -29,8 +30,19 @@ impl DirectCall {
     /// outside the module, since their last two bytes are an indirect call's.
     pub fn before(return_address: usize) -> Option<Self> {
         let module = modules::around(return_address.checked_sub(1)?)?;
-        let image = module.image();
-        let [first, second, displacement @ ..]: [u8; 6] = image.code(return_address - 6)?;
+        Self::decode(module, module.image().code(return_address - 6)?, return_address)
+    }
+
+    /// The function that a direct call leads to, also if the call has moved to its caller's stub.
+    pub fn callee_before(return_address: usize) -> Option<usize> {
+        let module = modules::around(return_address.checked_sub(1)?)?;
+        Some(
+            Self::decode(module, module.original_code(return_address - 6)?, return_address)?.callee,
+        )
+    }
+
+    fn decode(module: Patched, code: [u8; 6], return_address: usize) -> Option<Self> {
+        let (image, [first, second, displacement @ ..]) = (module.image(), code);
         let target = return_address.wrapping_add(i32::from_le_bytes(displacement) as usize);
         let (opcode, through): (&[u8], _) = match [first, second] {
             [0xff, 0x15] => (&LONG_CALL, Some(image.is_constant(target).then_some(target)?)),

@@ -103,8 +103,7 @@ impl Rule {
         let mut rule = Self::read(pc, counted_at(pc).is_some());
         if return_address == crate::glibc::context_return() {
             rule = Self::OUTERMOST;
-        } else if arch::DirectCall::before(return_address).is_some_and(|call| is_entry(call.callee))
-        {
+        } else if arch::DirectCall::callee_before(return_address).is_some_and(is_entry) {
             rule.0 |= Self::CALLS_COUNTED;
         }
         CACHE.insert(return_address, rule);

@@ -26,7 +26,8 @@ impl Builder<'_> {
                 whole: self.functions.whole(index) as u32,
                 counter: 0,
                 movable_len: 0,
-                undoable_edit: NONE,
+                edit: NONE,
+                is_undoable: 0,
             };
             if let Some(patch) = patch {
                 let key = counted[index].then(|| index as u32 * KEY_STEP);
@@ -56,9 +57,10 @@ impl Builder<'_> {
                     end: stubs.position(),
                 });
                 self.edit_entry(patch, entry.start);
-                if style == Style::Undoable && !is_hooked && self.is_undoable(&patch.prologue) {
-                    planned.undoable_edit = self.plan.edits.len() as u32 - 1;
-                }
+                planned.edit = self.plan.edits.len() as u32 - 1;
+                planned.is_undoable =
+                    (style == Style::Undoable && !is_hooked && self.is_undoable(&patch.prologue))
+                        .into();
             }
             self.plan.functions.push(planned);
         }

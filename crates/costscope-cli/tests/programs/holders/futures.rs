@@ -38,7 +38,7 @@ fn wait() {
 #[inline(never)]
 fn block_on<F: Future>(future: F) {
     let mut future = pin!(future);
-    while black_box(future.as_mut()).poll(&mut Context::from_waker(Waker::noop())).is_pending() {
+    while black_box(future.as_mut()).poll(&mut Context::from_waker(&idle_waker())).is_pending() {
         wait();
     }
 }
@@ -51,8 +51,15 @@ async fn serve() {
 
 fn main() {
     let mut nested = Box::pin(i());
-    assert!(nested.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+    assert!(nested.as_mut().poll(&mut Context::from_waker(&idle_waker())).is_pending());
     black_box(&nested);
     block_on(serve());
     black_box(&nested);
+}
+
+/// Rust 1.75 has no `Waker::noop`.
+fn idle_waker() -> Waker {
+    use std::task::{RawWaker, RawWakerVTable};
+    const IDLE: RawWaker = RawWaker::new(std::ptr::null(), &RawWakerVTable::new(|_| IDLE, |_| (), |_| (), |_| ()));
+    unsafe { Waker::from_raw(IDLE) }
 }

@@ -45,13 +45,13 @@ fn work<const N: usize>(app: Arc<App>, ready: &Barrier) {
 }
 
 fn main() {
-    static READY: Barrier = Barrier::new(11);
+    let ready: &Barrier = Box::leak(Box::new(Barrier::new(11)));
     let app = black_box(fill());
     for work in [work::<0>, work::<1>, work::<2>, work::<3>, work::<4>, work::<5>, work::<6>, work::<7>, work::<8>, work::<9>] {
         let app = app.clone();
-        std::thread::spawn(move || work(app, &READY));
+        std::thread::spawn(move || work(app, ready));
     }
-    READY.wait();
+    ready.wait();
     black_box((&app, &LOG));
     std::process::exit(black_box(0));
 }

@@ -148,12 +148,12 @@ fn a_stripped_build_with_link_time_optimisation() {
     sandbox.output_of(&[&library[..], &[&socket, &macros]].concat());
     let folder = rust_flags().pop().unwrap();
     let flags = ["--extern=costscope=libcostscope.rlib", &folder, "-Clto=fat", "-Cstrip=symbols"];
-    sandbox.build_as("scopes", "annotated/scopes.rs", &flags);
+    sandbox.build_with("rustc", "scopes", "annotated/scopes.rs", &flags);
     assert_forms(&sandbox);
     assert_functions(&sandbox);
 
     sandbox.output_of(&[&library[..], &[&socket, &macros, "--cfg=feature=\"off\""]].concat());
-    sandbox.build_as("scopes", "annotated/scopes.rs", &flags[..2]);
+    sandbox.build_with("rustc", "scopes", "annotated/scopes.rs", &flags[..2]);
     sandbox.profile(ONLY_SCOPES, &["./scopes", "by_hand"]).assert_entries("MAIN", &[]);
     let program = std::fs::read(sandbox.path("scopes")).unwrap();
     assert!(!String::from_utf8_lossy(&program).contains("cscope:1"));
