@@ -190,7 +190,7 @@ fn subscribe() {
 fn defer() {
     let captured = make(31);
     unsafe { LAZY = Some(Box::new(LazyLock::new(move || captured.len()))) };
-    black_box(&raw const LAZY);
+    black_box(unsafe { &raw const LAZY });
     expect("thunk holders::defer", 31);
 }
 

@@ -31,7 +31,7 @@ pub(super) fn label(symbol: &str) -> String {
     }
 }
 
-/// A label or a pattern as [`label`] would spell it, as far as its text tells. Earlier releases had others.
+/// A label or a pattern as `label` would spell it, as far as its text tells. Earlier releases had others.
 pub fn plain(text: &str) -> String {
     let text = without_generics(text);
     match type_and_trait(&text) {
