@@ -103,10 +103,11 @@ fn a_system_call_is_hooked_unless_its_number_is_known_to_be_of_no_interest() {
         assert!(counterparts(&tests, &analysis).iter().all(|&it| it == call));
         tests.len()
     };
+    let all = costscope_wire::plan::SystemCall::ALL.len();
     // mov eax, 39; mov eax, 13; mov rax, rdi
     assert_eq!(
         [&[0xb8, 39, 0, 0, 0][..], &[0xb8, 13, 0, 0, 0], &[0x48, 0x89, 0xf8]].map(compares),
-        [0, 6, 6]
+        [0, all, all]
     );
 }
 
