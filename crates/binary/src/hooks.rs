@@ -48,7 +48,7 @@ impl Role {
             "libthread_db",
         ];
         match elf.soname().and_then(|name| name.split_once(".so")).map_or("", |(stem, _)| stem) {
-            "libc" | "libpthread" => Self::Libc,
+            "libc" | "libpthread" | "libc.musl-x86_64" => Self::Libc,
             stem if stem.starts_with("ld-linux") => Self::Loader,
             stem if RUNTIMES.contains(&stem) || stem.starts_with("libclang_rt.") => {
                 Self::LanguageRuntime

@@ -25,6 +25,10 @@ pub struct Image {
     /// The data that the program can change.
     pub writable: Vec<Range<u64>>,
     pub thread_storage_len: u64,
+    /// How far below the thread pointer that storage starts, if this is the executable.
+    pub thread_storage_offset: u64,
+    /// The bytes between each segment of code and the end of its last page, which nothing uses.
+    pub after_code: Vec<Range<u64>>,
     /// Functions and data, in order of address.
     pub symbols: Vec<Symbol>,
     /// Thread-local variables, in order of offset.
@@ -71,8 +75,18 @@ impl Image {
         let writable = writable.map(|(range, _)| {
             if fixed.contains(&range.start) { fixed.end.min(range.end)..range.end } else { range }
         });
+        let storage = elf.file.elf_program_headers().iter().find(|it| it.p_type(Le) == elf::PT_TLS);
+        let thread_storage_offset = storage.map_or(0, |it| {
+            let end = it.p_vaddr(Le).wrapping_add(it.p_memsz(Le));
+            it.p_memsz(Le).wrapping_add(end.wrapping_neg() % it.p_align(Le).max(1))
+        });
+        let code = segments(elf::PT_LOAD).filter(|(_, flags)| flags.contains(elf::PF_X));
+        let after_code =
+            code.filter_map(|(it, _)| Some(it.end..it.end.checked_next_multiple_of(4096)?));
         Self {
             name,
+            thread_storage_offset,
+            after_code: after_code.collect(),
             role: Role::of(&elf),
             span: elf.span(),
             writable: writable.collect(),
@@ -84,6 +98,10 @@ impl Image {
             imports: OnceCell::new(),
             unwinder: OnceCell::new(),
         }
+    }
+
+    pub fn with_role(self, role: Role) -> Self {
+        Self { role, ..self }
     }
 
     pub fn unwinder(&self) -> &Unwinder {
@@ -103,6 +121,17 @@ impl Image {
     pub fn constant(&self, name: &str) -> Option<&'static [u8]> {
         let symbol = self.symbols.iter().find(|symbol| symbol.name == name)?;
         self.elf.data_from(symbol.start).get(..symbol.len as usize)
+    }
+
+    /// The allocator whose messages the file has.
+    pub fn marked_allocator(&self) -> Option<&'static str> {
+        crate::allocators::marked_in(self.elf.constants())
+    }
+
+    /// The file's bytes from an address on, unless the program can change them.
+    pub fn constants_from(&self, FileAddr(address): FileAddr) -> &'static [u8] {
+        let is_constant = self.writable.iter().all(|it| !it.contains(&address));
+        if is_constant { self.elf.data_from(address) } else { &[] }
     }
 
     /// Whether a call may end just before an address.

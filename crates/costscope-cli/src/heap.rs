@@ -82,7 +82,7 @@ impl Filters {
 #[derive(clap::Args)]
 #[group(skip)]
 struct Input {
-    /// A recording made by `costscope run --heap` or `--retainers`, or GHC's .hp or .eventlog file
+    /// A recording made by `costscope run --heap` or `--retainers` or by `inspect`, a core file, or GHC's .hp or .eventlog file
     file: PathBuf,
     #[command(flatten)]
     filters: Filters,

@@ -7,6 +7,7 @@ mod caveats;
 mod diff;
 mod export;
 mod heap;
+mod inspect;
 mod launch;
 mod manual;
 mod memory;
@@ -28,6 +29,7 @@ mod tasks;
 mod trace;
 mod units;
 mod view;
+mod walking;
 
 use clap::{Parser, Subcommand};
 use costscope_record::Request;
@@ -40,7 +42,7 @@ use std::process::ExitCode;
 #[derive(Parser)]
 #[command(name = "costscope", version, max_term_width = 100)]
 #[command(
-    after_help = "Start with:\n  costscope run -o app.costscope -- ./app ARGS\n  costscope report --own app.costscope\n\nFor memory that grows:\n  costscope run --retainers -o app.costscope -- ./app ARGS\n  costscope why app.costscope"
+    after_help = "Start with:\n  costscope run -o app.costscope -- ./app ARGS\n  costscope report --own app.costscope\n\nFor memory that grows:\n  costscope run --retainers -o app.costscope -- ./app ARGS\n  costscope why app.costscope\n\nFor a process that has grown already:\n  costscope inspect PID"
 )]
 struct Arguments {
     #[command(subcommand)]
@@ -57,6 +59,8 @@ enum Command {
     Trace(trace::Arguments),
     /// Run a program, and record its threads, tasks, locks and waits, for `sim`
     Tasks(tasks::Arguments),
+    /// Say who holds the memory of a process that is already running, or of its core file
+    Inspect(inspect::Arguments),
     /// Print a recording as GHC's time and allocation report
     Report(report::Arguments),
     /// Print the calls of a trace in order, indented
@@ -124,6 +128,7 @@ fn main() -> ExitCode {
         Command::CargoRunner(arguments) => cargo::runner(arguments),
         Command::Trace(arguments) => trace::trace(arguments),
         Command::Tasks(arguments) => tasks::tasks(arguments),
+        Command::Inspect(arguments) => inspect::inspect(arguments).map(done),
         Command::Report(arguments) => report::report(arguments).map(done),
         Command::Replay(arguments) => replay::replay(arguments).map(done),
         Command::Heap(arguments) => heap::heap(arguments).map(done),

@@ -140,7 +140,9 @@ pub fn read_any(path: &Path, purpose: Purpose) -> anyhow::Result<Profile> {
 }
 
 fn open(path: &Path, purpose: Purpose) -> anyhow::Result<Profile> {
-    input::open(path, purpose).map_err(|error| cannot_read(path, purpose, &error))
+    crate::inspect::open_core(path).unwrap_or_else(|| {
+        input::open(path, purpose).map_err(|error| cannot_read(path, purpose, &error))
+    })
 }
 
 fn cannot_read(path: &Path, purpose: Purpose, error: &input::Error) -> anyhow::Error {

@@ -56,7 +56,7 @@ pub struct Arguments {
     /// What the matching functions call, and how often
     #[arg(long, value_name = "PAT", conflicts_with = "view", help_heading = "Other views")]
     callees: Option<Pattern>,
-    /// The processes and threads, with their costs
+    /// The processes and threads, with their costs or, in an inspection, their stacks
     #[arg(long, group = "view", help_heading = "Other views")]
     threads: bool,
     /// The functions that could not be patched safely, each with its reason
@@ -120,6 +120,16 @@ pub fn report(arguments: Arguments) -> anyhow::Result<()> {
     let (input, view) = (&arguments.input, arguments.view());
     let (mut profile, times) = input.part.read(reading::GHC_TICK_NS)?;
     input.seeing.complete(&mut profile, arguments.lines);
+    let view = if profile.is_inspection() && matches!(view, View::Overview) {
+        View::Threads
+    } else {
+        view
+    };
+    ensure!(
+        !profile.is_inspection() || !view.needs_costs(),
+        "{} is an inspection, which has no time or allocation by function; use `why`, `heap` or `report --threads`",
+        input.part.file.display()
+    );
     ensure!(
         profile.has_costs() || !view.needs_costs(),
         "{} has no time or allocation by cost centre; run the program with +RTS -p for that",

@@ -2,18 +2,16 @@
 
 use crate::launch::{self, Launch, Recorder, pasteable};
 use crate::units::seconds;
+use crate::walking::Walking;
 use crate::{caveats, style, tell, usage_error};
-use costscope_formats::input::read_text;
 use costscope_model::{Exit, HeapFilter, Pattern};
 use costscope_record::{
-    self as record, HeapOptions, ModeOptions, Options, ProfileOptions, Recorded, RetainerOptions,
-    Selection,
+    self as record, HeapOptions, ModeOptions, Options, ProfileOptions, Recorded, Selection,
 };
 use costscope_report::write_run_summary;
 use std::ffi::OsString;
-use std::fs::File;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -62,21 +60,14 @@ pub struct Arguments {
     /// Take censuses of the live heap, by stack and module
     #[arg(long, help_heading = "Heap")]
     heap: bool,
-    /// As --heap, and find each block's type and who holds it
+    /// As --heap, and find each block's type and who holds it. --retainer and --describe imply this
     #[arg(long, help_heading = "Heap")]
     retainers: bool,
     /// Wall time between censuses; `off` keeps only the one at exit [default: 0.1, or more if walks take long]
     #[arg(short, long, value_name = "SECS|off", value_parser = interval, help_heading = "Heap")]
     interval: Option<Duration>,
-    /// A retainer set with more members than this is MANY [default: 8]
-    #[arg(short = 'R', long = "max-set", value_name = "N", value_parser = clap::value_parser!(u8).range(1..), help_heading = "Heap")]
-    max_members: Option<u8>,
-    /// Make matching types retainers too, to look inside one big band; implies --retainers
-    #[arg(long, value_name = "PAT", help_heading = "Heap")]
-    retainer: Vec<Pattern>,
-    /// A file that describes containers of your own to the walk; implies --retainers
-    #[arg(long, value_name = "FILE", help_heading = "Heap")]
-    describe: Vec<PathBuf>,
+    #[command(flatten)]
+    walking: Walking,
     #[command(flatten)]
     pub launch: Launch,
     #[command(flatten)]
@@ -105,31 +96,16 @@ fn interval(text: &str) -> Result<Duration, String> {
         .ok_or("give at least 0.001 seconds, or `off` for a census only at exit".into())
 }
 
-fn descriptions_in(path: &Path) -> anyhow::Result<record::Descriptions> {
-    const MAX_BYTES: u64 = 1 << 20;
-    let read = || read_text(File::open(path)?, MAX_BYTES)?.parse().map_err(anyhow::Error::msg);
-    read().map_err(|error| {
-        anyhow::anyhow!("cannot read the descriptions in {}: {error}", path.display())
-    })
-}
-
 impl Arguments {
     pub fn finds_retainers(&self) -> bool {
-        self.retainers || !self.retainer.is_empty() || !self.describe.is_empty()
+        self.retainers || self.walking.asks_for_a_walk()
     }
 
     pub fn heap(&self) -> anyhow::Result<Option<HeapOptions>> {
         const USUAL_INTERVAL: Duration = Duration::from_millis(100);
-        const USUAL_MEMBERS: u8 = 8;
-        let descriptions = self.describe.iter().map(|path| descriptions_in(path));
-        let descriptions = descriptions.collect::<anyhow::Result<_>>()?;
-        let retainers = self.finds_retainers().then(|| RetainerOptions {
-            max_members: self.max_members.unwrap_or(USUAL_MEMBERS).into(),
-            chosen: self.retainer.clone(),
-            descriptions,
-        });
+        let retainers = self.finds_retainers().then(|| self.walking.options()).transpose()?;
         let is_wanted = self.heap || retainers.is_some();
-        if self.max_members.is_some() && retainers.is_none() {
+        if self.walking.max_members.is_some() && retainers.is_none() {
             return Err(usage_error("-R limits retainer sets; add --retainers"));
         } else if self.interval.is_some() && !is_wanted {
             return Err(usage_error("-i is the time between censuses; add --heap or --retainers"));

@@ -4,7 +4,7 @@ use costscope_report::Sizes;
 use std::io::{self, IsTerminal};
 
 /// How tables of sizes are written.
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[group(skip)]
 pub struct Style {
     /// Give sizes to the byte

@@ -1,15 +1,25 @@
 //! Looking into another process: stopping its threads, reading its memory and finding its roots.
 //!
 //! Nothing here needs costscope's runtime. A [`Target`] gives the memory and threads, a
-//! [`BlockSource`] gives the live blocks, and [`survey()`] says who holds them.
+//! [`BlockSource`] gives the live blocks, and [`survey()`] says who holds them. [`inspect_process`] and
+//! [`inspect_core`] do all of that, with the blocks from the allocators' own metadata.
 
 #![cfg(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu"))]
 
+mod allocators;
+mod backtraces;
+mod capture;
+mod core;
+mod inspection;
 mod kernel;
+mod live;
 mod memory;
+mod modules;
 pub mod namespaces;
+mod options;
 mod pages;
 pub mod proc;
+mod ranges;
 mod refusal;
 pub mod resident;
 mod roots;
@@ -17,8 +27,11 @@ pub mod stop;
 mod survey;
 mod target;
 
+pub use self::core::{inspect_core, is_core};
 pub use kernel::kernel_words;
+pub use live::inspect_process;
 pub use memory::ProcessMemory;
+pub use options::{Error, Options, Step, User};
 pub use refusal::Refusal;
 pub use roots::is_allocator_function;
 pub use survey::survey;

@@ -19,6 +19,7 @@ pub(crate) fn read<T: FromRead>(task: impl Display, file: &str) -> io::Result<T>
 pub struct Mapping {
     pub range: Range<u64>,
     pub is_writable: bool,
+    pub is_shared: bool,
     pub inode: u64,
     pub offset: u64,
     pub backing: Backing,
@@ -32,6 +33,7 @@ pub fn mappings(process: impl Display) -> io::Result<Vec<Mapping>> {
     let maps = read::<MemoryMaps>(process, "maps")?.into_iter().map(|map| Mapping {
         range: map.address.0..map.address.1,
         is_writable: map.perms.contains(MMPermissions::READ | MMPermissions::WRITE),
+        is_shared: map.perms.contains(MMPermissions::SHARED),
         inode: map.inode,
         offset: map.offset,
         backing: map.pathname,

@@ -3,7 +3,7 @@
 use crate::proc::{Backing, Mapping};
 use crate::target::{LoadedModule, OwnMapping, Target, ThreadState};
 use costscope_binary::{Role, STACK_POINTER};
-use costscope_model::{FileAddr, ProcessAddr, Retainer, RetainerKind};
+use costscope_model::{CallId, FileAddr, ProcessAddr, Retainer, RetainerKind};
 use costscope_retain::{Mapped, Memory, Module, Region, Thread};
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -14,7 +14,7 @@ const DESCRIPTOR_TABLE: u64 = 8;
 const DESCRIPTOR_SELF: [u64; 2] = [0, 16];
 /// At least the sizes of glibc's `struct pthread` and `struct link_map`.
 const DESCRIPTOR_LEN: u64 = 2304;
-const LINK_MAP_LEN: u64 = 1216;
+pub const LINK_MAP_LEN: u64 = 1216;
 
 /// Whether a function is an allocator's own. Those map memory outside of `malloc` too.
 pub fn is_allocator_function(name: &str) -> bool {
@@ -41,13 +41,13 @@ impl<'a> RootFinder<'a> {
     }
 
     /// The last word of one of the constants that glibc keeps for debuggers: an offset or a size.
-    fn constant(&self, name: &str) -> Option<u64> {
+    pub fn constant(&self, name: &str) -> Option<u64> {
         let mut libraries = self.modules().filter(|module| module.image.role == Role::Libc);
         let bytes = libraries.find_map(|module| module.image.constant(name))?;
         Some(u32::from_le_bytes(*bytes.last_chunk()?).into())
     }
 
-    fn mapping_at(&self, address: u64) -> Range<u64> {
+    pub fn mapping_at(&self, address: u64) -> Range<u64> {
         let index = self.mappings.partition_point(|mapping| mapping.range.end <= address);
         let found =
             self.mappings.get(index).filter(|it| it.is_writable && it.range.contains(&address));
@@ -78,7 +78,10 @@ impl<'a> RootFinder<'a> {
     }
 
     pub fn threads(&self) -> Vec<Thread> {
-        let places = self.storage_places().unwrap_or_default();
+        // With no loader to ask, only the executable's storage has a known place.
+        let own =
+            self.modules().next().map(|it| it.image.thread_storage_offset).filter(|&it| it > 0);
+        let places = self.storage_places().unwrap_or(vec![own.map(|offset| [offset, 1])]);
         let first_stack = self.mappings.iter().find(|mapping| mapping.backing == Backing::Stack);
         let thread = |state: &ThreadState| {
             let (pointer, sp) = (state.thread_pointer, state.registers[STACK_POINTER].unwrap_or(0));
@@ -109,7 +112,7 @@ impl<'a> RootFinder<'a> {
 
     /// The addresses of the threads' descriptors. Those of threads that have ended still hold blocks,
     /// while glibc keeps their stacks for reuse.
-    fn descriptors(&self) -> BTreeSet<u64> {
+    pub fn descriptors(&self) -> BTreeSet<u64> {
         const MAX_THREADS: usize = 1 << 20;
         let mut found: BTreeSet<u64> = self.threads.iter().map(|it| it.thread_pointer).collect();
         let Some(list) = self.constant("_thread_db_pthread_list") else { return found };
@@ -141,16 +144,32 @@ impl<'a> RootFinder<'a> {
         found
     }
 
+    pub fn descriptor_len(&self) -> u64 {
+        self.constant("_thread_db_sizeof_pthread").unwrap_or(DESCRIPTOR_LEN)
+    }
+
+    /// At least the bytes of thread-local storage that lie just below each thread pointer.
+    pub fn storage_len(&self) -> u64 {
+        let lens = self
+            .modules()
+            .map(|it| it.image.thread_storage_offset.min(1 << 30).next_multiple_of(64));
+        lens.sum()
+    }
+
     /// The memory that may hold blocks, and the mappings among it that the program has made for itself.
     pub fn regions(&self, own_mappings: Vec<OwnMapping>) -> (Vec<Region>, Vec<Mapped>) {
         let region = |kind, name: &str, start: u64, len: u64| Region {
             holder: Retainer::new(kind, name),
             range: start..start.saturating_add(len),
         };
-        let len = self.constant("_thread_db_sizeof_pthread").unwrap_or(DESCRIPTOR_LEN);
-        let descriptors = self.descriptors().into_iter();
+        // musl has the first thread's among its statics.
+        let is_static =
+            |at: &u64| self.modules().any(|it| it.own_address(ProcessAddr(*at)).is_some());
+        let descriptors = self.descriptors().into_iter().filter(|it| !is_static(it));
         let mut regions: Vec<_> = descriptors
-            .map(|start| region(RetainerKind::ThreadLocal, "[pthread]", start, len))
+            .map(|start| {
+                region(RetainerKind::ThreadLocal, "[pthread]", start, self.descriptor_len())
+            })
             .collect();
         regions.extend(
             self.loaded
@@ -159,13 +178,13 @@ impl<'a> RootFinder<'a> {
                 .map(|start| region(RetainerKind::Static, "[loader]", start, LINK_MAP_LEN)),
         );
         if self.storage_places().is_none() {
-            let len: u64 =
-                self.modules().map(|it| it.image.thread_storage_len.next_multiple_of(64)).sum();
-            let pointers =
-                self.threads.iter().map(|thread| thread.thread_pointer.saturating_sub(len));
-            regions.extend(
-                pointers.map(|start| region(RetainerKind::ThreadLocal, "[unnamed]", start, len)),
-            );
+            let named = self.modules().next().map_or(0, |it| it.image.thread_storage_offset);
+            let (whole, pointers) =
+                (self.storage_len(), self.threads.iter().map(|it| it.thread_pointer));
+            let starts = pointers.filter(|it| !is_static(it)).map(|it| it.saturating_sub(whole));
+            regions.extend(starts.map(|start| {
+                region(RetainerKind::ThreadLocal, "[unnamed]", start, whole.saturating_sub(named))
+            }));
         }
         let mut mapped = Vec::new();
         for mapping in own_mappings {
@@ -174,6 +193,11 @@ impl<'a> RootFinder<'a> {
                     holder: Retainer::new(RetainerKind::Stack, "[new thread]"),
                     range,
                 }),
+                OwnMapping::Found(range) => {
+                    let holder = Retainer::new(RetainerKind::Mapping, "[anonymous]");
+                    regions.push(Region { holder: holder.clone(), range: range.clone() });
+                    mapped.push(Mapped { range, call: CallId::ROOT, holder });
+                }
                 OwnMapping::Mapped { range, caller, call } => {
                     let holder = self.add_mapped(range.clone(), caller, &mut regions);
                     mapped.extend(holder.map(|holder| Mapped { range, call, holder }));
@@ -238,7 +262,7 @@ mod tests {
     }
 
     fn mapping(range: Range<u64>, is_writable: bool, backing: Backing) -> Mapping {
-        Mapping { range, is_writable, inode: 0, offset: 0, backing }
+        Mapping { range, is_writable, is_shared: false, inode: 0, offset: 0, backing }
     }
 
     fn thread(is_first: bool, thread_pointer: u64, sp: u64) -> ThreadState {
@@ -269,7 +293,7 @@ mod tests {
         let own = OwnMapping::Mapped {
             range: 0x2000..0x5000,
             caller: ProcessAddr(0x77),
-            call: costscope_model::CallId::ROOT,
+            call: CallId::ROOT,
         };
         let regions = RootFinder::new(&target, &[]).unwrap().regions(vec![own]).0;
         let ranges: Vec<_> = regions.into_iter().map(|region| region.range).collect();

@@ -22,6 +22,7 @@ pub trait Target {
 
 /// Whatever knows which memory a target has allocated.
 pub trait BlockSource {
+    /// Is called once, so that a source can give up what it has.
     fn blocks(&self, memory: &dyn Memory) -> Blocks;
     /// The anonymous memory that the program got from the kernel, and not from its allocator.
     fn own_mappings(&self, memory: &dyn Memory) -> Vec<OwnMapping>;
@@ -31,6 +32,8 @@ pub trait BlockSource {
 pub enum OwnMapping {
     /// A result of `mmap`, with the return address and the stack of that call.
     Mapped { range: Range<u64>, caller: ProcessAddr, call: CallId },
+    /// Anonymous memory that nobody saw being made, and that no allocator or thread is known to have.
+    Found(Range<u64>),
     /// The argument of a thread that has yet to start.
     ThreadArgument(Range<u64>),
 }
@@ -45,6 +48,7 @@ pub struct LoadedModule {
 
 #[derive(Default)]
 pub struct ThreadState {
+    pub tid: u32,
     pub name: String,
     pub is_first: bool,
     pub thread_pointer: u64,
@@ -102,8 +106,8 @@ impl std::fmt::Display for Obstacle {
     }
 }
 
-/// The name of a call that threads are often left in.
-fn call_name(number: i64) -> Option<&'static str> {
+/// The name of a call that threads often wait in.
+pub(crate) fn call_name(number: i64) -> Option<&'static str> {
     macro_rules! names {
         ($($call:ident)*) => { [$((libc::$call, stringify!($call))),*] };
     }
@@ -111,7 +115,10 @@ fn call_name(number: i64) -> Option<&'static str> {
         SYS_read SYS_readv SYS_recvfrom SYS_recvmsg SYS_recvmmsg SYS_accept SYS_accept4 SYS_connect
         SYS_write SYS_writev SYS_sendto SYS_sendmsg SYS_sendfile SYS_splice SYS_openat SYS_ioctl
         SYS_select SYS_pselect6 SYS_ppoll SYS_epoll_wait SYS_epoll_pwait SYS_epoll_pwait2
-        SYS_rt_sigtimedwait SYS_semtimedop SYS_io_getevents SYS_io_uring_enter
+        SYS_rt_sigtimedwait SYS_semtimedop SYS_io_getevents SYS_io_uring_enter SYS_futex SYS_futex_waitv
+        SYS_nanosleep SYS_clock_nanosleep SYS_poll SYS_pause SYS_rt_sigsuspend SYS_wait4 SYS_waitid SYS_flock
+        SYS_fcntl SYS_msgrcv SYS_mq_timedreceive SYS_semop SYS_pread64 SYS_pwrite64 SYS_fsync SYS_fdatasync
+        SYS_sched_yield SYS_mmap SYS_munmap SYS_madvise SYS_brk SYS_close SYS_kill SYS_tgkill SYS_vfork SYS_clone
     );
     names.into_iter().find(|&(known, _)| known == number)?.1.strip_prefix("SYS_")
 }

@@ -102,6 +102,8 @@ kinds! {
     Rounded "rounded" Remark Measures::of(&[Measure::Time, Measure::Bytes]);
     /// GHC's collector and overhead are left out, of all reports or of some.
     GhcRuntime "ghc-runtime" Remark Measures::of(&[Measure::Time, Measure::Bytes]);
+    /// Blocks have the sizes that their allocator gave them.
+    RoundedSizes "rounded-sizes" Remark LIVE;
     /// A census has no holders, or no names for them.
     NoHolders "no-holders" Remark LIVE;
     /// A walk could not find every root.

@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod address;
+mod backtrace;
 mod caveat;
 mod centre;
 mod comparison;
@@ -27,6 +28,7 @@ mod tree;
 
 pub use accuracy::Accuracy;
 pub use address::{Bias, FileAddr, ProcessAddr};
+pub use backtrace::{Backtrace, StackFrame};
 pub use caveat::{Caveat, CaveatKind, Caveats, Effect};
 pub use centre::{Binary, CentreKind, CodeAddress, CostCentre, LeftAlone, Source, Symbol};
 pub use comparison::{Change, ComparedNode, Comparison, Side};

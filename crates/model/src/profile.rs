@@ -2,8 +2,8 @@
 
 use crate::tasks::{TaskGraph, TasksUpdate};
 use crate::{
-    Accuracy, Binary, CallId, CallSiteId, Caveat, Caveats, CentreId, CentreKind, CodeAddress,
-    CostCentre, Ghc, Heap, HeapUpdate, Lines, ProcessId, ThreadId, Tick, Ticks, Trace,
+    Accuracy, Backtrace, Binary, CallId, CallSiteId, Caveat, Caveats, CentreId, CentreKind,
+    CodeAddress, CostCentre, Ghc, Heap, HeapUpdate, Lines, ProcessId, ThreadId, Tick, Ticks, Trace,
 };
 use rustc_hash::FxHashMap;
 use std::fmt;
@@ -29,6 +29,7 @@ pub struct Profile {
     pub counts: FxHashMap<(ThreadId, CallId), Counts>,
     pub ticks: Ticks,
     pub marks: Vec<Mark>,
+    pub backtraces: Vec<Backtrace>,
     pub heap: Heap,
     pub trace: Trace,
     pub tasks: TaskGraph,
@@ -67,6 +68,8 @@ pub enum Mode {
     Retainers,
     Trace,
     Tasks,
+    /// One census of a process that was not recorded, so that its blocks have no stacks.
+    Inspection,
 }
 
 impl Run {
@@ -213,6 +216,7 @@ pub struct Update {
     pub bucket_ms: u64,
     pub ticks: Vec<Tick>,
     pub marks: Vec<Mark>,
+    pub backtraces: Vec<Backtrace>,
     pub heap: HeapUpdate,
     pub trace: Trace,
     pub tasks: TasksUpdate,
@@ -240,6 +244,7 @@ impl Profile {
             counts: FxHashMap::default(),
             ticks: Ticks::default(),
             marks: Vec::new(),
+            backtraces: Vec::new(),
             heap: Heap::default(),
             trace: Trace::default(),
             tasks: TaskGraph::default(),
@@ -264,6 +269,10 @@ impl Profile {
     pub fn is_spot(&self, call: CallId) -> bool {
         let Call { parent, centre, .. } = self.calls[call.index()];
         call != CallId::ROOT && self.calls[parent.index()].centre == centre
+    }
+
+    pub fn is_inspection(&self) -> bool {
+        self.run.mode == Mode::Inspection
     }
 
     pub fn is_trace(&self) -> bool {
@@ -308,6 +317,7 @@ impl Profile {
         self.ticks.widen_to(update.bucket_ms);
         update.ticks.into_iter().for_each(|tick| self.ticks.add(tick));
         self.marks.extend(update.marks);
+        self.backtraces.extend(update.backtraces);
         self.heap.apply(update.heap);
         self.trace.apply(update.trace);
         Ok(())
@@ -355,6 +365,7 @@ impl Profile {
                 }),
             ),
             ("marks", new.marks.iter().all(|mark| thread(mark.thread))),
+            ("backtraces", new.backtraces.iter().all(|it| thread(it.thread))),
             ("censuses", self.heap.accepts(&new.heap, call, process)),
             ("traced calls", self.trace.accepts(&new.trace, binaries, centre, process, thread)),
         ];
@@ -395,6 +406,7 @@ impl Profile {
             bucket_ms: self.ticks.bucket_ms(),
             ticks: self.ticks.sorted(),
             marks: self.marks.clone(),
+            backtraces: self.backtraces.clone(),
             heap: self.heap.as_update(),
             trace: self.trace.clone(),
             tasks: self.tasks.as_update(),

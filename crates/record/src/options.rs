@@ -169,7 +169,7 @@ impl ModeOptions {
         match self.mode() {
             Mode::Heap => HeapMode::Census,
             Mode::Retainers => HeapMode::Retainers,
-            Mode::Profile | Mode::Trace | Mode::Tasks => HeapMode::Off,
+            Mode::Profile | Mode::Trace | Mode::Tasks | Mode::Inspection => HeapMode::Off,
         }
     }
 }

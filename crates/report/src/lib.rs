@@ -1,5 +1,6 @@
 //! Profiles as text and charts, for people to read.
 
+mod backtraces;
 mod caveats;
 mod choice;
 mod cost_centres;
@@ -21,6 +22,7 @@ mod table;
 mod trace;
 mod views;
 
+pub use backtraces::{write_backtraces, write_thread_summary};
 pub use caveats::{all_caveats, heap_caveats, stack_caveats, total_caveats};
 pub use choice::{
     Choice, NoMatch, NoMeasure, chosen_measure, matching_centres, matching_processes,

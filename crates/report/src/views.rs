@@ -100,6 +100,9 @@ impl Report<'_> {
                     }
                 }
             }
+            View::Threads if profile.is_inspection() => {
+                report::write_backtraces(profile, layout.width, out)?
+            }
             View::Threads => report::write_threads(profile, layout.width, out)?,
             View::Unpatched => report::write_unpatched(profile, out)?,
             &View::Json { with_lines } => {

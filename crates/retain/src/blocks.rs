@@ -1,5 +1,6 @@
 //! The live blocks in order of address, and the search from an address to its block.
 
+use crate::Rounding;
 use crate::layout::{KindId, Rank};
 use costscope_model::{CallId, Usage};
 use rustc_hash::FxHashMap;
@@ -54,6 +55,8 @@ pub struct Blocks {
     pub(crate) calls: Vec<CallId>,
     /// The ages of some of the blocks.
     pub(crate) ages: Vec<(u32, Usage)>,
+    /// If sizes are an allocator's own, each block's `call` is no stack, but an index into this list.
+    roundings: Vec<Rounding>,
     huge: FxHashMap<u32, u64>,
     regions: Vec<Region>,
     region_numbers: FxHashMap<u64, u32>,
@@ -107,6 +110,26 @@ impl Blocks {
     pub fn with_capacity(blocks: usize) -> Self {
         let (all, calls) = (Vec::with_capacity(blocks), Vec::with_capacity(blocks));
         Self { all, calls, ..Self::default() }
+    }
+
+    /// Blocks that were found in allocators' metadata. In place of a stack, each gets its allocator's index.
+    pub fn of_allocators(roundings: Vec<Rounding>, blocks: usize) -> Self {
+        Self { roundings, ..Self::with_capacity(blocks) }
+    }
+
+    #[inline]
+    pub(crate) fn has_stacks(&self) -> bool {
+        self.roundings.is_empty()
+    }
+
+    /// The most bytes at the end of a block that the program has not asked for.
+    #[inline]
+    pub(crate) fn slack(&self, block: u32) -> u64 {
+        match self.roundings[..] {
+            [] => 0,
+            [only] => only.slack(self.size(block)),
+            _ => self.roundings[self.calls[block as usize].index()].slack(self.size(block)),
+        }
     }
 
     /// Adds a block. Blocks must come in order of address, at multiples of 8 below 2^48; others are
@@ -180,7 +203,9 @@ impl Blocks {
 
     /// Keeps the facts that still matter after the walk, in the memory that the blocks took.
     pub(crate) fn into_facts(self) -> Gathered {
-        let facts = self.all.into_iter().zip(self.calls);
+        let has_stacks = self.has_stacks();
+        let calls = self.calls.into_iter().map(|call| if has_stacks { call } else { CallId::ROOT });
+        let facts = self.all.into_iter().zip(calls);
         let mut facts: Vec<_> =
             facts.map(|(Block { kind, size, .. }, call)| Facts { kind, call, size }).collect();
         facts.shrink_to_fit();

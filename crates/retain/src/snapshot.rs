@@ -54,6 +54,13 @@ pub struct Thread {
     pub storage: Vec<Option<u64>>,
 }
 
+pub struct FoundFrame {
+    /// The file's number, and its own address of the instruction that is running. Generated code has none.
+    pub code: Option<(u32, FileAddr)>,
+    /// Whether the frame was found by scanning, and not by the unwind tables.
+    pub is_guess: bool,
+}
+
 pub struct Region {
     pub holder: Retainer,
     pub range: Range<u64>,

@@ -43,6 +43,12 @@ pub struct Filters {
     words: [AtomicU64; 8192],
 }
 
+impl Default for Filters {
+    fn default() -> Self {
+        Self { used: AtomicU32::new(0), words: [const { AtomicU64::new(0) }; 8192] }
+    }
+}
+
 impl Filters {
     fn get(&self, chain: Chain) -> Option<(Chain, &[AtomicU64])> {
         let (head, rest) = self.words.get((chain.0 as usize).checked_sub(1)?..)?.split_first()?;
@@ -163,13 +169,9 @@ mod tests {
         0x05 | condition | 1 << 24 | k << 32
     }
 
-    fn empty() -> Filters {
-        Filters { used: AtomicU32::new(0), words: [const { AtomicU64::new(0) }; 8192] }
-    }
-
     #[test]
     fn every_filter_of_a_chain_must_allow_a_call() {
-        let filters = empty();
+        let filters = Filters::default();
         let forbid = |older, number| {
             filters.add(older, [load(0), only_if(0x10, number), KILL, ALLOW].into_iter())
         };
@@ -187,7 +189,7 @@ mod tests {
 
     #[test]
     fn a_filter_sees_both_halves_of_an_argument() {
-        let filters = empty();
+        let filters = Filters::default();
         let (store, load_x, add_x) = (0x02 | 3 << 32, 0x61 | 3 << 32, 0x0c);
         let sum = [load(32), store, load(36), load_x, add_x, only_if(0x20, 6), KILL, ALLOW];
         let chain = filters.add(Chain::EMPTY, sum.into_iter());
@@ -197,7 +199,7 @@ mod tests {
 
     #[test]
     fn a_filter_that_cannot_be_kept_or_run_forbids_everything() {
-        let (filters, attempt) = (empty(), Attempt::new(0, 0, &[0; 6]));
+        let (filters, attempt) = (Filters::default(), Attempt::new(0, 0, &[0; 6]));
         let endless = filters.add(Chain::EMPTY, [load(0)].into_iter());
         assert!(!filters.allow(endless, &attempt));
         assert_eq!(filters.add(Chain::UNKNOWN, [ALLOW].into_iter()), Chain::UNKNOWN);

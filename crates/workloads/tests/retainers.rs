@@ -73,7 +73,7 @@ fn luas_tables_hold_their_strings_and_closures() {
         holdings.bytes(|it| it.path().contains(".allgc") || it.path().contains(".strt[")),
         0
     );
-    assert_type(&holdings, "LClosure", &["[*]"], 20_001..20_002);
+    assert_type(&holdings, "LClosure", &["[*]", ".stack"], 20_001..20_002);
     assert_type(&holdings, "UpVal", &[".upvals[*]"], 20_001..20_002);
 }
 
@@ -81,13 +81,13 @@ fn luas_tables_hold_their_strings_and_closures() {
 #[ignore = "builds tokio and other crates with debug info, and needs valgrind"]
 fn each_container_of_a_tokio_service_has_just_what_was_put_there() {
     let holdings = checked("tokio service");
-    for (place, kib) in holdings.output.lines().filter_map(|line| line.split_once('\t')) {
+    let places = holdings.output.lines().filter_map(|line| line.split_once('\t'));
+    for (place, kib) in places.filter(|it| it.0 != "UNREACHABLE") {
         let is_there = |it: &Row| it.path().contains(place) || it.retainer_set == place;
         let is_payload =
             |it: &Row| it.bytes / it.blocks >= 1024 && it.bytes / it.blocks % 1024 <= 16;
         let found = holdings.rows.iter().filter(|it| is_there(it) && is_payload(it) && it.certain);
-        let payloads =
-            found.filter(|it| it.blocks > 8 || it.r#type == "String" || it.path.is_none());
+        let payloads = found.filter(|it| it.blocks > 8 || it.r#type == "String");
         let found: u64 = payloads.map(|it| it.bytes / it.blocks / 1024 * it.blocks).sum();
         assert_eq!(found.to_string(), kib, "{place}:\n{}", holdings.text);
     }

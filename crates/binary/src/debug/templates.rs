@@ -58,6 +58,9 @@ impl DebugInfo {
         let Some((die, entry)) = found else { return "void".into() };
         let inner = || self.spell(self.reference(die, &entry, dw::DW_AT_type), depth + 1);
         let after = |mark: &str| match inner() {
+            function if function.ends_with(')') => {
+                function.replacen(" (", &format!(" ({mark})("), 1)
+            }
             pointer if pointer.ends_with('*') => pointer + mark,
             other => format!("{other} {mark}"),
         };

@@ -220,7 +220,8 @@ fn with_only_lines_each_holder_has_its_root_and_the_line_and_type_of_its_allocat
             "static service::LOG retains 641.5 KiB",
             "Vec<u8> (guess), 640.0 KiB in 64 blocks, allocated in service::fill (service.rs:32)",
             "Vec<u8> (guess), 2.5 MiB in 64 blocks, allocated in service::fill (service.rs:28)",
-            "stack service::main ",
+            // Eleven threads share the rest, and any of them may be guessed.
+            "stack service::",
         ],
     );
     assert_contains(&why.stderr, &["The debug info of service has lines but no types"]);

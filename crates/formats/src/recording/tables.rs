@@ -2,9 +2,9 @@
 
 use super::{Damage, heap_tables, line_tables, migration, task_tables, trace_tables};
 use costscope_model::{
-    Accuracy, Binary, BinaryId, Call, CallId, CallSiteId, Caveat, CaveatKind, CentreId, CentreKind,
-    CodeAddress, CostCentre, Counts, Exit, FileAddr, LeftAlone, Mark, Measure, Mode, Process,
-    ProcessId, Run, Source, Symbol, Thread, ThreadId, Tick, TickSite, Update,
+    Accuracy, Backtrace, Binary, BinaryId, Call, CallId, CallSiteId, Caveat, CaveatKind, CentreId,
+    CentreKind, CodeAddress, CostCentre, Counts, Exit, FileAddr, LeftAlone, Mark, Measure, Mode,
+    Process, ProcessId, Run, Source, StackFrame, Symbol, Thread, ThreadId, Tick, TickSite, Update,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -31,18 +31,21 @@ const CAVEAT_KINDS: u32 = 29;
 const MODE: u32 = 36;
 const CALL_SITES: u32 = 37;
 const SITES_OF_CALLS: u32 = 38;
+const BACKTRACES: u32 = 52;
 
 type SymbolRow = (u64, String);
 type CodeRow = Option<(u32, u64)>;
 type BinaryRow = (String, String, Vec<u8>, Vec<SymbolRow>, Vec<(String, Vec<SymbolRow>)>);
 pub(super) type CentreRow =
     (u8, String, String, Option<(String, String, u32)>, CodeRow, Vec<String>);
+type FrameRow = (String, String, Option<(String, String, u32)>, bool, bool);
 type ThreadRow = (u32, u32, String, Option<(u32, u32)>);
 
 const KINDS: [CentreKind; 4] =
     [CentreKind::BuiltIn, CentreKind::Function, CentreKind::Leaf, CentreKind::Overhead];
 
-const MODES: [Mode; 5] = [Mode::Profile, Mode::Heap, Mode::Retainers, Mode::Trace, Mode::Tasks];
+const MODES: [Mode; 6] =
+    [Mode::Profile, Mode::Heap, Mode::Retainers, Mode::Trace, Mode::Tasks, Mode::Inspection];
 
 /// The number that a file has for one of `all`.
 pub(super) fn number_of<T: PartialEq>(all: &[T], one: &T) -> u8 {
@@ -151,6 +154,16 @@ pub(super) fn centre((kind, label, module, source, address, folded): CentreRow) 
     }
 }
 
+fn frame_row(frame: &StackFrame) -> impl Serialize {
+    let source = frame.source.as_ref().map(|it| (&it.directory, &it.file, it.line));
+    (&frame.function, &frame.file, source, frame.is_inlined, frame.is_guess)
+}
+
+fn frame((function, file, source, is_inlined, is_guess): FrameRow) -> StackFrame {
+    let source = source.map(|(directory, file, line)| Source { directory, file, line });
+    StackFrame { function, file, source, is_inlined, is_guess }
+}
+
 fn symbol_rows(symbols: &[Symbol]) -> Vec<(u64, &str)> {
     symbols.iter().map(|symbol| (symbol.address.0, &*symbol.name)).collect()
 }
@@ -222,6 +235,11 @@ pub fn encode_update(update: &Update) -> io::Result<Vec<u8>> {
     });
     tables.put(TICKS, ticks)?;
     tables.put(MARKS, update.marks.iter().map(|mark| (mark.thread.0, mark.time_ns, &mark.text)))?;
+    let backtraces = update
+        .backtraces
+        .iter()
+        .map(|it| (it.thread.0, &it.state, Vec::from_iter(it.frames.iter().map(frame_row))));
+    tables.put(BACKTRACES, backtraces)?;
     line_tables::encode(&mut tables, update)?;
     heap_tables::encode(&mut tables, &update.heap)?;
     trace_tables::encode(&mut tables, &update.trace)?;
@@ -298,6 +316,14 @@ pub fn decode_update(payload: &[u8]) -> Result<Update, Damage> {
             time_ns,
             text,
         })?,
+        backtraces: tables.get(
+            BACKTRACES,
+            |(thread, state, frames): (u32, String, Vec<FrameRow>)| Backtrace {
+                thread: ThreadId(thread),
+                state,
+                frames: frames.into_iter().map(frame).collect(),
+            },
+        )?,
         heap: heap_tables::decode(&tables)?,
         trace: trace_tables::decode(&tables)?,
         tasks: task_tables::decode(&tables)?,

@@ -29,6 +29,8 @@ pub struct Area {
     pub swapped: u64,
     pub is_code: bool,
     pub is_locked: bool,
+    /// Whether a fork gets the area as it is, with nobody told.
+    pub is_inherited: bool,
 }
 
 fn contents(map: &MemoryMap, is_in_memory: impl Fn() -> bool) -> Contents {
@@ -69,6 +71,10 @@ pub fn areas(pid: u32) -> std::io::Result<Vec<Area>> {
             swapped: amount("Swap"),
             is_code: map.perms.contains(MMPermissions::EXECUTE),
             is_locked: map.extension.vm_flags.contains(VmFlags::LO),
+            is_inherited: !map
+                .extension
+                .vm_flags
+                .intersects(VmFlags::DC | VmFlags::WF | VmFlags::UM | VmFlags::UW | VmFlags::HT),
         }
     };
     let mut areas: Vec<_> = proc::read::<MemoryMaps>(pid, "smaps")?.into_iter().map(area).collect();

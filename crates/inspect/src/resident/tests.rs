@@ -5,7 +5,16 @@ const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
 
 fn area(range: Range<u64>, contents: Contents, resident: u64) -> Area {
-    Area { range, contents, resident, anonymous: 0, swapped: 0, is_code: false, is_locked: false }
+    Area {
+        range,
+        contents,
+        resident,
+        anonymous: 0,
+        swapped: 0,
+        is_code: false,
+        is_locked: false,
+        is_inherited: true,
+    }
 }
 
 /// Each part's kind, the number of its stack, and its bytes.

@@ -4,6 +4,7 @@
 
 use super::hints::{PatientSockets, ThreadHints};
 use crate::Obstacle;
+use costscope_binary::{PROGRAM_COUNTER, Registers, STACK_POINTER};
 use costscope_retain::Memory;
 use rustix::fs::{Mode, OFlags};
 use rustix::net::sockopt::{Timeout, socket_timeout};
@@ -13,7 +14,7 @@ use rustix::time::{ClockId, clock_gettime};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::time::Duration;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Blocked {
     /// -1 if the thread waits for something else, such as a page.
     pub number: i64,
@@ -34,8 +35,21 @@ impl Blocked {
         Some(Self { number, arguments: arguments.try_into().unwrap_or_default(), sp, pc })
     }
 
+    /// The registers that are known without a stop.
+    pub fn registers(&self) -> Registers {
+        /// DWARF's numbers for the registers that a system call's arguments are in.
+        const ARGUMENTS: [usize; 6] = [5, 4, 1, 10, 8, 9];
+        let mut registers = Registers::default();
+        (registers[STACK_POINTER], registers[PROGRAM_COUNTER]) = (Some(self.sp), Some(self.pc));
+        ARGUMENTS
+            .into_iter()
+            .zip(self.arguments)
+            .for_each(|(number, value)| registers[number] = Some(value));
+        registers
+    }
+
     /// The address of a timeout that the kernel counts down, and the nanoseconds in its smaller unit.
-    fn timeout_in_memory(&self) -> Option<(u64, u64)> {
+    pub fn timeout_in_memory(&self) -> Option<(u64, u64)> {
         let (argument, unit_ns) = match self.number {
             libc::SYS_select => (4, 1000),
             libc::SYS_pselect6 => (4, 1),
@@ -45,7 +59,7 @@ impl Blocked {
         Some((self.arguments[argument], unit_ns)).filter(|&(address, _)| address != 0)
     }
 
-    fn is_timed_epoll(&self) -> bool {
+    pub fn is_timed_epoll(&self) -> bool {
         matches!(self.number, libc::SYS_epoll_wait | libc::SYS_epoll_pwait)
             && self.arguments[3] as i32 > 0
     }

@@ -2,13 +2,22 @@
 //!
 //! A running thread stops at its next tick, which never comes in the middle of a system call. A blocked
 //! one is interrupted if its call can go on as if nothing had happened, and is otherwise left alone.
+//! A process without the runtime has no ticks, and is stopped by [`Pause`].
 
 mod blocked;
+mod detour;
+mod fork;
 mod hints;
+mod naps;
+mod pause;
 mod ptrace;
+mod transfer;
 
 pub use blocked::is_patient_socket;
+pub(crate) use detour::DETOUR_LEN;
+pub use fork::NoFork;
 pub use hints::{PatientSockets, SavedRegisters, ThreadHints, TimedWait};
+pub(crate) use pause::Pause;
 pub(crate) use ptrace::is_ptrace_filtered;
 
 use crate::memory::ProcessMemory;
@@ -247,6 +256,7 @@ impl Stopper<'_> {
 
     fn state(&self, task: &Tracee) -> Option<ThreadState> {
         let mut state = ThreadState {
+            tid: task.tid,
             name: task.name.clone(),
             is_first: task.tid == self.pid,
             thread_pointer: task.hints.map_or(0, |hints| hints.thread_pointer()),
@@ -264,12 +274,7 @@ impl Stopper<'_> {
             }
             &Progress::Left(Some(call), obstacle) => {
                 state.obstacle = Some(obstacle);
-                (state.registers[STACK_POINTER], state.registers[PROGRAM_COUNTER]) =
-                    (Some(call.sp), Some(call.pc));
-                ptrace::ARGUMENTS
-                    .into_iter()
-                    .zip(call.arguments)
-                    .for_each(|(number, value)| state.registers[number] = Some(value));
+                state.registers = call.registers();
             }
             &Progress::Left(None, obstacle) => state.obstacle = Some(obstacle),
             Progress::Awaited => state.obstacle = Some(Obstacle::Slow),

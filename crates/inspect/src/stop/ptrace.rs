@@ -7,9 +7,6 @@ use nix::sys::ptrace::{self, Options, regset};
 use nix::unistd::Pid;
 use rustix::process::{self, WaitId, WaitIdOptions, WaitOptions};
 
-/// DWARF's numbers for the registers that a system call's arguments are in.
-pub const ARGUMENTS: [usize; 6] = [5, 4, 1, 10, 8, 9];
-
 /// The signal that brings the ticks of a profiler's CPU timers. glibc keeps it from the program.
 const TICK: i32 = 33;
 /// What a stop on the way into or out of a system call has in place of a signal.
@@ -47,28 +44,112 @@ fn resume(request: libc::c_uint, tid: u32, signal: i32) {
 }
 
 /// A thread that has stopped for its tracer.
+#[derive(Clone)]
 pub struct Stop {
-    tid: u32,
+    pub(super) tid: u32,
     /// The signal that the thread was about to get, or 0.
-    signal: i32,
+    pub(super) signal: i32,
     is_at_call: bool,
     /// Whether job control has stopped the whole process.
     is_suspended: bool,
-    general: libc::user_regs_struct,
+    /// Whether the thread has just started another task.
+    has_cloned: bool,
+    /// Whether the thread will take a detour, so that `general` is only where it goes on from.
+    pub(super) is_diverted: bool,
+    pub(super) general: libc::user_regs_struct,
 }
 
 impl Stop {
     /// A seized thread's stop, if that has come. The thread's exit is left for its parent.
     pub fn poll(tid: u32) -> Option<Self> {
         let any_thread = WaitIdOptions::from_bits_retain(libc::__WALL as u32);
-        let options = WaitIdOptions::STOPPED | WaitIdOptions::NOHANG | any_thread;
+        // Taking the stop would also take its signal, which would be lost if we were killed.
+        let options =
+            WaitIdOptions::STOPPED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT | any_thread;
         let waited = process::waitid(WaitId::Pid(process::Pid::from_raw(tid as i32)?), options);
         let status = waited.ok()??.trapping_signal()?;
         let general = ptrace::getregs(task(tid)).ok()?;
         let (is_event, is_at_call) = (status >> 8 != 0, status == AT_CALL);
         let is_suspended = is_event && status & 0xff != libc::SIGTRAP;
         let signal = if is_event || is_at_call { 0 } else { status };
-        Some(Self { tid, signal, is_at_call, is_suspended, general })
+        let has_cloned = status >> 8 == libc::PTRACE_EVENT_CLONE;
+        Some(Self {
+            tid,
+            signal,
+            is_at_call,
+            is_suspended,
+            has_cloned,
+            is_diverted: false,
+            general,
+        })
+    }
+
+    /// Waits for a thread's next stop. Gives nothing if the thread ends.
+    pub fn await_next(tid: u32) -> Option<Self> {
+        loop {
+            for _ in 0..100 {
+                match Self::poll(tid) {
+                    None => std::thread::sleep(std::time::Duration::from_micros(1)),
+                    stop => return stop,
+                }
+            }
+            proc::stat(tid).filter(|it| !matches!(it.state, 'Z' | 'X'))?;
+        }
+    }
+
+    /// Has the tasks that this thread starts from now on stop for us too.
+    pub fn follow_clones(&self) {
+        let _ = ptrace::setoptions(
+            task(self.tid),
+            Options::PTRACE_O_TRACESYSGOOD | Options::PTRACE_O_TRACECLONE,
+        );
+    }
+
+    /// The task that the thread has just started.
+    pub fn new_task(&self) -> Option<u32> {
+        self.has_cloned.then(|| ptrace::getevent(task(self.tid)).ok())?.map(|it| it as u32)
+    }
+
+    pub fn set_registers(&mut self, general: libc::user_regs_struct) -> Option<()> {
+        self.general = general;
+        ptrace::setregs(task(self.tid), general).ok()
+    }
+
+    /// Writes whole words, even over code.
+    pub fn write_bytes(&self, address: u64, bytes: &[u8]) -> Option<()> {
+        let mut words = bytes.as_chunks().0.iter().zip((address..).step_by(8));
+        words.try_for_each(|(&word, at)| {
+            ptrace::write(task(self.tid), at as *mut _, i64::from_le_bytes(word)).ok()
+        })
+    }
+
+    /// The thread's seccomp filters. Reading them takes `CAP_SYS_ADMIN`.
+    #[allow(unsafe_code)]
+    pub fn filters(&self) -> Option<Vec<Vec<u64>>> {
+        const GET_FILTER: libc::c_uint = 0x420c;
+        let mut all = Vec::new();
+        loop {
+            let mut filter = vec![0u64; libc::BPF_MAXINSNS as usize];
+            // SAFETY: the kernel writes one filter, and none is longer than this buffer.
+            let len = unsafe { libc::ptrace(GET_FILTER, self.tid, all.len(), filter.as_mut_ptr()) };
+            let Ok(len) = usize::try_from(len) else {
+                return (nix::errno::Errno::last() == nix::errno::Errno::ENOENT).then_some(all);
+            };
+            filter.truncate(len);
+            all.push(filter);
+        }
+    }
+
+    /// The address of the thread's `struct rseq`, if it has one.
+    #[allow(unsafe_code)]
+    pub fn restartable_sequence(&self) -> Option<u64> {
+        const GET_RSEQ_CONFIGURATION: libc::c_uint = 0x420f;
+        let mut words = [0u64; 3];
+        // SAFETY: the kernel writes at most the length that it is given.
+        unsafe {
+            libc::ptrace(GET_RSEQ_CONFIGURATION, self.tid, size_of_val(&words), words.as_mut_ptr())
+        };
+        Some(words[0]).filter(|&it| it != 0)
     }
 
     pub fn registers(&self) -> Registers {
@@ -112,7 +193,7 @@ impl Stop {
         Some(self.general.orig_rax as i64).filter(|&number| number >= 0)
     }
 
-    fn blocked(&self) -> Blocked {
+    pub fn blocked(&self) -> Blocked {
         let libc::user_regs_struct { orig_rax, rdi, rsi, rdx, r10, r8, r9, rsp, rip, .. } =
             self.general;
         Blocked {
@@ -177,6 +258,11 @@ impl Stop {
 
     pub fn go_on(self) {
         resume(libc::PTRACE_CONT, self.tid, self.signal);
+    }
+
+    /// Passes the signal on, and stops again on the way into or out of a system call.
+    pub fn step(self) {
+        resume(libc::PTRACE_SYSCALL, self.tid, self.signal);
     }
 
     /// Drops the signal, and stops again on the way into or out of a system call.

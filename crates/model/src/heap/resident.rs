@@ -88,6 +88,7 @@ impl Part {
                 format!("{group} {}", stack.as_deref().unwrap_or("[unknown]"))
             }
             (PartKind::Stack, Some(stack)) => format!("{group} of threads started in {stack}"),
+            (PartKind::Stack, None) if !name.is_empty() => format!("{group} of {name}"),
             (PartKind::Stack, None) => format!("{group} of the first thread"),
             (PartKind::Unjoined, Some(stack)) => {
                 format!("{group} of ended threads, never joined, started in {stack}")

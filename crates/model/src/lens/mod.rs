@@ -9,6 +9,7 @@ mod stacks;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use origin::is_standard_library;
 pub use origin::{is_of_toolchain, package_of, rust_sources_len};
 pub use own::{OwnRules, own_centres};
 
@@ -94,6 +95,7 @@ impl Profile {
             marks: self.marks.clone(),
             trace: self.trace.clone(),
             tasks: self.tasks.clone(),
+            backtraces: self.backtraces.clone(),
             ..*self
         })
     }

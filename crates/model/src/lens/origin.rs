@@ -78,6 +78,13 @@ const STANDARD_LIBRARIES: [&str; 11] = [
     "libc++",
 ];
 
+/// Whether a file's name is that of a C or C++ library, or Rust's. Before glibc 2.34, its files had versions.
+pub fn is_standard_library(name: &str) -> bool {
+    let stem = name.split(".so").next().unwrap_or(name);
+    STANDARD_LIBRARIES.contains(&stem.split("-2.").next().unwrap_or(stem))
+        || stem.starts_with("libstd-")
+}
+
 const STANDARD_NAMESPACES: [&str; 9] = [
     "std",
     "core",
@@ -221,7 +228,7 @@ impl<'a> Classifier<'a> {
         };
         let (path, name) = (path_of(centre), binary.map_or("", |it| &it.name));
         let stem = name.split(".so").next().unwrap_or(name);
-        if STANDARD_LIBRARIES.contains(&stem) || stem.starts_with("libstd-") {
+        if is_standard_library(name) {
             return Origin::Standard;
         } else if binary.is_some_and(is_installed) && (stem != name || path.is_none()) {
             // Whoever has the debug info of an installed program is taken to work on it.

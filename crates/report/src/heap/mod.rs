@@ -17,8 +17,7 @@ pub(crate) use overview::largest_walked;
 pub use overview::{write_censuses, write_heap_appendix, write_heap_overview};
 pub use svg::write_svg;
 pub use table::{HeapLayout, write_bands};
-pub use verdict::verdict;
-pub(crate) use verdict::write_verdict;
+pub use verdict::{verdict, write_verdict};
 pub use why::{CensusChoice, Question, write_why, write_why_json};
 
 use bytesize::ByteSize;

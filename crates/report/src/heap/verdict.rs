@@ -169,8 +169,11 @@ impl Case<'_> {
         let Some((name, _)) =
             self.makers(PartKind::Mapping).into_iter().next().filter(|it| it.1.bytes > bytes / 10)
         else {
-            return "memory that was mapped without the C library, so its maker is not known"
-                .into();
+            return match self.profile.is_inspection() {
+                true => "anonymous mappings outside the allocator's heap",
+                false => "memory that was mapped without the C library, so its maker is not known",
+            }
+            .into();
         };
         let walks = self
             .profile
@@ -229,8 +232,9 @@ impl Case<'_> {
         } else {
             "the program".into()
         };
+        let at = if self.profile.is_inspection() { String::new() } else { format!("At {at}, ") };
         Some(format!(
-            "At {at}, {:.0}% of {whose}'s own RSS of {} was {what}.",
+            "{at}{:.0}% of {whose}'s own RSS of {} was {what}.",
             100.0 * bytes as f64 / rss as f64,
             size(rss)
         ))

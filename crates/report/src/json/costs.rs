@@ -175,6 +175,14 @@ pub fn write_report(
     object.rows("calls", calls)?;
     by_line.map_or(Ok(()), |by_line| object.rows("lines", report.lines(by_line)))?;
     object.rows("threads", report.threads())?;
+    let backtraces = profile.backtraces.iter().map(|it| {
+        let frames = it.frames.iter().map(|it| {
+            let (source, line) = it.source.as_ref().map(|it| (it.path(), it.line)).unzip();
+            json!({"function": it.function, "binary": it.file, "file": source, "line": line, "inlined": it.is_inlined, "guess": it.is_guess})
+        });
+        json!({"tid": profile.threads[it.thread.index()].tid, "state": it.state, "frames": Vec::from_iter(frames)})
+    });
+    object.rows("backtraces", backtraces)?;
     object.rows("marks", profile.marks_where(|_| true).into_iter().map(mark_row))?;
     object.rows("unpatched", report.unpatched())?;
     let sets = profile.ghc.iter().flat_map(|file| &file.retainer_sets);

@@ -54,6 +54,7 @@ pub fn short_type(name: &str) -> String {
         "std::hash<",
         "std::less<",
         "(__gnu_cxx::_Lock_policy)",
+        "__gnu_cxx::_S_atomic",
     ];
     let name = without_versions(name);
     let (mut short, mut rest) = (String::new(), &*name);

@@ -33,7 +33,9 @@ impl Walker<'_> {
             Reach::Slice { len, capacity: None } => {
                 let len = field(len);
                 (
-                    len.filter(|&len| len > room || (room - len).saturating_mul(item) >= 8),
+                    len.filter(|&len| {
+                        len > room || (room - len).saturating_mul(item) >= 8 + target.slack
+                    }),
                     len.map(|len| 0..len),
                 )
             }
@@ -42,6 +44,7 @@ impl Walker<'_> {
                 field(next).zip(field(end)).map(|(next, end)| index(next)..index(end)),
             ),
             Reach::Ring { head, len, capacity } => {
+                let room = field(capacity).map_or(room, |it| it.min(room));
                 let used = field(head).zip(field(len)).map(|(head, len)| {
                     head..if len <= room { room.min(head.saturating_add(len)) } else { len }
                 });
@@ -49,8 +52,11 @@ impl Walker<'_> {
             }
             _ => return None,
         };
+        let fits = |capacity: u64| {
+            capacity == room || capacity < room && target.has_capacity(header + capacity * item)
+        };
         match used {
-            _ if capacity.is_some_and(|capacity| capacity != room) => None,
+            _ if !capacity.is_none_or(fits) => None,
             Some(used) => (used.end <= room).then(|| target.values(pointer.kind, used))?,
             None => self.all_of(target, pointer.kind, header, Trust::Uncounted),
         }
@@ -63,7 +69,7 @@ impl Walker<'_> {
             return;
         };
         if target.offset.is_multiple_of(item)
-            && target.size.is_multiple_of(item)
+            && target.size % item <= target.slack
             && self.drained.insert(target.block)
         {
             let (end, tail_start) = (

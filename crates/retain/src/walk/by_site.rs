@@ -80,13 +80,14 @@ impl Walker<'_> {
 
     /// A visit to one value at `header`, if that ends the block. Allocators round up to a word.
     pub(super) fn ending(&mut self, target: Target, kind: KindId, header: u64) -> Option<Visit> {
-        if header == 0 && self.fills(target, kind) {
+        if header == 0 && self.is_all_of(target, kind) {
             return target.one(kind);
         }
         let shape = self.shape(kind);
         let spare =
             target.size.checked_sub(header.checked_add(shape.header)?.checked_add(shape.size)?)?;
-        let is_rounded = spare < 8 && spare < shape.size && target.size.is_multiple_of(8);
+        let is_rounded =
+            spare < 8 + target.slack && spare < shape.size && target.size.is_multiple_of(8);
         (shape.size > 0 && (spare == 0 || is_rounded || shape.is_flexible))
             .then(|| Visit::one(target.block, self.variant(kind, Variant::Part(header))))
     }
@@ -97,11 +98,18 @@ impl Walker<'_> {
         const SAMPLE: u64 = 256;
         let (shape, room) = (self.shape(kind).clone(), target.size - header);
         let fits = |size: u64| shape.size > 0 && size.is_multiple_of(shape.size);
-        (shape.header == 0 && fits(room) && fits(self.batch(target.block).step)).then_some(())?;
+        let has_stacks = self.blocks.has_stacks();
+        let is_possible = match has_stacks {
+            true => fits(room) && fits(self.batch(target.block).step),
+            false => room.checked_rem(shape.size).is_some_and(|rest| rest <= target.slack),
+        };
+        (shape.header == 0 && is_possible).then_some(())?;
         if !self.knowledge.layouts.is_record(kind) {
             return Some(true);
         }
-        let (mut seen, mut is_borne_out) = (FxHashSet::default(), false);
+        // With no stacks, any two pointers are alike, so it takes more of them.
+        let needed = if has_stacks { 1 } else { 8 * shape.pointer_offsets().count().max(1) };
+        let (mut seen, mut alike) = (FxHashSet::default(), 0);
         for index in 0..SAMPLE.min(room / shape.size) {
             for at in shape.pointer_offsets() {
                 let word = self.beside(target.start + header + index * shape.size, at);
@@ -111,13 +119,13 @@ impl Walker<'_> {
                 }
                 let other = self.target(word).filter(|it| it.block != target.block);
                 let call = other.map(|it| self.blocks.calls[it.block as usize]);
-                is_borne_out |= call.is_some() && !seen.insert((at, call));
+                alike += usize::from(call.is_some() && !seen.insert((at, call)));
             }
-            if is_borne_out && index > 0 {
+            if alike >= needed && index > 0 {
                 break;
             }
         }
-        Some(is_borne_out)
+        Some(alike >= needed)
     }
 
     /// A visit to a block that has room for more than one value at `header`: an array, or a struct
@@ -202,10 +210,9 @@ impl Walker<'_> {
         if *layouts.recipe(visit.kind) != Recipe::Scanned {
             return visit;
         }
-        let (start, size) =
-            (self.blocks.all[visit.block as usize].start(), self.blocks.size(visit.block));
-        let (target, site) =
-            (Target { block: visit.block, offset: 0, start, size }, self.site(visit.block));
+        let start = self.blocks.all[visit.block as usize].start();
+        let Some(target) = self.target(start) else { return visit };
+        let site = self.site(visit.block);
         let found = self.by_first_word(target).and_then(|kind| target.one(kind));
         let found = found.or_else(|| self.wholly_by_site(target, &site));
         // Text that happens to be as long as a record is still text.

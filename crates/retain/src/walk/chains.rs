@@ -41,7 +41,8 @@ impl Walker<'_> {
     /// Follows the links that lie at `place`.
     pub(super) fn follow_links(&mut self, place: u64, links: &[(u64, Pointer); 2]) {
         let (block, Range { start, end }) = (self.from, self.value.clone());
-        let anchor = Target { block, offset: place.wrapping_sub(start), start, size: end - start };
+        let anchor =
+            Target { block, offset: place.wrapping_sub(start), start, size: end - start, slack: 0 };
         let kind = self.value.contains(&place).then(|| self.blocks.all[block as usize].kind);
         let is_own =
             |kind: &KindId| self.chains.offsets.get(kind).is_none_or(|&it| it == anchor.offset);

@@ -53,7 +53,10 @@ impl Walker<'_> {
             self.note_spare(visit);
         }
         let shape = self.shape(visit.kind);
-        if shape.scanned != Scanned::Nothing || !shape.steps.is_empty() && visit.count > 0 {
+        if shape.scanned != Scanned::Nothing
+            || !shape.steps.is_empty() && visit.count > 0
+            || self.may_be_larger(visit)
+        {
             if visit.block.abs_diff(self.from) < NEAR {
                 self.near.push(visit)
             } else {

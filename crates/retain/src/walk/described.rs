@@ -140,10 +140,16 @@ impl Walker<'_> {
         let fits = |it: &Target| match capacity {
             _ if items.as_ref().is_some_and(|items| items.end > scope.room) => false,
             _ if in_arena && it.offset > 8 => false,
-            Some(capacity) => capacity == scope.room,
+            Some(capacity) => {
+                capacity == scope.room
+                    || capacity < scope.room
+                        && it.has_capacity(start - it.start + capacity * stride)
+            }
             None => {
                 !in_arena
-                    || items.as_ref().is_none_or(|items| bytes - items.end * stride < MAX_SLACK)
+                    || items
+                        .as_ref()
+                        .is_none_or(|items| bytes - items.end * stride < MAX_SLACK + it.slack)
             }
         };
         match own.filter(fits) {

@@ -51,7 +51,7 @@ impl<'a> Walker<'a> {
         let kind = (target.size >= 8).then(|| self.dynamic_kind(target.start, target.size))??;
         let shape = self.shape(kind);
         match target.size.checked_sub(shape.header.saturating_add(shape.size))? {
-            16.. if shape.scanned != Scanned::All => {
+            rest if rest >= 16 + target.slack && shape.scanned != Scanned::All => {
                 Some(self.knowledge.layouts.variant(kind, Variant::Part(0)))
             }
             _ => Some(kind),
@@ -95,7 +95,8 @@ impl<'a> Walker<'a> {
         let described =
             module.image.function_at(own).and_then(|(debug, it)| debug.first_pointee(it)?);
         let frame = described.map(|die| self.ty(module, die));
-        let frame = frame.filter(|ty| ty.size == size && ty.name.ends_with(".Frame"));
+        let frame =
+            frame.filter(|ty| (size / 2..=size).contains(&ty.size) && ty.name.ends_with(".Frame"));
         let name = format!("{function}::{{coroutine}}");
         Some(
             self.knowledge

@@ -7,6 +7,22 @@ use crate::layout::{KindId, Pointer, Rank, Reach, Recipe, Trust, Variant};
 use crate::sites::{Candidate, MAX_HEADER, Site};
 
 impl Walker<'_> {
+    /// Whether a wrapper may have put a header in front. With no stack to tell, only a size is taken for one.
+    fn is_wrapped(&mut self, target: Target) -> bool {
+        if self.blocks.has_stacks() {
+            return self.site(target.block).is_wrapped;
+        }
+        matches!(target.offset, 8 | 16)
+            && target.is_sized(self.cache.word(target.start).saturating_add(target.offset))
+    }
+
+    /// As `fills`, for a raw pointer, which may also lead to a short array.
+    pub(super) fn is_all_of(&mut self, target: Target, kind: KindId) -> bool {
+        let is_record = self.knowledge.layouts.is_record(kind);
+        self.fills(target, kind)
+            && (is_record || target.slack == 0 || target.has_only(self.shape(kind).size))
+    }
+
     /// The visit for a typed pointer to the start of a block, or to just past a wrapper's header.
     fn at_start(
         &mut self,
@@ -63,21 +79,23 @@ impl Walker<'_> {
         let (size, is_polymorphic) = (shape.size, shape.is_polymorphic);
         if is_polymorphic && let Some(kind) = self.by_first_word(target) {
             return Some((target.one(kind)?, true));
-        } else if target.offset == 0 && self.fills(target, kind) {
+        } else if target.offset == 0 && self.is_all_of(target, kind) {
             return Some((target.one(kind)?, true));
         }
         // `new[]` puts the count in front of values that have destructors.
         let count = matches!(target.offset, 8 | 16)
             .then(|| self.cache.word(target.start + target.offset - 8));
         let site = self.site(target.block);
-        if size > 1
-            && count.and_then(|it| it.checked_mul(size)) == Some(target.size - target.offset)
-        {
-            return Some((self.all_of(target, kind, target.offset, Trust::Sure)?, true));
+        let is_counted = |count: &u64| {
+            *count > 0 && target.is_sized(count.saturating_mul(size).saturating_add(target.offset))
+        };
+        if let Some(count) = count.filter(|it| size > 1 && is_counted(it)) {
+            let kind = self.variant(kind, Variant::Array(target.offset, Trust::Sure));
+            return Some((target.values(kind, 0..count)?, true));
         } else if let Some(whole) = self.wholly_by_site(target, &site) {
             return Some((whole, true));
         }
-        let is_past_header = site.is_wrapped
+        let is_past_header = self.is_wrapped(target)
             && target.offset <= MAX_HEADER
             && target.offset.is_multiple_of(8)
             && !site
@@ -98,7 +116,7 @@ impl Walker<'_> {
             _ if target.offset == 0 => {
                 target.one(kind).zip(Some(pointer.rank == Rank::Owner && kind != KindId::UNKNOWN))
             }
-            _ if target.offset <= MAX_HEADER && self.site(target.block).is_wrapped => {
+            _ if target.offset <= MAX_HEADER && self.is_wrapped(target) => {
                 let is_text = !self
                     .site(target.block)
                     .candidates

@@ -23,15 +23,16 @@ pub use mappings::Pointed;
 
 use crate::blocks::Blocks;
 use crate::graph::Edge;
-use crate::layout::{Arrangement, KindId, Layouts, Rank, Scanned, Shape, Step};
+use crate::layout::{Arrangement, KindId, Layouts, Rank, Recipe, Scanned, Shape, Step};
 use crate::marks::Marks;
 use crate::memory::Cache;
 use crate::sites::Sites;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{FoundFrame, Snapshot};
 use costscope_model::{Interner, Retainer};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 use std::rc::Rc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// What has been learnt of one program, for all its snapshots.
 pub struct Knowledge {
@@ -100,6 +101,7 @@ struct Walker<'a> {
     cache: Cache<'a>,
     blocks: Blocks,
     knowledge: &'a mut Knowledge,
+    progress: &'a AtomicU64,
     discovered: dynamic::Discovered,
     roots: Interner<Retainer>,
     edges: Vec<Edge>,
@@ -137,7 +139,13 @@ struct Walker<'a> {
     claims: [Vec<Visit>; Rank::None as usize],
 }
 
-pub fn walk(snapshot: &Snapshot, mut blocks: Blocks, knowledge: &mut Knowledge) -> Found {
+/// Also gives the frames of each thread.
+pub fn walk(
+    snapshot: &Snapshot,
+    mut blocks: Blocks,
+    knowledge: &mut Knowledge,
+    progress: &AtomicU64,
+) -> (Found, Vec<Vec<FoundFrame>>) {
     const CACHE_PER_BLOCK: usize = 16;
     const MIN_CACHE: usize = 32 << 20;
     snapshot.modules.iter().for_each(|module| knowledge.layouts.types.add(module));
@@ -153,6 +161,7 @@ pub fn walk(snapshot: &Snapshot, mut blocks: Blocks, knowledge: &mut Knowledge) 
             .map_or(0..0, |(first, last)| first.range.start..last.range.end),
         blocks,
         knowledge,
+        progress,
         discovered: dynamic::Discovered::default(),
         roots: Interner::default(),
         contenders: Vec::new(),
@@ -176,7 +185,9 @@ pub fn walk(snapshot: &Snapshot, mut blocks: Blocks, knowledge: &mut Knowledge) 
     walker.visit_statics();
     walker.settle(Rank::MaybeOwner);
     // A value that was moved to a new thread is still described in the thread that started it.
-    snapshot.threads.iter().rev().for_each(|thread| walker.visit_stack(thread));
+    let mut backtraces =
+        Vec::from_iter(snapshot.threads.iter().rev().map(|it| walker.visit_stack(it)));
+    backtraces.reverse();
     walker.settle(Rank::Unnamed);
     walker.visit_arguments();
     walker.visit_lodgers();
@@ -189,7 +200,10 @@ pub fn walk(snapshot: &Snapshot, mut blocks: Blocks, knowledge: &mut Knowledge) 
     let Walker { mut blocks, roots, edges, spare, pointers, .. } = walker;
     blocks.drop_index();
     let spare = spare.finish(|block| blocks.size(block));
-    Found { blocks, roots: roots.into_values(), edges, spare, pointed: pointers.finish() }
+    (
+        Found { blocks, roots: roots.into_values(), edges, spare, pointed: pointers.finish() },
+        backtraces,
+    )
 }
 
 impl Walker<'_> {
@@ -274,6 +288,7 @@ impl Walker<'_> {
         let shape = self.shape(visit.kind).clone();
         let start = self.blocks.all[visit.block as usize].start();
         let size = self.blocks.size(visit.block);
+        self.progress.store(self.edges.len() as u64, Relaxed);
         (self.from, self.anchor) = (visit.block, visit.block);
         self.value = start..if visit.count == 1 { start + size } else { start };
         if shape.arrangement == Arrangement::Node {
@@ -288,7 +303,8 @@ impl Walker<'_> {
         }
         let indices = u64::from(visit.first)..u64::from(visit.first) + u64::from(visit.count);
         if shape.arrangement == Arrangement::Table {
-            let control = start + size - pointers::table_tail(size, shape.size);
+            let buckets = pointers::buckets(size, shape.size);
+            let control = start + pointers::control_offset(buckets, shape.size);
             for index in indices {
                 if self.cache.number(control + index, 1) < 0x80 {
                     self.run(&shape.steps, control.wrapping_sub((index + 1) * shape.size));
@@ -311,8 +327,20 @@ impl Walker<'_> {
                     self.scan(value.saturating_add(shape.size)..start + size, 0);
                 }
             }
+            Scanned::Nothing if self.may_be_larger(visit) => {
+                let rest = start + size.min(shape.header.saturating_add(shape.size))..start + size;
+                self.at_best(Rank::Spare, |this| this.scan(rest, 0));
+            }
             _ => {}
         }
+    }
+
+    /// Whether a raw pointer has given a block its type, and rounding may hide that more follows.
+    #[inline]
+    fn may_be_larger(&mut self, visit: Visit) -> bool {
+        !self.blocks.has_stacks()
+            && self.blocks.all[visit.block as usize].claimed >= Rank::Pointer
+            && matches!(self.knowledge.layouts.recipe(visit.kind), Recipe::Object { .. })
     }
 
     fn run(&mut self, steps: &[Step], base: u64) {

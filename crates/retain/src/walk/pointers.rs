@@ -11,14 +11,14 @@ pub const MISSING: u64 = u64::MAX;
 const GROUP: u64 = 16;
 
 pub fn buckets(block_size: u64, item_size: u64) -> u64 {
-    (block_size.saturating_sub(GROUP) / item_size.saturating_add(1))
-        .checked_ilog2()
-        .map_or(0, |bits| 1 << bits)
+    let most = (block_size.saturating_sub(GROUP) / item_size.saturating_add(1)).checked_ilog2();
+    let most = most.map_or(0, |bits| 1 << bits);
+    if control_offset(most, item_size) + most + GROUP > block_size { most / 2 } else { most }
 }
 
-/// The length of a hash table's control bytes, which end its block.
-pub fn table_tail(block_size: u64, item_size: u64) -> u64 {
-    (buckets(block_size, item_size) + GROUP).min(block_size)
+/// Where a hash table's control bytes start. Its items lie before them, from the last to the first.
+pub fn control_offset(buckets: u64, item_size: u64) -> u64 {
+    (buckets * item_size).next_multiple_of(GROUP)
 }
 
 /// Where a pointer leads.
@@ -28,9 +28,28 @@ pub(super) struct Target {
     pub offset: u64,
     pub start: u64,
     pub size: u64,
+    /// The most bytes that the allocator may have added to the size.
+    pub slack: u64,
 }
 
 impl Target {
+    /// Whether the program may have asked for this many bytes.
+    #[inline]
+    pub fn is_sized(self, len: u64) -> bool {
+        len <= self.size && self.size - len <= self.slack
+    }
+
+    /// As `is_sized`, for a buffer. `realloc` may leave one where it is, if it keeps half of its size.
+    pub fn has_capacity(self, len: u64) -> bool {
+        self.is_sized(len) || self.slack > 0 && (self.size / 2..self.size).contains(&len)
+    }
+
+    /// As `is_sized`, unless the block may as well be an array of such values.
+    #[inline]
+    pub fn has_only(self, len: u64) -> bool {
+        len == self.size || self.is_sized(len) && self.size / 2 < len
+    }
+
     pub fn values(self, kind: KindId, range: std::ops::Range<u64>) -> Option<Visit> {
         let (first, end) =
             (u32::try_from(range.start).ok()?, range.end.min(u32::MAX.into()) as u32);
@@ -46,7 +65,8 @@ impl Walker<'_> {
     #[inline]
     pub(super) fn target(&mut self, address: u64) -> Option<Target> {
         let (block, offset) = self.blocks.find(address)?;
-        Some(Target { block, offset, start: address - offset, size: self.blocks.size(block) })
+        let (size, slack) = (self.blocks.size(block), self.blocks.slack(block));
+        Some(Target { block, offset, start: address - offset, size, slack })
     }
 
     pub(super) fn beside(&mut self, place: u64, offset: u64) -> u64 {
@@ -93,7 +113,7 @@ impl Walker<'_> {
             && pointer.owners.is_none()
             && {
                 let shape = self.shape(pointer.kind);
-                shape.size == target.size && shape.header == 0 && !shape.is_polymorphic
+                target.has_only(shape.size) && shape.header == 0 && !shape.is_polymorphic
             }
     }
 
@@ -182,7 +202,7 @@ impl Walker<'_> {
     pub(super) fn fills(&mut self, target: Target, kind: KindId) -> bool {
         let shape = self.shape(kind);
         let end = shape.header.saturating_add(shape.size);
-        end == target.size
+        target.is_sized(end)
             || shape.is_flexible && end <= target.size
             || shape.header > 0 && end.checked_next_multiple_of(8) == Some(target.size)
     }
@@ -195,7 +215,7 @@ impl Walker<'_> {
         // An array of a type that no file defines is scanned whole.
         let capacity = || match target.size.checked_sub(header)? {
             room if item == 0 => Some(room),
-            room => (room % item == 0 || header > 0).then(|| room / item),
+            room => (room % item <= target.slack || header > 0).then(|| room / item),
         };
         match pointer.reach {
             Reach::Opaque | Reach::Loose { .. } | Reach::Erased { .. } | Reach::Drained { .. } => {
@@ -204,23 +224,26 @@ impl Walker<'_> {
             Reach::Anywhere => target.one(kind),
             Reach::Alternative => self.alternative(target, kind),
             Reach::Table => {
-                let tail = table_tail(target.size, item);
-                (target.offset + tail == target.size)
-                    .then(|| target.values(kind, 0..buckets(target.size, item)))?
+                let buckets = buckets(target.size, item);
+                let control = control_offset(buckets, item);
+                (target.offset == control && target.is_sized(control + buckets + GROUP))
+                    .then(|| target.values(kind, 0..buckets))?
             }
             _ if target.offset != 0 => None,
             Reach::Whole | Reach::Weak => target.one(kind),
             Reach::One => self.fills(target, kind).then(|| target.one(kind))?,
             // A node may end with its hash.
             Reach::FirstNode | Reach::NextNode => {
-                let fits = target.size.checked_sub(header.saturating_add(item))? < 32;
+                let fits =
+                    target.size.checked_sub(header.saturating_add(item))? < 32 + target.slack;
                 fits.then_some(Visit::node(target.block, kind, target.block))
             }
             Reach::Filled => target.values(kind, 0..capacity()?),
-            Reach::Either { larger } => [kind, larger]
-                .into_iter()
-                .find(|&kind| self.fills(target, kind))
-                .and_then(|kind| target.one(kind)),
+            Reach::Either { larger } => match [kind, larger].map(|it| self.fills(target, it)) {
+                [false, false] => None,
+                [true, true] if !self.has_child(target, header + item) => target.one(kind),
+                [_, is_larger] => target.one(if is_larger { larger } else { kind }),
+            },
             Reach::Slice { .. } | Reach::Ring { .. } | Reach::Remainder { .. } => {
                 self.fit_buffer(target, place, pointer, capacity()?)
             }
@@ -249,6 +272,15 @@ impl Walker<'_> {
                 }))
             }
         }
+    }
+
+    /// Whether the word at an offset leads to a node that points back. Rounding can give a tree's leaves
+    /// the size of its inner nodes.
+    fn has_child(&mut self, node: Target, offset: u64) -> bool {
+        let first = self.beside(node.start, offset);
+        self.target(first).is_some_and(|child| {
+            self.cache.find_word(child.start, child.start + offset, |it| it == node.start).is_some()
+        })
     }
 
     /// The storage holds a small value itself, or else a pointer to it.

@@ -1,6 +1,6 @@
 //! How much of each block its container does not use.
 
-use super::pointers::{buckets, table_tail};
+use super::pointers::{buckets, control_offset};
 use super::{Visit, Walker};
 use crate::layout::{Arrangement, Recipe, Trust};
 use rustc_hash::FxHashMap;
@@ -66,7 +66,8 @@ impl Walker<'_> {
             _ => 0,
         };
         // After the counts of an `Rc`, a slice is padded to a word.
-        self.spare.set(block, if shape.header > 0 && spare < 8 { 0 } else { spare.min(size) });
+        let is_padding = shape.header > 0 && spare < 8 || spare <= self.blocks.slack(block);
+        self.spare.set(block, if is_padding { 0 } else { spare.min(size) });
     }
 
     /// Notes that `len` bytes are in use of the block at an address: by a slice that may share it, or
@@ -75,7 +76,7 @@ impl Walker<'_> {
         let Some(target) = self.target(address).filter(|it| it.block != self.from) else { return };
         match capacity {
             None if !self.is_arena(target.block) => self.spare.view(target.block, len),
-            Some(capacity) if target.offset == 0 && capacity == target.size => {
+            Some(capacity) if target.offset == 0 && target.is_sized(capacity) => {
                 self.spare.set(target.block, capacity.saturating_sub(len));
             }
             _ => {}
@@ -85,10 +86,8 @@ impl Walker<'_> {
     /// A control byte has its top bit set unless its bucket is full.
     fn empty_buckets(&mut self, block: u32, item: u64) -> u64 {
         let size = self.blocks.size(block);
-        let (control, count) = (
-            self.blocks.all[block as usize].start() + size - table_tail(size, item),
-            buckets(size, item),
-        );
+        let count = buckets(size, item);
+        let control = self.blocks.all[block as usize].start() + control_offset(count, item);
         let marks = |at| self.cache.number(control + at, count - at) & 0x8080_8080_8080_8080;
         (0..count).step_by(8).map(marks).map(|it| u64::from(it.count_ones())).sum()
     }

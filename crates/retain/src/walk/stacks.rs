@@ -6,7 +6,7 @@ use super::{Source, Walker};
 use crate::layout::names::{definer, is_plumbing};
 use crate::layout::{KindId, Rank, Step, Variant};
 use crate::types::{Ty, TypeRef};
-use crate::{Module, Thread};
+use crate::{FoundFrame, Module, Thread};
 use costscope_binary::{
     CALLEE_SAVED, Form, FrameValue, Location, Machine, PROGRAM_COUNTER, Piece, Role, Storage,
 };
@@ -76,7 +76,7 @@ fn rank_of_slots(frame: &UnwoundFrame, rank: Rank) -> Rank {
 }
 
 impl<'a> Walker<'a> {
-    pub(super) fn visit_stack(&mut self, thread: &Thread) {
+    pub(super) fn visit_stack(&mut self, thread: &Thread) -> Vec<FoundFrame> {
         let frames = self.unwind(thread);
         // While the profiler waits for the recorder, its frames hold only stale words.
         let is_ours = |frame: &UnwoundFrame| frame.code.is_some_and(|(module, _)| module.is_ours);
@@ -124,6 +124,12 @@ impl<'a> Walker<'a> {
             |this| this.at_best(rank, |this| this.scan(rest, 0)),
             || unnamed(thread),
         );
+        let mut is_guess = false;
+        let found = frames.iter().map(|frame| FoundFrame {
+            code: frame.code.map(|(module, own)| (module.file, own)),
+            is_guess: std::mem::replace(&mut is_guess, frame.unwound.is_none()),
+        });
+        found.collect()
     }
 
     fn variable(&mut self, ty: &Ty, function: &str, name: String) -> Variable {

@@ -139,19 +139,7 @@ fn walk_all(
         }
         done(Walked { census, names });
     }
-    for pattern in walks.surveyor.unmatched() {
-        context.caveats.add(CaveatKind::UnmatchedPattern.says(format!(
-            "--retainer '{pattern}' matched no type in the heap. A pattern matches whole names, so try '*{pattern}*', or see `heap --by type`."
-        )));
-    }
-    for (title, error) in walks.surveyor.unused() {
-        let why = error
-            .unwrap_or("no type in the heap has that name. Give its whole path, without arguments");
-        context.caveats.add(
-            CaveatKind::UnmatchedPattern
-                .says(format!("The description of {title} was not used: {why}.")),
-        );
-    }
+    walks.surveyor.caveats().into_iter().for_each(|it| context.caveats.add(it));
 }
 
 impl Walks<'_> {

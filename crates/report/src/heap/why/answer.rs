@@ -6,7 +6,7 @@ use crate::fit::shorten_paths;
 use crate::heap::{age, function_name, sums};
 use costscope_model::{
     Branch, Census, CostCentre, HeapNames, HolderTree, Holding, Live, MergedStacks, Path, PathId,
-    RetainerKind, RetainerSet, SetId, Usage, push_field,
+    Profile, RetainerKind, RetainerSet, SetId, Usage, push_field,
 };
 use costscope_text::{counted, display_width, printable};
 use std::collections::{BTreeMap, BTreeSet};
@@ -25,6 +25,7 @@ const MIN_AGE_MS: u64 = 100;
 pub struct Answer<'a> {
     names: &'a HeapNames,
     stacks: &'a MergedStacks<'a>,
+    has_stacks: bool,
     question: &'a Question,
     census: &'a Census,
     earlier: Option<&'a Census>,
@@ -51,7 +52,8 @@ fn most_folded(item: &Item, above: &str) -> (u64, String) {
 }
 
 impl<'a> Answer<'a> {
-    pub fn new(names: &'a HeapNames, question: &'a Question, subject: &'a Subject) -> Self {
+    pub fn new(profile: &'a Profile, question: &'a Question, subject: &'a Subject) -> Self {
+        let (names, has_stacks) = (&profile.heap.names, !profile.is_inspection());
         let &Subject { census, earlier, ref stacks, ref amounts, ref mappings, .. } = subject;
         let usages = amounts.keys().map(|key| subject.usage(key)).collect();
         let [rows, mappings] = [amounts, mappings].map(|it| {
@@ -59,7 +61,19 @@ impl<'a> Answer<'a> {
         });
         let tree = HolderTree::new(names, rows.iter().map(|row| (row.0, row.2)));
         let other_paths = census.walk.as_ref().map(|it| it.other_paths(names)).unwrap_or_default();
-        Self { names, stacks, question, census, earlier, rows, usages, mappings, tree, other_paths }
+        Self {
+            names,
+            stacks,
+            has_stacks,
+            question,
+            census,
+            earlier,
+            rows,
+            usages,
+            mappings,
+            tree,
+            other_paths,
+        }
     }
 
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
@@ -113,7 +127,7 @@ impl<'a> Answer<'a> {
             self.write_line(
                 Some(live.bytes),
                 0,
-                &format!("{text}, made in {}", self.stack(origin)),
+                &(text + &self.by_stack(", made in", origin)),
                 out,
             )?;
         }
@@ -316,7 +330,9 @@ impl<'a> Answer<'a> {
         let what = format!("{}{colon}{}{mark}, {own}", item.label, self.type_name(first));
         let origin = format!("allocated in {}{ages}", self.allocators(branch));
         let columns = display_width(&what) + display_width(&origin) + 2 * depth + SIZE_COLUMNS + 5;
-        if self.question.width.is_none_or(|width| columns <= width) {
+        if !self.has_stacks {
+            self.write_line(Some(item.total.bytes), depth, &what, out)?;
+        } else if self.question.width.is_none_or(|width| columns <= width) {
             self.write_line(Some(item.total.bytes), depth, &format!("{what}, {origin}"), out)?;
         } else {
             self.write_line(Some(item.total.bytes), depth, &what, out)?;
@@ -389,7 +405,7 @@ impl<'a> Answer<'a> {
             self.write_line(
                 Some(live.bytes),
                 0,
-                &format!("{name}, {blocks}, allocated in {}{word}", self.stack(*origin)),
+                &format!("{name}, {blocks}{}{word}", self.by_stack(", allocated in", *origin)),
                 out,
             )?;
         }
@@ -410,6 +426,11 @@ impl<'a> Answer<'a> {
         let place = line
             .map(|(file, line)| format!(" ({}:{line})", file.rsplit('/').next().unwrap_or(file)));
         self.function(self.stacks.top(stack)) + &place.unwrap_or_default()
+    }
+
+    /// Some words and the stack, unless no stacks were recorded.
+    fn by_stack(&self, words: &str, origin: Origin) -> String {
+        if self.has_stacks { format!("{words} {}", self.stack(origin)) } else { String::new() }
     }
 
     fn stack(&self, origin: Origin) -> String {

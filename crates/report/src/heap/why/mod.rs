@@ -241,7 +241,7 @@ pub fn write_why(
     if subject.amounts.is_empty() && subject.mappings.is_empty() {
         return Ok(writeln!(out, "\n{}", nothing(profile, filter, question, subject.census))?);
     }
-    Ok(Answer::new(&profile.heap.names, question, &subject).write(out)?)
+    Ok(Answer::new(profile, question, &subject).write(out)?)
 }
 
 fn subject<'a>(
@@ -307,12 +307,11 @@ fn write_heading(
     let (name, at, total) = (printable(process.name()), seconds(census.time_ms), census.total());
     let pid =
         if profile.processes.len() > 1 { format!(" ({})", process.pid) } else { String::new() };
-    writeln!(
-        out,
-        "{name}{pid}, census {} at {at}{which}: {}",
-        census.number,
-        question.sizes.with_blocks(total)
-    )?;
+    let moment = match profile.is_inspection() {
+        true => format!(" ({}), inspected", process.pid),
+        false => format!("{pid}, census {} at {at}{which}", census.number),
+    };
+    writeln!(out, "{name}{moment}: {}", question.sizes.with_blocks(total))?;
     writeln!(out, "  {}", shares(census, &profile.heap.names).unwrap_or_default())?;
     let peak = profile
         .heap

@@ -1,0 +1,337 @@
+//! mimalloc 2 and 3.
+//!
+//! A *page* has blocks of one size, and three lists of the free ones. Version 2 keeps its pages in aligned
+//! segments, and version 3 finds them through a map of the address space. Their layouts have changed from
+//! release to release, so each known one is tried, and checked against the pages' own counts.
+
+use super::{Heap, PAGE, Reader};
+use costscope_model::Part;
+use costscope_retain::Rounding;
+use rustc_hash::FxHashSet;
+use std::ops::Range;
+
+const SLICE: u64 = 64 << 10;
+const SEGMENT: u64 = 32 << 20;
+
+/// Where a page's metadata has its fields.
+#[derive(Clone, Copy)]
+struct Layout {
+    len: u64,
+    /// The count of blocks that have been set up, which that of all blocks follows.
+    capacity: u64,
+    used: u64,
+    /// The offset and the length.
+    block_size: (u64, u64),
+    start: Start,
+    /// The blocks that are ready, those that the owner has freed, and those that other threads have.
+    lists: [u64; 3],
+    /// Where a secure build may have the keys that it mixes links with.
+    keys: &'static [u64],
+}
+
+#[derive(Clone, Copy)]
+enum Start {
+    Field(u64),
+    /// The blocks start this far into the page's first slice, by their size.
+    Rule(fn(u64) -> u64),
+}
+
+const fn early(len: u64, rule: fn(u64) -> u64) -> Layout {
+    let lists = [16, 32, if len == 80 { 40 } else { 56 }];
+    Layout {
+        len,
+        capacity: 10,
+        used: 24,
+        block_size: (28, 4),
+        start: Start::Rule(rule),
+        lists,
+        keys: &[40],
+    }
+}
+
+const fn later(len: u64) -> Layout {
+    let lists = [16, 24, len - 40];
+    Layout {
+        len,
+        capacity: 10,
+        used: 32,
+        block_size: (40, 8),
+        start: Start::Field(48),
+        lists,
+        keys: &[56],
+    }
+}
+
+const RULES: [fn(u64) -> u64; 4] = [
+    |size| if size <= 1024 { 384 } else { 0 },
+    |size| {
+        if size <= 64 {
+            3 * size
+        } else if size <= 512 {
+            size
+        } else {
+            0
+        }
+    },
+    |size| if size <= 1024 { 128 } else { 0 },
+    |_| 0,
+];
+
+/// From 2.1.4 on, and then before it. The longer of each pair is a secure build's.
+fn layouts_of_version_2() -> impl Iterator<Item = Layout> {
+    let early = RULES.into_iter().flat_map(|rule| [80, 96].map(|len| early(len, rule)));
+    [96, 112].map(later).into_iter().chain(early)
+}
+
+const LAYOUTS_OF_VERSION_3: [Layout; 2] = [
+    Layout {
+        len: 0,
+        capacity: 18,
+        used: 16,
+        block_size: (40, 8),
+        start: Start::Field(48),
+        lists: [8, 24, 32],
+        keys: &[56, 64],
+    },
+    Layout {
+        len: 0,
+        capacity: 56,
+        used: 40,
+        block_size: (32, 8),
+        start: Start::Field(8),
+        lists: [16, 24, 64],
+        keys: &[],
+    },
+];
+
+struct Page {
+    metadata: u64,
+    start: u64,
+    block_size: u64,
+    capacity: u64,
+}
+
+impl Layout {
+    /// The page with this metadata, if it is a possible one. `slices` is its memory, where that is known.
+    fn page(&self, reader: &mut Reader, metadata: u64, slices: Option<Range<u64>>) -> Option<Page> {
+        const HUGE: u64 = 1 << 31;
+        let [used, capacity, reserved] =
+            [self.used, self.capacity, self.capacity + 2].map(|it| reader.number(metadata, it, 2));
+        let mut block_size = reader.number(metadata, self.block_size.0, self.block_size.1);
+        let start = match self.start {
+            Start::Field(offset) => reader.word(metadata, offset),
+            Start::Rule(rule) => {
+                let Range { start, end } = slices.clone()?;
+                block_size = if block_size >= HUGE { end - start } else { block_size };
+                let start = start + rule(block_size);
+                ((end - start).checked_div(block_size)? == reserved).then_some(start)?
+            }
+        };
+        let is_possible = block_size >= 8
+            && (start | block_size).is_multiple_of(8)
+            && used <= capacity
+            && capacity <= reserved
+            && slices.is_none_or(|it| it.contains(&start))
+            && reader.is_anonymous(
+                start,
+                if capacity > 1 { capacity.checked_mul(block_size)? } else { 8 },
+            );
+        is_possible.then_some(Page { metadata, start, block_size, capacity })
+    }
+
+    /// The indices of the blocks in one of a page's lists.
+    fn list(&self, reader: &mut Reader, page: &Page, head: u64) -> Option<Vec<usize>> {
+        let index = |block: u64| {
+            let offset = block.checked_sub(page.start)?;
+            (offset.is_multiple_of(page.block_size) && offset / page.block_size < page.capacity)
+                .then(|| (offset / page.block_size) as usize)
+        };
+        let (mut block, mut found) = (reader.word(page.metadata, head) & !3, Vec::new());
+        while block != 0 {
+            found.push(index(block).filter(|_| (found.len() as u64) < page.capacity)?);
+            let link = reader.word(block, 0);
+            let mut unmixed = self.keys.iter().map(|&at| {
+                let [first, second] = [at, at + 8].map(|it| reader.word(page.metadata, it));
+                let next = link.wrapping_sub(first).rotate_right(first as u32 % 64) ^ second;
+                if next == page.metadata { 0 } else { next }
+            });
+            let is_next = |it: &u64| *it == 0 || index(*it).is_some();
+            block = Some(link).filter(is_next).or_else(|| unmixed.find(is_next))?;
+        }
+        Some(found)
+    }
+
+    /// Adds a page's live blocks, and says whether its lists agree with its count.
+    fn read_page(&self, reader: &mut Reader, page: &Page, blocks: &mut Vec<[u64; 2]>) -> bool {
+        let used = reader.number(page.metadata, self.used, 2);
+        if used == 0 {
+            return true;
+        }
+        let (lists, mut is_free) =
+            (self.lists.map(|it| self.list(reader, page, it)), vec![false; page.capacity as usize]);
+        lists.iter().flatten().flatten().for_each(|&index| is_free[index] = true);
+        let live = (0..).zip(is_free).filter(|it| !it.1);
+        blocks
+            .extend(live.map(|(index, _)| [page.start + index * page.block_size, page.block_size]));
+        // A block that another thread has freed counts as used until its owner takes it back.
+        matches!(&lists, [Some(ready), Some(own), Some(_)] if (ready.len() + own.len()) as u64 + used == page.capacity)
+    }
+}
+
+/// Where a segment's list of slices starts, and how many entries and slices it has. Its first entry is
+/// for the segment's own header, whose length is stated just before.
+fn segment_header(reader: &mut Reader, segment: u64) -> Option<(u64, u64, u64)> {
+    (segment + 200..segment + 400).step_by(8).find_map(|list| {
+        let [slices, own, kind, entries] = [40, 32, 24, 16].map(|it| reader.word(list - it, 0));
+        let is_header = (1..=3).contains(&own)
+            && own == reader.word(list, 0)
+            && kind <= 1
+            && (1..=512).contains(&entries)
+            && (entries..1 << 31).contains(&slices);
+        is_header.then_some((list, entries, slices))
+    })
+}
+
+/// The pages of a segment, unless one of them does not fit the layout.
+fn pages_of_segment(reader: &mut Reader, segment: u64, layout: &Layout) -> Option<Vec<Page>> {
+    let (list, entries, _) = segment_header(reader, segment)?;
+    let (mut index, mut pages) = (reader.word(list, 0), Vec::new());
+    while index < entries {
+        let metadata = list + index * layout.len;
+        let count = Some(reader.word(metadata, 0)).filter(|it| (1..1 << 31).contains(it))?;
+        // A slice that is just being set up has its length for a size, and no blocks.
+        if reader.number(metadata, layout.block_size.0, layout.block_size.1) > 1
+            && reader.number(metadata, layout.used, 2) > 0
+        {
+            pages.push(layout.page(
+                reader,
+                metadata,
+                Some(segment + index * SLICE..segment + (index + count) * SLICE),
+            )?);
+        }
+        index += count;
+    }
+    Some(pages)
+}
+
+/// The pages by some layout, and how many segments it does not fit.
+type Found = (Layout, Vec<Page>, u64);
+
+fn version_2(reader: &mut Reader) -> Option<Found> {
+    let (places, mut segments, mut next) = (reader.places, Vec::new(), 0);
+    for part in places
+        .anonymous
+        .iter()
+        .flat_map(|it| reader.cache.memory.touched(it.clone()))
+        .collect::<Vec<_>>()
+    {
+        next = part.start.next_multiple_of(SEGMENT).max(next);
+        while next < part.end {
+            let slices =
+                segment_header(reader, next).inspect(|_| segments.push(next)).map_or(1, |it| it.2);
+            next = (next + slices * SLICE).next_multiple_of(SEGMENT);
+        }
+    }
+    let found = layouts_of_version_2().map(|layout| {
+        let all = Vec::from_iter(segments.iter().map(|&it| pages_of_segment(reader, it, &layout)));
+        let misfits = all.iter().filter(|it| it.is_none()).count() as u64;
+        (layout, Vec::from_iter(all.into_iter().flatten().flatten()), misfits)
+    });
+    best(found.collect(), reader)
+}
+
+/// The layout by which most pages agree with their counts.
+fn best(found: Vec<Found>, reader: &mut Reader) -> Option<Found> {
+    const SAMPLE: usize = 64;
+    let scored = found.into_iter().rev().map(|found| {
+        let sample = found.1.iter().step_by(found.1.len().div_ceil(SAMPLE).max(1));
+        let agreeing =
+            sample.clone().filter(|it| found.0.read_page(reader, it, &mut Vec::new())).count();
+        (agreeing * found.1.len() / sample.count().max(1), found)
+    });
+    scored.max_by_key(|it| it.0).filter(|it| it.0 > 0).map(|it| it.1)
+}
+
+/// The map has a table for each 512 MiB, with the page of each slice. Also gives the map's own memory.
+fn version_3(reader: &mut Reader, statics: Range<u64>) -> Option<(Found, Vec<u64>)> {
+    const TABLE_BITS: u32 = 29;
+    const MAX_MAP_HEADER: u64 = 256;
+    let places = reader.places;
+    let mut numbers = Vec::from_iter(
+        places.anonymous.iter().flat_map(|it| it.start >> TABLE_BITS..=(it.end - 1) >> TABLE_BITS),
+    );
+    numbers.dedup();
+    let mut maps = Vec::from_iter(
+        reader
+            .find(statics, |it| it.is_multiple_of(PAGE) && places.anonymous.around(it).is_some())
+            .into_iter()
+            .map(|it| it.1),
+    );
+    maps.sort_unstable();
+    maps.dedup();
+    for map in maps.into_iter().flat_map(|it| (it..it + MAX_MAP_HEADER).step_by(8)) {
+        let tables = numbers.iter().map(|&number| (number, reader.word(map, 8 * number)));
+        let tables = Vec::from_iter(
+            tables
+                .filter(|it| it.1.is_multiple_of(PAGE) && places.anonymous.around(it.1).is_some()),
+        );
+        let mut entries = Vec::new();
+        for &(number, table) in &tables {
+            let found = reader.find(table..table + SLICE, |it| it != 0).into_iter();
+            entries.extend(found.map(|(at, metadata)| {
+                ((number << TABLE_BITS) + (at - table) / 8 * SLICE, metadata)
+            }));
+        }
+        // A page is taken at the slice in which its blocks start.
+        let found = LAYOUTS_OF_VERSION_3.map(|layout| {
+            let pages = entries.iter().filter_map(|&(slice, metadata)| {
+                layout.page(reader, metadata, Some(slice..slice + SLICE))
+            });
+            (layout, pages.collect(), 0)
+        });
+        if let Some(found) = best(found.into(), reader) {
+            return Some((found, tables.into_iter().map(|it| it.1).chain([map]).collect()));
+        }
+    }
+    None
+}
+
+/// Version 2 hands the first block that another thread frees in a full page to the page's heap.
+fn delayed_blocks(
+    reader: &mut Reader,
+    heap: &Heap,
+    layout: &Layout,
+    pages: &[Page],
+) -> FxHashSet<u64> {
+    let owners =
+        FxHashSet::from_iter(pages.iter().map(|it| reader.word(it.metadata, layout.lists[2] + 8)));
+    let mut found = FxHashSet::default();
+    for (owner, offset) in owners.into_iter().flat_map(|it| [(it, 8), (it, 2840)]) {
+        let mut block = reader.word(owner, offset);
+        while heap.block_at(block).is_some_and(|it| it[0] == block) && found.insert(block) {
+            block = reader.word(block, 0);
+        }
+    }
+    found
+}
+
+pub fn read(reader: &mut Reader, statics: Range<u64>) -> Option<Heap> {
+    let ((layout, pages, mut misfits), map) =
+        version_3(reader, statics).or_else(|| Some((version_2(reader)?, Vec::new())))?;
+    let mut heap = Heap::new(Part::MIMALLOC, Rounding::Slices);
+    misfits +=
+        pages.iter().filter(|it| !layout.read_page(reader, it, &mut heap.blocks)).count() as u64;
+    heap.faults.extend(
+        (misfits > 0)
+            .then(|| format!("{misfits} of {} pages disagree with their own counts", pages.len())),
+    );
+    heap.sort();
+    if map.is_empty() {
+        heap.remove(delayed_blocks(reader, &heap, &layout, &pages));
+    }
+    // Its arenas have much that is in no page. They are mapped with flags that keep them apart from others' memory.
+    let addresses = pages.iter().flat_map(|it| [it.start, it.metadata]).chain(map);
+    let mappings = FxHashSet::from_iter(addresses.filter_map(|it| reader.mapping_at(it)));
+    mappings.into_iter().for_each(|it| heap.own(it));
+    Some(heap)
+}

@@ -1,0 +1,268 @@
+//! Has a stopped thread fork a snapshot of its process.
+//!
+//! The snapshot never runs while we hold it, and exits with 0 when let go. It sends no signal as it ends. A
+//! go-between forks it and ends, so that it is no child of the process.
+
+use super::detour::{Argument, Argument::Value, DETOUR_LEN, Detour, SCRATCH};
+use super::ptrace::{self, Stop};
+use crate::{namespaces, proc};
+use costscope_retain::Memory;
+use costscope_wire::{Attempt, Chain, Filters};
+use procfs_core::process::Status;
+
+/// Why a process has no snapshot.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum NoFork {
+    Seccomp,
+    /// The bytes that a snapshot could come to need, and those that are free.
+    Memory(u64, u64),
+    Uninherited,
+    NoThread,
+    NoRoom,
+    /// A signal came just then. Another try is likely to work.
+    Signalled,
+    Failed(i32),
+}
+
+impl std::fmt::Display for NoFork {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let size = |bytes: u64| format!("{} MiB", bytes >> 20);
+        match *self {
+            Self::Seccomp => write!(out, "its seccomp filter might punish a fork"),
+            Self::Memory(needed, free) => write!(
+                out,
+                "a fork could come to need {}, and only {} is free for it",
+                size(needed),
+                size(free)
+            ),
+            Self::Uninherited => {
+                write!(out, "some of its memory would not pass to a fork unchanged")
+            }
+            Self::NoThread => write!(out, "none of its threads can be stopped to fork"),
+            Self::NoRoom => write!(out, "its code has no unused room for the call of fork"),
+            Self::Signalled => write!(out, "signals keep arriving"),
+            Self::Failed(error) => {
+                write!(out, "its fork failed: {}", std::io::Error::from_raw_os_error(error))
+            }
+        }
+    }
+}
+
+/// A snapshot, which only the thread that has traced its making can let go.
+pub struct Fork {
+    pub pid: u32,
+    stop: Option<Stop>,
+    /// The snapshot's id in the process's own namespace, if it is the process's child after all.
+    pub(super) as_child: Option<u64>,
+}
+
+/// What a thread's seccomp filters let through.
+pub(super) struct Policy(Box<Filters>, Chain);
+
+impl Policy {
+    pub fn of(stop: &Stop) -> Self {
+        let (filters, mode) = (
+            Box::<Filters>::default(),
+            proc::read::<Status>(stop.tid, "status").map(|it| it.seccomp),
+        );
+        let chain = match mode {
+            Ok(None | Some(0)) => Some(Chain::EMPTY),
+            Ok(Some(2)) => stop.filters().map(|all| {
+                all.into_iter().fold(Chain::EMPTY, |older, it| filters.add(older, it.into_iter()))
+            }),
+            _ => None,
+        };
+        Self(filters, chain.unwrap_or(Chain::UNKNOWN))
+    }
+
+    pub fn allows(&self, number: i64, pc: u64, arguments: [u64; 6]) -> bool {
+        self.0.allow(
+            self.1,
+            &Attempt::new(number as usize, pc as usize, &arguments.map(|it| it as usize)),
+        )
+    }
+
+    pub fn allows_all(&self, detour: &Detour) -> bool {
+        detour.calls.iter().all(|it| self.allows(it.number, it.pc, it.arguments))
+    }
+}
+
+/// A stopped thread that makes calls for us.
+pub(super) struct Helper<'a> {
+    pub stop: &'a mut Stop,
+    pub memory: &'a dyn Memory,
+    /// The address of its detours.
+    pub room: u64,
+}
+
+const CLOSE_ALL: [Argument; 3] =
+    [Value(0), Value(u64::MAX), Value(libc::CLOSE_RANGE_UNSHARE as u64)];
+const ONLY_CLONES: Argument = Value(libc::__WCLONE as u64);
+
+impl Helper<'_> {
+    /// Has the thread make some calls with its signals blocked. `watch` sees each stop meanwhile.
+    fn run(
+        &mut self,
+        add: impl FnOnce(&mut Detour),
+        mut watch: impl FnMut(&Stop),
+    ) -> Result<(), NoFork> {
+        const GONE: NoFork = NoFork::Failed(libc::ESRCH);
+        let (original, tid) = (self.stop.general, self.stop.tid);
+        let mut detour = Detour::new(self.room, original, &[u64::MAX]);
+        let (how, mask) = (Value(libc::SIG_SETMASK as u64), Argument::Stack(SCRATCH[0]));
+        detour.call(libc::SYS_rt_sigprocmask, &[how, Value(self.room), mask, Value(8)]);
+        add(&mut detour);
+        detour.call(libc::SYS_rt_sigprocmask, &[how, mask, Value(0), Value(8)]);
+        let (end, detour) = (detour.here(), detour.finish().ok_or(NoFork::NoRoom)?);
+        Policy::of(self.stop).allows_all(&detour).then_some(()).ok_or(NoFork::Seccomp)?;
+        let mut unused = [0; DETOUR_LEN as usize];
+        self.memory.read(self.room, &mut unused);
+        detour.divert(self.stop).ok_or(NoFork::NoRoom)?;
+        let outcome = loop {
+            self.stop.clone().step();
+            *self.stop = Stop::await_next(tid).ok_or(GONE)?;
+            if self.stop.signal != 0 && self.stop.general.rip < detour.calls[0].pc {
+                break Err(NoFork::Signalled);
+            } else if self.stop.is_leaving_call() && self.stop.general.rip == end {
+                // Only at a stop like the first one does the kernel restart the thread's own call.
+                ptrace::interrupt(tid);
+                self.stop.clone().go_on();
+                *self.stop = Stop::await_next(tid).ok_or(GONE)?;
+                break Ok(());
+            }
+            watch(self.stop);
+        };
+        self.stop
+            .set_registers(original)
+            .and_then(|()| self.stop.write_bytes(self.room, &unused))
+            .ok_or(GONE)?;
+        outcome
+    }
+
+    /// Whether the process takes in orphans, which would then be its children like any other.
+    fn is_reaper(&mut self, pid: u32) -> Result<bool, NoFork> {
+        let question = [Value(libc::PR_GET_CHILD_SUBREAPER as u64), Argument::Stack(SCRATCH[1])];
+        let (answer, memory, mut is_one) =
+            (self.stop.general.rsp.wrapping_add_signed(SCRATCH[1].into()), self.memory, true);
+        let watch = |stop: &Stop| {
+            if stop.is_leaving_call()
+                && stop.call() == Some(libc::SYS_prctl)
+                && stop.general.rax == 0
+            {
+                is_one = memory.word(answer).is_none_or(|it| it as u32 != 0);
+            }
+        };
+        match self.run(|detour| detour.call(libc::SYS_prctl, &question), watch) {
+            Ok(()) | Err(NoFork::Seccomp) => Ok(is_one || namespaces::own_id(pid) == Some(1)),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub fn fork(&mut self, pid: u32) -> Result<Fork, NoFork> {
+        let is_direct = self.is_reaper(pid)?;
+        // A copy of the table of descriptors would keep open what the process closes.
+        let may_close = Policy::of(self.stop).allows(
+            libc::SYS_close_range,
+            self.room,
+            [0, u64::MAX, 2, 0, 0, 0],
+        );
+        let fork = |detour: &mut Detour| {
+            detour.call(libc::SYS_clone, &[Value(libc::CLONE_FILES as u64), Value(0)]);
+            detour.in_child(|detour| {
+                if may_close {
+                    detour.call(libc::SYS_close_range, &CLOSE_ALL);
+                }
+                if is_direct {
+                    detour.call(libc::SYS_exit, &[Value(0)]);
+                }
+            });
+        };
+        let add = |detour: &mut Detour| {
+            if is_direct {
+                return fork(detour);
+            }
+            detour.call(
+                libc::SYS_clone,
+                &[Value((libc::CLONE_VM | libc::CLONE_FILES) as u64), Value(0)],
+            );
+            detour.in_child(|detour| {
+                fork(detour);
+                detour.call(libc::SYS_exit, &[Value(0)]);
+            });
+            detour.call(libc::SYS_wait4, &[Argument::Result, Value(0), ONLY_CLONES, Value(0)]);
+        };
+        if is_direct
+            && !Policy::of(self.stop).allows(
+                libc::SYS_wait4,
+                self.room,
+                [1, 0, libc::__WCLONE as u64, 0, 0, 0],
+            )
+        {
+            return Err(NoFork::Seccomp);
+        }
+        let (mut snapshot, mut result) = (None, 0);
+        self.stop.follow_clones();
+        self.run(add, |stop| {
+            if let Some(child) = stop.new_task() {
+                (snapshot, result) =
+                    if is_direct { (Some(child), 0) } else { through_go_between(child) };
+            } else if stop.is_leaving_call() && stop.call() == Some(libc::SYS_clone) && result == 0
+            {
+                result = stop.general.rax as i64;
+            }
+        })?;
+        let pid = snapshot.ok_or(NoFork::Failed(-result.min(-1) as i32))?;
+        Ok(Fork { pid, stop: None, as_child: is_direct.then_some(result as u64) })
+    }
+
+    /// Takes away what is left of a snapshot that was the process's child.
+    pub fn reap(&mut self, child: u64) -> Result<(), NoFork> {
+        let options = Value((libc::__WCLONE | libc::WNOHANG) as u64);
+        self.run(
+            |detour| detour.call(libc::SYS_wait4, &[Value(child), Value(0), options, Value(0)]),
+            |_| (),
+        )
+    }
+}
+
+/// Lets the go-between fork and end. Gives the snapshot, or else the result of that call.
+fn through_go_between(tid: u32) -> (Option<u32>, i64) {
+    let mut snapshot = None;
+    while let Some(stop) = Stop::await_next(tid) {
+        snapshot = snapshot.or(stop.new_task());
+        if stop.is_leaving_call() {
+            let result = stop.general.rax as i64;
+            stop.detach();
+            return (snapshot, result);
+        }
+        stop.go_to_call();
+    }
+    ptrace::reap(tid);
+    (snapshot, -i64::from(libc::ESRCH))
+}
+
+impl Fork {
+    /// Has the snapshot close its descriptors, and be the first that is killed for lack of memory.
+    pub fn settle(&mut self) {
+        let _ = std::fs::write(format!("/proc/{}/oom_score_adj", self.pid), "1000");
+        while let Some(stop) = Stop::await_next(self.pid) {
+            if stop.is_entering_call() && stop.call() == Some(libc::SYS_exit) {
+                self.stop = Some(stop);
+                return;
+            }
+            stop.go_to_call();
+        }
+    }
+
+    /// Lets the snapshot end, and says whether it had lasted until then.
+    pub fn end(self) -> bool {
+        let has_lasted = Stop::poll(self.pid).is_some();
+        self.stop.map(Stop::detach);
+        // Its parent can reap it only once its pages are freed.
+        while self.as_child.is_some() && proc::is_running(self.pid) {
+            std::thread::sleep(super::POLL);
+        }
+        ptrace::reap(self.pid);
+        has_lasted
+    }
+}

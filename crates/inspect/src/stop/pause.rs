@@ -1,0 +1,255 @@
+//! Stops a process that has no runtime to help.
+//!
+//! Each thread is interrupted, unless it waits in a call that cannot go on afterwards.
+
+use super::blocked::{self, Blocked};
+use super::fork::{Fork, Helper, NoFork, Policy};
+use super::naps::{Clocks, Nap};
+use super::ptrace::{self, Stop};
+use super::{DETOUR_LEN, POLL, detour::SCRATCH, transfer};
+use crate::{Obstacle, Refusal, ThreadState, proc};
+use costscope_binary::PROGRAM_COUNTER;
+use costscope_retain::Memory;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+/// How long the others wait for a thread that is deep in the kernel.
+const FOR_INTERRUPT: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+struct Tracee {
+    name: String,
+    /// The call that the thread was in when it was looked at, and its sleep there.
+    call: Option<Blocked>,
+    nap: Option<Nap>,
+    is_interrupted: bool,
+    stop: Option<Stop>,
+    obstacle: Option<Obstacle>,
+}
+
+/// The threads of a process, stopped by the thread that has this. They go on if that thread ends.
+pub struct Pause<'a> {
+    pid: u32,
+    memory: &'a dyn Memory,
+    /// The addresses at which a detour may lie.
+    rooms: Vec<u64>,
+    tracees: BTreeMap<u32, Tracee>,
+    began: Instant,
+}
+
+impl<'a> Pause<'a> {
+    pub fn begin(pid: u32, memory: &'a dyn Memory, rooms: &[u64]) -> Self {
+        let mut pause = Self {
+            pid,
+            memory,
+            rooms: rooms.into(),
+            tracees: BTreeMap::new(),
+            began: Instant::now(),
+        };
+        let clocks = &mut Clocks::default();
+        // A thread that has only just stopped may have started another.
+        while let new = Vec::from_iter(
+            proc::threads(pid).into_iter().filter(|it| !pause.tracees.contains_key(it)),
+        ) && !new.is_empty()
+        {
+            for tid in new {
+                let tracee = pause.interrupt(tid, clocks).unwrap_or_default();
+                pause.tracees.insert(tid, tracee);
+                pause.take_stop(tid);
+            }
+            let asked = Instant::now();
+            while pause.take_stops() && asked.elapsed() < FOR_INTERRUPT {
+                std::thread::sleep(POLL);
+            }
+            if pause.tracees.values().any(|it| matches!(it.obstacle, Some(Obstacle::Refused(_)))) {
+                break;
+            }
+        }
+        // An earlier detour may still be under way.
+        let places =
+            Vec::from_iter(pause.threads().iter().filter_map(|it| it.registers[PROGRAM_COUNTER]));
+        pause.rooms.retain(|room| places.iter().all(|pc| pc.wrapping_sub(*room) > DETOUR_LEN));
+        pause.finish_transfers();
+        pause
+    }
+
+    /// Gives nothing for a thread that has ended, or is one of the kernel's own workers.
+    fn interrupt(&self, tid: u32, clocks: &mut Clocks) -> Option<Tracee> {
+        let path = format!("{}/task/{tid}", self.pid);
+        let status = proc::stat(&path).filter(|it| !matches!(it.state, 'Z' | 'X'))?;
+        let call = (status.state != 'R').then(|| Blocked::read(&path)).flatten();
+        call.is_none_or(|it| it.sp != 0).then_some(())?;
+        let mut tracee = Tracee { name: status.comm, call, ..Tracee::default() };
+        // A wait for events ends late by the pause at most.
+        let may_disturb = |it: &Blocked| {
+            status.state == 'S' && !it.is_timed_epoll() && it.timeout_in_memory().is_none()
+        };
+        tracee.obstacle = call
+            .filter(may_disturb)
+            .and_then(|it| blocked::obstacle(&it, self.pid, tid, None, self.memory));
+        if tracee.obstacle.is_some() {
+            return Some(tracee);
+        } else if call.is_some_and(|it| it.is_timed_epoll()) {
+            tracee.nap = status.processor.and_then(|it| clocks.nap(&path, it as usize));
+        }
+        if ptrace::seize(tid).is_err() {
+            proc::stat(&path).filter(|it| !matches!(it.state, 'Z' | 'X'))?;
+            return Some(Tracee {
+                obstacle: Some(Obstacle::Refused(Refusal::of_tracing(tid))),
+                ..tracee
+            });
+        }
+        ptrace::interrupt(tid);
+        Some(Tracee { is_interrupted: true, obstacle: Some(Obstacle::Slow), ..tracee })
+    }
+
+    /// Notes a thread's stop, and says whether that has yet to come.
+    fn take_stop(&mut self, tid: u32) -> bool {
+        let Some(tracee) = self.tracees.get_mut(&tid).filter(|it| it.is_interrupted) else {
+            return false;
+        };
+        let Some(mut stop) = Stop::poll(tid) else {
+            if proc::stat(tid).is_none_or(|it| matches!(it.state, 'Z' | 'X')) {
+                ptrace::reap(tid);
+                *tracee = Tracee::default();
+            }
+            return tracee.is_interrupted;
+        };
+        // The call is set to go on at once, in case we are killed.
+        if stop.interrupted_call().is_some() || must_start_afresh(&stop) {
+            stop.restart(None);
+        }
+        tracee.nap.take_if(|it| !it.has_lasted(&format!("{}/task/{tid}", self.pid)));
+        (tracee.is_interrupted, tracee.obstacle, tracee.stop) = (false, None, Some(stop));
+        false
+    }
+
+    fn take_stops(&mut self) -> bool {
+        let awaited =
+            Vec::from_iter(self.tracees.iter().filter(|it| it.1.is_interrupted).map(|it| *it.0));
+        awaited.into_iter().filter(|&tid| self.take_stop(tid)).count() > 0
+    }
+
+    fn finish_transfers(&mut self) {
+        for stop in self.tracees.values_mut().filter_map(|it| it.stop.as_mut()) {
+            let detour =
+                self.rooms.last().and_then(|&room| transfer::remainder(stop, self.memory, room));
+            // The copy keeps the thread's own registers, for the walk.
+            if detour
+                .filter(|it| Policy::of(stop).allows_all(it))
+                .and_then(|it| it.divert(&mut stop.clone()))
+                .is_some()
+            {
+                self.rooms.pop();
+                stop.is_diverted = true;
+            }
+        }
+    }
+
+    pub fn threads(&self) -> Vec<ThreadState> {
+        let present =
+            self.tracees.iter().filter(|it| it.1.stop.is_some() || it.1.obstacle.is_some());
+        let state =
+            |(&tid, Tracee { name, call, stop, obstacle, .. }): (&u32, &Tracee)| ThreadState {
+                tid,
+                name: name.clone(),
+                is_first: tid == self.pid,
+                thread_pointer: stop.as_ref().map_or(0, Stop::thread_pointer),
+                registers: stop
+                    .as_ref()
+                    .map(Stop::registers)
+                    .or(call.map(|it| it.registers()))
+                    .unwrap_or_default(),
+                vector_words: stop.as_ref().map(Stop::vector_words).unwrap_or_default(),
+                call: stop
+                    .as_ref()
+                    .map_or(call.map(|it| it.number).filter(|&it| it >= 0), Stop::call),
+                obstacle: *obstacle,
+                waits_for_profiler: false,
+            };
+        let mut threads = Vec::from_iter(present.map(state));
+        threads.sort_by_key(|it| !it.is_first);
+        threads
+    }
+
+    /// A thread that can make calls for us. One that is in a call of its own is the least disturbed.
+    fn helper(&mut self) -> Result<Helper<'_>, NoFork> {
+        let (memory, room) = (self.memory, *self.rooms.last().ok_or(NoFork::NoRoom)?);
+        // A restartable sequence counts on the kernel to see its interruption.
+        let is_in_sequence = |stop: &Stop| {
+            let section = stop
+                .restartable_sequence()
+                .and_then(|it| memory.word(it + 8))
+                .filter(|&it| it != 0);
+            section.is_some_and(|it| matches!(memory.words(it + 8, 2)[..], [start, len] if stop.general.rip.wrapping_sub(start) < len))
+        };
+        let is_fit = |stop: &&mut Stop| {
+            let has_stack =
+                memory.word(stop.general.rsp.wrapping_add_signed(SCRATCH[1].into())).is_some();
+            !stop.is_diverted && has_stack && (stop.call().is_some() || !is_in_sequence(stop))
+        };
+        let stops = self.tracees.values_mut().filter_map(|it| it.stop.as_mut());
+        let stop = stops
+            .filter(is_fit)
+            .min_by_key(|it| (it.signal != 0, it.call().is_none()))
+            .ok_or(NoFork::NoThread)?;
+        (stop.signal == 0).then_some(Helper { stop, memory, room }).ok_or(NoFork::Signalled)
+    }
+
+    /// Forks a snapshot, which must be settled once the threads have been released.
+    pub fn fork(&mut self) -> Result<Fork, NoFork> {
+        let pid = self.pid;
+        self.helper()?.fork(pid)
+    }
+
+    /// Ends a snapshot, and says whether it had lasted until then.
+    pub fn end_fork(self, fork: Fork) -> bool {
+        let (child, has_lasted) = (fork.as_child, fork.end());
+        let Some(child) = child else { return has_lasted };
+        let is_settled = |_: &usize| {
+            let mut pause = Self::begin(self.pid, self.memory, &self.rooms);
+            let outcome = pause.helper().and_then(|mut it| it.reap(child));
+            pause.release();
+            outcome != Err(NoFork::Signalled)
+        };
+        (0..8).find(is_settled);
+        has_lasted
+    }
+
+    /// Lets the stopped threads go on, and gives the time since the first was stopped. Call this again
+    /// now and then, for those that stop late.
+    pub fn release(&mut self) -> Duration {
+        self.take_stops();
+        for tracee in self.tracees.values_mut() {
+            let Some(mut stop) = tracee.stop.take() else { continue };
+            let is_same = tracee.call == Some(stop.blocked())
+                && stop.is_cut_off()
+                && forgets_arguments(&stop, self.memory);
+            if let Some(nap) = tracee.nap.take().filter(|_| is_same) {
+                stop.restart(Some(
+                    u64::from(stop.general.r10 as u32)
+                        .saturating_sub(nap.since.elapsed().as_millis() as u64),
+                ));
+            }
+            stop.detach();
+        }
+        self.began.elapsed()
+    }
+}
+
+/// Whether a filter might punish `restart_syscall`, by which the kernel goes on with a timed wait.
+fn must_start_afresh(stop: &Stop) -> bool {
+    const WITH_SAVED_STATE: i64 = -516;
+    let Blocked { number, arguments, pc, .. } = stop.blocked();
+    number >= 0
+        && stop.general.rax as i64 == WITH_SAVED_STATE
+        && !Policy::of(stop).allows(libc::SYS_restart_syscall, pc, arguments)
+}
+
+/// Whether a call is made by a function that then returns, as the C library's do. Inlined code may use
+/// the registers of its arguments again.
+fn forgets_arguments(stop: &Stop, memory: &dyn Memory) -> bool {
+    let next = memory.word(stop.general.rip).unwrap_or(0).to_le_bytes();
+    // ret, after at most a pop; or cmp rax, about -4096
+    matches!(next, [0xc3, ..] | [0x58..=0x5f, 0xc3, ..] | [0x48, 0x3d, 0 | 1, 0xf0, 0xff, 0xff, ..])
+}

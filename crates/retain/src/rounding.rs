@@ -1,0 +1,47 @@
+//! How far a block's size may be above what the program asked for.
+
+/// An allocator's way to round sizes, for blocks whose exact sizes were not seen.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rounding {
+    Exact,
+    /// To 16 bytes, with any rest that is too small for another chunk. A mapped chunk has whole pages.
+    Chunks,
+    /// To one of four sizes in each doubling.
+    Classes,
+    /// As `Classes`, with large blocks in slices of 64 KiB.
+    Slices,
+}
+
+impl Rounding {
+    /// The most bytes at the end of a block of this size that were not asked for.
+    pub fn slack(self, size: u64) -> u64 {
+        const PAGE: u64 = 4096;
+        const SLICE: u64 = 64 << 10;
+        let step = || (size.next_power_of_two() / 8).max(16);
+        match self {
+            Self::Exact => 0,
+            // Only a chunk of a heap has the next one's first word, and so is no multiple of 16.
+            Self::Chunks if size.is_multiple_of(16) => PAGE + 15,
+            Self::Chunks if size <= 40 => 39,
+            Self::Chunks => 31,
+            Self::Slices if size > SLICE => step().max(2 * SLICE),
+            Self::Classes | Self::Slices => step() - 1,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_slack_covers_each_request_that_gets_a_size_and_not_the_class_below() {
+        let least = |rounding: Rounding, size: u64| size - rounding.slack(size);
+        assert_eq!(
+            [48, 128, 160, 4096, 5120].map(|it| least(Rounding::Classes, it)),
+            [33, 113, 129, 3585, 4097]
+        );
+        assert_eq!([40, 56, 135_152].map(|it| least(Rounding::Chunks, it)), [1, 25, 131_041]);
+        assert_eq!(least(Rounding::Exact, 24), 24);
+    }
+}
