@@ -3,8 +3,9 @@
 use costscope_wire::plan::Allocator;
 
 /// Text that only an allocator's own code has. With spaces for the `~`, it would mark costscope itself.
-const MARKS: [(&str, &str); 4] = [
+const MARKS: [(&str, &str); 5] = [
     ("jemalloc", "<jemalloc>:~Malformed~conf"),
+    ("jemalloc", "<jemalloc>:~Error~in~munmap"),
     ("mimalloc", "mimalloc:~error:~"),
     ("tcmalloc", "tcmalloc:~large~alloc"),
     ("tcmalloc", "allocate~internal~tcmalloc~data"),

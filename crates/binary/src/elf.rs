@@ -68,6 +68,10 @@ impl<'a> Elf<'a> {
         self.file.build_id().ok().flatten().unwrap_or_default()
     }
 
+    pub(crate) fn exports(&self, name: &str) -> bool {
+        self.file.dynamic_symbols().any(|it| !it.is_undefined() && it.name() == Ok(name))
+    }
+
     pub fn code_len(&self) -> usize {
         self.code.iter().map(|(_, code)| code.len()).sum()
     }

@@ -49,6 +49,8 @@ impl Role {
         ];
         match elf.soname().and_then(|name| name.split_once(".so")).map_or("", |(stem, _)| stem) {
             "libc" | "libpthread" | "libc.musl-x86_64" => Self::Libc,
+            // musl may have no name of its own, and is its own loader.
+            "" if elf.exports("__dls3") => Self::Libc,
             stem if stem.starts_with("ld-linux") => Self::Loader,
             stem if RUNTIMES.contains(&stem) || stem.starts_with("libclang_rt.") => {
                 Self::LanguageRuntime

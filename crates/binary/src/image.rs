@@ -70,7 +70,15 @@ impl Image {
                 (start..start.saturating_add(header.p_memsz(Le)), header.p_flags(Le))
             })
         };
-        let fixed = segments(elf::PT_GNU_RELRO).next().map_or(0..0, |(range, _)| range);
+        // A static C library allocates before it makes some of its data constant.
+        let is_static = elf.soname().is_none()
+            && segments(elf::PT_INTERP).next().is_none()
+            && elf.entry_point() != 0
+            && elf.imports().next().is_none();
+        let fixed = segments(elf::PT_GNU_RELRO)
+            .next()
+            .filter(|_| !is_static)
+            .map_or(0..0, |(range, _)| range);
         let writable = segments(elf::PT_LOAD).filter(|(_, flags)| flags.contains(elf::PF_W));
         let writable = writable.map(|(range, _)| {
             if fixed.contains(&range.start) { fixed.end.min(range.end)..range.end } else { range }

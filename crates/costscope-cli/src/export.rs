@@ -122,8 +122,8 @@ pub fn export(arguments: Arguments) -> anyhow::Result<()> {
         Some(By::Heap(by)) => (None, Some(Breakdown::from(by))),
         None => (None, None),
     };
-    let is_holders = breakdown == Some(Breakdown::Retainer)
-        && matches!(arguments.to, Format::Folded | Format::Pprof | Format::Speedscope);
+    let takes_holders = matches!(arguments.to, Format::Folded | Format::Pprof | Format::Speedscope);
+    let is_holders = takes_holders && breakdown == Some(Breakdown::Retainer);
     if is_heap && measure.is_some() {
         return Err(usage_error(
             "the heap can be broken down --by cost-centre, module, type or retainer",
@@ -156,7 +156,8 @@ pub fn export(arguments: Arguments) -> anyhow::Result<()> {
         Format::Svg => Usual::Own,
         _ => Usual::Inlined,
     };
-    if is_holders {
+    // An inspection has no other stacks than the ways to its blocks.
+    if is_holders || takes_holders && profile.is_inspection() {
         return export_holders(
             &arguments,
             &arguments.filters.see(profile, (seeing, usual), &part.focus, false),
@@ -168,6 +169,10 @@ pub fn export(arguments: Arguments) -> anyhow::Result<()> {
             breakdown,
         );
     }
+    anyhow::ensure!(
+        !profile.is_inspection(),
+        "an inspection has no costs by function; export it --to folded, pprof, speedscope, hp or svg"
+    );
     let lines = matches!(arguments.to, Format::Pprof | Format::Firefox | Format::Callgrind);
     let lens = Lens { lines, ..seeing.lens(usual) }.showing(&part.focus, &profile);
     export_stacks(&arguments, &profile.through(&lens), measure)

@@ -74,6 +74,19 @@ fn version_1_with_rss_opens_whole() {
     assert_eq!(again.as_update(), profile.as_update());
 }
 
+#[test]
+fn version_1_of_an_inspection_opens_whole() {
+    let profile =
+        recording::read(&include_bytes!("samples/version-1-inspection.costscope")[..]).unwrap();
+    let [backtrace] = &profile.backtraces[..] else { panic!("{:?}", profile.backtraces) };
+    assert_eq!((profile.run.mode, &*backtrace.state), (Mode::Inspection, "in poll"));
+    let main = backtrace.frames.iter().find(|it| it.function == "main").unwrap();
+    assert_eq!((&*main.file, &*main.source.as_ref().unwrap().file), ("wary", "wary.c"));
+    assert_eq!(profile.heap.censuses[0].total().bytes, 1000 + 4104);
+    let again = recording::read(&encode(&profile, &profile.as_update())[..]).unwrap();
+    assert_eq!(again, profile);
+}
+
 fn whole() -> Profile {
     recording::read(VERSION_1).unwrap()
 }

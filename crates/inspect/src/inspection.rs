@@ -11,8 +11,8 @@ use crate::roots::{LINK_MAP_LEN, RootFinder};
 use crate::{BlockSource, OwnMapping, backtraces, survey};
 use costscope_binary::{Role, STACK_POINTER};
 use costscope_model::{
-    CallId, Caveat, CaveatKind, Census, Exit, FileAddr, Mode, Occasion, Part, PartKind, ProcessId,
-    Profile, Resident, Run, Thread, Undescribed,
+    Accuracy, CallId, Caveat, CaveatKind, Census, Exit, FileAddr, Mode, Occasion, Part, PartKind,
+    ProcessId, Profile, Resident, Run, Thread, Undescribed,
 };
 use costscope_retain::{AllocationStacks, Blocks, Level, Memory, Module, Rounding, Surveyor};
 use std::cell::Cell;
@@ -345,6 +345,12 @@ pub fn profile(
         .map(|it| Thread { process, tid: it.tid, name: it.name.clone(), origin: None })
         .collect();
     profile.backtraces = backtraces::named(&capture, found.backtraces, modules);
+    profile.stated_accuracy = Accuracy {
+        lacks_entries: true,
+        lacks_bytes: true,
+        lacks_blocks: true,
+        ..Accuracy::default()
+    };
     profile.exit = Some(Exit::Code(0));
     profile.processes.push(capture.process);
     Ok(profile)

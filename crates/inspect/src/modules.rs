@@ -214,6 +214,9 @@ impl<'a> Modules<'a> {
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         match (self.find(path, self.places(path, mapping, is_executable), seen.as_ref()), seen) {
             (Ok((place, file, header)), seen) if is_loaded(&header) => {
+                let data = costscope_binary::map(&file)?;
+                let name =
+                    Elf::parse(&data).ok().and_then(|it| it.soname()).map_or(name, String::from);
                 self.user.progress(Step::Reading(&name));
                 if seen.is_none() {
                     self.caveats.push(CaveatKind::StaleSource.says("The core has no build ids, so nothing shows that the files here are those that the process had. Bit 4 of coredump_filter keeps them."));

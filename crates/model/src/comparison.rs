@@ -38,6 +38,8 @@ pub struct Side<'a> {
     pub tree: &'a Tree,
     /// Bytes by retainer set, from [`Profile::held_at`].
     pub held: BTreeMap<String, u64>,
+    /// Bytes by path, from [`Profile::placed_at`].
+    pub placed: BTreeMap<String, u64>,
 }
 
 #[derive(Clone, Debug)]
@@ -52,6 +54,8 @@ pub struct Comparison {
     pub inlining_differs: Vec<bool>,
     /// Bytes by retainer set. Empty unless both profiles have them.
     pub holders: Vec<(String, [u64; 2])>,
+    /// Bytes by path. Only a comparison with an inspection has them, in place of functions and stacks.
+    pub paths: Vec<(String, [u64; 2])>,
     pub total: Change,
     /// The measures that both profiles have. The other measures are 0 throughout.
     pub measures: Vec<Measure>,
@@ -89,6 +93,7 @@ impl Comparison {
             functions: Vec::new(),
             inlining_differs: Vec::new(),
             holders: holders(&old.held, &new.held),
+            paths: holders(&old.placed, &new.placed),
             total: Change::default(),
             measures: Measure::ALL.into_iter().filter(is_shared).collect(),
             accuracies: [old.tree.accuracy, new.tree.accuracy],
@@ -129,6 +134,11 @@ impl Comparison {
             both.nodes[parent].inherited += inherited;
         }
         both.total = both.nodes[0].inherited;
+        if sides.iter().any(|side| side.profile.is_inspection()) {
+            both.functions.fill(Change::default());
+            both.nodes.truncate(1);
+            both.nodes[0].individual = Change::default();
+        }
         both
     }
 

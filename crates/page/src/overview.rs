@@ -21,6 +21,8 @@ pub struct Overview {
     processes: usize,
     threads: usize,
     is_rounded: bool,
+    /// The stacks of an inspection's threads, as text. Any other file has none.
+    backtraces: Option<String>,
     #[serde(serialize_with = "as_rows")]
     pub caveats: Caveats,
     version: &'static str,
@@ -71,6 +73,11 @@ impl Overview {
             processes: profile.processes.len(),
             threads: if profile.ghc.is_some() { 0 } else { profile.threads.len() },
             is_rounded: profile.accuracy().is_rounded,
+            backtraces: profile.is_inspection().then(|| {
+                let mut text = Vec::new();
+                let _ = costscope_report::write_backtraces(profile, Some(160), &mut text);
+                String::from_utf8_lossy(&text).into_owned()
+            }),
             caveats,
             version: env!("CARGO_PKG_VERSION"),
         }

@@ -92,6 +92,13 @@ export async function overviewView() {
       ),
     h("div", { class: "findings" }, summaries.flatMap((it) => it.findings).map(findingCard)),
     h("div", { class: "pairs" }, rankings.map(rankingCard)),
+    run.backtraces &&
+      h(
+        "section",
+        { class: "card backtraces" },
+        h("h2", {}, "Threads"),
+        h("pre", {}, run.backtraces),
+      ),
     noteList("Not seen, or only estimated", notes),
     h("p", { class: "faint" }, `Made by costscope ${run.version}`),
   );

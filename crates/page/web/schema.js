@@ -16,6 +16,7 @@
  * @property {number} processes
  * @property {number} threads
  * @property {boolean} is_rounded Whether time and bytes come from rounded percentages.
+ * @property {string | null} backtraces The stacks of an inspection's threads. Any other file has none.
  * @property {Caveat[]} caveats
  * @property {string} version
  */

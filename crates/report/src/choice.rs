@@ -108,7 +108,10 @@ impl Choice {
                 true => profile.held_at(moment, &options.heap_filter(profile)),
                 false => Default::default(),
             };
-            Ok((Tree::new(profile, &options), held))
+            let has_paths = self.focus.is_empty() && profiles.iter().any(|it| it.is_inspection());
+            let placed =
+                has_paths.then(|| profile.placed_at(moment, &options.heap_filter(profile)));
+            Ok((Tree::new(profile, &options), [held, placed.unwrap_or_default()]))
         };
         let mut sides = [side(profiles[0])?, side(profiles[1])?];
         if !sides.iter().all(|(tree, _)| tree.counts_ghcs_runtime()) {
@@ -128,11 +131,9 @@ impl Choice {
         if !self.focus.is_empty() {
             sides.iter_mut().zip(&chosen).for_each(|((tree, _), chosen)| tree.focus(chosen));
         }
-        let [(old, old_held), (new, new_held)] = sides;
-        Ok(Comparison::new(
-            Side { profile: profiles[0], tree: &old, held: old_held },
-            Side { profile: profiles[1], tree: &new, held: new_held },
-        ))
+        let [(old, old_sums), (new, new_sums)] = sides;
+        let side = |profile, tree, [held, placed]: [_; 2]| Side { profile, tree, held, placed };
+        Ok(Comparison::new(side(profiles[0], &old, old_sums), side(profiles[1], &new, new_sums)))
     }
 
     pub fn threads(&self, profile: &Profile) -> Result<Vec<ThreadId>, NoMatch> {

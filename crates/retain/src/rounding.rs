@@ -20,10 +20,11 @@ impl Rounding {
         let step = || (size.next_power_of_two() / 8).max(16);
         match self {
             Self::Exact => 0,
-            // Only a chunk of a heap has the next one's first word, and so is no multiple of 16.
-            Self::Chunks if size.is_multiple_of(16) => PAGE + 15,
-            Self::Chunks if size <= 40 => 39,
-            Self::Chunks => 31,
+            // A chunk of a heap has the next one's first word, and so is no multiple of 16.
+            Self::Chunks if size.is_multiple_of(16) || size >= 2 * SLICE => PAGE + 15,
+            Self::Chunks if size == 56 => 31,
+            // Aligning a block can leave more.
+            Self::Chunks => 47,
             Self::Slices if size > SLICE => step().max(2 * SLICE),
             Self::Classes | Self::Slices => step() - 1,
         }
@@ -41,7 +42,7 @@ mod tests {
             [48, 128, 160, 4096, 5120].map(|it| least(Rounding::Classes, it)),
             [33, 113, 129, 3585, 4097]
         );
-        assert_eq!([40, 56, 135_152].map(|it| least(Rounding::Chunks, it)), [1, 25, 131_041]);
+        assert_eq!([56, 424, 135_152].map(|it| least(Rounding::Chunks, it)), [25, 377, 131_041]);
         assert_eq!(least(Rounding::Exact, 24), 24);
     }
 }

@@ -68,7 +68,24 @@ impl Row {
     }
 }
 
+/// Builds the library that runs the command in `AT_EXIT` as a program exits.
+pub fn at_exit(directory: &Path) -> anyhow::Result<String> {
+    let (path, library) = (
+        source("../../costscope-cli/tests/programs/inspected/at_exit.c"),
+        text(&directory.join("at_exit.so")),
+    );
+    output_of(Command::new("cc").args(["-O2", "-shared", "-fPIC", &path, "-o", &library]))?;
+    Ok(library)
+}
+
 impl Holdings {
+    fn of(costscope: &Path, file: &str, output: String) -> anyhow::Result<Self> {
+        let why =
+            |options: &[&str]| output_of(Command::new(costscope).args(["why", file]).args(options));
+        let mut json: serde_json::Value = serde_json::from_str(&why(&["--json"])?)?;
+        Ok(Self { rows: serde_json::from_value(json["holdings"].take())?, output, text: why(&[])? })
+    }
+
     pub fn bytes(&self, is_wanted: impl Fn(&Row) -> bool) -> u64 {
         self.rows.iter().filter(|row| is_wanted(row)).map(|row| row.bytes).sum()
     }
@@ -109,15 +126,22 @@ impl Subject {
             &file,
             "--",
         ])?;
-        let why = |options: &[&str]| {
-            output_of(Command::new(costscope).args(["why", &file]).args(options))
-        };
-        let mut json: serde_json::Value = serde_json::from_str(&why(&["--json"])?)?;
-        Ok(Holdings {
-            rows: serde_json::from_value(json["holdings"].take())?,
-            output,
-            text: why(&[])?,
-        })
+        Holdings::of(costscope, &file, output)
+    }
+
+    /// What `inspect` finds as the program exits: in the process, and in a core of it.
+    pub fn inspections(&self, costscope: &Path) -> anyhow::Result<[Holdings; 2]> {
+        let action = format!(
+            "{} inspect $PPID -o live && gdb -batch -nx -p $PPID -ex 'gcore core' >gdb.log",
+            text(costscope)
+        );
+        let output = self.run_under(&[
+            "env",
+            &format!("AT_EXIT={action}"),
+            &format!("LD_PRELOAD={}", at_exit(&self.directory)?),
+        ])?;
+        let of = |file| Holdings::of(costscope, &text(&self.directory.join(file)), output.clone());
+        Ok([of("live")?, of("core")?])
     }
 
     /// The bytes that valgrind calls definitely or indirectly lost.

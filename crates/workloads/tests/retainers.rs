@@ -6,7 +6,7 @@ use costscope_workloads::holders::{Holdings, PROGRAMS, Row, Subject};
 use costscope_workloads::{self as workloads, output_of};
 use std::process::Command;
 
-/// The holders of a program of [`PROGRAMS`], after the checks that hold for all.
+/// The holders of a program of [`PROGRAMS`], after the checks that hold for all. `inspect` must agree with them.
 fn checked(name: &str) -> Holdings {
     let directory = tempfile::tempdir().unwrap();
     let known = PROGRAMS.iter().find(|it| it.name == name).unwrap();
@@ -19,6 +19,24 @@ fn checked(name: &str) -> Holdings {
         holdings.bytes(|it| it.retainer_set == "UNREACHABLE"),
         subject.lost_by_valgrind().unwrap() + 1024 * hidden.map_or(0, |kib| kib.parse().unwrap())
     );
+    let blocks = |it: &Holdings| it.rows.iter().map(|row| row.blocks).sum::<u64>();
+    let leaked = |it: &Holdings| {
+        it.rows
+            .iter()
+            .filter(|row| row.retainer_set == "UNREACHABLE")
+            .map(|row| row.blocks)
+            .sum::<u64>()
+    };
+    for found in subject.inspections(&workloads::workspace_program("costscope").unwrap()).unwrap() {
+        // Random seeds and the environment make two runs differ a little.
+        assert!(
+            blocks(&found).abs_diff(blocks(&holdings)) <= blocks(&holdings) / 2000,
+            "{}",
+            found.text
+        );
+        assert!(found.share(|it| known.is_expected(it)) > 0.9, "{}", found.text);
+        assert_eq!(leaked(&found), leaked(&holdings), "{}", found.text);
+    }
     holdings
 }
 

@@ -12,6 +12,7 @@ mod ghc_runs;
 mod header;
 mod heap_tools;
 mod inlined;
+mod inspection;
 mod live_heap;
 mod openmp;
 mod real_programs;

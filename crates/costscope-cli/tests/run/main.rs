@@ -24,6 +24,7 @@ mod heap_reports;
 mod holders;
 mod inheritance;
 mod inlined;
+mod inspection;
 mod json;
 mod leftovers;
 mod libraries;

@@ -140,7 +140,9 @@ impl Glibc<'_, '_> {
                 gaps.push(std::mem::replace(&mut chunk, next)..next);
                 continue;
             };
-            if self.reader.word(chunk + size, 8) & PREVIOUS_IN_USE != 0 {
+            if self.reader.word(chunk + size, 8) & PREVIOUS_IN_USE != 0
+                || self.reader.word(chunk + size, 0) != size
+            {
                 self.heap.blocks.push([chunk + HEADER, size - 8]);
             }
             chunk += size;
@@ -252,7 +254,7 @@ impl Glibc<'_, '_> {
     }
 
     /// The block and the length of a chunk that was mapped by itself. An aligned block's header lies further in.
-    fn mapped_chunk(&mut self, start: u64, room: u64) -> Option<(u64, u64)> {
+    fn mapped_chunk(&mut self, start: u64, room: u64) -> Option<([u64; 2], u64)> {
         (self.reader.word(start, 0) == 0 && self.reader.word(start, 8) & 15 == IS_MAPPED)
             .then_some(())?;
         let aligned =
@@ -260,12 +262,12 @@ impl Glibc<'_, '_> {
         aligned.take_while(|&it| it - start < room).chain([start]).find_map(|chunk| {
             let (lead, word) = (self.reader.word(chunk, 0), self.reader.word(chunk, 8));
             (lead == chunk - start && word & 15 == IS_MAPPED && word < room + 16).then_some(())?;
-            // From glibc 2.43 on, the size leaves out one header.
-            let len = [0, HEADER]
-                .into_iter()
-                .map(|it| lead + (word & !15) + it)
-                .find(|it| it.is_multiple_of(PAGE))?;
-            (lead + HEADER < len && len <= room).then_some((chunk + HEADER, len))
+            // From glibc 2.43 on, the size leaves out one header, of which the block has half.
+            let size = word & !15;
+            let mut ways = [(0, HEADER), (HEADER, 8)].into_iter();
+            let (more, less) = ways.find(|it| (lead + size + it.0).is_multiple_of(PAGE))?;
+            (size > HEADER && lead + size + more <= room)
+                .then(|| ([chunk + HEADER, size - less], lead + size + more))
         })
     }
 
@@ -277,7 +279,7 @@ impl Glibc<'_, '_> {
             while page < part.end {
                 let found = self.mapped_chunk(page, range.end - page);
                 if let Some((block, len)) = found {
-                    self.heap.blocks.push([block, page + len - block]);
+                    self.heap.blocks.push(block);
                     self.heap.own(page..page + len);
                     bytes += len;
                 }

@@ -97,6 +97,8 @@ pub fn read(reader: &mut Reader, statics: Range<u64>) -> Option<Heap> {
         |shift: u32| extents.iter().filter(|it| it.bits >> shift & 0xff == it.class).count();
     let (state, class_shift) =
         if agreeing(18) > agreeing(20) { (3 << 16, 18) } else { (7 << 17, 20) };
+    // A large block gets one more page, so that it can start anywhere in the first. 5.4 rounds it only to pages.
+    let padding = if extents.iter().any(|it| it.start % PAGE != 0) { PAGE } else { 0 };
     let (mut free, mut counted_free, mut done) = (0, 0, 0);
     for Extent { metadata, bits, start, end, class } in extents {
         match heap.owned.last_mut().filter(|it| it.0.end == start / PAGE * PAGE) {
@@ -112,7 +114,8 @@ pub fn read(reader: &mut Reader, statics: Range<u64>) -> Option<Heap> {
         };
         done = end;
         if bits & IS_SLAB == 0 {
-            heap.blocks.push([start, size.min(end - start)]);
+            heap.blocks
+                .push([start, size.min((end - start / PAGE * PAGE).saturating_sub(padding))]);
             continue;
         }
         counted_free += bits >> (class_shift + 8) & 0x3ff;

@@ -111,6 +111,14 @@ struct Page {
     capacity: u64,
 }
 
+/// A secure build's link, by the two keys at an offset in its `owner`. A list ends at that owner.
+fn unmix(reader: &mut Reader, link: u64, owner: u64, keys: u64) -> u64 {
+    let [first, second] = [keys, keys + 8].map(|it| reader.word(owner, it));
+    Some(link.wrapping_sub(first).rotate_right(first as u32 % 64) ^ second)
+        .filter(|&it| it != owner)
+        .unwrap_or(0)
+}
+
 impl Layout {
     /// The page with this metadata, if it is a possible one. `slices` is its memory, where that is known.
     fn page(&self, reader: &mut Reader, metadata: u64, slices: Option<Range<u64>>) -> Option<Page> {
@@ -149,13 +157,9 @@ impl Layout {
         let (mut block, mut found) = (reader.word(page.metadata, head) & !3, Vec::new());
         while block != 0 {
             found.push(index(block).filter(|_| (found.len() as u64) < page.capacity)?);
-            let link = reader.word(block, 0);
-            let mut unmixed = self.keys.iter().map(|&at| {
-                let [first, second] = [at, at + 8].map(|it| reader.word(page.metadata, it));
-                let next = link.wrapping_sub(first).rotate_right(first as u32 % 64) ^ second;
-                if next == page.metadata { 0 } else { next }
-            });
-            let is_next = |it: &u64| *it == 0 || index(*it).is_some();
+            let (link, is_next) =
+                (reader.word(block, 0), |it: &u64| *it == 0 || index(*it).is_some());
+            let mut unmixed = self.keys.iter().map(|&at| unmix(reader, link, page.metadata, at));
             block = Some(link).filter(is_next).or_else(|| unmixed.find(is_next))?;
         }
         Some(found)
@@ -306,10 +310,13 @@ fn delayed_blocks(
     let owners =
         FxHashSet::from_iter(pages.iter().map(|it| reader.word(it.metadata, layout.lists[2] + 8)));
     let mut found = FxHashSet::default();
-    for (owner, offset) in owners.into_iter().flat_map(|it| [(it, 8), (it, 2840)]) {
+    for (owner, offset) in
+        owners.into_iter().flat_map(|it| [8, 2840, 2848].map(|offset| (it, offset)))
+    {
         let mut block = reader.word(owner, offset);
         while heap.block_at(block).is_some_and(|it| it[0] == block) && found.insert(block) {
-            block = reader.word(block, 0);
+            let link = reader.word(block, 0);
+            block = if link >> 47 == 0 { link } else { unmix(reader, link, owner, offset + 32) };
         }
     }
     found

@@ -11,6 +11,7 @@ use std::ops::Range;
 const UNIT: u64 = 16;
 const RECORDS_PER_PAGE: u64 = 101;
 const CLASSES: u64 = 48;
+const IS_FREEABLE: u64 = 1 << 5;
 /// Offsets in the allocator's statics, which start with a secret that each page of records repeats.
 const FIRST_PAGE: u64 = 56;
 const SLOT_COUNTS: u64 = 464;
@@ -80,5 +81,6 @@ fn read_group(reader: &mut Reader, record: u64, heap: &mut Heap) -> Option<u64> 
         };
         heap.blocks.extend(end.checked_sub(block + spare).map(|size| [block, size]));
     }
-    (class < CLASSES).then_some(count)
+    // The loader gives the allocator what is left of the libraries' pages, which is never freed or counted.
+    (class < CLASSES && bits & IS_FREEABLE != 0).then_some(count)
 }

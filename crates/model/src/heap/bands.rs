@@ -147,7 +147,8 @@ impl Profile {
             return heap.breakdowns(self);
         }
         let has = |by: &Breakdown| self.heap.censuses.iter().any(|census| by.is_in(census));
-        [Retainer, Type, CostCentre, Module, Rss].into_iter().filter(has).collect()
+        let is_known = |by: &Breakdown| !self.is_inspection() || !matches!(by, CostCentre | Module);
+        [Retainer, Type, CostCentre, Module, Rss].into_iter().filter(has).filter(is_known).collect()
     }
 
     /// The censuses that can answer for this filter, in order of time. A process's peak is among them

@@ -26,8 +26,11 @@ impl HeapFilter {
     }
 
     pub fn picks_rows(&self) -> bool {
-        self.needs_walk()
-            || [&self.centres, &self.stacks, &self.modules].iter().any(|it| !it.is_empty())
+        self.needs_walk() || self.needs_stacks()
+    }
+
+    pub fn needs_stacks(&self) -> bool {
+        [&self.centres, &self.stacks, &self.modules].iter().any(|it| !it.is_empty())
     }
 
     pub fn has_process(&self, process: ProcessId) -> bool {

@@ -1,6 +1,6 @@
 //! The heap at one moment of each process, for what has no time axis.
 
-use super::{Census, HeapFilter, Live, Occasion};
+use super::{Census, HeapFilter, Holding, Live, Occasion};
 use crate::{Breakdown, CallId, GhcCensus, GhcHeap, Profile};
 use std::collections::BTreeMap;
 
@@ -49,18 +49,38 @@ impl Profile {
 
     /// The bytes that each retainer set held at this moment, by the set's label.
     pub fn held_at(&self, moment: Moment, filter: &HeapFilter) -> BTreeMap<String, u64> {
-        let mut by_set = BTreeMap::<_, Live>::new();
+        self.labelled(moment, filter, |holding| holding.set, |set| self.heap.names.set_label(set))
+    }
+
+    /// The bytes at the end of each path from a root, by the path and their type.
+    pub fn placed_at(&self, moment: Moment, filter: &HeapFilter) -> BTreeMap<String, u64> {
+        let names = &self.heap.names;
+        let place = |it: Holding| (it.path.ok_or(it.set), it.block_type);
+        self.labelled(moment, filter, place, |(path, block_type)| {
+            let path = path.map_or_else(|set| names.set_label(set), |it| names.path_label(it));
+            format!("{path}: {}", names.types[block_type.index()])
+        })
+    }
+
+    fn labelled<K: Ord>(
+        &self,
+        moment: Moment,
+        filter: &HeapFilter,
+        key: impl Fn(Holding) -> K,
+        label: impl Fn(K) -> String,
+    ) -> BTreeMap<String, u64> {
+        let mut by_key = BTreeMap::<_, Live>::new();
         for row in self.censuses_at(moment, filter).into_iter().flat_map(|census| &census.rows) {
             if let Some(holding) = row.holding {
-                *by_set.entry(holding.set).or_default() += row.live;
+                *by_key.entry(key(holding)).or_default() += row.live;
             }
         }
-        let mut held = BTreeMap::<String, u64>::new();
-        for (set, live) in by_set {
-            let sum = held.entry(self.heap.names.set_label(set)).or_default();
+        let mut sums = BTreeMap::<String, u64>::new();
+        for (key, live) in by_key {
+            let sum = sums.entry(label(key)).or_default();
             *sum = sum.saturating_add(live.bytes);
         }
-        held
+        sums
     }
 
     /// What the labels of the stacks with live bytes stand for.

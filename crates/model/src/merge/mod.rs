@@ -91,6 +91,9 @@ impl Merger {
         }
         let run = || Run { options: Vec::new(), mode: Mode::Profile, ..more.run.clone() };
         let mut sum = self.sum.take().unwrap_or_else(|| Profile::new(run()));
+        let are_inspections =
+            more.is_inspection() && (sum.processes.is_empty() || sum.is_inspection());
+        sum.run.mode = if are_inspections { Mode::Inspection } else { Mode::Profile };
         sum.run.sample_ns = sum.run.sample_ns.max(more.run.sample_ns).max(more.run.tick_ns);
         sum.run.tick_ns = greatest_common_divisor(sum.run.tick_ns, more.run.tick_ns);
         sum.run.start_unix_ms = sum.run.start_unix_ms.min(more.run.start_unix_ms);

@@ -32,8 +32,11 @@ function when(censuses) {
 /** @type {(holder: Holder | undefined) => Holder[]} */
 const pathTo = (holder) => (holder ? [...pathTo(holder.parent), holder] : []);
 
-/** @param {Censuses} data */
-export function detailsPanel(data) {
+/**
+ * @param {Censuses} data
+ * @param {boolean} hasStacks Whether it is known where the blocks were allocated.
+ */
+export function detailsPanel(data, hasStacks) {
   /** @type {Table<Holder>} */
   const holders = new Table("Holders");
   /** @type {Table<Allocator>} */
@@ -55,10 +58,11 @@ export function detailsPanel(data) {
       "div",
       { class: "panels" },
       hasWalks && panel([h("h3", {}, "Held by"), shapes, heldWhen], heldBy),
-      panel(
-        [h("h3", {}, "Allocated in"), hasWalks ? allocatedWhat : aside(prose(noWalk))],
-        allocators.element,
-      ),
+      hasStacks &&
+        panel(
+          [h("h3", {}, "Allocated in"), hasWalks ? allocatedWhat : aside(prose(noWalk))],
+          allocators.element,
+        ),
     ),
   );
 

@@ -112,7 +112,8 @@ function chosen({ charts }) {
 export async function heapView() {
   const heap = await load("heap");
   const members = membersPanel();
-  const ofBlocks = has("censuses") ? detailsPanel(await load("censuses")) : members;
+  const hasStacks = heap.charts.some((it) => it.by === "module");
+  const ofBlocks = has("censuses") ? detailsPanel(await load("censuses"), hasStacks) : members;
   const plot = new HeapChart(chosen(heap));
   /** @type {Table<number>} */
   const table = new Table("Bands");

@@ -66,5 +66,10 @@ pub fn write_json(
     let holders = holders
         .map(|(set, it)| json!({"retainer_set": set, "retained": pair(Measure::Live, *it, 0)}));
     object.rows("holders", holders)?;
+    let paths = comparison.paths.iter().filter(|(_, [old, new])| old != new);
+    object.rows(
+        "paths",
+        paths.map(|(path, it)| json!({"path": path, "retained": pair(Measure::Live, *it, 0)})),
+    )?;
     object.end()
 }

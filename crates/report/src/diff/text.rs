@@ -182,7 +182,11 @@ pub fn write_text(
     let name = |at: usize| vec![holders[at].0.clone()];
     has_changes |=
         section.write("holder", &["RETAINER SET"], holders.iter().map(|it| it.1), name, out)?;
-    if !has_changes {
+    let (paths, name) = (&comparison.paths, |at: usize| vec![comparison.paths[at].0.clone()]);
+    has_changes |= section.write("path", &["PATH"], paths.iter().map(|it| it.1), name, out)?;
+    if !has_changes && !paths.is_empty() {
+        writeln!(out, "\nNo holder has changed.")?;
+    } else if !has_changes {
         writeln!(out, "\nNo function or stack has changed by more than noise.")?;
     }
     let moved: Vec<_> =

@@ -60,6 +60,10 @@ pub enum NoHeap {
         "this file does not have {0}; record with `costscope run --heap -- PROGRAM`, and see its notes if you did"
     )]
     Lacks(&'static str),
+    #[error(
+        "an inspection does not know where blocks were allocated; go by type, retainer or rss, or record with `costscope run --retainers -- PROGRAM`"
+    )]
+    NoStacks,
     #[error("RSS is more than blocks, so of the filters only --process goes with --by rss")]
     FilteredRss,
     #[error(
@@ -88,6 +92,10 @@ pub fn check_heap(profile: &Profile, filter: &HeapFilter, by: Breakdown) -> Resu
         return ghc::check(profile, filter, by);
     } else if !matches!(by, CostCentre | Module | Type | Retainer) {
         return Err(NoHeap::OnlyGhc(by));
+    } else if profile.is_inspection()
+        && (matches!(by, CostCentre | Module) || filter.needs_stacks())
+    {
+        return Err(NoHeap::NoStacks);
     }
     let needs_walk = by.needs_walk() || filter.needs_walk();
     match profile.run.mode {

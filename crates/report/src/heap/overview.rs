@@ -97,6 +97,16 @@ pub fn write_heap_overview(
     let Some((largest, census)) = taken.clone().max_by_key(|it| it.0.total().bytes) else {
         return Ok(());
     };
+    if let Some(census) = census.filter(|_| profile.is_inspection()) {
+        writeln!(
+            out,
+            "  live     {}{}",
+            sizes.with_blocks(largest.total()),
+            resident(largest.resident, Some(census), sizes)
+        )?;
+        return shares(census, &profile.heap.names)
+            .map_or(Ok(()), |it| writeln!(out, "  walk     {it}"));
+    }
     let peaks: Vec<_> =
         profile.heap.peaks.iter().filter(|&(&process, _)| filter.has_process(process)).collect();
     if let Some((process, peak)) = peaks.iter().max_by_key(|(_, peak)| peak.bytes) {

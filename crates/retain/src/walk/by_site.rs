@@ -142,7 +142,11 @@ impl Walker<'_> {
             .checked_add(shape.header)?
             .checked_add(shape.size)
             .filter(|&end| end <= target.size)?;
-        let is_prefix = shape.is_described() && !is_vouched;
+        // With no stack to tell, a few values in a row are more often one struct and others after it.
+        let is_short = !self.blocks.has_stacks() && target.size / 4 < self.shape(kind).size;
+        let is_prefix = (self.shape(kind).is_described()
+            || is_short && self.knowledge.layouts.is_record(kind))
+            && !is_vouched;
         let likeness = self.likeness_to_array(target, kind, header).filter(|_| !is_prefix);
         let Some(is_borne_out) = likeness else {
             return target.one(self.variant(kind, Variant::Part(header)));

@@ -46,11 +46,22 @@ impl Walker<'_> {
             .or_else(|| self.starting(target, kind, header, is_vouched))
     }
 
+    /// With no stack to tell, a value is taken for its block's own if it follows a header that is small beside
+    /// it or that a described type is known for, or if it starts with a pointer to the block.
+    fn seems_to_head(&mut self, target: Target, kind: KindId) -> bool {
+        let (shape, address) = (self.shape(kind).clone(), target.start + target.offset);
+        !self.blocks.has_stacks()
+            && (target.offset
+                <= MAX_HEADER.min(if shape.is_described() { u64::MAX } else { shape.size / 8 })
+                || self.beside(address, 0) == target.start)
+    }
+
     /// The visit for a typed pointer into a block, if the block's site explains what is there.
     fn within(&mut self, target: Target, kind: KindId, site: &Site) -> Option<Visit> {
         let (ty, _) = self.knowledge.layouts.value_type(kind)?;
         let ty = self.knowledge.layouts.types.get(ty);
-        let is_confirmed = site.inner.iter().any(|it| it.name == ty.name);
+        let is_confirmed =
+            site.inner.iter().any(|it| it.name == ty.name) || self.seems_to_head(target, kind);
         if is_confirmed && ty.record().is_some() && target.offset + ty.size <= target.size {
             return target.one(self.variant(kind, Variant::Part(target.offset)));
         }

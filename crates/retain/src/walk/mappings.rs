@@ -82,7 +82,9 @@ impl Walker<'_> {
         if let Some(from) = self.pointers.scanned {
             return self.pointers.links.insert((from, to)).then_some(());
         }
-        let is_indirect = address != self.snapshot.mappings[to].range.start;
+        // The start of a mapping means little unless its making was seen, as the kernel joins neighbours.
+        let is_indirect =
+            self.blocks.has_stacks() && address != self.snapshot.mappings[to].range.start;
         let rank = if rank.is_guess() { rank.max(self.floor) } else { rank }.max(self.phase);
         // A stack has many copies, and what points inside is most often one of the mapping's users.
         let order = |rank: Rank, is_indirect| (rank >= Rank::StackGuess, is_indirect, rank);

@@ -1,5 +1,5 @@
 // Leaves each kind of free block that an allocator has, in several threads, and then waits.
-// It prints the bytes and blocks that it has kept, and those that it has lost, by the allocator's own sizes.
+// It writes to ./amounts the bytes and blocks that it has kept, and those that it has lost, by the allocator's own sizes.
 
 #define _GNU_SOURCE
 #include <malloc.h>
@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 enum { THREADS = 3, EACH = 30000, LOST = 50 };
@@ -62,6 +63,7 @@ static void *work(void *argument) {
 
 int main(void) {
     pthread_t thread;
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     pthread_barrier_init(&turn, NULL, THREADS);
     for (uintptr_t i = 1; i < THREADS; i++) pthread_create(&thread, NULL, work, (void *)i);
     work(NULL);
@@ -70,7 +72,8 @@ int main(void) {
         void *block = kept[i / EACH][i % EACH];
         if (block) bytes += malloc_usable_size(block), blocks++;
     }
-    printf("%zu %zu %zu %d\nwaiting\n", bytes, blocks, lost_bytes, LOST);
-    fflush(stdout);
+    FILE *amounts = fopen("amounts", "w");
+    fprintf(amounts, "%zu %zu %zu %d", bytes, blocks, lost_bytes, LOST), fclose(amounts);
+    puts("ready"), fflush(stdout);
     return getchar() == 'a' ? (abort(), 1) : 0;
 }

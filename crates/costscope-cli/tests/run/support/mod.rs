@@ -3,6 +3,7 @@
 pub mod annotated;
 pub mod bands;
 mod heap;
+pub mod inspection;
 mod job;
 pub mod json;
 mod known;

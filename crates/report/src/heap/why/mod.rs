@@ -312,7 +312,7 @@ fn write_heading(
         false => format!("{pid}, census {} at {at}{which}", census.number),
     };
     writeln!(out, "{name}{moment}: {}", question.sizes.with_blocks(total))?;
-    writeln!(out, "  {}", shares(census, &profile.heap.names).unwrap_or_default())?;
+    shares(census, &profile.heap.names).map_or(Ok(()), |it| writeln!(out, "  {it}"))?;
     let peak = profile
         .heap
         .at_peak

@@ -10,7 +10,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-const SHAPES: [&str; 5] = ["vector", "tree", "list", "map", "unordered_map"];
+pub const SHAPES: [&str; 5] = ["vector", "tree", "list", "map", "unordered_map"];
 const ROUNDS: usize = 3;
 
 pub fn print_churn(costscope: &str, directory: &Path, with_peers: bool) -> anyhow::Result<()> {

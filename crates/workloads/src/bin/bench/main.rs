@@ -2,6 +2,7 @@
 
 mod ghc;
 mod heap;
+mod inspect;
 mod machine;
 mod scopes;
 mod shares;
@@ -175,6 +176,7 @@ fn main() -> anyhow::Result<()> {
             "--heap",
             "--holders",
             "--rss",
+            "--inspect",
             "--trace",
             "--scopes",
             "--sim",
@@ -187,7 +189,7 @@ fn main() -> anyhow::Result<()> {
     };
     ensure!(
         arguments.iter().all(is_known),
-        "usage: bench [--heap | --holders | --rss | --trace | --scopes | --sim | --tasks | --ghc | --shares | --start] [--no-peers]"
+        "usage: bench [--heap | --holders | --rss | --inspect | --trace | --scopes | --sim | --tasks | --ghc | --shares | --start] [--no-peers]"
     );
     let (directory, with_peers) = (tempfile::tempdir()?, !has("--no-peers"));
     let built =
@@ -195,6 +197,8 @@ fn main() -> anyhow::Result<()> {
     let costscope = built("costscope")?;
     if has("--holders") {
         return heap::print_holders(&costscope, directory.path());
+    } else if has("--inspect") {
+        return inspect::print(&costscope, directory.path(), with_peers);
     } else if has("--rss") {
         return heap::print_rss(&costscope, directory.path());
     } else if has("--heap") {
