@@ -8,7 +8,7 @@ pub enum Rounding {
     Chunks,
     /// To one of four sizes in each doubling.
     Classes,
-    /// As `Classes`, with large blocks in slices of 64 KiB.
+    /// As `Classes`, after adding room to align the block. Large blocks take slices of 64 KiB.
     Slices,
 }
 
@@ -17,6 +17,8 @@ impl Rounding {
     pub fn slack(self, size: u64) -> u64 {
         const PAGE: u64 = 4096;
         const SLICE: u64 = 64 << 10;
+        /// The most that types are commonly aligned to, as tokio's tasks are.
+        const USUAL_ALIGNMENT: u64 = 128;
         let step = || (size.next_power_of_two() / 8).max(16);
         match self {
             Self::Exact => 0,
@@ -26,7 +28,8 @@ impl Rounding {
             // Aligning a block can leave more.
             Self::Chunks => 47,
             Self::Slices if size > SLICE => step().max(2 * SLICE),
-            Self::Classes | Self::Slices => step() - 1,
+            Self::Slices => step() - 1 + (size / 4).min(USUAL_ALIGNMENT),
+            Self::Classes => step() - 1,
         }
     }
 }
@@ -43,6 +46,7 @@ mod tests {
             [33, 113, 129, 3585, 4097]
         );
         assert_eq!([56, 424, 135_152].map(|it| least(Rounding::Chunks, it)), [25, 377, 131_041]);
+        assert!(least(Rounding::Slices, 512) <= 384 && least(Rounding::Slices, 192) <= 148);
         assert_eq!(least(Rounding::Exact, 24), 24);
     }
 }

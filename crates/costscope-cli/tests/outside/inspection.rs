@@ -59,6 +59,39 @@ fn jemalloc_that_is_linked_in_has_its_blocks() {
 }
 
 #[test]
+#[ignore = "needs gdb, and builds mimalloc"]
+fn the_rust_crates_mimalloc_has_its_blocks_in_either_version() {
+    let sandbox = Sandbox::new();
+    let metadata = sandbox.output_of(&[
+        env!("CARGO"),
+        "metadata",
+        "--locked",
+        "--format-version=1",
+        "--manifest-path",
+        env!("CARGO_MANIFEST_PATH"),
+    ]);
+    let metadata: serde_json::Value = serde_json::from_str(&metadata).unwrap();
+    let package = metadata["packages"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|it| it["name"] == "libmimalloc-sys")
+        .unwrap();
+    for version in ["v2", "v3"] {
+        let folder = package["manifest_path"]
+            .as_str()
+            .unwrap()
+            .replace("Cargo.toml", &format!("c_src/mimalloc/{version}"));
+        let (source, headers) = (format!("{folder}/src/static.c"), format!("-I{folder}/include"));
+        let program = sandbox.build_inspected(
+            "churn",
+            &[&source, &headers, "-O1", "-DNDEBUG", "-DMI_MALLOC_OVERRIDE"],
+        );
+        churn(&sandbox, &["env", "MIMALLOC_ARENA_RESERVE=65536", &program]);
+    }
+}
+
+#[test]
 #[ignore = "needs gdb and musl"]
 fn musl_programs_have_their_blocks() {
     for linkage in ["-static", "-pie"] {

@@ -66,7 +66,7 @@ impl Notes {
                     .map(|(thread, xmm)| thread.vector_words = words(xmm)),
                 elf::NT_PRPSINFO => self.add_process(bytes),
                 elf::NT_FILE => self.add_files(bytes),
-                elf::NT_AUXV => Some(self.auxiliary = bytes.into()),
+                elf::NT_AUXV => Some(bytes).map(|it| self.auxiliary = it.into()),
                 _ => Some(()),
             }
             .ok_or(Error::Damaged("one of its notes is too short"))?;

@@ -257,7 +257,7 @@ impl Fork {
     /// Lets the snapshot end, and says whether it had lasted until then.
     pub fn end(self) -> bool {
         let has_lasted = Stop::poll(self.pid).is_some();
-        self.stop.map(Stop::detach);
+        self.stop.into_iter().for_each(Stop::detach);
         // Its parent can reap it only once its pages are freed.
         while self.as_child.is_some() && proc::is_running(self.pid) {
             std::thread::sleep(super::POLL);

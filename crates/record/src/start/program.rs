@@ -17,7 +17,7 @@ pub enum Unfit {
     #[error("it is a Go program, whose stacks are too small to patch and move; use Go's own pprof")]
     Go,
     #[error(
-        "it is statically linked, so nothing can be preloaded into it; link it dynamically (without -static, or for a Rust `gnu` target)"
+        "it is statically linked, so nothing can be preloaded into it; link it dynamically (without -static, or for a Rust `gnu` target), or see its heap with `costscope inspect PID`"
     )]
     Static,
     #[error("it uses the loader {0}, and only glibc's is supported; build it against glibc")]

@@ -65,13 +65,17 @@ fn waits_that_would_start_afresh_are_left_alone() {
 
 #[test]
 fn transfers_are_not_cut_short() {
-    ["full_pipe", "busy_pipe", "busy_socket"].map(undisturbed);
+    for scenario in ["full_pipe", "busy_pipe", "busy_socket"] {
+        undisturbed(scenario);
+    }
     wary(&["pieces"]);
 }
 
 #[test]
 fn no_signal_is_lost_and_a_closed_pipe_is_closed() {
-    ["queued_signals", "end_of_file", "alone"].map(undisturbed);
+    for scenario in ["queued_signals", "end_of_file", "alone"] {
+        undisturbed(scenario);
+    }
 }
 
 #[test]
