@@ -135,7 +135,7 @@ fn an_unknown_allocator_is_named_and_its_memory_has_its_pointers() {
         &answer.stderr,
         &["The blocks of tcmalloc in libtcmalloc_minimal.so.4 cannot be read"],
     );
-    assert_contains(&answer.stdout, &["The program's own mappings have", "static kept[*]"]);
+    assert_contains(&answer.stdout, &["The program's own mappings have", "static kept", "(guess)"]);
 }
 
 #[test]

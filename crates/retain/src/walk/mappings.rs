@@ -3,6 +3,7 @@
 use super::{Source, Walker};
 use crate::layout::Rank;
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::cmp::Ordering;
 
 /// The best pointer to a mapping.
 #[derive(Clone, Copy)]
@@ -23,11 +24,39 @@ pub(super) struct Pointers {
     /// The mapping that is being scanned, and the pairs of one and another that it points to.
     pub scanned: Option<usize>,
     links: FxHashSet<(usize, usize)>,
+    /// How many roots have been looked into.
+    roots: u32,
+    tallies: FxHashMap<usize, Tally>,
+}
+
+/// The pointers to a mapping that came in a row from one root, block and field, and the most that have.
+#[derive(Default)]
+struct Tally {
+    source: (u32, (u32, u32)),
+    count: u64,
+    most: u64,
 }
 
 impl Pointers {
     pub fn new(mappings: usize) -> Self {
         Self { best: vec![None; mappings], ..Self::default() }
+    }
+
+    /// Counts a pointer, and compares its source's count with the highest so far.
+    fn count(&mut self, mapping: usize, source: (u32, u32)) -> Ordering {
+        let (tally, source) = (self.tallies.entry(mapping).or_default(), (self.roots, source));
+        tally.count = if std::mem::replace(&mut tally.source, source) == source {
+            tally.count + 1
+        } else {
+            1
+        };
+        let lead = tally.count.cmp(&tally.most);
+        tally.most = tally.most.max(tally.count);
+        lead
+    }
+
+    pub fn begin_root(&mut self) {
+        self.roots += 1;
     }
 
     /// Gives the pointers from `first` in `unrooted` on their root.
@@ -82,18 +111,25 @@ impl Walker<'_> {
         if let Some(from) = self.pointers.scanned {
             return self.pointers.links.insert((from, to)).then_some(());
         }
-        // The start of a mapping means little unless its making was seen, as the kernel joins neighbours.
-        let is_indirect =
-            self.blocks.has_stacks() && address != self.snapshot.mappings[to].range.start;
+        let is_indirect = address != self.snapshot.mappings[to].range.start;
         let rank = if rank.is_guess() { rank.max(self.floor) } else { rank }.max(self.phase);
         // A stack has many copies, and what points inside is most often one of the mapping's users.
         let order = |rank: Rank, is_indirect| (rank >= Rank::StackGuess, is_indirect, rank);
-        let best = self.pointers.best[to];
-        best.is_none_or(|it| order(rank, is_indirect) < order(it.rank, it.is_indirect))
-            .then_some(())?;
+        let (best, is_seen) = (self.pointers.best[to], self.blocks.has_stacks());
+        let is_better =
+            best.is_none_or(|it| order(rank, is_indirect) < order(it.rank, it.is_indirect));
+        // A mapping whose making was not seen may be several that the kernel has joined, or an allocator's
+        // heap. Its holder is a guess: the place with the most pointers into it.
+        let lead =
+            if is_seen { Ordering::Equal } else { self.pointers.count(to, (self.from, label)) };
+        (lead.is_gt() || lead.is_eq() && is_better).then_some(())?;
+        let rank = if is_seen { rank } else { rank.max(Rank::Guess) };
         let label = if self.guests.prefix == 0 { label } else { self.guest_label(label) };
         self.pointers.best[to] = Some(Pointed { from: self.from, label, rank, is_indirect });
-        self.pointers.unrooted.extend((self.from == u32::MAX).then_some(to));
+        let is_new = self.from == u32::MAX
+            && (self.pointers.unrooted.last() != Some(&to)
+                || best.is_none_or(|it| it.from != u32::MAX));
+        self.pointers.unrooted.extend(is_new.then_some(to));
         Some(())
     }
 }

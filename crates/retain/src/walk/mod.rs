@@ -221,6 +221,7 @@ impl Walker<'_> {
     ) {
         let (first, first_mapping) = (self.edges.len(), self.pointers.unrooted.len());
         (self.from, self.source, self.value) = (u32::MAX, source, 0..0);
+        self.pointers.begin_root();
         look(self);
         if self.edges[first..].iter().any(|edge| edge.from == u32::MAX)
             || self.pointers.unrooted.len() > first_mapping
