@@ -1,6 +1,7 @@
 //! `inspect` under other allocators and C libraries, in containers, and on core files.
 
 use crate::support::{COSTSCOPE, Job, RECORDING, Sandbox, assert_contains};
+use std::os::unix::fs::FileExt;
 
 const LIBRARIES: [&str; 2] = ["libjemalloc.so.2", "libmimalloc.so.2"];
 
@@ -217,6 +218,55 @@ fn a_cut_or_filtered_core_calls_nothing_a_leak() {
         answer.stderr.contains("cut off") && !answer.stdout.contains("UNREACHABLE"),
         "{answer:?}"
     );
+}
+
+#[test]
+#[ignore = "needs gdb, musl, jemalloc and mimalloc"]
+fn a_core_with_wild_words_in_its_headers_and_metadata_gets_an_answer_or_an_error() {
+    let rounds = std::env::var("TEST_ROUNDS").map_or(6, |it| it.parse().unwrap());
+    for (compiler, library) in
+        [("cc", ""), ("musl-gcc", ""), ("cc", LIBRARIES[0]), ("cc", LIBRARIES[1])]
+    {
+        let sandbox = Sandbox::new();
+        let program = sandbox.build_with(compiler, "odd_heaps", "inspected/odd_heaps.c", &[]);
+        gcore(&sandbox, &sandbox.start_ready(&["env", &format!("LD_PRELOAD={library}"), &program]));
+        let whole = std::fs::read(sandbox.path("core")).unwrap();
+        let words = whole.as_chunks().0.iter().map(|&it| u64::from_le_bytes(it));
+        let filled = Vec::from_iter(words.enumerate().filter(|it| it.1 != 0));
+        let (core, mut state) =
+            (std::fs::File::options().write(true).open(sandbox.path("core")).unwrap(), 1u64);
+        let mut random = |limit: usize| {
+            state = state
+                .wrapping_mul(6_364_136_223_846_793_005)
+                .wrapping_add(1_442_695_040_888_963_407);
+            (state >> 33) as usize % limit
+        };
+        let put = |index: usize, word: u64| {
+            core.write_all_at(&word.to_le_bytes(), 8 * index as u64).unwrap()
+        };
+        for round in 0..rounds {
+            let chosen = Vec::from_iter(
+                (0..filled.len() >> (5 + round % 6)).map(|_| filled[random(filled.len())]),
+            );
+            for &(index, word) in &chosen {
+                let wild = [
+                    0,
+                    u64::MAX,
+                    !7,
+                    word ^ 1 << random(64),
+                    word.wrapping_add(4096),
+                    filled[random(filled.len())].1,
+                ];
+                put(index, wild[random(wild.len())]);
+            }
+            let finished = sandbox.costscope(&["why", "core"]);
+            assert!(
+                finished.status <= 1 && !finished.stderr.contains("out of memory"),
+                "{compiler} {library} {round}: {finished:?}"
+            );
+            chosen.into_iter().for_each(|(index, word)| put(index, word));
+        }
+    }
 }
 
 #[test]
