@@ -20,6 +20,8 @@ pub struct Capture<'a> {
     /// What was resident of each mapping, and where.
     pub areas: Vec<Area>,
     pub resident: Vec<Range<u64>>,
+    /// The resident pages of shared memory. A snapshot does not show which those are, and reading others would fill them.
+    pub shared: Vec<Range<u64>>,
     /// Writable memory whose contents are lost, and a sentence that says why.
     pub lost: Option<(Vec<Range<u64>>, &'static str)>,
     pub caveats: Vec<Caveat>,

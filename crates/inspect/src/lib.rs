@@ -9,6 +9,7 @@
 mod allocators;
 mod backtraces;
 mod capture;
+mod contents;
 mod core;
 mod inspection;
 mod kernel;

@@ -39,11 +39,20 @@ impl<'a> ProcessMemory<'a> {
     }
 }
 
+impl ProcessMemory<'_> {
+    /// Whether the process still runs the program that it did at `open`, given an address in that.
+    pub(crate) fn has_lasted(&self, address: u64) -> bool {
+        self.file.read_at(&mut [0], address).is_ok_and(|len| len == 1)
+    }
+}
+
 impl Memory for ProcessMemory<'_> {
     fn read(&self, address: u64, bytes: &mut [u8]) -> usize {
         match self.is_direct {
             _ if self.abandoned.load(Relaxed) => Ok(0),
-            true => read_directly(self.pid, address, bytes),
+            // Only the file can read what the program has closed to itself.
+            true => read_directly(self.pid, address, bytes)
+                .or_else(|_| self.file.read_at(bytes, address)),
             false => self.file.read_at(bytes, address),
         }
         .unwrap_or(0)

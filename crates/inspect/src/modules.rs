@@ -2,9 +2,10 @@
 
 use crate::options::{Error, Options, Step, User};
 use crate::proc::{Backing, Mapping};
+use crate::ranges::Ranges;
 use crate::{LoadedModule, namespaces};
 use costscope_binary::{BinaryFile, DebugFile, Elf, Image, Role};
-use costscope_model::{Bias, Caveat, CaveatKind};
+use costscope_model::{Bias, Caveat, CaveatKind, naming};
 use costscope_retain::{Memory, Module};
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{LittleEndian as Le, elf};
@@ -219,7 +220,7 @@ impl<'a> Modules<'a> {
                     Elf::parse(&data).ok().and_then(|it| it.soname()).map_or(name, String::from);
                 self.user.progress(Step::Reading(&name));
                 if seen.is_none() {
-                    self.caveats.push(CaveatKind::StaleSource.says("The core has no build ids, so nothing shows that the files here are those that the process had. Bit 4 of coredump_filter keeps them."));
+                    self.caveats.push(CaveatKind::StaleSource.says("The core has no build ids, so nothing shows that the files here are those that the process had."));
                 }
                 let mut directories = self.options.debug_directories.clone();
                 directories.extend(self.root().iter().flat_map(|root| {
@@ -251,6 +252,34 @@ impl<'a> Modules<'a> {
         memory.read(mapping.range.start, &mut bytes);
         let image = Image::new("linux-vdso.so.1".into(), Elf::parse(bytes.leak()).ok()?, None);
         Some(self.add(image, None, mapping.range.start))
+    }
+
+    /// The code of allocators, as far as names tell. The C library's has few, so it counts as a whole or not at all.
+    pub fn allocator_code(&self, with_libc: bool) -> Ranges {
+        const PREFIXES: [&str; 5] = ["arena_", "extent_", "cache_bin_", "large_", "malloc_default"];
+        let of_module = |(index, module): (usize, &Module)| {
+            let (image, bias) = (&module.image, module.bias.0);
+            let (mark, is_library) = (image.marked_allocator(), index > 0);
+            let is_allocators = |name: &str| {
+                naming::is_allocator(name)
+                    || mark.is_some() && PREFIXES.iter().any(|it| name.starts_with(it))
+            };
+            let own = match image.role {
+                Role::Libc if with_libc => vec![image.span.clone()],
+                Role::Program if is_library && mark.is_some_and(|it| image.name.contains(it)) => {
+                    vec![image.span.clone()]
+                }
+                Role::Program if with_libc || mark.is_some() => image
+                    .symbols
+                    .iter()
+                    .filter(|it| is_allocators(it.name))
+                    .map(|it| it.start..it.start.saturating_add(it.len))
+                    .collect(),
+                _ => Vec::new(),
+            };
+            own.into_iter().map(move |it| it.start.wrapping_add(bias)..it.end.wrapping_add(bias))
+        };
+        self.loaded.iter().map(|it| &it.module).enumerate().flat_map(of_module).collect()
     }
 
     /// Lists the modules that are mapped now. Those of an earlier call are not read again.

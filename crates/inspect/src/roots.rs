@@ -194,7 +194,7 @@ impl<'a> RootFinder<'a> {
                     range,
                 }),
                 OwnMapping::Found(range) => {
-                    let holder = Retainer::new(RetainerKind::Mapping, "[anonymous]");
+                    let holder = Retainer::new(RetainerKind::Mapping, "[unknown]");
                     regions.push(Region { holder: holder.clone(), range: range.clone() });
                     mapped.push(Mapped { range, call: CallId::ROOT, holder });
                 }

@@ -32,7 +32,7 @@ pub trait BlockSource {
 pub enum OwnMapping {
     /// A result of `mmap`, with the return address and the stack of that call.
     Mapped { range: Range<u64>, caller: ProcessAddr, call: CallId },
-    /// Anonymous memory that nobody saw being made, and that no allocator or thread is known to have.
+    /// Memory that nobody saw being made, and that no allocator or thread is known to have.
     Found(Range<u64>),
     /// The argument of a thread that has yet to start.
     ThreadArgument(Range<u64>),
@@ -82,6 +82,7 @@ pub enum Obstacle {
     Refused(Refusal),
     Slow,
     Resizing,
+    Allocating,
     Starting,
     InTick,
     Killed,
@@ -99,6 +100,7 @@ impl std::fmt::Display for Obstacle {
             Self::Refused(why) => return write!(out, "could not be stopped, since {why}"),
             Self::Slow => "did not stop in time",
             Self::Resizing => "stayed inside realloc",
+            Self::Allocating => "was inside its allocator, with blocks on their way",
             Self::Starting => "was just starting",
             Self::InTick => "was taking a sample",
             Self::Killed => "had been killed, and its registers were gone",

@@ -63,7 +63,7 @@ fn advice_on_guesses(profile: &Profile, census: &Census) -> Option<Caveat> {
             "For types and field names in {file}, build with debug info (-g, or `debug = true` in Cargo's profile), or give its folder with --debug-dir."
         ),
         None => "Their pointers lie in unions, integers or raw storage, or compete with others, so that types cannot tell which are live. \
-                 `run --describe FILE` takes a description of such a container."
+                 `--describe FILE`, for `run` or `inspect`, takes a description of such a container."
             .into(),
     };
     Some(CaveatKind::GuessedHolders.says(format!("Many holders are guesses. {advice}")))

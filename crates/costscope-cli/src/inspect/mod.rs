@@ -57,6 +57,9 @@ pub struct Arguments {
     /// Replace the output even if it is no recording
     #[arg(long)]
     force: bool,
+    /// Leave nothing out, however small
+    #[arg(long, short, help_heading = "Layout")]
+    all: bool,
     /// Only write the recording
     #[arg(short, long)]
     quiet: bool,
@@ -87,13 +90,13 @@ fn usual_path(profile: &Profile) -> PathBuf {
         .unwrap_or_default()
 }
 
-fn write_answer(profile: &Profile, style: &Style) -> Result<(), NoHeap> {
+fn write_answer(profile: &Profile, Arguments { style, all, .. }: &Arguments) -> Result<(), NoHeap> {
     let (filter, out) = (HeapFilter::default(), &mut output::stdout(style.cuts_nothing()));
     let question = Question {
         pattern: None,
         census: None,
         since: None,
-        is_limited: true,
+        is_limited: !all,
         sizes: style.sizes(),
         width: style.width(),
     };
@@ -123,7 +126,7 @@ pub fn inspect(arguments: Arguments) -> anyhow::Result<()> {
     let path = arguments.output.clone().unwrap_or_else(|| usual_path(&profile));
     let written =
         output::write(Some(&path), |out| recording::write_whole(&profile, Vec::new(), out));
-    match (!arguments.quiet).then(|| write_answer(&profile, &arguments.style)) {
+    match (!arguments.quiet).then(|| write_answer(&profile, &arguments)) {
         Some(Err(NoHeap::Io(error))) => return written.and(Err(error.into())),
         answered => answered.transpose()?,
     };

@@ -53,6 +53,21 @@ fn preloaded_allocators_have_their_blocks() {
 }
 
 #[test]
+#[ignore = "needs jemalloc and mimalloc"]
+fn busy_allocators_give_no_leak() {
+    LIBRARIES.into_iter().for_each(|it| Sandbox::new().assert_no_leak_while_busy(it));
+}
+
+#[test]
+#[ignore = "needs gdb"]
+fn a_core_has_the_blocks_with_guard_pages() {
+    let sandbox = Sandbox::new();
+    gcore(&sandbox, &sandbox.start_ready(&[&sandbox.build_inspected("odd_heaps", &[]), "guards"]));
+    assert!(!sandbox.inspect("core", &[]).stderr.contains("metadata"));
+    assert_eq!(sandbox.roots_of(RECORDING)["static kept"][1], 100);
+}
+
+#[test]
 #[ignore = "needs gdb and jemalloc"]
 fn jemalloc_that_is_linked_in_has_its_blocks() {
     let sandbox = Sandbox::new();

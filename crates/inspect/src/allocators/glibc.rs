@@ -15,8 +15,10 @@ const MIN_CHUNK: u64 = 32;
 const PREVIOUS_IN_USE: u64 = 1;
 const IS_MAPPED: u64 = 2;
 const IN_OTHER_ARENA: u64 = 4;
-/// The size and alignment of the heaps of all arenas but the main one.
-const HEAP_SPAN: u64 = 64 << 20;
+/// An arena's flag for a heap in several pieces, as after `brk` has failed.
+const IS_SCATTERED: u64 = 2;
+/// The size and alignment of the heaps of all arenas but the main one. With huge pages, it is four of those.
+const HEAP_SPANS: [u64; 3] = [64 << 20, 8 << 20, 4 << 30];
 
 /// Offsets from an arena's first bin.
 const LAST_BIN: u64 = 126 * 16;
@@ -72,14 +74,16 @@ pub fn read(reader: &mut Reader, taken: Ranges) -> Option<Heap> {
     let mut glibc =
         Glibc { reader, heap, cached: FxHashSet::default(), unread_bytes: 0, broken_lists: 0 };
     glibc.heap.bookkeeping.push(arenas[0].start..arenas[0].bins + ARENA_END);
-    let base = glibc.read_main_heap(arenas[0]);
+    let is_scattered = glibc.reader.number(arenas[0].start, 4, 4) & IS_SCATTERED != 0;
+    let base = (!is_scattered).then(|| glibc.read_main_heap(arenas[0])).flatten();
     arenas[1..].iter().for_each(|&arena| glibc.read_other_heaps(arena));
+    if is_scattered {
+        glibc.read_scattered_heaps(arenas[0], glibc.unowned(&taken));
+    }
     arenas.iter().for_each(|&arena| glibc.read_fast_bins(arena));
     places.thread_storage.iter().for_each(|storage| glibc.read_thread_cache(storage.clone()));
-    let owned = glibc.heap.owned.iter().map(|it| it.0.clone());
-    let taken: Ranges = taken.iter().cloned().chain(owned).collect();
     let (count, mut bytes) = (glibc.heap.blocks.len(), 0);
-    for gap in places.anonymous.iter().flat_map(|it| taken.gaps(it.clone())) {
+    for gap in glibc.unowned(&taken) {
         bytes += glibc.read_mapped_chunks(gap);
     }
     if let Some(counters) = base.and_then(|base| glibc.counters(statics.clone(), base)) {
@@ -102,6 +106,13 @@ pub fn read(reader: &mut Reader, taken: Ranges) -> Option<Heap> {
 impl Glibc<'_, '_> {
     fn size(&mut self, chunk: u64) -> u64 {
         self.reader.word(chunk, 8) & !7
+    }
+
+    /// The anonymous memory that neither another allocator has, nor this one so far.
+    fn unowned(&self, taken: &Ranges) -> Vec<Range<u64>> {
+        let owned = self.heap.owned.iter().map(|it| it.0.clone());
+        let taken: Ranges = taken.iter().cloned().chain(owned).collect();
+        self.reader.places.anonymous.iter().flat_map(|it| taken.gaps(it.clone())).collect()
     }
 
     /// The size of a chunk, if it is a possible one in a heap with this flag that ends at `end`.
@@ -167,12 +178,48 @@ impl Glibc<'_, '_> {
         Some(start)
     }
 
+    /// Nothing lists the pieces of a scattered heap. Each starts at a page, and ends at the top or with two empty chunks.
+    fn read_scattered_heaps(&mut self, arena: Arena, places: Vec<Range<u64>>) {
+        let (top, mut bytes) = (self.reader.word(arena.bins - 16, 0), 0);
+        for Range { start: mut page, end } in places {
+            while page < end {
+                let mut last = page;
+                let is_first = self.reader.word(page, 8) & PREVIOUS_IN_USE != 0;
+                while let Some(size) =
+                    self.checked_size(last, end, 0).filter(|_| is_first && last != top)
+                {
+                    last += size;
+                }
+                let mut stop = last;
+                while self.size(stop) == HEADER && stop < end {
+                    stop += HEADER;
+                }
+                let stop =
+                    if last == top { top.saturating_add(self.size(top)).min(end) } else { stop };
+                if stop > last && stop.is_multiple_of(PAGE) {
+                    self.read_chunks(page..last, 0);
+                    self.heap.own(page..stop);
+                    bytes += stop - page;
+                }
+                page = stop.max(page + 1).next_multiple_of(PAGE);
+            }
+        }
+        let counted = self.reader.word(arena.bins, SYSTEM_BYTES);
+        self.heap.check("bytes of the main arena", bytes, counted);
+    }
+
     fn read_other_heaps(&mut self, arena: Arena) {
-        let (top, header_len) = (self.reader.word(arena.bins - 16, 0), arena.start % HEAP_SPAN);
-        let (mut heap, mut bytes, mut seen) = (top & !(HEAP_SPAN - 1), 0, FxHashSet::default());
+        let (top, header_len) = (self.reader.word(arena.bins - 16, 0), arena.start % PAGE);
+        let mut spans = HEAP_SPANS.into_iter();
+        let span = spans.find(|span| {
+            self.reader.word(top & !(span - 1), 0) == arena.start
+                && top % span < self.reader.word(top & !(span - 1), 16)
+        });
+        let span = span.unwrap_or(HEAP_SPANS[0]);
+        let (mut heap, mut bytes, mut seen) = (top & !(span - 1), 0, FxHashSet::default());
         while self.reader.word(heap, 0) == arena.start && seen.insert(heap) {
             let (earlier, len) = (self.reader.word(heap, 8), self.reader.word(heap, 16));
-            if !(PAGE..=HEAP_SPAN).contains(&len) || !self.reader.is_anonymous(heap, len) {
+            if !(PAGE..=span).contains(&len) || !self.reader.is_anonymous(heap, len) {
                 break;
             }
             let start = if earlier == 0 { arena.bins + ARENA_END } else { heap + header_len };
@@ -181,7 +228,10 @@ impl Glibc<'_, '_> {
             let fence = if self.size(last - HEADER) == HEADER { HEADER } else { MIN_CHUNK };
             let end = if seen.len() == 1 { top } else { last - fence };
             self.read_chunks(start.next_multiple_of(16).max(heap)..end.min(last), IN_OTHER_ARENA);
-            self.heap.owned.push((heap..heap + HEAP_SPAN, Part::GLIBC_ARENAS));
+            // What was given back is still mapped, and may not have been cleared.
+            let mapped =
+                self.reader.mapping_at(heap + len - 1).map_or(len, |it| (it.end - heap).min(span));
+            self.heap.owned.push((heap..heap + mapped, Part::GLIBC_ARENAS));
             (heap, bytes) = (earlier, bytes + len);
         }
         let counted = self.reader.word(arena.bins, SYSTEM_BYTES);
@@ -231,7 +281,7 @@ impl Glibc<'_, '_> {
                 self.reader.word(cache, counts_len + 8 * bin),
                 MIN_CHUNK + 16 * bin.min(SMALL_BINS),
             );
-            let sizes = size..if bin < SMALL_BINS { size + 1 } else { HEAP_SPAN };
+            let sizes = size..if bin < SMALL_BINS { size + 1 } else { HEAP_SPANS[0] };
             (first == 0 || self.is_block(first, &sizes)).then_some(())?;
             lists.extend((first != 0).then_some((first, sizes)));
         }

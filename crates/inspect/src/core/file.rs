@@ -102,10 +102,12 @@ impl CoreFile {
         Ok((Self { file, segments, filled: Ranges::default() }, notes))
     }
 
-    /// Finds the writable pages that hold data. Holes in the file are passed over.
-    pub fn scan(&mut self) {
+    /// Finds the writable or anonymous pages that hold data. Holes in the file are passed over.
+    pub fn scan(&mut self, is_anonymous: impl Fn(u64) -> bool) {
         let (mut filled, mut bytes) = (Vec::<Range<u64>>::new(), vec![0; 1 << 20]);
-        for segment in self.segments.iter().filter(|it| it.is_writable) {
+        for segment in
+            self.segments.iter().filter(|it| it.is_writable || is_anonymous(it.range.start))
+        {
             let mut done = 0;
             while let Ok(data) =
                 seek(&self.file, SeekFrom::Data(segment.offset.saturating_add(done)))

@@ -7,13 +7,14 @@ mod unpack;
 pub use notes::auxiliary;
 
 use crate::capture::Capture;
-use crate::inspection::{self, Contents};
+use crate::contents::{Contents, MAX_GUARD};
+use crate::inspection;
 use crate::modules::{Modules, path_of};
 use crate::options::{Error, Options, Step, User};
 use crate::proc::{Backing, Mapping};
 use crate::ranges::Ranges;
 use crate::resident::{self, Area};
-use costscope_model::{CaveatKind, ProcessAddr, Profile};
+use costscope_model::{CaveatKind, ProcessAddr, Profile, RetainerSet};
 use costscope_retain::Memory;
 use file::CoreFile;
 use notes::Notes;
@@ -59,6 +60,18 @@ fn mappings(core: &CoreFile, notes: &Notes) -> Vec<Mapping> {
     let mut all = Vec::from_iter(of_files.chain(others));
     all.sort_by_key(|it| it.range.start);
     all.dedup_by(|next, last| next.range.start < last.range.end);
+    // It has none for a guard page either.
+    let holes = all
+        .windows(2)
+        .filter(|it| it.iter().all(|it| it.backing == Backing::Anonymous))
+        .map(|it| it[0].range.end..it[1].range.start);
+    let guards = Vec::from_iter(
+        holes
+            .filter(|it| (1..=MAX_GUARD).contains(&(it.end - it.start)))
+            .map(|it| mapping(it, false, 0, Backing::Anonymous)),
+    );
+    all.extend(guards);
+    all.sort_by_key(|it| it.range.start);
     all
 }
 
@@ -82,6 +95,7 @@ fn areas(core: &CoreFile, mappings: &[Mapping]) -> Vec<Area> {
             is_code: false,
             is_locked: false,
             is_inherited: true,
+            is_watched: false,
         }
     };
     mappings.iter().map(area).collect()
@@ -166,7 +180,10 @@ pub fn inspect_core(path: &Path, options: &Options, user: &dyn User) -> Result<P
     let mut modules = Modules::new(options, user, None, entry);
     modules.load(&core, &mappings)?;
     user.progress(Step::Scanning);
-    core.scan();
+    let anonymous = Ranges::from_iter(
+        mappings.iter().filter(|it| it.backing == Backing::Anonymous).map(|it| it.range.clone()),
+    );
+    core.scan(|it| anonymous.around(it).is_some());
     let memory = WithFiles(&core, &modules);
     let capture = Capture {
         process,
@@ -176,6 +193,7 @@ pub fn inspect_core(path: &Path, options: &Options, user: &dyn User) -> Result<P
         kernel_words: Vec::new(),
         areas: areas(&core, &mappings),
         resident: core.filled.to_vec(),
+        shared: Vec::new(),
         lost: lost(&core, &modules, threads.iter().filter_map(|it| it.registers[costscope_binary::STACK_POINTER])),
         caveats: vec![CaveatKind::UnexplainedRss.says("A core does not say what was resident, so its writable pages that hold data stand for RSS.")],
         mappings,
@@ -183,5 +201,9 @@ pub fn inspect_core(path: &Path, options: &Options, user: &dyn User) -> Result<P
     };
     user.progress(Step::FindingBlocks);
     let contents = Contents::read(&capture, &modules)?;
-    inspection::profile(capture, &modules, contents, options, user)
+    let mut profile = inspection::profile(capture, &modules, contents, options, user)?;
+    if profile.heap.names.sets.contains(&RetainerSet::Unreachable) {
+        profile.caveats.add(CaveatKind::Hint.says("A core lacks the pointers in epoll sets and timers, and one from gcore lacks memory under MADV_DONTDUMP without a sign. If the program has those, they may hold what seems to have leaked."));
+    }
+    Ok(profile)
 }

@@ -1,4 +1,4 @@
-//! A copy of a process's writable memory, for when it cannot be forked.
+//! A copy of a process's writable memory, where a fork cannot give it.
 
 use crate::proc::Mapping;
 use crate::ranges::Ranges;
@@ -12,7 +12,7 @@ pub struct Copy {
     parts: Vec<Vec<u8>>,
 }
 
-/// A copy, with the running process behind it for what cannot have changed.
+/// A copy, with the process or its snapshot behind it for the rest.
 pub struct Copied<'a>(pub &'a Copy, pub &'a dyn Memory);
 
 impl Copy {
@@ -46,7 +46,7 @@ impl Memory for Copied<'_> {
             (self, address..address.saturating_add(bytes.len() as u64));
         let local =
             |part: &Range<u64>| (part.start - address) as usize..(part.end - address) as usize;
-        bytes.fill(0);
+        copy.writable.within(range.clone()).for_each(|part| bytes[local(&part)].fill(0));
         for part in copy.touched.within(range.clone()) {
             let index = copy.touched.partition_point(|it| it.end <= part.start);
             let source = &copy.parts[index][(part.start - copy.touched[index].start) as usize..];

@@ -5,11 +5,14 @@ mod headroom;
 mod tracer;
 
 use crate::capture::Capture;
-use crate::inspection::{self, Contents};
+use crate::contents::{self, Contents};
+use crate::inspection;
 use crate::modules::Modules;
 use crate::options::{Error, Options, Step, User};
+use crate::proc::Mapping;
+use crate::ranges::Ranges;
 use crate::resident::{self, Area};
-use crate::stop::{DETOUR_LEN, NoFork};
+use crate::stop::{Code, NoFork, Padding};
 use crate::{Obstacle, ProcessMemory, Refusal, kernel_words, namespaces, proc};
 use copy::Copied;
 use costscope_model::{CaveatKind, FileAddr, Process, Profile};
@@ -46,7 +49,10 @@ fn process(pid: u32, tid: u32, status: &Status) -> Process {
     if let Some(title) =
         command.first().filter(|it| it.contains(' ') && !it.ends_with(&status.name))
     {
-        command.splice(..1, Vec::from_iter(title.split_whitespace().map(String::from)));
+        command.splice(
+            ..1,
+            Vec::from_iter(title.replacen(": ", " ", 1).split_whitespace().map(String::from)),
+        );
     }
     Process { pid, parent_pid: status.ppid as u32, command }
 }
@@ -58,17 +64,19 @@ fn private_bytes(areas: &[Area]) -> u64 {
 }
 
 /// What speaks against a fork, as far as that shows without a stop.
-fn against_fork(tid: u32, areas: &[Area], status: &Status) -> Option<NoFork> {
+fn against_fork(
+    tid: u32,
+    areas: &[Area],
+    uninherited: &[Mapping],
+    status: &Status,
+) -> Option<NoFork> {
     let (needed, free) = (private_bytes(areas), headroom(tid, status.vmdata.unwrap_or(0) << 10));
-    // glibc keeps the state of `getrandom` in a page that a fork wipes.
-    let uninherited: u64 = areas
-        .iter()
-        .filter(|it| !it.is_inherited && it.is_divided())
-        .map(|it| it.range.end - it.range.start)
-        .sum();
+    // A little can be copied beside the fork. The watcher of a userfaultfd might have to answer it, and is stopped.
+    let uninherited: u64 = uninherited.iter().map(|it| it.range.end - it.range.start).sum();
+    let is_watched = areas.iter().any(|it| it.is_watched);
     (needed > free)
         .then_some(NoFork::Memory(needed, free))
-        .or((uninherited > 1 << 20).then_some(NoFork::Uninherited))
+        .or((uninherited > 1 << 20 || is_watched).then_some(NoFork::Uninherited))
 }
 
 /// The way to read a process that cannot be forked, if the user agrees to it.
@@ -85,13 +93,25 @@ fn in_place(why: NoFork, areas: &[Area], user: &dyn User) -> Result<Way, Error> 
     user.allows(pause, why).then_some(way).ok_or(Error::Declined)
 }
 
-/// The unused ends of pages of code that are long enough for a detour.
-fn rooms(modules: &Modules) -> Vec<u64> {
-    let of_modules = modules.loaded.iter().rev().map(|it| &it.module).flat_map(|module| {
-        let long = module.image.after_code.iter().filter(|it| it.end - it.start >= DETOUR_LEN);
-        long.map(|it| FileAddr(it.end - DETOUR_LEN).loaded(module.bias).0)
+fn code(modules: &Modules, memory: &dyn Memory) -> Code {
+    let paddings = modules.loaded.iter().map(|it| &it.module).flat_map(|module| {
+        let loaded = |address| FileAddr(address).loaded(module.bias).0;
+        module
+            .image
+            .after_code
+            .iter()
+            .map(move |it| Padding::new(memory, loaded(it.start)..loaded(it.end)))
     });
-    of_modules.collect()
+    Code { paddings: paddings.collect(), allocator: modules.allocator_code(true) }
+}
+
+/// The areas as they are to be shown. Neither advice nor written code is a sign of our runtime here.
+fn areas(tid: u32) -> std::io::Result<Vec<Area>> {
+    let plain = |area: Area| match area.contents {
+        resident::Contents::Marked => Area { contents: resident::Contents::Anonymous, ..area },
+        _ => Area { is_code: false, ..area },
+    };
+    Ok(resident::areas(tid)?.into_iter().map(plain).collect())
 }
 
 /// Takes one census of a running process's heap.
@@ -107,20 +127,28 @@ pub fn inspect_process(pid: u32, options: &Options, user: &dyn User) -> Result<P
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
     let (running, entry) = (open_memory(tid)?, entry_point(tid)?);
     let mut modules = Modules::new(options, user, Some(tid), entry);
-    modules.load(&running, &proc::mappings(tid)?)?;
-    let mut areas = resident::areas(tid)?;
-    // Only under our runtime is that advice a mark.
-    areas
-        .iter_mut()
-        .filter(|it| it.contents == resident::Contents::Marked)
-        .for_each(|it| it.contents = resident::Contents::Anonymous);
+    let mappings = proc::mappings(tid)?;
+    modules.load(&running, &mappings)?;
+    let (areas, code) = (areas(tid)?, code(&modules, &running));
+    let uninherited =
+        Ranges::from_iter(areas.iter().filter(|it| !it.is_inherited).map(|it| it.range.clone()));
+    let uninherited = Vec::from_iter(mappings.into_iter().filter(|it| {
+        it.is_writable && !it.is_shared && uninherited.around(it.range.start).is_some()
+    }));
+    let shared = areas
+        .iter()
+        .filter(|it| matches!(it.contents, resident::Contents::Shared(_)) && it.resident > 0);
+    let shared = Vec::from_iter(shared.flat_map(|it| running.touched(it.range.clone())));
     let (resident, is_exact) = resident::resident_ranges(&areas, &running);
-    let mut way = against_fork(tid, &areas, &status)
+    let mut way = against_fork(tid, &areas, &uninherited, &status)
         .map_or(Ok(Way::Fork), |why| in_place(why, &areas, user))?;
     let mut tries = 0;
     loop {
         tries += 1;
-        let (tracer, moment) = Tracer::start(pid, tid, way, rooms(&modules))?;
+        let (tracer, moment) = Tracer::start(pid, tid, way, code.clone(), uninherited.clone())?;
+        (running.has_lasted(entry) && !moment.threads.is_empty())
+            .then_some(())
+            .ok_or(Error::Ended)?;
         if let Some(Obstacle::Refused(why)) = moment
             .threads
             .iter()
@@ -130,26 +158,24 @@ pub fn inspect_process(pid: u32, options: &Options, user: &dyn User) -> Result<P
             return Err(Error::Refused(why));
         }
         let (forked, copied);
-        let (memory, source): (&dyn Memory, _) = match &moment.frozen {
+        let memory: &dyn Memory = match &moment.frozen {
             Err(NoFork::Signalled) if tries < TRIES => continue,
             &Err(why) => {
                 drop(tracer);
                 way = in_place(why, &areas, user)?;
                 continue;
             }
-            &Ok(Frozen::Fork(snapshot)) => {
+            &Ok(Frozen::Fork(snapshot, ref copy)) => {
                 forked = open_memory(snapshot).or(Err(Error::SnapshotLost))?;
-                (&forked, snapshot)
+                copied = Copied(copy, &forked);
+                &copied
             }
             Ok(Frozen::Copy(copy)) => {
                 copied = Copied(copy, &running);
-                (&copied, tid)
+                &copied
             }
-            Ok(Frozen::Held) => (&running, tid),
+            Ok(Frozen::Held) => &running,
         };
-        (entry_point(source).ok() == Some(entry) && !moment.threads.is_empty())
-            .then_some(())
-            .ok_or(Error::Ended)?;
         let guess = CaveatKind::UnexplainedRss
             .says("Where the pages of a large, sparse mapping lie is a guess before Linux 6.7.");
         let mut capture = Capture {
@@ -162,11 +188,12 @@ pub fn inspect_process(pid: u32, options: &Options, user: &dyn User) -> Result<P
             kernel_words: kernel_words(tid),
             areas: areas.clone(),
             resident: resident.clone(),
+            shared: shared.clone(),
             lost: None,
             caveats: Vec::from_iter((!is_exact).then_some(guess)),
         };
         modules.load(memory, &capture.mappings)?;
-        inspection::find_thread_pointers(&mut capture, &modules, |tid| {
+        contents::find_thread_pointers(&mut capture, &modules, |tid| {
             namespaces::own_id(format!("{pid}/task/{tid}"))
         });
         user.progress(Step::FindingBlocks);

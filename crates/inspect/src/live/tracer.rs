@@ -5,10 +5,13 @@ use super::open_memory;
 use crate::ThreadState;
 use crate::options::Error;
 use crate::proc::{self, Mapping};
-use crate::stop::{NoFork, Pause};
+use crate::stop::{Code, NoFork, Pause, release_dead_threads};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
 use std::time::Duration;
+
+/// How often a waiting thread looks for work.
+const TURN: Duration = Duration::from_millis(2);
 
 /// How to keep a process's memory still while it is walked.
 #[derive(Clone, Copy, PartialEq)]
@@ -20,7 +23,8 @@ pub enum Way {
 }
 
 pub enum Frozen {
-    Fork(u32),
+    /// A snapshot, and a copy of what it has not inherited.
+    Fork(u32, Copy),
     Copy(Copy),
     Held,
 }
@@ -32,33 +36,43 @@ pub struct Moment {
 }
 
 /// Dropping this lets the process and its snapshot go.
-pub struct Tracer(Option<(Sender<()>, JoinHandle<Option<Duration>>)>);
+pub struct Tracer(u32, Option<(Sender<()>, JoinHandle<Option<Duration>>)>);
 
 impl Tracer {
-    /// `tid` is a thread of the process that is alive, and `rooms` are where a detour may lie.
-    pub fn start(pid: u32, tid: u32, way: Way, rooms: Vec<u64>) -> Result<(Self, Moment), Error> {
+    /// `tid` is a thread of the process that is alive, and `uninherited` is what a fork would lack.
+    pub fn start(
+        pid: u32,
+        tid: u32,
+        way: Way,
+        code: Code,
+        uninherited: Vec<Mapping>,
+    ) -> Result<(Self, Moment), Error> {
         let ((wanted, is_wanted), (taken, moment), memory) =
             (mpsc::channel::<()>(), mpsc::channel(), open_memory(tid)?);
         let thread = std::thread::spawn(move || {
-            let mut pause = Pause::begin(pid, &memory, &rooms);
+            let mut pause = Pause::begin(pid, &memory, &code);
             let threads = pause.threads();
             let mut fork = (way == Way::Fork).then(|| pause.fork());
-            let mut mappings =
-                if way == Way::Fork { Vec::new() } else { proc::mappings(tid).ok()? };
-            let copy = (way == Way::Copy).then(|| Copy::of(&memory, &mappings));
+            let mut mappings = if way == Way::Fork {
+                uninherited
+            } else {
+                proc::mappings(tid).unwrap_or_default()
+            };
+            let copy = Copy::of(&memory, if way == Way::Hold { &[] } else { &mappings });
             let length = (way != Way::Hold).then(|| pause.release());
             let frozen = match &mut fork {
                 Some(Ok(fork)) => {
                     fork.settle();
-                    mappings = proc::mappings(fork.pid).unwrap_or_default();
-                    Ok(Frozen::Fork(fork.pid))
+                    mappings.splice(..0, proc::mappings(fork.pid).unwrap_or_default());
+                    mappings.sort_by_key(|it| it.range.start);
+                    mappings.dedup_by(|next, last| next.range.start < last.range.end);
+                    Ok(Frozen::Fork(fork.pid, copy))
                 }
                 Some(Err(why)) => Err(*why),
-                None => Ok(copy.map_or(Frozen::Held, Frozen::Copy)),
+                None => Ok(if way == Way::Hold { Frozen::Held } else { Frozen::Copy(copy) }),
             };
             taken.send(Moment { threads, mappings, frozen }).ok()?;
-            while is_wanted.recv_timeout(Duration::from_millis(2)) == Err(RecvTimeoutError::Timeout)
-            {
+            while is_wanted.recv_timeout(TURN) == Err(RecvTimeoutError::Timeout) {
                 length.map(|_| pause.release());
             }
             let length = length.unwrap_or(pause.release());
@@ -68,7 +82,13 @@ impl Tracer {
             }
             .then_some(length)
         });
-        Ok((Self(Some((wanted, thread))), moment.recv().or(Err(Error::Ended))?))
+        let tracer = Self(pid, Some((wanted, thread)));
+        loop {
+            match moment.recv_timeout(TURN) {
+                Err(RecvTimeoutError::Timeout) => release_dead_threads(pid),
+                taken => return Ok((tracer, taken.or(Err(Error::Ended))?)),
+            }
+        }
     }
 
     /// Gives how long the process stood still, unless what was being read is gone.
@@ -77,8 +97,12 @@ impl Tracer {
     }
 
     fn end(&mut self) -> Option<Duration> {
-        let (wanted, thread) = self.0.take()?;
+        let (wanted, thread) = self.1.take()?;
         drop(wanted);
+        while !thread.is_finished() {
+            std::thread::sleep(TURN);
+            release_dead_threads(self.0);
+        }
         thread.join().ok()?
     }
 }

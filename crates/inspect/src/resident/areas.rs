@@ -29,8 +29,10 @@ pub struct Area {
     pub swapped: u64,
     pub is_code: bool,
     pub is_locked: bool,
-    /// Whether a fork gets the area as it is, with nobody told.
+    /// Whether a fork gets the area as it is.
     pub is_inherited: bool,
+    /// Whether a userfaultfd hears of its faults.
+    pub is_watched: bool,
 }
 
 fn contents(map: &MemoryMap, is_in_memory: impl Fn() -> bool) -> Contents {
@@ -74,7 +76,8 @@ pub fn areas(pid: u32) -> std::io::Result<Vec<Area>> {
             is_inherited: !map
                 .extension
                 .vm_flags
-                .intersects(VmFlags::DC | VmFlags::WF | VmFlags::UM | VmFlags::UW | VmFlags::HT),
+                .intersects(VmFlags::DC | VmFlags::WF | VmFlags::HT),
+            is_watched: map.extension.vm_flags.intersects(VmFlags::UM | VmFlags::UW),
         }
     };
     let mut areas: Vec<_> = proc::read::<MemoryMaps>(pid, "smaps")?.into_iter().map(area).collect();

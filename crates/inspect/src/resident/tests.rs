@@ -14,6 +14,7 @@ fn area(range: Range<u64>, contents: Contents, resident: u64) -> Area {
         is_code: false,
         is_locked: false,
         is_inherited: true,
+        is_watched: false,
     }
 }
 

@@ -7,6 +7,8 @@ use libc::user_regs_struct as General;
 
 /// The room for a detour and its data.
 pub const DETOUR_LEN: u64 = 384;
+/// `jmp [rip]`, with which each detour ends.
+pub const JUMP_BACK: [u8; 6] = [0xff, 0x25, 0, 0, 0, 0];
 /// Where a detour may keep two words on the thread's stack, which is past the red zone.
 pub const SCRATCH: [i32; 2] = [-136, -144];
 
@@ -141,12 +143,8 @@ impl Detour {
         registers
             .zip([rdi, rsi, rdx, r10, rcx, r11])
             .for_each(|(register, value)| self.load(register, value));
-        // jmp [rip]
-        self.bytes.extend(
-            [0xff, 0x25, 0, 0, 0, 0]
-                .into_iter()
-                .chain(continuation(&self.original).0.to_le_bytes()),
-        );
+        self.bytes
+            .extend(JUMP_BACK.into_iter().chain(continuation(&self.original).0.to_le_bytes()));
         self.bytes.resize(self.bytes.len().next_multiple_of(8), 0xcc);
         (self.bytes.len() as u64 <= DETOUR_LEN).then_some(self)
     }

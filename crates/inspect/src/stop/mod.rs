@@ -11,14 +11,15 @@ mod hints;
 mod naps;
 mod pause;
 mod ptrace;
+mod rooms;
 mod transfer;
 
 pub use blocked::is_patient_socket;
-pub(crate) use detour::DETOUR_LEN;
 pub use fork::NoFork;
 pub use hints::{PatientSockets, SavedRegisters, ThreadHints, TimedWait};
-pub(crate) use pause::Pause;
+pub(crate) use pause::{Code, Pause};
 pub(crate) use ptrace::is_ptrace_filtered;
+pub(crate) use rooms::Padding;
 
 use crate::memory::ProcessMemory;
 use crate::target::{Obstacle, ThreadState};
@@ -101,7 +102,7 @@ pub fn while_stopped<T: Send>(
 
 /// `exec` waits for the seized threads that it has killed to be reaped, and the tracer, if it is
 /// attaching just then, waits for `exec`.
-fn release_dead_threads(pid: u32) {
+pub(crate) fn release_dead_threads(pid: u32) {
     let threads = proc::threads(pid).into_iter().filter(|&tid| tid != pid);
     threads.filter(|tid| proc::stat(tid).is_some_and(|it| it.state == 'Z')).for_each(ptrace::reap);
 }

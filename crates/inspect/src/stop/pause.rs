@@ -6,15 +6,28 @@ use super::blocked::{self, Blocked};
 use super::fork::{Fork, Helper, NoFork, Policy};
 use super::naps::{Clocks, Nap};
 use super::ptrace::{self, Stop};
-use super::{DETOUR_LEN, POLL, detour::SCRATCH, transfer};
+use super::rooms::{Padding, rooms};
+use super::{detour::SCRATCH, transfer};
+use crate::ranges::Ranges;
 use crate::{Obstacle, Refusal, ThreadState, proc};
-use costscope_binary::PROGRAM_COUNTER;
 use costscope_retain::Memory;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 /// How long the others wait for a thread that is deep in the kernel.
 const FOR_INTERRUPT: Duration = Duration::from_millis(100);
+
+const MOMENT: Duration = Duration::from_micros(10);
+/// How long they wait for one to leave its allocator.
+const FOR_ALLOCATOR: Duration = Duration::from_millis(10);
+
+/// What a pause needs to know of the process's code.
+#[derive(Clone)]
+pub struct Code {
+    pub paddings: Vec<Padding>,
+    /// Where a thread may be in the middle of changing the heap.
+    pub allocator: Ranges,
+}
 
 #[derive(Default)]
 struct Tracee {
@@ -31,6 +44,7 @@ struct Tracee {
 pub struct Pause<'a> {
     pid: u32,
     memory: &'a dyn Memory,
+    code: &'a Code,
     /// The addresses at which a detour may lie.
     rooms: Vec<u64>,
     tracees: BTreeMap<u32, Tracee>,
@@ -38,11 +52,12 @@ pub struct Pause<'a> {
 }
 
 impl<'a> Pause<'a> {
-    pub fn begin(pid: u32, memory: &'a dyn Memory, rooms: &[u64]) -> Self {
+    pub fn begin(pid: u32, memory: &'a dyn Memory, code: &'a Code) -> Self {
         let mut pause = Self {
             pid,
             memory,
-            rooms: rooms.into(),
+            code,
+            rooms: Vec::new(),
             tracees: BTreeMap::new(),
             began: Instant::now(),
         };
@@ -57,18 +72,19 @@ impl<'a> Pause<'a> {
                 pause.tracees.insert(tid, tracee);
                 pause.take_stop(tid);
             }
-            let asked = Instant::now();
-            while pause.take_stops() && asked.elapsed() < FOR_INTERRUPT {
-                std::thread::sleep(POLL);
+            pause.await_stops();
+            while pause.began.elapsed() < FOR_ALLOCATOR && pause.let_allocators_go_on() {
+                pause.await_stops();
             }
             if pause.tracees.values().any(|it| matches!(it.obstacle, Some(Obstacle::Refused(_)))) {
                 break;
             }
         }
-        // An earlier detour may still be under way.
-        let places =
-            Vec::from_iter(pause.threads().iter().filter_map(|it| it.registers[PROGRAM_COUNTER]));
-        pause.rooms.retain(|room| places.iter().all(|pc| pc.wrapping_sub(*room) > DETOUR_LEN));
+        let places = pause
+            .tracees
+            .values()
+            .filter_map(|it| it.stop.as_ref().map(|it| it.general.rip).or(it.call.map(|it| it.pc)));
+        pause.rooms = rooms(&code.paddings, memory, &Vec::from_iter(places));
         pause.finish_transfers();
         pause
     }
@@ -128,6 +144,41 @@ impl<'a> Pause<'a> {
         let awaited =
             Vec::from_iter(self.tracees.iter().filter(|it| it.1.is_interrupted).map(|it| *it.0));
         awaited.into_iter().filter(|&tid| self.take_stop(tid)).count() > 0
+    }
+
+    fn await_stops(&mut self) {
+        let asked = Instant::now();
+        while self.take_stops() && asked.elapsed() < FOR_INTERRUPT {
+            std::thread::sleep(MOMENT);
+        }
+    }
+
+    /// Lets the threads that may be inside an allocator run for a moment, and says whether there were any.
+    fn let_allocators_go_on(&mut self) -> bool {
+        use libc::{SYS_brk, SYS_madvise, SYS_mmap, SYS_mprotect, SYS_mremap, SYS_munmap};
+        let is_allocating = |stop: &mut Stop| {
+            let maps = |call| {
+                [SYS_brk, SYS_madvise, SYS_mmap, SYS_mprotect, SYS_mremap, SYS_munmap]
+                    .contains(&call)
+            };
+            stop.signal == 0
+                && !stop.is_suspended
+                && stop.call().is_none_or(maps)
+                && self.code.allocator.around(stop.general.rip).is_some()
+        };
+        let mut busy = Vec::new();
+        for (&tid, tracee) in &mut self.tracees {
+            if let Some(stop) = tracee.stop.take_if(is_allocating) {
+                (tracee.is_interrupted, tracee.obstacle) = (true, Some(Obstacle::Slow));
+                stop.go_on();
+                busy.push(tid);
+            }
+        }
+        if !busy.is_empty() {
+            std::thread::sleep(MOMENT);
+        }
+        busy.iter().for_each(|&tid| ptrace::interrupt(tid));
+        !busy.is_empty()
     }
 
     fn finish_transfers(&mut self) {
@@ -207,7 +258,7 @@ impl<'a> Pause<'a> {
         let (child, has_lasted) = (fork.as_child, fork.end());
         let Some(child) = child else { return has_lasted };
         let is_settled = |_: &usize| {
-            let mut pause = Self::begin(self.pid, self.memory, &self.rooms);
+            let mut pause = Self::begin(self.pid, self.memory, self.code);
             let outcome = pause.helper().and_then(|mut it| it.reap(child));
             pause.release();
             outcome != Err(NoFork::Signalled)

@@ -51,7 +51,7 @@ pub struct Stop {
     pub(super) signal: i32,
     is_at_call: bool,
     /// Whether job control has stopped the whole process.
-    is_suspended: bool,
+    pub(super) is_suspended: bool,
     /// Whether the thread has just started another task.
     has_cloned: bool,
     /// Whether the thread will take a detour, so that `general` is only where it goes on from.

@@ -1,12 +1,16 @@
-// odd_heaps overflow|sbrk|long_arena: makes one of the rarer shapes of glibc's heap, and waits.
+// odd_heaps SHAPE: keeps 100 blocks in one of the rarer shapes of a heap, or 3000 in a long arena, and waits.
 
+#define _GNU_SOURCE
 #include <malloc.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
+
+#define IS(name) (!strcmp(shape, name))
 
 char *kept[3000];
 
@@ -15,18 +19,42 @@ static void *fill_an_arena(void *unused) {
     return unused;
 }
 
+// Gives a page that has the only pointer to a block.
+static void *hide(int flags, int file) {
+    void **page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, flags | (file < 0 ? MAP_ANONYMOUS : 0), file, 0);
+    *page = calloc(1, 777);
+    return page;
+}
+
+__attribute__((noinline)) static void hide_pointers(const char *program) {
+    int shared = memfd_create("shared", 0);
+    if (ftruncate(shared, 4096)) abort();
+    mprotect(hide(MAP_PRIVATE, -1), 4096, PROT_READ), mprotect(hide(MAP_PRIVATE, -1), 4096, PROT_NONE);
+    madvise(hide(MAP_PRIVATE, -1), 4096, MADV_DONTFORK), madvise(hide(MAP_PRIVATE, -1), 4096, 18 /* MADV_WIPEONFORK */);
+    hide(MAP_SHARED, -1), hide(MAP_SHARED, shared), hide(MAP_PRIVATE, fileno(fopen(program, "r")));
+}
+
+static void *churn(void *own) {
+    for (unsigned seed = 1;;) {
+        char **slot = (char **)own + rand_r(&seed) % 1000;
+        free(*slot), *slot = malloc(1 + rand_r(&seed) % 3000);
+    }
+}
+
 int main(int count, char **arguments) {
+    const char *shape = arguments[count - 1];
     pthread_t thread;
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
-    if (!strcmp(arguments[count - 1], "long_arena")) {
-        pthread_create(&thread, NULL, fill_an_arena, NULL), pthread_join(thread, NULL);
-    } else {
-        for (int i = 0; i < 100; i++) {
-            kept[i] = calloc(1, 10000);
-            if (i == 50 && !strcmp(arguments[count - 1], "sbrk")) *(void **)sbrk(1 << 16) = calloc(1, 777);
-        }
+    if (IS("long_arena")) pthread_create(&thread, NULL, fill_an_arena, NULL), pthread_join(thread, NULL);
+    if (IS("hidden")) hide_pointers(arguments[0]);
+    for (int i = 0; i < 100 && !IS("long_arena"); i++) {
+        if (IS("guards")) mprotect(kept[i] = memalign(4096, i % 2 ? 1 << 18 : 1 << 14), 4096, PROT_NONE);
+        else kept[i] = calloc(1, IS("no_brk") ? 100000 : 10000);
+        if (i == 50 && IS("sbrk")) *(void **)sbrk(1 << 16) = calloc(1, 777);
+        if (i == 50 && IS("no_brk")) mmap((char *)sbrk(0) + 4096, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
     }
-    if (!strcmp(arguments[count - 1], "overflow")) memset(kept[20], 'x', malloc_usable_size(kept[20]) + 8);
+    for (int i = 0; i < 2 && IS("busy"); i++) pthread_create(&thread, NULL, churn, kept + 1000 * i);
+    if (IS("overflow")) memset(kept[20], 'x', malloc_usable_size(kept[20]) + 8);
     char byte;
     _exit(write(1, "ready\n", 6) != 6 || read(0, &byte, 1));
 }

@@ -2,6 +2,7 @@
 
 #define _GNU_SOURCE
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <poll.h>
@@ -74,6 +75,15 @@ static void *receive_pieces(void *unused) {
     return unused;
 }
 
+static void *read_endlessly(void *unused) {
+    static char bytes[1 << 22];
+    for (int device = open("/dev/urandom", O_RDONLY);;) {
+        CHECK(read(device, bytes, sizeof bytes) == sizeof bytes);
+        CHECK(syscall(SYS_getrandom, bytes, sizeof bytes, 0) == sizeof bytes);
+    }
+    return unused;
+}
+
 int main(int count, char **arguments) {
     int is_spinning = 0;
     pthread_t thread;
@@ -88,6 +98,7 @@ int main(int count, char **arguments) {
         else if (!strcmp(*it, "no_reboot")) forbid(SYS_reboot);
         else if (!strcmp(*it, "spin")) is_spinning = 1;
         else if (!strcmp(*it, "large")) hoard = memset(realloc(hoard, 200 << 20), 1, 200 << 20);
+        else if (!strcmp(*it, "devices")) pthread_create(&thread, NULL, read_endlessly, NULL);
         else if (!strcmp(*it, "pieces")) {
             CHECK(!socketpair(AF_UNIX, SOCK_STREAM, 0, sockets));
             pthread_create(&thread, NULL, send_pieces, NULL), pthread_create(&thread, NULL, receive_pieces, NULL);

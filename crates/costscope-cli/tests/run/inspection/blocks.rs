@@ -21,7 +21,8 @@ fn glibcs_live_blocks_are_told_from_each_kind_of_free_one() {
 
 #[test]
 fn a_static_program_has_its_blocks() {
-    churn(&["-static"], &[]);
+    // At the low addresses of another, plain numbers would pass for pointers.
+    churn(&["-static-pie"], &[]);
 }
 
 #[test]
@@ -78,27 +79,35 @@ fn a_damaged_heap_is_said_to_be_and_nothing_is_called_a_leak() {
 }
 
 #[test]
-fn a_heap_goes_on_past_what_the_program_took_by_sbrk() {
+fn a_heap_of_a_rare_shape_is_read_whole_and_nothing_is_taken_for_a_leak() {
     let sandbox = Sandbox::new();
-    let job = sandbox.start_ready(&[&sandbox.build_inspected("odd_heaps", &[]), "sbrk"]);
-    let answer = sandbox.inspect(job.id(), &[]);
-    assert!(
-        !answer.stderr.contains("metadata") && !answer.stdout.contains("UNREACHABLE"),
-        "{answer:?}"
-    );
-    assert_eq!(sandbox.roots_of(RECORDING)["static kept"][1], 100);
+    let program = sandbox.build_inspected("odd_heaps", &[]);
+    for (shape, blocks, huge_pages) in [
+        ("sbrk", 100, 0),
+        ("no_brk", 100, 0),
+        ("guards", 100, 0),
+        ("hidden", 100, 0),
+        ("long_arena", 3000, 0),
+        ("long_arena", 3000, 2),
+    ] {
+        let job = sandbox.start_ready(&[
+            "env",
+            &format!("GLIBC_TUNABLES=glibc.malloc.hugetlb={huge_pages}"),
+            &program,
+            shape,
+        ]);
+        let answer = sandbox.inspect(job.id(), &[]);
+        assert!(
+            !answer.stderr.contains("UNKNOWN") && !answer.stdout.contains("UNREACHABLE"),
+            "{shape}: {answer:?}"
+        );
+        assert_eq!(sandbox.roots_of(RECORDING)["static kept"][1], blocks, "{shape}");
+    }
 }
 
 #[test]
-fn an_arena_of_several_heaps_is_read_whole() {
-    let sandbox = Sandbox::new();
-    let job = sandbox.start_ready(&[&sandbox.build_inspected("odd_heaps", &[]), "long_arena"]);
-    let answer = sandbox.inspect(job.id(), &[]);
-    assert!(
-        !answer.stderr.contains("metadata") && !answer.stdout.contains("UNREACHABLE"),
-        "{answer:?}"
-    );
-    assert_eq!(sandbox.roots_of(RECORDING)["static kept"][1], 3000);
+fn threads_that_allocate_without_a_break_give_no_leak() {
+    Sandbox::new().assert_no_leak_while_busy("");
 }
 
 #[test]

@@ -69,6 +69,7 @@ fn transfers_are_not_cut_short() {
         undisturbed(scenario);
     }
     wary(&["pieces"]);
+    wary(&["devices"]);
 }
 
 #[test]
@@ -103,6 +104,22 @@ fn a_long_pause_needs_leave() {
         &["static hoard retains 200.0 MiB"],
     );
     assert_unharmed(&sandbox, job, "");
+}
+
+#[test]
+fn a_process_that_replaces_itself_meanwhile_goes_on() {
+    let sandbox = Sandbox::new();
+    let (program, launcher) =
+        (sandbox.build("restarts.c", &[]), sandbox.build_inspected("traceable", &[]));
+    let job = Job::start(sandbox.command(&[&launcher, &program, "300"]));
+    while sandbox.processes().iter().any(|it| it == "restarts\n" || it == "traceable\n") {
+        let finished = sandbox.costscope(&["inspect", &job.id().to_string(), "-o", RECORDING]);
+        assert!(
+            finished.status <= 1 && !finished.stderr.contains("no unused room"),
+            "{finished:?}"
+        );
+    }
+    assert_eq!(job.finish().status, 0);
 }
 
 #[test]

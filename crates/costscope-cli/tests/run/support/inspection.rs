@@ -91,6 +91,21 @@ impl Sandbox {
         );
     }
 
+    #[track_caller]
+    pub fn assert_no_leak_while_busy(&self, preloaded: &str) {
+        let job = self.start_ready(&[
+            "env",
+            &format!("LD_PRELOAD={preloaded}"),
+            &self.build_inspected("odd_heaps", &[]),
+            "busy",
+        ]);
+        let answers = Vec::from_iter((0..10).map(|_| self.inspect(job.id(), &[])));
+        assert!(
+            answers.iter().all(|it| !it.stdout.contains("\nUNREACHABLE")),
+            "{preloaded}: {answers:#?}"
+        );
+    }
+
     /// Checks that an inspection in `RECORDING` has the blocks and the roots that `run --retainers` finds.
     #[track_caller]
     pub fn assert_like_a_run(&self, preloaded: &str, program: &str) {
