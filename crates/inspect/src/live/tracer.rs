@@ -51,7 +51,7 @@ impl Tracer {
             (mpsc::channel::<()>(), mpsc::channel(), open_memory(tid)?);
         let thread = std::thread::spawn(move || {
             let mut pause = Pause::begin(pid, &memory, &code);
-            let threads = pause.threads();
+            let threads = std::mem::take(&mut pause.threads);
             let mut fork = (way == Way::Fork).then(|| pause.fork());
             let mut mappings = if way == Way::Fork {
                 uninherited

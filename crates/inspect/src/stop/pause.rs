@@ -49,6 +49,8 @@ pub struct Pause<'a> {
     rooms: Vec<u64>,
     tracees: BTreeMap<u32, Tracee>,
     began: Instant,
+    /// The threads as they were at their stop.
+    pub threads: Vec<ThreadState>,
 }
 
 impl<'a> Pause<'a> {
@@ -60,6 +62,7 @@ impl<'a> Pause<'a> {
             rooms: Vec::new(),
             tracees: BTreeMap::new(),
             began: Instant::now(),
+            threads: Vec::new(),
         };
         let clocks = &mut Clocks::default();
         // A thread that has only just stopped may have started another.
@@ -85,6 +88,7 @@ impl<'a> Pause<'a> {
             .values()
             .filter_map(|it| it.stop.as_ref().map(|it| it.general.rip).or(it.call.map(|it| it.pc)));
         pause.rooms = rooms(&code.paddings, memory, &Vec::from_iter(places));
+        pause.threads = pause.states();
         pause.finish_transfers();
         pause
     }
@@ -185,19 +189,17 @@ impl<'a> Pause<'a> {
         for stop in self.tracees.values_mut().filter_map(|it| it.stop.as_mut()) {
             let detour =
                 self.rooms.last().and_then(|&room| transfer::remainder(stop, self.memory, room));
-            // The copy keeps the thread's own registers, for the walk.
             if detour
                 .filter(|it| Policy::of(stop).allows_all(it))
-                .and_then(|it| it.divert(&mut stop.clone()))
+                .and_then(|it| it.divert(stop))
                 .is_some()
             {
                 self.rooms.pop();
-                stop.is_diverted = true;
             }
         }
     }
 
-    pub fn threads(&self) -> Vec<ThreadState> {
+    fn states(&self) -> Vec<ThreadState> {
         let present =
             self.tracees.iter().filter(|it| it.1.stop.is_some() || it.1.obstacle.is_some());
         let state =
@@ -237,7 +239,7 @@ impl<'a> Pause<'a> {
         let is_fit = |stop: &&mut Stop| {
             let has_stack =
                 memory.word(stop.general.rsp.wrapping_add_signed(SCRATCH[1].into())).is_some();
-            !stop.is_diverted && has_stack && (stop.call().is_some() || !is_in_sequence(stop))
+            has_stack && (stop.call().is_some() || !is_in_sequence(stop))
         };
         let stops = self.tracees.values_mut().filter_map(|it| it.stop.as_mut());
         let stop = stops

@@ -54,8 +54,6 @@ pub struct Stop {
     pub(super) is_suspended: bool,
     /// Whether the thread has just started another task.
     has_cloned: bool,
-    /// Whether the thread will take a detour, so that `general` is only where it goes on from.
-    pub(super) is_diverted: bool,
     pub(super) general: libc::user_regs_struct,
 }
 
@@ -73,15 +71,7 @@ impl Stop {
         let is_suspended = is_event && status & 0xff != libc::SIGTRAP;
         let signal = if is_event || is_at_call { 0 } else { status };
         let has_cloned = status >> 8 == libc::PTRACE_EVENT_CLONE;
-        Some(Self {
-            tid,
-            signal,
-            is_at_call,
-            is_suspended,
-            has_cloned,
-            is_diverted: false,
-            general,
-        })
+        Some(Self { tid, signal, is_at_call, is_suspended, has_cloned, general })
     }
 
     /// Waits for a thread's next stop. Gives nothing if the thread ends.
