@@ -245,7 +245,10 @@ fn main() {
     let (given, (ready, is_ready)) = (make(20), mpsc::channel());
     black_box(&given);
     std::thread::spawn(move || worker(given, ready));
-    is_ready.recv().unwrap();
+    // `recv` allocates only if it has to wait, and the blocks must be the same in every run.
+    while is_ready.try_recv().is_err() {
+        std::thread::yield_now();
+    }
     expect("stack holders::worker (own)", 34);
 
     let local = [entry(0, 35)];

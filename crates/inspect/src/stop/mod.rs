@@ -2,7 +2,7 @@
 //!
 //! A running thread stops at its next tick, which never comes in the middle of a system call. A blocked
 //! one is interrupted if its call can go on as if nothing had happened, and is otherwise left alone.
-//! A process without the runtime has no ticks, and is stopped by [`Pause`].
+//! A process without the runtime has no ticks, and is stopped by `Pause`.
 
 mod blocked;
 mod detour;

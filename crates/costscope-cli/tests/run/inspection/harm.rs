@@ -1,6 +1,6 @@
 //! A process does not notice its inspections, even those that are killed.
 
-use crate::support::{COSTSCOPE, Job, RECORDING, Sandbox, assert_contains, wait_until};
+use crate::support::{COSTSCOPE, Finished, Job, RECORDING, Sandbox, assert_contains, wait_until};
 use rustix::process::Signal;
 use std::time::{Duration, Instant};
 
@@ -158,8 +158,11 @@ fn a_process_runs_on_if_we_are_killed_at_any_step() {
                 RECORDING,
             ])
         };
+        // While a killed run's detour is under way, the next run may have no room to fork, and ends sooner.
+        let took_all_steps =
+            |it: &Finished| it.status != 128 + 9 && !it.stderr.contains("no unused room");
         let (steps, last) =
-            (1..).map(|step| (step, inspect(step))).find(|it| it.1.status != 128 + 9).unwrap();
+            (1..500).map(|step| (step, inspect(step))).find(|it| took_all_steps(&it.1)).unwrap();
         assert!(steps > 40 && last.status == 0, "{steps}: {last:?}");
         if !setting.is_empty() {
             job.signal(Signal::ALARM);
