@@ -16,6 +16,12 @@ const VERSION_1_HEAP: &[u8] = include_bytes!("samples/version-1-heap.costscope")
 /// Made from samples/version-1-marks.c.
 const VERSION_1_MARKS: &[u8] = include_bytes!("samples/version-1-marks.costscope");
 
+#[track_caller]
+fn assert_survives_rewriting(profile: &Profile) {
+    let again = recording::read(&encode(profile, &profile.as_update())[..]).unwrap();
+    assert_eq!(again.as_update(), profile.as_update());
+}
+
 #[test]
 fn version_1_with_marks_and_deferred_work_opens_whole() {
     let profile = recording::read(VERSION_1_MARKS).unwrap();
@@ -43,8 +49,7 @@ fn version_1_with_lines_and_a_wrapper_opens_whole() {
         Vec::from_iter(allocating),
         ["main version-1-lines.c:19 20", "fill version-1-lines.c:14 300"]
     );
-    let again = recording::read(&encode(&profile, &profile.as_update())[..]).unwrap();
-    assert_eq!(again.as_update(), profile.as_update());
+    assert_survives_rewriting(&profile);
 }
 
 #[test]
@@ -56,8 +61,7 @@ fn version_1_with_guesses_opens_whole() {
     assert_eq!((shares.typed, shares.guessed_type, shares.guessed), (16, 64, 580));
     let others = census.walk.as_ref().unwrap().other_paths(names);
     assert_eq!(Vec::from_iter(others.values().flatten()), ["static urgent"]);
-    let again = recording::read(&encode(&profile, &profile.as_update())[..]).unwrap();
-    assert_eq!(again.as_update(), profile.as_update());
+    assert_survives_rewriting(&profile);
 }
 
 #[test]
@@ -70,8 +74,7 @@ fn version_1_with_rss_opens_whole() {
     assert_eq!(census.rows[0].usage.spare_bytes, 720);
     assert_eq!(heap.at_peak.values().next().unwrap().total().bytes, 500_000);
     assert_eq!(heap.lifetimes.values().map(|it| it.short_lived).sum::<u64>(), 10);
-    let again = recording::read(&encode(&profile, &profile.as_update())[..]).unwrap();
-    assert_eq!(again.as_update(), profile.as_update());
+    assert_survives_rewriting(&profile);
 }
 
 #[test]
