@@ -49,7 +49,7 @@ fn main() {
             "--extern=costscope_wire",
             "-Clto",
             "-Cstrip=debuginfo",
-            "-Clink-args=-nostartfiles -Wl,-z,initfirst,-z,now,-z,defs",
+            "-Clink-args=-nostartfiles -Wl,-z,initfirst,-z,now,-z,defs,-e,costscope_door",
         ];
         std::thread::scope(|scope| {
             scope.spawn(|| {

@@ -16,6 +16,8 @@ const TRACE_HOOKS: [&str; 2] = ["__cyg_profile_func_enter", "__cyg_profile_func_
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub enum Purpose {
     Count(HeapMode, Style),
+    /// As `Count`, in a process that is running already. Its annotations are left alone.
+    Attach(HeapMode),
     Trace,
     Tasks,
 }
@@ -61,6 +63,8 @@ pub struct Analysis {
 pub enum BlindSpot {
     /// Annotations that were built for this later version of the interface.
     NewerAnnotations(u64),
+    /// Annotations in a process that was attached to.
+    RunningAnnotations,
     Allocator(HiddenAllocator),
     /// A function that the runtime should hear of, and cannot.
     Unhooked {
@@ -78,7 +82,7 @@ impl Contents {
         let (functions, role) = (Functions::read(elf, debug), Role::of(elf));
         let instrumentation = match purpose {
             Purpose::Trace => Instrumentation::of(elf, &functions, role),
-            Purpose::Count(..) | Purpose::Tasks => Instrumentation::None,
+            _ => Instrumentation::None,
         };
         Self { functions, role, instrumentation }
     }
@@ -87,6 +91,7 @@ impl Contents {
         let Self { functions, role, .. } = self;
         let mut hooks = match purpose {
             Purpose::Count(heap, _) => Hooks::find(elf, functions, *role, heap),
+            Purpose::Attach(heap) => Hooks::for_attach(elf, functions, *role, heap),
             Purpose::Trace => Hooks::for_trace(elf, functions, *role),
             Purpose::Tasks => {
                 let mut hooks = Hooks::find(elf, functions, *role, HeapMode::Off);
@@ -106,8 +111,11 @@ impl Analysis {
     pub fn new(elf: &Elf, contents: Contents, chosen: Vec<bool>, purpose: Purpose) -> Self {
         let mut hooks = contents.hooks(elf, purpose);
         let Contents { mut functions, role, instrumentation } = contents;
-        let (sockets, newer): (Vec<_>, Vec<_>) =
-            elf.sockets().into_iter().partition(|socket| socket.version <= INTERFACE.into());
+        let is_attached = matches!(purpose, Purpose::Attach(_));
+        let (sockets, newer): (Vec<_>, Vec<_>) = elf
+            .sockets()
+            .into_iter()
+            .partition(|it| it.version <= INTERFACE.into() && !is_attached);
         let hosts = if sockets.is_empty() { Vec::new() } else { crate::hosts::find(&functions) };
         let is_counted = |(index, &is_chosen): (usize, &bool)| {
             is_chosen && purpose != Purpose::Trace && hosts.get(index) != Some(&true)
@@ -115,7 +123,8 @@ impl Analysis {
         let counted: Vec<_> = chosen.iter().enumerate().map(is_counted).collect();
         let style = if let Purpose::Count(_, style) = purpose { style } else { Style::Fastest };
         // `--exclude` is the remedy for code that must not change.
-        let may_patch = |index: usize| chosen[index] || !matches!(purpose, Purpose::Count(..));
+        let may_patch =
+            |index: usize| chosen[index] || matches!(purpose, Purpose::Trace | Purpose::Tasks);
         hooks.watch_system_calls(elf, &functions, role, may_patch);
         let mut plan = Plan::new(elf, &mut functions, &counted, &hooks, style);
         let low = plan.header.low;
@@ -134,7 +143,10 @@ impl Analysis {
             plan.header.hook_imports = TRACE_HOOKS.map(|name| elf.import_of(name).map(offset));
         }
 
-        let newer = newer.iter().map(|socket| BlindSpot::NewerAnnotations(socket.version));
+        let newer = newer.iter().map(|socket| match is_attached {
+            true => BlindSpot::RunningAnnotations,
+            false => BlindSpot::NewerAnnotations(socket.version),
+        });
         let is_needed = |it: &&(usize, Reason)| {
             !matches!(hooks.by_function[&it.0], Interest::Wrap(Allocator::Unknown, _))
         };

@@ -69,7 +69,7 @@ impl<'a> Elf<'a> {
     }
 
     pub(crate) fn exports(&self, name: &str) -> bool {
-        self.file.dynamic_symbols().any(|it| !it.is_undefined() && it.name() == Ok(name))
+        self.exported(name).is_some()
     }
 
     pub fn code_len(&self) -> usize {

@@ -217,6 +217,21 @@ impl Hooks {
         hooks
     }
 
+    /// In a running process the loader knows nothing of the runtime, which must see to its own storage and unwinding.
+    pub fn for_attach(elf: &Elf, functions: &Functions, role: Role, heap: HeapMode) -> Self {
+        let mut hooks = Self::find(elf, functions, role, heap);
+        if role == Role::LanguageRuntime && !hooks.has_allocator {
+            // These pass each request on to `malloc`, and may throw with an unwinder that cannot pass us.
+            hooks.by_function.clear();
+        }
+        hooks.by_function.extend(matching(functions, &|symbol| match symbol {
+            "__ctype_init" if role == Role::Libc => Some(Interest::Watch(Watched::ThreadStart)),
+            "_Unwind_Find_FDE" => Some(Interest::Watch(Watched::FindUnwindEntry)),
+            _ => None,
+        }));
+        hooks
+    }
+
     fn watch_unknown_allocators(&mut self, elf: &Elf, functions: &Functions) {
         let is_own_library = elf.soname().is_some_and(|name| name.contains("alloc"));
         for (index, function) in functions.all.iter().enumerate() {

@@ -142,6 +142,21 @@ impl Image {
         if is_constant { self.elf.data_from(address) } else { &[] }
     }
 
+    /// The file's own address for an offset in its code.
+    pub fn address_of_offset(&self, offset: u64) -> Option<FileAddr> {
+        let mut code = self
+            .elf
+            .file
+            .elf_program_headers()
+            .iter()
+            .filter(|it| it.p_type(Le) == elf::PT_LOAD && it.p_flags(Le).contains(elf::PF_X));
+        code.find_map(|it| {
+            let inside =
+                offset.checked_sub(it.p_offset(Le)).filter(|&inside| inside < it.p_filesz(Le))?;
+            Some(FileAddr(it.p_vaddr(Le).wrapping_add(inside)))
+        })
+    }
+
     /// Whether a call may end just before an address.
     pub fn follows_call(&self, FileAddr(address): FileAddr) -> bool {
         self.elf

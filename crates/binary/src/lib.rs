@@ -15,6 +15,7 @@ mod functions;
 mod hooks;
 mod hosts;
 mod image;
+mod link;
 mod locator;
 mod mapping;
 mod plan;
@@ -29,7 +30,9 @@ mod watched;
 mod wrappers;
 
 pub use analysis::{Analysis, BlindSpot, Contents, Purpose};
-pub use arch::{CALLEE_SAVED, PROGRAM_COUNTER, STACK_POINTER, instruction_mix, open_calls};
+pub use arch::{
+    CALLEE_SAVED, FRAME_POINTER, PROGRAM_COUNTER, STACK_POINTER, instruction_mix, open_calls,
+};
 pub use debug::*;
 pub use debug_file::DebugFile;
 pub use elf::{Elf, Error, Linkage};

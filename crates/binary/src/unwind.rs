@@ -66,6 +66,10 @@ impl Unwinder {
         self.table.fde_from_offset(&self.bases, offset, EhFrame::cie_from_offset).ok()
     }
 
+    pub fn covers(&self, address: u64) -> bool {
+        self.entry(address).is_some_and(|it| it.contains(address))
+    }
+
     pub fn rule(&self, address: u64) -> Option<FrameRule> {
         let (entry, mut context) = (self.entry(address)?, UnwindContext::new());
         let row =

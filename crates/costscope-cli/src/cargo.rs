@@ -58,7 +58,7 @@ fn profile_arguments(verb: &str, given: &[&str], needs_types: bool) -> Vec<Strin
 }
 
 pub fn cargo(Arguments { run }: Arguments) -> anyhow::Result<ExitCode> {
-    run.heap()?;
+    run.counting.heap()?;
     let command = &run.launch.command;
     let Some(verb) = command[0].to_str().filter(|it| run::CARGO_VERBS.contains(it)) else {
         return Err(usage_error("give test, run or bench, as in `costscope cargo test`"));
@@ -82,7 +82,7 @@ pub fn cargo(Arguments { run }: Arguments) -> anyhow::Result<ExitCode> {
     let given: Vec<_> =
         command[1..].iter().filter_map(|it| it.to_str()).take_while(|&it| it != "--").collect();
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-    cargo.arg(verb).args(profile_arguments(verb, &given, run.finds_retainers()));
+    cargo.arg(verb).args(profile_arguments(verb, &given, run.counting.finds_retainers()));
     // A JSON array of strings is a TOML one too.
     cargo.arg(format!(
         "--config=target.x86_64-unknown-linux-gnu.runner={}",

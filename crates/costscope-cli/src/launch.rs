@@ -2,7 +2,7 @@
 
 use crate::progress::Reading;
 use crate::{tell, units};
-use costscope_record::{Auto, ModeOptions, Options, Recorded, Selection};
+use costscope_record::{Auto, ModeOptions, Options, Recorded, SampleOptions, Selection, Subject};
 use costscope_report::quoted;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -38,6 +38,24 @@ pub struct Recorder {
 }
 
 impl Recorder {
+    pub fn sampling(
+        &self,
+        subject: Subject,
+        output: Option<PathBuf>,
+        tick: Duration,
+    ) -> anyhow::Result<SampleOptions> {
+        if tick.is_zero() {
+            return Err(crate::usage_error("with -V 0 there would be no samples; give a time"));
+        }
+        Ok(SampleOptions {
+            subject,
+            output,
+            is_forced: self.force,
+            tick,
+            debug_directories: self.debug_directories.clone(),
+        })
+    }
+
     /// The options of a recording in this mode that counts no function and begins at once.
     pub fn options(
         &self,
@@ -46,6 +64,7 @@ impl Recorder {
     ) -> Options {
         Options {
             command,
+            attach: None,
             output,
             is_forced: self.force,
             selection: Selection { auto: Auto::None, include: Vec::new(), exclude: Vec::new() },

@@ -1,9 +1,11 @@
 //! The `costscope` command: arguments, messages and exit codes.
 
+mod attach;
 mod browser;
 mod by;
 mod cargo;
 mod caveats;
+mod counting;
 mod diff;
 mod export;
 mod heap;
@@ -26,6 +28,7 @@ mod sim;
 mod sim_files;
 mod style;
 mod tasks;
+mod top;
 mod trace;
 mod units;
 mod view;
@@ -53,6 +56,10 @@ struct Arguments {
 enum Command {
     /// Run a program, and record its cost-centre profile
     Run(run::Arguments),
+    /// Profile a process that is already running
+    Attach(attach::Arguments),
+    /// Watch a running process or a recording live in the terminal, or browse a finished one
+    Top(top::Arguments),
     /// Build with Cargo, and profile each of your binaries that `cargo test`, `run` or `bench` runs
     Cargo(cargo::Arguments),
     /// Run a program that is annotated or compiled with -finstrument-functions, and record each entry and exit
@@ -112,6 +119,7 @@ fn main() -> ExitCode {
     if !matches!(
         command,
         Command::Run(_)
+            | Command::Attach(_)
             | Command::CargoRunner(_)
             | Command::Trace(_)
             | Command::Tasks(_)
@@ -124,6 +132,8 @@ fn main() -> ExitCode {
     }
     let outcome = match command {
         Command::Run(arguments) => run::run(arguments),
+        Command::Attach(arguments) => attach::attach(arguments).map(done),
+        Command::Top(arguments) => top::top(arguments).map(done),
         Command::Cargo(arguments) => cargo::cargo(arguments),
         Command::CargoRunner(arguments) => cargo::runner(arguments),
         Command::Trace(arguments) => trace::trace(arguments),

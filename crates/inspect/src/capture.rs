@@ -7,6 +7,7 @@ use costscope_model::{Caveat, Process, Retainer};
 use costscope_retain::Memory;
 use std::ops::Range;
 
+#[derive(Clone)]
 pub struct Capture<'a> {
     pub process: Process,
     pub unix_ms: i64,

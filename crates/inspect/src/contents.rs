@@ -1,15 +1,16 @@
 //! Whose the anonymous memory of a captured process is: an allocator's, a module's, a thread's, or nobody's that we know.
 
+use crate::LoadedModule;
 use crate::allocators::{self, Heap, Places};
 use crate::capture::Capture;
-use crate::modules::Modules;
+use crate::inspection::Newer;
 use crate::options::Error;
 use crate::proc::{Backing, Mapping};
 use crate::ranges::Ranges;
 use crate::resident::{Claim, Divider, Owner};
 use crate::roots::{LINK_MAP_LEN, RootFinder};
 use costscope_binary::{Role, STACK_POINTER};
-use costscope_model::{CallId, Caveat, CaveatKind, FileAddr, Part, PartKind};
+use costscope_model::{Caveat, CaveatKind, FileAddr, Part, PartKind};
 use costscope_retain::{Blocks, Module, Rounding};
 use std::ops::Range;
 
@@ -37,11 +38,11 @@ fn pages(range: Range<u64>) -> Range<u64> {
 /// Gives each thread that was left alone its thread pointer, from glibc's lists of threads.
 pub fn find_thread_pointers(
     capture: &mut Capture,
-    modules: &Modules,
+    modules: &[LoadedModule],
     own_id: impl Fn(u32) -> Option<u32>,
 ) -> Option<()> {
     capture.threads.iter().any(|it| it.thread_pointer == 0).then_some(())?;
-    let finder = RootFinder::new(capture, &modules.loaded)?;
+    let finder = RootFinder::new(capture, modules)?;
     let (offset, memory) = (finder.constant("_thread_db_pthread_tid")?, capture.memory);
     let found = finder
         .descriptors()
@@ -82,10 +83,10 @@ fn anonymous_mappings(capture: &Capture) -> Vec<Range<u64>> {
 }
 
 impl Contents {
-    pub fn read(capture: &Capture, modules: &Modules) -> Result<Self, Error> {
-        let finder = RootFinder::new(capture, &modules.loaded).ok_or(Error::Ended)?;
+    pub fn read(capture: &Capture, modules: &[LoadedModule]) -> Result<Self, Error> {
+        let finder = RootFinder::new(capture, modules).ok_or(Error::Ended)?;
         let mappings = anonymous_mappings(capture);
-        let all = || modules.loaded.iter().map(|it| &it.module);
+        let all = || modules.iter().map(|it| &it.module);
         let statics = all().flat_map(|module| {
             let by_name = [Part::JEMALLOC, Part::MIMALLOC]
                 .into_iter()
@@ -138,7 +139,6 @@ impl Contents {
             );
         }
         let records = modules
-            .loaded
             .iter()
             .map(|it| it.link_map)
             .filter(|&it| it >> 47 == 0 && taken.around(it).is_none());
@@ -164,7 +164,7 @@ impl Contents {
         self.heaps.iter().any(|it| !it.faults.is_empty())
     }
 
-    pub fn caveats(&self, capture: &Capture, modules: &Modules) -> Vec<Caveat> {
+    pub fn caveats(&self, capture: &Capture, modules: &[LoadedModule]) -> Vec<Caveat> {
         let mut caveats = Vec::new();
         for Heap { name, faults, .. } in self.heaps.iter().filter(|it| !it.faults.is_empty()) {
             caveats.push(CaveatKind::UntrackedBlocks.says(format!(
@@ -174,7 +174,6 @@ impl Contents {
         }
         let mut unknown = Vec::new();
         for image in modules
-            .loaded
             .iter()
             .map(|it| &it.module.image)
             .filter(|it| it.role != Role::Libc && it.role != Role::Loader)
@@ -216,8 +215,9 @@ impl Contents {
         caveats
     }
 
-    /// The blocks of all heaps in order, and the parts of RSS.
-    pub fn divide(self, capture: &Capture) -> (Blocks, Vec<Part>) {
+    /// The blocks of all heaps in order, and the parts of RSS. A block that has been tracked takes the place of
+    /// the one that its allocator lists.
+    pub fn divide(self, capture: &Capture, newer: &Newer) -> (Blocks, Vec<Part>) {
         let count = self.heaps.iter().map(|it| it.blocks.len()).sum();
         let mut blocks = Blocks::of_allocators(
             self.heaps
@@ -225,20 +225,38 @@ impl Contents {
                 .map(|it| it.rounding)
                 .chain(self.heaps.is_empty().then_some(Rounding::Exact))
                 .collect(),
+            newer.earlier,
             count,
         );
         let mut divider = Divider::new(&capture.areas, &capture.resident, self.claims);
         let (mut lists, mut done) =
             (Vec::from_iter(self.heaps.into_iter().map(|it| it.blocks.into_iter().peekable())), 0);
-        while let Some((_, index)) =
-            (0..lists.len()).filter_map(|index| Some((lists[index].peek()?[0], index))).min()
-            && let Some([start, size]) = lists[index].next()
-        {
-            if start >= done && (start | size) >> 47 == 0 {
-                blocks.push(start, size, CallId(index as u32));
-                divider.add_block(start, size, CallId::ROOT);
-                done = start + size;
-            }
+        let mut tracked = newer.blocks.iter().peekable();
+        loop {
+            let next =
+                (0..lists.len()).filter_map(|index| Some((*lists[index].peek()?, index))).min();
+            // An aligned block may start some way into the allocator's.
+            let reach = next
+                .map_or(u64::MAX, |([start, size], _)| start.saturating_add(size.min(PAGE + 1)));
+            let (start, size, call) = if let Some(block) = tracked.next_if(|it| it.start < reach) {
+                if block.start < done {
+                    continue;
+                }
+                blocks.push(block.start, block.size, block.call);
+                block.age.inspect(|&(ms, weight)| blocks.date_last(ms, weight));
+                (block.start, block.size, block.call)
+            } else if let Some(([start, size], index)) = next {
+                lists[index].next();
+                if start < done || (start | size) >> 47 != 0 {
+                    continue;
+                }
+                blocks.push_found(start, size, index as u8);
+                (start, size, newer.earlier)
+            } else {
+                break;
+            };
+            divider.add_block(start, size, call);
+            done = start + size.max(1);
         }
         (blocks, divider.finish().into_iter().map(|it| Part { call: None, ..it }).collect())
     }

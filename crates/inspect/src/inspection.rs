@@ -1,17 +1,17 @@
-//! From a captured process to a profile with one census of its heap.
+//! From a captured process to a census of its heap, and to a profile with that census.
 
 use crate::capture::Capture;
 use crate::contents::Contents;
-use crate::modules::Modules;
+use crate::modules::{self, Modules};
 use crate::options::{Error, Options, Step, User};
 use crate::ranges::Ranges;
-use crate::{BlockSource, Obstacle, OwnMapping, backtraces, survey};
+use crate::{BlockSource, LoadedModule, Obstacle, OwnMapping, backtraces, survey};
 use costscope_binary::PROGRAM_COUNTER;
 use costscope_model::{
-    Accuracy, CallId, Caveat, CaveatKind, Census, Exit, Mode, Occasion, PartKind, ProcessId,
-    Profile, Resident, Run, Thread, Undescribed,
+    Accuracy, CallId, Caveat, CaveatKind, Census, Exit, HeapNames, Mode, Occasion, Part, PartKind,
+    ProcessId, Profile, Resident, Row, Run, Thread, Undescribed, Walk,
 };
-use costscope_retain::{AllocationStacks, Blocks, Level, Memory, Surveyor};
+use costscope_retain::{AllocationStacks, Blocks, FoundFrame, Level, Memory, Survey, Surveyor};
 use std::cell::Cell;
 use std::ops::Range;
 use std::time::Instant;
@@ -82,46 +82,67 @@ fn loss(capture: &Capture, contents: &Contents) -> Option<Caveat> {
     )))
 }
 
-pub fn profile(
-    mut capture: Capture,
-    modules: &Modules,
+/// A block that a runtime has seen being allocated.
+pub struct TrackedBlock {
+    pub start: u64,
+    pub size: u64,
+    pub call: CallId,
+    /// The block's age in milliseconds, and how many blocks that stands for.
+    pub age: Option<(u64, u32)>,
+}
+
+pub struct Newer<'a> {
+    /// In order of address.
+    pub blocks: Vec<TrackedBlock>,
+    /// The stack that all other blocks are charged to.
+    pub earlier: CallId,
+    pub stacks: &'a dyn AllocationStacks,
+}
+
+#[derive(Default)]
+pub struct Findings {
+    pub rows: Vec<Row>,
+    pub parts: Vec<Part>,
+    pub resident_bytes: u64,
+    pub walk: Option<Walk>,
+    pub names: HeapNames,
+    pub caveats: Vec<Caveat>,
+    backtraces: Vec<Vec<FoundFrame>>,
+}
+
+/// The caveats on what may be missing from a walk's roots.
+fn root_caveats(capture: &Capture, contents: &Contents) -> impl Iterator<Item = Caveat> {
+    let left = capture.threads.iter().find_map(|it| {
+        Some(format!(
+            "Thread {} {}. So what no known root reaches is UNKNOWN, not a leak.",
+            it.name, it.obstacle?
+        ))
+    });
+    let unsure = contents.has_faults().then(|| "A block that was missed may hold others, so what no known root reaches is UNKNOWN, not a leak.".into());
+    left.into_iter().chain(unsure).map(|it| CaveatKind::IncompleteRoots.says(it))
+}
+
+/// Without a `surveyor`, the blocks are only summed by stack. `walking` hears of their number before a walk.
+pub fn census(
+    capture: &mut Capture,
+    (modules, lacks_modules): (&[LoadedModule], bool),
     contents: Contents,
-    options: &Options,
-    user: &dyn User,
-) -> Result<Profile, Error> {
-    let allocator = modules.allocator_code(false);
+    newer: Newer,
+    surveyor: Option<&mut Surveyor>,
+    walking: &dyn Fn(u64, &Surveyor),
+) -> Result<Findings, Error> {
+    let allocator = modules::allocator_code(modules, false);
     for thread in capture.threads.iter_mut().filter(|it| it.call.is_none() && it.obstacle.is_none())
     {
         thread.obstacle = thread.registers[PROGRAM_COUNTER]
             .and_then(|it| allocator.around(it))
             .map(|_| Obstacle::Allocating);
     }
-    let command = capture.process.command.clone();
-    let mut profile = Profile::new(Run {
-        command,
-        start_unix_ms: capture.unix_ms,
-        mode: Mode::Inspection,
-        ..Run::default()
-    });
-    let loss = loss(&capture, &contents);
-    let caveats = contents.caveats(&capture, modules);
-    let lacks_roots = loss.is_some() || contents.has_faults();
-    let left =
-        capture.threads.iter().find_map(|it| Some(format!("Thread {} {}.", it.name, it.obstacle?)));
-    let left = left.map(|it| {
-        CaveatKind::IncompleteRoots
-            .says(it + " So what no known root reaches is UNKNOWN, not a leak.")
-    });
-    let unsure = contents.has_faults().then(|| CaveatKind::IncompleteRoots.says("A block that was missed may hold others, so what no known root reaches is UNKNOWN, not a leak."));
-    profile.caveats.extend(
-        [&capture.caveats, &modules.caveats, &caveats]
-            .into_iter()
-            .flatten()
-            .cloned()
-            .chain(loss)
-            .chain(left)
-            .chain(unsure),
-    );
+    let loss = loss(capture, &contents);
+    let lacks_roots = lacks_modules || loss.is_some() || contents.has_faults();
+    let mut caveats = capture.caveats.clone();
+    caveats.extend(contents.caveats(capture, modules).into_iter().chain(loss));
+    caveats.extend(root_caveats(capture, &contents).filter(|_| surveyor.is_some()));
 
     let masked = contents.heaps.iter().flat_map(|it| it.bookkeeping.clone()).collect();
     let memory = Prepared {
@@ -131,32 +152,63 @@ pub fn profile(
     };
     let (count, unclaimed) =
         (contents.heaps.iter().map(|it| it.blocks.len() as u64).sum(), contents.unclaimed.clone());
-    let (blocks, parts) = contents.divide(&capture);
-    let (capture, source) =
-        (Capture { memory: &memory, ..capture }, Found { blocks: Cell::new(blocks), unclaimed });
-    let mut surveyor =
-        Surveyor::new(options.chosen.clone(), options.max_members, options.descriptions.clone());
-    user.progress(Step::Walking(count, surveyor.progress.clone()));
-    let started = Instant::now();
-    let mut found =
-        survey(&capture, &source, (&modules.loaded, lacks_roots), &NoStacks, &mut surveyor)
-            .ok_or(Error::Ended)?;
-    found.walk.walk_us = started.elapsed().as_micros() as u64;
-    let program = &modules.loaded[0].module.image;
-    found.walk.undescribed = program
+    let ((blocks, parts), stacks) = (contents.divide(capture, &newer), newer.stacks);
+    drop(newer);
+    let resident_bytes = capture.areas.iter().map(|it| it.resident).sum();
+    let findings = Findings { parts, resident_bytes, caveats, ..Findings::default() };
+    let Some(surveyor) = surveyor else {
+        return Ok(Findings { rows: blocks.rows_by_stack(), ..findings });
+    };
+
+    walking(count, surveyor);
+    let (started, source) = (Instant::now(), Found { blocks: Cell::new(blocks), unclaimed });
+    let target = Capture { memory: &memory, ..capture.clone() };
+    let Survey { rows, mut walk, names, backtraces } =
+        survey(&target, &source, (modules, lacks_roots), stacks, surveyor).ok_or(Error::Ended)?;
+    walk.walk_us = started.elapsed().as_micros() as u64;
+    let program = &modules.first().ok_or(Error::Ended)?.module.image;
+    walk.undescribed = program
         .debug
         .as_ref()
         .is_none_or(|it| it.statics.is_empty())
         .then(|| Undescribed { file: program.name.clone(), has_lines: program.debug.is_some() });
-    profile.caveats.extend(surveyor.caveats());
+    Ok(Findings { rows, walk: Some(walk), names, backtraces, ..findings })
+}
 
+pub fn profile(
+    mut capture: Capture,
+    modules: &Modules,
+    contents: Contents,
+    options: &Options,
+    user: &dyn User,
+) -> Result<Profile, Error> {
+    let mut surveyor =
+        Surveyor::new(options.chosen.clone(), options.max_members, options.descriptions.clone());
+    let newer = Newer { blocks: Vec::new(), earlier: CallId::ROOT, stacks: &NoStacks };
+    let walking =
+        |count, surveyor: &Surveyor| user.progress(Step::Walking(count, surveyor.progress.clone()));
+    let found = census(
+        &mut capture,
+        (&modules.loaded, false),
+        contents,
+        newer,
+        Some(&mut surveyor),
+        &walking,
+    )?;
+    let mut profile = Profile::new(Run {
+        command: capture.process.command.clone(),
+        start_unix_ms: capture.unix_ms,
+        mode: Mode::Inspection,
+        ..Run::default()
+    });
+    profile
+        .caveats
+        .extend(modules.caveats.iter().cloned().chain(found.caveats).chain(surveyor.caveats()));
     let process = ProcessId(0);
-    let resident =
-        Some(Resident { bytes: capture.areas.iter().map(|it| it.resident).sum(), table_bytes: 0 });
     let census = Census {
-        resident,
-        parts,
-        walk: Some(found.walk),
+        resident: Some(Resident { bytes: found.resident_bytes, table_bytes: 0 }),
+        parts: found.parts,
+        walk: found.walk,
         ..Census::plain(process, 0, Occasion::Request, found.rows)
     };
     (profile.heap.names, profile.heap.censuses) = (found.names, vec![census]);

@@ -24,17 +24,21 @@ mod ranges;
 mod refusal;
 pub mod resident;
 mod roots;
+mod stack_reader;
 pub mod stop;
 mod survey;
 mod target;
 
 pub use self::core::{inspect_core, is_core};
+pub use inspection::{Findings, Newer, TrackedBlock};
 pub use kernel::kernel_words;
-pub use live::inspect_process;
-pub use memory::ProcessMemory;
+pub use live::{Tracker, census_beside, inspect_process};
+pub use memory::{NEVER, ProcessMemory};
 pub use options::{Error, Options, Step, User};
+pub use ranges::Ranges;
 pub use refusal::Refusal;
 pub use roots::is_allocator_function;
+pub use stack_reader::StackReader;
 pub use survey::survey;
 pub use target::{
     BlockSource, FrozenProcess, LoadedModule, Obstacle, OwnMapping, Target, ThreadState,

@@ -11,6 +11,9 @@ use std::os::unix::fs::FileExt;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+/// For memory whose reading is never given up.
+pub static NEVER: AtomicBool = AtomicBool::new(false);
+
 pub struct ProcessMemory<'a> {
     pub(crate) pid: u32,
     file: File,
@@ -41,7 +44,7 @@ impl<'a> ProcessMemory<'a> {
 
 impl ProcessMemory<'_> {
     /// Whether the process still runs the program that it did at `open`, given an address in that.
-    pub(crate) fn has_lasted(&self, address: u64) -> bool {
+    pub fn has_lasted(&self, address: u64) -> bool {
         self.file.read_at(&mut [0], address).is_ok_and(|len| len == 1)
     }
 }

@@ -4,13 +4,14 @@ use crate::options::{Error, Options, Step, User};
 use crate::proc::{Backing, Mapping};
 use crate::ranges::Ranges;
 use crate::{LoadedModule, namespaces};
-use costscope_binary::{BinaryFile, DebugFile, Elf, Image, Role};
+use costscope_binary::{BinaryFile, Elf, Image, Role};
 use costscope_model::{Bias, Caveat, CaveatKind, naming};
 use costscope_retain::{Memory, Module};
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{LittleEndian as Le, elf};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::fs::File;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -82,6 +83,27 @@ impl Header {
         let image = Image::new(name, Elf::parse(self.page.leak()).ok()?, None);
         Some(if is_libc { image.with_role(Role::Libc) } else { image })
     }
+}
+
+/// The unused ends of the pages of code of the module that starts at an address, by its header alone.
+pub fn code_ends(memory: &dyn Memory, start: u64) -> Vec<Range<u64>> {
+    let ends = |header: Header| {
+        let segments = elf::FileHeader64::<Le>::parse(&*header.page)
+            .ok()?
+            .program_headers(Le, &*header.page)
+            .ok()?;
+        let code = segments
+            .iter()
+            .filter(|it| it.p_type(Le) == elf::PT_LOAD && it.p_flags(Le).contains(elf::PF_X));
+        let ends = code.map(|it| {
+            it.p_vaddr(Le)
+                .wrapping_add(it.p_memsz(Le))
+                .wrapping_add(start)
+                .wrapping_sub(header.first_address)
+        });
+        ends.map(|end| Some(end..end.checked_next_multiple_of(PAGE)?)).collect()
+    };
+    Header::in_memory(memory, start).and_then(ends).unwrap_or_default()
 }
 
 pub struct Modules<'a> {
@@ -222,10 +244,11 @@ impl<'a> Modules<'a> {
                 if seen.is_none() {
                     self.caveats.push(CaveatKind::StaleSource.says("The core has no build ids, so nothing shows that the files here are those that the process had."));
                 }
-                let mut directories = self.options.debug_directories.clone();
-                directories.extend(self.root().iter().flat_map(|root| {
-                    DebugFile::usual_directories(path).map(|it| namespaces::inside(root, &it))
-                }));
+                let directories = namespaces::debug_directories(
+                    &self.options.debug_directories,
+                    self.root().as_deref(),
+                    path,
+                );
                 let place = if place.starts_with("/proc") { path.into() } else { place };
                 let (file, bias) = (
                     BinaryFile::new(name.clone(), place, file, &directories)?,
@@ -252,34 +275,6 @@ impl<'a> Modules<'a> {
         memory.read(mapping.range.start, &mut bytes);
         let image = Image::new("linux-vdso.so.1".into(), Elf::parse(bytes.leak()).ok()?, None);
         Some(self.add(image, None, mapping.range.start))
-    }
-
-    /// The code of allocators, as far as names tell. The C library's has few, so it counts as a whole or not at all.
-    pub fn allocator_code(&self, with_libc: bool) -> Ranges {
-        const PREFIXES: [&str; 5] = ["arena_", "extent_", "cache_bin_", "large_", "malloc_default"];
-        let of_module = |(index, module): (usize, &Module)| {
-            let (image, bias) = (&module.image, module.bias.0);
-            let (mark, is_library) = (image.marked_allocator(), index > 0);
-            let is_allocators = |name: &str| {
-                naming::is_allocator(name)
-                    || mark.is_some() && PREFIXES.iter().any(|it| name.starts_with(it))
-            };
-            let own = match image.role {
-                Role::Libc if with_libc => vec![image.span.clone()],
-                Role::Program if is_library && mark.is_some_and(|it| image.name.contains(it)) => {
-                    vec![image.span.clone()]
-                }
-                Role::Program if with_libc || mark.is_some() => image
-                    .symbols
-                    .iter()
-                    .filter(|it| is_allocators(it.name))
-                    .map(|it| it.start..it.start.saturating_add(it.len))
-                    .collect(),
-                _ => Vec::new(),
-            };
-            own.into_iter().map(move |it| it.start.wrapping_add(bias)..it.end.wrapping_add(bias))
-        };
-        self.loaded.iter().map(|it| &it.module).enumerate().flat_map(of_module).collect()
     }
 
     /// Lists the modules that are mapped now. Those of an earlier call are not read again.
@@ -330,6 +325,34 @@ impl<'a> Modules<'a> {
         self.loaded = modules.into_iter().map(loaded).collect();
         Ok(())
     }
+}
+
+/// The code of allocators, as far as names tell. The C library's has few, so it counts as a whole or not at all.
+pub fn allocator_code(modules: &[LoadedModule], with_libc: bool) -> Ranges {
+    const PREFIXES: [&str; 5] = ["arena_", "extent_", "cache_bin_", "large_", "malloc_default"];
+    let of_module = |(index, module): (usize, &Module)| {
+        let (image, bias) = (&module.image, module.bias.0);
+        let (mark, is_library) = (image.marked_allocator(), index > 0);
+        let is_allocators = |name: &str| {
+            naming::is_allocator(name)
+                || mark.is_some() && PREFIXES.iter().any(|it| name.starts_with(it))
+        };
+        let own = match image.role {
+            Role::Libc if with_libc => vec![image.span.clone()],
+            Role::Program if is_library && mark.is_some_and(|it| image.name.contains(it)) => {
+                vec![image.span.clone()]
+            }
+            Role::Program if with_libc || mark.is_some() => image
+                .symbols
+                .iter()
+                .filter(|it| is_allocators(it.name))
+                .map(|it| it.start..it.start.saturating_add(it.len))
+                .collect(),
+            _ => Vec::new(),
+        };
+        own.into_iter().map(move |it| it.start.wrapping_add(bias)..it.end.wrapping_add(bias))
+    };
+    modules.iter().map(|it| &it.module).enumerate().flat_map(of_module).collect()
 }
 
 /// The loader's record of each module, by the module's bias.

@@ -1,6 +1,7 @@
 //! Processes that have ids or a root directory of their own.
 
 use crate::proc;
+use costscope_binary::DebugFile;
 use procfs_core::process::Status;
 use std::fmt::Display;
 use std::os::unix::fs::MetadataExt;
@@ -46,6 +47,12 @@ pub fn other_root(pid: u32) -> Option<PathBuf> {
         Some((root.dev(), root.ino(), std::fs::read_link(format!("/proc/{process}/ns/mnt")).ok()?))
     };
     (view(&pid.to_string())? != view("self")?).then(|| format!("/proc/{pid}/root").into())
+}
+
+/// The folders in which the file at `path` may have its debug file: those `given`, and the usual ones under another `root`.
+pub fn debug_directories(given: &[PathBuf], root: Option<&Path>, path: &Path) -> Vec<PathBuf> {
+    let usual = |root| DebugFile::usual_directories(path).map(move |it| inside(root, &it));
+    given.iter().cloned().chain(root.into_iter().flat_map(usual)).collect()
 }
 
 /// Follows the links in an absolute path as a process with this `root` does. The kernel would take an

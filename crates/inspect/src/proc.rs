@@ -20,6 +20,7 @@ pub struct Mapping {
     pub range: Range<u64>,
     pub is_writable: bool,
     pub is_shared: bool,
+    pub is_code: bool,
     pub inode: u64,
     pub offset: u64,
     pub backing: Backing,
@@ -34,11 +35,18 @@ pub fn mappings(process: impl Display) -> io::Result<Vec<Mapping>> {
         range: map.address.0..map.address.1,
         is_writable: map.perms.contains(MMPermissions::READ | MMPermissions::WRITE),
         is_shared: map.perms.contains(MMPermissions::SHARED),
+        is_code: map.perms.contains(MMPermissions::EXECUTE),
         inode: map.inode,
         offset: map.offset,
         backing: map.pathname,
     });
     Ok(maps.collect())
+}
+
+/// An address that stays mapped for as long as the process runs this program.
+pub fn landmark(mappings: &[Mapping]) -> Option<u64> {
+    let stack = mappings.iter().find(|it| it.backing == Backing::Stack);
+    Some(stack.or(mappings.iter().find(|it| it.inode != 0))?.range.end - 1)
 }
 
 /// The path, as the process sees it, of the file that is mapped at an address.
@@ -83,7 +91,7 @@ pub fn stat(task: impl Display) -> Option<Stat> {
     read(task, "stat").ok()
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct CpuTime {
     pub user: Duration,
     pub system: Duration,
@@ -92,7 +100,15 @@ pub struct CpuTime {
 impl CpuTime {
     /// The time of the children that this process has waited for, and of those that they have.
     pub fn of_children() -> Self {
-        let ticks = stat("self").map_or([0; 2], |it| [it.cutime, it.cstime]);
+        Self::of_ticks(stat("self").map_or([0; 2], |it| [it.cutime, it.cstime]))
+    }
+
+    /// The time of a process's own threads.
+    pub fn of(pid: u32) -> Option<Self> {
+        stat(pid).map(|it| Self::of_ticks([it.utime as i64, it.stime as i64]))
+    }
+
+    fn of_ticks(ticks: [i64; 2]) -> Self {
         let tick = Duration::from_secs(1) / rustix::param::clock_ticks_per_second() as u32;
         let [user, system] = ticks.map(|it| tick.mul_f64(it.max(0) as f64));
         Self { user, system }
@@ -104,6 +120,28 @@ impl CpuTime {
     }
 }
 
+/// The program and its arguments, or nothing if the process has gone.
+pub fn command(pid: u32) -> Vec<String> {
+    let line = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    let words = line.split(|&it| it == 0).filter(|it| !it.is_empty());
+    let mut command = Vec::from_iter(words.map(|it| String::from_utf8_lossy(it).into_owned()));
+    // A server may have put its state in place of its name.
+    if let Some(title) =
+        command.first().filter(|it| it.contains(' ') && !reach(pid, Path::new(it)).exists())
+    {
+        command.splice(
+            ..1,
+            Vec::from_iter(title.replacen(": ", " ", 1).split_whitespace().map(String::from)),
+        );
+    }
+    command
+}
+
+/// The process that a thread belongs to, and the process that traces it or 0.
+pub fn process_and_tracer(tid: u32) -> Option<(u32, u32)> {
+    read::<Status>(tid, "status").ok().map(|it| (it.tgid as u32, it.tracerpid as u32))
+}
+
 /// The effective user of a process.
 pub fn user(pid: u32) -> Option<u32> {
     Some(read::<Status>(pid, "status").ok()?.euid)
@@ -112,6 +150,21 @@ pub fn user(pid: u32) -> Option<u32> {
 /// Whether a thread has this signal waiting, and does not block it.
 pub fn has_signal_due(tid: u32, signal: i32) -> bool {
     read::<Status>(tid, "status").is_ok_and(|it| (it.sigpnd & !it.sigblk) >> (signal - 1) & 1 != 0)
+}
+
+pub fn has_signal_pending(tid: u32, signal: i32) -> bool {
+    read::<Status>(tid, "status").is_ok_and(|it| it.sigpnd >> (signal - 1) & 1 != 0)
+}
+
+pub fn has_seccomp(tid: u32) -> bool {
+    read::<Status>(tid, "status").is_ok_and(|it| it.seccomp.is_some_and(|mode| mode != 0))
+}
+
+/// The processes that a thread has started.
+pub fn children(pid: u32, tid: u32) -> Vec<u32> {
+    let text =
+        std::fs::read_to_string(format!("/proc/{pid}/task/{tid}/children")).unwrap_or_default();
+    text.split_whitespace().filter_map(|it| it.parse().ok()).collect()
 }
 
 /// The entries of a folder whose names are numbers.

@@ -262,7 +262,15 @@ mod tests {
     }
 
     fn mapping(range: Range<u64>, is_writable: bool, backing: Backing) -> Mapping {
-        Mapping { range, is_writable, is_shared: false, inode: 0, offset: 0, backing }
+        Mapping {
+            range,
+            is_writable,
+            is_shared: false,
+            is_code: false,
+            inode: 0,
+            offset: 0,
+            backing,
+        }
     }
 
     fn thread(is_first: bool, thread_pointer: u64, sp: u64) -> ThreadState {

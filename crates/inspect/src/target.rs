@@ -46,7 +46,7 @@ pub struct LoadedModule {
     pub is_allocator: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct ThreadState {
     pub tid: u32,
     pub name: String,

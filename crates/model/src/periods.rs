@@ -82,7 +82,28 @@ impl Periods {
     }
 }
 
+impl Update {
+    /// Makes the update's times count from a later start.
+    pub fn count_from(&mut self, origin_ms: u64) {
+        let ticks = self.ticks.iter_mut().map(|it| &mut it.time_ms);
+        let censuses = self.heap.censuses.iter_mut().map(|it| &mut it.time_ms);
+        let times = ticks.chain(censuses).chain([&mut self.elapsed_ms]);
+        times.for_each(|it| *it = it.saturating_sub(origin_ms));
+        self.marks
+            .iter_mut()
+            .for_each(|it| it.time_ns = it.time_ns.saturating_sub(1_000_000 * origin_ms));
+    }
+}
+
 impl Profile {
+    /// Drops all costs, and has the recording start where it had come to. Every id stays.
+    pub fn start_afresh(&mut self) {
+        self.run.start_unix_ms += std::mem::take(&mut self.elapsed_ms) as i64;
+        (self.counts, self.ticks, self.marks) = Default::default();
+        self.heap =
+            crate::Heap { names: std::mem::take(&mut self.heap.names), ..Default::default() };
+    }
+
     /// Keeps only what happened in a window, in milliseconds. `periods` are the profile's own.
     pub fn restrict(&mut self, periods: &Periods, window: RangeInclusive<u64>) {
         let nearest = periods.nearest(&window);

@@ -1,10 +1,13 @@
 //! Starts a program with the runtime preloaded, plans its patches, and writes down what it counts.
 //!
 //! The steps are `start`, `modules`, `collect` and `write`. Each imports only from those before it
-//! and from `arena`, and `session` puts them together.
+//! and from `arena`, and `session` puts them together. `sample` records with no runtime, and `attach`
+//! puts the runtime into a process that is running.
 
 #[cfg(can_record)]
 mod arena;
+#[cfg(can_record)]
+mod attach;
 #[cfg(can_record)]
 mod caveats;
 #[cfg(can_record)]
@@ -17,6 +20,8 @@ mod origin;
 mod outcome;
 #[cfg(can_record)]
 mod request;
+#[cfg(can_record)]
+mod sample;
 #[cfg(can_record)]
 mod session;
 #[cfg(can_record)]
@@ -41,10 +46,29 @@ pub fn record(
     reading: &dyn Fn(&str),
 ) -> Result<Recorded, Error> {
     #[cfg(can_record)]
-    return session::record(options, tell, reading);
+    return match options.attach {
+        Some(attach) => attach::record(options, attach, tell, reading),
+        None => session::record(options, tell, reading),
+    };
     #[cfg(not(can_record))]
     {
         let _ = (options, tell, reading);
+        Err(Error::Unsupported)
+    }
+}
+
+/// Samples a program or a running process, and changes none of its functions. Call this as [`record`].
+pub fn sample(options: &SampleOptions, tell: &(dyn Fn(&str) + Sync)) -> Result<Recorded, Error> {
+    #[cfg(can_record)]
+    {
+        if let Subject::Process(Attach { pid, .. }) = options.subject {
+            attach::try_to_clean_up(pid, tell);
+        }
+        sample::record(options, tell)
+    }
+    #[cfg(not(can_record))]
+    {
+        let _ = (options, tell);
         Err(Error::Unsupported)
     }
 }

@@ -8,8 +8,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub struct Options {
-    /// The program and its arguments. The list is never empty.
+    /// The program and its arguments, unless there is a process to attach to.
     pub command: Vec<OsString>,
+    pub attach: Option<Attach>,
     pub output: Option<PathBuf>,
     /// Whether the output may replace a file that is no recording.
     pub is_forced: bool,
@@ -21,6 +22,40 @@ pub struct Options {
     pub linger: Duration,
     /// More places to look for separate debug files.
     pub debug_directories: Vec<PathBuf>,
+}
+
+pub struct SampleOptions {
+    pub subject: Subject,
+    pub output: Option<PathBuf>,
+    pub is_forced: bool,
+    /// The CPU time between samples.
+    pub tick: Duration,
+    pub debug_directories: Vec<PathBuf>,
+}
+
+pub enum Subject {
+    /// A program and its arguments, and how long to wait for processes that outlive it.
+    Command {
+        words: Vec<OsString>,
+        linger: Duration,
+    },
+    Process(Attach),
+}
+
+/// A process that is running already, and how long to record it.
+#[derive(Clone, Copy)]
+pub struct Attach {
+    pub pid: u32,
+    pub duration: Duration,
+    pub rotation: Option<Rotation>,
+}
+
+/// How to cut a long recording into files.
+#[derive(Clone, Copy)]
+pub struct Rotation {
+    pub every: Duration,
+    /// How many finished files stay.
+    pub keep: usize,
 }
 
 /// A mode, with the options that only it has.
@@ -89,6 +124,15 @@ pub enum Auto {
 }
 
 impl Options {
+    /// What the runtime does for the heap. After an attach, snapshots are taken from outside.
+    pub fn heap_mode(&self) -> HeapMode {
+        match self.mode.mode() {
+            Mode::Retainers if self.attach.is_none() => HeapMode::Retainers,
+            Mode::Heap | Mode::Retainers => HeapMode::Census,
+            Mode::Profile | Mode::Trace | Mode::Tasks | Mode::Inspection => HeapMode::Off,
+        }
+    }
+
     /// The options that shape the profile, as a command line would give them.
     pub fn as_words(&self) -> Vec<String> {
         let Selection { auto, include, exclude } = &self.selection;
@@ -162,14 +206,6 @@ impl ModeOptions {
             Self::Trace(_) => Duration::ZERO,
             // A task graph's ticks give only its mix of instructions.
             Self::Tasks(_) => Duration::from_millis(4),
-        }
-    }
-
-    pub fn heap_mode(&self) -> HeapMode {
-        match self.mode() {
-            Mode::Heap => HeapMode::Census,
-            Mode::Retainers => HeapMode::Retainers,
-            Mode::Profile | Mode::Trace | Mode::Tasks | Mode::Inspection => HeapMode::Off,
         }
     }
 }

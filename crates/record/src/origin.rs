@@ -21,6 +21,8 @@ pub enum Origin {
     /// A library in the process with this id started the recorder. At its exit that process waits
     /// until the file is complete.
     Preloaded(u32),
+    /// The recorder has put the runtime into a running process, and says when it has taken it out.
+    Attached,
 }
 
 /// From the recorder's other threads to the collector's.
@@ -48,7 +50,7 @@ impl Origin {
     /// The process that waits at its exit for the recording to end.
     fn held(self) -> Option<u32> {
         match self {
-            Self::Launched => None,
+            Self::Launched | Self::Attached => None,
             Self::Preloaded(pid) => Some(pid),
         }
     }
@@ -76,6 +78,7 @@ impl Origin {
                 "The program has ended. Waiting for the processes that it left running; Ctrl-C stops waiting.",
             ),
             Self::Preloaded(_) => launch::let_go_of_stderr(),
+            Self::Attached => {}
         }
     }
 }
@@ -122,7 +125,11 @@ impl Course<'_> {
                 collector.poll().into_iter().for_each(send);
             }
             if let Some((exit, at)) = exited {
-                let left = collector.still_running(at.elapsed(), held);
+                let left = if origin == Origin::Attached {
+                    0
+                } else {
+                    collector.still_running(at.elapsed(), held)
+                };
                 if left == 0 || is_interrupted || at.elapsed() >= self.linger {
                     return (exit, left);
                 } else if lingers_from.take_if(|from| at.elapsed() >= *from).is_some() {

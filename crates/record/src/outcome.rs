@@ -16,6 +16,8 @@ pub enum Error {
     OldKernel,
     #[error("cannot profile {program}: {why}")]
     Unfit { program: String, why: String },
+    #[error("cannot attach to process {pid}: {why}")]
+    Attach { pid: u32, why: String },
     #[error("cannot write {}: {source}; choose another place with -o", path.display())]
     Output { path: PathBuf, source: io::Error },
     #[error(

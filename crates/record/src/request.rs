@@ -19,7 +19,9 @@ fn descriptors(pid: u32) -> impl Iterator<Item = PathBuf> {
 }
 
 fn is_arena(name: &Path) -> bool {
-    name == Path::new(&format!("/memfd:{ARENA_NAME} (deleted)"))
+    [ARENA_NAME, costscope_wire::ATTACHED_NAME]
+        .iter()
+        .any(|it| name == Path::new(&format!("/memfd:{it} (deleted)")))
 }
 
 /// The arena of a process, if it is a recorder.

@@ -25,14 +25,18 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::Scope;
 use std::time::{Duration, SystemTime};
 
-fn new_profile(options: &Options, arena: &Arena) -> Profile {
+fn command_of(options: &Options) -> Vec<String> {
+    options.command.iter().map(|word| word.to_string_lossy().into_owned()).collect()
+}
+
+pub fn new_profile(options: &Options, arena: &Arena, command: Vec<String>) -> Profile {
     let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     let monotonic_ns = arena.settings.start_ns;
     let unix_ns =
         (since_epoch.as_nanos() as u64).saturating_sub(arena::monotonic_ns() - monotonic_ns);
     let tick_ns = options.mode.tick().as_nanos() as u64;
     let mut profile = Profile::new(Run {
-        command: options.command.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
+        command,
         options: options.as_words(),
         start_unix_ms: since_epoch.as_millis() as i64,
         mode: options.mode.mode(),
@@ -57,7 +61,7 @@ fn output_path(options: &Options, profile: &Profile, pid: u32) -> PathBuf {
 }
 
 /// Call this before the program runs, since the clock converts no earlier time.
-fn start_clock(arena: &Arena) -> Clock {
+pub fn start_clock(arena: &Arena) -> Clock {
     Clock::new(arena.settings.start_ns, arena.session().tracing.counts_cycles.load(Relaxed) != 0)
 }
 
@@ -70,7 +74,7 @@ pub fn record(options: &Options, tell: Tell, reading: &dyn Fn(&str)) -> Result<R
     let variables = environment::variables(arena.session());
     let child = launch::Child::prepare(&program, &options.command, variables, &inherited)?;
 
-    let profile = new_profile(options, arena);
+    let profile = new_profile(options, arena, command_of(options));
     let path = output_path(options, &profile, child.pid as u32);
     let is_new = !path.exists();
     let file = write::open_file(&path, &program, options.is_forced)
@@ -86,15 +90,25 @@ pub fn record(options: &Options, tell: Tell, reading: &dyn Fn(&str)) -> Result<R
     inherited.let_go();
 
     program::harmless_setuid(&program).into_iter().for_each(|it| context.caveats.add(it));
-    let session = Session { origin: Origin::Launched, context, clock, writer, tell };
-    Ok(session.run(&|_| (), reading, |send, is_over| {
-        send(Message::Exited(signals.wait_for(pid)));
-        while !is_over() {
-            if signals.is_interrupted() {
-                send(Message::Interrupted);
-            }
+    let session = Session { origin: Origin::Launched, context, clock, tell };
+    session.run(
+        || Ok(writer),
+        &|_| (),
+        reading,
+        |send, is_over| {
+            send(Message::Exited(signals.wait_for(pid)));
+            await_end(send, is_over);
+        },
+    )
+}
+
+/// Waits for the collector, which the user may tell to stop waiting in turn.
+pub fn await_end(send: &dyn Fn(Message), is_over: &dyn Fn() -> bool) {
+    while !is_over() {
+        if signals::is_interrupted() {
+            send(Message::Interrupted);
         }
-    }))
+    }
 }
 
 pub fn record_preloaded(
@@ -112,7 +126,8 @@ pub fn record_preloaded(
     arena.adopt_library(library)?;
     let _in_use = preload::InUse::mark(library);
 
-    let (context, profile) = (&Context::new(options, arena), new_profile(options, arena));
+    let (context, profile) =
+        (&Context::new(options, arena), new_profile(options, arena, command_of(options)));
     let path = output_path(options, &profile, pid);
     // The file is opened only once the recorder has descriptors of its own.
     let path = proc::own_path(pid, &path).unwrap_or(path);
@@ -121,12 +136,8 @@ pub fn record_preloaded(
     let answer: Vec<_> = arena.session().arena_path.bytes().chain([0]).collect();
     std::io::stdout().write_all(&answer).and_then(|()| std::io::stdout().flush())?;
     inherited.let_go();
-    Session { origin: Origin::Preloaded(pid), context, clock, writer, tell }.run(
-        finished,
-        &|_| (),
-        |_, _| (),
-    );
-    Ok(())
+    let session = Session { origin: Origin::Preloaded(pid), context, clock, tell };
+    session.run(|| Ok(writer), finished, &|_| (), |_, _| ()).map(drop)
 }
 
 /// The probes of a mode. Their threads run in `scope`, and call `wake` when they have news.
@@ -159,27 +170,27 @@ fn probes<'a>(
     probes
 }
 
-struct Session<'a> {
-    origin: Origin,
-    context: &'a Context<'a>,
-    clock: Clock,
-    writer: Writer<'a>,
-    tell: Tell<'a>,
+pub struct Session<'a> {
+    pub origin: Origin,
+    pub context: &'a Context<'a>,
+    pub clock: Clock,
+    pub tell: Tell<'a>,
 }
 
-impl Session<'_> {
-    /// `watch` runs on this thread. It can send messages, and see whether the collector is done.
-    /// After that, `reading` hears now and then of the file whose debug info is being read.
-    fn run(
+impl<'a> Session<'a> {
+    /// `start` runs on this thread once the runtime's requests are answered, and then `watch`. That can send messages,
+    /// and see whether the collector is done. After that, `reading` hears now and then of the file whose debug info is being read.
+    pub fn run<E>(
         self,
+        start: impl FnOnce() -> Result<Writer<'a>, E>,
         finished: &(dyn Fn(&Recorded) + Sync),
         reading: &dyn Fn(&str),
         watch: impl FnOnce(&dyn Fn(Message), &dyn Fn() -> bool),
-    ) -> Recorded {
+    ) -> Result<Recorded, E> {
         /// Lets a trace go on for a while as the writer reads a large file's debug info.
         const CHECKPOINTS_IN_FLIGHT: usize = 256;
         const PROGRESS_EVERY: Duration = Duration::from_millis(100);
-        let Self { origin, context, clock, writer, tell } = self;
+        let Self { origin, context, clock, tell } = self;
         let (arena, linger) = (context.arena, context.options.linger);
         if !context.options.mode.tick().is_zero() && !kernel::has_safe_ticks() {
             context.caveats.add(kernel::no_ticks());
@@ -191,6 +202,7 @@ impl Session<'_> {
         std::thread::scope(|scope| {
             let forward = |request, kind| send(Message::Asked(request, kind));
             scope.spawn(move || modules::serve(context, executing, forward));
+            let writer = start().inspect_err(|_| drop(arena::StopOnDrop(arena)))?;
             let collector = scope.spawn(move || {
                 let probes = probes(context, scope, || send(Message::Wake));
                 let collector = Collector::new(context, clock, executing_receiver, probes);
@@ -206,7 +218,7 @@ impl Session<'_> {
             while written.recv_timeout(PROGRESS_EVERY) == Err(RecvTimeoutError::Timeout) {
                 context.reading().inspect(|name| reading(name));
             }
-            writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            Ok(writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         })
     }
 }

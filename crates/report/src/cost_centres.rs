@@ -260,6 +260,7 @@ fn fit(mut widths: Widths, percentages: usize, tree: &Tree, layout: &Layout) -> 
             ..widths
         };
     };
+    widths.lacks_bytes = tree.accuracy.lacks_bytes;
     for (width, largest) in
         [(&mut widths.ticks, total[Measure::Time]), (&mut widths.bytes, total[Measure::Bytes])]
     {
@@ -329,5 +330,12 @@ fn prune(tree: &Tree, rows: &mut Vec<(usize, usize)>, layout: &Layout) -> Option
         String::new()
     };
     let (pruned_text, all) = (with_commas(pruned), with_commas(tree.nodes.len() as u64));
-    (pruned > 0).then(|| format!("Pruned {pruned_text} of {all} stacks: {time:.1}% of time, {alloc:.1}% of allocation.{remedy}"))
+    let alloc = if tree.accuracy.lacks_bytes {
+        String::new()
+    } else {
+        format!(", {alloc:.1}% of allocation")
+    };
+    (pruned > 0).then(|| {
+        format!("Pruned {pruned_text} of {all} stacks: {time:.1}% of time{alloc}.{remedy}")
+    })
 }

@@ -26,7 +26,7 @@ pub fn write_functions(tree: &Tree, layout: &Layout, out: &mut impl Write) -> io
     });
 
     let has_amounts = layout.detail != Detail::Percentages || layout.blocks;
-    let amounts = usize::from(has_amounts) * if tree.accuracy.lacks_blocks { 2 } else { 3 };
+    let amounts = if has_amounts { 3 } else { 0 };
     let mark = if tree.accuracy.is_rounded { ROUNDED } else { "" };
     let headings =
         ["%time", "%alloc", "inh.%time", "inh.%alloc", "entries", "ticks", "bytes", "blocks"];
@@ -37,8 +37,9 @@ pub fn write_functions(tree: &Tree, layout: &Layout, out: &mut impl Write) -> io
         Sort::Blocks => Some(7).filter(|_| amounts == 3),
         Sort::Name => None,
     };
-    let mut table =
-        Table::new(&headings[..5 + amounts], &["COST CENTRE", "SRC"]).sorted_by(sort_column);
+    let mut table = Table::new(&headings[..5 + amounts], &["COST CENTRE", "SRC"])
+        .sorted_by(sort_column)
+        .of_profile(tree.accuracy);
     let libraries = tree.libraries_by(|node| tree.nodes[node].centre);
     for &(index, (count, costs)) in &rows {
         let centre = &tree.centres[index];

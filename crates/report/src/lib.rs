@@ -29,6 +29,7 @@ pub use choice::{
     matching_traced,
 };
 pub use cost_centres::{Layout, Sort, write_cost_centres};
+pub use fit::shorten;
 pub use functions::write_functions;
 pub use heap::*;
 pub use inventory::{write_threads, write_unpatched};
@@ -37,5 +38,6 @@ pub use narrow::Narrow;
 pub use neighbours::{Direction, write_neighbours};
 pub use runtime::write_runtime;
 pub use summary::{command_line, quoted, write_run_summary, write_task_summary};
+pub use table::label_and_place;
 pub use trace::{Meter, Playback, Slowest, write_replay, write_times, write_trace_summary};
 pub use views::{Report, ReportError, View};

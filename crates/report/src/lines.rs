@@ -67,9 +67,10 @@ pub fn write_lines(
     }
     let amounts = if layout.detail != Detail::Percentages || layout.blocks { 3 } else { 0 };
     let headings = [&SHARES[..], &["ticks", "bytes", "blocks"][..amounts]].concat();
-    let mut table = Table::new(&headings, &["COST CENTRE", "LINE"]).sorted_by(Some(
-        if sort == Sort::Blocks && amounts > 0 { 6 } else { usize::from(sort == Sort::Alloc) },
-    ));
+    let mut table =
+        Table::new(&headings, &["COST CENTRE", "LINE"]).of_profile(tree.accuracy).sorted_by(Some(
+            if sort == Sort::Blocks && amounts > 0 { 6 } else { usize::from(sort == Sort::Alloc) },
+        ));
     let libraries = tree.libraries_by(|node| tree.nodes[node].centre);
     for &&Line { centre, source, individual, inherited } in &rows {
         let amounts =

@@ -89,7 +89,8 @@ fn write_one(
         (sort.key(found.calls, found.inherited, &tree.centres[other].label), other)
     });
     let mut table =
-        Table::new(&["calls", "recursive", "inh.%time", "inh.%alloc"], &["COST CENTRE", "SRC"]);
+        Table::new(&["calls", "recursive", "inh.%time", "inh.%alloc"], &["COST CENTRE", "SRC"])
+            .of_profile(tree.accuracy);
     for (&other, found) in rows {
         let callee = if direction == Direction::Callers { centre } else { &tree.centres[other] };
         let counts = [entries(callee, found.calls), with_commas(found.recursive)];

@@ -79,6 +79,9 @@ pub fn write_run_summary(
 fn write_totals(profile: &Profile, tree: &Tree, out: &mut impl Write) -> io::Result<()> {
     write_ending(profile, out)?;
     let cpu = profile.run.seconds(tree.total[Measure::Time]);
+    if !profile.measures(Measure::Entries) {
+        return writeln!(out, "  {cpu:.2} s of CPU time sampled\n");
+    }
     let calls = tree.nodes.iter().map(|node| node.entries).fold(0, u64::saturating_add);
     let bound = if tree.centres.iter().any(|centre| centre.throttled) { INEXACT } else { "" };
     let (bytes, blocks) = (
@@ -130,15 +133,19 @@ fn write_hottest(tree: &Tree, width: usize, out: &mut impl Write) -> io::Result<
         });
     };
     sort_by(&mut rows, Sort::Time);
-    sort_by(rows.get_mut(BY_TIME..).unwrap_or_default(), Sort::Alloc);
-    let mut table = Table::new(&["  %time", "%alloc", "entries"], &["COST CENTRE", "SRC"]);
+    sort_by(
+        rows.get_mut(BY_TIME..).filter(|_| !tree.accuracy.lacks_bytes).unwrap_or_default(),
+        Sort::Alloc,
+    );
+    let mut table = Table::new(&["  %time", "%alloc", "entries"], &["COST CENTRE", "SRC"])
+        .of_profile(tree.accuracy);
     let libraries = tree.libraries_by(|node| tree.function_of(tree.nodes[node].centre));
     for &(index, (count, costs)) in rows.iter().take(ROWS) {
         let (centre, line) =
             (&tree.centres[index], hottest_lines.get(&index).map_or(index, |it| it.1));
         let [_, place] = label_and_place(&tree.centres[line]);
-        let cells = [entries(centre, count), marked_label(centre), place];
-        table.push(percentages(costs, tree.total).into_iter().chain(cells));
+        let numbers = percentages(costs, tree.total).into_iter().chain([entries(centre, count)]);
+        table.push(numbers.chain([marked_label(centre), place]));
         table.remark(&went_into(libraries.get(&index), costs, tree.total));
     }
     table.write(out, Some(width))

@@ -2,7 +2,7 @@
 
 use crate::fit::shorten;
 use costscope_formats::ghc::prof::Names;
-use costscope_model::{CentreKind, CostCentre, Costs, naming};
+use costscope_model::{Accuracy, CentreKind, CostCentre, Costs, naming};
 use costscope_text::{display_width, padding, printable, with_commas};
 use std::io::{self, Write};
 
@@ -23,6 +23,7 @@ pub struct Table {
     sort_column: Option<usize>,
     /// What follows each row, if there is room.
     remarks: Vec<String>,
+    accuracy: Accuracy,
 }
 
 impl Table {
@@ -32,12 +33,27 @@ impl Table {
             numbers: numbers.len(),
             sort_column: None,
             remarks: vec![String::new()],
+            accuracy: Accuracy::default(),
         }
     }
 
     /// Names the column of numbers that a narrow table drops last.
     pub fn sorted_by(self, sort_column: Option<usize>) -> Self {
         Self { sort_column, ..self }
+    }
+
+    /// Leaves out the columns of what a profile does not have.
+    pub fn of_profile(self, accuracy: Accuracy) -> Self {
+        Self { accuracy, ..self }
+    }
+
+    fn is_measured(&self, column: usize) -> bool {
+        match &*self.rows[0][column] {
+            "%alloc" | "inh.%alloc" | "bytes" => !self.accuracy.lacks_bytes,
+            "entries" | "calls" | "recursive" => !self.accuracy.lacks_entries,
+            "blocks" => !self.accuracy.lacks_blocks,
+            _ => true,
+        }
     }
 
     pub fn push(&mut self, cells: impl IntoIterator<Item = String>) {
@@ -77,7 +93,8 @@ impl Table {
     fn widths(&self, limit: Option<usize>) -> Vec<usize> {
         const NARROWEST: usize = 16;
         let widest = |column: usize| {
-            self.rows.iter().map(|row| display_width(&row[column])).max().unwrap_or(0)
+            let cells = self.rows.iter().map(|row| display_width(&row[column]));
+            cells.max().filter(|_| self.is_measured(column)).unwrap_or(0)
         };
         let mut widths: Vec<_> = (0..self.rows[0].len()).map(widest).collect();
         let Some(limit) = limit else { return widths };

@@ -2,7 +2,7 @@
 
 use crate::Rounding;
 use crate::layout::{KindId, Rank};
-use costscope_model::{CallId, Usage};
+use costscope_model::{CallId, Live, Row, Usage};
 use rustc_hash::FxHashMap;
 
 /// The span of address space that shares an entry in the index.
@@ -55,8 +55,11 @@ pub struct Blocks {
     pub(crate) calls: Vec<CallId>,
     /// The ages of some of the blocks.
     pub(crate) ages: Vec<(u32, Usage)>,
-    /// If sizes are an allocator's own, each block's `call` is no stack, but an index into this list.
+    /// How each allocator rounds, if some blocks were found in their metadata. Those have the stack `earlier`.
     roundings: Vec<Rounding>,
+    earlier: Option<CallId>,
+    /// Each block's index in `roundings`, if that has several.
+    allocators: Vec<u8>,
     huge: FxHashMap<u32, u64>,
     regions: Vec<Region>,
     region_numbers: FxHashMap<u64, u32>,
@@ -112,23 +115,38 @@ impl Blocks {
         Self { all, calls, ..Self::default() }
     }
 
-    /// Blocks that were found in allocators' metadata. In place of a stack, each gets its allocator's index.
-    pub fn of_allocators(roundings: Vec<Rounding>, blocks: usize) -> Self {
-        Self { roundings, ..Self::with_capacity(blocks) }
+    /// Blocks of which some or all were found in allocators' metadata, and are charged to the stack `earlier`.
+    pub fn of_allocators(roundings: Vec<Rounding>, earlier: CallId, blocks: usize) -> Self {
+        Self { roundings, earlier: Some(earlier), ..Self::with_capacity(blocks) }
+    }
+
+    /// Whether every block and mapping was seen as it was made.
+    #[inline]
+    pub(crate) fn are_all_seen(&self) -> bool {
+        self.earlier.is_none()
     }
 
     #[inline]
-    pub(crate) fn has_stacks(&self) -> bool {
-        self.roundings.is_empty()
+    pub(crate) fn has_stack(&self, block: u32) -> bool {
+        self.earlier.is_none_or(|it| self.calls[block as usize] != it)
     }
 
     /// The most bytes at the end of a block that the program has not asked for.
     #[inline]
     pub(crate) fn slack(&self, block: u32) -> u64 {
-        match self.roundings[..] {
-            [] => 0,
-            [only] => only.slack(self.size(block)),
-            _ => self.roundings[self.calls[block as usize].index()].slack(self.size(block)),
+        if self.has_stack(block) {
+            return 0;
+        }
+        let allocator = self.allocators.get(block as usize).map_or(0, |&it| it.into());
+        self.roundings[allocator].slack(self.size(block))
+    }
+
+    /// As [`Self::push`], of a block from the metadata of the allocator with this index.
+    #[inline]
+    pub fn push_found(&mut self, start: u64, size: u64, allocator: u8) {
+        self.push(start, size, self.earlier.unwrap_or(CallId::ROOT));
+        if self.roundings.len() > 1 {
+            self.allocators.resize(self.len(), allocator);
         }
     }
 
@@ -161,6 +179,15 @@ impl Blocks {
     pub fn date_last(&mut self, age_ms: u64, weight: u32) {
         let last = self.len().checked_sub(1);
         self.ages.extend(last.map(|last| (last as u32, Usage::of_age(age_ms, weight.into()))));
+    }
+
+    /// The rows of a census that has no walk.
+    pub fn rows_by_stack(&self) -> Vec<Row> {
+        let mut sums = std::collections::BTreeMap::<_, Live>::new();
+        for (block, &call) in (0..).zip(&self.calls) {
+            *sums.entry(call).or_default() += Live { bytes: self.size(block), blocks: 1 };
+        }
+        sums.into_iter().map(|(call, live)| Row::unwalked(call, live)).collect()
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -203,9 +230,7 @@ impl Blocks {
 
     /// Keeps the facts that still matter after the walk, in the memory that the blocks took.
     pub(crate) fn into_facts(self) -> Gathered {
-        let has_stacks = self.has_stacks();
-        let calls = self.calls.into_iter().map(|call| if has_stacks { call } else { CallId::ROOT });
-        let facts = self.all.into_iter().zip(calls);
+        let facts = self.all.into_iter().zip(self.calls);
         let mut facts: Vec<_> =
             facts.map(|(Block { kind, size, .. }, call)| Facts { kind, call, size }).collect();
         facts.shrink_to_fit();

@@ -8,7 +8,7 @@
 use crate::handover::Descriptors;
 use crate::identity::Identity;
 use crate::thread::Thread;
-use crate::{process, sandbox, sys};
+use crate::{attached, process, sandbox, sys};
 use core::ffi::{CStr, c_char};
 use core::fmt::Write;
 use core::sync::atomic::Ordering::Relaxed;
@@ -107,6 +107,9 @@ pub fn before_exec(
 ) {
     const AT_FDCWD: i32 = -100;
     thread.sign_off();
+    if attached::is_on() {
+        return process::report(Trouble::ExecWhileAttached);
+    }
     let directory = directory.filter(|&directory| directory != AT_FDCWD);
     let original = Strings(*variables as *mut _);
     let extended = sys::without_signals(|| {

@@ -96,12 +96,23 @@ impl Image {
         self.ranges(LOAD, EXECUTABLE).any(|code| code.start < range.end && range.start < code.end)
     }
 
-    pub fn unwind_row(self, pc: usize) -> Option<Row> {
+    /// The segment that has the unwind tables, and the address of their header.
+    fn unwind_tables(self) -> Option<(Reader<'static>, usize)> {
         let header = self.ranges(UNWIND_TABLE, 0).next()?.start;
         let segment = self.ranges(LOAD, READABLE).find(|range| range.contains(&header))?;
         // SAFETY: the segment is readable, and the unwind tables in it do not change.
         let bytes =
             unsafe { core::slice::from_raw_parts(segment.start as *const u8, segment.len()) };
-        cfi::row(Reader { bytes, address: segment.start }, header, pc)
+        Some((Reader { bytes, address: segment.start }, header))
+    }
+
+    pub fn unwind_row(self, pc: usize) -> Option<Row> {
+        self.unwind_tables().and_then(|(segment, header)| cfi::row(segment, header, pc))
+    }
+
+    /// The addresses of the FDE for `pc`, and of the code that it covers.
+    pub fn fde(self, pc: usize) -> Option<(usize, usize)> {
+        let (segment, header) = self.unwind_tables()?;
+        cfi::description(segment, header, pc).map(|it| (it.address, it.start))
     }
 }

@@ -1,4 +1,4 @@
-//! The library that is preloaded into the program.
+//! The library that is preloaded into the program, or put there while it runs.
 //!
 //! All that it learns comes through code patched in memory, the program's annotations or, in the
 //! build for tracing, the compiler's two hooks. It never allocates from the program, takes none of its
@@ -12,6 +12,7 @@ mod allocation;
 mod annotations;
 mod arch;
 mod arena;
+mod attached;
 mod deep_stack;
 mod entries;
 mod environment;

@@ -4,6 +4,7 @@
 
 use crate::arch::{self, Body};
 use crate::arena::{Arena, Block};
+use crate::attached;
 use crate::image::Image;
 use crate::loader::Loaded;
 use crate::sys::{self, EXECUTE, READ, WRITE};
@@ -188,9 +189,27 @@ fn while_writable(code: impl Iterator<Item = Range<usize>> + Clone, change: impl
 
 impl Patched {
     fn install(&self) -> Option<usize> {
-        let plan = &self.plan;
+        let len = self.plan.stubs_len();
         // A debugger's breakpoint, say, would be lost if it were overwritten.
-        let unchanged = |edit: &Edit| {
+        let stubs = self.is_as_planned().then(|| map_near(self.span(), len))??;
+        let this = Self { stubs, ..*self };
+        let edit_all = || self.edits().iter().for_each(|edit| this.write_edit(edit));
+        let installed = self.write_stubs(stubs)
+            && (attached::code::defers_edits() || self.while_editing(edit_all));
+        if !installed {
+            // SAFETY: no code leads to the stubs.
+            unsafe { sys::unmap(stubs, len) };
+        }
+        installed.then_some(stubs)
+    }
+
+    pub fn edits(&self) -> &'static [Edit] {
+        self.plan.edits()
+    }
+
+    /// Whether the code that is to be edited is as in the file.
+    pub fn is_as_planned(&self) -> bool {
+        self.edits().iter().all(|edit| {
             // SAFETY: the edit lies in the module's code, which is mapped.
             let code = unsafe {
                 core::slice::from_raw_parts(
@@ -199,32 +218,21 @@ impl Patched {
                 )
             };
             code.iter().zip(edit.old).all(|(found, expected)| *found == expected)
-        };
-        if !plan.edits().iter().all(unchanged) {
-            return None;
-        }
-        let stubs = map_near(self.span(), plan.stubs_len())?;
-        let spans = plan.array::<[u32; 2]>(plan.header.spans).iter();
+        })
+    }
+
+    /// Runs `change` if the code that has edits can be made writable.
+    pub fn while_editing(&self, change: impl FnOnce()) -> bool {
+        let spans = self.plan.array::<[u32; 2]>(self.plan.header.spans).iter();
         let spans = spans.map(|&[start, end]| self.base + start as usize..self.base + end as usize);
-        let installed = self.write_stubs(stubs)
-            && while_writable(spans.clone(), || {
-                for span in spans.filter(|span| plan.edits().len() > span.len() / PAGE) {
-                    // SAFETY: changes no contents. One call is much cheaper than a fault per page.
-                    unsafe {
-                        sys::advise(
-                            span.start / PAGE * PAGE,
-                            span.len(),
-                            sys::Advice::PopulateForWriting,
-                        )
-                    };
-                }
-                plan.edits().iter().for_each(|edit| self.write_edit(edit, stubs));
-            });
-        if !installed {
-            // SAFETY: no code leads to the stubs.
-            unsafe { sys::unmap(stubs, plan.stubs_len()) };
-        }
-        installed.then_some(stubs)
+        while_writable(spans.clone(), || {
+            for span in spans.filter(|span| self.edits().len() > span.len() / PAGE) {
+                let start = span.start / PAGE * PAGE;
+                // SAFETY: changes no contents. One call is much cheaper than a fault per page.
+                unsafe { sys::advise(start, span.len(), sys::Advice::PopulateForWriting) };
+            }
+            change();
+        })
     }
 
     fn write_stubs(&self, address: usize) -> bool {
@@ -243,16 +251,24 @@ impl Patched {
         unsafe { sys::protect(address, self.plan.stubs_len(), READ | EXECUTE) }
     }
 
-    fn write_edit(&self, edit: &Edit, stubs: usize) {
+    /// The bytes that an edit leaves.
+    pub fn edited(&self, edit: &Edit) -> [u8; plan::MAX_EDIT] {
         let (at, len, mut code) = (self.base + edit.at as usize, edit.len as usize, edit.new);
         if edit.stub != NONE {
-            arch::add_to_displacement(
-                &mut code,
-                len - 4,
-                (stubs + edit.stub as usize).wrapping_sub(at + len) as i32,
-            );
+            let distance = (self.stubs + edit.stub as usize).wrapping_sub(at + len);
+            arch::add_to_displacement(&mut code, len - 4, distance as i32);
         }
-        for (index, &byte) in code.iter().take(len).enumerate() {
+        code
+    }
+
+    /// The address of the module's dynamic section.
+    pub fn dynamic(&self) -> usize {
+        self.base + self.plan.header.dynamic.wrapping_sub(self.plan.header.low) as usize
+    }
+
+    fn write_edit(&self, edit: &Edit) {
+        let at = self.base + edit.at as usize;
+        for (index, &byte) in self.edited(edit).iter().take(edit.len as usize).enumerate() {
             // SAFETY: the code is writable for now, and holds what the plan expects.
             unsafe { ((at + index) as *mut u8).write_volatile(byte) };
         }

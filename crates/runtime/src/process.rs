@@ -3,7 +3,7 @@
 use crate::arena::{Arena, Block, Stock};
 use crate::identity::Identity;
 use crate::memory::{AtomicRef, Pool};
-use crate::{heap, sys, thread, trace};
+use crate::{attached, heap, sys, thread, trace};
 use core::cell::Cell;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
@@ -44,11 +44,15 @@ pub fn or_out_of_memory<T>(made: Option<T>) -> Option<T> {
     made
 }
 
-pub fn start(arena: Arena, command: impl Iterator<Item = u8>) -> Option<&'static Process> {
+pub fn start(
+    arena: Arena,
+    identity: Identity,
+    command: impl Iterator<Item = u8>,
+) -> Option<&'static Process> {
     sys::MARKS_MAPPINGS.store(arena.session.wants(HeapMode::Census), Relaxed);
     let pool = Pool::create()?;
     let [same_process, code_lock] = pool.wiped_on_fork(2)? else { return None };
-    let (offset, identity) = (AtomicU64::new(0), Cell::new(Identity::of_caller(arena)));
+    let (offset, identity) = (AtomicU64::new(0), Cell::new(identity));
     let (shared, thread_blocks) = (AtomicRef::none(), Stock(pool.wiped_on_fork(1)?.first()?));
     let process = pool.place(Process {
         arena,
@@ -126,7 +130,7 @@ impl Process {
 
     /// Under Yama's usual policy the recorder needs leave to read the memory of a daemon, or of a snapshot.
     pub fn admit_recorder(&self) {
-        if !self.identity().is_nested {
+        if !self.identity().is_nested && !attached::is_on() {
             sys::allow_tracer(self.arena.session.recorder_pid.load(Relaxed));
         }
     }

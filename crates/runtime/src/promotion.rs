@@ -8,7 +8,7 @@ use crate::patch::{self, Function};
 use crate::thread::{self, Counting};
 use crate::tree::Edge;
 use crate::unwind::{Rule, Slot};
-use crate::{modules, process, sys};
+use crate::{attached, modules, process, sys};
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicI32};
@@ -45,6 +45,10 @@ pub fn is_due() -> bool {
             .store(PERIOD.load(Relaxed) + i32::from((arch::cycles() >> 6) as u8) * 2 + 1, Relaxed);
     }
     is_due
+}
+
+pub fn stop() {
+    IS_STOPPED.store(true, Relaxed);
 }
 
 /// Runs `change` unless code is being changed already, or must no longer be.
@@ -121,6 +125,7 @@ fn install(stub: &SiteStub, at: usize, opcode: &[u8]) -> Option<()> {
         (stub.assemble(place)?, arch::branch(opcode, at, place + SiteStub::ENTRY)?);
     let (changed, branch) = arch::difference(at, branch.as_slice());
     (is_alone || arch::can_replace_live(changed, branch.len())).then_some(())?;
+    attached::code::note_change(changed, branch)?;
     module.add_site_stub(&code)?;
     PERIOD.store((PERIOD.load(Relaxed) + 8).min(MAX_PERIOD), Relaxed);
     patch::rewrite(changed, branch)
@@ -138,7 +143,7 @@ pub fn before_protecting(range: Range<usize>, access: usize) {
     {
         return;
     }
-    IS_STOPPED.store(true, Relaxed);
+    stop();
     with_lock(|| {
         for place in modules::site_stubs().flat_map(|stubs| stubs.step_by(SITE_STUB_LEN)) {
             SiteStub::bypass(place).and_then(|(at, jump)| patch::rewrite(at, &jump));

@@ -34,6 +34,12 @@ pub fn begin(session: &'static Session, inherited: Chain) {
     inherit(inherited);
 }
 
+/// As [`begin`], in a process whose threads are all taken to have these filters.
+pub fn begin_in_all_threads(session: &'static Session, chain: Chain) {
+    OF_ALL_THREADS.store(chain.0, SeqCst);
+    begin(session, chain);
+}
+
 /// Notes the filters that a new thread starts with.
 pub fn inherit(chain: Chain) {
     if chain != Chain::EMPTY {

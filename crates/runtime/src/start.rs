@@ -2,7 +2,8 @@
 
 use crate::arena::Arena;
 use crate::environment::{self, Strings};
-use crate::{glibc, handover, modules, process, sandbox, sys, thread, ticks, trace};
+use crate::identity::Identity;
+use crate::{glibc, handover, modules, process, sandbox, thread, ticks, trace};
 use core::ffi::c_char;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
@@ -26,15 +27,15 @@ pub extern "C" fn start(_count: i32, arguments: Strings, variables: Strings) {
     sandbox::begin(arena.session, filters);
     let command =
         arguments.iter().flat_map(|argument| argument.to_bytes_with_nul().iter().copied());
-    if !arena.session.recorder_is_alive() || process::start(arena, command).is_none() {
+    if !arena.session.recorder_is_alive()
+        || process::start(arena, Identity::of_caller(arena), command).is_none()
+    {
         return;
     }
     glibc::learn_signal_return();
     glibc::follow_forks();
     modules::update();
-    // The kernel keeps at least 128 MiB free for the stack, and programs do raise their limit.
-    let top = arguments.address();
-    thread::begin_main(top - sys::stack_limit().clamp(128 << 20, 1 << 40).min(top)..top);
+    thread::begin_main(thread::first_stack(arguments.address()));
     ticks::unblock();
 }
 

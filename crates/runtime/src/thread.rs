@@ -8,7 +8,7 @@ use crate::memory::{AtomicRef, Pool, Scratch};
 use crate::process::{self, Process};
 use crate::shadow::{NodeCell, Shadow, Start};
 use crate::tree::{self, Tree};
-use crate::{annotations, heap, sandbox, signals, sys, tasks, ticks};
+use crate::{annotations, attached, heap, sandbox, signals, sys, tasks, ticks};
 use core::cell::Cell;
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Relaxed, Release};
@@ -125,10 +125,34 @@ fn adopt(process: &'static Process) -> Option<&'static Thread> {
     const SMALLEST_STACK: usize = 16 << 10;
     sys::without_signals(|| {
         if local().thread.get().is_none() {
-            Thread::new(Routine::default(), SMALLEST_STACK, Origin::default())?.begin();
+            let thread = Thread::new(Routine::default(), SMALLEST_STACK, Origin::default())?;
+            match attached::is_on() {
+                true => thread.start(attached::threads::adopt()),
+                false => _ = thread.begin(),
+            }
         }
         local().thread.get()
     })
+}
+
+/// The addresses that the first thread's stack may come to have.
+pub fn first_stack(top: usize) -> Range<usize> {
+    // The kernel keeps at least 128 MiB free for the stack, and programs do raise their limit.
+    top - sys::stack_limit().clamp(128 << 20, 1 << 40).min(top)..top
+}
+
+/// Notes that the process has other threads, and now and then clears away those that have gone.
+pub fn note_creation() {
+    HAS_CREATED.store(true, Relaxed);
+    if UNTIL_REAPING.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err() {
+        sys::without_signals(reap);
+    }
+}
+
+/// Call this while no other thread runs. A fork that we missed has its parent's list, and no timers.
+pub fn stop_all_timers() {
+    let first = THREADS.get().filter(|_| process::get().is_some_and(|it| !it.has_forked()));
+    core::iter::successors(first, |it| it.next.get()).for_each(Thread::stop_timer);
 }
 
 pub fn begin_main(own_stack: Range<usize>) {
@@ -178,11 +202,9 @@ impl Thread {
         stack_len: usize,
         entry: Entry,
     ) -> Option<&'static Self> {
-        HAS_CREATED.store(true, Relaxed);
-        if UNTIL_REAPING.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err() {
-            sys::without_signals(reap);
-        }
-        let counting = self.counting()?;
+        note_creation();
+        // A recorder that leaves could not tell that a thread is on its way to our start routine.
+        let counting = self.counting().filter(|_| !attached::is_on())?;
         let node = counting.calling(entry)?.node;
         let origin = Origin {
             thread: counting.tree.offset,

@@ -24,6 +24,7 @@ macro_rules! numbered {
 }
 
 mod annotations;
+mod attach;
 mod counts;
 mod heap;
 mod lifetimes;
@@ -37,6 +38,7 @@ mod tasks;
 mod trace;
 
 pub use annotations::*;
+pub use attach::*;
 pub use counts::*;
 pub use heap::*;
 pub use lifetimes::*;

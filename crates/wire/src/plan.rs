@@ -80,8 +80,26 @@ pub struct Edit {
     /// Unless [`NONE`], the last four new bytes are a displacement to this offset in the stubs.
     pub stub: u32,
     pub len: u32,
+    /// The number of its [`Step`].
+    pub step: u16,
+    /// How many bytes of instructions from `at` on have a copy in the stubs, and where that starts.
+    pub moved: u16,
+    pub copy: u32,
     pub old: [u8; MAX_EDIT],
     pub new: [u8; MAX_EDIT],
+}
+
+numbered! {
+    /// The kinds of edit. Made in this order, they leave valid code after each.
+    Step {
+        /// A jump over a run of instructions that has moved.
+        Run,
+        /// A jump in padding or in such a run's place, for a short branch to go through.
+        Island,
+        Branch,
+        /// The first bytes of a function.
+        Entry,
+    }
 }
 
 /// The place in the module that a stretch of the stubs stands for. It ends where the next one starts.

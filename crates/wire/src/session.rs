@@ -87,6 +87,8 @@ pub struct Session {
 }
 
 impl Session {
+    /// The bits of the lock's first word that have its holder's id.
+    pub const LOCK_OWNER: u32 = 0x3fff_ffff;
     pub const PATCHED: u8 = 1;
     pub const NOT_PATCHED: u8 = 2;
 
@@ -98,8 +100,7 @@ impl Session {
     }
 
     pub fn recorder_is_alive(&self) -> bool {
-        const OWNER_ID: u32 = 0x3fff_ffff;
-        self.recorder_lock[0].load(Relaxed) & OWNER_ID != 0
+        self.recorder_lock[0].load(Relaxed) & Self::LOCK_OWNER != 0
     }
 
     pub fn wants(&self, mode: HeapMode) -> bool {
@@ -148,6 +149,7 @@ pub enum Trouble {
     Sandboxed = 8192,
     NoClock = 16384,
     HooksInDoubt = 256,
+    ExecWhileAttached = 32768,
 }
 
 /// A lock-free list of blocks, newest first. A process killed while pushing leaves it intact.

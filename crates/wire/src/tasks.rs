@@ -152,6 +152,9 @@ numbered! {
         ConfiguredCores,
         StartTool,
         NextChunk,
+        /// This and the next are watched only in a process that was attached to.
+        ThreadStart,
+        FindUnwindEntry,
         /// This and the rest are entry points of gcc's OpenMP runtime.
         GompRegion,
         GompReducingRegion,

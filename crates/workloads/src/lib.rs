@@ -5,6 +5,7 @@
 pub mod holders;
 pub mod lttng;
 pub mod resident;
+pub mod servers;
 
 use anyhow::{Context, anyhow, ensure};
 use std::path::{Path, PathBuf};

@@ -7,6 +7,7 @@
 
 mod allocation;
 mod annotations;
+mod attaching;
 mod bad_input;
 mod bystanders;
 mod cache;

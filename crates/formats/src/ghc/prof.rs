@@ -50,6 +50,8 @@ pub struct Widths {
     pub blocks: usize,
     /// What goes before ticks and bytes, to say that they are not exact.
     pub mark: &'static str,
+    /// Whether a dash stands for each share of the allocation, which was not seen.
+    pub lacks_bytes: bool,
     /// Gives the number of columns that a name takes.
     pub ruler: fn(&str) -> usize,
 }
@@ -74,6 +76,7 @@ impl Widths {
             bytes,
             blocks: 0,
             mark: "",
+            lacks_bytes: false,
             ruler,
         };
         rows.fold(headings, |widths, (names, indent)| Self {
@@ -127,6 +130,11 @@ impl Widths {
         self.write_amounts(out, [&ticks, &bytes, &costs[Measure::Blocks]])
     }
 
+    fn shares(&self, costs: Costs, total: Costs) -> [String; 2] {
+        let (time, alloc) = costs.percent_of(total);
+        [format!("{time:.1}"), if self.lacks_bytes { "-".into() } else { format!("{alloc:.1}") }]
+    }
+
     pub fn write_summary_heading(&self, out: &mut impl Write) -> io::Result<()> {
         self.write_names(out, "COST CENTRE", "MODULE", "SRC")?;
         write!(out, " {:>6} {:>6}", "%time", "%alloc")?;
@@ -142,8 +150,8 @@ impl Widths {
         total: Costs,
     ) -> io::Result<()> {
         self.write_names(out, &names.label, &names.module, &names.source)?;
-        let (time, alloc) = costs.percent_of(total);
-        write!(out, " {time:6.1} {alloc:6.1}")?;
+        let [time, alloc] = self.shares(costs, total);
+        write!(out, " {time:>6} {alloc:>6}")?;
         self.write_costs(out, costs)
     }
 
@@ -181,9 +189,9 @@ impl Widths {
         let node = &tree.nodes[index];
         self.write_names(out, label, module, source)?;
         self.write_id_and_entries(out, &tree.number(index).to_string(), entries)?;
-        let (time, alloc) = node.individual.percent_of(tree.total);
-        let (all_time, all_alloc) = node.inherited.percent_of(tree.total);
-        write!(out, "  {time:5.1}  {alloc:5.1}   {all_time:5.1}  {all_alloc:5.1}")?;
+        let [time, alloc] = self.shares(node.individual, tree.total);
+        let [all_time, all_alloc] = self.shares(node.inherited, tree.total);
+        write!(out, "  {time:>5}  {alloc:>5}   {all_time:>5}  {all_alloc:>5}")?;
         self.write_costs(out, node.individual)
     }
 }

@@ -36,6 +36,7 @@ fn mappings(core: &CoreFile, notes: &Notes) -> Vec<Mapping> {
         range,
         is_writable,
         is_shared: false,
+        is_code: false,
         inode: 0,
         offset,
         backing,
@@ -200,7 +201,7 @@ pub fn inspect_core(path: &Path, options: &Options, user: &dyn User) -> Result<P
         threads,
     };
     user.progress(Step::FindingBlocks);
-    let contents = Contents::read(&capture, &modules)?;
+    let contents = Contents::read(&capture, &modules.loaded)?;
     let mut profile = inspection::profile(capture, &modules, contents, options, user)?;
     if profile.heap.names.sets.contains(&RetainerSet::Unreachable) {
         profile.caveats.add(CaveatKind::Hint.says("A core lacks the pointers in epoll sets and timers, and one from gcore lacks memory under MADV_DONTDUMP without a sign. If the program has those, they may hold what seems to have leaked."));

@@ -117,7 +117,7 @@ pub fn obstacle(
     let mut obstacle = Obstacle::InCall(call.number);
     let mut is_patient = |needed| {
         let is_known = || hints.is_some_and(|it| it.patient_sockets() >= needed);
-        reads_patiently(pid, tid, first).unwrap_or_else(|| {
+        reads_patiently(pid, tid, first, |it| is_patient_socket(it)).unwrap_or_else(|| {
             obstacle = Obstacle::OnUnknownSocket;
             is_known()
         })
@@ -147,6 +147,48 @@ pub fn obstacle(
     (!can_go_on).then_some(obstacle)
 }
 
+/// Whether an interrupted call might return with less than it was waiting for, and no detour could do the rest.
+#[allow(non_upper_case_globals, reason = "these are libc's names")]
+pub fn would_be_cut_short(call: &Blocked, pid: u32, tid: u32) -> bool {
+    use libc::*;
+    let [first, _, third, ..] = call.arguments;
+    match call.number {
+        SYS_recvmmsg | SYS_sendmmsg | SYS_close => true,
+        SYS_recvmsg if third as i32 & MSG_WAITALL != 0 => true,
+        SYS_read | SYS_readv | SYS_recvfrom | SYS_recvmsg => {
+            let may_gather = || {
+                std::fs::read_link(format!("/proc/{tid}/fd/{first}")).is_ok_and(|it| {
+                    it.to_str().is_some_and(|it| {
+                        ["/dev/tty", "/dev/pts", "socket:"].iter().any(|kind| it.starts_with(kind))
+                    })
+                })
+            };
+            may_gather()
+                && reads_patiently(pid, tid, first, |it| low_water_mark(it) == 1) == Some(false)
+        }
+        _ => false,
+    }
+}
+
+/// Whether a call that was left alone by [`obstacle`] is likely to have been for its timeout.
+#[allow(non_upper_case_globals, reason = "these are libc's names")]
+pub fn has_timeout(call: &Blocked) -> bool {
+    use libc::*;
+    matches!(
+        call.number,
+        SYS_accept
+            | SYS_accept4
+            | SYS_read
+            | SYS_readv
+            | SYS_recvfrom
+            | SYS_recvmsg
+            | SYS_epoll_pwait2
+            | SYS_semtimedop
+            | SYS_rt_sigtimedwait
+            | SYS_io_getevents
+    )
+}
+
 /// How many bytes a read of the socket waits for.
 #[allow(unsafe_code)]
 fn low_water_mark(socket: BorrowedFd) -> i32 {
@@ -163,7 +205,7 @@ pub fn is_patient_socket(socket: impl AsFd) -> bool {
 }
 
 /// As [`is_patient_socket`], of any descriptor of a thread. Gives nothing for a socket that we may not have.
-fn reads_patiently(pid: u32, tid: u32, fd: u64) -> Option<bool> {
+fn reads_patiently(pid: u32, tid: u32, fd: u64, of_socket: fn(BorrowedFd) -> bool) -> Option<bool> {
     use std::os::unix::fs::{FileTypeExt, MetadataExt};
     /// The major numbers of the terminals under /dev/pts, which can be opened again without harm.
     const PSEUDO_TERMINALS: std::ops::Range<u32> = 136..144;
@@ -184,7 +226,7 @@ fn reads_patiently(pid: u32, tid: u32, fd: u64) -> Option<bool> {
     };
     let kind = metadata.file_type();
     Some(if kind.is_socket() {
-        is_patient_socket(copy()?)
+        of_socket(copy()?.as_fd())
     } else if kind.is_char_device() {
         copy().or_else(reopen).and_then(|device| tcgetattr(device).ok()).is_some_and(|modes| {
             let [least, time] =

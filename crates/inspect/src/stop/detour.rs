@@ -19,6 +19,8 @@ pub enum Argument {
     Stack(i32),
     /// The result of the call before.
     Result,
+    /// The fifth argument of the last call that had one.
+    Fifth,
 }
 
 /// A system call of a detour, as a seccomp filter would see it.
@@ -36,16 +38,18 @@ pub struct Detour {
     original: General,
     pub entry: u64,
     pub calls: Vec<Call>,
+    /// How many of the registers for arguments it changes.
+    used: usize,
 }
 
 /// The processor's numbers for registers.
 const RAX: u8 = 0;
 const RCX: u8 = 1;
 const R11: u8 = 11;
-const ARGUMENTS: [u8; 4] = [7, 6, 2, 10];
+const ARGUMENTS: [u8; 6] = [7, 6, 2, 10, 8, 9];
 
 /// Where a thread goes on, and with what in `rax`. The kernel would make an interrupted call again.
-fn continuation(&General { rip, rax, orig_rax, .. }: &General) -> (u64, u64) {
+pub fn continuation(&General { rip, rax, orig_rax, .. }: &General) -> (u64, u64) {
     const WITH_SAVED_STATE: i64 = -516;
     match rax as i64 {
         _ if (orig_rax as i64) < 0 => (rip, rax),
@@ -59,7 +63,14 @@ impl Detour {
     /// A detour that starts with some words of data.
     pub fn new(start: u64, original: General, data: &[u64]) -> Self {
         let bytes = Vec::from_iter(data.iter().flat_map(|it| it.to_le_bytes()));
-        Self { start, entry: start + bytes.len() as u64, bytes, original, calls: Vec::new() }
+        Self {
+            start,
+            entry: start + bytes.len() as u64,
+            bytes,
+            original,
+            calls: Vec::new(),
+            used: 4,
+        }
     }
 
     pub fn here(&self) -> u64 {
@@ -80,6 +91,7 @@ impl Detour {
     }
 
     pub fn call(&mut self, number: i64, arguments: &[Argument]) {
+        self.used = self.used.max(arguments.len());
         let mut seen = [0, 0, 0, 0, self.original.r8, self.original.r9];
         for ((&argument, register), seen) in arguments.iter().zip(ARGUMENTS).zip(&mut seen) {
             *seen = match argument {
@@ -103,12 +115,27 @@ impl Detour {
                     self.bytes.extend([0x48 | register >> 3, 0x89, 0xc0 | register & 7]);
                     1
                 }
+                Argument::Fifth => {
+                    // mov register, r8
+                    self.bytes.extend([0x4c | register >> 3, 0x89, 0xc0 | register & 7]);
+                    1
+                }
             };
         }
         // mov eax, number; syscall
         self.bytes
             .extend([0xb8].into_iter().chain((number as u32).to_le_bytes()).chain([0x0f, 0x05]));
         self.calls.push(Call { number, pc: self.here(), arguments: seen });
+    }
+
+    /// Adds a call of a routine that keeps every register and flag.
+    pub fn call_routine(&mut self, address: u64) {
+        const MOVE_RSP: [u8; 4] = [0x48, 0x8d, 0xa4, 0x24];
+        self.bytes.extend(MOVE_RSP.into_iter().chain(SCRATCH[1].to_le_bytes()));
+        self.load(RAX, address);
+        // call rax
+        self.bytes
+            .extend([0xff, 0xd0].into_iter().chain(MOVE_RSP).chain((-SCRATCH[1]).to_le_bytes()));
     }
 
     /// Adds code that runs only if the last call gave 0, as `clone` does in the child.
@@ -138,11 +165,9 @@ impl Detour {
     }
 
     fn go_back(mut self) -> Option<Self> {
-        let General { rdi, rsi, rdx, r10, rcx, r11, .. } = self.original;
-        let registers = ARGUMENTS.into_iter().chain([RCX, R11]);
-        registers
-            .zip([rdi, rsi, rdx, r10, rcx, r11])
-            .for_each(|(register, value)| self.load(register, value));
+        let General { rdi, rsi, rdx, r10, r8, r9, rcx, r11, .. } = self.original;
+        let arguments = ARGUMENTS.into_iter().zip([rdi, rsi, rdx, r10, r8, r9]).take(self.used);
+        arguments.chain([(RCX, rcx), (R11, r11)]).for_each(|it| self.load(it.0, it.1));
         self.bytes
             .extend(JUMP_BACK.into_iter().chain(continuation(&self.original).0.to_le_bytes()));
         self.bytes.resize(self.bytes.len().next_multiple_of(8), 0xcc);

@@ -3,14 +3,12 @@
 //! The snapshot never runs while we hold it, and exits with 0 when let go. It sends no signal as it ends. A
 //! go-between forks it and ends, so that it is no child of the process.
 
-use super::detour::{Argument, Argument::Value, DETOUR_LEN, Detour, SCRATCH};
+use super::detour::{Argument, Argument::Value, Detour, SCRATCH};
+use super::helper::{Helper, Policy};
 use super::ptrace::{self, Stop};
 use crate::{namespaces, proc};
-use costscope_retain::Memory;
-use costscope_wire::{Attempt, Chain, Filters};
-use procfs_core::process::Status;
 
-/// Why a process has no snapshot.
+/// Why a process has no snapshot, or has not made some other call for us.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum NoFork {
     Seccomp,
@@ -56,89 +54,11 @@ pub struct Fork {
     pub(super) as_child: Option<u64>,
 }
 
-/// What a thread's seccomp filters let through.
-pub(super) struct Policy(Box<Filters>, Chain);
-
-impl Policy {
-    pub fn of(stop: &Stop) -> Self {
-        let (filters, mode) = (
-            Box::<Filters>::default(),
-            proc::read::<Status>(stop.tid, "status").map(|it| it.seccomp),
-        );
-        let chain = match mode {
-            Ok(None | Some(0)) => Some(Chain::EMPTY),
-            Ok(Some(2)) => stop.filters().map(|all| {
-                all.into_iter().fold(Chain::EMPTY, |older, it| filters.add(older, it.into_iter()))
-            }),
-            _ => None,
-        };
-        Self(filters, chain.unwrap_or(Chain::UNKNOWN))
-    }
-
-    pub fn allows(&self, number: i64, pc: u64, arguments: [u64; 6]) -> bool {
-        self.0.allow(
-            self.1,
-            &Attempt::new(number as usize, pc as usize, &arguments.map(|it| it as usize)),
-        )
-    }
-
-    pub fn allows_all(&self, detour: &Detour) -> bool {
-        detour.calls.iter().all(|it| self.allows(it.number, it.pc, it.arguments))
-    }
-}
-
-/// A stopped thread that makes calls for us.
-pub(super) struct Helper<'a> {
-    pub stop: &'a mut Stop,
-    pub memory: &'a dyn Memory,
-    /// The address of its detours.
-    pub room: u64,
-}
-
 const CLOSE_ALL: [Argument; 3] =
     [Value(0), Value(u64::MAX), Value(libc::CLOSE_RANGE_UNSHARE as u64)];
 const ONLY_CLONES: Argument = Value(libc::__WCLONE as u64);
 
 impl Helper<'_> {
-    /// Has the thread make some calls with its signals blocked. `watch` sees each stop meanwhile.
-    fn run(
-        &mut self,
-        add: impl FnOnce(&mut Detour),
-        mut watch: impl FnMut(&Stop),
-    ) -> Result<(), NoFork> {
-        const GONE: NoFork = NoFork::Failed(libc::ESRCH);
-        let (original, tid) = (self.stop.general, self.stop.tid);
-        let mut detour = Detour::new(self.room, original, &[u64::MAX]);
-        let (how, mask) = (Value(libc::SIG_SETMASK as u64), Argument::Stack(SCRATCH[0]));
-        detour.call(libc::SYS_rt_sigprocmask, &[how, Value(self.room), mask, Value(8)]);
-        add(&mut detour);
-        detour.call(libc::SYS_rt_sigprocmask, &[how, mask, Value(0), Value(8)]);
-        let (end, detour) = (detour.here(), detour.finish().ok_or(NoFork::NoRoom)?);
-        Policy::of(self.stop).allows_all(&detour).then_some(()).ok_or(NoFork::Seccomp)?;
-        let mut unused = [0; DETOUR_LEN as usize];
-        self.memory.read(self.room, &mut unused);
-        detour.divert(self.stop).ok_or(NoFork::NoRoom)?;
-        let outcome = loop {
-            self.stop.clone().step();
-            *self.stop = Stop::await_next(tid).ok_or(GONE)?;
-            if self.stop.signal != 0 && self.stop.general.rip < detour.calls[0].pc {
-                break Err(NoFork::Signalled);
-            } else if self.stop.is_leaving_call() && self.stop.general.rip == end {
-                // Only at a stop like the first one does the kernel restart the thread's own call.
-                ptrace::interrupt(tid);
-                self.stop.clone().go_on();
-                *self.stop = Stop::await_next(tid).ok_or(GONE)?;
-                break Ok(());
-            }
-            watch(self.stop);
-        };
-        self.stop
-            .set_registers(original)
-            .and_then(|()| self.stop.write_bytes(self.room, &unused))
-            .ok_or(GONE)?;
-        outcome
-    }
-
     /// Whether the process takes in orphans, which would then be its children like any other.
     fn is_reaper(&mut self, pid: u32) -> Result<bool, NoFork> {
         let question = [Value(libc::PR_GET_CHILD_SUBREAPER as u64), Argument::Stack(SCRATCH[1])];

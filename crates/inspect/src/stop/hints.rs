@@ -1,5 +1,9 @@
 //! What code inside a process can tell of a thread, and `ptrace` cannot.
 
+use crate::ThreadState;
+use costscope_binary::{PROGRAM_COUNTER, STACK_POINTER};
+use costscope_retain::Memory;
+
 pub trait ThreadHints: Sync {
     fn tid(&self) -> u32;
     fn thread_pointer(&self) -> u64;
@@ -34,4 +38,25 @@ pub enum PatientSockets {
     None,
     Listening,
     All,
+}
+
+impl SavedRegisters {
+    /// Gives a thread's state the registers that the program has.
+    pub fn load(self, memory: &dyn Memory, state: &mut ThreadState) -> Option<()> {
+        const VECTOR_WORDS: usize = 32;
+        let word = |index: usize| memory.word(self.address + 8 * index as u64);
+        // The profiler waits only where the program makes a call, so what a call kills is stale.
+        state.call = state.call.filter(|&call| call == libc::SYS_futex);
+        (state.registers, state.waits_for_profiler) = (Default::default(), state.call.is_some());
+        let mut registers = state.registers;
+        for (index, &number) in self.numbers.iter().enumerate() {
+            registers[number] = word(index);
+        }
+        let sp = registers[STACK_POINTER].filter(|&sp| sp != 0)?;
+        registers[PROGRAM_COUNTER] = memory.word(sp);
+        registers[STACK_POINTER] = Some(sp + 8);
+        state.registers = registers;
+        state.vector_words = (self.numbers.len()..).take(VECTOR_WORDS).filter_map(word).collect();
+        Some(())
+    }
 }

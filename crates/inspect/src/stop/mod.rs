@@ -7,26 +7,32 @@
 mod blocked;
 mod detour;
 mod fork;
+mod helper;
 mod hints;
 mod naps;
 mod pause;
 mod ptrace;
 mod rooms;
+mod sampler;
+mod standstill;
 mod transfer;
 
 pub use blocked::is_patient_socket;
 pub use fork::NoFork;
 pub use hints::{PatientSockets, SavedRegisters, ThreadHints, TimedWait};
-pub(crate) use pause::{Code, Pause};
+pub use pause::Code;
+pub(crate) use pause::Pause;
+pub use ptrace::TICK;
 pub(crate) use ptrace::is_ptrace_filtered;
-pub(crate) use rooms::Padding;
+pub use rooms::Padding;
+pub use sampler::Sampler;
+pub use standstill::{Piece, Standstill};
 
 use crate::memory::ProcessMemory;
 use crate::target::{Obstacle, ThreadState};
 use crate::{Refusal, proc};
 use blocked::Blocked;
-use costscope_binary::{PROGRAM_COUNTER, STACK_POINTER};
-use costscope_retain::Memory;
+use costscope_binary::STACK_POINTER;
 use ptrace::Stop;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -283,28 +289,10 @@ impl Stopper<'_> {
         }
         let sp = state.registers[STACK_POINTER];
         if let Some(saved) = task.hints.zip(sp).and_then(|(hints, sp)| hints.saved_registers(sp)) {
-            let is_loaded = self.load(saved, &mut state).is_some();
+            let is_loaded = saved.load(self.memory, &mut state).is_some();
             state.obstacle = state.obstacle.or((!is_loaded).then_some(Obstacle::InTick));
         }
         Some(state)
-    }
-
-    fn load(&self, saved: SavedRegisters, state: &mut ThreadState) -> Option<()> {
-        const VECTOR_WORDS: usize = 32;
-        let word = |index: usize| self.memory.word(saved.address + 8 * index as u64);
-        // The profiler waits only where the program makes a call, so what a call kills is stale.
-        state.call = state.call.filter(|&call| call == libc::SYS_futex);
-        (state.registers, state.waits_for_profiler) = (Default::default(), state.call.is_some());
-        let mut registers = state.registers;
-        for (index, &number) in saved.numbers.iter().enumerate() {
-            registers[number] = word(index);
-        }
-        let sp = registers[STACK_POINTER].filter(|&sp| sp != 0)?;
-        registers[PROGRAM_COUNTER] = self.memory.word(sp);
-        registers[STACK_POINTER] = Some(sp + 8);
-        state.registers = registers;
-        state.vector_words = (saved.numbers.len()..).take(VECTOR_WORDS).filter_map(word).collect();
-        Some(())
     }
 }
 

@@ -3,14 +3,18 @@
 //! Each thread is interrupted, unless it waits in a call that cannot go on afterwards.
 
 use super::blocked::{self, Blocked};
-use super::fork::{Fork, Helper, NoFork, Policy};
+use super::detour::{DETOUR_LEN, SCRATCH};
+use super::fork::{Fork, NoFork};
+use super::helper::{Helper, Policy};
 use super::naps::{Clocks, Nap};
 use super::ptrace::{self, Stop};
 use super::rooms::{Padding, rooms};
-use super::{detour::SCRATCH, transfer};
+use super::transfer;
 use crate::ranges::Ranges;
 use crate::{Obstacle, Refusal, ThreadState, proc};
+use costscope_binary::Registers;
 use costscope_retain::Memory;
+use procfs_core::process::Status;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
@@ -29,8 +33,31 @@ pub struct Code {
     pub allocator: Ranges,
 }
 
+impl Code {
+    /// As much as the modules' headers tell.
+    pub fn of(memory: &dyn Memory, mappings: &[proc::Mapping]) -> Self {
+        let starts = mappings.iter().filter(|it| it.offset == 0 && it.inode != 0 && !it.is_shared);
+        // A program may have mapped a library's file as data.
+        let is_code = |end: &std::ops::Range<u64>| {
+            mappings.iter().any(|it| it.is_code && it.range.end == end.end)
+        };
+        let ends = starts.flat_map(|it| crate::modules::code_ends(memory, it.range.start));
+        let paddings = ends.filter(is_code).map(|it| Padding::new(memory, it)).collect();
+        Self { paddings, allocator: Ranges::default() }
+    }
+}
+
+pub enum Manner<'m> {
+    /// A thread is left alone in a call that cannot go on as it was, and is let run out of its allocator.
+    Gentle,
+    /// A call may start its timeout afresh. A thread is let run on while the function finds it busy.
+    Insistent(&'m mut dyn FnMut(&Registers) -> bool),
+}
+
 #[derive(Default)]
 struct Tracee {
+    /// Whether the thread has been found to be at a good place.
+    is_settled: bool,
     name: String,
     /// The call that the thread was in when it was looked at, and its sleep there.
     call: Option<Blocked>,
@@ -46,24 +73,69 @@ pub struct Pause<'a> {
     memory: &'a dyn Memory,
     code: &'a Code,
     /// The addresses at which a detour may lie.
-    rooms: Vec<u64>,
+    rooms: Option<Vec<u64>>,
     tracees: BTreeMap<u32, Tracee>,
     began: Instant,
     /// The threads as they were at their stop.
     pub threads: Vec<ThreadState>,
+    insists: bool,
+    /// The threads whose timeouts start afresh.
+    pub delayed: Vec<(String, Obstacle)>,
 }
 
 impl<'a> Pause<'a> {
-    pub fn begin(pid: u32, memory: &'a dyn Memory, code: &'a Code) -> Self {
-        let mut pause = Self {
+    fn new(pid: u32, memory: &'a dyn Memory, code: &'a Code) -> Self {
+        Self {
             pid,
             memory,
             code,
-            rooms: Vec::new(),
+            rooms: None,
             tracees: BTreeMap::new(),
             began: Instant::now(),
             threads: Vec::new(),
+            insists: false,
+            delayed: Vec::new(),
+        }
+    }
+
+    /// Stops one thread, however long that takes. `own_rooms` are those of its detours, and are cleared once it has left them.
+    pub fn of_thread(
+        pid: u32,
+        tid: u32,
+        memory: &'a dyn Memory,
+        code: &'a Code,
+        own_rooms: &mut Vec<u64>,
+    ) -> Self {
+        let mut pause = Self::new(pid, memory, code);
+        let tracee = pause.interrupt(tid, &mut Clocks::default());
+        pause.tracees.extend(tracee.map(|it| (tid, it)));
+        while pause.take_stop(tid) {
+            std::thread::sleep(MOMENT);
+        }
+        pause.threads = pause.states();
+        let is_outside = |stop: &&mut Stop| {
+            own_rooms.iter().all(|it| stop.general.rip.wrapping_sub(*it) >= DETOUR_LEN)
         };
+        if let Some(stop) = pause.stop(tid).filter(is_outside) {
+            own_rooms.drain(..).for_each(|it| _ = stop.write_bytes(it, &[0; DETOUR_LEN as usize]));
+        }
+        own_rooms.extend(pause.finish_transfers());
+        // A thread that calls `exec` goes on under its process's id.
+        let is_ours = |it: Status| it.tracerpid == rustix::thread::gettid().as_raw_nonzero().get();
+        if pause.threads.is_empty() && tid != pid && proc::read(pid, "status").is_ok_and(is_ours) {
+            ptrace::interrupt(pid);
+            Stop::await_next(pid).into_iter().for_each(Stop::detach);
+        }
+        pause
+    }
+
+    pub fn begin(pid: u32, memory: &'a dyn Memory, code: &'a Code) -> Self {
+        Self::in_manner(pid, memory, code, Manner::Gentle)
+    }
+
+    pub fn in_manner(pid: u32, memory: &'a dyn Memory, code: &'a Code, mut manner: Manner) -> Self {
+        let insists = matches!(manner, Manner::Insistent(_));
+        let mut pause = Self { insists, ..Self::new(pid, memory, code) };
         let clocks = &mut Clocks::default();
         // A thread that has only just stopped may have started another.
         while let new = Vec::from_iter(
@@ -76,25 +148,21 @@ impl<'a> Pause<'a> {
                 pause.take_stop(tid);
             }
             pause.await_stops();
-            while pause.began.elapsed() < FOR_ALLOCATOR && pause.let_allocators_go_on() {
+            let stopped = if insists { Instant::now() } else { pause.began };
+            while stopped.elapsed() < FOR_ALLOCATOR && pause.let_busy_go_on(&mut manner) {
                 pause.await_stops();
             }
             if pause.tracees.values().any(|it| matches!(it.obstacle, Some(Obstacle::Refused(_)))) {
                 break;
             }
         }
-        let places = pause
-            .tracees
-            .values()
-            .filter_map(|it| it.stop.as_ref().map(|it| it.general.rip).or(it.call.map(|it| it.pc)));
-        pause.rooms = rooms(&code.paddings, memory, &Vec::from_iter(places));
         pause.threads = pause.states();
         pause.finish_transfers();
         pause
     }
 
     /// Gives nothing for a thread that has ended, or is one of the kernel's own workers.
-    fn interrupt(&self, tid: u32, clocks: &mut Clocks) -> Option<Tracee> {
+    fn interrupt(&mut self, tid: u32, clocks: &mut Clocks) -> Option<Tracee> {
         let path = format!("{}/task/{tid}", self.pid);
         let status = proc::stat(&path).filter(|it| !matches!(it.state, 'Z' | 'X'))?;
         let call = (status.state != 'R').then(|| Blocked::read(&path)).flatten();
@@ -107,6 +175,14 @@ impl<'a> Pause<'a> {
         tracee.obstacle = call
             .filter(may_disturb)
             .and_then(|it| blocked::obstacle(&it, self.pid, tid, None, self.memory));
+        if let Some(call) = call.filter(|_| self.insists)
+            && let Some(obstacle) =
+                tracee.obstacle.take_if(|_| !blocked::would_be_cut_short(&call, self.pid, tid))
+            && blocked::has_timeout(&call)
+            && matches!(obstacle, Obstacle::InCall(_))
+        {
+            self.delayed.push((tracee.name.clone(), obstacle));
+        }
         if tracee.obstacle.is_some() {
             return Some(tracee);
         } else if call.is_some_and(|it| it.is_timed_epoll()) {
@@ -130,7 +206,12 @@ impl<'a> Pause<'a> {
         };
         let Some(mut stop) = Stop::poll(tid) else {
             if proc::stat(tid).is_none_or(|it| matches!(it.state, 'Z' | 'X')) {
-                ptrace::reap(tid);
+                // The end of our own child is left for whoever waits for its status.
+                if proc::stat(tid)
+                    .is_none_or(|it| tid != self.pid || it.ppid as u32 != std::process::id())
+                {
+                    ptrace::reap(tid);
+                }
                 *tracee = Tracee::default();
             }
             return tracee.is_interrupted;
@@ -157,22 +238,30 @@ impl<'a> Pause<'a> {
         }
     }
 
-    /// Lets the threads that may be inside an allocator run for a moment, and says whether there were any.
-    fn let_allocators_go_on(&mut self) -> bool {
+    /// Lets the threads that are at a bad place run for a moment, and says whether there were any.
+    fn let_busy_go_on(&mut self, manner: &mut Manner) -> bool {
         use libc::{SYS_brk, SYS_madvise, SYS_mmap, SYS_mprotect, SYS_mremap, SYS_munmap};
-        let is_allocating = |stop: &mut Stop| {
-            let maps = |call| {
-                [SYS_brk, SYS_madvise, SYS_mmap, SYS_mprotect, SYS_mremap, SYS_munmap]
-                    .contains(&call)
-            };
-            stop.signal == 0
-                && !stop.is_suspended
-                && stop.call().is_none_or(maps)
-                && self.code.allocator.around(stop.general.rip).is_some()
+        let maps = |call| {
+            [SYS_brk, SYS_madvise, SYS_mmap, SYS_mprotect, SYS_mremap, SYS_munmap].contains(&call)
+        };
+        let mut is_busy = |stop: &mut Stop| match manner {
+            _ if stop.is_suspended => false,
+            Manner::Gentle => {
+                stop.signal == 0
+                    && stop.call().is_none_or(maps)
+                    && self.code.allocator.around(stop.general.rip).is_some()
+            }
+            Manner::Insistent(is_busy) => {
+                stop.signal != 0
+                    || transfer::remainder(stop, self.memory, 0).is_none()
+                        && is_busy(&stop.registers())
+            }
         };
         let mut busy = Vec::new();
-        for (&tid, tracee) in &mut self.tracees {
-            if let Some(stop) = tracee.stop.take_if(is_allocating) {
+        for (&tid, tracee) in self.tracees.iter_mut().filter(|it| !it.1.is_settled) {
+            tracee.is_settled = tracee.stop.is_some();
+            if let Some(stop) = tracee.stop.take_if(&mut is_busy) {
+                tracee.is_settled = false;
                 (tracee.is_interrupted, tracee.obstacle) = (true, Some(Obstacle::Slow));
                 stop.go_on();
                 busy.push(tid);
@@ -185,18 +274,35 @@ impl<'a> Pause<'a> {
         !busy.is_empty()
     }
 
-    fn finish_transfers(&mut self) {
-        for stop in self.tracees.values_mut().filter_map(|it| it.stop.as_mut()) {
-            let detour =
-                self.rooms.last().and_then(|&room| transfer::remainder(stop, self.memory, room));
-            if detour
-                .filter(|it| Policy::of(stop).allows_all(it))
-                .and_then(|it| it.divert(stop))
-                .is_some()
+    fn rooms(&mut self) -> &mut Vec<u64> {
+        self.rooms.get_or_insert_with(|| {
+            // A thread that was not stopped is where the kernel says, if it waits.
+            let place = |tid| match self.tracees.get(&tid).and_then(|it| it.stop.as_ref()) {
+                Some(stop) => Some(stop.general.rip),
+                None => Blocked::read(&format!("{}/task/{tid}", self.pid)).map(|it| it.pc),
+            };
+            let places = Vec::from_iter(proc::threads(self.pid).into_iter().map(place));
+            rooms(&self.code.paddings, self.memory, &places)
+        })
+    }
+
+    /// Gives the rooms that this has taken.
+    fn finish_transfers(&mut self) -> Vec<u64> {
+        let (memory, mut taken) = (self.memory, Vec::new());
+        let cut = self.tracees.iter().filter(|it| {
+            it.1.stop.as_ref().is_some_and(|it| transfer::remainder(it, memory, 0).is_some())
+        });
+        for tid in Vec::from_iter(cut.map(|it| *it.0)) {
+            let room = self.rooms().pop();
+            if let Some((stop, room)) =
+                self.tracees.get_mut(&tid).and_then(|it| it.stop.as_mut()).zip(room)
             {
-                self.rooms.pop();
+                let detour = transfer::remainder(stop, memory, room)
+                    .filter(|it| Policy::of(stop).allows_all(it));
+                taken.extend(detour.and_then(|it| it.divert(stop)).map(|()| room));
             }
         }
+        taken
     }
 
     fn states(&self) -> Vec<ThreadState> {
@@ -225,9 +331,21 @@ impl<'a> Pause<'a> {
         threads
     }
 
+    pub(super) fn stop(&mut self, tid: u32) -> Option<&mut Stop> {
+        self.tracees.get_mut(&tid)?.stop.as_mut()
+    }
+
+    /// Waits for the threads that were deep in the kernel, which would otherwise stop and stay so.
+    pub(super) fn await_late_stops(&mut self) {
+        while self.tracees.values().any(|it| it.is_interrupted) {
+            std::thread::sleep(10 * MOMENT);
+            self.release();
+        }
+    }
+
     /// A thread that can make calls for us. One that is in a call of its own is the least disturbed.
-    fn helper(&mut self) -> Result<Helper<'_>, NoFork> {
-        let (memory, room) = (self.memory, *self.rooms.last().ok_or(NoFork::NoRoom)?);
+    pub(super) fn helper(&mut self, tid: Option<u32>) -> Result<Helper<'_>, NoFork> {
+        let (memory, room) = (self.memory, *self.rooms().last().ok_or(NoFork::NoRoom)?);
         // A restartable sequence counts on the kernel to see its interruption.
         let is_in_sequence = |stop: &Stop| {
             let section = stop
@@ -241,18 +359,21 @@ impl<'a> Pause<'a> {
                 memory.word(stop.general.rsp.wrapping_add_signed(SCRATCH[1].into())).is_some();
             has_stack && (stop.call().is_some() || !is_in_sequence(stop))
         };
-        let stops = self.tracees.values_mut().filter_map(|it| it.stop.as_mut());
+        let tracees = self.tracees.range_mut(tid.unwrap_or(0)..=tid.unwrap_or(u32::MAX));
+        let stops = tracees.filter_map(|it| it.1.stop.as_mut());
         let stop = stops
             .filter(is_fit)
             .min_by_key(|it| (it.signal != 0, it.call().is_none()))
             .ok_or(NoFork::NoThread)?;
-        (stop.signal == 0).then_some(Helper { stop, memory, room }).ok_or(NoFork::Signalled)
+        (stop.signal == 0)
+            .then_some(Helper { stop, memory, room, holds_signals: false })
+            .ok_or(NoFork::Signalled)
     }
 
     /// Forks a snapshot, which must be settled once the threads have been released.
     pub fn fork(&mut self) -> Result<Fork, NoFork> {
         let pid = self.pid;
-        self.helper()?.fork(pid)
+        self.helper(None)?.fork(pid)
     }
 
     /// Ends a snapshot, and says whether it had lasted until then.
@@ -261,7 +382,7 @@ impl<'a> Pause<'a> {
         let Some(child) = child else { return has_lasted };
         let is_settled = |_: &usize| {
             let mut pause = Self::begin(self.pid, self.memory, self.code);
-            let outcome = pause.helper().and_then(|mut it| it.reap(child));
+            let outcome = pause.helper(None).and_then(|mut it| it.reap(child));
             pause.release();
             outcome != Err(NoFork::Signalled)
         };

@@ -8,7 +8,7 @@ use nix::unistd::Pid;
 use rustix::process::{self, WaitId, WaitIdOptions, WaitOptions};
 
 /// The signal that brings the ticks of a profiler's CPU timers. glibc keeps it from the program.
-const TICK: i32 = 33;
+pub const TICK: i32 = 33;
 /// What a stop on the way into or out of a system call has in place of a signal.
 const AT_CALL: i32 = libc::SIGTRAP | 0x80;
 
@@ -140,6 +140,23 @@ impl Stop {
             libc::ptrace(GET_RSEQ_CONFIGURATION, self.tid, size_of_val(&words), words.as_mut_ptr())
         };
         Some(words[0]).filter(|&it| it != 0)
+    }
+
+    /// The signals that the thread blocks. Before Linux 5.0 this would be those of a call like `ppoll`.
+    #[allow(unsafe_code)]
+    pub fn signal_mask(&self) -> Option<u64> {
+        let (system, mut mask) = (rustix::system::uname(), 0u64);
+        (!system.release().to_bytes().starts_with(b"4.")).then_some(())?;
+        // SAFETY: the kernel writes the eight bytes that it is told of.
+        let result =
+            unsafe { libc::ptrace(libc::PTRACE_GETSIGMASK, self.tid, 8usize, &raw mut mask) };
+        (result == 0).then_some(mask)
+    }
+
+    #[allow(unsafe_code)]
+    pub fn block_signals(&self) {
+        // SAFETY: the kernel reads the eight bytes that it is told of.
+        unsafe { libc::ptrace(libc::PTRACE_SETSIGMASK, self.tid, 8usize, &u64::MAX) };
     }
 
     pub fn registers(&self) -> Registers {

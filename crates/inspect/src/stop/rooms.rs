@@ -21,8 +21,8 @@ impl Padding {
     }
 }
 
-/// The addresses that are free for a detour, best last. `places` are where the stopped threads are.
-pub fn rooms(paddings: &[Padding], memory: &dyn Memory, places: &[u64]) -> Vec<u64> {
+/// The addresses that are free for a detour, best last. `places` are where the threads are, unless they are running.
+pub fn rooms(paddings: &[Padding], memory: &dyn Memory, places: &[Option<u64>]) -> Vec<u64> {
     const ENOUGH: usize = 256;
     // Since it was looked at, the process may have unloaded a library or started another program.
     let unchanged = paddings.iter().filter(|it| {
@@ -38,7 +38,8 @@ pub fn rooms(paddings: &[Padding], memory: &dyn Memory, places: &[u64]) -> Vec<u
     };
     let (used, unused): (Vec<_>, Vec<_>) = all.take(ENOUGH).partition(was_used);
     // One detour may lead back into an earlier one, so none is written over while any is under way.
-    let is_any_under_way =
-        used.iter().any(|room| places.iter().any(|pc| pc.wrapping_sub(*room) < DETOUR_LEN));
+    let is_any_under_way = used.iter().any(|room| {
+        places.iter().any(|pc| pc.is_none_or(|pc| pc.wrapping_sub(*room) < DETOUR_LEN))
+    });
     unused.into_iter().chain(used.into_iter().filter(|_| !is_any_under_way)).rev().collect()
 }

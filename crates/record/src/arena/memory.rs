@@ -109,6 +109,7 @@ impl Arena {
     /// thread must live for as long as the recording.
     pub(super) fn new(
         runtime: &[u8],
+        file: Option<File>,
         configure: impl FnOnce(&Session) -> io::Result<()>,
     ) -> io::Result<Self> {
         let (mut library, library_path) = memory_file("costscope-runtime")?;
@@ -125,7 +126,8 @@ impl Arena {
         if len < 2 * size_of::<Session>() as u64 {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
-        let (file, arena_path) = memory_file(ARENA_NAME)?;
+        let (file, arena_path) =
+            file.map_or_else(|| memory_file(ARENA_NAME), |it| Ok((it, String::new())))?;
         file.set_len(len)?;
         rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
         let map = Box::leak(Box::new(MmapOptions::new().map_raw(&file)?));
@@ -160,6 +162,10 @@ impl Arena {
         session.library_inode.store(path.metadata()?.ino(), Relaxed);
         session.tracing.has_begun.store(0, Relaxed);
         Ok(())
+    }
+
+    pub fn inode(&self) -> u64 {
+        self.file.metadata().map_or(0, |it| it.ino())
     }
 
     /// The files of the runtime and of the arena.

@@ -5,6 +5,7 @@ use super::kernel;
 use super::memory::Arena;
 use crate::options::{ModeOptions, Options, Selection, TaskOptions, TraceOptions};
 use costscope_wire::{Filter, HeapMode, MAX_RING_LEN, MIN_RING_LEN, Session, Slot, TaskRing};
+use std::fs::File;
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -18,9 +19,19 @@ const MAX_STOP_TIMER: Duration = Duration::from_millis(2);
 
 /// The calling thread must live for as long as the recording.
 pub fn create(options: &Options) -> io::Result<Arena> {
+    configured(options, None)
+}
+
+/// As [`create`], in a memory file that the program has made. Its first `reserved` bytes are in no block.
+pub fn create_in(options: &Options, file: File, reserved: u64) -> io::Result<Arena> {
+    let arena = configured(options, Some(file))?;
+    arena.take(reserved as usize).map(|_| arena).ok_or(io::ErrorKind::FileTooLarge.into())
+}
+
+fn configured(options: &Options, file: Option<File>) -> io::Result<Arena> {
     let library = if matches!(options.mode, ModeOptions::Trace(_)) { TRACER } else { RUNTIME };
-    Arena::new(library, |session| {
-        let (tick, heap) = (options.mode.tick(), options.mode.heap_mode());
+    Arena::new(library, file, |session| {
+        let (tick, heap) = (options.mode.tick(), options.heap_mode());
         let is_too_long = heap == HeapMode::Retainers && (tick.is_zero() || tick > MAX_STOP_TIMER);
         let timer = if is_too_long { MAX_STOP_TIMER } else { tick };
         let timer = if kernel::has_safe_ticks() { timer } else { Duration::ZERO };

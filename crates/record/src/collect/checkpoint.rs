@@ -20,6 +20,8 @@ pub enum CentreKey {
     Generated,
     /// CPU time that no tick reported: a thread's last moments, or time with ticks held back.
     Unsampled,
+    /// What the blocks from before an attach are charged to.
+    Earlier,
     Overhead,
 }
 

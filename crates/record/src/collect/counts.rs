@@ -137,9 +137,14 @@ impl<'a> Probe<'a> for CountProbe {
     }
 
     fn finish(&mut self, State { context, builder, .. }: &mut State<'a>, _: Exit) {
-        let start_up_ns = context.arena.session().start_up_ns.load(Relaxed) as i64;
+        let (start_up_ns, charged) = match context.options.attach {
+            Some(_) => (0, context.charged.get().copied().unwrap_or_default()),
+            None => (
+                context.arena.session().start_up_ns.load(Relaxed) as i64,
+                CpuTime::of_children().since(context.charged_before),
+            ),
+        };
         let seen = Duration::from_nanos(self.seen_ns.saturating_add_signed(start_up_ns));
-        let charged = CpuTime::of_children().since(context.charged_before);
         if context.arena.settings.tick_ns > 0 {
             unseen_time(seen, charged).into_iter().for_each(|it| context.caveats.add(it));
         }

@@ -138,7 +138,11 @@ impl<'a> Turn<'_, 'a> {
             match kind {
                 BlockKind::Process => {
                     let Some(process) = table.add_process(offset, builder) else { continue };
-                    let predecessor = process.predecessor;
+                    let (predecessor, pid, context) =
+                        (process.predecessor, process.pid, self.state.context);
+                    if context.options.attach.is_some() {
+                        context.processes.lock().into_iter().for_each(|mut it| it.push(pid));
+                    }
                     self.tell(own, |probe, state| probe.process_started(state, offset));
                     predecessor.inspect(|&predecessor| self.end_process(own, predecessor));
                 }

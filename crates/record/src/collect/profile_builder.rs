@@ -315,6 +315,10 @@ impl<'a> ProfileBuilder<'a> {
         self.pending.ticks.push(Tick { site: TickSite { thread, call, code }, time_ms, count });
     }
 
+    pub fn before_attach(&mut self) -> CallId {
+        self.child(CallId::ROOT, CentreKey::Earlier)
+    }
+
     /// Adds ticks for CPU time that no sample covered.
     pub fn add_unsampled(&mut self, thread: ThreadId, time_ms: u64, count: u64) {
         let call = self.child(CallId::ROOT, CentreKey::Unsampled);

@@ -6,7 +6,12 @@ use costscope_wire::Trouble;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-const TROUBLES: [(Trouble, CaveatKind, &str); 14] = [
+const TROUBLES: [(Trouble, CaveatKind, &str); 15] = [
+    (
+        Trouble::ExecWhileAttached,
+        CaveatKind::UnprofiledProcess,
+        "Programs that were started by `exec` meanwhile are not in the profile. Without --count, `attach` samples those too.",
+    ),
     (
         Trouble::HooksInDoubt,
         CaveatKind::Hint,

@@ -4,13 +4,16 @@ use super::scopes::ScopeTable;
 use super::selection::Selector;
 use super::table::ModuleTable;
 use super::task_sites::TaskSiteTable;
-use crate::arena::Arena;
+use crate::arena::{Arena, ArenaOffset};
 use crate::caveats::CaveatSink;
 use crate::options::Options;
+use costscope_binary::Identity;
 use costscope_inspect::proc::CpuTime;
 use costscope_model::BinaryId;
-use std::sync::atomic::AtomicU32;
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Mutex, OnceLock};
 
 pub struct Context<'a> {
     pub options: &'a Options,
@@ -22,8 +25,22 @@ pub struct Context<'a> {
     pub task_sites: TaskSiteTable,
     /// The CPU time of this process's children before the program was one.
     pub charged_before: CpuTime,
+    /// The CPU time that a process has used while we were attached.
+    pub charged: OnceLock<CpuTime>,
+    /// Set once an attach is to take no more timed censuses.
+    pub is_leaving: AtomicBool,
+    /// The modules that were planned before an attach, until the runtime asks for them.
+    pub prepared: Mutex<Vec<Prepared>>,
+    /// The ids of the processes that have had the runtime since an attach.
+    pub processes: Mutex<Vec<u32>>,
     /// The id of the module whose debug info is being read, if it is one.
-    reading: AtomicU32,
+    pub reading: AtomicU32,
+}
+
+pub struct Prepared {
+    pub span: Range<u64>,
+    pub identity: Identity,
+    pub plan: ArenaOffset,
 }
 
 impl<'a> Context<'a> {
@@ -40,8 +57,16 @@ impl<'a> Context<'a> {
             scopes,
             task_sites,
             charged_before,
+            charged: OnceLock::new(),
+            is_leaving: false.into(),
+            prepared: Mutex::default(),
+            processes: Mutex::default(),
             reading: u32::MAX.into(),
         }
+    }
+
+    pub fn take_processes(&self) -> Vec<u32> {
+        self.processes.lock().map(|mut it| std::mem::take(&mut *it)).unwrap_or_default()
     }
 
     pub fn set_reading(&self, binary: Option<BinaryId>) {

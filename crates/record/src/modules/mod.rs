@@ -11,6 +11,8 @@ mod table;
 mod task_sites;
 
 pub use context::Context;
+pub use planner::{analyse, prepare};
 pub use scopes::{Scope, ScopeTable};
+pub use selection::Selector;
 pub use server::serve;
 pub use table::{Module, ModuleTable, ModuleView};

@@ -1,10 +1,11 @@
 //! Bringing a new file into a recording: it is analysed, and its plan is put in the arena.
 
 use super::cache::{Cache, Key};
-use super::context::Context;
+use super::context::{Context, Prepared};
+use super::selection::Selector;
 use super::table::Module;
 use crate::arena::{Arena, ArenaOffset};
-use crate::options::ModeOptions;
+use crate::options::{ModeOptions, Options};
 use costscope_binary::{
     Analysis, BinaryFile, BlindSpot, Contents, Elf, HiddenAllocator, Identity, Instrumentation,
     Plan, Purpose, Role, Style,
@@ -25,10 +26,12 @@ static CACHE: LazyLock<Option<(Cache, Identity)>> = LazyLock::new(|| {
     Some((Cache::of_user()?, Identity::of(&std::fs::metadata("/proc/self/exe").ok()?)))
 });
 
-fn purpose(mode: &ModeOptions) -> Purpose {
-    match mode {
-        ModeOptions::Profile(it) if it.light => Purpose::Count(mode.heap_mode(), Style::Undoable),
-        ModeOptions::Profile(_) => Purpose::Count(mode.heap_mode(), Style::Fastest),
+fn purpose(options: &Options) -> Purpose {
+    let heap = options.heap_mode();
+    match &options.mode {
+        ModeOptions::Profile(_) if options.attach.is_some() => Purpose::Attach(heap),
+        ModeOptions::Profile(it) if it.light => Purpose::Count(heap, Style::Undoable),
+        ModeOptions::Profile(_) => Purpose::Count(heap, Style::Fastest),
         ModeOptions::Trace(_) => Purpose::Trace,
         ModeOptions::Tasks(_) => Purpose::Tasks,
     }
@@ -36,11 +39,31 @@ fn purpose(mode: &ModeOptions) -> Purpose {
 
 /// Adds a file to the module table, and returns the offset of its plan. Only one thread may call this.
 pub fn add(file: BinaryFile, context: &Context) -> io::Result<ArenaOffset> {
-    let purpose = purpose(&context.options.mode);
-    let mut analysis = analyse(&file, purpose, context)?;
+    let analysis = analyse(&file, context.options, &context.selector)?;
+    add_analysed(Module { file, analysis }, context)
+}
+
+/// As [`add`], for a module that a running process has at `start`.
+pub fn prepare(module: Module, start: u64, context: &Context) -> io::Result<()> {
+    let (identity, own) = (module.file.identity, &module.analysis.span);
+    let span = start..start + (own.end - own.start);
+    let plan = add_analysed(module, context)?;
+    context
+        .prepared
+        .lock()
+        .into_iter()
+        .for_each(|mut it| it.push(Prepared { span: span.clone(), identity, plan }));
+    Ok(())
+}
+
+fn add_analysed(
+    Module { file, mut analysis }: Module,
+    context: &Context,
+) -> io::Result<ArenaOffset> {
+    let purpose = purpose(context.options);
     let listed = match purpose {
         Purpose::Trace => context.selector.listed(&analysis),
-        Purpose::Count(..) | Purpose::Tasks => Vec::new(),
+        _ => Vec::new(),
     };
     let (id, first_key) = context.modules.next_numbers(analysis.functions.all.len())?;
     analysis.plan.rebase(first_key);
@@ -54,22 +77,22 @@ pub fn add(file: BinaryFile, context: &Context) -> io::Result<ArenaOffset> {
     Ok(offset)
 }
 
-fn analyse(file: &BinaryFile, purpose: Purpose, context: &Context) -> io::Result<Analysis> {
-    let data = file.map()?;
+pub fn analyse(file: &BinaryFile, options: &Options, selector: &Selector) -> io::Result<Analysis> {
+    let (data, purpose) = (file.map()?, purpose(options));
     let elf = Elf::parse(&data).map_err(io::Error::other)?;
     // The program waits for a server only where symbols decide what is patched.
     let needs_symbols = debuginfod::has_servers()
         && Role::of(&elf) == Role::Program
-        && (context.selector.has_patterns() || elf.has_stripped_allocator());
+        && (selector.has_patterns() || elf.has_stripped_allocator());
     let debug_file = if needs_symbols { file.best_debug_file(&elf) } else { file.debug_file(&elf) };
     let debug = debug_file.as_ref().and_then(|file| Elf::parse(&file.data).ok());
-    let make = || analyse_afresh(file, &elf, debug.as_ref(), purpose, context);
+    let make = || analyse_afresh(file, &elf, debug.as_ref(), purpose, selector);
     // Patterns must see every function, to tell which of them matched nothing.
-    let is_cached = elf.code_len() >= MIN_CACHED_CODE && !context.selector.has_patterns();
+    let is_cached = elf.code_len() >= MIN_CACHED_CODE && !selector.has_patterns();
     let Some((cache, build)) = is_cached.then(|| CACHE.as_ref()).flatten() else {
         return Ok(make());
     };
-    let settings = (build, purpose, context.options.selection.auto);
+    let settings = (build, purpose, options.selection.auto);
     let contents = debug.iter().chain([&elf]).flat_map(Elf::without_dwarf);
     Ok(cache.get_or_make(Key::new(settings, contents), make))
 }
@@ -79,13 +102,13 @@ fn analyse_afresh(
     elf: &Elf,
     debug: Option<&Elf>,
     purpose: Purpose,
-    context: &Context,
+    selector: &Selector,
 ) -> Analysis {
     let contents = Contents::read(elf, debug, purpose);
     let (role, has_sources) = match purpose {
         // A hook may name a function of any library, if the program has a copy inlined.
         Purpose::Trace => (Role::Program, contents.instrumentation == Instrumentation::CallsHooks),
-        Purpose::Count(..) | Purpose::Tasks => (contents.role, true),
+        _ => (contents.role, true),
     };
     let symboliser = LazyCell::new(|| has_sources.then(|| file.symboliser())?);
     let centre = |index: usize| {
@@ -93,7 +116,7 @@ fn analyse_afresh(
         function_centre(CentreKind::Function, function, &file.name, symboliser.as_ref())
     };
     let paths = [&*file.name, &file.path.to_string_lossy()];
-    let chosen = context.selector.wanted(&contents.functions, role, paths, centre);
+    let chosen = selector.wanted(&contents.functions, role, paths, centre);
     Analysis::new(elf, contents, chosen, purpose)
 }
 
@@ -142,6 +165,9 @@ fn caveat(blind_spot: &BlindSpot, name: &str, analysis: &Analysis, purpose: Purp
         BlindSpot::NewerAnnotations(version) => CaveatKind::IgnoredAnnotations.says(format!(
             "Annotations in {name} are ignored: they were built for version {version} of the interface, and this costscope has version {INTERFACE}. Upgrade costscope."
         )),
+        BlindSpot::RunningAnnotations => CaveatKind::IgnoredAnnotations.says(format!(
+            "Annotations in {name} are ignored, since they cannot be switched on while it runs. `costscope run` has them."
+        )),
         BlindSpot::Allocator(HiddenAllocator::Stripped(allocator)) => CaveatKind::HiddenAllocator.says(format!(
             "Allocation in {name} is not seen: it has {allocator} linked in, and no symbols for it. Profile a build that is not stripped or, in Rust, wrap the allocator in costscope::Allocator."
         )),
@@ -153,7 +179,7 @@ fn caveat(blind_spot: &BlindSpot, name: &str, analysis: &Analysis, purpose: Purp
             let effect = match purpose {
                 Purpose::Trace => "trace may lack processes, or end some calls late",
                 Purpose::Tasks => "graph may lack tasks, waits or allocation",
-                Purpose::Count(..) => "profile may lack allocation, threads or processes",
+                Purpose::Count(..) | Purpose::Attach(_) => "profile may lack allocation, threads or processes",
             };
             let text = format!("Calls of {symbol} in {name} are not seen ({reason}), so the {effect}.");
             let measures = if is_allocator { Measures::HEAP } else { Measures::ALL };

@@ -1,12 +1,12 @@
 //! Answering the runtime's requests. The program waits meanwhile.
 
-use super::context::Context;
+use super::context::{Context, Prepared};
 use super::task_sites::SiteFinder;
 use super::{namespaces, planner};
 use crate::arena::{ArenaOffset, StopOnDrop, answer, on_bell};
 use crate::start::program;
-use costscope_binary::{BinaryFile, DebugFile, Identity};
-use costscope_inspect::namespaces::{inside, other_root};
+use costscope_binary::{BinaryFile, Identity};
+use costscope_inspect::namespaces::{self as outside, other_root};
 use costscope_inspect::proc::{self, Backing, Mapping, reach};
 use costscope_model::{BinaryId, CaveatKind, Measures, Mode};
 use costscope_wire::{BlockKind, Request};
@@ -93,6 +93,13 @@ impl Server<'_> {
             let plan = || open_vdso().and_then(|vdso| planner::add(vdso, context)).ok();
             return *self.vdso.get_or_insert_with(plan);
         }
+        let take = |all: &mut Vec<Prepared>| {
+            Some(all.swap_remove(all.iter().position(|it| it.span.contains(&address))?))
+        };
+        if let Some(prepared) = context.prepared.lock().ok().and_then(|mut it| take(&mut it)) {
+            self.plans.insert(prepared.identity, Some(prepared.plan));
+            return Some(prepared.plan);
+        }
         let failed = |error: &io::Error| {
             let name = if path.as_os_str().is_empty() { Path::new("A program") } else { path };
             let text = format!(
@@ -136,10 +143,8 @@ fn open_module(
         .unwrap_or_default()
         .to_string_lossy()
         .into_owned();
-    let mut directories = debug_directories.to_vec();
-    if let Some(root) = other_root(pid) {
-        directories.extend(DebugFile::usual_directories(&real_path).map(|it| inside(&root, &it)));
-    }
+    let directories =
+        outside::debug_directories(debug_directories, other_root(pid).as_deref(), &real_path);
     BinaryFile::new(name, real_path, file, &directories)
 }
 

@@ -159,7 +159,7 @@ impl Child {
     pub fn prepare(
         program: &Path,
         command: &[OsString],
-        ours: [Vec<u8>; 2],
+        ours: impl IntoIterator<Item = Vec<u8>>,
         inherited: &Inherited,
     ) -> io::Result<Self> {
         let program = CString::new(program.as_os_str().as_bytes())?;

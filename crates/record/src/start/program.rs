@@ -17,10 +17,12 @@ pub enum Unfit {
     #[error("it is a Go program, whose stacks are too small to patch and move; use Go's own pprof")]
     Go,
     #[error(
-        "it is statically linked, so nothing can be preloaded into it; link it dynamically (without -static, or for a Rust `gnu` target), or see its heap with `costscope inspect PID`"
+        "it is statically linked, so nothing can be preloaded into it; link it dynamically (without -static, or for a Rust `gnu` target), or use `run --sample` for its time and `inspect` for its heap"
     )]
     Static,
-    #[error("it uses the loader {0}, and only glibc's is supported; build it against glibc")]
+    #[error(
+        "it uses the loader {0}, and only glibc's is supported; build it against glibc, or use `run --sample` for its time and `inspect` for its heap"
+    )]
     OtherLoader(String),
     #[error("it is not an x86-64 program; build it for x86-64")]
     OtherProcessor,
@@ -45,6 +47,12 @@ fn unfit(program: &Path, why: impl ToString) -> Error {
 
 /// Finds the program as a shell would, and checks that it can be profiled.
 pub fn find(name: &OsStr) -> Result<PathBuf, Error> {
+    let path = locate(name)?;
+    check(&path, &|path| path.to_owned()).map_err(|why| unfit(name.as_ref(), why))?;
+    Ok(path)
+}
+
+pub fn locate(name: &OsStr) -> Result<PathBuf, Error> {
     let is_executable =
         |path: &Path| path.is_file() && rustix::fs::access(path, Access::EXEC_OK).is_ok();
     let given = Path::new(name);
@@ -76,7 +84,6 @@ pub fn find(name: &OsStr) -> Result<PathBuf, Error> {
             .find(|path| is_executable(path))
             .ok_or_else(|| unfit(given, format!("it was not found in PATH; {remedy}")))?
     };
-    check(&path, &|path| path.to_owned()).map_err(|why| unfit(given, why))?;
     Ok(path)
 }
 

@@ -56,7 +56,7 @@ fn take(signals: &[c_int], patience: Duration) -> Option<(c_int, i32)> {
 }
 
 /// Blocks the awaited signals, in this thread and in those that start later.
-fn block_awaited() {
+pub fn block_awaited() {
     let set = set_of(&awaited());
     // SAFETY: the set is valid.
     unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &set, std::ptr::null_mut()) };
@@ -120,11 +120,11 @@ impl Signals {
             }
         }
     }
+}
 
-    /// Waits a moment for a request to stop.
-    pub fn is_interrupted(&self) -> bool {
-        take(&[SIGINT, SIGTERM, SIGHUP, SIGQUIT], Duration::from_millis(1)).is_some()
-    }
+/// Waits a moment for a request to stop.
+pub fn is_interrupted() -> bool {
+    take(&[SIGINT, SIGTERM, SIGHUP, SIGQUIT], Duration::from_millis(1)).is_some()
 }
 
 /// A program that suspends itself on Ctrl-Z expects its shell to notice, and the shell watches us.

@@ -109,6 +109,7 @@ impl<'a> Namer<'a> {
                 CostCentre::new(CentreKind::Leaf, format!("[{name}]"), name)
             }
             CentreKey::Generated => CostCentre::new(CentreKind::Leaf, "[generated-code]", "SYSTEM"),
+            CentreKey::Earlier => CostCentre::new(CentreKind::BuiltIn, "BEFORE_ATTACH", "SYSTEM"),
             CentreKey::Unsampled => CostCentre::new(CentreKind::BuiltIn, "UNSAMPLED", "SYSTEM"),
             CentreKey::Overhead => {
                 CostCentre::new(CentreKind::Overhead, "OVERHEAD_of", "PROFILING")

@@ -1,11 +1,13 @@
 //! A profile's file. Nothing that goes wrong here stops the program.
 
-use super::file::{apply, claim, leads_to, was_removed};
+use super::file::{apply, claim, leads_to, open_file, was_removed};
+use super::rotation::Cuts;
+use crate::options::Rotation;
 use crate::outcome::Tell;
 use costscope_formats::recording;
-use costscope_model::{Period, Periods, Profile, Run, Update};
+use costscope_model::{Exit, Period, Periods, Profile, Run, Update};
 use std::fs::File;
-use std::io::{self, BufReader, Write};
+use std::io::{self, BufReader, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -22,12 +24,53 @@ pub struct ProfileFile<'a> {
     rewrite_at: u64,
     /// When writing last failed, if the file is behind.
     failed: Option<Instant>,
+    cuts: Option<Cuts>,
     tell: Tell<'a>,
 }
 
 impl<'a> ProfileFile<'a> {
     pub fn new(path: PathBuf, file: File, tell: Tell<'a>) -> Self {
-        Self { path, file, len: 0, rewrite_at: MIN_WASTE, failed: None, tell }
+        Self { path, file, len: 0, rewrite_at: MIN_WASTE, failed: None, cuts: None, tell }
+    }
+
+    pub fn rotating(self, rotation: Option<Rotation>) -> Self {
+        Self { cuts: rotation.map(Cuts::new), ..self }
+    }
+
+    /// Whether a checkpoint at this time is the last of its file.
+    pub fn is_cut_at(&self, elapsed_ms: u64) -> bool {
+        self.failed.is_none() && self.cuts.as_ref().is_some_and(|it| it.is_due(elapsed_ms))
+    }
+
+    fn put_away(&mut self, profile: &Profile) -> Option<PathBuf> {
+        let moved = self.cuts.as_mut()?.put_away(&self.path, profile.run.start_unix_ms);
+        let failed =
+            |why: &io::Error| (self.tell)(&format!("{} was not cut: {why}.", self.path.display()));
+        moved.inspect_err(failed).ok()
+    }
+
+    /// Ends the file, and starts another that has the same names and none of the costs.
+    fn cut(&mut self, profile: &mut Profile) -> Option<()> {
+        let (len, ending) = (self.len, Update { exit: Some(Exit::Code(0)), ..Update::default() });
+        self.append(recording::encode_update(&ending));
+        if self.failed.is_some() || self.put_away(profile).is_none() {
+            (self.len, self.cuts) = (len, self.cuts.take().filter(|_| self.failed.is_some()));
+            return self
+                .file
+                .set_len(len)
+                .and_then(|()| self.file.seek(SeekFrom::Start(len)))
+                .ok()
+                .map(drop);
+        }
+        self.cuts.as_mut()?.origin_ms += profile.elapsed_ms;
+        profile.start_afresh();
+        let mut start = Vec::new();
+        let opened = open_file(&self.path, Path::new(""), false).and_then(|file| {
+            (self.file, self.len, self.rewrite_at) = (file, 0, MIN_WASTE);
+            recording::write_whole(profile, Vec::new(), &mut start)
+        });
+        self.append(opened.map(|()| start));
+        Some(())
     }
 
     pub fn begin(&mut self, run: &Run) {
@@ -52,11 +95,16 @@ impl<'a> ProfileFile<'a> {
 
     /// Adds a checkpoint to both the profile and the file.
     pub fn add(&mut self, profile: &mut Profile, mut update: Update) {
+        let is_cut = self.is_cut_at(update.elapsed_ms) && update.exit.is_none();
+        self.cuts.as_ref().inspect(|it| update.count_from(it.origin_ms));
         update.bucket_ms = profile.ticks.bucket_ms();
         if self.failed.is_none() {
             self.append(recording::encode_update(&update));
         }
         apply(update, profile, self.tell);
+        if is_cut && self.failed.is_none() {
+            self.cut(profile);
+        }
         let is_due =
             self.failed.map_or(self.len > self.rewrite_at, |failed| failed.elapsed() > RETRY_AFTER);
         if is_due && profile.exit.is_none() {
@@ -106,7 +154,7 @@ impl<'a> ProfileFile<'a> {
         let is_stale = profile.heap.spacing_ms > 0;
         let is_rewritten = (!is_whole || is_stale) && self.rewrite(profile).is_ok();
         if is_whole || is_rewritten {
-            return Some(self.path);
+            return self.put_away(profile).or(Some(self.path));
         }
         let elsewhere = write_whole(profile, Vec::new(), &std::env::temp_dir())
             .ok()
@@ -135,9 +183,8 @@ fn write_whole(
 
 #[cfg(test)]
 mod tests {
-    use super::super::file::open_file;
     use super::*;
-    use costscope_model::{CallId, Counts, Exit, Process, ProcessId, Thread, ThreadId};
+    use costscope_model::{CallId, Counts, Process, ProcessId, Thread, ThreadId};
 
     fn begin(path: &Path) -> (ProfileFile<'static>, Profile) {
         let file = open_file(path, Path::new("/"), false).unwrap();

@@ -53,7 +53,8 @@ impl<'a> Writer<'a> {
             if let ModeOptions::Trace(trace) = &context.options.mode { Some(trace) } else { None };
         let store = match (file, trace) {
             (Some(file), None) => {
-                let mut output = ProfileFile::new(path, file, tell);
+                let mut output = ProfileFile::new(path, file, tell)
+                    .rotating(context.options.attach.and_then(|it| it.rotation));
                 output.begin(&profile.run);
                 Store::Profile(output)
             }

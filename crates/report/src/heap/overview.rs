@@ -63,7 +63,7 @@ fn resident(resident: Option<Resident>, census: Option<&Census>, sizes: Sizes) -
         .filter(|it| it.1.bytes >= bytes / 50)
         .map(|(name, live)| format!("{} {name}", sizes.of(live.bytes)));
     let mut line = format!("\n           RSS {}", sizes.of(bytes));
-    if groups.clone().next().is_none() {
+    if groups.clone().next().is_none() && table_bytes > 0 {
         line += &format!(", of which {} is our table of blocks", sizes.of(table_bytes));
     }
     for (at, group) in groups.enumerate() {

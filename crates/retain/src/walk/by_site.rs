@@ -98,8 +98,8 @@ impl Walker<'_> {
         const SAMPLE: u64 = 256;
         let (shape, room) = (self.shape(kind).clone(), target.size - header);
         let fits = |size: u64| shape.size > 0 && size.is_multiple_of(shape.size);
-        let has_stacks = self.blocks.has_stacks();
-        let is_possible = match has_stacks {
+        let has_stack = self.blocks.has_stack(target.block);
+        let is_possible = match has_stack {
             true => fits(room) && fits(self.batch(target.block).step),
             false => room.checked_rem(shape.size).is_some_and(|rest| rest <= target.slack),
         };
@@ -108,7 +108,7 @@ impl Walker<'_> {
             return Some(true);
         }
         // With no stacks, any two pointers are alike, so it takes more of them.
-        let needed = if has_stacks { 1 } else { 8 * shape.pointer_offsets().count().max(1) };
+        let needed = if has_stack { 1 } else { 8 * shape.pointer_offsets().count().max(1) };
         let (mut seen, mut alike) = (FxHashSet::default(), 0);
         for index in 0..SAMPLE.min(room / shape.size) {
             for at in shape.pointer_offsets() {
@@ -143,7 +143,8 @@ impl Walker<'_> {
             .checked_add(shape.size)
             .filter(|&end| end <= target.size)?;
         // With no stack to tell, a few values in a row are more often one struct and others after it.
-        let is_short = !self.blocks.has_stacks() && target.size / 4 < self.shape(kind).size;
+        let is_short =
+            !self.blocks.has_stack(target.block) && target.size / 4 < self.shape(kind).size;
         let is_prefix = (self.shape(kind).is_described()
             || is_short && self.knowledge.layouts.is_record(kind))
             && !is_vouched;

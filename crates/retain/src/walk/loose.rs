@@ -9,7 +9,7 @@ use crate::sites::{Candidate, MAX_HEADER, Site};
 impl Walker<'_> {
     /// Whether a wrapper may have put a header in front. With no stack to tell, only a size is taken for one.
     fn is_wrapped(&mut self, target: Target) -> bool {
-        if self.blocks.has_stacks() {
+        if self.blocks.has_stack(target.block) {
             return self.site(target.block).is_wrapped;
         }
         matches!(target.offset, 8 | 16)
@@ -50,7 +50,7 @@ impl Walker<'_> {
     /// it or that a described type is known for, or if it starts with a pointer to the block.
     fn seems_to_head(&mut self, target: Target, kind: KindId) -> bool {
         let (shape, address) = (self.shape(kind).clone(), target.start + target.offset);
-        !self.blocks.has_stacks()
+        !self.blocks.has_stack(target.block)
             && (target.offset
                 <= MAX_HEADER.min(if shape.is_described() { u64::MAX } else { shape.size / 8 })
                 || self.beside(address, 0) == target.start)

@@ -115,7 +115,7 @@ impl Walker<'_> {
         let rank = if rank.is_guess() { rank.max(self.floor) } else { rank }.max(self.phase);
         // A stack has many copies, and what points inside is most often one of the mapping's users.
         let order = |rank: Rank, is_indirect| (rank >= Rank::StackGuess, is_indirect, rank);
-        let (best, is_seen) = (self.pointers.best[to], self.blocks.has_stacks());
+        let (best, is_seen) = (self.pointers.best[to], self.blocks.are_all_seen());
         let is_better =
             best.is_none_or(|it| order(rank, is_indirect) < order(it.rank, it.is_indirect));
         // A mapping whose making was not seen may be several that the kernel has joined, or an allocator's

@@ -339,7 +339,7 @@ impl Walker<'_> {
     /// Whether a raw pointer has given a block its type, and rounding may hide that more follows.
     #[inline]
     fn may_be_larger(&mut self, visit: Visit) -> bool {
-        !self.blocks.has_stacks()
+        !self.blocks.has_stack(visit.block)
             && self.blocks.all[visit.block as usize].claimed >= Rank::Pointer
             && matches!(self.knowledge.layouts.recipe(visit.kind), Recipe::Object { .. })
     }

@@ -68,6 +68,7 @@ core::arch::global_asm!(
     allocated = sym allocated,
     allocation_unwound = sym allocation_unwound,
     begin_thread = sym begin_thread,
+    obey = sym crate::attached::obey,
     start = sym crate::start::start,
     relocated = sym crate::first::relocated,
 );

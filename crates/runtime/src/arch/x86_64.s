@@ -396,6 +396,36 @@ costscope_watch:
     ret
     .cfi_endproc
 
+// What a recorder that attaches has a stopped thread call. It keeps every register, and has a stack of its own.
+hidden costscope_door
+    pushfq
+    push rbx
+    mov rbx, rsp
+    lea rsp, [rip + .Ldoor_stack_end - 256]
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+    movaps [rsp + 16 * \n], xmm\n
+    .endr
+    .irp register, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11, rbx
+    push \register
+    .endr
+    cld
+    call {obey}
+    .irp register, rbx, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax
+    pop \register
+    .endr
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+    movaps xmm\n, [rsp + 16 * \n]
+    .endr
+    mov rsp, rbx
+    pop rbx
+    popfq
+    ret
+.pushsection .bss
+.balign 16
+    .zero {WORK_STACK_LEN}
+.Ldoor_stack_end:
+.popsection
+
 hidden costscope_thread_start
     .cfi_startproc
     push rax

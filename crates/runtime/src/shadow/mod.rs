@@ -13,6 +13,7 @@ mod scan;
 pub use owner::Start;
 
 use crate::arch::{self, WORD, local};
+use crate::attached;
 use crate::memory::{AtomicRef, Pool, Spares};
 use crate::sys::{self, Advice};
 use core::cell::Cell;
@@ -93,7 +94,11 @@ impl Shadow {
     /// Makes the calling thread's shadow.
     pub fn new(pool: &'static Pool, own_stack: Range<usize>, root: &'static Node) -> Option<Self> {
         // Thread-local storage of any size lies between the stack's end and its first frame.
-        let high = (arch::program_sp() + HEADROOM) / PAGE * PAGE;
+        let (sp, is_late) = (arch::program_sp(), attached::is_on());
+        let is_shallow = !own_stack.contains(&sp) || own_stack.end - sp < PIECE / 4 * 3;
+        // A thread that was running already has frames above this one.
+        let top = if is_late && is_shallow { own_stack.end } else { sp };
+        let high = (top + HEADROOM) / PAGE * PAGE;
         let len = PIECE.min(own_stack.len() + 2 * HEADROOM).next_multiple_of(PAGE);
         let range = high.saturating_sub(len)..high;
         let own = Window::new(range, pool, &OWN_WINDOWS)?;
@@ -106,7 +111,7 @@ impl Shadow {
         high.store(own.high, Release);
         let base = pool.place(AtomicRef::none())?;
         base.set(Some(root));
-        let (others, others_len, is_used) = Default::default();
+        let ((others, others_len), is_used) = (Default::default(), Cell::new(is_late));
         Some(Self { own, own_stack, others, others_len, base, gap: gap::Gap::new(), is_used, pool })
     }
 

@@ -163,7 +163,7 @@ impl Shadow {
         self.search(memory, caller, Start::Outer)
     }
 
-    fn search(&self, memory: &Memory, first: Frame, start: Start) -> Option<Owner> {
+    pub(super) fn search(&self, memory: &Memory, first: Frame, start: Start) -> Option<Owner> {
         let (mut frame, mut may_have_jumped) = (first, start == Start::Unpatched);
         let is_own = self.own_stack.contains(&first.sp);
         let has_nothing = !self.is_used.get() && (is_own || !annotations::is_in_use());

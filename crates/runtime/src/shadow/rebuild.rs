@@ -1,25 +1,49 @@
-//! Making cells right again, after the program has moved a fiber to another thread or copied a stack.
+//! Giving nodes to frames that this thread did not enter: those that were open at an attach, and those
+//! of a fiber that has moved or a stack that was copied.
 
-use super::Shadow;
 use super::owner::{Owner, Place};
+use super::{Shadow, Start};
+use crate::arch::Frame;
 use crate::tree::{Edge, Tree};
 use crate::unwind::Memory;
-use crate::{modules, process};
+use crate::{attached, modules, process};
 use costscope_wire::{ROOT, Trouble};
 
 impl Shadow {
-    /// Gives frames that this thread did not enter the nodes that their place on the stack calls for.
+    pub fn enter_open_frames(&self, frame: Frame, tree: &Tree) -> Option<()> {
+        let memory = &Memory::new(&self.own_stack, frame);
+        self.rebuild(memory, self.search(memory, frame, Start::Outer)?, tree)
+    }
+
+    /// Gives frames the nodes that their place on the stack calls for.
     #[cold]
     pub(super) fn rebuild(&self, memory: &Memory, innermost: Owner, tree: &Tree) -> Option<()> {
-        const MAX_REBUILT: usize = 64;
+        const MAX_REBUILT: usize = 1 << 20;
         // Unwinding cannot bring back a fiber's tail calls and scopes.
-        if innermost.frame().is_some_and(|(frame, _)| !self.own_stack.contains(&frame.sp)) {
+        let is_fiber = innermost.frame().is_some_and(|it| !self.own_stack.contains(&it.0.sp));
+        if is_fiber && !attached::is_on() {
             process::report(Trouble::Fibers);
         }
-        let owners = || core::iter::successors(Some(innermost), |owner| self.outer(memory, owner));
-        // This is quadratic, but needs no room on the program's stack.
-        for depth in (0..owners().take(MAX_REBUILT).take_while(|it| !it.is_sound()).count()).rev() {
-            let owner = owners().nth(depth)?;
+        let owners = core::iter::successors(Some(innermost), |owner| self.outer(memory, owner));
+        let count = owners.take(MAX_REBUILT).take_while(|it| !it.is_sound()).count();
+        self.rebuild_from_top(memory, innermost, count, tree)?;
+        self.is_used.set(true);
+        Some(())
+    }
+
+    /// Frames can be found only from the inside, and need their nodes from the outside. Halving takes no list of them.
+    fn rebuild_from_top(
+        &self,
+        memory: &Memory,
+        owner: Owner,
+        count: usize,
+        tree: &Tree,
+    ) -> Option<()> {
+        if count > 1 {
+            let middle = (0..count / 2).try_fold(owner, |it, _| self.outer(memory, &it))?;
+            self.rebuild_from_top(memory, middle, count - count / 2, tree)?;
+            self.rebuild_from_top(memory, owner, count / 2, tree)?;
+        } else if count == 1 {
             let outer = self.outer(memory, &owner).filter(Owner::is_sound);
             let parent = outer.map_or(tree.node(ROOT), |outer| outer.node(tree))?;
             let Place::Unwound(frame, _, slot) = owner.place else { return None };
@@ -28,7 +52,6 @@ impl Shadow {
             let call_site = outer.and_then(|it| it.frame()).map(|it| it.0.pc);
             owner.cell.set(Some(tree.call_at(parent, edge, call_site)?));
         }
-        self.is_used.set(true);
         Some(())
     }
 }

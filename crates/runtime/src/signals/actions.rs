@@ -100,6 +100,22 @@ pub fn claim_ticks() -> Option<()> {
     Some(())
 }
 
+/// Wraps the handlers that the program installed before we came.
+pub fn wrap_all() {
+    for signal in 1..NEWEST.len() as u32 {
+        let own = sys::signal_action(signal).filter(|it| it.handler != arch::signal_wrapper());
+        own.and_then(|it| wrapped(signal, it, false)).inspect(|it| restore(signal, it));
+    }
+}
+
+/// Gives the kernel the program's own actions. That of the ticks' signal must wait until no tick is pending.
+pub fn unwrap_all(of_ticks: bool) {
+    for signal in (1..NEWEST.len() as u32).filter(|&it| (it == ticks::SIGNAL) == of_ticks) {
+        let ours = sys::signal_action(signal).filter(|it| recorded_at(it.restorer).is_some());
+        ours.inspect(|&it| restore(signal, &unwrapped(it)));
+    }
+}
+
 /// Answers the program's `rt_sigaction`, unless the call can only fail.
 pub fn set_action(thread: &Thread, arguments: [usize; 6]) -> Option<isize> {
     let [signal, new, old, ..] = arguments;

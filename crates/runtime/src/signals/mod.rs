@@ -8,8 +8,10 @@
 mod actions;
 mod stacks;
 
-pub use actions::{ACTIONS, Actions, claim_ticks, ignore, restore, set_action};
-pub use stacks::{register, set_stack};
+pub use actions::{
+    ACTIONS, Actions, claim_ticks, ignore, restore, set_action, unwrap_all, wrap_all,
+};
+pub use stacks::{register, set_stack, unregister};
 
 use crate::arch::{self, Entry, Frame, SignalContext, SignalFrame, SignalStack, WorkStack, local};
 use crate::sys::{self, SignalAction};

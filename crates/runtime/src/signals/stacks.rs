@@ -50,6 +50,14 @@ pub fn register(work: &WorkStack) {
     }
 }
 
+/// Gives the kernel the program's signal stack again, if the one that it has lies in memory that `is_ours`.
+pub fn unregister(is_ours: fn(core::ops::Range<usize>) -> bool) -> Option<()> {
+    let stack = sys::signal_stack()?;
+    let top = stack.top().filter(|&top| is_ours(stack.start..top + size_of::<WorkStack>()))?;
+    // SAFETY: a signal stack of ours is a work stack, and the one that it has replaced is the program's to keep.
+    unsafe { sys::set_signal_stack(&(*(top as *const WorkStack)).signals.stack.get()) }.map(drop)
+}
+
 /// Answers the program's `sigaltstack`, unless the call can only fail or the kernel has its stack.
 pub fn set_stack(thread: &Thread, arguments: [usize; 6]) -> Option<isize> {
     const EPERM: isize = 1;

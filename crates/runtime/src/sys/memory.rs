@@ -2,7 +2,7 @@
 
 use super::{AT_FDCWD, O_RDWR_CLOEXEC, REFUSED, SignalAction, call, checked, input};
 use crate::arch::{SignalStack, number};
-use crate::sandbox;
+use crate::{attached, sandbox};
 use core::ffi::CStr;
 use core::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use costscope_wire::PAGE;
@@ -32,6 +32,7 @@ pub fn map_private_at(address: usize, len: usize) -> Option<usize> {
     let fixed = if address == 0 { 0 } else { MAP_FIXED_NOREPLACE };
     let flags = MAP_PRIVATE_ANONYMOUS | fixed;
     let address = checked(call(number::MMAP, [address, len, READ | WRITE, flags, NO_FILE, 0]))?;
+    attached::mappings::add(address, len);
     let mark = [address, len, Advice::Random as usize, 0, 0, 0];
     if MARKS_MAPPINGS.load(Ordering::Relaxed) && sandbox::allows_extra(number::MADVISE, &mark) {
         call(number::MADVISE, mark);
@@ -80,6 +81,7 @@ pub unsafe fn align_to_huge_page(address: usize, len: usize) -> usize {
 /// # Safety
 /// Nothing may use the range afterwards.
 pub unsafe fn unmap(address: usize, len: usize) {
+    attached::mappings::remove(address, len);
     call(number::MUNMAP, [address, len]);
 }
 

@@ -36,6 +36,11 @@ pub unsafe fn set_signal_stack(stack: &SignalStack) -> Option<SignalStack> {
     checked(call(number::SIGALTSTACK, [input(stack), output(&mut old)])).map(|_| old)
 }
 
+pub fn signal_stack() -> Option<SignalStack> {
+    let mut stack = SignalStack::default();
+    checked(call(number::SIGALTSTACK, [0, output(&mut stack)])).map(|_| stack)
+}
+
 /// Has a signal's default action taken, once the thread no longer blocks the signal.
 pub fn die_of(signal: u32) {
     call(number::RT_SIGACTION, [signal as usize, input(&SignalAction::default()), 0, 8]);

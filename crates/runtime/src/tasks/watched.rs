@@ -4,7 +4,7 @@
 
 use super::{Probe, cores, gomp, openmp, sites};
 use crate::arch::{WatchedCall, local, number};
-use crate::{glibc, sys};
+use crate::{attached, glibc, sys};
 use costscope_wire::{TaskEventKind, Watched};
 
 const ETIMEDOUT: i32 = 110;
@@ -39,6 +39,8 @@ pub extern "C" fn before(call: &mut WatchedCall) -> Verdict {
             cores::believed().map(|_| Verdict::Watch)
         }
         Watched::SetAffinity => cores::ignore(call),
+        Watched::ThreadStart => attached::threads::starting(call),
+        Watched::FindUnwindEntry => attached::find_unwind_entry(call),
         Watched::StartTool => Some(Verdict::Watch),
         Watched::NextChunk => openmp::before_chunk(),
         _ if kind.is_of_gomp() => gomp::before(kind, call),

@@ -152,20 +152,35 @@ fn search(mut header: Reader, pc: usize) -> Option<usize> {
     Some(address(rows.get(index)?[1]))
 }
 
-/// The rules at `pc`. `segment` holds `.eh_frame`, and `.eh_frame_hdr` at the address `header`.
-pub fn row(segment: Reader, header: usize, pc: usize) -> Option<Row> {
-    let mut fde = segment.entry(search(segment.at(header)?, pc)?)?;
+/// The FDE that covers an address.
+pub struct Description<'a> {
+    pub address: usize,
+    /// The start of the code that it covers.
+    pub start: usize,
+    cie: Cie<'a>,
+    instructions: Reader<'a>,
+}
+
+/// `header` is the address of `.eh_frame_hdr`, which lies in `segment`.
+pub fn description(segment: Reader<'_>, header: usize, pc: usize) -> Option<Description<'_>> {
+    let address = search(segment.at(header)?, pc)?;
+    let mut fde = segment.entry(address)?;
     let cie = Cie::read(segment.entry(fde.address.checked_sub(fde.word()? as usize)?)?)?;
     let start = fde.pointer(cie.pointer_encoding)?;
     let len = fde.pointer(cie.pointer_encoding & 0x0f)?;
-    let offset = pc.checked_sub(start).filter(|&offset| offset < len)?;
+    pc.checked_sub(start).filter(|&offset| offset < len)?;
     if cie.has_data {
         fde.block()?;
     }
+    Some(Description { address, start, cie, instructions: fde })
+}
+
+pub fn row(segment: Reader, header: usize, pc: usize) -> Option<Row> {
+    let Description { start, cie, instructions, .. } = description(segment, header, pc)?;
     let blank =
         Row { cfa: Cfa::Unknown, frame_pointer: Saved::Unchanged, return_address: Saved::Unknown };
     let initial = run(&cie, cie.instructions, blank, pc, 0)?;
-    run(&cie, fde, initial, pc, offset as u64)
+    run(&cie, instructions, initial, pc, (pc - start) as u64)
 }
 
 impl Row {

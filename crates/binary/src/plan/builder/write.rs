@@ -5,7 +5,7 @@ use crate::Hooks;
 use crate::arch::{Destination, Prologue, Stubs, edits};
 use crate::plan::survey::Link;
 use crate::plan::{Plan, StubRange, Style};
-use costscope_wire::plan::{self, Edit, KEY_STEP, MAX_EDIT, NONE};
+use costscope_wire::plan::{self, Edit, KEY_STEP, NONE, Step};
 
 impl Builder<'_> {
     pub(super) fn write(mut self, counted: &[bool], hooks: &Hooks, style: Style) -> Plan {
@@ -57,6 +57,7 @@ impl Builder<'_> {
                     end: stubs.position(),
                 });
                 self.edit_entry(patch, entry.start);
+                self.note_copy(&patch.prologue, displaced);
                 planned.edit = self.plan.edits.len() as u32 - 1;
                 planned.is_undoable =
                     (style == Style::Undoable && !is_hooked && self.is_undoable(&patch.prologue))
@@ -70,7 +71,8 @@ impl Builder<'_> {
             let displaced = stubs.position();
             stubs.displaced(moved, |at| self.redirects.get(&at).map(|redirect| redirect.to));
             self.plan.stub_ranges.push(StubRange { function, displaced, end: stubs.position() });
-            self.edit(moved.start, &edits::jump(), Some(displaced));
+            self.edit(Step::Run, moved.start, &edits::jump(), Some(displaced));
+            self.note_copy(moved, displaced);
         }
         self.donors = donors;
         for Link { to, branch, .. } in &self.tail_calls {
@@ -109,20 +111,22 @@ impl Builder<'_> {
     fn edit_entry(&mut self, EntryPatch { prologue, island }: &EntryPatch, entry: u32) {
         let entry = Some(entry);
         if let &Some(island) = island {
-            self.edit(island, &edits::jump(), entry);
+            self.edit(Step::Island, island, &edits::jump(), entry);
             self.edit(
+                Step::Entry,
                 prologue.start,
                 &edits::short_jump(island.wrapping_sub(prologue.jump_end()) as i8),
                 None,
             );
         } else if prologue.is_entered_by_call() {
             self.edit(
+                Step::Entry,
                 prologue.start,
                 &edits::call((prologue.end - prologue.start) as usize),
                 entry,
             );
         } else {
-            self.edit(prologue.start, &edits::jump(), entry);
+            self.edit(Step::Entry, prologue.start, &edits::jump(), entry);
         }
     }
 
@@ -133,22 +137,39 @@ impl Builder<'_> {
     ) {
         let stub = stubs.offset_of(*to);
         if let &Some(island) = island {
-            self.edit(island, &edits::jump(), stub);
-            self.edit(branch.end() - 1, &[island.wrapping_sub(branch.end()) as u8], None);
+            self.edit(Step::Island, island, &edits::jump(), stub);
+            self.edit(
+                Step::Branch,
+                branch.end() - 1,
+                &[island.wrapping_sub(branch.end()) as u8],
+                None,
+            );
         } else {
             let old = &self.elf.code_from(branch.at)[..branch.len.into()];
-            self.edit(branch.at, &edits::retargeted(branch, old).unwrap_or_else(edits::jump), stub);
+            self.edit(
+                Step::Branch,
+                branch.at,
+                &edits::retargeted(branch, old).unwrap_or_else(edits::jump),
+                stub,
+            );
         }
     }
 
-    fn edit(&mut self, address: u64, new: &[u8], stub: Option<u32>) {
+    /// Notes where the instructions that the latest edit displaces have gone.
+    fn note_copy(&mut self, moved: &Prologue, copy: u32) {
+        if let Some(edit) = self.plan.edits.last_mut() {
+            (edit.moved, edit.copy) = ((moved.end - moved.start) as u16, copy);
+        }
+    }
+
+    fn edit(&mut self, step: Step, address: u64, new: &[u8], stub: Option<u32>) {
         let at = (address - self.plan.header.low) as u32;
         let mut edit = Edit {
             at,
             stub: stub.unwrap_or(NONE),
             len: new.len() as u32,
-            old: [0; MAX_EDIT],
-            new: [0; MAX_EDIT],
+            step: step as u16,
+            ..Edit::default()
         };
         edit.old[..new.len()].copy_from_slice(&self.elf.code_from(address)[..new.len()]);
         edit.new[..new.len()].copy_from_slice(new);

@@ -73,6 +73,15 @@ impl Job {
         assert_eq!(next_line(&self.stdout).as_deref().map(str::trim_end), Some(expected));
     }
 
+    /// Takes the lines of standard error up to one that has `part`.
+    #[track_caller]
+    pub fn expect_message(&self, part: &str) {
+        let mut seen = String::new();
+        while !seen.contains(part) {
+            seen += &next_line(&self.stderr).unwrap_or_else(|| panic!("no `{part}` in:\n{seen}"));
+        }
+    }
+
     pub fn id(&self) -> u32 {
         self.child.id()
     }

@@ -1,6 +1,7 @@
 //! Builds the programs in `tests/programs`, and runs them with and without the profiler.
 
 pub mod annotated;
+mod attaching;
 pub mod bands;
 mod heap;
 pub mod inspection;

@@ -1,5 +1,6 @@
 //! Censuses of the live heap, and the snapshots and walks that find its holders.
 
+mod attached;
 mod block_table;
 mod claims;
 mod gauge;

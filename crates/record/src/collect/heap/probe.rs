@@ -1,5 +1,6 @@
 //! The probe that takes censuses.
 
+use super::attached;
 use super::claims::StackUser;
 use super::gauge::Gauge;
 use super::process::ProcessHeap;
@@ -7,7 +8,7 @@ use super::root_gaps::RootGaps;
 use super::schedule::Schedule;
 use super::sites::{HeapSites, ThreadSites};
 use super::snapshot::{Snapshot, Subject};
-use super::walker::{Job, Walked, Walker};
+use super::walker::{Job, Sites, Source, Walked, Walker};
 use crate::arena::{self, ArenaOffset};
 use crate::collect::checkpoint::Checkpoint;
 use crate::collect::probe::{Probe, Reading, Reply, State, Turn};
@@ -39,7 +40,10 @@ pub struct HeapProbe<'a> {
     is_gauged: bool,
     next_sweep: Instant,
     taken: u64,
-    /// Present under `--retainers`.
+    is_attached: bool,
+    /// After an attach: the requests of exiting processes, which wait until the walker has forked them.
+    held: Vec<(ArenaOffset, &'a Request)>,
+    /// Present under `--retainers`, and after an attach.
     walker: Option<Walker>,
     /// How many of the profile's calls the walker has been told of.
     calls_sent: usize,
@@ -62,7 +66,11 @@ impl<'a> HeapProbe<'a> {
         scope: &'a Scope<'a, '_>,
         wake: impl Fn() + Send + 'a,
     ) -> Self {
+        let (is_attached, retainers) =
+            (context.options.attach.is_some(), options.retainers.as_ref());
         Self {
+            is_attached,
+            held: Vec::new(),
             processes: FxHashMap::default(),
             threads: FxHashMap::default(),
             schedule: Schedule::new(options.interval, Instant::now()),
@@ -72,7 +80,8 @@ impl<'a> HeapProbe<'a> {
             is_gauged: true,
             next_sweep: Instant::now(),
             taken: 0,
-            walker: options.retainers.as_ref().map(|it| Walker::start(it, context, scope, wake)),
+            walker: (is_attached || retainers.is_some())
+                .then(|| Walker::start(retainers, context, scope, wake)),
             calls_sent: 0,
             waiting: VecDeque::new(),
             requests_taken: 0,
@@ -86,11 +95,38 @@ impl<'a> HeapProbe<'a> {
         self.walker.as_ref().map_or(0, Walker::under_way)
     }
 
+    fn sites_of(&mut self, state: &State, process: ArenaOffset) -> Sites {
+        let calls = state.builder.calls_from(self.calls_sent);
+        self.calls_sent += calls.len();
+        Sites {
+            sites: self
+                .processes
+                .get(&process)
+                .map(|it| it.sites.calls.clone())
+                .unwrap_or_default(),
+            calls,
+        }
+    }
+
     fn add_walks(&mut self, state: &mut State) {
+        while let Some((process, reply)) =
+            self.walker.as_ref().and_then(|it| it.questions.try_recv().ok())
+        {
+            self.read_sites(state, process);
+            let _ = reply.send(self.sites_of(state, process));
+            if self.walks_under_way() == 1 {
+                self.held
+                    .extract_if(.., |it| it.0 == process)
+                    .for_each(|it| arena::answer(it.1, 0));
+            }
+        }
         while let Some(Walked { census, names }) = self.walker.as_mut().and_then(Walker::take_done)
         {
             state.builder.heap().names.append(names);
-            state.builder.heap().censuses.push(census);
+            state.builder.heap().censuses.extend(census);
+        }
+        if self.walks_under_way() == 0 {
+            self.held.drain(..).for_each(|it| arena::answer(it.1, 0));
         }
     }
 
@@ -175,6 +211,9 @@ impl<'a> HeapProbe<'a> {
         wants_walk: bool,
     ) -> Option<()> {
         self.processes.get(&offset).filter(|process| !process.has_exit_census)?;
+        if self.is_attached {
+            return wants_walk.then(|| self.census_after_attach(turn.state, offset, occasion))?;
+        }
         let snapshot = wants_walk.then(|| self.snapshot_of(turn, offset, occasion)).flatten();
         let time_ms = turn.state.context.arena.elapsed_ms();
         if snapshot.is_some() {
@@ -200,21 +239,40 @@ impl<'a> HeapProbe<'a> {
         let is_needless =
             snapshot.as_ref().map(|_| process.note_snapshot(&census)).unwrap_or_default();
         // One that has failed to get a snapshot goes through the walker too, so that the last stays last.
-        match self.walker.as_mut().filter(|_| wants_walk) {
-            Some(walker) => {
-                let calls = state.builder.calls_from(self.calls_sent);
-                self.calls_sent += calls.len();
-                walker.send(Job {
-                    census,
-                    snapshot,
-                    is_needless,
-                    sites: process.sites.calls.clone(),
-                    calls,
-                });
-            }
-            None => state.builder.heap().censuses.push(census),
+        process.note_peak(state, offset);
+        if wants_walk && self.walker.is_some() {
+            let source = Source::Snapshot(snapshot, is_needless, self.sites_of(state, offset));
+            self.walker.as_mut()?.send(Job { census, source });
+        } else {
+            state.builder.heap().censuses.push(census);
         }
-        process.note_peak(state, offset)
+        Some(())
+    }
+
+    /// The runtime's sums lack the older blocks, so only the walker can take a census, and there is no peak.
+    fn census_after_attach(
+        &mut self,
+        state: &mut State,
+        offset: ArenaOffset,
+        occasion: Occasion,
+    ) -> Option<()> {
+        self.read_sites(state, offset);
+        let (entry, process) =
+            (state.table.processes.get(&offset)?, self.processes.get_mut(&offset)?);
+        process.has_exit_census = occasion == Occasion::Exit;
+        let plain = Census::plain(
+            entry.id,
+            state.context.arena.elapsed_ms(),
+            occasion,
+            process.sites.rows(),
+        );
+        let (private, earlier) =
+            (process.sites.heap()?.1.private.load(Relaxed), state.builder.before_attach());
+        let source =
+            Source::Attached(offset, attached::Subject { pid: entry.pid, private, earlier });
+        self.walker.as_mut()?.send(Job { census: Census { number: self.taken, ..plain }, source });
+        self.taken += 1;
+        Some(())
     }
 
     /// Finds the stack of each new allocation site of a process.
@@ -228,7 +286,7 @@ impl<'a> HeapProbe<'a> {
     }
 
     fn read_history(&mut self, state: &mut State, offset: ArenaOffset) -> Option<()> {
-        let high = self.processes.get(&offset)?.sites.new_high();
+        let high = self.processes.get(&offset)?.sites.new_high().filter(|_| !self.is_attached);
         self.read_sites(state, offset);
         let (process, entry) =
             (self.processes.get_mut(&offset)?, state.table.processes.get(&offset)?);
@@ -305,7 +363,9 @@ impl<'a> Probe<'a> for HeapProbe<'a> {
     }
 
     fn process_ending(&mut self, state: &mut State<'a>, process: ArenaOffset) {
-        self.processes.entry(process).and_modify(|it| _ = it.note_peak(state, process));
+        if !self.is_attached {
+            self.processes.entry(process).and_modify(|it| _ = it.note_peak(state, process));
+        }
         self.read_history(state, process);
     }
 
@@ -353,6 +413,9 @@ impl<'a> Probe<'a> for HeapProbe<'a> {
     /// Takes the censuses that are due.
     fn act(&mut self, turn: &mut Turn<'_, 'a>) {
         let arena = turn.state.context.arena;
+        if self.is_attached {
+            turn.catch_up(self);
+        }
         self.add_walks(turn.state);
         self.is_gauged = self.gauge.is_rested();
         while self.walks_under_way() < MAX_WALKS
@@ -364,7 +427,10 @@ impl<'a> Probe<'a> for HeapProbe<'a> {
                 }
                 self.census_of(turn, ArenaOffset::load(&request.address), occasion, true);
                 self.set_walk_levels(turn.state);
-                arena::answer(request, 0);
+                match self.is_attached && self.walks_under_way() > 0 {
+                    true => self.held.push((ArenaOffset::load(&request.address), request)),
+                    false => arena::answer(request, 0),
+                }
             }
         }
         self.tidy(turn.state);
@@ -376,6 +442,8 @@ impl<'a> Probe<'a> for HeapProbe<'a> {
         if asked != self.requests_taken && is_idle {
             self.requests_taken = asked;
             self.census_of_all(turn, Occasion::Request, true);
+        } else if turn.state.context.is_leaving.load(Relaxed) {
+            // The main thread is about to stop the process, and must not meet the walker there.
         } else if is_due && is_idle && !self.schedule.rests(Instant::now()) {
             if self.is_paced {
                 self.schedule.begin_work(Instant::now());
@@ -407,6 +475,9 @@ impl<'a> Probe<'a> for HeapProbe<'a> {
 
     /// Gives each process that is left a census.
     fn wind_down(&mut self, turn: &mut Turn<'_, 'a>) {
+        if self.is_attached {
+            return self.walker.iter_mut().for_each(Walker::close);
+        }
         self.census_of_all(turn, Occasion::Request, true);
         for offset in self.live_processes(turn.state) {
             let process = turn.state.table.processes.get(&offset);

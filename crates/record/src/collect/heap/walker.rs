@@ -1,9 +1,10 @@
 //! The thread that walks the snapshots, while the program runs on.
 
+use super::attached;
 use super::block_table::{BlockTable, ListedModule, PrivateTables};
 use super::snapshot::Snapshot;
 use super::stacks::CallTable;
-use crate::arena::RUNTIME;
+use crate::arena::{ArenaOffset, RUNTIME};
 use crate::collect::profile_builder::CallRow;
 use crate::modules::Context;
 use crate::options::RetainerOptions;
@@ -25,17 +26,30 @@ use std::time::Instant;
 pub struct Job {
     /// The census with the rows that the runtime's sums give, which stay if there is no walk.
     pub census: Census,
-    pub snapshot: Option<Snapshot>,
-    /// Set once a walk is no longer wanted, as that of a high is after a higher.
-    pub is_needless: Arc<AtomicBool>,
+    pub source: Source,
+}
+
+pub enum Source {
+    /// A snapshot, if one could be taken, and a flag that is set once its walk is no longer wanted, as that of a high is after a higher.
+    Snapshot(Option<Snapshot>, Arc<AtomicBool>, Sites),
+    /// A process that has been attached to, which the walker forks itself.
+    Attached(ArenaOffset, attached::Subject),
+}
+
+#[derive(Default)]
+pub struct Sites {
     /// Each allocation site's stack.
     pub sites: Arc<Vec<CallId>>,
-    /// The parent, centre and call site of each stack that no earlier job had.
+    /// The parent, centre and call site of each stack that the walker has not been told of.
     pub calls: Vec<CallRow>,
 }
 
+/// The walker has forked this process, and waits for its sites.
+pub type Question = (ArenaOffset, Sender<Sites>);
+
 pub struct Walked {
-    pub census: Census,
+    /// Missing if the process had gone.
+    pub census: Option<Census>,
     pub names: HeapNames,
 }
 
@@ -44,6 +58,7 @@ pub struct Walker {
     jobs: Option<Sender<Job>>,
     /// Dropped once the thread has ended and all its results are taken.
     done: Option<Receiver<Walked>>,
+    pub questions: Receiver<Question>,
     under_way: usize,
     abandoned: Arc<AtomicBool>,
 }
@@ -51,23 +66,29 @@ pub struct Walker {
 impl Walker {
     /// The thread calls `wake` after each job, and as it ends.
     pub fn start<'s>(
-        options: &'s RetainerOptions,
+        options: Option<&'s RetainerOptions>,
         context: &'s Context,
         scope: &'s Scope<'s, '_>,
         wake: impl Fn() + Send + 's,
     ) -> Self {
         let ((jobs, job_receiver), (results, done)) = (mpsc::channel(), mpsc::channel());
         let abandoned = Arc::<AtomicBool>::default();
-        let flag = abandoned.clone();
+        let (flag, (asked, questions)) = (abandoned.clone(), mpsc::channel());
         scope.spawn(move || {
-            walk_all(job_receiver, options, context, &flag, |walked| {
+            let ask = |process| {
+                let (reply, answer) = mpsc::channel();
+                let _ = asked.send((process, reply));
+                wake();
+                answer.recv().unwrap_or_default()
+            };
+            walk_all(job_receiver, options, context, &flag, ask, |walked| {
                 let _ = results.send(walked);
                 wake();
             });
             drop(results);
             wake();
         });
-        Self { jobs: Some(jobs), done: Some(done), under_way: 0, abandoned }
+        Self { jobs: Some(jobs), done: Some(done), questions, under_way: 0, abandoned }
     }
 
     pub fn send(&mut self, job: Job) {
@@ -104,29 +125,47 @@ impl Walker {
 }
 
 /// What the walks of one recording share.
-struct Walks<'a> {
-    surveyor: Surveyor,
-    stacks: CallTable<'a>,
+pub struct Walks<'a> {
+    /// Missing if the blocks are only summed.
+    pub surveyor: Option<Surveyor>,
+    pub stacks: CallTable<'a>,
     images: FxHashMap<u32, Option<Rc<Image>>>,
     abandoned: &'a AtomicBool,
 }
 
 fn walk_all(
     jobs: Receiver<Job>,
-    options: &RetainerOptions,
+    options: Option<&RetainerOptions>,
     context: &Context,
     abandoned: &AtomicBool,
+    ask: impl Fn(ArenaOffset) -> Sites,
     done: impl Fn(Walked),
 ) {
     let surveyor =
-        Surveyor::new(options.chosen.clone(), options.max_members, options.descriptions.clone());
+        options.map(|it| Surveyor::new(it.chosen.clone(), it.max_members, it.descriptions.clone()));
     let mut walks = Walks {
         surveyor,
         stacks: CallTable::new(context),
         images: FxHashMap::default(),
         abandoned,
     };
-    for Job { mut census, snapshot, is_needless, sites, calls } in jobs {
+    for Job { mut census, source } in jobs {
+        let (snapshot, is_needless, Sites { sites, calls }) = match source {
+            Source::Snapshot(snapshot, is_needless, sites) => (snapshot, is_needless, sites),
+            Source::Attached(process, subject) => {
+                let fill_in = || {
+                    attached::fill_in(&mut census, subject, &mut walks, context, &|| ask(process))
+                };
+                let names = (!abandoned.load(Relaxed))
+                    .then(|| std::panic::catch_unwind(AssertUnwindSafe(fill_in)).ok()?)
+                    .flatten();
+                done(Walked {
+                    census: names.is_some().then_some(census),
+                    names: names.unwrap_or_default(),
+                });
+                continue;
+            }
+        };
         walks.stacks.extend(calls);
         let mut names = HeapNames::default();
         if let Some(snapshot) = snapshot.filter(|_| !is_needless.load(Relaxed)) {
@@ -137,9 +176,9 @@ fn walk_all(
                 context.caveats.add(CaveatKind::NoHolders.says("Some censuses have no retainers, as their walks were cut short: by Ctrl-C, by an error shown above, or because the system killed a snapshot for lack of memory."));
             }
         }
-        done(Walked { census, names });
+        done(Walked { census: Some(census), names });
     }
-    walks.surveyor.caveats().into_iter().for_each(|it| context.caveats.add(it));
+    walks.surveyor.iter().flat_map(Surveyor::caveats).for_each(|it| context.caveats.add(it));
 }
 
 impl Walks<'_> {
@@ -166,6 +205,16 @@ impl Walks<'_> {
         })
     }
 
+    /// The modules that the runtime lists, and whether any could not be read.
+    pub fn modules(&mut self, memory: &dyn Memory, private: u64) -> (Vec<LoadedModule>, bool) {
+        self.stacks.modules.refresh();
+        let listed = PrivateTables { private, sites: &[] }.modules(memory);
+        let (count, listed) = (listed.len(), listed.into_iter().enumerate());
+        let modules: Vec<_> = listed.filter_map(|(index, it)| self.load(it, index == 0)).collect();
+        let lacks_some = modules.len() < count;
+        (modules, lacks_some)
+    }
+
     fn walk(
         &mut self,
         snapshot: &Snapshot,
@@ -182,12 +231,14 @@ impl Walks<'_> {
         let tables = PrivateTables { private: snapshot.private, sites };
         let table =
             BlockTable { tables, expected: census.total().blocks, now_us: snapshot.time_us };
-        let listed = tables.modules(&target.memory);
-        let (count, listed) = (listed.len(), listed.into_iter().enumerate());
-        let modules: Vec<_> = listed.filter_map(|(index, it)| self.load(it, index == 0)).collect();
-        let modules = (&modules[..], modules.len() < count);
-        let mut survey =
-            costscope_inspect::survey(&target, &table, modules, &self.stacks, &mut self.surveyor)?;
+        let (modules, lacks_some) = self.modules(&target.memory, snapshot.private);
+        let mut survey = costscope_inspect::survey(
+            &target,
+            &table,
+            (&modules, lacks_some),
+            &self.stacks,
+            self.surveyor.as_mut()?,
+        )?;
         // A snapshot that was killed meanwhile has given a wrong walk. The names are handed on
         // in any case, as later walks will count on them.
         if target.memory.word(snapshot.private).is_some() {

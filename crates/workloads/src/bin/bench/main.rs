@@ -1,5 +1,6 @@
 //! Prints what costscope and its peers cost, as ratios to the plain run. See docs/performance.md.
 
+mod attach;
 mod ghc;
 mod heap;
 mod inspect;
@@ -170,27 +171,9 @@ fn main() -> anyhow::Result<()> {
     ensure!(!cfg!(debug_assertions), "run the benchmark with --release");
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let has = |flag: &str| arguments.iter().any(|argument| argument == flag);
-    let is_known = |argument: &String| {
-        [
-            "--no-peers",
-            "--heap",
-            "--holders",
-            "--rss",
-            "--inspect",
-            "--trace",
-            "--scopes",
-            "--sim",
-            "--tasks",
-            "--ghc",
-            "--shares",
-            "--start",
-        ]
-        .contains(&&**argument)
-    };
-    ensure!(
-        arguments.iter().all(is_known),
-        "usage: bench [--heap | --holders | --rss | --inspect | --trace | --scopes | --sim | --tasks | --ghc | --shares | --start] [--no-peers]"
-    );
+    const PARTS: &str = "--heap | --holders | --rss | --inspect | --sample | --attach | --trace | --scopes | --sim | --tasks | --ghc | --shares | --start";
+    let is_known = |flag: &String| flag == "--no-peers" || PARTS.split(" | ").any(|it| it == flag);
+    ensure!(arguments.iter().all(is_known), "usage: bench [{PARTS}] [--no-peers]");
     let (directory, with_peers) = (tempfile::tempdir()?, !has("--no-peers"));
     let built =
         |name| anyhow::Ok(workloads::workspace_program(name)?.to_string_lossy().into_owned());
@@ -199,6 +182,8 @@ fn main() -> anyhow::Result<()> {
         return heap::print_holders(&costscope, directory.path());
     } else if has("--inspect") {
         return inspect::print(&costscope, directory.path(), with_peers);
+    } else if has("--attach") {
+        return attach::print(&costscope, directory.path());
     } else if has("--rss") {
         return heap::print_rss(&costscope, directory.path());
     } else if has("--heap") {
@@ -237,7 +222,10 @@ fn main() -> anyhow::Result<()> {
     // Some peers would need minutes and tens of gigabytes for those.
     let short = [("Lua", lua), ("SQLite", sqlite), ("Rust", rust), ("C++", cpp)];
     if has("--shares") {
-        return shares::print(&costscope, &programs, directory.path());
+        return shares::print(&[&costscope, "run"], &programs, directory.path());
+    } else if has("--sample") {
+        attach::print_sampling(&costscope, &programs, directory.path())?;
+        return shares::print(&[&costscope, "run", "--sample"], &programs, directory.path());
     }
     print_ratios(&costscope, &programs, &short, with_peers)?;
 

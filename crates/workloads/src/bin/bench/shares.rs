@@ -43,12 +43,12 @@ fn add_perfs(shares: &mut Shares, program: &[String], file: &str) -> anyhow::Res
 
 fn add_ours(
     shares: &mut Shares,
-    costscope: &str,
+    run: &[&str],
     program: &[String],
     file: &str,
 ) -> anyhow::Result<()> {
-    output_of(Command::new(costscope).args(["run", "-o", file]).args(program))?;
-    let report = output_of(Command::new(costscope).args(["report", "--json", file]))?;
+    output_of(Command::new(run[0]).args(&run[1..]).args(["-o", file]).args(program))?;
+    let report = output_of(Command::new(run[0]).args(["report", "--json", file]))?;
     let report: serde_json::Value = serde_json::from_str(&report)?;
     for function in report["functions"].as_array().context("the report has no functions")? {
         let label = canonical(function["label"].as_str().unwrap_or_default());
@@ -58,14 +58,15 @@ fn add_ours(
     Ok(())
 }
 
-pub fn print(costscope: &str, programs: &[(&str, Words)], directory: &Path) -> anyhow::Result<()> {
+/// `run` is the command that records.
+pub fn print(run: &[&str], programs: &[(&str, Words)], directory: &Path) -> anyhow::Result<()> {
     let file = text(&directory.join("samples"));
     println!("| Workload | `perf` | Ours | Difference | Function |\n|---|---|---|---|---|");
     for (name, program) in programs {
         let [mut perfs, mut ours] = [Shares::new(), Shares::new()];
         for _ in 0..RUNS {
             add_perfs(&mut perfs, program, &file)?;
-            add_ours(&mut ours, costscope, program, &file)?;
+            add_ours(&mut ours, run, program, &file)?;
         }
         for shares in [&mut perfs, &mut ours] {
             let total: f64 = shares.values().sum();

@@ -1,0 +1,5 @@
+//! `run --sample`, `attach` and `top`.
+
+mod counts;
+mod samples;
+mod top;
