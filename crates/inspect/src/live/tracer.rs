@@ -5,7 +5,7 @@ use super::open_memory;
 use crate::ThreadState;
 use crate::options::Error;
 use crate::proc::{self, Mapping};
-use crate::stop::{Code, NoFork, Pause, release_dead_threads};
+use crate::stop::{Code, NoFork, Pause, Reaper};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -82,13 +82,8 @@ impl Tracer {
             }
             .then_some(length)
         });
-        let tracer = Self(pid, Some((wanted, thread)));
-        loop {
-            match moment.recv_timeout(TURN) {
-                Err(RecvTimeoutError::Timeout) => release_dead_threads(pid),
-                taken => return Ok((tracer, taken.or(Err(Error::Ended))?)),
-            }
-        }
+        let (_reaper, tracer) = (Reaper::start(pid), Self(pid, Some((wanted, thread))));
+        Ok((tracer, moment.recv().or(Err(Error::Ended))?))
     }
 
     /// Gives how long the process stood still, unless what was being read is gone.
@@ -98,11 +93,8 @@ impl Tracer {
 
     fn end(&mut self) -> Option<Duration> {
         let (wanted, thread) = self.1.take()?;
+        let _reaper = Reaper::start(self.0);
         drop(wanted);
-        while !thread.is_finished() {
-            std::thread::sleep(TURN);
-            release_dead_threads(self.0);
-        }
         thread.join().ok()?
     }
 }

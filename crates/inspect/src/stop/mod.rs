@@ -12,6 +12,7 @@ mod hints;
 mod naps;
 mod pause;
 mod ptrace;
+mod reaper;
 mod rooms;
 mod sampler;
 mod standstill;
@@ -24,6 +25,7 @@ pub use pause::Code;
 pub(crate) use pause::Pause;
 pub use ptrace::TICK;
 pub(crate) use ptrace::is_ptrace_filtered;
+pub(crate) use reaper::Reaper;
 pub use rooms::Padding;
 pub use sampler::Sampler;
 pub use standstill::{Piece, Standstill};
@@ -36,7 +38,7 @@ use costscope_binary::STACK_POINTER;
 use ptrace::Stop;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError, mpsc};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 /// Held while threads are seized. `waitpid` anywhere in this process would take their stops.
@@ -90,27 +92,14 @@ pub fn while_stopped<T: Send>(
     // Only a stopped thread can be detached. The others are let go when their tracer ends.
     let (tracer, outcome) = std::thread::scope(|scope| {
         let stopper = Stopper { pid, memory, started: Instant::now() };
-        let (running, ended) = mpsc::channel::<()>();
-        let tracer = scope.spawn(move || {
-            let _running = running;
-            (rustix::thread::gettid(), stopper.run(known, work))
-        });
-        while ended.recv_timeout(FOR_TICK) == Err(mpsc::RecvTimeoutError::Timeout) {
-            release_dead_threads(pid);
-        }
+        let _reaper = Reaper::start(pid);
+        let tracer = scope.spawn(move || (rustix::thread::gettid(), stopper.run(known, work)));
         tracer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     });
     while std::path::Path::new(&format!("/proc/self/task/{}", tracer.as_raw_nonzero())).exists() {
         std::thread::yield_now();
     }
     outcome
-}
-
-/// `exec` waits for the seized threads that it has killed to be reaped, and the tracer, if it is
-/// attaching just then, waits for `exec`.
-pub(crate) fn release_dead_threads(pid: u32) {
-    let threads = proc::threads(pid).into_iter().filter(|&tid| tid != pid);
-    threads.filter(|tid| proc::stat(tid).is_some_and(|it| it.state == 'Z')).for_each(ptrace::reap);
 }
 
 impl Stopper<'_> {

@@ -120,13 +120,19 @@ impl<'a> Pause<'a> {
             own_rooms.drain(..).for_each(|it| _ = stop.write_bytes(it, &[0; DETOUR_LEN as usize]));
         }
         own_rooms.extend(pause.finish_transfers());
-        // A thread that calls `exec` goes on under its process's id.
-        let is_ours = |it: Status| it.tracerpid == rustix::thread::gettid().as_raw_nonzero().get();
-        if pause.threads.is_empty() && tid != pid && proc::read(pid, "status").is_ok_and(is_ours) {
-            ptrace::interrupt(pid);
-            Stop::await_next(pid).into_iter().for_each(Stop::detach);
+        if pause.threads.is_empty() && tid != pid {
+            pause.release_successor();
         }
         pause
+    }
+
+    /// Lets go of a seized thread that has called `exec`, and so goes on under its process's id.
+    pub(super) fn release_successor(&self) {
+        let is_ours = |it: Status| it.tracerpid == rustix::thread::gettid().as_raw_nonzero().get();
+        if proc::read(self.pid, "status").is_ok_and(is_ours) {
+            ptrace::interrupt(self.pid);
+            Stop::await_next(self.pid).into_iter().for_each(Stop::detach);
+        }
     }
 
     pub fn begin(pid: u32, memory: &'a dyn Memory, code: &'a Code) -> Self {

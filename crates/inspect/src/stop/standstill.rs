@@ -6,6 +6,7 @@ use super::fork::NoFork;
 use super::helper::{Helper, Policy};
 use super::pause::{Code, Manner, Pause};
 use super::ptrace::Stop;
+use super::reaper::Reaper;
 use crate::{Obstacle, ThreadState, proc};
 use costscope_binary::Registers;
 use costscope_retain::Memory;
@@ -17,6 +18,7 @@ use std::time::Duration;
 pub struct Standstill<'a> {
     pid: u32,
     pause: Pause<'a>,
+    _reaper: Reaper,
 }
 
 /// A part of a file to map.
@@ -28,7 +30,8 @@ pub struct Piece {
 impl<'a> Standstill<'a> {
     /// Stops the threads that a stop does not disturb, or all if that is none. Other threads may run meanwhile.
     pub fn of_some(pid: u32, memory: &'a dyn Memory, code: &'a Code) -> Self {
-        let some = Self { pid, pause: Pause::begin(pid, memory, code) };
+        let some =
+            Self { pid, _reaper: Reaper::start(pid), pause: Pause::begin(pid, memory, code) };
         if some.threads().iter().any(|it| it.obstacle.is_none()) {
             return some;
         }
@@ -43,7 +46,11 @@ impl<'a> Standstill<'a> {
         code: &'a Code,
         is_busy: &mut dyn FnMut(&Registers) -> bool,
     ) -> Self {
-        Self { pid, pause: Pause::in_manner(pid, memory, code, Manner::Insistent(is_busy)) }
+        Self {
+            pid,
+            _reaper: Reaper::start(pid),
+            pause: Pause::in_manner(pid, memory, code, Manner::Insistent(is_busy)),
+        }
     }
 
     pub fn threads(&self) -> &[ThreadState] {
@@ -192,5 +199,6 @@ impl Drop for Standstill<'_> {
     fn drop(&mut self) {
         self.pause.release();
         self.pause.await_late_stops();
+        self.pause.release_successor();
     }
 }

@@ -34,7 +34,17 @@ KEEP void churn() {
     abort();
 }
 
+KEEP void overreach() {
+    try {
+        kept.push_back(new Entry[1ul << 50]);
+    } catch (const std::bad_alloc &) {
+        return;
+    }
+    abort();
+}
+
 KEEP void request() {
+    overreach();
     for (long i = 0; i < 100000; i = step(i)) {}
     for (int i = 0; i < 50; i++) keep();
 }

@@ -1,8 +1,17 @@
 //! `attach --count`, `--heap` and `--retainers`: exact figures, and nothing left behind.
 
-use crate::support::{COSTSCOPE, Job, RECORDING, Sandbox, assert_contains, wait_until};
+use crate::support::{COSTSCOPE, Job, RECORDING, Recording, Sandbox, assert_contains, wait_until};
+use costscope_model::{Measure, Node};
 use rustix::process::Signal;
+use std::collections::BTreeMap;
 use std::os::unix::fs::FileExt;
+
+const REQUEST: [(&str, u64); 4] = [
+    ("serve;request", 1),
+    ("serve;request;overreach", 1),
+    ("serve;request;step", 100_000),
+    ("serve;request;keep", 50),
+];
 
 fn start(sandbox: &Sandbox, arguments: &[&str]) -> Job {
     let program = sandbox.build_as("server", "attached/busy_server.cpp", &[]);
@@ -41,9 +50,7 @@ fn counts_are_exact_under_the_stack_that_was_open() {
         let recorder = sandbox.attach(&[], &job, &["--count"]);
         request(&mut job);
         let recording = sandbox.detach(recorder);
-        let expected =
-            [("serve;request", 1), ("serve;request;step", 100_000), ("serve;request;keep", 50)];
-        recording.assert_entries("main", &expected);
+        recording.assert_entries("main", &REQUEST);
         assert_eq!(recording.allocated("keep"), (50_000, 50));
         assert_left(&job);
     }
@@ -132,4 +139,53 @@ fn a_long_recording_keeps_its_last_files() {
     let [last] = &finished()[..] else { panic!("{:?}", finished()) };
     assert!(*last > first[0] && !sandbox.path(RECORDING).exists());
     assert!(!sandbox.costscope(&["report", last]).stderr.contains("partial"));
+}
+
+#[test]
+fn the_counts_of_a_request_are_those_of_a_run() {
+    let sandbox = Sandbox::new();
+    let mut job = start(&sandbox, &[]);
+    let recorder = sandbox.attach(&[], &job, &["--count"]);
+    request(&mut job);
+    let attached = sandbox.detach(recorder);
+    let mut job = sandbox.start_recording(&[], &["./server"]);
+    job.send("work\n");
+    let launched = sandbox.finish_recording(job);
+    let counts = |recording: &Recording| {
+        let stacks = recording.below("serve").into_iter().filter(|it| it.0.starts_with("request"));
+        let row = |(path, node): (String, &Node)| {
+            (
+                path,
+                (node.entries, node.individual[Measure::Bytes], node.individual[Measure::Blocks]),
+            )
+        };
+        BTreeMap::from_iter(stacks.map(row).filter(|it| it.1 != (0, 0, 0)))
+    };
+    assert_eq!(counts(&attached), counts(&launched));
+    assert_eq!(counts(&attached).len(), REQUEST.len());
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn a_process_in_a_container_is_recorded_from_outside() {
+    // The program exists only in the new mount namespace.
+    const HIDDEN: &str = "mount -t tmpfs none hidden && cp server hidden && exec hidden/server";
+    let sandbox = Sandbox::new();
+    sandbox.build_as("server", "attached/busy_server.cpp", &[]);
+    std::fs::create_dir(sandbox.path("hidden")).unwrap();
+    let mut job = sandbox.start_ready(&["unshare", "-Urpf", "--mount-proc", "sh", "-c", HIDDEN]);
+    let inner = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", job.id())).unwrap();
+    for option in ["--count", "--retainers", "-q"] {
+        let words = [COSTSCOPE, "attach", inner.trim(), option, "-o", RECORDING];
+        let recorder = Job::start(sandbox.command(&words));
+        recorder.expect_message("Ctrl-C");
+        let requests = if option == "-q" { 500 } else { 1 };
+        (0..requests).for_each(|_| request(&mut job));
+        let recording = sandbox.detach(recorder);
+        match option {
+            "-q" => assert!(recording.seconds("request") > 0.0),
+            _ => recording.assert_entries("main", &REQUEST),
+        }
+    }
+    assert_eq!(job.finish().status, 0);
 }

@@ -1,5 +1,6 @@
 //! `run --sample`, `attach` and `top`.
 
 mod counts;
+mod harm;
 mod samples;
 mod top;
