@@ -49,11 +49,12 @@ fn own_code(profile: &Profile) {
         times: None,
         choice,
         lens: own_lens(),
+        wait_lens: by_line.clone(),
         line_lens: by_line,
         sources,
         layout,
     };
-    for view in [View::Overview, View::Lines, View::Json { with_lines: true }] {
+    for view in [View::Overview, View::Lines, View::Waits, View::Json { with_lines: true }] {
         _ = report.write(&view, out);
     }
 }
@@ -62,7 +63,7 @@ fn text(profile: &Profile) {
     let Ok(tree) = Choice::default().tree(profile, false) else { return };
     let out = &mut io::sink();
     report::all_caveats(profile, &tree);
-    _ = report::json::write_report(profile, (&tree, None), &[], out);
+    _ = report::json::write_report(profile, (&tree, None), (profile, &[]), &[], out);
     _ = report::write_unpatched(profile, out);
     for width in WIDTHS {
         _ = report::write_threads(profile, width, out);

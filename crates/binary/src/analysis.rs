@@ -101,6 +101,9 @@ impl Contents {
         };
         if *role == Role::Libc {
             hooks.drop_forwarders(functions);
+            if matches!(purpose, Purpose::Count(..) | Purpose::Attach(_)) {
+                hooks.watch_wakes(elf, functions);
+            }
         }
         hooks
     }
@@ -148,7 +151,11 @@ impl Analysis {
             false => BlindSpot::NewerAnnotations(socket.version),
         });
         let is_needed = |it: &&(usize, Reason)| {
-            !matches!(hooks.by_function[&it.0], Interest::Wrap(Allocator::Unknown, _))
+            !matches!(
+                hooks.by_function[&it.0],
+                Interest::Wrap(Allocator::Unknown, _)
+                    | Interest::Notify(Hook::Wake | Hook::AnySystemCall)
+            )
         };
         let unhooked = plan.unhooked.iter().filter(is_needed).map(|&(function, reason)| {
             let interest = hooks.by_function[&function];

@@ -232,6 +232,21 @@ impl Hooks {
         hooks
     }
 
+    /// Adds the C library's ways to wake a futex, which a lock's holder takes only if someone waits.
+    pub fn watch_wakes(&mut self, elf: &Elf, functions: &Functions) {
+        for (index, function) in functions.all.iter().enumerate() {
+            let hook = match function.symbols.iter().any(|it| &**it == "syscall") {
+                true => Some(Hook::AnySystemCall),
+                false => {
+                    arch::only_wakes(elf, function.start..function.end()).then_some(Hook::Wake)
+                }
+            };
+            if let Some(hook) = hook {
+                self.by_function.entry(index).or_insert(Interest::Notify(hook));
+            }
+        }
+    }
+
     fn watch_unknown_allocators(&mut self, elf: &Elf, functions: &Functions) {
         let is_own_library = elf.soname().is_some_and(|name| name.contains("alloc"));
         for (index, function) in functions.all.iter().enumerate() {

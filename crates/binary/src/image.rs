@@ -157,6 +157,16 @@ impl Image {
         })
     }
 
+    /// The least distance from the stack pointer up to the frame pointer, at an address in a function that has one.
+    pub fn frame_len(&self, FileAddr(address): FileAddr) -> u64 {
+        const MAX_PROLOGUE_LEN: u64 = 1024;
+        self.unwinder().start_of(address).map_or(0, |start| {
+            let (code, len) =
+                (self.elf.code_from(start), (address + 1 - start).min(MAX_PROLOGUE_LEN));
+            crate::arch::frame_len(code.get(..len as usize).unwrap_or(code), start)
+        })
+    }
+
     /// Whether a call may end just before an address.
     pub fn follows_call(&self, FileAddr(address): FileAddr) -> bool {
         self.elf

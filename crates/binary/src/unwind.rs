@@ -70,6 +70,11 @@ impl Unwinder {
         self.entry(address).is_some_and(|it| it.contains(address))
     }
 
+    /// The start of the code that has one table with an address.
+    pub fn start_of(&self, address: u64) -> Option<u64> {
+        self.entry(address).map(|it| it.initial_address())
+    }
+
     pub fn rule(&self, address: u64) -> Option<FrameRule> {
         let (entry, mut context) = (self.entry(address)?, UnwindContext::new());
         let row =

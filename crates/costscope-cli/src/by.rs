@@ -71,6 +71,8 @@ impl clap::ValueEnum for By {
             Measure::Bytes => "Stacks by bytes allocated",
             Measure::Blocks => "Stacks by blocks allocated",
             Measure::Live => "Stacks by the bytes that were live at a census",
+            Measure::Wait => "Stacks by time off the CPU, each ending with its reason",
+            Measure::Wall => "Stacks by time on and off the CPU",
         }))
     }
 }

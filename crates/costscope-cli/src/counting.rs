@@ -29,7 +29,7 @@ pub struct Counting {
     /// Leave matching functions, modules or libraries alone
     #[arg(long, value_name = "PAT")]
     exclude: Vec<Pattern>,
-    /// CPU time between samples; 0 takes none
+    /// CPU time between samples; 0 takes none, of waits either
     #[arg(short = 'V', long, value_name = "SECS", default_value = "0.001", value_parser = tick)]
     pub tick: Duration,
     /// Take censuses of the live heap, by stack and module

@@ -7,7 +7,7 @@ use crate::{caveats, heap, output, reading, units, usage_error};
 use costscope_formats::{
     Export, callgrind, ctf, firefox, folded, ghc, perfetto, pprof, speedscope,
 };
-use costscope_model::{Bands, Breakdown, Lens, Measure, Profile, Tree, TreeOptions};
+use costscope_model::{Bands, Breakdown, Lens, Measure, Profile, Tree, TreeOptions, WithWaits};
 use costscope_report::{Choice, Layering, Playback, chosen_measure, usual_breakdown};
 use std::fs::File;
 use std::io::{self, IsTerminal};
@@ -282,7 +282,9 @@ fn export_stacks(
     let is_ghcs = matches!(to, Format::GhcProf | Format::GhcJson);
     let measure = chosen_measure(profile, asked.or(is_ghcs.then_some(Measure::Time)))?;
     let live = (!is_ghcs).then_some(arguments.census.into());
-    let choice = Choice { live, ..input.choice() };
+    let waits =
+        if measure.needs_waits() && !is_ghcs { WithWaits::ByReason } else { WithWaits::None };
+    let choice = Choice { live, waits, ..input.choice() };
     let options =
         choice.options(profile, input.all && to != Format::Firefox || to == Format::GhcJson)?;
     let (mut tree, placement) = Tree::placed(profile, &options);

@@ -22,6 +22,7 @@ On a terminal the report fits the width and leaves out subtrees under 1%. In a p
 
 Examples:
   costscope report app.costscope --own
+  costscope report app.costscope --waits
   costscope report app.costscope --lines --focus render
   costscope report app.costscope --sort time --depth 6
   costscope report app.costscope --focus parse -P
@@ -56,6 +57,9 @@ pub struct Arguments {
     /// What the matching functions call, and how often
     #[arg(long, value_name = "PAT", conflicts_with = "view", help_heading = "Other views")]
     callees: Option<Pattern>,
+    /// Where threads were off the CPU and why, in your own code, with the holders of locks and any deadlock
+    #[arg(long, group = "view", help_heading = "Other views")]
+    waits: bool,
     /// The processes and threads, with their costs or, in an inspection, their stacks
     #[arg(long, group = "view", help_heading = "Other views")]
     threads: bool,
@@ -94,6 +98,7 @@ impl Arguments {
         match self {
             Self { json: true, .. } => View::Json { with_lines: self.lines },
             Self { lines: true, .. } => View::Lines,
+            Self { waits: true, .. } => View::Waits,
             Self { threads: true, .. } => View::Threads,
             Self { unpatched: true, .. } => View::Unpatched,
             Self { functions: true, .. } => View::Functions,
@@ -108,7 +113,7 @@ pub fn cause(error: ReportError) -> anyhow::Error {
     match error {
         ReportError::NoMatch(error) => error.into(),
         ReportError::Io(error) => error.into(),
-        ReportError::NoLines => error.into(),
+        ReportError::NoLines | ReportError::NoMeasure(_) => anyhow::anyhow!("{error}"),
         ReportError::NoHeap(error, caveats) => {
             caveats::tell_all(&caveats);
             error.into()
@@ -143,6 +148,7 @@ pub fn report(arguments: Arguments) -> anyhow::Result<()> {
         choice: input.choice(),
         lens: input.seeing.lens(if is_a_table { Usual::Inlined } else { Usual::Counted }),
         line_lens: Lens { lines: true, ..input.seeing.lens(Usual::Inlined) },
+        wait_lens: Lens { lines: true, ..input.seeing.lens(Usual::Own) },
         sources: &|source| files.text(source),
         layout: arguments.layout(),
     };

@@ -5,7 +5,7 @@ use crate::launch::{self, Launch, Recorder, pasteable};
 use crate::{caveats, style, tell, usage_error};
 use costscope_model::{Exit, HeapFilter};
 use costscope_record::{self as record, ModeOptions, Options, ProfileOptions, Recorded};
-use costscope_report::write_run_summary;
+use costscope_report::{Summarised, write_run_summary};
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::Path;
@@ -109,7 +109,8 @@ fn crash_hint(Recorded { profile, exit, .. }: &Recorded) -> Option<String> {
 
 fn summarise(Recorded { profile, path, .. }: &Recorded) -> io::Result<()> {
     let mut out = io::BufWriter::new(io::stderr());
-    let (caveats, has_own_code) = write_run_summary(profile, style::summary_width(), &mut out)?;
+    let Summarised { caveats, has_own_code, is_about_waits } =
+        write_run_summary(profile, style::summary_width(), &mut out)?;
     out.flush()?;
     caveats::tell_all(&caveats);
     if let Some(file) = path.as_deref().map(pasteable) {
@@ -117,6 +118,7 @@ fn summarise(Recorded { profile, path, .. }: &Recorded) -> io::Result<()> {
         let (purpose, command) = match censuses.iter().any(|census| census.walk.is_some()) {
             true => ("To see who holds the memory", "why"),
             false if !censuses.is_empty() => ("For the heap over time", "heap"),
+            false if is_about_waits => ("For all that it waited for", "report --waits"),
             false if has_own_code => ("For the tree of your own code", "report --own"),
             false => ("For the whole tree", "report"),
         };

@@ -20,6 +20,8 @@ fn event(measure: Measure) -> &'static str {
         Measure::Bytes => "Bytes",
         Measure::Blocks => "Blocks",
         Measure::Live => "LiveBytes",
+        Measure::Wait => "WaitNanoseconds",
+        Measure::Wall => "WallNanoseconds",
     }
 }
 

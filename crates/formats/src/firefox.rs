@@ -55,15 +55,18 @@ fn samples(export: &Export, part: &Part) -> Vec<(ThreadId, u64, usize, u64)> {
         profile.centres[profile.calls[call.index()].centre.index()].kind == CentreKind::Overhead
     };
     let node = |thread, call| part.placement.node(thread, call);
+    let ticks = profile.ticks.sorted().into_iter().filter(|it| !is_overhead(it.site.call));
+    let ticks =
+        ticks.map(|it| (it.site.thread, it.time_ms, node(it.site.thread, it.site.call), it.count));
+    // The file counts these in ticks too. They have no time of their own.
+    let waits = profile.judged_waits().map(|(wait, us)| {
+        let ticks = (us as f64 * 1e3 / profile.run.tick_ns.max(1) as f64).round() as u64;
+        (wait.thread, 0, part.placement.wait(&wait), ticks)
+    });
     let mut samples: Vec<_> = match measure {
-        Measure::Time => {
-            let ticks = profile.ticks.sorted().into_iter().filter(|it| !is_overhead(it.site.call));
-            ticks
-                .map(|it| {
-                    (it.site.thread, it.time_ms, node(it.site.thread, it.site.call), it.count)
-                })
-                .collect()
-        }
+        Measure::Wait => waits.collect(),
+        Measure::Wall if !tree.accuracy.is_timed => ticks.chain(waits).collect(),
+        Measure::Time | Measure::Wall => ticks.collect(),
         // The heap belongs to no thread.
         Measure::Live => {
             let rows = part.threads.first().into_iter().flat_map(|&thread| {
@@ -139,7 +142,7 @@ pub fn write(export: &Export, part: &Part, out: &mut impl Write) -> io::Result<(
     if samples.iter().map(|it| it.3).fold(0, u64::saturating_add) > MAX_AMOUNT {
         return Err(io::Error::other("the amounts are too large for this format, unlike pprof's"));
     }
-    let tick_ns = if export.measure == Measure::Time { profile.run.tick_ns } else { 0 };
+    let tick_ns = if export.measure.is_duration() { profile.run.tick_ns } else { 0 };
     let mut file = File::new(
         &format!("{}: {}", profile.run.program_name(), export.title(export.measure)),
         ReferenceTimestamp::from_millis_since_unix_epoch(profile.run.start_unix_ms as f64),

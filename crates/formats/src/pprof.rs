@@ -169,6 +169,8 @@ fn head(export: &Export, measures: &[Measure]) -> Profile {
             Measure::Bytes => ("alloc_space", "bytes"),
             Measure::Blocks => ("alloc_objects", "count"),
             Measure::Live => ("inuse_space", "bytes"),
+            Measure::Wait => ("delay", "nanoseconds"),
+            Measure::Wall => ("wall", "nanoseconds"),
         };
         ValueType { name: strings.index(name), unit: strings.index(unit) }
     };
@@ -199,8 +201,9 @@ fn head(export: &Export, measures: &[Measure]) -> Profile {
 
 pub fn write(export: &Export, out: &mut impl Write) -> io::Result<()> {
     // Profiles are merged column by column, so the order does not follow the measure to show.
-    let measures: Vec<_> =
-        Measure::ALL.into_iter().filter(|&it| export.profile.measures(it)).collect();
+    let is_timed = export.tree.accuracy.is_timed;
+    let is_column = |&it: &Measure| export.has(it) && !(is_timed && it == Measure::Wall);
+    let measures = Vec::from_iter(Measure::ALL.into_iter().filter(is_column));
     let mut out = BufWriter::new(GzEncoder::new(out, Compression::fast()));
     out.write_all(&head(export, &measures).encode_to_vec())?;
     let mut locations = Locations::default();

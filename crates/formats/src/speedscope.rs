@@ -25,7 +25,7 @@ pub fn write(export: &Export, out: &mut impl Write) -> io::Result<()> {
                 order.iter().map(|&(node, _)| (node, export.amount(measure, &tree.nodes[node])));
             let amounts = amounts.filter(|&(_, amount)| amount > 0);
             let unit = match measure {
-                Measure::Time => "nanoseconds",
+                Measure::Time | Measure::Wait | Measure::Wall => "nanoseconds",
                 Measure::Bytes | Measure::Live => "bytes",
                 Measure::Entries | Measure::Blocks => "none",
             };

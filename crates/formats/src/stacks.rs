@@ -13,17 +13,19 @@ pub struct Export<'a> {
 }
 
 impl Export<'_> {
+    pub(crate) fn has(&self, measure: Measure) -> bool {
+        self.profile.measures(measure) && (self.tree.has_waits || !measure.needs_waits())
+    }
+
     /// The measures that the profile has, starting with the one to show first.
     pub(crate) fn measures(&self) -> Vec<Measure> {
-        let others =
-            Measure::ALL.into_iter().filter(|&it| it != self.measure && self.profile.measures(it));
+        let others = Measure::ALL.into_iter().filter(|&it| it != self.measure && self.has(it));
         [self.measure].into_iter().chain(others).collect()
     }
 
-    /// A node's own amount, with time in nanoseconds.
+    /// A node's own amount, with durations in nanoseconds.
     pub(crate) fn amount(&self, measure: Measure, node: &Node) -> u64 {
-        let unit = if measure == Measure::Time { self.profile.run.tick_ns } else { 1 };
-        measure.of(node).saturating_mul(unit)
+        measure.of(node).saturating_mul(measure.unit(&self.profile.run))
     }
 
     /// The name of each centre. Other tools tell functions apart by name alone, so a label that
@@ -49,6 +51,8 @@ impl Export<'_> {
             Measure::Bytes => "bytes allocated",
             Measure::Blocks => "blocks allocated",
             Measure::Live => "bytes live",
+            Measure::Wait => "time off the CPU",
+            Measure::Wall => "time on and off the CPU",
         };
         let is_rounded =
             self.tree.accuracy.is_rounded && matches!(measure, Measure::Time | Measure::Bytes);

@@ -218,6 +218,7 @@ pub fn profile(
         .map(|it| Thread { process, tid: it.tid, name: it.name.clone(), origin: None })
         .collect();
     profile.backtraces = backtraces::named(&capture, found.backtraces, modules);
+    profile.deadlocks = crate::deadlocks::find(&capture, &mut profile.backtraces);
     profile.stated_accuracy = Accuracy {
         lacks_entries: true,
         lacks_bytes: true,

@@ -11,6 +11,8 @@ mod backtraces;
 mod capture;
 mod contents;
 mod core;
+mod deadlocks;
+mod futexes;
 mod inspection;
 mod kernel;
 mod live;
@@ -30,6 +32,7 @@ mod survey;
 mod target;
 
 pub use self::core::{inspect_core, is_core};
+pub use futexes::{Circle, FutexWait, circles};
 pub use inspection::{Findings, Newer, TrackedBlock};
 pub use kernel::kernel_words;
 pub use live::{Tracker, census_beside, inspect_process};

@@ -15,6 +15,8 @@ pub struct Accuracy {
     pub lacks_entries: bool,
     pub lacks_bytes: bool,
     pub lacks_blocks: bool,
+    /// The time off the CPU was recorded, even if there was none.
+    pub has_waits: bool,
 }
 
 impl std::ops::BitOr for Accuracy {
@@ -28,6 +30,7 @@ impl std::ops::BitOr for Accuracy {
             lacks_entries: self.lacks_entries || other.lacks_entries,
             lacks_bytes: self.lacks_bytes || other.lacks_bytes,
             lacks_blocks: self.lacks_blocks || other.lacks_blocks,
+            has_waits: self.has_waits || other.has_waits,
         }
     }
 }
@@ -59,6 +62,7 @@ impl Profile {
             Measure::Entries => !accuracy.lacks_entries,
             Measure::Bytes => !accuracy.lacks_bytes,
             Measure::Blocks => !accuracy.lacks_blocks,
+            Measure::Wait | Measure::Wall => accuracy.has_waits,
             Measure::Live => !self.heap.censuses.is_empty() || self.ghc_heap().is_some(),
         }
     }

@@ -74,6 +74,8 @@ kinds! {
     NoTimer "no-timer" Inexact TIME;
     /// Tasks from `clone` wrote to one thread's counts at the same time.
     SharedStorage "shared-storage" Inexact Measures::COUNTS;
+    /// The waits of some threads are missing, or have no stacks.
+    UnseenWaits "unseen-waits" Inexact Measures::of(&[Measure::Wait, Measure::Wall]);
     /// Some live blocks are in no census.
     UntrackedBlocks "untracked-blocks" Inexact LIVE;
     /// A trace left out the deep or short calls.

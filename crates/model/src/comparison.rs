@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::ops::{AddAssign, Index};
 
-/// The old and the new amount of each measure. Time is in nanoseconds.
+/// The old and the new amount of each measure. Durations are in nanoseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Change([[u64; 2]; Measure::ALL.len()]);
 
@@ -153,7 +153,7 @@ impl Comparison {
         let change = |node: &crate::Node| {
             let mut change = Change::default();
             for &measure in &measures {
-                let unit = if measure == Measure::Time { profile.run.tick_ns } else { 1 };
+                let unit = measure.unit(&profile.run);
                 change.0[measure as usize][at] = measure.of(node).saturating_mul(unit);
             }
             change
@@ -202,8 +202,19 @@ impl Comparison {
     }
 
     fn sampling_noise(&self, measure: Measure, amounts: [u64; 2]) -> u64 {
-        let variance: f64 = (0..2).map(|at| amounts[at] as f64 * self.sample_ns[at] as f64).sum();
-        if measure == Measure::Time { (3.0 * variance.sqrt()) as u64 } else { 0 }
+        /// The usual time between two looks at a waiting thread, and how late a wait may end.
+        const WAIT_SAMPLE_NS: u64 = 4_000_000;
+        let deviations = |sample_ns: [u64; 2]| {
+            let variance: f64 = (0..2).map(|at| amounts[at] as f64 * sample_ns[at] as f64).sum();
+            (3.0 * variance.sqrt()) as u64
+        };
+        match measure {
+            Measure::Time => deviations(self.sample_ns),
+            Measure::Wait | Measure::Wall => {
+                deviations(self.sample_ns.map(|it| it.max(WAIT_SAMPLE_NS)))
+            }
+            _ => 0,
+        }
     }
 
     pub fn has_changed(&self, measure: Measure, amounts: [u64; 2]) -> bool {

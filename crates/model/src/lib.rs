@@ -25,6 +25,7 @@ pub mod tasks;
 mod ticks;
 mod trace;
 mod tree;
+mod waits;
 
 pub use accuracy::Accuracy;
 pub use address::{Bias, FileAddr, ProcessAddr};
@@ -47,4 +48,5 @@ pub use profile::{
 };
 pub use ticks::{Tick, TickSite, Ticks};
 pub use trace::*;
-pub use tree::{Costs, Edge, Inside, Node, Placement, Tree, TreeOptions};
+pub use tree::{Costs, Edge, Inside, Node, Placement, Tree, TreeOptions, WithWaits};
+pub use waits::{Deadlock, LockHolder, Wait, WaitReason, Waits};

@@ -1,6 +1,6 @@
 //! The things that a stack has an amount of.
 
-use crate::Node;
+use crate::{Node, Run};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Measure {
@@ -10,12 +10,35 @@ pub enum Measure {
     Blocks,
     /// The bytes that a stack allocated and that were still live at a census.
     Live,
+    /// The time off the CPU.
+    Wait,
+    /// The time on and off the CPU.
+    Wall,
 }
 
 impl Measure {
-    pub const ALL: [Self; 5] = [Self::Time, Self::Entries, Self::Bytes, Self::Blocks, Self::Live];
+    pub const ALL: [Self; 7] =
+        [Self::Time, Self::Entries, Self::Bytes, Self::Blocks, Self::Live, Self::Wait, Self::Wall];
 
-    /// A node's own amount. Time is in ticks.
+    /// Whether a tree has the measure only if it is made [with waits](crate::WithWaits).
+    pub fn needs_waits(self) -> bool {
+        matches!(self, Self::Wait | Self::Wall)
+    }
+
+    pub fn is_duration(self) -> bool {
+        self == Self::Time || self.needs_waits()
+    }
+
+    /// What turns an amount into nanoseconds, if it is a duration, and otherwise 1.
+    pub fn unit(self, run: &Run) -> u64 {
+        match self {
+            Self::Time => run.tick_ns,
+            Self::Wait | Self::Wall => 1000,
+            _ => 1,
+        }
+    }
+
+    /// A node's own amount. Time is in ticks, and waits and wall time are in microseconds.
     pub fn of(self, node: &Node) -> u64 {
         match self {
             Self::Entries => node.entries,
@@ -32,6 +55,8 @@ impl Measure {
             Self::Bytes => "alloc",
             Self::Blocks => "blocks",
             Self::Live => "retained",
+            Self::Wait => "wait",
+            Self::Wall => "wall",
         }
     }
 

@@ -1,6 +1,8 @@
 //! What was counted between checkpoints, which lets a profile be cut to a span of time.
 
-use crate::{CallId, CaveatKind, Counts, Profile, ThreadId, Tick, Ticks, Update, sum_counts};
+use crate::{
+    CallId, CaveatKind, Counts, Profile, ThreadId, Tick, Ticks, Update, Waits, sum_counts,
+};
 use std::ops::RangeInclusive;
 
 /// The costs from one checkpoint to a later one.
@@ -10,6 +12,7 @@ pub struct Period {
     pub end_ms: u64,
     pub counts: Vec<(ThreadId, CallId, Counts)>,
     pub ticks: Vec<Tick>,
+    pub waits: Waits,
 }
 
 /// A run's periods in order. To stay within `max_rows`, the short and old ones are joined first, so
@@ -21,7 +24,7 @@ pub struct Periods {
 
 impl Period {
     fn rows(&self) -> usize {
-        self.counts.len() + self.ticks.len()
+        self.counts.len() + self.ticks.len() + self.waits.len()
     }
 
     /// Takes in the next period. Ticks are rounded to no more than `max_bucket_ms`, a power of two.
@@ -32,6 +35,7 @@ impl Period {
         let bucket_ms = width.min(max_bucket_ms);
         self.counts.extend(next.counts);
         sum_counts(&mut self.counts);
+        self.waits.extend(next.waits.iter());
         self.ticks.extend(next.ticks);
         self.ticks.iter_mut().for_each(|tick| tick.time_ms -= tick.time_ms % bucket_ms);
         self.ticks.sort();
@@ -53,7 +57,7 @@ impl Periods {
         let start_ms = self.all.last().map_or(0, |last| last.end_ms);
         let (end_ms, counts, ticks) =
             (update.elapsed_ms.max(start_ms), update.counts.clone(), update.ticks.clone());
-        self.all.push(Period { start_ms, end_ms, counts, ticks });
+        self.all.push(Period { start_ms, end_ms, counts, ticks, waits: update.waits.clone() });
         let max_bucket_ms = 1 << update.bucket_ms.max(1).ilog2();
         while (self.all.len() > MAX_PERIODS
             || self.all.iter().map(Period::rows).sum::<usize>() > self.max_rows)
@@ -99,7 +103,7 @@ impl Profile {
     /// Drops all costs, and has the recording start where it had come to. Every id stays.
     pub fn start_afresh(&mut self) {
         self.run.start_unix_ms += std::mem::take(&mut self.elapsed_ms) as i64;
-        (self.counts, self.ticks, self.marks) = Default::default();
+        (self.counts, self.ticks, self.marks, self.waits, self.deadlocks) = Default::default();
         self.heap =
             crate::Heap { names: std::mem::take(&mut self.heap.names), ..Default::default() };
     }
@@ -111,6 +115,7 @@ impl Profile {
         for &(thread, call, counts) in nearest.iter().flat_map(|period| &period.counts) {
             *self.counts.entry((thread, call)).or_default() += counts;
         }
+        self.waits = nearest.iter().flat_map(|period| period.waits.iter()).collect();
         self.ticks = Ticks::default();
         let ticks = periods.all.iter().flat_map(|period| &period.ticks);
         ticks.filter(|it| window.contains(&it.time_ms)).for_each(|&tick| self.ticks.add(tick));

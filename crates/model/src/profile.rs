@@ -3,7 +3,8 @@
 use crate::tasks::{TaskGraph, TasksUpdate};
 use crate::{
     Accuracy, Backtrace, Binary, CallId, CallSiteId, Caveat, Caveats, CentreId, CentreKind,
-    CodeAddress, CostCentre, Ghc, Heap, HeapUpdate, Lines, ProcessId, ThreadId, Tick, Ticks, Trace,
+    CodeAddress, CostCentre, Deadlock, Ghc, Heap, HeapUpdate, Lines, ProcessId, ThreadId, Tick,
+    Ticks, Trace, Waits,
 };
 use rustc_hash::FxHashMap;
 use std::fmt;
@@ -28,6 +29,8 @@ pub struct Profile {
     pub threads: Vec<Thread>,
     pub counts: FxHashMap<(ThreadId, CallId), Counts>,
     pub ticks: Ticks,
+    pub waits: Waits,
+    pub deadlocks: Vec<Deadlock>,
     pub marks: Vec<Mark>,
     pub backtraces: Vec<Backtrace>,
     pub heap: Heap,
@@ -215,6 +218,8 @@ pub struct Update {
     /// The least width of a time bucket from now on.
     pub bucket_ms: u64,
     pub ticks: Vec<Tick>,
+    pub waits: Waits,
+    pub deadlocks: Vec<Deadlock>,
     pub marks: Vec<Mark>,
     pub backtraces: Vec<Backtrace>,
     pub heap: HeapUpdate,
@@ -243,6 +248,8 @@ impl Profile {
             threads: Vec::new(),
             counts: FxHashMap::default(),
             ticks: Ticks::default(),
+            waits: Waits::default(),
+            deadlocks: Vec::new(),
             marks: Vec::new(),
             backtraces: Vec::new(),
             heap: Heap::default(),
@@ -316,6 +323,8 @@ impl Profile {
         }
         self.ticks.widen_to(update.bucket_ms);
         update.ticks.into_iter().for_each(|tick| self.ticks.add(tick));
+        self.waits.extend(update.waits.iter());
+        self.deadlocks.extend(update.deadlocks);
         self.marks.extend(update.marks);
         self.backtraces.extend(update.backtraces);
         self.heap.apply(update.heap);
@@ -364,6 +373,15 @@ impl Profile {
                     thread(site.thread) && call(site.call) && code(site.code)
                 }),
             ),
+            (
+                "waits",
+                new.waits.iter().flat_map(|it| it.0.stacks()).all(|it| thread(it.0) && call(it.1))
+                    && new
+                        .deadlocks
+                        .iter()
+                        .flat_map(|it| &it.members)
+                        .all(|it| thread(it.0) && call(it.1)),
+            ),
             ("marks", new.marks.iter().all(|mark| thread(mark.thread))),
             ("backtraces", new.backtraces.iter().all(|it| thread(it.thread))),
             ("censuses", self.heap.accepts(&new.heap, call, process)),
@@ -405,6 +423,8 @@ impl Profile {
             counts: self.sorted_counts(),
             bucket_ms: self.ticks.bucket_ms(),
             ticks: self.ticks.sorted(),
+            waits: self.waits.clone(),
+            deadlocks: self.deadlocks.clone(),
             marks: self.marks.clone(),
             backtraces: self.backtraces.clone(),
             heap: self.heap.as_update(),

@@ -1,7 +1,7 @@
 //! Starts a program with the runtime preloaded, plans its patches, and writes down what it counts.
 //!
 //! The steps are `start`, `modules`, `collect` and `write`. Each imports only from those before it
-//! and from `arena`, and `session` puts them together. `sample` records with no runtime, and `attach`
+//! and from `arena`, `stacks` and `waits`, and `session` puts them together. `sample` records with no runtime, and `attach`
 //! puts the runtime into a process that is running.
 
 #[cfg(can_record)]
@@ -25,7 +25,11 @@ mod sample;
 #[cfg(can_record)]
 mod session;
 #[cfg(can_record)]
+mod stacks;
+#[cfg(can_record)]
 mod start;
+#[cfg(can_record)]
+mod waits;
 #[cfg(can_record)]
 mod write;
 

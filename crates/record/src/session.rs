@@ -6,7 +6,7 @@
 //! wakes the collector.
 
 use crate::arena::{self, Arena, Clock, kernel};
-use crate::collect::{Collector, CountProbe, HeapProbe, Probes, TaskProbe, TraceProbe};
+use crate::collect::{Collector, CountProbe, HeapProbe, Probes, TaskProbe, TraceProbe, WaitProbe};
 use crate::modules::{self, Context};
 use crate::options::{ModeOptions, Options};
 use crate::origin::{Course, Message, Origin};
@@ -86,6 +86,7 @@ pub fn record(options: &Options, tell: Tell, reading: &dyn Fn(&str)) -> Result<R
         }
         program::refused(&program, &error)
     })?;
+    context.first_pid.get_or_init(|| pid as u32);
     let writer = Writer::new(context, profile, path, Destination::Open(file), tell);
     inherited.let_go();
 
@@ -144,7 +145,7 @@ pub fn record_preloaded(
 fn probes<'a>(
     context: &'a Context,
     scope: &'a Scope<'a, '_>,
-    wake: impl Fn() + Send + 'a,
+    wake: impl Fn() + Clone + Send + 'a,
 ) -> Probes<'a> {
     let arena = context.arena;
     let on_filling =
@@ -153,6 +154,9 @@ fn probes<'a>(
     match &context.options.mode {
         ModeOptions::Profile(profile) => {
             light = profile.light;
+            let waits =
+                (!profile.tick.is_zero()).then(|| WaitProbe::new(context, scope, wake.clone()));
+            probes.extend(waits.flatten().map(|probe| Box::new(probe) as _));
             if let Some(heap) = &profile.heap {
                 probes.push(Box::new(HeapProbe::new(heap, context, scope, wake)));
             }

@@ -69,7 +69,27 @@ pub fn write_backtraces(
             writeln!(out, "    {}", printable(&describe(frame, room, width.is_some())))?;
         }
     }
-    Ok(())
+    write_deadlocks(profile, room, width, out)
+}
+
+/// The nearest function of the user's own.
+fn own_frame(backtrace: &Backtrace) -> Option<&StackFrame> {
+    let frames = || backtrace.frames.iter().filter(|it| it.is_own());
+    frames().find(|it| it.source.is_some()).or(frames().next())
+}
+
+fn write_deadlocks(
+    profile: &Profile,
+    room: usize,
+    width: Option<usize>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let place = |thread, _| {
+        let backtrace = profile.backtraces.iter().find(|it| it.thread == thread);
+        let frame = backtrace.and_then(|it| own_frame(it).or(it.frames.first()));
+        frame.map(|it| describe(it, room, true)).unwrap_or_default()
+    };
+    crate::waits::write_deadlocks(profile, place, width, out)
 }
 
 /// A line for each place that threads are at, with the nearest function of the user's own.
@@ -82,11 +102,13 @@ pub fn write_thread_summary(
     let (groups, room) = (groups(profile), width.map_or(MAX_NAME_LEN, |it| (it / 2).max(40)));
     writeln!(out, "\n{}", counted(profile.backtraces.len(), "thread"))?;
     for group in groups.iter().take(MAX_GROUPS) {
-        let frames = || group[0].frames.iter().filter(|it| it.is_own());
-        let own = frames().find(|it| it.source.is_some()).or(frames().next());
-        let place = own.map_or(String::new(), |it| format!(", under {}", describe(it, room, true)));
+        let place = own_frame(group[0])
+            .map_or(String::new(), |it| format!(", under {}", describe(it, room, true)));
         writeln!(out, "  {}", printable(&(heading(profile, group, 1) + &place)))?;
     }
     let rest = groups.iter().skip(MAX_GROUPS).map(Vec::len).sum::<usize>();
-    if rest > 0 { writeln!(out, "  … and {}", counted(rest, "other")) } else { Ok(()) }
+    if rest > 0 {
+        writeln!(out, "  … and {}", counted(rest, "other"))?;
+    }
+    write_deadlocks(profile, room, width, out)
 }

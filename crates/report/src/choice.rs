@@ -2,7 +2,7 @@
 
 use costscope_model::{
     Comparison, CostCentre, Lens, Measure, Moment, Pattern, ProcessId, Profile, Side, ThreadId,
-    Tree, TreeOptions,
+    Tree, TreeOptions, WithWaits,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -30,6 +30,8 @@ pub enum NoMeasure {
         "this file has no census of the heap; record with `costscope run --heap`, or GHC's +RTS -hc"
     )]
     Census,
+    #[error("this file has no waits; record with `costscope run` or `attach`, and without -V 0")]
+    Waits,
     #[error(
         "this file has no such figures by stack; run the program with +RTS -P, and export its .prof file"
     )]
@@ -44,12 +46,13 @@ pub fn chosen_measure(profile: &Profile, asked: Option<Measure>) -> Result<Measu
             NoMeasure::TracedAllocation
         }
         Some(Measure::Blocks) => NoMeasure::Blocks,
+        Some(Measure::Wait | Measure::Wall) => NoMeasure::Waits,
         Some(Measure::Live) => NoMeasure::Census,
         _ => NoMeasure::Other,
     })
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Choice {
     /// Patterns for the ids or names of threads. Empty means all.
     pub threads: Vec<Pattern>,
@@ -58,6 +61,7 @@ pub struct Choice {
     pub root_at_threads: bool,
     /// Also give each stack its part of this census.
     pub live: Option<Moment>,
+    pub waits: WithWaits,
 }
 
 impl Choice {
@@ -73,7 +77,7 @@ impl Choice {
 
     pub fn options(&self, profile: &Profile, everything: bool) -> Result<TreeOptions, NoMatch> {
         let (threads, root_at_threads) = (self.chosen_threads(profile)?, self.root_at_threads);
-        Ok(TreeOptions { threads, root_at_threads, everything, live: self.live })
+        Ok(TreeOptions { threads, root_at_threads, everything, live: self.live, waits: self.waits })
     }
 
     /// For each centre, whether the focus picks it. No focus picks all.
@@ -103,7 +107,10 @@ impl Choice {
         }
         let profiles = [&*seen[0], &*seen[1]];
         let side = |profile| {
-            let options = TreeOptions { live: Some(moment), ..self.options(profile, false)? };
+            let have_waits = profiles.iter().all(|it| it.measures(Measure::Wait));
+            let waits = if have_waits { WithWaits::Blocking } else { WithWaits::None };
+            let options =
+                TreeOptions { live: Some(moment), waits, ..self.options(profile, false)? };
             let held = match self.focus.is_empty() {
                 true => profile.held_at(moment, &options.heap_filter(profile)),
                 false => Default::default(),

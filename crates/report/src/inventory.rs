@@ -2,13 +2,13 @@
 
 use crate::summary::quoted;
 use crate::table::Table;
-use costscope_model::{CentreKind, Counts, Profile, naming};
+use costscope_model::{Accuracy, CentreKind, Counts, Measure, Profile, naming};
 use costscope_text::{head_within, printable, with_commas};
 use std::io::{self, Write};
 
-/// The ticks and counts of each thread.
-pub(crate) fn thread_sums(profile: &Profile) -> Vec<(u64, Counts)> {
-    let mut sums = vec![(0u64, Counts::default()); profile.threads.len()];
+/// The ticks, the counts and the microseconds of waiting of each thread.
+pub(crate) fn thread_sums(profile: &Profile) -> Vec<(u64, Counts, u64)> {
+    let mut sums = vec![(0u64, Counts::default(), 0u64); profile.threads.len()];
     for (&(thread, _), &counts) in &profile.counts {
         sums[thread.index()].1 += counts;
     }
@@ -19,6 +19,10 @@ pub(crate) fn thread_sums(profile: &Profile) -> Vec<(u64, Counts)> {
             let ticks = &mut sums[tick.site.thread.index()].0;
             *ticks = ticks.saturating_add(tick.count);
         }
+    }
+    for (wait, us) in profile.waits.iter() {
+        let sum = &mut sums[wait.thread.index()].2;
+        *sum = sum.saturating_add(us);
     }
     sums
 }
@@ -32,8 +36,13 @@ pub fn write_threads(
     let room = width.map_or(MAX_COMMAND_LEN, |width| MAX_COMMAND_LEN.min(width / 4));
     let mut rows: Vec<_> = profile.threads.iter().zip(thread_sums(profile)).collect();
     rows.sort_by_key(|(thread, _)| thread.process);
-    let mut table = Table::new(&["pid", "tid", "secs", "bytes", "entries"], &["PROCESS", "THREAD"]);
-    for (thread, (ticks, counts)) in rows {
+    let mut table =
+        Table::new(&["pid", "tid", "secs", "bytes", "entries", "waited"], &["PROCESS", "THREAD"])
+            .of_profile(Accuracy {
+                has_waits: profile.measures(Measure::Wait),
+                ..Accuracy::default()
+            });
+    for (thread, (ticks, counts, wait_us)) in rows {
         let process = &profile.processes[thread.process.index()];
         let arguments =
             process.command.iter().skip(1).map(|argument| format!(" {}", quoted(argument)));
@@ -45,6 +54,7 @@ pub fn write_threads(
             format!("{:.3}", profile.run.seconds(ticks)),
             with_commas(counts.bytes),
             with_commas(counts.entries),
+            format!("{:.3}", wait_us as f64 / 1e6),
             head_within(&command, room).into(),
             thread.name.clone(),
         ]);

@@ -21,6 +21,7 @@ mod svg;
 mod table;
 mod trace;
 mod views;
+mod waits;
 
 pub use backtraces::{write_backtraces, write_thread_summary};
 pub use caveats::{all_caveats, heap_caveats, stack_caveats, total_caveats};
@@ -37,7 +38,8 @@ pub use lines::Sources;
 pub use narrow::Narrow;
 pub use neighbours::{Direction, write_neighbours};
 pub use runtime::write_runtime;
-pub use summary::{command_line, quoted, write_run_summary, write_task_summary};
+pub use summary::{Summarised, command_line, quoted, write_run_summary, write_task_summary};
 pub use table::label_and_place;
 pub use trace::{Meter, Playback, Slowest, write_replay, write_times, write_trace_summary};
 pub use views::{Report, ReportError, View};
+pub use waits::{HolderRow, WaitRow, place as wait_place, wait_rows};

@@ -73,8 +73,10 @@ pub fn write_lines(
         ));
     let libraries = tree.libraries_by(|node| tree.nodes[node].centre);
     for &&Line { centre, source, individual, inherited } in &rows {
-        let amounts =
-            Costs::MEASURES.into_iter().take(amounts).map(|it| with_commas(individual[it]));
+        let amounts = [Measure::Time, Measure::Bytes, Measure::Blocks]
+            .into_iter()
+            .take(amounts)
+            .map(|it| with_commas(individual[it]));
         let line = if source.line == 0 { format!("{source}:?") } else { source.to_string() };
         let names = [marked_label(&tree.centres[tree.function_of(centre)]), line];
         table.push(shares(individual, inherited, tree).chain(amounts).chain(names));

@@ -44,13 +44,20 @@ pub fn write_task_summary(profile: &Profile, out: &mut impl Write) -> io::Result
     writeln!(out, "  {tasks} and {locks} are in the graph")
 }
 
-/// Writes the hottest functions and the live heap, and returns the caveats that go with them, and
-/// whether the program has own code.
+/// What a summary leaves to be said.
+pub struct Summarised {
+    pub caveats: Caveats,
+    pub has_own_code: bool,
+    /// Whether waits explain the run better than CPU time does.
+    pub is_about_waits: bool,
+}
+
+/// Writes the hottest functions, the longest waits and the live heap.
 pub fn write_run_summary(
     profile: &Profile,
     width: usize,
     out: &mut impl Write,
-) -> io::Result<(Caveats, bool)> {
+) -> io::Result<Summarised> {
     let tree = Tree::flat(profile);
     writeln!(out)?;
     write_totals(profile, &tree, out)?;
@@ -67,13 +74,19 @@ pub fn write_run_summary(
             "\n  Library code is charged to its nearest own caller; report --functions lists all."
         )?;
     }
+    let cpu_us = tree.total[Measure::Time].saturating_mul(profile.run.tick_ns) / 1000;
+    let is_about_waits = crate::waits::write_summary(&seen, cpu_us, width, out)?;
     if !profile.heap.censuses.is_empty() {
         writeln!(out, "\nLive heap:")?;
         write_heap_overview(&seen, &HeapFilter::default(), Sizes::Rounded, out)?;
         write_verdict(&seen, &HeapFilter::default(), Some(width), out)?;
     }
     writeln!(out)?;
-    Ok((all_caveats(profile, &tree), seen.is_own_code))
+    Ok(Summarised {
+        caveats: all_caveats(profile, &tree),
+        has_own_code: seen.is_own_code,
+        is_about_waits,
+    })
 }
 
 fn write_totals(profile: &Profile, tree: &Tree, out: &mut impl Write) -> io::Result<()> {

@@ -5,8 +5,8 @@ use crate::{
 };
 use costscope_formats::ghc::prof::Detail;
 use costscope_model::{
-    Bands, Caveats, FunctionTimes, HeapFilter, Lens, Node, OwnRules, Pattern, Profile, Tree,
-    TreeOptions, own_centres,
+    Bands, Caveats, FunctionTimes, HeapFilter, Lens, Measure, Node, OwnRules, Pattern, Profile,
+    Tree, TreeOptions, WithWaits, own_centres,
 };
 use std::io::{self, Write};
 
@@ -22,6 +22,8 @@ pub enum ReportError {
     )]
     NoLines,
     #[error(transparent)]
+    NoMeasure(#[from] report::NoMeasure),
+    #[error(transparent)]
     Io(#[from] io::Error),
 }
 
@@ -32,6 +34,7 @@ pub enum View {
     Lines,
     Neighbours(Vec<(Pattern, Direction)>),
     Threads,
+    Waits,
     Unpatched,
     Json {
         with_lines: bool,
@@ -53,6 +56,8 @@ pub struct Report<'a> {
     pub lens: Lens,
     /// The lens for lines, which by default have their inlined functions, unlike JSON's other fields.
     pub line_lens: Lens,
+    /// The lens for waits, which by default are in own code.
+    pub wait_lens: Lens,
     pub sources: Sources<'a>,
     pub layout: Layout,
 }
@@ -69,10 +74,17 @@ impl Report<'_> {
             View::Threads | View::Unpatched => Lens::default(),
             View::Lines if self.profile.lines.is_empty() => return Err(ReportError::NoLines),
             View::Lines => self.line_lens.clone(),
+            View::Waits if self.profile.is_inspection() => Lens::default(),
+            View::Waits => {
+                report::chosen_measure(self.profile, Some(Measure::Wait))?;
+                self.wait_lens.clone()
+            }
             _ => self.lens.clone(),
         };
         let profile = &*self.profile.through(&lens.showing(&subjects, self.profile));
-        let tree = if profile.has_costs() {
+        let tree = if matches!(view, View::Waits) && !profile.is_inspection() {
+            Choice { waits: WithWaits::Busy, ..self.choice.clone() }.tree(profile, false)?
+        } else if profile.has_costs() {
             self.choice.tree(profile, self.shows_all())?
         } else {
             Tree::new(profile, &TreeOptions::default())
@@ -100,18 +112,32 @@ impl Report<'_> {
                     }
                 }
             }
-            View::Threads if profile.is_inspection() => {
+            View::Threads | View::Waits if profile.is_inspection() => {
                 report::write_backtraces(profile, layout.width, out)?
             }
             View::Threads => report::write_threads(profile, layout.width, out)?,
+            View::Waits => crate::waits::write_waits(
+                profile,
+                &tree,
+                &report::wait_rows(profile, &self.choice)?,
+                layout,
+                out,
+            )?,
             View::Unpatched => report::write_unpatched(profile, out)?,
             &View::Json { with_lines } => {
                 let by_line = with_lines
                     .then(|| self.tree_through(self.line_lens.clone(), &subjects))
                     .transpose()?;
+                let has_waits =
+                    !self.profile.waits.is_empty() || !self.profile.deadlocks.is_empty();
+                let of_waits = has_waits.then(|| {
+                    self.profile.through(&self.wait_lens.clone().showing(&subjects, self.profile))
+                });
+                let of_waits = of_waits.as_deref().unwrap_or(profile);
                 report::json::write_report(
                     profile,
                     (&tree, by_line.as_ref()),
+                    (of_waits, &report::wait_rows(of_waits, &self.choice)?),
                     times.unwrap_or_default(),
                     out,
                 )?

@@ -32,12 +32,29 @@ pub fn hooked(hook: Hook, entry: Entry, registers: &mut Registers) {
         Hook::EpollPwait2 => signals::note_wait(entry, fifth),
         Hook::EpollPwait => wait(fifth, &epoll_timeout),
         Hook::EpollWait => wait(0, &epoll_timeout),
+        Hook::Wake => _ = note_wake(first, entry),
+        Hook::AnySystemCall if first == arch::number::FUTEX && matches!(third & 0x7f, 1 | 10) => {
+            note_wake(second, entry);
+        }
+        Hook::AnySystemCall => {}
         Hook::SystemCall => {
             let result = thread::current().and_then(|thread| system_call(thread, registers));
             registers.answer_system_call(result);
         }
         _ => _ = thread::current().inspect(|thread| on_thread(thread, hook, entry, registers)),
     }
+}
+
+/// Tells the recorder which stack wakes a futex, if it wants to know. For a lock, that stack has held it.
+fn note_wake(futex: usize, entry: Entry) -> Option<()> {
+    let process = process::get().filter(|it| !it.has_forked())?;
+    let watch = Some(process.arena.session.watches.of(process.pid(), futex as u64))
+        .filter(|it| it.is_armed())?;
+    let counting = arch::local().thread.get()?.counting()?;
+    let thread::Caller { node, return_address, .. } = counting.calling(entry)?;
+    let node = return_address.map_or(node, |address| counting.tree.detour(node, address));
+    watch.fire(counting.tree.offset, counting.tree.index(node));
+    Some(())
 }
 
 /// The nanoseconds in a `timespec` or `timeval`, whose smaller unit has `unit_ns`.

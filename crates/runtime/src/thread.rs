@@ -244,6 +244,7 @@ impl Thread {
         let counting = process::get().and_then(|process| {
             let tree = self.new_tree(process)?;
             let shadow = self.pool.place(Shadow::new(self.pool, own_stack, tree.node(ROOT)?)?)?;
+            shadow.show(&tree.shared.shadow);
             self.announce(process, tree, self.origin);
             Some(Counting { tree, shadow })
         });
@@ -335,6 +336,7 @@ impl Thread {
             cell.get().inspect(|node| cell.set(copy(node)));
         }
         self.scopes.translate(copy);
+        old.shadow.show(&tree.shared.shadow);
         self.announce(process, tree, Origin { thread: old.tree.offset, ..Origin::default() });
         self.counting.set(Some(Counting { tree, ..old }));
         Some(())

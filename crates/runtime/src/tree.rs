@@ -27,7 +27,7 @@ const BUCKETS_PER_NODE: usize = 4;
 /// Added to [`Node::up`] if that node becomes current instead: the ancestor that a recursive call cuts
 /// the stack back to, or a sibling that the node shares its stack with.
 const REDIRECTS: u64 = 1;
-const TAIL_CALL: u64 = 2;
+const TAIL_CALL: u64 = Node::TAIL_CALL;
 const FLAGS: u64 = REDIRECTS | TAIL_CALL;
 
 /// The bits of an edge's hash that, XORed with its parent's `buckets`, give the child's bucket.
@@ -213,6 +213,7 @@ impl Tree {
         let buckets =
             pool.wiped_on_fork(windows_per_node() * BUCKETS_PER_NODE * chunk_nodes(chunk))?;
         self.chunks[chunk].set(Chunk { nodes: block.slice(at, chunk_nodes(chunk))?, buckets });
+        self.shared.shadow.chunks[chunk].store((block.address + at) as u64, Relaxed);
         self.shared.chunks[chunk].store(block.offset + at as u64, Release);
         Some(())
     }

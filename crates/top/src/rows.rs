@@ -15,6 +15,7 @@ pub enum View {
     Tree,
     Threads,
     Heap,
+    Waits,
     Caveats,
 }
 
@@ -55,7 +56,11 @@ impl Choices {
 
     fn order(&self, a: &Row, b: &Row) -> std::cmp::Ordering {
         let key = |row: &Row| row.figures.get(self.sort).map_or(0.0, |it| it.0);
-        key(b).total_cmp(&key(a)).then_with(|| a.name.cmp(&b.name))
+        let last = |row: &Row| row.figures.last().map_or(0.0, |it| it.0);
+        key(b)
+            .total_cmp(&key(a))
+            .then(last(b).total_cmp(&last(a)))
+            .then_with(|| a.name.cmp(&b.name))
     }
 
     fn list(&self, rows: impl Iterator<Item = Row>) -> Vec<Row> {
@@ -122,6 +127,18 @@ impl Scene {
         amount as f64 / if self.is_live { self.seconds.max(1e-3) } else { 1.0 }
     }
 
+    fn time(&self, us: u64) -> (f64, String) {
+        let us = self.rate(us);
+        (
+            us,
+            if us < 500.0 {
+                "-".into()
+            } else {
+                format!("{} ms", with_commas((us / 1e3).round() as u64))
+            },
+        )
+    }
+
     fn share(&self, costs: Costs) -> (f64, String) {
         let share = costs.percent_of(self.tree.total).0;
         (share, format!("{share:.1}"))
@@ -130,13 +147,15 @@ impl Scene {
     /// The headings of some shares of time, and of the calls and bytes where those are counted.
     fn headings(&self, shares: &[&'static str]) -> Vec<&'static str> {
         let counts = if self.is_live { ["calls/s", "alloc/s"] } else { ["calls", "alloc"] };
-        self.measured(shares.to_vec(), counts)
+        let times = if self.is_live { ["wait/s", "wall/s"] } else { ["wait", "wall"] };
+        self.measured(shares.to_vec(), counts, times)
     }
 
-    fn measured<T>(&self, mut shares: Vec<T>, [calls, bytes]: [T; 2]) -> Vec<T> {
+    fn measured<T>(&self, mut shares: Vec<T>, [calls, bytes]: [T; 2], times: [T; 2]) -> Vec<T> {
         shares.retain(|_| self.has_time());
         shares.extend((!self.tree.accuracy.lacks_entries).then_some(calls));
         shares.extend((!self.tree.accuracy.lacks_bytes).then_some(bytes));
+        shares.extend(times.into_iter().filter(|_| self.tree.has_waits));
         shares
     }
 
@@ -155,6 +174,7 @@ impl Scene {
                 text(calls, with_commas(calls.round() as u64)),
                 text(bytes, ByteSize(bytes as u64).to_string()),
             ],
+            [Measure::Wait, Measure::Wall].map(|it| self.time(costs[it])),
         )
     }
 
@@ -295,6 +315,20 @@ impl Scene {
         }
     }
 
+    fn wait_table(&self, choices: &Choices) -> Table {
+        let rows = self.waits.iter().map(|it| Row {
+            id: format!("{} {}", it.text, it.is_idle),
+            figures: [!it.is_idle, it.is_idle]
+                .map(|is_it| self.time(if is_it { it.us } else { 0 }))
+                .into(),
+            name: it.text.clone(),
+            place: it.source.clone(),
+            ..Row::default()
+        });
+        let headings = if self.is_live { vec!["wait/s", "idle/s"] } else { vec!["wait", "idle"] };
+        Table { headings, titles: ["REASON     FUNCTION", "SOURCE"], rows: choices.list(rows) }
+    }
+
     pub(crate) fn table(&self, view: &View, choices: &Choices) -> Table {
         match view {
             View::Functions => self.functions(choices),
@@ -302,6 +336,7 @@ impl Scene {
             View::Tree => self.stacks(choices),
             View::Threads => self.thread_table(choices),
             View::Heap => self.heap(choices),
+            View::Waits => self.wait_table(choices),
             View::Caveats => Table { headings: Vec::new(), titles: [""; 2], rows: Vec::new() },
         }
     }

@@ -115,7 +115,7 @@ fn footer(state: &mut State) -> Line<'static> {
         View::Functions => "Enter callers",
         View::Neighbours(_) => "Esc back",
         View::Tree | View::Heap => "Enter open",
-        View::Threads | View::Caveats => "Tab next",
+        View::Threads | View::Waits | View::Caveats => "Tab next",
     };
     let (pause, code) = (
         if state.scene.is_live { "space pause  " } else { "" },
@@ -134,6 +134,7 @@ fn excuse(state: &mut State) -> &'static str {
             "There is no census yet. They take --heap or --retainers."
         }
         View::Heap => "The recording has no census. Record with --heap or --retainers.",
+        View::Waits => "No waits have been recorded.",
         View::Caveats => "There are no caveats.",
         _ if state.scene.is_live => "Nothing has run in the last seconds.",
         _ => "The recording has no costs.",

@@ -5,11 +5,12 @@ use crate::scene::Scene;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use rustc_hash::FxHashMap;
 
-pub(crate) const TABS: [(View, &str); 5] = [
+pub(crate) const TABS: [(View, &str); 6] = [
     (View::Functions, "Functions"),
     (View::Tree, "Tree"),
     (View::Threads, "Threads"),
     (View::Heap, "Heap"),
+    (View::Waits, "Waits"),
     (View::Caveats, "Caveats"),
 ];
 
@@ -163,7 +164,7 @@ impl State {
                 (place.choices.sort, place.index, place.chosen) =
                     ((place.choices.sort + 1) % columns.max(1), 0, None);
             }
-            (Char(digit @ '1'..='5'), _) => {
+            (Char(digit @ '1'..='6'), _) => {
                 self.views = vec![TABS[digit as usize - '1' as usize].0.clone()]
             }
             (Tab, _) => self.views = vec![TABS[(tab + 1) % TABS.len()].0.clone()],

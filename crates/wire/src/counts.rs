@@ -57,6 +57,7 @@ pub struct Thread {
     pub ticks_written: AtomicU32,
     pub ticks_read: AtomicU32,
     pub tally: Tally,
+    pub shadow: crate::ShadowView,
     pub ticks: [Tick; TICK_RING],
 }
 
@@ -103,6 +104,11 @@ pub struct Node {
     pub place: AtomicU32,
     pub bytes: AtomicU64,
     pub blocks: AtomicU64,
+}
+
+impl Node {
+    /// Added to [`Self::up`] if the function was jumped to.
+    pub const TAIL_CALL: u64 = 2;
 }
 
 const _: () = assert!(size_of::<Node>() == 64);

@@ -36,6 +36,7 @@ mod session;
 pub mod table;
 mod tasks;
 mod trace;
+mod waits;
 
 pub use annotations::*;
 pub use attach::*;
@@ -48,6 +49,7 @@ pub use seccomp::*;
 pub use session::*;
 pub use tasks::*;
 pub use trace::*;
+pub use waits::*;
 
 /// The unit in which blocks are taken from the arena.
 pub const PAGE: usize = 4096;

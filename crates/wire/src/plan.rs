@@ -188,6 +188,10 @@ numbered! {
         Pselect,
         Select,
         EpollPwait2,
+        /// A function that only wakes the futex in its first argument.
+        Wake,
+        /// The function `syscall`.
+        AnySystemCall,
         /// No function, but a `syscall` instruction with a [`SystemCall`]'s number. The runtime
         /// leaves 0 in `rcx` if it has answered the call.
         SystemCall,

@@ -84,6 +84,7 @@ pub struct Session {
     pub impatient_sockets: AtomicU32,
     /// For each of the first files: [`Session::PATCHED`] and [`Session::NOT_PATCHED`], as processes have fared.
     pub patch_outcomes: [AtomicU8; 2048],
+    pub watches: crate::Watches,
 }
 
 impl Session {

@@ -23,5 +23,5 @@ pub use scan::{
     scan,
 };
 pub use stubs::{Destination, JUMP_LEN, Stubs, edits};
-pub use system_calls::{SYSCALL, has_system_call, system_call_sites};
+pub use system_calls::{SYSCALL, has_system_call, only_wakes, system_call_sites};
 pub use wrappers::{Arguments, Leeway, Transfer, wrapped_sizes};

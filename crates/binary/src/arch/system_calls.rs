@@ -59,6 +59,20 @@ pub fn has_system_call(elf: &Elf, function: Range<u64>) -> bool {
     decoder(code, function.start).into_iter().any(|it| it.code() == Code::Syscall)
 }
 
+/// Whether a function makes one `futex` call on its first argument, and does nothing else. glibc keeps its name for that to itself.
+pub fn only_wakes(elf: &Elf, function: Range<u64>) -> bool {
+    const MAX_LEN: u64 = 40;
+    const FUTEX: u32 = 202;
+    let len = Some(function.end - function.start).filter(|&it| it <= MAX_LEN);
+    let code = &elf.code_from(function.start)[..len.unwrap_or(0) as usize];
+    let all = Vec::from_iter(decoder(code, function.start));
+    let Some(call) = all.iter().position(|it| it.code() == Code::Syscall) else { return false };
+    let keeps_argument = |it: &Instruction| {
+        it.flow_control() == FlowControl::Next && it.op0_register().full_register() != Register::RDI
+    };
+    all[..call].iter().all(keeps_argument) && known_number(&all[..call]) == Some(FUTEX)
+}
+
 /// The constant that straight code leaves in `eax`.
 fn known_number(code: &[Instruction]) -> Option<u32> {
     let last = code.iter().rfind(|it| it.op0_register().full_register() == Register::RAX)?;

@@ -22,7 +22,7 @@ use std::time::Duration;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
-Keys: 1 to 5 or Tab choose the view, Enter opens, Esc goes back, s sorts, / searches, space pauses, w saves, a shows all code, q quits.
+Keys: 1 to 6 or Tab choose the view, Enter opens, Esc goes back, s sorts, / searches, space pauses, w saves, a shows all code, q quits.
 
 Examples:
   costscope top 4242

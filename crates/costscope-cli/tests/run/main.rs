@@ -53,3 +53,4 @@ mod systems;
 mod tasks;
 mod threads;
 mod trace;
+mod waits;

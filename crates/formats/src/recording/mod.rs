@@ -9,6 +9,7 @@ mod simulated;
 mod tables;
 mod task_tables;
 mod trace_tables;
+mod wait_tables;
 
 pub use events::{ChunkWriter, Sealed};
 pub use player::Player;
@@ -102,7 +103,7 @@ pub fn write_whole(
         return out.write_all(&encode_update(&update)?);
     }
     let count = periods.len();
-    for (number, Period { end_ms, counts, ticks, .. }) in (1..).zip(periods) {
+    for (number, Period { end_ms, counts, ticks, waits, .. }) in (1..).zip(periods) {
         // The first checkpoint has all rows but the costs.
         let (rows, exit) = (std::mem::take(&mut update), profile.exit.filter(|_| number == count));
         out.write_all(&encode_update(&Update {
@@ -110,6 +111,7 @@ pub fn write_whole(
             bucket_ms,
             counts,
             ticks,
+            waits,
             exit,
             ..rows
         })?)?;

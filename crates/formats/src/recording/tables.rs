@@ -1,6 +1,6 @@
 //! The rows of a recording, spelled out apart from the model so that the model can change.
 
-use super::{Damage, heap_tables, line_tables, migration, task_tables, trace_tables};
+use super::{Damage, heap_tables, line_tables, migration, task_tables, trace_tables, wait_tables};
 use costscope_model::{
     Accuracy, Backtrace, Binary, BinaryId, Call, CallId, CallSiteId, Caveat, CaveatKind, CentreId,
     CentreKind, CodeAddress, CostCentre, Counts, Exit, FileAddr, LeftAlone, Mark, Measure, Mode,
@@ -240,6 +240,7 @@ pub fn encode_update(update: &Update) -> io::Result<Vec<u8>> {
         .iter()
         .map(|it| (it.thread.0, &it.state, Vec::from_iter(it.frames.iter().map(frame_row))));
     tables.put(BACKTRACES, backtraces)?;
+    wait_tables::encode(&mut tables, update)?;
     line_tables::encode(&mut tables, update)?;
     heap_tables::encode(&mut tables, &update.heap)?;
     trace_tables::encode(&mut tables, &update.trace)?;
@@ -258,6 +259,7 @@ pub fn decode_update(payload: &[u8]) -> Result<Update, Damage> {
             lacks_entries,
             lacks_bytes,
             lacks_blocks,
+            has_waits: false,
         };
     let mut update = Update {
         accuracy: tables.get(ACCURACY, accuracy)?.pop().unwrap_or_default(),
@@ -329,6 +331,7 @@ pub fn decode_update(payload: &[u8]) -> Result<Update, Damage> {
         tasks: task_tables::decode(&tables)?,
         ..Update::default()
     };
+    wait_tables::decode(&tables, &mut update)?;
     line_tables::decode(&tables, &mut update)?;
     update
         .calls

@@ -11,8 +11,12 @@ use rustix::net::sockopt::{Timeout, socket_timeout};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 use rustix::termios::{LocalModes, SpecialCodeIndex, tcgetattr};
 use rustix::time::{ClockId, clock_gettime};
+use std::io::Read;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::time::Duration;
+
+/// DWARF's numbers for the registers that a system call's arguments are in.
+pub(crate) const ARGUMENTS: [usize; 6] = [5, 4, 1, 10, 8, 9];
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Blocked {
@@ -26,7 +30,17 @@ pub struct Blocked {
 impl Blocked {
     /// `task` is `PID/task/TID`. Gives nothing for a thread that is running.
     pub fn read(task: &str) -> Option<Self> {
-        let text = std::fs::read_to_string(format!("/proc/{task}/syscall")).ok()?;
+        Self::try_read(task).ok()?
+    }
+
+    /// As [`Self::read`], but fails if the thread has gone or may not be looked into.
+    pub fn try_read(task: &str) -> std::io::Result<Option<Self>> {
+        let mut bytes = [0; 256];
+        let len = std::fs::File::open(format!("/proc/{task}/syscall"))?.read(&mut bytes)?;
+        Ok(str::from_utf8(&bytes[..len]).ok().and_then(Self::parse))
+    }
+
+    fn parse(text: &str) -> Option<Self> {
         let mut words = text.split_whitespace();
         let number = words.next()?.parse().ok()?;
         let values = words.map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok());
@@ -37,8 +51,6 @@ impl Blocked {
 
     /// The registers that are known without a stop.
     pub fn registers(&self) -> Registers {
-        /// DWARF's numbers for the registers that a system call's arguments are in.
-        const ARGUMENTS: [usize; 6] = [5, 4, 1, 10, 8, 9];
         let mut registers = Registers::default();
         (registers[STACK_POINTER], registers[PROGRAM_COUNTER]) = (Some(self.sp), Some(self.pc));
         ARGUMENTS

@@ -18,7 +18,8 @@ mod sampler;
 mod standstill;
 mod transfer;
 
-pub use blocked::is_patient_socket;
+pub(crate) use blocked::ARGUMENTS;
+pub use blocked::{Blocked, is_patient_socket};
 pub use fork::NoFork;
 pub use hints::{PatientSockets, SavedRegisters, ThreadHints, TimedWait};
 pub use pause::Code;
@@ -33,7 +34,6 @@ pub use standstill::{Piece, Standstill};
 use crate::memory::ProcessMemory;
 use crate::target::{Obstacle, ThreadState};
 use crate::{Refusal, proc};
-use blocked::Blocked;
 use costscope_binary::STACK_POINTER;
 use ptrace::Stop;
 use rustc_hash::FxHashMap;

@@ -74,6 +74,15 @@ impl Profile {
         for (_, call) in threads.iter_mut().filter_map(|thread| thread.origin.as_mut()) {
             *call = rewriter.stack(*call);
         }
+        let waits = self
+            .waits
+            .iter()
+            .map(|(it, us)| (it.renamed(|thread, call| (thread, rewriter.stack(call))), us))
+            .collect();
+        let mut deadlocks = self.deadlocks.clone();
+        for (_, call, _) in deadlocks.iter_mut().flat_map(|it| &mut it.members) {
+            *call = rewriter.stack(*call);
+        }
         let mut payers = FxHashMap::<CallId, CallId>::default();
         heap.map_calls(|call| *payers.entry(call).or_insert_with(|| rewriter.payer(call, None)));
         let (centres, calls, is_own_code) = rewriter.finish();
@@ -82,6 +91,8 @@ impl Profile {
             calls,
             counts,
             ticks,
+            waits,
+            deadlocks,
             threads,
             heap,
             is_own_code,

@@ -120,6 +120,9 @@ impl Merger {
             let time_ns = self.time_ns.entry(TickSite { thread, call, code }).or_default();
             *time_ns = time_ns.saturating_add(count.saturating_mul(more.run.tick_ns));
         }
+        let rename =
+            |thread: ThreadId, call: CallId| (threads[thread.index()], calls[call.index()]);
+        sum.waits.extend(more.judged_waits().map(|(wait, us)| (wait.renamed(rename), us)));
         if has_heap {
             self.heap.add(more, &calls, &processes);
         }
@@ -193,9 +196,18 @@ impl Merger {
             lacks_entries: has(Measure::Entries) == 0,
             lacks_bytes: has(Measure::Bytes) == 0,
             lacks_blocks: has(Measure::Blocks) == 0,
+            has_waits: has(Measure::Wait) == self.count,
             ..sum.stated_accuracy
         };
-        for measure in Measure::ALL.into_iter().filter(|&it| (1..self.count).contains(&has(it))) {
+        let is_uneven = |measure| (1..self.count).contains(&has(measure));
+        if is_uneven(Measure::Wait) {
+            sum.waits = Default::default();
+            sum.caveats.add(
+                CaveatKind::Omitted
+                    .says("Waits are left out, as only some of the merged profiles have them."),
+            );
+        }
+        for measure in Measure::ALL.into_iter().filter(|&it| is_uneven(it) && !it.needs_waits()) {
             let (some, all, name) = (has(measure), self.count, measure.name());
             let text = format!("Only {some} of the {all} merged profiles have `{name}`.");
             sum.caveats.add(CaveatKind::UnevenMerge.says(text).touching(Measures::of(&[measure])));

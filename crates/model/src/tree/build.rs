@@ -1,10 +1,10 @@
 //! From a profile's per-thread calls to one tree.
 
-use super::{Costs, Edge, Node, Placement, Tree, TreeOptions};
+use super::{Costs, Edge, Node, Placement, Tree, TreeOptions, WithWaits};
 use crate::recursion::{Cutter, StackTable};
 use crate::{
     BinaryId, Call, CallId, CentreId, CentreKind, CodeAddress, CostCentre, Measure, Profile,
-    ThreadId, Tick, naming,
+    ThreadId, Tick, WaitReason, naming,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -119,6 +119,15 @@ pub fn build(profile: &Profile, options: &TreeOptions) -> (Tree, Placement) {
     if options.everything && !profile.is_own_code {
         centres.extend(never_run(profile));
     }
+    let waits = (options.waits != WithWaits::None).then(|| profile.judged_waits());
+    let waits = Vec::from_iter(waits.into_iter().flatten().filter(|it| is_chosen(it.0.thread)));
+    let mut reasons = FxHashMap::default();
+    for (wait, _) in waits.iter().filter(|_| options.waits == WithWaits::ByReason) {
+        reasons.entry((wait.reason, wait.is_idle)).or_insert_with(|| {
+            centres.push(wait.reason.centre(wait.is_idle));
+            centres.len() - 1
+        });
+    }
     let (shown, centres) = merge_centres(centres);
 
     let mut edges: FxHashMap<(usize, usize), (u64, u64)> = FxHashMap::default();
@@ -145,7 +154,28 @@ pub fn build(profile: &Profile, options: &TreeOptions) -> (Tree, Placement) {
             CentreKind::Overhead => stacks.push_centre(0, centre),
             _ => stacks.place(bases[tick.site.thread.index()], tick.site.call),
         };
-        stacks.nodes.nodes[index].individual += Costs::of(Measure::Time, tick.count);
+        let has_wall = options.waits != WithWaits::None;
+        let wall_us =
+            if has_wall { tick.count.saturating_mul(profile.run.tick_ns) / 1000 } else { 0 };
+        stacks.nodes.nodes[index].individual +=
+            Costs::of(Measure::Time, tick.count).with(Measure::Wall, wall_us);
+    }
+    let mut placed_waits = FxHashMap::default();
+    for (wait, us) in waits {
+        let mut index = stacks.place(bases[wait.thread.index()], wait.call);
+        if let Some(&centre) = reasons.get(&(wait.reason, wait.is_idle)) {
+            index = stacks.push_centre(index, centre);
+        }
+        placed_waits.insert(wait, index);
+        let counts = match options.waits {
+            WithWaits::Blocking => !wait.is_idle && wait.reason != WaitReason::NoFreeCore,
+            WithWaits::Busy => !wait.is_idle,
+            _ => true,
+        };
+        // A trace's ticks are wall time already.
+        let wall_us = if profile.accuracy().is_timed { 0 } else { us };
+        stacks.nodes.nodes[index].individual +=
+            Costs::of(Measure::Wall, wall_us).with(Measure::Wait, if counts { us } else { 0 });
     }
     for (call, live) in options.live_rows(profile) {
         let index = stacks.place(0, call);
@@ -161,7 +191,7 @@ pub fn build(profile: &Profile, options: &TreeOptions) -> (Tree, Placement) {
     let mut edges: Vec<_> = edges.collect();
     edges.sort_unstable_by_key(|edge| (edge.caller, edge.callee));
     let (nodes, merged) = merge_nodes(stacks.nodes.nodes, &shown);
-    let placement = Placement { bases, placed: stacks.placed, merged, shown };
+    let placement = Placement { bases, placed: stacks.placed, merged, shown, waits: placed_waits };
     (Tree { centres, nodes, edges, ..Tree::default() }, placement)
 }
 

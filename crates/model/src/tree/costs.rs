@@ -3,7 +3,7 @@
 use crate::{Counts, Measure};
 use std::ops::{AddAssign, Index, IndexMut};
 
-/// An amount for each of [`Costs::MEASURES`]. Time is in ticks.
+/// An amount for each of [`Costs::MEASURES`], in the units of [`Measure::of`].
 ///
 /// Indexing by any other measure panics. [`Measure::of`] gives every measure of a node.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -11,7 +11,8 @@ pub struct Costs([u64; Costs::MEASURES.len()]);
 
 impl Costs {
     /// The measures that are inherited. A node has only its own entries and live bytes.
-    pub const MEASURES: [Measure; 3] = [Measure::Time, Measure::Bytes, Measure::Blocks];
+    pub const MEASURES: [Measure; 5] =
+        [Measure::Time, Measure::Bytes, Measure::Blocks, Measure::Wait, Measure::Wall];
 
     /// Costs with this amount of one measure, and none of the others.
     pub fn of(measure: Measure, amount: u64) -> Self {

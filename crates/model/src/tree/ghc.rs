@@ -35,7 +35,16 @@ pub fn build(profile: &Profile, file: &Ghc, options: &TreeOptions) -> (Tree, Pla
     let stated = file.summary.iter().map(|&(centre, costs)| (shown[centre.index()], costs));
     let tree =
         Tree { centres, edges: edges(&nodes), nodes, stated: stated.collect(), ..Tree::default() };
-    (tree, Placement { bases: vec![0; chosen.len()], placed: calls.collect(), merged, shown })
+    (
+        tree,
+        Placement {
+            bases: vec![0; chosen.len()],
+            placed: calls.collect(),
+            merged,
+            shown,
+            waits: Default::default(),
+        },
+    )
 }
 
 /// Drops the subtrees in which nothing happened, and gives each node's new index.

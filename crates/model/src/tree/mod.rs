@@ -32,7 +32,7 @@ pub struct Node {
 }
 
 // Nodes number in the millions. Each measure in `Costs` adds 16 bytes to one.
-const _: () = assert!(size_of::<Node>() <= 104);
+const _: () = assert!(size_of::<Node>() <= 136);
 
 impl Node {
     fn add(&mut self, entries: u64, costs: Costs) {
@@ -55,6 +55,19 @@ pub struct Edge {
     pub recursive: u64,
 }
 
+/// Which waits a tree has. With any, it also has wall time, which leaves out none.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum WithWaits {
+    #[default]
+    None,
+    /// Those that are not idle, less the waits for a core, which depend on what else the machine does.
+    Blocking,
+    /// Those that are not idle.
+    Busy,
+    /// All, each in a leaf that names its reason and says if it is idle.
+    ByReason,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct TreeOptions {
     /// The threads whose costs are summed; by default all.
@@ -65,6 +78,7 @@ pub struct TreeOptions {
     pub everything: bool,
     /// Also give each stack what it had live at this census of each chosen process.
     pub live: Option<Moment>,
+    pub waits: WithWaits,
 }
 
 impl TreeOptions {
@@ -99,6 +113,7 @@ pub struct Tree {
     pub total: Costs,
     pub accuracy: Accuracy,
     pub is_focused: bool,
+    pub has_waits: bool,
     /// The centres that GHC's summary listed, in its order. A focus drops them.
     pub stated: Vec<(usize, Costs)>,
     /// In a tree of own code, what the nodes went into.
@@ -120,8 +135,13 @@ impl Tree {
             let nodes = tree.fold_libraries();
             placement.merged.iter_mut().for_each(|node| *node = nodes[*node]);
         }
-        let centres =
-            tree.drop_unused_centres(|it| profile.is_own_code || it.kind == CentreKind::Inlined);
+        let has_waits = profile.accuracy().has_waits;
+        tree.has_waits = has_waits && options.waits != WithWaits::None;
+        let centres = tree.drop_unused_centres(|it| {
+            profile.is_own_code
+                || it.kind == CentreKind::Inlined
+                || has_waits && it.kind == CentreKind::Leaf
+        });
         placement.shown.iter_mut().for_each(|centre| *centre = centres[*centre]);
         tree.stated.iter_mut().for_each(|(centre, _)| *centre = centres[*centre]);
         (Self::summed(tree, profile), placement)

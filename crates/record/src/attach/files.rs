@@ -3,7 +3,7 @@
 use super::guest::{Guest, Hitch};
 use crate::modules::{self, Module, Selector};
 use crate::options::Options;
-use crate::sample::open_mapped;
+use crate::stacks::open_mapped;
 use costscope_binary::Role;
 use costscope_inspect::proc::Backing;
 

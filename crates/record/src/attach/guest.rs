@@ -1,6 +1,6 @@
 //! A running process, and the commands to the runtime in it.
 
-use crate::sample::{Event, Files, Frame, Space, Unwinder};
+use crate::stacks::{Files, Frame, Space, Unwinder};
 use costscope_binary::{Registers, STACK_POINTER};
 use costscope_inspect::proc::{self, Mapping};
 use costscope_inspect::stop::{NoFork, Standstill};
@@ -171,12 +171,7 @@ pub struct Stacks {
 impl Stacks {
     /// Reads the files now, so that a pause holds none of that.
     pub fn prepare(&mut self, guest: &Guest, mappings: &[Mapping]) {
-        self.space = Space::default();
-        for event in self.files.already_mapped(guest.tid, mappings.iter()) {
-            if let Event::Mapped(_, mapped) = event {
-                self.unwinder.map(&mut self.space, mapped);
-            }
-        }
+        self.space = self.unwinder.space(self.files.already_mapped(guest.tid, mappings.iter()));
         self.unwinder.open_all();
     }
 

@@ -4,7 +4,7 @@
 
 use super::guest::{Door, Guest, Hitch, Stacks, persist};
 use crate::arena::Footprint;
-use crate::sample::Frame;
+use crate::stacks::Frame;
 use costscope_binary::{PROGRAM_COUNTER, Registers, STACK_POINTER};
 use costscope_inspect::stop::{Code, Standstill, TICK};
 use costscope_inspect::{Ranges, proc};

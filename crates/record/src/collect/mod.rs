@@ -15,6 +15,7 @@ mod throttle;
 mod trace;
 mod tree_reader;
 mod troubles;
+mod waits;
 
 pub use checkpoint::{Batch, CentreKey, Checkpoint};
 pub use collector::Collector;
@@ -23,3 +24,4 @@ pub use heap::HeapProbe;
 pub use probe::Probes;
 pub use tasks::TaskProbe;
 pub use trace::TraceProbe;
+pub use waits::WaitProbe;

@@ -174,6 +174,34 @@ impl<'a> ProfileBuilder<'a> {
         Some(id)
     }
 
+    pub fn site_at(&mut self, code: CodeAddress) -> Option<CallSiteId> {
+        let place = self.modules.get(code.binary)?.place_of(code.address)?;
+        self.site(place)
+    }
+
+    pub fn function_with_key(&mut self, key: u32) -> Option<(BinaryId, usize)> {
+        self.modules.function_with_key(key)
+    }
+
+    pub fn is_overhead(&self, call: CallId) -> bool {
+        matches!(
+            self.centres[self.calls[call.index()].centre.index()].centre,
+            CentreKey::Overhead | CentreKey::Unsampled
+        )
+    }
+
+    /// The stack that a call leads to, by the recursion rule.
+    pub fn pushed(&mut self, parent: CallId, centre: CentreKey, site: CallSiteId) -> CallId {
+        let centre = self.centre(centre);
+        self.cut_or_add(Call { parent, centre, site })
+    }
+
+    fn cut_or_add(&mut self, call: Call) -> CallId {
+        let split =
+            |call: CallId| (self.calls[call.index()].parent, self.calls[call.index()].centre);
+        self.cutter.cut_back(call.parent, call.centre, split).unwrap_or_else(|| self.call_id(call))
+    }
+
     fn function_centre(&mut self, key: u32) -> Option<CentreId> {
         if let Some(&centre) = self.function_centres.get(&key) {
             return Some(centre);
@@ -361,12 +389,7 @@ impl StackTable for ProfileBuilder<'_> {
     }
 
     fn push(&mut self, parent: CallId, call: CallId) -> CallId {
-        let Call { centre, site, .. } = self.call(call);
-        let split =
-            |call: CallId| (self.calls[call.index()].parent, self.calls[call.index()].centre);
-        self.cutter
-            .cut_back(parent, centre, split)
-            .unwrap_or_else(|| self.call_id(Call { parent, centre, site }))
+        self.cut_or_add(Call { parent, ..self.call(call) })
     }
 
     fn joined(&mut self) -> &mut FxHashMap<(CallId, CallId), CallId> {

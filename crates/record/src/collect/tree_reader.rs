@@ -49,6 +49,19 @@ impl<'a> TreeReader<'a> {
         Spot { call, site: site.unwrap_or(CallSiteId::UNKNOWN) }
     }
 
+    /// A node's key, and the low half of the return address of the call that has led to it, through any tail calls.
+    pub fn entry_of(&mut self, index: u32) -> Option<(u32, u32)> {
+        self.catch_up();
+        let node = self.node(index).filter(|_| index > ROOT)?;
+        let outwards = std::iter::successors(Some((index, node)), |&(index, node)| {
+            let parent = Some(node.parent.load(Relaxed)).filter(|it| (ROOT..index).contains(it))?;
+            Some((parent, self.node(parent)?))
+        });
+        let called =
+            outwards.map(|it| it.1).find(|it| it.up.load(Relaxed) & Node::TAIL_CALL == 0)?;
+        Some((node.function.load(Relaxed), called.site.load(Relaxed)))
+    }
+
     /// Makes room for the nodes that have been added.
     fn catch_up(&mut self) {
         while self.chunks.len() < CHUNKS

@@ -23,6 +23,8 @@ pub struct Context<'a> {
     pub modules: ModuleTable,
     pub scopes: ScopeTable,
     pub task_sites: TaskSiteTable,
+    /// The process that was started or attached to.
+    pub first_pid: OnceLock<u32>,
     /// The CPU time of this process's children before the program was one.
     pub charged_before: CpuTime,
     /// The CPU time that a process has used while we were attached.
@@ -56,6 +58,7 @@ impl<'a> Context<'a> {
             modules,
             scopes,
             task_sites,
+            first_pid: options.attach.map_or_else(OnceLock::new, |it| it.pid.into()),
             charged_before,
             charged: OnceLock::new(),
             is_leaving: false.into(),

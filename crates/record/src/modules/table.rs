@@ -25,6 +25,11 @@ impl Module {
         plan.header.first_place..plan.header.first_place.saturating_add(len)
     }
 
+    pub fn place_of(&self, FileAddr(address): FileAddr) -> Option<u32> {
+        let offset = u32::try_from(address.checked_sub(self.analysis.span.start)?).ok()?;
+        self.places().start.checked_add(offset).filter(|it| self.places().contains(it))
+    }
+
     /// The key by which the runtime's nodes name the function at this index.
     pub fn key(&self, index: usize) -> u32 {
         self.analysis.plan.header.first_key + index as u32 * KEY_STEP

@@ -1,7 +1,7 @@
 //! From unwound samples to the rows of a profile.
 
 use super::tracker::Who;
-use super::unwinding::{Frame, Stack};
+use crate::stacks::{Frame, Stack};
 use costscope_binary::{BinaryFile, Elf, Functions, Locator, Role, Symboliser, function_centre};
 use costscope_model::recursion::Cutter;
 use costscope_model::{
@@ -249,14 +249,8 @@ impl Builder {
         })
     }
 
-    pub fn add_sample(
-        &mut self,
-        thread: ThreadId,
-        stack: &Stack,
-        library: &mut Library,
-        time_ms: u64,
-        count: u64,
-    ) {
+    /// A stack's call, and the address in its last function.
+    pub fn call(&mut self, stack: &Stack, library: &mut Library) -> (CallId, Option<CodeAddress>) {
         let (mut call, mut code) = (CallId::ROOT, None);
         if !stack.is_whole {
             let centre = self.special("[incomplete]");
@@ -268,6 +262,18 @@ impl Builder {
                 call = self.push(Call { parent: call, centre, site });
             }
         }
+        (call, code)
+    }
+
+    pub fn add_sample(
+        &mut self,
+        thread: ThreadId,
+        stack: &Stack,
+        library: &mut Library,
+        time_ms: u64,
+        count: u64,
+    ) {
+        let (call, code) = self.call(stack, library);
         self.pending.ticks.push(Tick { site: TickSite { thread, call, code }, time_ms, count });
     }
 

@@ -1,21 +1,9 @@
 //! What a source of samples reports.
 
-use costscope_binary::{BinaryFile, Registers};
-use std::ops::Range;
-use std::sync::Arc;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Task {
-    pub pid: u32,
-    pub tid: u32,
-}
-
-/// Code in a process: its addresses and, unless it was generated, its file and the offset there.
-#[derive(Clone)]
-pub struct Mapped {
-    pub range: Range<u64>,
-    pub file: Option<(Arc<BinaryFile>, u64)>,
-}
+use crate::stacks::{Mapped, Task};
+use crate::waits::Taken;
+use costscope_binary::Registers;
+use costscope_inspect::proc;
 
 pub enum Event {
     /// A thread has used this many ticks. The stack's bytes start at the stack pointer.
@@ -44,6 +32,7 @@ pub enum Event {
     Lost(u64),
     /// All the CPU time that has been used so far, sampled or not.
     Used(u64),
+    Waited(Taken),
 }
 
 /// Where events come from.
@@ -54,4 +43,17 @@ pub trait Source: Send {
     fn has_processes(&mut self) -> bool;
     /// All the CPU time of those processes so far, sampled or not.
     fn cpu_ns(&self) -> u64;
+}
+
+/// The event for a process that is running already.
+pub fn began(pid: u32) -> Event {
+    let (status, command) = (proc::stat(pid), proc::memory(pid).map(|it| proc::command(it.0)));
+    let command = command
+        .filter(|it| !it.is_empty())
+        .unwrap_or_else(|| Vec::from_iter(status.as_ref().map(|it| it.comm.clone())));
+    Event::Began { pid, parent: status.map_or(0, |it| it.ppid as u32), command }
+}
+
+pub fn named(task: Task) -> Option<Event> {
+    Some(Event::Named(task, proc::stat(format!("{}/task/{}", task.pid, task.tid))?.comm))
 }

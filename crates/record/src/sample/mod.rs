@@ -1,32 +1,29 @@
 //! Recording by samples alone. Nothing is loaded into the program, and none of its functions is changed.
 //!
 //! Three threads share the work, so that reading a large file loses no samples: one takes events from a
-//! source, one unwinds, and one names and stores.
+//! source, one unwinds, and one names and stores. A fourth watches the waits.
 
 mod builder;
 mod event;
-mod files;
 mod perf;
 mod ring;
 mod stops;
 mod store;
 mod tracker;
-mod unwinding;
-
-pub use event::Event;
-pub use files::{Files, open_mapped};
-pub use unwinding::{Frame, Space, Unwinder};
+mod waits;
 
 use crate::arena::monotonic_ns;
 use crate::options::{Attach, SampleOptions, Subject};
 use crate::outcome::{Error, Recorded, Tell};
+use crate::stacks::Files;
 use crate::start::signals::{self, Signals};
 use crate::start::{launch, program};
+use crate::waits::Watcher;
 use crate::write;
 use builder::Library;
 use costscope_inspect::proc::{self, CpuTime};
 use costscope_model::{CaveatKind, Exit, Run};
-use event::Source;
+use event::{Event, Source};
 use perf::Perf;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -131,6 +128,7 @@ fn follow(
     mut source: Box<dyn Source>,
     blind: Blind,
     mut store: Store,
+    watcher: Option<Watcher>,
     watch: impl FnOnce(&AtomicBool) -> Ending,
 ) -> Recorded {
     /// A few seconds of events, each batch of which may have some hundred KiB of stacks.
@@ -141,7 +139,9 @@ fn follow(
     let (batches, batch_receiver) = mpsc::sync_channel(BATCHES_IN_FLIGHT);
     let (findings, finding_receiver) = mpsc::sync_channel::<Vec<Finding>>(16 * BATCHES_IN_FLIGHT);
     std::thread::scope(|scope| {
+        let mut watching = watcher.map(|it| it.start(scope, || ()));
         let reader = scope.spawn(move || {
+            let mut asked = Instant::now();
             for round in 0u64.. {
                 let ended = ending.get();
                 if ended.is_some() || round.is_multiple_of(8) {
@@ -154,7 +154,15 @@ fn follow(
                 });
                 // The samples for this much time are all in the batch, or before it.
                 let used = round.is_multiple_of(64).then(|| (0, Event::Used(source.cpu_ns())));
-                let batch = Vec::from_iter(source.take(is_last).into_iter().chain(used));
+                let mut batch = Vec::from_iter(source.take(is_last).into_iter().chain(used));
+                // The waits go with the ticks of their time, so a checkpoint follows them.
+                if is_last || asked.elapsed() >= CHECKPOINT_EVERY {
+                    let taken = watching
+                        .as_mut()
+                        .map(|it| if is_last { it.finish() } else { it.lock().take(true) });
+                    batch.push((0, Event::Waited(taken.unwrap_or_default())));
+                    asked = Instant::now();
+                }
                 if batches.send(batch).is_err() || is_last {
                     break;
                 }
@@ -165,19 +173,19 @@ fn follow(
             let mut tracker = Tracker::default();
             let mut unwound = batch_receiver.into_iter().map(|batch| {
                 Vec::from_iter(
-                    batch.into_iter().filter_map(|(time, event)| tracker.take(time, event)),
+                    batch.into_iter().flat_map(|(time, event)| tracker.findings(time, event)),
                 )
             });
             unwound.try_for_each(|it| findings.send(it)).ok()
         });
         let writer = scope.spawn(move || {
-            let (mut library, mut written) = (Library::default(), Instant::now());
+            let mut library = Library::default();
             for batch in finding_receiver {
+                let is_due = matches!(batch.last(), Some(Finding::Waited(..)));
                 library.drop_changed();
                 batch.into_iter().for_each(|it| store.add(it, &mut library));
-                if written.elapsed() >= CHECKPOINT_EVERY {
+                if is_due && ending.get().is_none() {
                     store.checkpoint(monotonic_ns());
-                    written = Instant::now();
                 }
             }
             store
@@ -213,10 +221,11 @@ pub fn record(options: &SampleOptions, tell: Tell) -> Result<Recorded, Error> {
             let (pid, before) = (child.pid as u32, CpuTime::of_children());
             let ((source, blind), command) =
                 (source(pid, options)?, words.iter().map(|it| it.to_string_lossy().into_owned()));
-            let store = open_store(pid, command.collect(), &program, (options, blind), tell)?;
+            let mut store = open_store(pid, command.collect(), &program, (options, blind), tell)?;
             child.start().map_err(|error| program::refused(&program, &error))?;
             inherited.let_go();
-            Ok(follow(source, blind, store, |_| {
+            let watcher = store.watch(pid, options);
+            Ok(follow(source, blind, store, watcher, |_| {
                 let (exit, used) =
                     (signals.wait_for(pid as i32), CpuTime::of_children().since(before));
                 Ending { exit, linger, cpu: used.user + used.system }
@@ -226,15 +235,17 @@ pub fn record(options: &SampleOptions, tell: Tell) -> Result<Recorded, Error> {
             let tid = check_process(pid)?;
             signals::block_awaited();
             let (source, blind) = source(pid, options)?;
-            let store = open_store(
+            let mut store = open_store(
                 pid,
                 proc::command(tid),
                 format!("/proc/{tid}/exe").as_ref(),
                 (options, blind),
                 tell,
             )?;
+            let mut watcher = store.watch(pid, options);
+            watcher.iter_mut().for_each(Watcher::leave_out_children);
             tell(&format!("Sampling process {pid} {}", until(duration)));
-            Ok(follow(source, blind, store, |is_deserted| {
+            Ok(follow(source, blind, store, watcher, |is_deserted| {
                 let started = Instant::now();
                 while started.elapsed() < duration
                     && !is_deserted.load(Relaxed)

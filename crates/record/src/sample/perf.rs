@@ -1,9 +1,9 @@
 //! Samples from perf events. The kernel copies each stack, and no thread is stopped.
 
-use super::event::{Event, Source, Task};
-use super::files::{self, Files};
+use super::event::{self, Event, Source};
 use super::ring::{Attributes, Ring, Settings, Timer};
 use crate::arena::monotonic_ns;
+use crate::stacks::{Files, Task};
 use costscope_binary::Registers;
 use costscope_inspect::proc;
 use rustc_hash::FxHashSet;
@@ -68,7 +68,7 @@ fn events(kind: u32, flags: u16, body: &[u8], files: &mut Files) -> Option<Vec<(
         2 => vec![Event::Lost(word(body, 8)?)],
         3 => {
             let name = text(body, 8)?.to_string_lossy().into_owned();
-            let began = (flags & IS_EXEC != 0).then(|| match files::began(pid) {
+            let began = (flags & IS_EXEC != 0).then(|| match event::began(pid) {
                 // The process may have gone, or gone on to yet another program.
                 Event::Began { parent, .. } if proc::stat(pid).is_none_or(|it| it.comm != name) => {
                     Event::Began { pid, parent, command: vec![name.clone()] }
@@ -88,11 +88,14 @@ fn events(kind: u32, flags: u16, body: &[u8], files: &mut Files) -> Option<Vec<(
         9 => return Some(vec![sample(body)?]),
         10 => {
             let [start, len, offset, inode] = [8, 16, 24, 40].map(|it| word(body, it));
-            vec![files.mapped(
+            vec![Event::Mapped(
                 pid,
-                start?..start?.checked_add(len?)?,
-                (text(body, 64)?.as_ref(), inode?),
-                offset?,
+                files.mapped(
+                    pid,
+                    start?..start?.checked_add(len?)?,
+                    (text(body, 64)?.as_ref(), inode?),
+                    offset?,
+                ),
             )]
         }
         _ => return None,
@@ -189,10 +192,14 @@ impl Perf {
                 .try_for_each(|tid| perf.follow(tid))?;
         }
         let mapped = perf.files.already_mapped(pid, proc::mappings(first)?.iter());
-        let names = followed.into_iter().filter_map(|tid| files::named(Task { pid, tid }));
+        let names = followed.into_iter().filter_map(|tid| event::named(Task { pid, tid }));
         perf.pending.splice(
             ..0,
-            [files::began(pid)].into_iter().chain(mapped).chain(names).map(|it| (0, it)),
+            [event::began(pid)]
+                .into_iter()
+                .chain(mapped.into_iter().map(|it| Event::Mapped(pid, it)))
+                .chain(names)
+                .map(|it| (0, it)),
         );
         perf.processes.insert(pid);
         Ok(perf)

@@ -1,8 +1,8 @@
 //! Samples from stopping each running thread now and then. Each stands for the thread's CPU time since its last.
 
-use super::event::{Event, Source, Task};
-use super::files::{self, Files};
+use super::event::{self, Event, Source};
 use crate::arena::monotonic_ns;
+use crate::stacks::{Files, Task};
 use costscope_inspect::stop::Sampler;
 use costscope_inspect::{Refusal, proc};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -60,7 +60,7 @@ impl Process {
     ) -> Result<(), Refusal> {
         const LONGEST: Duration = Duration::from_millis(500);
         if self.sampler.take_if(|it| !it.is_current()).is_some() || self.next_look.is_none() {
-            events.push(files::began(task.pid));
+            events.push(event::began(task.pid));
             (self.mapped, self.next_look) = Default::default();
             self.threads.values_mut().for_each(|it| it.name.clear());
         }
@@ -77,7 +77,7 @@ impl Process {
                 .filter(|it| it.is_code && self.mapped.insert((it.range.start, it.inode))),
         );
         if !new.is_empty() || self.sampler.is_none() {
-            events.extend(new);
+            events.extend(new.into_iter().map(|it| Event::Mapped(task.pid, it)));
             self.sampler = Some(Sampler::new(task.pid, task.tid, &mappings)?);
         }
         Ok(())

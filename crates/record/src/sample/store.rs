@@ -2,7 +2,10 @@
 
 use super::builder::{Builder, Library};
 use super::tracker::Finding;
+use super::waits::Resolver;
+use crate::options::SampleOptions;
 use crate::outcome::Recorded;
+use crate::waits::{Rows, Watcher};
 use crate::write::ProfileFile;
 use costscope_model::{Accuracy, Caveat, CaveatKind, Exit, Measure, Measures, Profile, Run};
 
@@ -37,6 +40,8 @@ pub struct Store<'a> {
     /// The ticks that have been used, and those that have been stored, since the start.
     used: u64,
     stored: u64,
+    /// Missing if waits are not recorded.
+    waits: Option<Rows>,
 }
 
 impl<'a> Store<'a> {
@@ -50,6 +55,7 @@ impl<'a> Store<'a> {
             blind,
             used: 0,
             stored: 0,
+            waits: None,
         };
         store.file.begin(&store.profile.run);
         store.builder.pending.accuracy = Accuracy {
@@ -62,6 +68,13 @@ impl<'a> Store<'a> {
         store
     }
 
+    /// Gives a watcher, whose waits are to be stored from now on.
+    pub fn watch<'w>(&mut self, pid: u32, options: &SampleOptions) -> Option<Watcher<'w>> {
+        let watcher = Watcher::new(pid, None, options.debug_directories.clone());
+        self.waits = watcher.is_ok().then(|| Rows::new(self.start_ns));
+        watcher.map_err(|it| self.builder.pending.caveats.push(it)).ok()
+    }
+
     fn ms(&self, time_ns: u64) -> u64 {
         time_ns.saturating_sub(self.start_ns) / 1_000_000
     }
@@ -69,6 +82,12 @@ impl<'a> Store<'a> {
     pub fn add(&mut self, finding: Finding, library: &mut Library) {
         match finding {
             Finding::File(file) => library.files.push(file),
+            Finding::Waited(taken, threads, files) => {
+                self.builder.pending.caveats.extend_from_slice(&taken.caveats);
+                let resolver =
+                    &mut Resolver { builder: &mut self.builder, library, threads, files };
+                self.waits.iter_mut().for_each(|it| it.add(&taken, resolver));
+            }
             Finding::Lost(count) => self.tally.lost += count,
             Finding::Used(ns) => self.used = ns / self.profile.run.tick_ns,
             Finding::Sample { time_ns, who, ticks, mut stack, was_read_late } => {
@@ -105,7 +124,8 @@ impl<'a> Store<'a> {
             let caveats = self.caveats();
             self.builder.pending.caveats.extend(caveats);
         }
-        let update = self.builder.take(elapsed_ms);
+        let mut update = self.builder.take(elapsed_ms);
+        self.waits.iter_mut().for_each(|it| it.add_to(&mut update, |_| true));
         self.file.add(&mut self.profile, update);
         if is_last && self.profile.exit.is_none() {
             (self.tally, self.profile.caveats) = Default::default();
@@ -138,7 +158,7 @@ impl<'a> Store<'a> {
                 .map(|it| CaveatKind::InexactStacks.says(it).touching(time)),
         );
         caveats.extend(share(lost).map(|it| CaveatKind::InexactStacks.says(format!("{it} of the samples were lost, as the recorder fell behind. A longer tick, with -V, gives it more time.")).touching(time)));
-        caveats.extend((all == 0).then(|| CaveatKind::Hint.says("There are no samples, since next to no CPU time was used. `costscope inspect PID` shows where a process waits.")));
+        caveats.extend((all == 0).then(|| CaveatKind::Hint.says("There are no samples, since next to no CPU time was used. `report --waits` shows where the time went.")));
         caveats
     }
 

@@ -1,7 +1,8 @@
 //! Follows the processes and threads that events tell of, and unwinds their samples.
 
-use super::event::{Event, Task};
-use super::unwinding::{Space, Stack, Unwinder};
+use super::event::{self, Event};
+use crate::stacks::{Space, Stack, Task, Unwinder};
+use crate::waits::Taken;
 use costscope_binary::{BinaryFile, STACK_POINTER};
 use costscope_inspect::{NEVER, ProcessMemory, StackReader};
 use costscope_model::Process;
@@ -29,6 +30,8 @@ pub enum Finding {
     },
     Lost(u64),
     Used(u64),
+    /// Waits, their threads, and our number for each of their files.
+    Waited(Taken, FxHashMap<Task, Arc<Who>>, Vec<u32>),
 }
 
 struct Running {
@@ -42,6 +45,8 @@ pub struct Tracker {
     unwinder: Unwinder,
     running: FxHashMap<u32, Running>,
     numbers: u64,
+    /// The threads that have ended since the last waits, and before those.
+    ended: [FxHashMap<Task, Arc<Who>>; 2],
 }
 
 fn word_in(bytes: &[u8], start: u64, address: u64) -> Option<u64> {
@@ -73,8 +78,44 @@ impl Tracker {
         self.running.get(&task.pid)?.threads.get(&task.tid).cloned()
     }
 
-    pub fn take(&mut self, time_ns: u64, event: Event) -> Option<Finding> {
+    /// A thread that has only waited has had no event.
+    fn waiter(&mut self, task: Task, name: &str) -> Option<Arc<Who>> {
+        let ended = || self.ended.iter().find_map(|it| it.get(&task)).cloned();
+        self.who(task).or_else(ended).or_else(|| {
+            if !self.running.contains_key(&task.pid)
+                && costscope_inspect::proc::is_running(task.pid)
+            {
+                self.take(0, event::began(task.pid));
+            }
+            self.name(task, name.into())
+        })
+    }
+
+    fn waited(&mut self, taken: Taken) -> Finding {
+        let waiters = taken.waits.iter().map(|it| (it.task, &*it.name));
+        let holders = taken.waits.iter().filter_map(|it| it.hold.as_ref()?.owner);
+        let stuck = taken.deadlocks.iter().flat_map(|it| &it.0).map(|it| it.0);
+        let tasks = waiters.chain(holders.chain(stuck).map(|it| (it, "")));
+        let threads =
+            tasks.filter_map(|(task, name)| Some((task, self.waiter(task, name)?))).collect();
+        self.ended = [FxHashMap::default(), std::mem::take(&mut self.ended[0])];
+        let files = taken.files.iter().map(|it| self.unwinder.number(it.clone())).collect();
+        Finding::Waited(taken, threads, files)
+    }
+
+    /// What an event has shown, after the files that are new.
+    pub fn findings(&mut self, time_ns: u64, event: Event) -> Vec<Finding> {
+        let (known, finding) = (self.unwinder.files.len(), self.take(time_ns, event));
+        self.unwinder.files[known..].iter().cloned().map(Finding::File).chain(finding).collect()
+    }
+
+    fn take(&mut self, time_ns: u64, event: Event) -> Option<Finding> {
         match event {
+            Event::Began { pid, ref command, .. }
+                if self
+                    .running
+                    .get(&pid)
+                    .is_some_and(|it| it.space.is_empty() && it.process.1.command == *command) => {}
             Event::Began { pid, parent, command } => {
                 let parent_pid =
                     self.running.get(&pid).map_or(parent, |it| it.process.1.parent_pid);
@@ -97,7 +138,7 @@ impl Tracker {
             Event::Named(task, name) => _ = self.name(task, name),
             Event::Ended(task) => {
                 let threads = &mut self.running.get_mut(&task.pid)?.threads;
-                if threads.remove(&task.tid).is_some()
+                if threads.remove(&task.tid).map(|it| self.ended[0].insert(task, it)).is_some()
                     && threads.is_empty()
                     && !costscope_inspect::proc::is_running(task.pid)
                 {
@@ -105,10 +146,9 @@ impl Tracker {
                 }
             }
             Event::Mapped(pid, mapped) => {
-                let known = self.unwinder.files.len();
-                self.unwinder.map(&mut self.running.get_mut(&pid)?.space, mapped);
-                return self.unwinder.files.get(known).cloned().map(Finding::File);
+                self.unwinder.map(&mut self.running.get_mut(&pid)?.space, mapped)
             }
+            Event::Waited(taken) => return Some(self.waited(taken)),
             Event::Lost(count) => return Some(Finding::Lost(count)),
             Event::Used(ns) => return Some(Finding::Used(ns)),
             Event::Sample { task, ticks, registers, stack, is_stack_whole } => {

@@ -31,7 +31,9 @@ fn mismatches(profiles @ [old, new]: [&Profile; 2], comparison: &Comparison) -> 
     let mut found = Vec::new();
     let mut add = |measures, text| found.push(CaveatKind::Mismatch.says(text).touching(measures));
     let is_uncompared = |it: &Measure| {
-        !comparison.measures.contains(it) && profiles.iter().any(|side| side.measures(*it))
+        !comparison.measures.contains(it)
+            && !it.needs_waits()
+            && profiles.iter().any(|side| side.measures(*it))
     };
     let uncompared: Measures = Measure::ALL.into_iter().filter(is_uncompared).collect();
     if uncompared != Measures::NONE {

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use std::io::{self, Write};
 
 fn pair(measure: Measure, amounts @ [old, new]: [u64; 2], noise: u64) -> Value {
-    let value = |it| if measure == Measure::Time { json!(seconds(it)) } else { json!(it) };
+    let value = |it| if measure.is_duration() { json!(seconds(it)) } else { json!(it) };
     json!({
         "old": value(old),
         "new": value(new),

@@ -17,7 +17,7 @@ use costscope_text::with_commas;
 
 fn amount(measure: Measure, amount: u64, sizes: Sizes) -> String {
     match measure {
-        Measure::Time => duration(amount),
+        Measure::Time | Measure::Wait | Measure::Wall => duration(amount),
         Measure::Entries | Measure::Blocks => with_commas(amount),
         Measure::Bytes | Measure::Live => sizes.of(amount),
     }

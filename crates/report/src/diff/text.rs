@@ -44,6 +44,8 @@ fn title(measure: Measure) -> &'static str {
         Measure::Bytes => "Allocation",
         Measure::Blocks => "Blocks allocated",
         Measure::Live => "Retained bytes",
+        Measure::Wait => "Waits",
+        Measure::Wall => "Wall time",
     }
 }
 
@@ -127,7 +129,7 @@ fn write_totals(
             _ if noise == 0 => String::new(),
             change => {
                 let side = if change > noise { "beyond" } else { "within" };
-                let cause = if measure == Measure::Time { "sampling" } else { "rounding" };
+                let cause = if measure.is_duration() { "sampling" } else { "rounding" };
                 format!(", {side} {cause} noise of ±{}", amount(measure, noise, layout.sizes))
             }
         };
@@ -152,9 +154,10 @@ pub fn write_text(
     // Blocks mostly say what bytes do.
     let bytes_are_same =
         comparison.functions.iter().all(|it| it[Measure::Bytes][0] == it[Measure::Bytes][1]);
-    for &measure in
-        comparison.measures.iter().filter(|&&it| it != Measure::Blocks || bytes_are_same)
-    {
+    // Wall time is that of the two other sections, and of idle threads.
+    let has_section =
+        |&&it: &&Measure| it != Measure::Wall && (it != Measure::Blocks || bytes_are_same);
+    for &measure in comparison.measures.iter().filter(has_section) {
         let section = Section { comparison, measure, layout };
         let compared = |centre: usize, amounts: [u64; 2]| {
             if measure == Measure::Entries && comparison.inlining_differs[centre] {

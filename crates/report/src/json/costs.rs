@@ -111,13 +111,14 @@ impl Report<'_> {
 
     fn threads(&self) -> impl Iterator<Item = Value> {
         self.profile.threads.iter().zip(thread_sums(self.profile)).map(
-            |(thread, (ticks, counts))| {
+            |(thread, (ticks, counts, wait_us))| {
                 let process = &self.profile.processes[thread.process.index()];
                 json!({
                     "pid": process.pid,
                     "process": process.name(),
                     "tid": thread.tid,
                     "name": thread.name,
+                    "wait_s": self.profile.measures(Measure::Wait).then_some(wait_us as f64 / 1e6),
                     "entries": self.profile.measures(Measure::Entries).then_some(counts.entries),
                     "individual": self.amounts(Costs::from(counts).with(Measure::Time, ticks)),
                 })
@@ -155,6 +156,7 @@ fn durations(times: &FunctionTimes) -> Value {
 pub fn write_report(
     profile: &Profile,
     (tree, by_line): (&Tree, Option<&Tree>),
+    (of_waits, waits): (&Profile, &[crate::WaitRow]),
     times: &[FunctionTimes],
     out: &mut impl Write,
 ) -> io::Result<()> {
@@ -175,6 +177,7 @@ pub fn write_report(
     object.rows("calls", calls)?;
     by_line.map_or(Ok(()), |by_line| object.rows("lines", report.lines(by_line)))?;
     object.rows("threads", report.threads())?;
+    super::waits::add(of_waits, waits, &mut object)?;
     let backtraces = profile.backtraces.iter().map(|it| {
         let frames = it.frames.iter().map(|it| {
             let (source, line) = it.source.as_ref().map(|it| (it.path(), it.line)).unzip();

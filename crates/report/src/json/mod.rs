@@ -4,6 +4,7 @@ mod costs;
 mod heap;
 mod replay;
 mod runtime;
+mod waits;
 
 pub use costs::write_report;
 pub(crate) use heap::{census_row, ghc_census_row};

@@ -20,7 +20,7 @@ use core::cell::Cell;
 use core::mem::offset_of;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Release;
-use costscope_wire::{Node, PAGE};
+use costscope_wire::{Node, PAGE, ShadowView};
 
 pub type NodeCell = AtomicRef<Node>;
 
@@ -113,6 +113,16 @@ impl Shadow {
         base.set(Some(root));
         let ((others, others_len), is_used) = (Default::default(), Cell::new(is_late));
         Some(Self { own, own_stack, others, others_len, base, gap: gap::Gap::new(), is_used, pool })
+    }
+
+    /// Lets the recorder find the cells.
+    pub fn show(&self, view: &ShadowView) {
+        let Window { low, high, distance } = *self.own;
+        view.window
+            .iter()
+            .zip([low, high, distance])
+            .for_each(|(cell, it)| cell.store(it as u64, Release));
+        view.base.store(core::ptr::from_ref(self.base) as u64, Release);
     }
 
     pub fn own_stack(&self) -> Range<usize> {

@@ -1,9 +1,9 @@
 //! From a sample's registers and stack to its frames.
 
-use super::event::Mapped;
+use super::Mapped;
 use costscope_binary::{
-    BinaryFile, CALLEE_SAVED, FRAME_POINTER, FrameRule, Image, Machine, PROGRAM_COUNTER, Registers,
-    STACK_POINTER,
+    BinaryFile, CALLEE_SAVED, FRAME_POINTER, FrameRule, Identity, Image, Machine, PROGRAM_COUNTER,
+    Registers, Role, STACK_POINTER,
 };
 use costscope_model::FileAddr;
 use rustc_hash::FxHashMap;
@@ -13,9 +13,10 @@ use std::sync::Arc;
 /// Deeper recursion is cut here.
 const MAX_FRAMES: usize = 50_000;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Frame {
     pub pc: u64,
+    pub sp: u64,
     /// Whether the frame is the innermost, or a signal has stopped it. Any other is in a call.
     pub is_interrupted: bool,
     /// The file's number, and its own address of the instruction that is running or, in a caller, of the call's last byte.
@@ -24,6 +25,7 @@ pub struct Frame {
     pub is_guess: bool,
 }
 
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Stack {
     /// Innermost first.
     pub frames: Vec<Frame>,
@@ -39,7 +41,7 @@ pub struct Space(BTreeMap<u64, (u64, Option<(u32, u64)>)>);
 pub struct Unwinder {
     /// Each file that has been mapped, by its number.
     pub files: Vec<Arc<BinaryFile>>,
-    numbers: FxHashMap<usize, u32>,
+    numbers: FxHashMap<Identity, u32>,
     images: FxHashMap<u32, Option<Image>>,
     rules: FxHashMap<(u32, FileAddr), Option<FrameRule>>,
 }
@@ -49,20 +51,48 @@ enum Step {
     /// The caller's registers, and whether it has made a call, as against being interrupted.
     Caller(Registers, bool),
     First,
+    /// The frame is found by the frame pointer, which is not known.
+    LacksFramePointer,
     /// The tables have nothing for this code.
     Unknown,
     Failed,
 }
 
+impl Space {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn has(&self, address: u64) -> bool {
+        self.0.range(..=address).next_back().is_some_and(|it| address < it.1.0)
+    }
+}
+
 impl Unwinder {
+    pub fn number(&mut self, file: Arc<BinaryFile>) -> u32 {
+        *self.numbers.entry(file.identity).or_insert_with(|| {
+            self.files.push(file);
+            self.files.len() as u32 - 1
+        })
+    }
+
+    pub fn space(&mut self, all: Vec<Mapped>) -> Space {
+        let mut space = Space::default();
+        all.into_iter().for_each(|mapped| self.map(&mut space, mapped));
+        space
+    }
+
+    /// The role of a frame's file, and the symbols of its function.
+    pub fn symbols(
+        &mut self,
+        frame: &Frame,
+    ) -> Option<(Role, impl Iterator<Item = &'static str> + use<'_>)> {
+        let (file, address) = frame.code?;
+        self.image(file).map(|it| (it.role, it.symbols_at(address).iter().map(|it| it.name)))
+    }
+
     pub fn map(&mut self, space: &mut Space, Mapped { range, file }: Mapped) {
-        let file = file.map(|(file, offset)| {
-            let number = self.numbers.entry(Arc::as_ptr(&file) as usize).or_insert_with(|| {
-                self.files.push(file);
-                self.files.len() as u32 - 1
-            });
-            (*number, offset)
-        });
+        let file = file.map(|(file, offset)| (self.number(file), offset));
         let covered = Vec::from_iter(
             space
                 .0
@@ -112,7 +142,10 @@ impl Unwinder {
             let rule = self.image(code.0).and_then(|it| it.unwinder().rule(code.1.0));
             self.rules.insert(code, rule);
         }
-        if let Some(rule) = self.rules[&code].as_ref().filter(|_| is_quick) {
+        let rule = self.rules[&code].as_ref();
+        if registers[FRAME_POINTER].is_none() && rule.is_some_and(|it| it.uses_frame_pointer) {
+            return Step::LacksFramePointer;
+        } else if let Some(rule) = rule.filter(|_| is_quick) {
             let Some(base) =
                 registers[if rule.uses_frame_pointer { FRAME_POINTER } else { STACK_POINTER }]
             else {
@@ -150,6 +183,31 @@ impl Unwinder {
         }
     }
 
+    /// `/proc` does not show the frame pointer of a waiting thread. The prologue tells where that points, unless
+    /// the frame has grown since. Also says whether it has.
+    fn find_frame_pointer(
+        &mut self,
+        space: &Space,
+        frame: &Frame,
+        read: &dyn Fn(u64) -> Option<u64>,
+    ) -> Option<(u64, bool)> {
+        const MAX_GROWTH: u64 = 256 << 10;
+        const MAX_ALIGNMENT: u64 = 64;
+        let (file, address) = frame.code?;
+        let least = frame.sp.checked_add(self.image(file)?.frame_len(address))?;
+        let words = (least..least.saturating_add(MAX_GROWTH)).step_by(8);
+        let found = words
+            .map_while(|at| Some((at, read(at + 8)?)))
+            .find(|it| self.follows_call(space, it.1))?
+            .0;
+        Some((found, found - least > MAX_ALIGNMENT))
+    }
+
+    fn follows_call(&mut self, space: &Space, word: u64) -> bool {
+        let code = self.locate(space, word).flatten();
+        code.is_some_and(|(file, own)| self.image(file).is_some_and(|it| it.follows_call(own)))
+    }
+
     /// Finds a caller by the frame pointer of generated code, or else as the nearest word that follows a call.
     fn guess(
         &mut self,
@@ -173,12 +231,7 @@ impl Unwinder {
                 let words = (sp..sp.saturating_add(MAX_FRAME))
                     .step_by(8)
                     .map_while(|at| Some((at, read(at)?)));
-                let mut follows_call = |word| {
-                    self.locate(space, word).flatten().is_some_and(|(file, own)| {
-                        self.image(file).is_some_and(|it| it.follows_call(own))
-                    })
-                };
-                words.into_iter().find(|it| follows_call(it.1))?.0
+                words.into_iter().find(|it| self.follows_call(space, it.1))?.0
             }
         };
         (caller[STACK_POINTER], caller[PROGRAM_COUNTER]) = (Some(slot + 8), read(slot));
@@ -198,9 +251,26 @@ impl Unwinder {
                 None if !frames.is_empty() => return Stack { frames, is_whole: pc == 0 },
                 code => code.flatten(),
             };
-            frames.push(Frame { pc, is_interrupted: !follows_call, code, is_guess });
-            let step = code.map_or(Step::Unknown, |it| self.step(it, &registers, read, is_quick));
-            is_guess = matches!(step, Step::Unknown);
+            let sp = registers[STACK_POINTER].unwrap_or(0);
+            let frame = Frame { pc, sp, is_interrupted: !follows_call, code, is_guess };
+            frames.push(frame);
+            let step = |this: &mut Self, registers: &Registers| {
+                code.map_or(Step::Unknown, |it| this.step(it, registers, read, is_quick))
+            };
+            let step = match step(self, &registers) {
+                Step::LacksFramePointer => {
+                    let Some((pointer, has_grown)) = self.find_frame_pointer(space, &frame, read)
+                    else {
+                        break;
+                    };
+                    (registers[FRAME_POINTER], is_guess) = (Some(pointer), has_grown);
+                    step(self, &registers)
+                }
+                step => {
+                    is_guess = matches!(step, Step::Unknown);
+                    step
+                }
+            };
             (registers, follows_call) = match step {
                 Step::Caller(caller, true) if caller[STACK_POINTER] <= registers[STACK_POINTER] => {
                     break;
@@ -212,7 +282,7 @@ impl Unwinder {
                     Some(caller) => (caller, true),
                     None => return Stack { is_whole: code.is_some() && frames.len() > 1, frames },
                 },
-                Step::Failed => break,
+                Step::Failed | Step::LacksFramePointer => break,
             };
         }
         Stack { frames, is_whole: false }

@@ -1,6 +1,5 @@
 //! Opens each file of code once, as soon as a process maps it.
 
-use super::event::{Event, Mapped, Task};
 use costscope_binary::{BinaryFile, Elf, map};
 use costscope_inspect::{NEVER, ProcessMemory, namespaces, proc};
 use costscope_retain::Memory;
@@ -13,6 +12,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub const VDSO: &str = "[vdso]";
+
+/// Code in a process: its addresses and, unless it was generated, its file and the offset there.
+#[derive(Clone)]
+pub struct Mapped {
+    pub range: Range<u64>,
+    pub file: Option<(Arc<BinaryFile>, u64)>,
+}
 
 #[derive(Default)]
 pub struct Files {
@@ -77,7 +83,7 @@ impl Files {
         range: Range<u64>,
         (path, inode): (&Path, u64),
         offset: u64,
-    ) -> Event {
+    ) -> Mapped {
         let key = (path.to_owned(), inode);
         if !self.known.contains_key(&key) {
             self.known.insert(
@@ -85,16 +91,16 @@ impl Files {
                 open_mapped(pid, &range, (path, inode), &self.debug_directories).map(Arc::new),
             );
         }
-        Event::Mapped(pid, Mapped { range, file: self.known[&key].clone().map(|it| (it, offset)) })
+        Mapped { range, file: self.known[&key].clone().map(|it| (it, offset)) }
     }
 
-    /// The events that would have told of some of a process's mappings.
+    /// The code among some of a process's mappings.
     pub fn already_mapped<'a>(
         &mut self,
         pid: u32,
         mappings: impl Iterator<Item = &'a proc::Mapping>,
-    ) -> Vec<Event> {
-        let event = |mapping: &proc::Mapping| {
+    ) -> Vec<Mapped> {
+        let mapped = |mapping: &proc::Mapping| {
             let path = match &mapping.backing {
                 proc::Backing::Path(path) => path,
                 proc::Backing::Vdso => Path::new(VDSO),
@@ -102,19 +108,6 @@ impl Files {
             };
             self.mapped(pid, mapping.range.clone(), (path, mapping.inode), mapping.offset)
         };
-        mappings.filter(|it| it.is_code).map(event).collect()
+        mappings.filter(|it| it.is_code).map(mapped).collect()
     }
-}
-
-/// The event for a process that is running already.
-pub fn began(pid: u32) -> Event {
-    let (status, command) = (proc::stat(pid), proc::memory(pid).map(|it| proc::command(it.0)));
-    let command = command
-        .filter(|it| !it.is_empty())
-        .unwrap_or_else(|| Vec::from_iter(status.as_ref().map(|it| it.comm.clone())));
-    Event::Began { pid, parent: status.map_or(0, |it| it.ppid as u32), command }
-}
-
-pub fn named(task: Task) -> Option<Event> {
-    Some(Event::Named(task, proc::stat(format!("{}/task/{}", task.pid, task.tid))?.comm))
 }
