@@ -18,7 +18,8 @@ pub fn planner(bytes: &[u8]) {
     let purposes = [
         Purpose::Count(HeapMode::Off, Style::Fastest),
         Purpose::Count(HeapMode::Retainers, Style::Undoable),
-        Purpose::Trace,
+        Purpose::Trace { patches: false },
+        Purpose::Trace { patches: true },
         Purpose::Tasks,
     ];
     for (index, purpose) in purposes.into_iter().enumerate() {

@@ -18,7 +18,10 @@ pub enum Purpose {
     Count(HeapMode, Style),
     /// As `Count`, in a process that is running already. Its annotations are left alone.
     Attach(HeapMode),
-    Trace,
+    /// A trace of the functions that have hooks or, if `patches`, of the chosen ones.
+    Trace {
+        patches: bool,
+    },
     Tasks,
 }
 
@@ -81,7 +84,7 @@ impl Contents {
     pub fn read(elf: &Elf, debug: Option<&Elf>, purpose: Purpose) -> Self {
         let (functions, role) = (Functions::read(elf, debug), Role::of(elf));
         let instrumentation = match purpose {
-            Purpose::Trace => Instrumentation::of(elf, &functions, role),
+            Purpose::Trace { .. } => Instrumentation::of(elf, &functions, role),
             _ => Instrumentation::None,
         };
         Self { functions, role, instrumentation }
@@ -92,7 +95,7 @@ impl Contents {
         let mut hooks = match purpose {
             Purpose::Count(heap, _) => Hooks::find(elf, functions, *role, heap),
             Purpose::Attach(heap) => Hooks::for_attach(elf, functions, *role, heap),
-            Purpose::Trace => Hooks::for_trace(elf, functions, *role),
+            Purpose::Trace { .. } => Hooks::for_trace(elf, functions, *role),
             Purpose::Tasks => {
                 let mut hooks = Hooks::find(elf, functions, *role, HeapMode::Off);
                 hooks.watch_tasks(elf, functions, *role);
@@ -103,6 +106,8 @@ impl Contents {
             hooks.drop_forwarders(functions);
             if matches!(purpose, Purpose::Count(..) | Purpose::Attach(_)) {
                 hooks.watch_wakes(elf, functions);
+            } else if purpose == (Purpose::Trace { patches: true }) {
+                hooks.watch_blocking(functions);
             }
         }
         hooks
@@ -110,7 +115,7 @@ impl Contents {
 }
 
 impl Analysis {
-    /// Plans to count the `chosen` functions. A trace patches none of them, as their hooks tell.
+    /// Plans to count or trace the `chosen` functions, unless their hooks tell of them.
     pub fn new(elf: &Elf, contents: Contents, chosen: Vec<bool>, purpose: Purpose) -> Self {
         let mut hooks = contents.hooks(elf, purpose);
         let Contents { mut functions, role, instrumentation } = contents;
@@ -120,14 +125,20 @@ impl Analysis {
             .into_iter()
             .partition(|it| it.version <= INTERFACE.into() && !is_attached);
         let hosts = if sockets.is_empty() { Vec::new() } else { crate::hosts::find(&functions) };
+        let has_hooks = purpose == Purpose::Trace { patches: false };
         let is_counted = |(index, &is_chosen): (usize, &bool)| {
-            is_chosen && purpose != Purpose::Trace && hosts.get(index) != Some(&true)
+            is_chosen && !has_hooks && hosts.get(index) != Some(&true)
         };
         let counted: Vec<_> = chosen.iter().enumerate().map(is_counted).collect();
-        let style = if let Purpose::Count(_, style) = purpose { style } else { Style::Fastest };
+        let style = match purpose {
+            Purpose::Count(_, style) => style,
+            Purpose::Trace { .. } => Style::Traced,
+            _ => Style::Fastest,
+        };
         // `--exclude` is the remedy for code that must not change.
-        let may_patch =
-            |index: usize| chosen[index] || matches!(purpose, Purpose::Trace | Purpose::Tasks);
+        let may_patch = |index: usize| {
+            chosen[index] || matches!(purpose, Purpose::Trace { .. } | Purpose::Tasks)
+        };
         hooks.watch_system_calls(elf, &functions, role, may_patch);
         let mut plan = Plan::new(elf, &mut functions, &counted, &hooks, style);
         let low = plan.header.low;
@@ -137,7 +148,7 @@ impl Analysis {
             let getter = functions.named("pthread_attr_getstacksize");
             plan.header.stack_len_getter = offset(getter.map(|it| it.start));
         }
-        if purpose == Purpose::Trace {
+        if style == Style::Traced {
             let own = |name| functions.named(name).filter(|it| it.exported).map(|it| it.start);
             let own = |name| {
                 if role == Role::Libc { own(name).map_or(0, |_| NONE) } else { offset(own(name)) }
@@ -154,6 +165,7 @@ impl Analysis {
             !matches!(
                 hooks.by_function[&it.0],
                 Interest::Wrap(Allocator::Unknown, _)
+                    | Interest::Wait(_, None)
                     | Interest::Notify(Hook::Wake | Hook::AnySystemCall)
             )
         };

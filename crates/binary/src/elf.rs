@@ -246,6 +246,10 @@ impl<'a> Elf<'a> {
         names.into_iter().collect()
     }
 
+    pub(crate) fn has_symbol(&self, name: &str) -> bool {
+        self.file.symbol_by_name(name).is_some()
+    }
+
     /// Each GOT entry through which a symbol of another file is reached, with its name.
     pub(crate) fn imports(&self) -> impl Iterator<Item = (u64, &'a str)> {
         let name = |relocation: &object::Relocation| match relocation.target() {

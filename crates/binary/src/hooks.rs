@@ -3,10 +3,11 @@
 use crate::allocators::{self, allocator, frees};
 use crate::{Elf, Function, Functions, arch};
 use costscope_wire::plan::{Allocator, Hook};
-use costscope_wire::{HeapMode, Watched};
+use costscope_wire::{Blocking, HeapMode, Watched};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::cell::LazyCell;
+use std::collections::BTreeMap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Role {
@@ -68,6 +69,8 @@ pub(crate) enum Interest {
     /// An allocating function, and the flags that say how its blocks go into the table of live ones.
     Wrap(Allocator, u32),
     Watch(Watched),
+    /// A function whose waits go into a trace, and the hook that it has besides.
+    Wait(Blocking, Option<Hook>),
 }
 
 fn wrap(allocator: Allocator) -> Interest {
@@ -81,6 +84,15 @@ pub enum HiddenAllocator {
     Stripped(String),
     /// A Rust `#[global_allocator]` of no known kind. Calls that were inlined are missed.
     RustGlobal,
+}
+
+impl Elf<'_> {
+    /// Whether the file tells a trace of its calls by itself.
+    pub fn has_hooks_or_annotations(&self) -> bool {
+        self.imports().any(|(_, name)| name == arch::ENTRY_HOOK)
+            || self.soname().is_none() && self.has_symbol(arch::ENTRY_HOOK)
+            || !self.sockets().is_empty()
+    }
 }
 
 /// What a file has to do with `-finstrument-functions`.
@@ -116,6 +128,8 @@ pub struct Hooks {
     pub has_allocator: bool,
     /// The functions whose `syscall` instructions are to be looked at, in order.
     pub(crate) system_callers: Vec<usize>,
+    /// By function, the instructions that take or release a lock.
+    pub(crate) lockers: BTreeMap<usize, Vec<(u64, arch::Tap)>>,
     pub(crate) team_size_getter: Option<u64>,
 }
 

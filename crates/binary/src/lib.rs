@@ -4,6 +4,7 @@ mod allocators;
 mod analysis;
 mod annotations;
 mod arch;
+mod blocking;
 mod debug;
 mod debug_file;
 pub mod debuginfod;
@@ -21,6 +22,7 @@ mod mapping;
 mod plan;
 mod receivers;
 mod recorded;
+mod rust_locks;
 #[cfg(test)]
 mod sketch;
 mod source_text;

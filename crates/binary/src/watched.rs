@@ -24,6 +24,9 @@ impl Hooks {
             self.by_function.extend(direct.into_iter().filter(|&(index, _)| {
                 arch::has_system_call(elf, functions.all[index].start..functions.all[index].end())
             }));
+            self.watch_input_and_output(functions);
+        } else {
+            self.watch_rust_locks(elf, functions);
         }
     }
 }

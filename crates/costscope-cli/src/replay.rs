@@ -34,9 +34,9 @@ pub fn replay(Arguments { part, slowest, limits, json }: Arguments) -> anyhow::R
         let functions = playback.time(&mut profile, 1)?;
         let slowest = Slowest::find(&profile, &functions, &pattern)?;
         let (mut introduction, filter) = (Vec::new(), limits.filter().unwrap_or_default());
-        slowest.introduce(&profile, &mut playback.player, filter, &mut introduction)?;
+        playback.threads =
+            slowest.introduce(&profile, &mut playback.player, filter, &mut introduction)?;
         out.write_all(if json { &[] } else { &introduction })?;
-        playback.threads = vec![slowest.call.thread];
     } else {
         playback.focus(&part.focus, &profile, limits.filter())?;
     }

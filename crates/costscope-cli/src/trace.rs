@@ -7,7 +7,7 @@ use anyhow::{Context, anyhow};
 use clap::{Parser, ValueEnum};
 use costscope_model::Pattern;
 use costscope_record::{
-    self as record, Auto, ModeOptions, Options, Recorded, Selection, TraceOptions,
+    self as record, Auto, ModeOptions, Options, Patches, Recorded, Selection, TraceOptions,
 };
 use costscope_report::write_trace_summary;
 use std::io::{self, Write};
@@ -20,6 +20,9 @@ use std::time::Duration;
 #[derive(Parser)]
 #[command(name = "COSTSCOPE_OPTIONS", no_binary_name = true)]
 struct Settings {
+    /// Patch the functions even if the program has hooks or annotations, or is a shell or a child process
+    #[arg(long)]
+    patch: bool,
     /// Record each call's return address too, as LTTng's verbose library does
     #[arg(long)]
     call_sites: bool,
@@ -54,7 +57,7 @@ struct Settings {
 #[command(
     mut_arg("output", |it| it.help("Where to write the trace [default: PROGRAM.PID.costscope]")),
     after_help = "\
-The program must be compiled with -finstrument-functions, or have cost centres from the costscope crate or header. Patterns are those of `run`.
+Your own functions are traced, with the waits inside them; --include chooses others. A program that was compiled with -finstrument-functions, or has annotations, is traced by those. Patterns are those of `run`.
 
 Examples:
   costscope trace -o app.costscope -- ./app input.txt
@@ -72,7 +75,14 @@ impl Settings {
     fn into_options(self, launch: Launch) -> Options {
         let Self { include, exclude, limits, .. } = self;
         let auto = if include.is_empty() { Auto::All } else { Auto::None };
+        let patches = match () {
+            _ if self.patch => Patches::Always,
+            // A preloaded library stands in for LTTng's.
+            _ if launch.command.is_empty() => Patches::Never,
+            _ => Patches::WithoutHooks,
+        };
         let trace = TraceOptions {
+            patches,
             call_sites: self.call_sites,
             depth: limits.depth.map(|depth| depth as usize),
             min_duration: limits.min_duration.unwrap_or_default(),

@@ -44,6 +44,22 @@ mod schema {
         pub name: String,
         #[prost(uint64, tag = "34")]
         pub source_location_iid: u64,
+        #[prost(message, optional, tag = "4")]
+        pub debug_annotations: Option<DebugAnnotation>,
+    }
+
+    impl TrackEvent {
+        pub fn note(&mut self, name: &str, string_value: String) {
+            self.debug_annotations = Some(DebugAnnotation { name: name.into(), string_value });
+        }
+    }
+
+    #[derive(Message)]
+    pub struct DebugAnnotation {
+        #[prost(string, tag = "6")]
+        pub string_value: String,
+        #[prost(string, tag = "10")]
+        pub name: String,
     }
 
     #[derive(Message)]
@@ -232,6 +248,9 @@ pub fn write(
                 Event::Lost(events) => {
                     (slice.kind, slice.name) = (INSTANT, format!("{events} events dropped"))
                 }
+                Event::Inferred => slice.note("end", "not seen: at this time or earlier".into()),
+                Event::Suspend(future) => slice.note("suspends future", future.to_string()),
+                Event::Finish(future) => slice.note("finishes future", future.to_string()),
                 Event::Return | Event::Unwind | Event::Cut => {}
             }
             sequence.put_event(time_ns, slice, interned_data)

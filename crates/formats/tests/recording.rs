@@ -252,8 +252,12 @@ fn a_first_release_file_has_the_caveats_mode_and_sample_size_that_are_stored_now
     use CaveatKind::*;
     for bytes in WITH_CAVEATS {
         let profile = recording::read(bytes).unwrap();
-        let caveats: Vec<_> = profile.caveats.iter().map(|it| (it.kind, it.measures)).collect();
-        let (all, none) = (Measures::ALL, Measures::NONE);
+        // Neither file has waits.
+        let touched = |it: &costscope_model::Caveat| {
+            [Measure::Time, Measure::Entries].map(|measure| it.measures.contains(measure))
+        };
+        let caveats: Vec<_> = profile.caveats.iter().map(|it| (it.kind, touched(it))).collect();
+        let (all, none) = ([true; 2], [false; 2]);
         assert_eq!(
             caveats,
             [(UnprofiledProcess, all), (StillRunning, all), (UnmatchedPattern, none)]

@@ -66,6 +66,11 @@ pub struct FutexWait {
 }
 
 impl FutexWait {
+    /// What a function with this symbol waits for, if that tells.
+    pub fn reason_by_name(symbol: &str) -> Option<WaitReason> {
+        SIGNS.iter().find(|it| it.0.iter().any(|part| symbol.contains(part))).map(|it| it.1)
+    }
+
     /// `symbols` are those of the thread's frames, innermost first. `is_thread` knows the process's threads.
     pub fn new<'a>(
         [address, operation, value, timeout, ..]: [u64; 6],
@@ -80,12 +85,10 @@ impl FutexWait {
         const CONTENDED: u32 = 2;
         let (symbols, command, value) =
             (Vec::from_iter(symbols.take(NEAR)), operation & 0x7f, value as u32);
-        let sign =
-            |symbol: &&str| SIGNS.iter().find(|it| it.0.iter().any(|part| symbol.contains(part)));
         let is_join = operation & PRIVATE == 0 && value > CONTENDED && is_thread(value);
-        let reason = match symbols.iter().find_map(sign) {
+        let reason = match symbols.iter().find_map(|it| Self::reason_by_name(it)) {
             _ if is_join => WaitReason::Join,
-            Some(sign) => sign.1,
+            Some(reason) => reason,
             None if value == CONTENDED || LOCK_PI.contains(&command) => WaitReason::Lock,
             None => WaitReason::Condition,
         };

@@ -195,7 +195,7 @@
 
 /**
  * @typedef {Record<"procs" | "procs_used" | "time_s" | "speedup" | "efficiency" | Share, number>
- *   & {bounds_s: Range, locks: Lock[]}} Run
+ *   & {is_upper_bound: boolean, bounds_s: Range, locks: Lock[]}} Run
  */
 
 /**

@@ -77,7 +77,18 @@ pub struct TaskOptions {
     pub cores: Option<u32>,
 }
 
+/// When a trace patches functions.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Patches {
+    Never,
+    /// Unless the program has hooks or annotations.
+    WithoutHooks,
+    /// Hooks are then ignored.
+    Always,
+}
+
 pub struct TraceOptions {
+    pub patches: Patches,
     pub call_sites: bool,
     /// Calls that are deeper are left out.
     pub depth: Option<usize>,
@@ -172,6 +183,7 @@ impl HeapOptions {
 impl TraceOptions {
     fn as_words(&self) -> impl Iterator<Item = String> {
         let words = [
+            (self.patches == Patches::Always).then(|| "--patch".into()),
             self.call_sites.then(|| "--call-sites".into()),
             self.depth.map(|depth| format!("--depth={depth}")),
             Some(self.min_duration.as_nanos())

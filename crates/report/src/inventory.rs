@@ -37,7 +37,7 @@ pub fn write_threads(
     let mut rows: Vec<_> = profile.threads.iter().zip(thread_sums(profile)).collect();
     rows.sort_by_key(|(thread, _)| thread.process);
     let mut table =
-        Table::new(&["pid", "tid", "secs", "bytes", "entries", "waited"], &["PROCESS", "THREAD"])
+        Table::new(&["pid", "tid", "secs", "bytes", "entries", "waits"], &["PROCESS", "THREAD"])
             .of_profile(Accuracy {
                 has_waits: profile.measures(Measure::Wait),
                 ..Accuracy::default()

@@ -51,7 +51,7 @@ impl Table {
         match &*self.rows[0][column] {
             "%alloc" | "inh.%alloc" | "bytes" => !self.accuracy.lacks_bytes,
             "entries" | "calls" | "recursive" => !self.accuracy.lacks_entries,
-            "waited" => self.accuracy.has_waits,
+            "waits" => self.accuracy.has_waits,
             "blocks" => !self.accuracy.lacks_blocks,
             _ => true,
         }

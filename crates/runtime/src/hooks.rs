@@ -19,7 +19,11 @@ pub fn hooked(hook: Hook, entry: Entry, registers: &mut Registers) {
         heap::note_wait(entry, timeout_ns);
     };
     let epoll_timeout = || (fourth as i32 > 0).then(|| u64::from(fourth as u32) * 1_000_000);
+    let lock = |kind| _ = tasks::at_lock(kind, [first, second], entry);
     match hook {
+        Hook::Locked => lock(TaskEventKind::Locked),
+        Hook::LockedShared => lock(TaskEventKind::LockedShared),
+        Hook::Unlocking => lock(TaskEventKind::Unlocking),
         Hook::Execve => exec(None, first, second, &mut registers.arguments[2]),
         Hook::Execveat => exec(Some(first as i32), second, third, &mut registers.arguments[3]),
         Hook::Fexecve => {

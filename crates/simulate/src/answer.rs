@@ -6,7 +6,7 @@ use crate::{
     simulate, sizes,
 };
 use costscope_model::simulation::Machine;
-use costscope_model::tasks::TaskGraph;
+use costscope_model::tasks::{TaskGraph, UNSEEN_LOCKS};
 use serde::Serialize;
 
 #[derive(Clone, Debug, Default)]
@@ -62,6 +62,8 @@ pub struct Prediction {
     pub time_s: f64,
     pub cycles: u64,
     pub speedup: f64,
+    /// Whether the graph lacks contended locks, so that the true speed-up may be far less.
+    pub is_upper_bound: bool,
     pub efficiency: f64,
     /// The least and most time that any greedy schedule takes, with no locks, sleeps or costs.
     pub bounds_s: [f64; 2],
@@ -146,6 +148,9 @@ pub fn answer(graph: &TaskGraph, question: &Question) -> Result<Answer, Error> {
     let (span, alone, task_sizes) = analysis?;
     let outcomes: Vec<_> =
         outcomes?.into_iter().map(|it| it.unwrap_or_else(|| alone.clone())).collect();
+    let mut approximations = caveats::approximations(&program, &question.processors, &outcomes);
+    let unlimited = || run(&program, question, 0).ok();
+    approximations.extend(caveats::cap_of_threads(&program, &outcomes, alone.cycles, unlimited));
     let singly = question.what_ifs.chunks(1);
     let together = (question.what_ifs.len() > 1).then_some(&question.what_ifs[..]);
     let what_if = singly.chain(together).map(|changes| what_if(graph, question, changes));
@@ -164,7 +169,7 @@ pub fn answer(graph: &TaskGraph, question: &Question) -> Result<Answer, Error> {
         break_even_s: machine.seconds(sizes::break_even(&program)),
         task_sizes,
         what_if: what_if.collect::<Result<_, _>>()?,
-        approximations: caveats::approximations(&program, &question.processors, &outcomes),
+        approximations,
         unknowns: caveats::unknowns(&program),
         runs: (question.processors.iter().zip(outcomes))
             .map(|(&procs, outcome)| {
@@ -196,6 +201,8 @@ fn prediction(program: &Program, procs: u32, it: Outcome, alone: u64, span: u64)
         time_s: machine.seconds(it.cycles),
         cycles: it.cycles,
         speedup,
+        is_upper_bound: procs != 1
+            && program.graph.approximations.iter().any(|it| it == UNSEEN_LOCKS),
         efficiency: speedup / f64::from(it.processors),
         bounds_s: [shared_s.max(span_s), shared_s + span_s],
         shares: Shares {

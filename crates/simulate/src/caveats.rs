@@ -3,6 +3,31 @@
 use crate::{Outcome, Program};
 use costscope_model::tasks::Origin;
 
+fn has_only_threads(program: &Program) -> bool {
+    let mut spawned = program.births.iter().skip(1).filter(|it| it.is_spawned).peekable();
+    spawned.peek().is_some() && spawned.all(|it| it.is_mandatory)
+}
+
+/// Says so if a recorded program had too few threads to gain from the most processors that were asked for.
+pub fn cap_of_threads(
+    program: &Program,
+    outcomes: &[Outcome],
+    alone: u64,
+    unlimited: impl FnOnce() -> Option<Outcome>,
+) -> Option<String> {
+    program
+        .graph
+        .measured
+        .filter(|it| it.origin == Origin::Program && has_only_threads(program))?;
+    let widest = outcomes.iter().max_by_key(|it| it.processors)?;
+    let speedup = alone as f64 / widest.cycles.max(1) as f64;
+    let most = (speedup < 0.75 * f64::from(widest.processors)).then(unlimited)??.processors;
+    // The thread that starts the others is among them for a moment.
+    (most < widest.processors && speedup > 0.6 * f64::from(most.saturating_sub(1))).then(|| format!(
+        "The cap is the number of threads: the program never has more than {most} threads or processes at work at once. To see further, record it with more."
+    ))
+}
+
 pub fn approximations(program: &Program, counts: &[u32], outcomes: &[Outcome]) -> Vec<String> {
     let graph = program.graph;
     let mut notes = graph.approximations.clone();
@@ -43,8 +68,7 @@ pub fn approximations(program: &Program, counts: &[u32], outcomes: &[Outcome]) -
     }
     if let Some(measured) = graph.measured.filter(|it| it.origin == Origin::Program)
         && counts.iter().any(|&count| count == 0 || count > measured.believed_cores)
-        && tasks().all(|(_, birth)| birth.is_mandatory || !birth.is_spawned)
-        && tasks().any(|(_, birth)| birth.is_spawned)
+        && has_only_threads(program)
     {
         let (believed, wanted) = (measured.believed_cores, counts.iter().max().unwrap_or(&0));
         notes.push(format!(

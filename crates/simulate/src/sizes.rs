@@ -1,7 +1,7 @@
 //! How large the tasks of each spawn site are. A task's size is its own work, without its children's.
 
 use crate::{Program, SiteName};
-use costscope_model::tasks::Action;
+use costscope_model::tasks::{Action, Origin};
 use serde::Serialize;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -42,14 +42,24 @@ pub fn break_even(program: &Program) -> u64 {
 /// The task sizes of each spawn site, with the most work first.
 pub fn sizes(program: &Program) -> Vec<SiteSizes> {
     let mut sites = vec![(0, Vec::new()); program.graph.sites.len()];
+    let is_recorded = program.graph.measured.is_some_and(|it| it.origin == Origin::Program);
     for (task, birth) in program.tasks().zip(&program.births).skip(1).filter(|it| it.1.is_spawned) {
-        let cycles = program.graph.steps(task).map(|step| match step.action {
-            Action::Work(work) => program.cycles(task, step.site, &work),
-            _ => 0,
-        });
-        let (threads, sizes) = &mut sites[birth.site.index()];
+        let (mut cycles, mut site) = (0u64, birth.site);
+        for step in program.graph.steps(task) {
+            match step.action {
+                Action::Work(work) => {
+                    cycles = cycles.saturating_add(program.cycles(task, step.site, &work))
+                }
+                // A process has no command line until after its spawn, so its end has that for a site.
+                Action::End if is_recorded && birth.is_mandatory && step.site.0 != 0 => {
+                    site = step.site
+                }
+                _ => {}
+            }
+        }
+        let (threads, sizes) = &mut sites[site.index()];
         *threads += u64::from(birth.is_mandatory);
-        sizes.push(cycles.fold(0, u64::saturating_add));
+        sizes.push(cycles);
     }
     let spawning = sites.into_iter().enumerate().filter(|(_, (_, sizes))| !sizes.is_empty());
     let mut rows: Vec<_> =

@@ -134,6 +134,8 @@ pub const KEY_STEP: u32 = 8;
 pub enum Call {
     Enter,
     EnterByTailCall,
+    /// In a trace, the calls that have this return slot end.
+    Return,
     Hook,
     Allocated,
     Resizing,
@@ -148,7 +150,8 @@ pub const CALL_RUNTIME: u32 = 416;
 pub const WRAP_ALLOCATOR: u32 = 424;
 pub const BEFORE_FREE: u32 = 432;
 pub const WATCH: u32 = 440;
-pub const HEAD_LEN: u32 = 512;
+pub const TRACE: u32 = 512;
+pub const HEAD_LEN: u32 = 896;
 
 /// The length of a *counter*: a no-op, and then the instructions that pass a key to an entry routine.
 pub const COUNTER_LEN: u8 = 19;
@@ -156,6 +159,8 @@ pub const COUNTER_LEN: u8 = 19;
 pub const SKIP_LEN: usize = 5;
 /// How far after the counter of a direct tail call lies the offset of the jump's end in the module.
 pub const TAIL_SITE_AT: usize = 5;
+/// The bytes that the stub of a lock's instruction pushes: the red zone, the flags and two registers.
+pub const LOCK_TAP_PUSHES: u16 = 152;
 /// The room for the stub of one hot call site.
 pub const SITE_STUB_LEN: usize = 192;
 
@@ -192,6 +197,11 @@ numbered! {
         Wake,
         /// The function `syscall`.
         AnySystemCall,
+        /// This and the next two are no functions, but the atomic instructions of Rust's locks. The
+        /// arguments are the lock and the instruction's end, and the stub has pushed [`LOCK_TAP_PUSHES`].
+        Locked,
+        LockedShared,
+        Unlocking,
         /// No function, but a `syscall` instruction with a [`SystemCall`]'s number. The runtime
         /// leaves 0 in `rcx` if it has answered the call.
         SystemCall,

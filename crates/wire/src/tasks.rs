@@ -50,20 +50,23 @@ numbered! {
         ThreadEnd,
         /// The thread has joined the thread whose `pthread_t` is `object`.
         Joined,
-        /// The thread has taken the lock at address `object`.
+        /// The thread has taken the lock at address `object`. `value` is a [`LockSource`], as for the next two.
         Locked,
         /// The thread has taken a shared hold on the lock at address `object`.
         LockedShared,
         /// The thread is about to release the lock at address `object`.
         Unlocking,
         /// A wait begins. `object` and `value` are a condition variable and its mutex, or a futex
-        /// and 0.
+        /// and 0. `extra` is the futex's value.
         Waiting,
+        /// A wait has ended after `value` nanoseconds.
         Woken,
         /// A wait has timed out after `value` nanoseconds.
         TimedOut,
         /// The thread has slept for `value` nanoseconds.
         Slept,
+        /// As `Slept`, in a call for input or output, and perhaps with a lock held.
+        Blocked,
         /// The thread wakes up to `value` waiters on the condition variable or futex at `object`.
         Waking,
         /// A barrier is set up at address `object`, for `value` threads.
@@ -122,12 +125,30 @@ numbered! {
     }
 }
 
+/// How a lock was seen.
+#[derive(Clone, Copy, PartialEq)]
+pub enum LockSource {
+    Library,
+    /// A lock of Rust's, whose taking or release may be told twice.
+    Rust,
+    Marker,
+}
+
 numbered! {
     /// A kind of function that the runtime sees both before and after it runs.
     Watched {
         Lock,
         LockShared,
         Unlock,
+        /// This and the next two are for Rust's locks. They return nothing.
+        RustLock,
+        RustLockShared,
+        RustUnlock,
+        /// A function that writes a guard through its first argument, for the lock in its second.
+        RustGuard,
+        /// The slow paths of parking_lot, which return whether they have the lock.
+        ParkingLock,
+        ParkingLockShared,
         ConditionWait,
         Signal,
         Broadcast,

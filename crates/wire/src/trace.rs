@@ -61,8 +61,48 @@ pub enum RawKind {
     Close,
     /// The scope with the token in `call_site` stops, and is to resume later.
     Suspend,
+    /// A patched function is entered. `function` is its key, and `slot` the word below its return slot.
+    /// This and the next two are in the order of [`Call`](crate::plan::Call).
+    Call,
+    /// As `Call`, by a jump from another patched function.
+    TailCall,
+    /// The patched functions that have this `slot` return, or have just returned.
+    Return,
+    /// The thread has been off the CPU, in a call with this `call_site` and `slot`. `function` is for
+    /// how long by the trace's clock, and `reach` the [`Blocking`].
+    Wait,
     /// What a damaged slot reads as.
     Nothing,
+}
+
+numbered! {
+    /// What a function of the C library may wait for.
+    Blocking {
+        Lock,
+        Condition,
+        Sleep,
+        File,
+        Pipe,
+        Socket,
+        Terminal,
+        Events,
+        Child,
+        Join,
+        Signal,
+        /// The function `syscall`. If it waits on a futex, only its caller's name tells what that is.
+        Futex,
+        /// A futex with the value of a contended mutex.
+        ContendedFutex,
+        /// Whatever the descriptor in the first argument is.
+        Descriptor,
+        Poll,
+        Select,
+    }
+}
+
+impl Blocking {
+    /// What a stub adds to the number, to tell it from a [`Watched`](crate::Watched).
+    pub const BASE: u32 = 0x100;
 }
 
 /// An event as the program saw it. Nothing says that entries and exits match.
@@ -83,11 +123,15 @@ impl RawEvent {
     /// The reach of an exit hook that was jumped to, and so has the function's own return slot.
     pub const TAIL_CALL: u16 = u16::MAX;
 
+    /// The reach of an `Open` or `Reopen` of deferred work, which has the work's number for a `slot`.
+    pub const DEFERRED: u16 = 1;
+
     /// Whether this and a later event are the two ends of one call.
     pub fn is_ended_by(&self, later: &Self) -> bool {
         use RawKind::*;
         match (self.kind, later.kind) {
             (Enter, Exit) => self.function == later.function,
+            (Call, Return) => self.slot == later.slot,
             (Open | Reopen, Close | Suspend) => self.call_site == later.call_site,
             _ => false,
         }
@@ -98,7 +142,7 @@ impl RawEvent {
 pub struct Slot([AtomicU64; 4]);
 
 impl Slot {
-    const KIND_SHIFT: u32 = 56;
+    pub const KIND_SHIFT: u32 = 56;
     const REACH_SHIFT: u32 = 48;
 
     #[inline]
@@ -127,6 +171,10 @@ impl Slot {
                 8 => Reopen,
                 9 => Close,
                 10 => Suspend,
+                11 => Call,
+                12 => TailCall,
+                13 => Return,
+                14 => Wait,
                 _ => Nothing,
             },
             function: function % (1 << Self::KIND_SHIFT),

@@ -60,12 +60,15 @@ fn operand(instruction: &Instruction, index: u32) -> Option<Home> {
     }
 }
 
-fn transfer(instruction: &Instruction) -> Transfer {
-    Transfer {
-        end: instruction.next_ip(),
-        is_call: instruction.mnemonic() == Mnemonic::Call,
-        target: Some(instruction.near_branch_target()).filter(|&target| target != 0),
-        slot: instruction.is_ip_rel_memory_operand().then(|| instruction.ip_rel_memory_address()),
+impl Transfer {
+    pub(super) fn of(instruction: &Instruction) -> Self {
+        let is_relative = instruction.is_ip_rel_memory_operand();
+        Self {
+            end: instruction.next_ip(),
+            is_call: instruction.mnemonic() == Mnemonic::Call,
+            target: Some(instruction.near_branch_target()).filter(|&target| target != 0),
+            slot: is_relative.then(|| instruction.ip_rel_memory_address()),
+        }
     }
 }
 
@@ -135,7 +138,7 @@ pub fn follow_result(
         }
         let instruction = decoder(&code[(at - start) as usize..], at).decode();
         flow.points.entry(at).or_insert_with(|| homes.clone());
-        let (to, argument) = (transfer(&instruction), homes.get(&FIRST_ARGUMENT).copied());
+        let (to, argument) = (Transfer::of(&instruction), homes.get(&FIRST_ARGUMENT).copied());
         let mut next = Some(instruction.next_ip());
         match instruction.flow_control() {
             FlowControl::Next => {
@@ -179,7 +182,7 @@ pub fn follow_result(
 pub fn call_before((code, start): (&[u8], u64), site: u64) -> Option<Transfer> {
     [6, 5].into_iter().find_map(|len| {
         let at = site.checked_sub(len)?;
-        let to = transfer(&decoder(code.get(at.checked_sub(start)? as usize..)?, at).decode());
+        let to = Transfer::of(&decoder(code.get(at.checked_sub(start)? as usize..)?, at).decode());
         (to.is_call && to.end == site && to.target.or(to.slot).is_some()).then_some(to)
     })
 }
@@ -191,8 +194,9 @@ pub fn calls_on_slots((code, start): (&[u8], u64)) -> Vec<(Transfer, Home)> {
     for instruction in decoder(code, start) {
         let slot = match instruction.mnemonic() {
             Mnemonic::Call => {
-                found
-                    .extend(addresses.get(&FIRST_ARGUMENT).map(|&it| (transfer(&instruction), it)));
+                found.extend(
+                    addresses.get(&FIRST_ARGUMENT).map(|&it| (Transfer::of(&instruction), it)),
+                );
                 addresses.retain(
                     |home, _| matches!(home, Home::Register(it) if CALLEE_SAVED.contains(it)),
                 );

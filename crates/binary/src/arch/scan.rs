@@ -210,7 +210,7 @@ fn table_targets<'a>(
     offsets.into_iter().chain(addresses.into_iter().filter(move |_| !is_of_functions))
 }
 
-fn reads_flags_first(code: &[u8]) -> bool {
+pub(super) fn reads_flags_first(code: &[u8]) -> bool {
     const ARITHMETIC_FLAGS: u32 = 0x3f;
     for instruction in decoder(code, 0).into_iter().take(8) {
         // `sbb eax, eax` reads the carry too, but `pushf` is how flags are saved, not how they are passed.

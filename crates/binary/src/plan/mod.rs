@@ -47,6 +47,8 @@ pub enum Style {
     Fastest,
     /// For `--light`, where the hot functions end up unpatched.
     Undoable,
+    /// The stubs write events, and returns have stubs too.
+    Traced,
 }
 
 /// Where a function's stub lies among the stubs.
@@ -123,7 +125,9 @@ impl Plan {
         };
         let plan = Self { header, ..Self::default() };
         // The runtime tells by the list of functions which one has opened a scope.
-        let has_hooks = !hooks.by_function.is_empty() || !hooks.system_callers.is_empty();
+        let has_hooks = !hooks.by_function.is_empty()
+            || !hooks.system_callers.is_empty()
+            || !hooks.lockers.is_empty();
         if !has_hooks && !wanted.contains(&true) && elf.sockets().is_empty() {
             return plan;
         }
@@ -131,6 +135,7 @@ impl Plan {
         // Compiled allocators are entered by calls, so their own parts and neighbours are enough.
         let is_hooked = |index: usize| {
             hooks.by_function.contains_key(&index)
+                || hooks.lockers.contains_key(&index)
                 || hooks.system_callers.binary_search(&index).is_ok()
         };
         let counts = wanted.contains(&true);

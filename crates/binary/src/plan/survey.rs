@@ -20,6 +20,8 @@ pub struct Survey {
     links: Vec<Link>,
     /// The functions whose middle other code branches to.
     entered_midway: FxHashSet<usize>,
+    /// The addresses inside functions that other code or data leads to, in order.
+    inner_targets: Vec<u64>,
     /// The functions whose bytes some code reads.
     read: FxHashSet<usize>,
     whole_file: Option<Reason>,
@@ -48,6 +50,8 @@ impl Survey {
             link.from != link.to && link.branch.target != functions.all[link.to].start
         });
         let entered_midway = midway.map(|link| link.to).collect();
+        let mut inner_targets = Vec::from_iter(links.iter().map(|link| link.branch.target));
+        inner_targets.sort_unstable();
         links.retain(|link| link.branch.target - functions.all[link.to].start < JUMP_LEN);
         links.sort_by_key(|link| link.to);
         let unwindable = functions.all.iter().filter(|function| function.unwind.is_some()).count();
@@ -57,6 +61,7 @@ impl Survey {
             bodies,
             links,
             entered_midway,
+            inner_targets,
             read,
             whole_file: whole_file_reason(elf, functions),
             mostly_unwindable,
@@ -67,6 +72,12 @@ impl Survey {
         let first = self.links.partition_point(|link| link.to < index);
         &self.links
             [first..first + self.links[first..].iter().take_while(|link| link.to == index).count()]
+    }
+
+    pub fn targets_in(&self, range: &Range<u64>) -> &[u64] {
+        let [start, end] =
+            [range.start, range.end].map(|end| self.inner_targets.partition_point(|&it| it < end));
+        &self.inner_targets[start..end]
     }
 
     /// Whether instructions may be moved out of this function's middle.

@@ -5,7 +5,7 @@ use crate::support::trace::HOOKS;
 use crate::support::{COSTSCOPE, Sandbox, assert_contains};
 use serde_json::{Value, json};
 
-const ALL: [&str; 5] = ["time", "entries", "alloc", "blocks", "retained"];
+const ALL: [&str; 7] = ["time", "entries", "alloc", "blocks", "retained", "wait", "wall"];
 
 /// Has `app`, and the recording `old` of a little of its work.
 fn sandbox() -> Sandbox {

@@ -106,7 +106,7 @@ fn never_left(profile: &Profile, player: &mut Player, id: ThreadId) -> io::Resul
         }
         if !has_begun {
             inherited = depth;
-        } else if matches!(event, Event::Return | Event::Unwind) {
+        } else if matches!(event, Event::Return | Event::Unwind | Event::Inferred) {
             inherited = inherited.min(depth);
         }
         if inherited == 0 { Err(io::ErrorKind::Interrupted.into()) } else { Ok(()) }
@@ -150,18 +150,20 @@ fn write_thread(
                     address.wrapping_add(binary.map_or(0, |binary| biases[binary.index()]))
                 };
                 let site = &trace.sites[site.index()];
-                let call =
-                    (hidden == 0).then(|| [address(site.function), site.caller.map_or(0, address)]);
+                // LTTng's events have only an address, which a wait lacks.
+                let is_wait = profile.centres[site.centre.index()].as_wait().is_some();
+                let call = (hidden == 0 && !is_wait)
+                    .then(|| [address(site.function), site.caller.map_or(0, address)]);
                 hidden = hidden.saturating_sub(1);
                 open.push(call);
                 put(stream, time_ns, Kind::Entry, call)
             }
-            Event::Return | Event::Unwind => put(stream, time_ns, Kind::Exit, open.pop().flatten()),
             Event::Cut => {
                 cut.push((time_ns, open.pop().flatten()));
                 Ok(())
             }
             Event::Lost(events) => stream.discard(time_ns, events),
+            _ => put(stream, time_ns, Kind::Exit, open.pop().flatten()),
         }
     })
 }

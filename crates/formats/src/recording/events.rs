@@ -12,6 +12,11 @@ const RESUME: u16 = 4;
 const ENTER_ANY: u16 = 5;
 /// The code of an entry is `ENTER` plus its site, where that fits.
 const ENTER: u16 = 6;
+/// `LOST` with the number 0 is an ending of another kind, which a second number tells.
+/// From `SUSPEND` on, that has twice a future's number added.
+const INFERRED: u64 = 0;
+const SUSPEND: u64 = 1;
+const FINISH: u64 = 2;
 const LAST_SHORT_SITE: u32 = (u16::MAX - ENTER) as u32;
 
 /// A gap of this many nanoseconds or more is among the numbers.
@@ -87,7 +92,13 @@ impl ChunkWriter {
 
     pub fn add(&mut self, time_ns: u64, event: Event) {
         self.add_times(&[time_ns]);
-        self.others += u64::from(matches!(event, Event::Resume(_) | Event::Cut | Event::Lost(_)));
+        let is_other =
+            matches!(event, Event::Resume(_) | Event::Cut | Event::Suspend(_) | Event::Lost(_));
+        self.others += u64::from(is_other);
+        let mut ending = |number| {
+            put(&mut self.numbers, 0);
+            (LOST, Some(number))
+        };
         let (code, number) = match event {
             Event::Enter(site) if site.0 <= LAST_SHORT_SITE => (ENTER + site.0 as u16, None),
             Event::Enter(site) => (ENTER_ANY, Some(site.0.into())),
@@ -95,6 +106,9 @@ impl ChunkWriter {
             Event::Return => (RETURN, None),
             Event::Unwind => (UNWIND, None),
             Event::Cut => (CUT, None),
+            Event::Inferred => ending(INFERRED),
+            Event::Suspend(future) => ending(SUSPEND + 2 * u64::from(future)),
+            Event::Finish(future) => ending(FINISH + 2 * u64::from(future)),
             Event::Lost(events) => {
                 self.chunk.lost = self.chunk.lost.saturating_add(events);
                 (LOST, Some(events))
@@ -212,9 +226,21 @@ impl<'a> ChunkReader<'a> {
             Event::Return
         } else {
             let number = if code >= LOST { self.number()? } else { 0 };
-            rare(code, number, self.sites)?
+            if (code, number) == (LOST, 0) {
+                ending(self.number()?)
+            } else {
+                rare(code, number, self.sites)?
+            }
         };
         Ok(Some((self.time_ns, event)))
+    }
+}
+
+fn ending(number: u64) -> Event {
+    match number {
+        INFERRED => Event::Inferred,
+        _ if number % 2 == SUSPEND => Event::Suspend((number / 2) as u32),
+        _ => Event::Finish(((number - FINISH) / 2) as u32),
     }
 }
 

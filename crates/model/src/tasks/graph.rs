@@ -33,6 +33,9 @@ impl fmt::Display for TaskSite {
     }
 }
 
+/// The approximation of a graph that lacks contended locks. Its speed-ups are upper bounds.
+pub const UNSEEN_LOCKS: &str = "Threads waited for locks that could not be seen, so each speed-up is only an upper bound. Record a build that has its symbols, or mark the busy locks with costscope::task::holding.";
+
 /// The real run that a graph was taken from.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Measured {

@@ -1,6 +1,7 @@
 //! Leaving out the calls of a thread that are too deep, too short, or outside a focus.
 
 use super::Event;
+use crate::TraceSiteId;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,6 +12,8 @@ pub struct CallFilter {
     min_ns: u64,
     /// For each site, whether the focus picks it.
     focus: Option<Arc<[bool]>>,
+    /// The times at which a call must start for the focus to pick it, in order.
+    starts: Option<Arc<[u64]>>,
     /// How many open calls are a focused one or lie under one.
     inside: usize,
     /// The newest open calls, which may yet turn out too short.
@@ -27,6 +30,15 @@ impl CallFilter {
         Self { focus: Some(sites), ..self }
     }
 
+    pub fn starting_at(self, times_ns: Arc<[u64]>) -> Self {
+        Self { starts: Some(times_ns), ..self }
+    }
+
+    fn picks(&self, site: TraceSiteId, time_ns: u64) -> bool {
+        self.focus.as_ref().is_none_or(|focus| focus[site.index()])
+            && self.starts.as_ref().is_none_or(|all| all.binary_search(&time_ns).is_ok())
+    }
+
     fn is_too_deep(&self) -> bool {
         self.depth.is_some_and(|depth| self.inside >= depth)
     }
@@ -37,27 +49,29 @@ impl CallFilter {
         self.passed.clear();
         match event {
             Event::Enter(site) | Event::Resume(site)
-                if self.inside > 0
-                    || self.focus.as_ref().is_none_or(|focus| focus[site.index()]) =>
+                if self.inside > 0 || self.picks(site, time_ns) =>
             {
                 if !self.is_too_deep() {
                     self.held.push((time_ns, event));
                 }
                 self.inside += 1;
             }
-            Event::Return | Event::Unwind | Event::Cut if self.inside > 0 => {
+            Event::Enter(_) | Event::Resume(_) => {}
+            Event::Lost(_) => {
+                self.passed.push((self.held.first().map_or(time_ns, |it| it.0), event))
+            }
+            _ if self.inside > 0 => {
                 self.inside -= 1;
                 // A call that has not ended may be as long as any, and is where a crash or a hang is.
+                // So may a future, however short its polls are.
                 let is_short = |&mut (start, _): &mut (u64, Event)| {
-                    event != Event::Cut && time_ns.saturating_sub(start) < self.min_ns
+                    matches!(event, Event::Return | Event::Unwind | Event::Inferred)
+                        && time_ns.saturating_sub(start) < self.min_ns
                 };
                 if !self.is_too_deep() && self.held.pop_if(is_short).is_none() {
                     self.passed.append(&mut self.held);
                     self.passed.push((time_ns, event));
                 }
-            }
-            Event::Lost(_) => {
-                self.passed.push((self.held.first().map_or(time_ns, |it| it.0), event))
             }
             _ => {}
         }
@@ -76,7 +90,6 @@ impl CallFilter {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::TraceSiteId;
 
     /// A letter enters a function, `)` returns and `|` cuts. Each takes a nanosecond, and `.` only waits.
     fn sift(mut filter: CallFilter, calls: &str) -> String {

@@ -2,17 +2,19 @@
 
 mod durations;
 mod filter;
+mod futures;
 mod marks;
 mod timings;
 
 pub use durations::{Durations, three_digits};
 pub use filter::CallFilter;
+pub use futures::Polled;
 pub use marks::Marks;
 pub use timings::{FunctionTimes, Longest, Timings};
 
 use crate::{BinaryId, CentreId, ProcessId, ThreadId, TraceSiteId};
 
-/// What happens on one thread. Each of the three endings closes the newest open call.
+/// What happens on one thread. Each ending closes the newest open call.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Event {
     Enter(TraceSiteId),
@@ -21,6 +23,12 @@ pub enum Event {
     Return,
     /// The call ended without its exit hook, by `longjmp`, an exception or `exec`.
     Unwind,
+    /// The call has returned unseen, at this time or earlier.
+    Inferred,
+    /// A poll of the future with this number ends, and the future waits.
+    Suspend(u32),
+    /// The last poll of such a future ends.
+    Finish(u32),
     /// The call is still open, and is not followed beyond here.
     Cut,
     /// This many events were dropped before this point.
@@ -32,8 +40,8 @@ impl Event {
     pub fn apply_to(self, open: &mut Vec<TraceSiteId>) {
         match self {
             Self::Enter(site) | Self::Resume(site) => open.push(site),
-            Self::Return | Self::Unwind | Self::Cut => _ = open.pop(),
             Self::Lost(_) => {}
+            _ => _ = open.pop(),
         }
     }
 }

@@ -1,7 +1,10 @@
 //! Summing a trace's events into cost-centre stacks, and into times for each function.
 
-use super::{Durations, Event, Window};
-use crate::{Call, CallId, CentreId, Counts, Profile, ThreadId, Tick, TickSite, TraceSiteId, tree};
+use super::futures::Futures;
+use super::{Durations, Event, Polled, Window};
+use crate::{
+    Call, CallId, CentreId, Counts, ProcessId, Profile, ThreadId, Tick, TickSite, TraceSiteId, tree,
+};
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, Debug, Default)]
@@ -10,6 +13,10 @@ pub struct FunctionTimes {
     pub self_ns: u64,
     /// The time in which the function was on the stack. Recursion does not count twice.
     pub total_ns: u64,
+    /// For a future, the time between its polls.
+    pub waiting_ns: u64,
+    /// How many of the calls have an end that was not seen, so that their times are upper bounds.
+    pub inferred: u64,
     /// The durations of the calls whose start and end are both in the trace.
     pub durations: Durations,
     pub longest: Option<Longest>,
@@ -22,6 +29,8 @@ pub struct Longest {
     pub ns: u64,
     /// Whether the trace has the whole call, and not only `ns` of it.
     pub is_whole: bool,
+    pub is_inferred: bool,
+    pub polled: Option<Polled>,
 }
 
 impl Longest {
@@ -90,6 +99,9 @@ pub struct Timings {
     spent_ns: u64,
     used: Vec<u32>,
     finished: Vec<(ThreadId, CallId, Row)>,
+    /// The process of each thread.
+    processes: Vec<ProcessId>,
+    futures: Futures,
 }
 
 impl Timings {
@@ -114,6 +126,8 @@ impl Timings {
             spent_ns: 0,
             used: Vec::new(),
             finished: Vec::new(),
+            processes: profile.threads.iter().map(|it| it.process).collect(),
+            futures: Futures::default(),
         }
     }
 
@@ -136,10 +150,15 @@ impl Timings {
         match event {
             Event::Enter(site) => self.open(time_ns, site, true),
             Event::Resume(site) => self.open(time_ns, site, false),
-            Event::Return | Event::Unwind => self.close(time_ns, true),
-            Event::Cut => self.close(time_ns, false),
+            Event::Return => self.close(time_ns, Event::Return),
             Event::Lost(_) => {}
+            _ => self.close_rarely(time_ns, event),
         }
+    }
+
+    #[inline(never)]
+    fn close_rarely(&mut self, time_ns: u64, how: Event) {
+        self.close(time_ns, how);
     }
 
     #[inline(never)]
@@ -185,7 +204,7 @@ impl Timings {
     }
 
     #[inline(always)]
-    fn close(&mut self, time_ns: u64, has_ended: bool) {
+    fn close(&mut self, time_ns: u64, how: Event) {
         let TimedCall { start_ns, spent_ns, row: id, is_entry } = self.open[self.depth];
         let (row, ns) = (&mut self.rows[id as usize], time_ns - start_ns);
         let self_ns = ns - (self.spent_ns - spent_ns);
@@ -196,14 +215,21 @@ impl Timings {
         row.entries += u64::from(is_entry);
         row.self_ns += self_ns;
 
-        let (centre, is_whole) = (row.centre as usize, is_entry && has_ended);
+        let (centre, is_whole) = (row.centre as usize, is_entry && how != Event::Cut);
         let running = &mut self.running[centre];
         running.open -= 1;
         running.total_ns = running.total_ns.saturating_add(if running.open == 0 { ns } else { 0 });
+        let (thread, is_inferred) = (self.thread, how == Event::Inferred);
+        let call = Longest { thread, start_ns, ns, is_whole, is_inferred, polled: None };
+        if let Event::Suspend(number) | Event::Finish(number) = how {
+            let key = (self.processes[thread.index()], CentreId(row.centre), number);
+            return self.futures.add(key, call, [is_entry, how == Event::Finish(number)]);
+        } else if is_inferred {
+            self.functions[centre].inferred += 1;
+        }
         if ns >= running.record_ns {
             running.record_ns = ns.saturating_add(1);
-            self.functions[centre].longest =
-                Some(Longest { thread: self.thread, start_ns, ns, is_whole });
+            self.functions[centre].longest = Some(call);
         }
         match running.short.get_mut(ns as usize) {
             _ if !is_whole => {}
@@ -238,6 +264,15 @@ impl Timings {
             function.total_ns = running.total_ns;
             let counted = (0..).zip(running.short).filter(|&(_, count)| count > 0);
             counted.for_each(|(ns, count)| function.durations.add(ns, count.into()));
+        }
+        for (centre, call) in self.futures.into_calls() {
+            let function = &mut self.functions[centre.index()];
+            let waiting_ns = call.ns.saturating_sub(call.polled.map_or(0, |it| it.busy_ns));
+            function.waiting_ns = function.waiting_ns.saturating_add(waiting_ns);
+            if call.is_whole {
+                function.durations.add(call.ns, 1);
+            }
+            function.longest = function.longest.filter(|it| it.ns >= call.ns).or(Some(call));
         }
         self.functions
     }
@@ -320,6 +355,17 @@ mod tests {
         };
         let (functions, _) = sum(&Vec::from_iter((0..1000).flat_map(call)));
         assert_eq!([70, 71].map(|it| functions[1].durations.percentile(it)), [Some(3), Some(5)]);
+    }
+
+    #[test]
+    fn a_future_is_one_call_from_its_first_poll_to_its_end() {
+        let polls =
+            [(0, Enter(A), Suspend(7)), (10, Enter(A), Suspend(8)), (98, Resume(A), Finish(7))];
+        let events = polls.map(|(ns, start, end)| [(ns, start), (ns + 2, end)]);
+        let times = &sum(events.as_flattened()).0[1];
+        assert_eq!((figures(times), times.waiting_ns), ([2, 6, 6], 96));
+        assert_eq!(times.durations.percentile(0), Some(100));
+        assert_eq!(times.longest.unwrap().polled, Some(Polled { number: 7, busy_ns: 4 }));
     }
 
     #[test]

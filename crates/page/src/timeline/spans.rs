@@ -14,6 +14,10 @@ pub enum Flag {
     Unwound = 4,
     /// The span merges spans with several names.
     Mixed = 8,
+    /// The span's end was not seen, and may have come earlier.
+    Inferred = 16,
+    /// The span is a poll of a future that then waits.
+    Suspended = 32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -50,6 +50,8 @@ impl Follower<'_> {
                 Event::Resume(_) => Flag::Resumed as u8,
                 Event::Cut => Flag::Cut as u8,
                 Event::Unwind => Flag::Unwound as u8,
+                Event::Inferred => Flag::Inferred as u8,
+                Event::Suspend(_) => Flag::Suspended as u8,
                 _ => 0,
             };
             match event {

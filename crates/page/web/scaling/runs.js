@@ -18,8 +18,8 @@ export const SHARES = [
   ["idle_s", "idle", "var(--line)"],
 ];
 
-/** @param {number} speedup */
-export const times = (speedup) => `${speedup.toFixed(2)}×`;
+/** @param {Run} run */
+export const times = (run) => `${run.is_upper_bound ? "≤ " : ""}${run.speedup.toFixed(2)}×`;
 
 /** @param {Run} run */
 export const processorsOf = ({ procs }) =>
@@ -52,7 +52,7 @@ export const runTable = (runs) => ({
       cell: (run) => String(run.procs || "light"),
     },
     numberColumn("Time", (run) => run.time_s, seconds, { width: 76 }),
-    numberColumn("Speed-up", (run) => run.speedup, times),
+    { ...numberColumn("Speed-up", (run) => run.speedup, String), cell: times },
     numberColumn("Efficiency", (run) => run.efficiency, percent),
     textColumn("Where their time went", (run) => percent(run.efficiency).padStart(8), sharesBar),
   ],

@@ -92,7 +92,7 @@ export function speedupChart(answer, choose) {
     return {
       title: processorsOf(run),
       rows: [
-        ["Speed-up", times(run.speedup)],
+        ["Speed-up", times(run)],
         ["Time", seconds(run.time_s)],
         ["Efficiency", percent(run.efficiency)],
         ["With no locks or costs", run.bounds_s.map(seconds).join(" to ")],

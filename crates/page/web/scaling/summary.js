@@ -43,7 +43,7 @@ export async function summariseScaling() {
   return {
     totals: totalsOf(answer),
     findings: [
-      { title, figure: `${times(run.speedup)} on ${processorsOf(run)}`, subject, detail, link },
+      { title, figure: `${times(run)} on ${processorsOf(run)}`, subject, detail, link },
     ],
     rankings: [{ title: "Critical path", rows }],
     notes: [

@@ -98,7 +98,7 @@ export async function scalingView() {
   );
   const show = memo((/** @type {Run} */ run) => {
     const { title, subject, detail } = limitOf(answer, run);
-    const heading = h("strong", {}, `${times(run.speedup)} on ${processorsOf(run)}. ${title}`);
+    const heading = h("strong", {}, `${times(run)} on ${processorsOf(run)}. ${title}`);
     fill(
       verdict,
       heading,

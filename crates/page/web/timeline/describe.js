@@ -28,6 +28,8 @@ export function describe(span) {
     ["Start", flags & FLAGS.resumed ? "before this part" : moment(start, (end - start) / 100)],
     flags & FLAGS.cut && ["End", "after this part"],
     flags & FLAGS.unwound && ["End", "left without returning"],
+    flags & FLAGS.inferred && ["End", "not seen, so it may have come earlier"],
+    flags & FLAGS.suspended && ["End", "the future waits for its next poll"],
     ["On", span.track.label],
   ];
   return rows.filter((row) => !!row);

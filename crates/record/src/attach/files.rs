@@ -23,7 +23,7 @@ pub fn analyse(
         own.any(|it| it.is_code).then_some(())?;
         let file =
             open_mapped(guest.tid, &first.range, (path, first.inode), &options.debug_directories)?;
-        let analysis = modules::analyse(&file, options, selector).ok()?;
+        let analysis = modules::analyse(&file, options, selector, modules::Traced::None).ok()?;
         Some(Placed(Module { file, analysis }, first.range.start))
     });
     let placed = Vec::from_iter(placed);

@@ -2,7 +2,7 @@
 
 use crate::arena::ArenaOffset;
 use costscope_formats::recording::Sealed;
-use costscope_model::{BinaryId, TracedAddress, Update};
+use costscope_model::{BinaryId, TracedAddress, Update, WaitReason};
 
 /// A cost centre that has no name yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -12,6 +12,8 @@ pub enum CentreKey {
     Function(BinaryId, usize),
     /// A function, by the address that a trace's hook gave.
     Traced(TracedAddress),
+    /// What stands for a wait in a trace.
+    Wait(WaitReason),
     /// An annotation, by its key.
     Scope(u32),
     /// Code in a file that belongs to no known function.

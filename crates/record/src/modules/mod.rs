@@ -9,6 +9,7 @@ mod selection;
 mod server;
 mod table;
 mod task_sites;
+mod traced;
 
 pub use context::Context;
 pub use planner::{analyse, prepare};
@@ -16,3 +17,4 @@ pub use scopes::{Scope, ScopeTable};
 pub use selection::Selector;
 pub use server::serve;
 pub use table::{Module, ModuleTable, ModuleView};
+pub use traced::Traced;

@@ -4,6 +4,7 @@ use super::cache::{Cache, Key};
 use super::context::{Context, Prepared};
 use super::selection::Selector;
 use super::table::Module;
+use super::traced::Traced;
 use crate::arena::{Arena, ArenaOffset};
 use crate::options::{ModeOptions, Options};
 use costscope_binary::{
@@ -26,20 +27,20 @@ static CACHE: LazyLock<Option<(Cache, Identity)>> = LazyLock::new(|| {
     Some((Cache::of_user()?, Identity::of(&std::fs::metadata("/proc/self/exe").ok()?)))
 });
 
-fn purpose(options: &Options) -> Purpose {
+fn purpose(options: &Options, traced: Traced) -> Purpose {
     let heap = options.heap_mode();
     match &options.mode {
         ModeOptions::Profile(_) if options.attach.is_some() => Purpose::Attach(heap),
         ModeOptions::Profile(it) if it.light => Purpose::Count(heap, Style::Undoable),
         ModeOptions::Profile(_) => Purpose::Count(heap, Style::Fastest),
-        ModeOptions::Trace(_) => Purpose::Trace,
+        ModeOptions::Trace(_) => Purpose::Trace { patches: traced != Traced::None },
         ModeOptions::Tasks(_) => Purpose::Tasks,
     }
 }
 
 /// Adds a file to the module table, and returns the offset of its plan. Only one thread may call this.
-pub fn add(file: BinaryFile, context: &Context) -> io::Result<ArenaOffset> {
-    let analysis = analyse(&file, context.options, &context.selector)?;
+pub fn add(file: BinaryFile, traced: Traced, context: &Context) -> io::Result<ArenaOffset> {
+    let analysis = analyse(&file, context.options, &context.selector, traced)?;
     add_analysed(Module { file, analysis }, context)
 }
 
@@ -60,9 +61,9 @@ fn add_analysed(
     Module { file, mut analysis }: Module,
     context: &Context,
 ) -> io::Result<ArenaOffset> {
-    let purpose = purpose(context.options);
+    let purpose = purpose(context.options, Traced::None);
     let listed = match purpose {
-        Purpose::Trace => context.selector.listed(&analysis),
+        Purpose::Trace { .. } => context.selector.listed(&analysis),
         _ => Vec::new(),
     };
     let (id, first_key) = context.modules.next_numbers(analysis.functions.all.len())?;
@@ -77,8 +78,13 @@ fn add_analysed(
     Ok(offset)
 }
 
-pub fn analyse(file: &BinaryFile, options: &Options, selector: &Selector) -> io::Result<Analysis> {
-    let (data, purpose) = (file.map()?, purpose(options));
+pub fn analyse(
+    file: &BinaryFile,
+    options: &Options,
+    selector: &Selector,
+    traced: Traced,
+) -> io::Result<Analysis> {
+    let (data, purpose) = (file.map()?, purpose(options, traced));
     let elf = Elf::parse(&data).map_err(io::Error::other)?;
     // The program waits for a server only where symbols decide what is patched.
     let needs_symbols = debuginfod::has_servers()
@@ -86,13 +92,15 @@ pub fn analyse(file: &BinaryFile, options: &Options, selector: &Selector) -> io:
         && (selector.has_patterns() || elf.has_stripped_allocator());
     let debug_file = if needs_symbols { file.best_debug_file(&elf) } else { file.debug_file(&elf) };
     let debug = debug_file.as_ref().and_then(|file| Elf::parse(&file.data).ok());
-    let make = || analyse_afresh(file, &elf, debug.as_ref(), purpose, selector);
+    let make = || analyse_afresh(file, &elf, debug.as_ref(), (purpose, traced), selector);
     // Patterns must see every function, to tell which of them matched nothing.
     let is_cached = elf.code_len() >= MIN_CACHED_CODE && !selector.has_patterns();
     let Some((cache, build)) = is_cached.then(|| CACHE.as_ref()).flatten() else {
         return Ok(make());
     };
-    let settings = (build, purpose, options.selection.auto);
+    // Where a file lies has a part in whose code it is.
+    let path = (traced != Traced::None).then_some(&file.path);
+    let settings = (build, purpose, options.selection.auto, traced, path);
     let contents = debug.iter().chain([&elf]).flat_map(Elf::without_dwarf);
     Ok(cache.get_or_make(Key::new(settings, contents), make))
 }
@@ -101,13 +109,15 @@ fn analyse_afresh(
     file: &BinaryFile,
     elf: &Elf,
     debug: Option<&Elf>,
-    purpose: Purpose,
+    (purpose, traced): (Purpose, Traced),
     selector: &Selector,
 ) -> Analysis {
     let contents = Contents::read(elf, debug, purpose);
     let (role, has_sources) = match purpose {
         // A hook may name a function of any library, if the program has a copy inlined.
-        Purpose::Trace => (Role::Program, contents.instrumentation == Instrumentation::CallsHooks),
+        Purpose::Trace { patches: false } => {
+            (Role::Program, contents.instrumentation == Instrumentation::CallsHooks)
+        }
         _ => (contents.role, true),
     };
     let symboliser = LazyCell::new(|| has_sources.then(|| file.symboliser())?);
@@ -116,7 +126,12 @@ fn analyse_afresh(
         function_centre(CentreKind::Function, function, &file.name, symboliser.as_ref())
     };
     let paths = [&*file.name, &file.path.to_string_lossy()];
-    let chosen = selector.wanted(&contents.functions, role, paths, centre);
+    let mut chosen = selector.wanted(&contents.functions, role, paths, centre);
+    if traced != Traced::None && !selector.has_includes() && chosen.contains(&true) {
+        let all = contents.functions.all.iter().enumerate();
+        let own = traced.among(file, elf, all.map(|(index, it)| (it.start, centre(index))));
+        chosen.iter_mut().zip(own).for_each(|(is_chosen, is_own)| *is_chosen &= is_own);
+    }
     Analysis::new(elf, contents, chosen, purpose)
 }
 
@@ -177,7 +192,7 @@ fn caveat(blind_spot: &BlindSpot, name: &str, analysis: &Analysis, purpose: Purp
         &BlindSpot::Unhooked { function, reason, is_allocator } => {
             let symbol = analysis.functions.all[function].symbol();
             let effect = match purpose {
-                Purpose::Trace => "trace may lack processes, or end some calls late",
+                Purpose::Trace { .. } => "trace may lack processes, or end some calls late",
                 Purpose::Tasks => "graph may lack tasks, waits or allocation",
                 Purpose::Count(..) | Purpose::Attach(_) => "profile may lack allocation, threads or processes",
             };

@@ -77,6 +77,10 @@ impl<'a> Selector<'a> {
         (is_included || !self.is_trace) & !any_matches(&self.exclude, matches)
     }
 
+    pub fn has_includes(&self) -> bool {
+        !self.include.is_empty()
+    }
+
     pub fn has_patterns(&self) -> bool {
         !self.include.is_empty() || !self.exclude.is_empty()
     }

@@ -2,6 +2,7 @@
 
 use super::context::{Context, Prepared};
 use super::task_sites::SiteFinder;
+use super::traced::{Chooser, Traced};
 use super::{namespaces, planner};
 use crate::arena::{ArenaOffset, StopOnDrop, answer, on_bell};
 use crate::start::program;
@@ -28,7 +29,8 @@ const VDSO: &str = "linux-vdso.so.1";
 pub fn serve(context: &Context, executing: Sender<u32>, forward: impl Fn(ArenaOffset, BlockKind)) {
     let Context { arena, modules, scopes, selector, task_sites, .. } = context;
     let (_stop, session) = (StopOnDrop(arena), arena.session());
-    let mut server = Server { context, executing, plans: FxHashMap::default(), vdso: None };
+    let (plans, vdso, chooser) = Default::default();
+    let mut server = Server { context, executing, plans, vdso, chooser };
     let mut finder = SiteFinder::default();
     on_bell(arena, &session.doorbell, || {
         use BlockKind::*;
@@ -71,6 +73,7 @@ struct Server<'a> {
     /// The offset of each file's plan, or nothing if the file has none.
     plans: FxHashMap<Identity, Option<ArenaOffset>>,
     vdso: Option<Option<ArenaOffset>>,
+    chooser: Chooser,
 }
 
 impl Server<'_> {
@@ -90,7 +93,8 @@ impl Server<'_> {
     fn plan(&mut self, pid: u32, path: &Path, address: u64) -> Option<ArenaOffset> {
         let context = self.context;
         if path == Path::new(VDSO) {
-            let plan = || open_vdso().and_then(|vdso| planner::add(vdso, context)).ok();
+            let plan =
+                || open_vdso().and_then(|vdso| planner::add(vdso, Traced::None, context)).ok();
             return *self.vdso.get_or_insert_with(plan);
         }
         let take = |all: &mut Vec<Prepared>| {
@@ -110,10 +114,11 @@ impl Server<'_> {
         };
         let file = open_module(pid, path, address, &context.options.debug_directories);
         let file = file.inspect_err(failed).ok()?;
-        *self
-            .plans
-            .entry(file.identity)
-            .or_insert_with(|| planner::add(file, context).inspect_err(failed).ok())
+        *self.plans.entry(file.identity).or_insert_with(|| {
+            let is_executable = path.as_os_str().is_empty();
+            let traced = self.chooser.choose(context.options, pid, &file, is_executable);
+            planner::add(file, traced, context).inspect_err(failed).ok()
+        })
     }
 }
 

@@ -20,7 +20,7 @@ impl TaskSiteTable {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn number(&self, site: TaskSite) -> u32 {
+    pub fn number(&self, site: TaskSite) -> u32 {
         let (all, numbers) = &mut *self.contents();
         if all.len() as u32 == MAX_TASK_SITES {
             return numbers.get(&site).copied().unwrap_or(0);

@@ -100,6 +100,7 @@ impl<'a> Namer<'a> {
             CentreKey::Traced(place) => {
                 CostCentre { kind: CentreKind::Function, ..self.name_traced(place) }
             }
+            CentreKey::Wait(reason) => reason.centre(false),
             CentreKey::Scope(key) => match self.context.scopes.get(key) {
                 Some(scope) => scope.centre.clone(),
                 None => CostCentre::new(CentreKind::Function, "<unknown>", "SYSTEM"),

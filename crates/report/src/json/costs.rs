@@ -149,7 +149,7 @@ fn durations(times: &FunctionTimes) -> Value {
     // Percentiles are rounded to three digits and the longest call is not, so they could pass it.
     let percentile = |percent| Some(seconds(times.durations.percentile(percent)?).min(max?));
     let [min, median, p99] = [0, 50, 99].map(percentile);
-    json!({"min_s": min, "median_s": median, "p99_s": p99, "max_s": max})
+    json!({"min_s": min, "median_s": median, "p99_s": p99, "max_s": max, "waiting_s": seconds(times.waiting_ns), "inferred_ends": times.inferred})
 }
 
 /// Writes all of `report`'s data. `times` are a trace's, and otherwise empty.

@@ -18,6 +18,10 @@ struct Row<'a> {
     duration_ns: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     count: Option<u64>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    inferred: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    future: Option<u32>,
 }
 
 fn write_events<W: Write>(
@@ -32,9 +36,9 @@ fn write_events<W: Write>(
         let name = match event {
             Event::Enter(_) => "enter",
             Event::Resume(_) => "resume",
-            Event::Return => "return",
             Event::Unwind => "unwind",
-            Event::Cut => "cut",
+            Event::Return | Event::Inferred | Event::Finish(_) => "return",
+            Event::Cut | Event::Suspend(_) => "cut",
             Event::Lost(count) => {
                 return list.row(Row { event: "lost", count: Some(count), ..row });
             }
@@ -51,6 +55,12 @@ fn write_events<W: Write>(
             depth: open.len(),
             function,
             duration_ns: Some(time_ns - start_ns),
+            inferred: event == Event::Inferred,
+            future: if let Event::Suspend(it) | Event::Finish(it) = event {
+                Some(it)
+            } else {
+                None
+            },
             ..row
         })
     })

@@ -89,8 +89,11 @@ impl<W: Write> Page<'_, W> {
             let Shares { working_s, idle_s, locks_s, communication_s, overhead_s } = run.shares;
             let whole = run.time_s * f64::from(run.procs_used);
             let shares = [working_s, idle_s, locks_s, communication_s, overhead_s];
-            let speed = [format!("{:.2}", run.speedup), percent(run.efficiency, 1.0)];
-            let cells = [count(run), time(run.time_s)].into_iter().chain(speed);
+            let [least, most] = if run.is_upper_bound { [">=", "<="] } else { [""; 2] };
+            let speed = [format!("{:.2}", run.speedup), percent(run.efficiency, 1.0)]
+                .map(|it| format!("{most}{it}"));
+            let cells =
+                [count(run), format!("{least}{}", time(run.time_s))].into_iter().chain(speed);
             table.push(cells.chain(shares.map(|share| percent(share, whole))));
         }
         writeln!(self.out, "\nPredicted, with where the processors' time went")?;

@@ -2,11 +2,13 @@
 
 mod playback;
 mod replay;
+mod slowest;
 mod summary;
 mod times;
 
 pub use playback::{Meter, Playback};
-pub use replay::{Slowest, write_replay};
+pub use replay::write_replay;
+pub use slowest::Slowest;
 pub use summary::write_trace_summary;
 pub use times::write_times;
 
@@ -27,9 +29,17 @@ pub(crate) fn duration(ns: u64) -> String {
     format!("{amount:.decimals$} {unit}")
 }
 
+/// Marks a time that runs up to an end which was not seen.
+const AT_MOST: &str = "<=";
+
 /// A call's duration, marked as a lower bound if the trace has only a part of the call.
-fn duration_of_call(ns: u64, is_whole: bool) -> String {
-    format!("{}{}", if is_whole { "" } else { INEXACT }, duration(ns))
+fn duration_of_call(ns: u64, is_whole: bool, is_inferred: bool) -> String {
+    let mark = match () {
+        _ if !is_whole => INEXACT,
+        _ if is_inferred => AT_MOST,
+        _ => "",
+    };
+    format!("{mark}{}", duration(ns))
 }
 
 #[cfg(test)]

@@ -1,13 +1,8 @@
 //! The calls of each thread in order, indented.
 
 use super::duration_of_call;
-use crate::NoMatch;
-use crate::choice::matching_traced;
 use costscope_formats::recording::Player;
-use costscope_model::{
-    CallFilter, CentreId, Event, FunctionTimes, Longest, Mark, Marks, Pattern, Profile, ThreadId,
-    TraceSiteId,
-};
+use costscope_model::{CentreId, Event, Mark, Marks, Profile, ThreadId, TraceSiteId};
 use costscope_text::{counted, printable};
 use std::io::{self, Write};
 
@@ -21,6 +16,8 @@ struct ReplayedCall {
 
 struct Printer<'a, W> {
     labels: &'a [String],
+    /// By site, whether it stands for a wait.
+    waits: Vec<bool>,
     open: Vec<ReplayedCall>,
     is_newest_printed: bool,
     /// The thread's heading, until it has a line.
@@ -104,23 +101,29 @@ impl<W: Write> Printer<'_, W> {
             }
             Event::Return => "",
             Event::Unwind => ", left without returning",
+            Event::Inferred => ", returned unseen",
+            Event::Suspend(_) => ", suspended",
+            Event::Finish(_) => ", finished",
             Event::Cut => ", still running",
         };
         let Some(ReplayedCall { site, start_ns, is_entry }) = self.open.pop() else {
             return Ok(());
         };
-        let duration = duration_of_call(time_ns - start_ns, is_entry && event != Event::Cut);
+        let is_poll = matches!(event, Event::Suspend(_) | Event::Finish(_));
+        let is_whole = is_poll || is_entry && event != Event::Cut;
+        let duration = duration_of_call(time_ns - start_ns, is_whole, event == Event::Inferred);
         let (label, depth) = (&self.labels[site.index()], self.open.len());
         self.is_newest_printed = true;
         if is_plain_leaf {
-            self.line(start_ns, &duration, depth, format_args!("{label}();"))
+            let end = if self.waits[site.index()] { "" } else { "();" };
+            self.line(start_ns, &duration, depth, format_args!("{label}{end}"))
         } else {
             self.line(time_ns, &duration, depth, format_args!("}} /* {label}{remark} */"))
         }
     }
 }
 
-fn label(profile: &Profile, centre: CentreId) -> String {
+pub(super) fn label(profile: &Profile, centre: CentreId) -> String {
     printable(&profile.centres[centre.index()].label).into_owned()
 }
 
@@ -131,11 +134,12 @@ pub fn write_replay(
     threads: &[ThreadId],
     out: &mut impl Write,
 ) -> io::Result<bool> {
-    let labels: Vec<_> =
-        profile.trace.sites.iter().map(|site| label(profile, site.centre)).collect();
+    let sites = profile.trace.sites.iter();
+    let labels: Vec<_> = sites.clone().map(|site| label(profile, site.centre)).collect();
     let (open, heading) = Default::default();
     let mut printer = Printer {
         labels: &labels,
+        waits: sites.map(|it| profile.centres[it.centre.index()].as_wait().is_some()).collect(),
         open,
         is_newest_printed: true,
         heading,
@@ -159,83 +163,4 @@ pub fn write_replay(
         printer.print_marks(marks)?;
     }
     Ok(printer.has_printed)
-}
-
-/// The slowest call of the functions that a pattern matches.
-pub struct Slowest {
-    centre: CentreId,
-    calls: u64,
-    pub call: Longest,
-}
-
-impl Slowest {
-    pub fn find(
-        profile: &Profile,
-        functions: &[FunctionTimes],
-        pattern: &Pattern,
-    ) -> Result<Self, NoMatch> {
-        let matching = matching_traced(profile, std::slice::from_ref(pattern))?;
-        let candidates =
-            (0..).map(CentreId).zip(functions).filter(|(centre, _)| matching[centre.index()]);
-        let candidates = candidates.filter_map(|(centre, times)| {
-            Some(Self { centre, calls: times.calls, call: times.longest? })
-        });
-        candidates.max_by_key(|slowest| slowest.call.ns).ok_or(NoMatch::Call(pattern.to_string()))
-    }
-
-    /// Says how the call came about, and leaves the player with that call alone.
-    pub fn introduce(
-        &self,
-        profile: &Profile,
-        player: &mut Player,
-        filter: CallFilter,
-        out: &mut impl Write,
-    ) -> io::Result<()> {
-        const MAX_CALLERS: usize = 40;
-        let wanted = &profile.centres[self.centre.index()];
-        let sites = profile.trace.sites.iter().map(|site| &profile.centres[site.centre.index()]);
-        let focus: Vec<_> = sites
-            .map(|it| {
-                (&it.label, &it.module, &it.source)
-                    == (&wanted.label, &wanted.module, &wanted.source)
-            })
-            .collect();
-        let (mut callers, mut is_reached) = (Vec::new(), false);
-        player.narrow(self.call.window());
-        player.play(self.call.thread, |_, event| {
-            match event {
-                _ if is_reached => {}
-                Event::Enter(site) | Event::Resume(site) if focus[site.index()] => {
-                    is_reached = true
-                }
-                Event::Enter(site) | Event::Resume(site) => {
-                    callers.push(profile.trace.sites[site.index()].centre)
-                }
-                Event::Return | Event::Unwind | Event::Cut => _ = callers.pop(),
-                Event::Lost(_) => {}
-            }
-            Ok(())
-        })?;
-        player.set_filter(filter.focused_on(focus.into()));
-
-        let (name, duration) =
-            (label(profile, self.centre), duration_of_call(self.call.ns, self.call.is_whole));
-        writeln!(
-            out,
-            "The slowest of {} of {name} took {duration}.",
-            counted(self.calls.max(1) as usize, "call")
-        )?;
-        let left_out = callers.len().saturating_sub(MAX_CALLERS);
-        let names: Vec<_> =
-            callers[left_out..].iter().map(|&centre| label(profile, centre)).collect();
-        if !names.is_empty() {
-            writeln!(
-                out,
-                "Called from {}{}",
-                if left_out > 0 { "… > " } else { "" },
-                names.join(" > ")
-            )?;
-        }
-        writeln!(out)
-    }
 }

@@ -6,12 +6,13 @@ use super::{Allocation, Entry, Local, Parked, Registers, WorkStack, local, local
 use crate::image::Image;
 use crate::shadow::{self, Window};
 use crate::thread::{self, Thread};
+use crate::trace::{self, RingWriter};
 use crate::unwind::{Rule, jumps, rule};
 use crate::{allocation, entries, heap, hooks, signals, tree};
 use core::mem::offset_of;
 use core::sync::atomic::Ordering::Relaxed;
 use costscope_wire::plan::{self, Allocator, Call, Hook};
-use costscope_wire::{Node, WORK_STACK_LEN};
+use costscope_wire::{Node, RawKind, Ring, Slot, WORK_STACK_LEN};
 
 core::arch::global_asm!(
     include_str!("x86_64.s"),
@@ -53,6 +54,18 @@ core::arch::global_asm!(
     RESIZES = const Allocator::RESIZES,
     BEFORE_FREE = const plan::BEFORE_FREE,
     WATCH = const plan::WATCH,
+    TRACE = const plan::TRACE,
+    RING_WRITER = const offset_of!(Local, ring_writer),
+    RING = const RingWriter::RING,
+    LIMIT = const RingWriter::LIMIT,
+    SAME_PROCESS = const RingWriter::SAME_PROCESS,
+    COUNTS_CYCLES = const RingWriter::COUNTS_CYCLES,
+    SLOT_MASK = const RingWriter::SLOT_MASK,
+    FIRST_SLOT = const RingWriter::FIRST_SLOT,
+    PINS = const RingWriter::PINS,
+    MAX_PINS = const RingWriter::MAX_PINS,
+    CALL_KIND = const RawKind::Call as u32,
+    last_cycle = sym super::x86_64::LAST_CYCLE,
     before_watched = sym crate::tasks::watched::before,
     after_watched = sym crate::tasks::watched::after,
     rules = sym rule::CACHE,
@@ -88,12 +101,14 @@ fn panic(_: &core::panic::PanicInfo) -> ! {
 const _: () = assert!(size_of::<Local>() == 88 && size_of::<Allocation>() == 112);
 const _: () = assert!(offset_of!(Allocation, retired) == 56);
 const _: () = assert!(offset_of!(Node, next) == 0 && plan::ENTER == 0);
+const _: () = assert!(offset_of!(Ring, state) == 0 && Slot::KIND_SHIFT == 56);
 
 unsafe extern "C" {
     safe static costscope_head: [u8; plan::HEAD_LEN as usize];
     /// Where the head has an offset in [`Local`].
-    safe static costscope_head_holes: [u16; 2];
+    safe static costscope_head_holes: [u16; 3];
     safe static costscope_allocator_returned: u8;
+    safe static costscope_watched_returned: u8;
     safe static costscope_thread_start: u8;
     safe static __ehdr_start: u8;
     safe static _end: u8;
@@ -123,6 +138,11 @@ pub fn is_runtime_code(address: usize) -> bool {
     (&raw const __ehdr_start as usize..&raw const _end as usize).contains(&address)
 }
 
+/// Whether a return address is that of a watched function. The wrapper's frame has a frame pointer.
+pub fn returns_to_watch(address: usize) -> bool {
+    address == &raw const costscope_watched_returned as usize
+}
+
 /// A start routine for `pthread_create` that takes a prepared [`Thread`], and leaves no frame behind.
 pub fn thread_start() -> usize {
     &raw const costscope_thread_start as usize
@@ -136,6 +156,7 @@ extern "C" fn begin_thread(thread: &'static Thread) -> thread::Routine {
 extern "C" fn dispatch(registers: &mut Registers) {
     const ENTER: u32 = Call::Enter as u32;
     const TAIL_CALL: u32 = Call::EnterByTailCall as u32;
+    const RETURN: u32 = Call::Return as u32;
     const HOOK: u32 = Call::Hook as u32;
     const RESIZING: u32 = Call::Resizing as u32;
     const RUN: u32 = Call::Run as u32;
@@ -148,6 +169,9 @@ extern "C" fn dispatch(registers: &mut Registers) {
     let call = word as u32 % plan::KEY_STEP;
     let key = word as u32 - call;
     match call {
+        ENTER if trace::is_on() => trace::patched(RawKind::Call, key, entry),
+        TAIL_CALL if trace::is_on() => trace::patched(RawKind::TailCall, key, entry),
+        RETURN => trace::patched(RawKind::Return, 0, entry),
         ENTER | TAIL_CALL => entries::entered(key, entry, (call == TAIL_CALL).then_some(stub)),
         HOOK => {
             if let Some(&hook) = Hook::ALL.get((key / plan::KEY_STEP) as usize) {

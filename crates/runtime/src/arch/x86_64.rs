@@ -22,6 +22,7 @@ pub mod number {
     pub const READ: usize = 0;
     pub const WRITE: usize = 1;
     pub const CLOSE: usize = 3;
+    pub const FSTAT: usize = 5;
     pub const MMAP: usize = 9;
     pub const MPROTECT: usize = 10;
     pub const MUNMAP: usize = 11;
@@ -46,6 +47,7 @@ pub mod number {
     pub const CHDIR: usize = 80;
     pub const READLINK: usize = 89;
     pub const GETRLIMIT: usize = 97;
+    pub const GETRUSAGE: usize = 98;
     pub const GETPPID: usize = 110;
     pub const SETSID: usize = 112;
     pub const SIGALTSTACK: usize = 131;
@@ -175,7 +177,7 @@ pub struct WatchedCall {
     pub kind: u32,
     /// The call's site, kept for the event after the call.
     pub site: u32,
-    /// When a wait or sleep began, kept for the event after the call.
+    /// When a wait or sleep began, kept for the event after the call. A trace goes by its own clock.
     pub began_ns: u64,
 }
 
@@ -189,6 +191,11 @@ impl WatchedCall {
             Some(index) => unsafe { on_stack.add(index).read_volatile() },
         };
         core::array::from_fn(word)
+    }
+
+    pub fn entry(&self) -> Entry {
+        let [frame_pointer, return_address] = *self.frame;
+        Entry { slot: &raw const self.frame[1] as usize, return_address, frame_pointer }
     }
 
     pub fn caller(&self) -> Caller {
@@ -329,7 +336,7 @@ pub fn swap_on_this_thread(word: &AtomicU64, old: u64, new: u64) -> bool {
 }
 
 /// The last reading of the cycle counter, once the program has turned that off; otherwise 0.
-static LAST_CYCLE: AtomicU64 = AtomicU64::new(0);
+pub(super) static LAST_CYCLE: AtomicU64 = AtomicU64::new(0);
 
 #[inline(always)]
 pub fn cycles() -> u64 {

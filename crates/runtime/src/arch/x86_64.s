@@ -149,6 +149,72 @@ hidden costscope_head
     .quad costscope_call_runtime
 .Lwrap_allocator_address:
     .quad costscope_wrap_allocator
+.Llast_cycle_address:
+    .quad {last_cycle}
+
+// Writes an event of a patched function to the thread's ring, as `RingWriter::try_push` would.
+.org costscope_head + {TRACE}, 0xcc
+    save_scratch
+    mov [rsp - 48], rdi
+    mov rsi, qword ptr fs:[{RING_WRITER}]
+    hole
+    test rsi, rsi
+    jz .Ltrace_slowly
+    mov rdi, [rsi + {RING}]
+    mov rcx, [rdi]
+    test cl, 1
+    jnz .Ltrace_slowly
+    cmp rcx, [rsi + {LIMIT}]
+    jae .Ltrace_slowly
+    mov rax, [rsi + {SAME_PROCESS}]
+    cmp dword ptr [rax], 0
+    je .Ltrace_slowly
+    cmp byte ptr [rsi + {COUNTS_CYCLES}], 0
+    je .Ltrace_slowly
+    mov rax, [rip + .Llast_cycle_address]
+    cmp qword ptr [rax], 0
+    jne .Ltrace_slowly
+    rdtsc
+    shl rdx, 32
+    or rdx, rax
+    mov rax, rcx
+    inc rcx
+    cmpxchg [rdi], rcx
+    jne .Ltrace_slowly
+    shl rax, 4
+    and rax, [rsi + {SLOT_MASK}]
+    add rax, [rsi + {FIRST_SLOT}]
+    mov [rax], rdx
+    mov edx, [rsp - 8]
+    and edx, -{KEY_STEP}
+    mov [rax + 8], rdx
+    xor edx, [rsp - 8]
+    add edx, {CALL_KIND}
+    mov [rax + 15], dl
+    mov rdx, [rsp + 8]
+    mov [rax + 16], rdx
+    mov [rax + 24], rsp
+    mov rax, rcx
+    lea rdx, [rcx + 1]
+    cmpxchg [rdi], rdx
+    jne .Lunpin
+    mov rdi, [rsp - 48]
+    restore_scratch
+    ret
+// A signal handler has pinned the slot.
+.Lunpin:
+    shr rcx, 1
+    mov rdx, -1
+    mov edi, {MAX_PINS}
+.Lnext_pin:
+    mov rax, rcx
+    cmpxchg [rsi + 8 * rdi + {PINS} - 8], rdx
+    dec edi
+    jnz .Lnext_pin
+.Ltrace_slowly:
+    mov rdi, [rsp - 48]
+    restore_scratch
+    jmp [rip + .Lcall_runtime_address]
 .org costscope_head + {HEAD_LEN}, 0xcc
 
 .section .tdata, "awT", @progbits
@@ -386,6 +452,7 @@ costscope_watch:
     .cfi_restore_state
 .Lwatch_return:
     call rax
+hidden costscope_watched_returned
     mov [rsp + 56], rax
     mov rdi, rsp
     call {after_watched}

@@ -36,8 +36,8 @@ pub fn note_wait(entry: Entry, mask: usize) {
 
 fn mask_of_wait(work: &WorkStack, context: &SignalContext) -> Option<u64> {
     const EINTR: isize = 4;
-    /// The stack that glibc's wrapper may use.
-    const WRAPPER_FRAMES: usize = 256;
+    /// The stack that glibc's wrapper may use, and ours around it.
+    const WRAPPER_FRAMES: usize = 448;
     let (entry, mask) = work.signals.wait.get();
     let is_in_it = mask != 0
         && context.system_call_result() == Some(-EINTR)

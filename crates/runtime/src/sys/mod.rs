@@ -222,6 +222,24 @@ pub fn inode(path: &CStr) -> Option<u64> {
     checked(call(number::NEWFSTATAT, [AT_FDCWD, input(path), output(&mut stat)])).map(|_| stat[1])
 }
 
+/// Makes a call with one number and one result, unless a filter forbids it. The recording can do without.
+fn ask<T: Default>(number: usize, first: usize) -> Option<T> {
+    let mut answer = T::default();
+    let arguments = [first, output(&mut answer), 0, 0, 0, 0];
+    (sandbox::allows_extra(number, &arguments) && call(number, arguments) == 0).then_some(answer)
+}
+
+/// The type bits of an open file's mode.
+pub fn file_type(fd: u32) -> Option<u32> {
+    ask(number::FSTAT, fd as usize).map(|stat: [u64; 18]| stat[3] as u32 >> 12)
+}
+
+/// How often this thread has given up its core.
+pub fn sleeps() -> Option<u64> {
+    const RUSAGE_THREAD: usize = 1;
+    ask(number::GETRUSAGE, RUSAGE_THREAD).map(|usage: [u64; 18]| usage[16])
+}
+
 /// Whether the path exists for the real user. The kernel checks the pointer, which may be wild.
 pub fn exists(path: usize) -> bool {
     call(number::ACCESS, [path, 0]) == 0

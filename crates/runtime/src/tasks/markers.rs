@@ -3,7 +3,7 @@
 use super::{Probe, sites};
 use crate::annotations::{Marker, Text};
 use core::sync::atomic::Ordering::Relaxed;
-use costscope_wire::TaskEventKind;
+use costscope_wire::{LockSource, TaskEventKind};
 
 /// Records a task marker as an event. `costscope.h` describes the operations.
 pub extern "C" fn mark(operation: u32, key: u64, marker: Option<&Marker>) -> u64 {
@@ -20,7 +20,7 @@ pub extern "C" fn mark(operation: u32, key: u64, marker: Option<&Marker>) -> u64
         (4, _) => (TaskEventKind::Leave, [key, 0, 0]),
         (5, _) => (TaskEventKind::Finish, [key, 0, 0]),
         (6, _) => (TaskEventKind::Join, [key, 0, 0]),
-        (7, _) => (TaskEventKind::Locked, [key, 0, 0]),
+        (7, _) => (TaskEventKind::Locked, [key, LockSource::Marker as u64, 0]),
         (8, _) => (TaskEventKind::Unlocking, [key, 0, 0]),
         _ => return 0,
     };

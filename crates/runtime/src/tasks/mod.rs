@@ -1,5 +1,6 @@
 //! Recording tasks: the work between one thread's events, and the ring that takes them to the recorder.
 
+mod blocked;
 mod cores;
 mod gomp;
 pub mod markers;
@@ -11,14 +12,17 @@ pub mod watched;
 pub use sites::forget_code;
 pub use stopwatch::Stopwatch;
 
-use crate::arch::{self, Caller, local};
+use crate::arch::{self, Caller, Entry, local};
 use crate::memory::AtomicRef;
 use crate::process::{self, Process};
 use crate::sys;
 use crate::thread::{self, Thread};
 use crate::tree::Tree;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use costscope_wire::{PAGE, ROOT, Session, TASK_RING, TaskEvent, TaskEventKind, TaskRing};
+use costscope_wire::plan::LOCK_TAP_PUSHES;
+use costscope_wire::{
+    LockSource, PAGE, ROOT, Session, TASK_RING, TaskEvent, TaskEventKind, TaskRing,
+};
 
 static RING: AtomicRef<TaskRing> = AtomicRef::none();
 
@@ -126,6 +130,7 @@ impl Probe {
     #[inline]
     pub fn tell(&self, kind: TaskEventKind, site: u32, words: [u64; 3]) {
         let Some(tree) = self.thread.counting().map(|counting| counting.tree) else { return };
+        self.thread.stopwatch.count_lock(kind);
         let mut event = event(self.process, tree, kind, site, words);
         // No function is counted, so all allocation is the root's.
         if let Some(root) = tree.node(ROOT).filter(|_| !self.is_in_handler) {
@@ -148,6 +153,13 @@ impl Drop for Probe {
             self.thread.stopwatch.start();
         }
     }
+}
+
+/// Reports what the instruction that ends at `code` does to a lock of Rust's.
+pub fn at_lock(kind: TaskEventKind, [lock, code]: [usize; 2], entry: Entry) -> Option<()> {
+    let (sp, frame_pointer) = (entry.slot + usize::from(LOCK_TAP_PUSHES), entry.frame_pointer);
+    let caller = Caller { return_address: code, sp, frame_pointer };
+    Probe::after_work().map(|it| it.tell_from(kind, caller, lock as u64, LockSource::Rust as u64))
 }
 
 /// Reports a long stretch of work now, in case the program is killed before its end.

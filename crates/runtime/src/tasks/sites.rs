@@ -5,7 +5,7 @@
 
 #![allow(unsafe_code)]
 
-use crate::arch::Caller;
+use crate::arch::{self, Caller};
 use crate::memory::on_demand;
 use crate::thread::Thread;
 use crate::{modules, process};
@@ -58,7 +58,10 @@ pub fn of_caller(thread: &Thread, mut caller: Caller) -> u32 {
     const DEEPEST: usize = 32;
     let (mut nearest, mut in_lock) = (None, 0);
     for _ in 0..DEEPEST {
-        let Some(facts) = facts(caller.return_address) else { break };
+        let Some(mut facts) = facts(caller.return_address) else { break };
+        if arch::returns_to_watch(caller.return_address) {
+            (facts.uses_frame_pointer, facts.frame_words, facts.saved_words) = (true, 2, 2);
+        }
         in_lock |= if facts.is_in_lock { IN_LOCK } else { 0 };
         if !facts.is_library {
             return facts.site | in_lock;

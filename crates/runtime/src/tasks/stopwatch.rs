@@ -7,6 +7,7 @@ use crate::{arch, sys};
 use core::cell::Cell;
 use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::compiler_fence;
+use costscope_wire::TaskEventKind;
 
 const SHORT_NS: u64 = 4000;
 
@@ -21,6 +22,8 @@ pub struct Stopwatch {
     work_ns: Cell<u64>,
     allocated: Cell<(u64, u64)>,
     ticks: Cell<u32>,
+    /// At least as many locks as the thread holds.
+    pub locks: Cell<u32>,
     /// Whether the running stretch is a wait.
     pub is_waiting: Cell<bool>,
     /// Whether the running stretch follows a yield or a failed try of a lock.
@@ -90,6 +93,15 @@ impl Stopwatch {
         let blocks = allocated.1.wrapping_sub(blocks).try_into().unwrap_or(u32::MAX);
         self.ticks.set(0);
         (self.work_ns.take(), allocated.0.wrapping_sub(bytes), blocks)
+    }
+
+    #[inline]
+    pub fn count_lock(&self, kind: TaskEventKind) {
+        self.locks.set(self.locks.get().saturating_add_signed(match kind {
+            TaskEventKind::Locked | TaskEventKind::LockedShared => 1,
+            TaskEventKind::Unlocking => -1,
+            _ => 0,
+        }));
     }
 
     /// Counts a tick, and says whether the thread has worked for long without an event.

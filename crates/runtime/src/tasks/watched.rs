@@ -2,12 +2,13 @@
 
 #![allow(unsafe_code)]
 
-use super::{Probe, cores, gomp, openmp, sites};
+use super::{Probe, blocked, cores, gomp, openmp, sites};
 use crate::arch::{WatchedCall, local, number};
-use crate::{attached, glibc, sys};
-use costscope_wire::{TaskEventKind, Watched};
+use crate::{attached, glibc, sys, trace};
+use costscope_wire::{LockSource, TaskEventKind, Watched};
 
 const ETIMEDOUT: i32 = 110;
+const RUST: u64 = LockSource::Rust as u64;
 const ALL: u64 = i32::MAX as u64;
 
 #[repr(u8)]
@@ -33,7 +34,12 @@ fn now_ns() -> u64 {
 }
 
 pub extern "C" fn before(call: &mut WatchedCall) -> Verdict {
-    let verdict = Watched::from_number(call.kind).and_then(|kind| match kind {
+    let Some(kind) = Watched::from_number(call.kind) else {
+        return trace::waits::before(call)
+            .or_else(|| blocked::before(call))
+            .unwrap_or(Verdict::Pass);
+    };
+    let verdict = match kind {
         Watched::Syscall if call.arguments[0] != number::FUTEX => cores::before_syscall(call),
         Watched::GetAffinity | Watched::OnlineCores | Watched::ConfiguredCores => {
             cores::believed().map(|_| Verdict::Watch)
@@ -48,7 +54,7 @@ pub extern "C" fn before(call: &mut WatchedCall) -> Verdict {
         // OpenMP says itself what its runtime is doing.
         _ if openmp::is_caller(call) => openmp::own_call(kind, call),
         _ => begin(kind, call),
-    });
+    };
     verdict.unwrap_or(Verdict::Pass)
 }
 
@@ -70,6 +76,7 @@ fn begin(kind: Watched, call: &mut WatchedCall) -> Option<Verdict> {
     };
     match kind {
         Watched::Unlock => return only_tell(TaskEventKind::Unlocking, first, 0),
+        Watched::RustUnlock => return only_tell(TaskEventKind::Unlocking, first, RUST),
         Watched::Signal => return only_tell(TaskEventKind::Waking, first, 1),
         Watched::Broadcast => return only_tell(TaskEventKind::Waking, first, ALL),
         Watched::BarrierInit => return only_tell(TaskEventKind::NewBarrier, first, third & ALL),
@@ -82,7 +89,7 @@ fn begin(kind: Watched, call: &mut WatchedCall) -> Option<Verdict> {
         Watched::ConditionWait => tell(TaskEventKind::Waiting, first, second),
         Watched::Syscall => match third & 0x7f {
             // WAIT and WAIT_BITSET; WAKE, WAKE_OP and WAKE_BITSET; the two that requeue.
-            0 | 9 => tell(TaskEventKind::Waiting, second, 0),
+            0 | 9 => probe.tell(TaskEventKind::Waiting, call.site, [second, 0, fourth]),
             1 | 5 | 10 => return only_tell(TaskEventKind::Waking, second, (fourth as u32).into()),
             3 | 4 => return only_tell(TaskEventKind::Waking, second, ALL),
             _ => return None,
@@ -112,7 +119,9 @@ pub extern "C" fn after(call: &mut WatchedCall) {
         }
         Some(Watched::StartTool) => openmp::offer_tool(call),
         Some(Watched::NextChunk) => _ = openmp::after_chunk(call),
-        Some(Watched::GetAffinity) | None => {}
+        Some(Watched::GetAffinity) => {}
+        None if trace::is_on() => _ = trace::waits::after(call),
+        None => _ = blocked::after(call),
         Some(kind) => _ = end(kind, call),
     }
 }
@@ -126,6 +135,11 @@ fn end(kind: Watched, call: &WatchedCall) -> Option<()> {
     let (kind, object, value) = match kind {
         Watched::Lock if matches!(result, 0 | EOWNERDEAD) => (TaskEventKind::Locked, first, 0),
         Watched::LockShared if result == 0 => (TaskEventKind::LockedShared, first, 0),
+        Watched::RustLock => (TaskEventKind::Locked, first, RUST),
+        Watched::RustGuard => (TaskEventKind::Locked, call.arguments[1] as u64, RUST),
+        Watched::RustLockShared => (TaskEventKind::LockedShared, first, RUST),
+        Watched::ParkingLock if result & 1 != 0 => (TaskEventKind::Locked, first, RUST),
+        Watched::ParkingLockShared if result & 1 != 0 => (TaskEventKind::LockedShared, first, RUST),
         Watched::Lock | Watched::LockShared | Watched::Yield => {
             probe.thread.stopwatch.is_spinning.set(true);
             return None;
@@ -134,7 +148,7 @@ fn end(kind: Watched, call: &WatchedCall) -> Option<()> {
         Watched::Syscall if result < 0 && glibc::errno().get() == ETIMEDOUT => {
             (TaskEventKind::TimedOut, 0, waited_ns())
         }
-        Watched::ConditionWait | Watched::Syscall => (TaskEventKind::Woken, 0, 0),
+        Watched::ConditionWait | Watched::Syscall => (TaskEventKind::Woken, 0, waited_ns()),
         Watched::SemaphoreWait if result == 0 => (TaskEventKind::Acquired, first, 0),
         Watched::Join if result == 0 => (TaskEventKind::Joined, first, 0),
         Watched::Sleep | Watched::RelativeSleep => {

@@ -1,15 +1,16 @@
-//! Function tracing: the compiler's hooks, and the other events that the recorder needs to match them.
+//! Function tracing: the compiler's hooks or the stubs, and the other events that the recorder needs to match them.
 
 mod filter;
 pub mod helper;
 #[cfg(feature = "tracer")]
 pub mod hooks;
 mod ring_writer;
+pub mod waits;
 
 pub use filter::forget_verdicts;
 pub use ring_writer::RingWriter;
 
-use crate::arch::{self, local};
+use crate::arch::{self, Entry, local};
 use crate::process::{self, Process};
 use crate::thread::{self, Thread};
 use crate::{glibc, modules, sys};
@@ -18,6 +19,8 @@ use core::sync::atomic::Ordering::{Relaxed, Release};
 use costscope_wire::{BlockKind, Modules, RawEvent, RawKind, Tracing};
 
 static HAS_INHERITED_CALLS: AtomicBool = AtomicBool::new(false);
+/// Whether a patched function has run. A trace of hooks and annotations alone has no waits.
+static HAS_PATCHED_CALLS: AtomicBool = AtomicBool::new(false);
 
 #[inline]
 pub fn now(tracing: &Tracing) -> u64 {
@@ -55,6 +58,17 @@ fn called_slowly(kind: RawKind, function: u64, call_site: u64, slot: u64, reach:
     if tracing().is_some_and(|(_, tracing)| filter::wants(tracing, function)) {
         push_slowly(RawEvent { time: 0, kind, function, call_site, slot, reach });
     }
+}
+
+/// Records an event of a patched function, where the stubs' own routine could not.
+pub fn patched(kind: RawKind, key: u32, entry: Entry) {
+    HAS_PATCHED_CALLS.store(true, Relaxed);
+    push_slowly(event_at(kind, key.into(), entry));
+}
+
+fn event_at(kind: RawKind, function: u64, entry: Entry) -> RawEvent {
+    let (call_site, slot) = (entry.return_address as u64, (entry.slot - arch::WORD) as u64);
+    RawEvent { time: 0, kind, function, call_site, slot, reach: 0 }
 }
 
 #[inline(always)]

@@ -11,6 +11,7 @@ use crate::memory::Pool;
 use crate::process::Process;
 use crate::sys;
 use crate::thread::{self, Counting};
+use core::mem::offset_of;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, compiler_fence};
 use costscope_wire::{
@@ -18,11 +19,16 @@ use costscope_wire::{
 };
 
 const NO_PIN: u64 = u64::MAX;
-const MAX_PINS: usize = 16;
 
 pub struct RingWriter {
     /// Whether events need no filter, and take their time from the cycle counter.
     pub is_plain: bool,
+    counts_cycles: bool,
+    /// The slots' address, and the bits of an offset in them, for the stubs' routine.
+    first_slot: usize,
+    slot_mask: usize,
+    /// How often the thread had gone to sleep, when that was last asked.
+    pub sleeps: AtomicU64,
     /// A word that is nonzero until a `fork` of any kind wipes it.
     same_process: &'static AtomicU32,
     /// The value of [`Ring::state`] from which an event must look for room first.
@@ -32,7 +38,7 @@ pub struct RingWriter {
     voids: &'static [AtomicU8],
     /// The numbers of the events that were interrupted. A handler that never returns leaves a pin
     /// behind, so the oldest pin makes way.
-    pins: [AtomicU64; MAX_PINS],
+    pins: [AtomicU64; Self::MAX_PINS],
     may_be_lent: AtomicBool,
     is_deferring: AtomicBool,
     tid: u32,
@@ -41,6 +47,15 @@ pub struct RingWriter {
 }
 
 impl RingWriter {
+    pub const MAX_PINS: usize = 16;
+    pub const RING: usize = offset_of!(Self, ring);
+    pub const LIMIT: usize = offset_of!(Self, limit);
+    pub const SAME_PROCESS: usize = offset_of!(Self, same_process);
+    pub const COUNTS_CYCLES: usize = offset_of!(Self, counts_cycles);
+    pub const SLOT_MASK: usize = offset_of!(Self, slot_mask);
+    pub const FIRST_SLOT: usize = offset_of!(Self, first_slot);
+    pub const PINS: usize = offset_of!(Self, pins);
+
     /// Makes a ring for the calling thread. Call this with signals blocked.
     pub fn open(
         process: &'static Process,
@@ -61,15 +76,19 @@ impl RingWriter {
             block.populate();
         }
         let ring: &Ring = block.head()?;
+        let counts_cycles = tracing.counts_cycles.load(Relaxed) != 0;
         let writer = pool.place(Self {
-            is_plain: tracing.counts_cycles.load(Relaxed) != 0
-                && tracing.filter.load(Relaxed) == Filter::Off as u32,
+            is_plain: counts_cycles && tracing.filter.load(Relaxed) == Filter::Off as u32,
+            counts_cycles,
+            first_slot: block.address + RING_HEAD_LEN,
+            slot_mask: (len - 1) * size_of::<Slot>(),
+            sleeps: AtomicU64::new(sys::sleeps().unwrap_or(0)),
             same_process: process.same_process,
             limit: AtomicU64::new(0),
             ring,
             slots: block.slice(RING_HEAD_LEN, len)?,
             voids: block.slice(RING_HEAD_LEN + len * size_of::<Slot>(), len)?,
-            pins: [const { AtomicU64::new(NO_PIN) }; MAX_PINS],
+            pins: [const { AtomicU64::new(NO_PIN) }; Self::MAX_PINS],
             may_be_lent: AtomicBool::new(false),
             is_deferring: AtomicBool::new(false),
             tid: sys::tid(),
@@ -83,6 +102,10 @@ impl RingWriter {
         thread::note_name(counting.tree);
         counting.tree.shared.ring.store(block.offset, Release);
         Some(writer)
+    }
+
+    pub fn counts_cycles(&self) -> bool {
+        self.counts_cycles
     }
 
     fn len(&self) -> u64 {
@@ -121,7 +144,7 @@ impl RingWriter {
         false
     }
 
-    fn now(&self) -> u64 {
+    pub fn now(&self) -> u64 {
         super::now(&self.session.tracing)
     }
 

@@ -1,15 +1,19 @@
 //! Choosing a patch for each function.
 
+mod returns;
+mod taps;
 mod write;
 
 use super::padding::{Padding, short_reach};
 use super::survey::{Link, Survey};
 use super::{Plan, Reason, Style};
-use crate::arch::{self, Branch, BranchKind, Destination, JUMP_LEN, Prologue, Width, movable_runs};
+use crate::arch::{
+    self, Branch, BranchKind, Destination, JUMP_LEN, Prologue, Tap, Taps, Width, movable_runs,
+};
 use crate::{Elf, Functions, Hooks, Linkage};
 use costscope_wire::plan::SITE_STUB_LEN;
 use rustc_hash::FxHashMap;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// The room for the stubs of hot call sites. It is only address space until they are written.
@@ -44,8 +48,9 @@ struct Builder<'a> {
     donors: BTreeMap<u64, (usize, Prologue<'a>)>,
     /// The jumps from one cost centre to another.
     tail_calls: Vec<Link>,
-    /// The `syscall` instructions that are hooked.
-    system_calls: BTreeSet<u64>,
+    taps: Taps,
+    /// By its start, the padding that the short jump over a run goes through.
+    run_islands: FxHashMap<u64, u64>,
     plan: Plan,
 }
 
@@ -69,7 +74,8 @@ pub fn build<'a>(
         redirects: FxHashMap::default(),
         donors: BTreeMap::new(),
         tail_calls: Vec::new(),
-        system_calls: BTreeSet::new(),
+        taps: Taps::new(),
+        run_islands: FxHashMap::default(),
         plan,
     };
     let mut counted = vec![false; wanted.len()];
@@ -93,6 +99,10 @@ pub fn build<'a>(
     builder.plan.counted = (0..counted.len()).filter(|&index| counted[index]).collect();
     for &index in hooks.system_callers.iter().filter(|&&index| survey.is_readable(index)) {
         builder.hook_system_calls(index);
+    }
+    builder.tap_locks(hooks);
+    if style == Style::Traced {
+        builder.tap_returns(&counted);
     }
     builder.redirect_tail_calls(&counted);
     if style == Style::Fastest && !builder.plan.counted.is_empty() {
@@ -196,8 +206,13 @@ impl<'a> Builder<'a> {
         let code = &self.elf.code_from(function.start)[..function.len as usize];
         let run = movable_runs(code, function.start, len, branch)
             .into_iter()
-            .find(|run| fits(run) && self.is_free(run))?;
+            .find(|run| fits(run) && run.start >= self.entry_end(index) && self.is_free(run))?;
         self.donate(index, run)
+    }
+
+    /// The end of the instructions that a function's patch displaces, or 0.
+    fn entry_end(&self, index: usize) -> u64 {
+        self.patches[index].as_ref().map_or(0, |patch| patch.prologue.end)
     }
 
     fn is_free(&self, run: &Range<u64>) -> bool {
@@ -214,14 +229,14 @@ impl<'a> Builder<'a> {
     fn hook_system_calls(&mut self, index: usize) {
         let function = &self.functions.all[index];
         let is_closed = self.survey.can_donate(self.functions, index);
-        let displaced_end = self.patches[index].as_ref().map_or(0, |patch| patch.prologue.end);
+        let displaced_end = self.entry_end(index);
         for site in arch::system_call_sites(self.elf, function.start..function.end(), is_closed) {
             let is_moved = site.address <= displaced_end
                 || !self.is_free(&(site.address - 1..site.address + 1));
             let run =
                 site.runs.into_iter().find(|it| it.start >= displaced_end && self.is_free(it));
             if is_moved || run.and_then(|run| self.donate(index, run)).is_some() {
-                self.system_calls.insert(site.address);
+                self.taps.insert((site.address, Tap::SystemCall));
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use super::{Builder, EntryPatch, Redirect};
 use crate::Hooks;
-use crate::arch::{Destination, Prologue, Stubs, edits};
+use crate::arch::{Destination, Prologue, Stubs, Width, edits};
 use crate::plan::survey::Link;
 use crate::plan::{Plan, StubRange, Style};
 use costscope_wire::plan::{self, Edit, KEY_STEP, NONE, Step};
@@ -15,8 +15,14 @@ impl Builder<'_> {
         let mut stubs = Stubs::new(
             low,
             self.redirects.values().map(|redirect| redirect.to).chain(tail_callees),
-            std::mem::take(&mut self.system_calls),
+            std::mem::take(&mut self.taps),
         );
+        let [on_entry, on_tail_call] = match style {
+            Style::Fastest => [plan::ENTER, plan::ENTER_BY_TAIL_CALL],
+            // The runtime must check each time that the jumping function is still counted.
+            Style::Undoable => [plan::ENTER, plan::CALL_RUNTIME],
+            Style::Traced => [plan::TRACE; 2],
+        };
         self.plan.edits.reserve(self.plan.counted.len() + self.redirects.len());
         let patches = std::mem::take(&mut self.patches);
         for (index, (function, patch)) in self.functions.all.iter().zip(&patches).enumerate() {
@@ -32,7 +38,7 @@ impl Builder<'_> {
             if let Some(patch) = patch {
                 let key = counted[index].then(|| index as u32 * KEY_STEP);
                 let (interest, entry) =
-                    (hooks.by_function.get(&index), stubs.entry(&patch.prologue, key));
+                    (hooks.by_function.get(&index), stubs.entry(&patch.prologue, key, on_entry));
                 planned.counter = entry.counter;
                 let is_hooked = interest.is_some() || stubs.hooks_system_call(&patch.prologue);
                 if patch.prologue.is_entered_by_call() {
@@ -71,16 +77,18 @@ impl Builder<'_> {
             let displaced = stubs.position();
             stubs.displaced(moved, |at| self.redirects.get(&at).map(|redirect| redirect.to));
             self.plan.stub_ranges.push(StubRange { function, displaced, end: stubs.position() });
-            self.edit(Step::Run, moved.start, &edits::jump(), Some(displaced));
+            if let Some(&island) = self.run_islands.get(&moved.start) {
+                let distance = island.wrapping_sub(moved.start + Width::Short as u64);
+                self.edit(Step::Island, island, &edits::jump(), Some(displaced));
+                self.edit(Step::Branch, moved.start, &edits::short_jump(distance as i8), None);
+            } else {
+                self.edit(Step::Run, moved.start, &edits::jump(), Some(displaced));
+            }
             self.note_copy(moved, displaced);
         }
         self.donors = donors;
         for Link { to, branch, .. } in &self.tail_calls {
-            stubs.tail_call(
-                branch,
-                (branch.target, *to as u32 * KEY_STEP),
-                style == Style::Fastest,
-            );
+            stubs.tail_call(branch, (branch.target, *to as u32 * KEY_STEP), on_tail_call);
         }
         for redirect in std::mem::take(&mut self.redirects).into_values() {
             if !self.is_displaced(&redirect.link) {

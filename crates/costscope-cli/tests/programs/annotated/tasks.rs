@@ -1,9 +1,10 @@
 include!("common.rs");
-scenarios!(interleaved, signatures, pool, spans);
+scenarios!(interleaved, sleepy, signatures, pool, spans);
 
 use costscope::{cost_centre, defer, scc, scc_future, scope};
 use rayon::prelude::*;
 use std::future::Future;
+use std::time::Duration;
 use tracing::Instrument;
 use tracing_subscriber::prelude::*;
 
@@ -46,6 +47,16 @@ fn interleaved() {
         }
         for task in tasks {
             task.await.unwrap();
+        }
+    });
+}
+
+fn sleepy() {
+    on_four_workers(async {
+        let query = || tokio::task::spawn_blocking(|| std::thread::sleep(Duration::from_millis(50)));
+        let request = |_| tokio::spawn(scc_future!("request", async move { scc_future!("query", query()).await }));
+        for task in Vec::from_iter((0..10).map(request)) {
+            task.await.unwrap().unwrap();
         }
     });
 }

@@ -1,7 +1,7 @@
 //! Work on tokio and rayon, spans of `tracing`, and the examples.
 
-use crate::support::Sandbox;
 use crate::support::annotated::{ANY, ONLY_SCOPES, built};
+use crate::support::{RECORDING, Sandbox, assert_contains};
 use std::sync::LazyLock;
 
 static PROGRAM: LazyLock<Vec<u8>> = LazyLock::new(|| Sandbox::annotated_bytes("tasks.rs"));
@@ -26,6 +26,22 @@ fn interleaved_tasks_on_four_workers_keep_their_own_costs() {
     sandbox.assert_centres(&["./tasks", "interleaved"], &expected);
     let traced = sandbox.trace(&[], &["./tasks", "interleaved"]);
     assert_eq!(["large", "tasks::step"].map(|label| traced.entries(label)), [50, 1000]);
+}
+
+#[test]
+fn a_traced_future_is_one_call_from_its_first_poll_to_its_end() {
+    let sandbox = sandbox();
+    sandbox.trace(&[], &["./tasks", "sleepy"]);
+    let report: serde_json::Value = serde_json::from_str(&sandbox.report(&["--json"])).unwrap();
+    let mut functions = report["functions"].as_array().unwrap().iter();
+    let request = functions.find(|it| it["label"] == "request").unwrap();
+    let seconds = |name: &str| request["durations"][name].as_f64().unwrap();
+    assert!(request["entries"] == 10 && seconds("min_s") >= 0.05, "{request:#}");
+    assert!(seconds("waiting_s") > 0.45, "{request:#}");
+    let slowest = sandbox.costscope(&["replay", RECORDING, "--slowest", "request"]).stdout;
+    assert_contains(&slowest, &["The slowest of 10 calls of request", " busy in 2 polls, and "]);
+    let ends = ["request, suspended", "request, finished", "still running"];
+    assert_eq!(ends.map(|it| slowest.matches(it).count()), [1, 1, 0], "{slowest}");
 }
 
 #[test]

@@ -31,8 +31,16 @@ pub fn built(name: &str) -> &'static str {
 
 /// What `rustc` needs to find the `costscope` crate, and the others that the programs use.
 pub fn rust_flags() -> Vec<String> {
-    let crates =
-        ["async_trait", "costscope", "mimalloc", "rayon", "tokio", "tracing", "tracing_subscriber"];
+    let crates = [
+        "async_trait",
+        "costscope",
+        "mimalloc",
+        "parking_lot",
+        "rayon",
+        "tokio",
+        "tracing",
+        "tracing_subscriber",
+    ];
     let folder = std::path::Path::new(built("tokio")).parent().unwrap().display();
     let externs = crates.map(|name| format!("--extern={name}={}", built(name)));
     [&externs[..], &[format!("-Ldependency={folder}")]].concat()

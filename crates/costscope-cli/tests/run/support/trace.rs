@@ -142,7 +142,8 @@ impl Traced {
     }
 
     /// A thread's calls, as in `^a(b*2 c(d!)!)?`. `*` counts equal calls in a row, `^` marks a call
-    /// that began earlier, `!` one that was left without returning, and `?` one that is cut off.
+    /// that began earlier, `!` one that was left without returning, `~` one that returned
+    /// unseen, `…` a poll after which a future waits, and `?` a call that is cut off.
     pub fn outline(&self, thread: usize) -> String {
         let (mut open, mut callees) = (Vec::new(), Callees::default());
         for &(_, event) in &self.threads[thread] {
@@ -156,7 +157,9 @@ impl Traced {
                     callees.add("LOST".into());
                     continue;
                 }
-                Event::Return => "",
+                Event::Return | Event::Finish(_) => "",
+                Event::Inferred => "~",
+                Event::Suspend(_) => "…",
                 Event::Unwind => "!",
                 Event::Cut => "?",
             };
@@ -204,7 +207,7 @@ impl Traced {
             match event {
                 Event::Enter(site) | Event::Resume(site) => open.push((site, time_ns)),
                 Event::Lost(_) => {}
-                Event::Return | Event::Unwind | Event::Cut => {
+                _ => {
                     let call = open.pop().filter(|&(site, _)| self.label(site) == label);
                     spans.extend(call.map(|(_, start_ns)| (start_ns, time_ns)));
                 }

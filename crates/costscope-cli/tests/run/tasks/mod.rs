@@ -1,4 +1,5 @@
 //! `costscope tasks`, on programs whose speed-up follows from arithmetic.
 
+mod locks;
 mod markers;
 mod threads;

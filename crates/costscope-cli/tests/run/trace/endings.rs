@@ -105,7 +105,7 @@ fn assert_losses_add_up(sandbox: &Sandbox, traced: &Traced, events: u64) {
             Event::Enter(_) | Event::Return => kept += 1,
             Event::Lost(events) => lost += events,
             Event::Cut => {}
-            Event::Resume(_) | Event::Unwind => panic!("only whole calls may be lost"),
+            _ => panic!("only whole calls may be lost"),
         }
     }
     assert!(lost > events * 9 / 10, "{lost}");

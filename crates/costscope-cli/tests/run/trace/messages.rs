@@ -4,14 +4,13 @@ use super::built;
 use crate::support::{COSTSCOPE, RECORDING, Sandbox, assert_contains};
 
 #[test]
-fn a_program_without_hooks_is_told_the_flag() {
+fn a_command_with_no_own_code_is_told_the_flags() {
     let sandbox = Sandbox::new();
-    let program = sandbox.build_as("plain", "traced/calls.c", &[]);
-    let traced = sandbox.trace(&[], &[&program, "nesting"]);
+    let traced = sandbox.trace(&[], &["sh", "-c", "/bin/true; true"]);
     traced.assert_calls(&[]);
     let [report, replay] = ["report", "replay"].map(|it| sandbox.costscope(&[it, RECORDING]));
     for run in [traced.run, report, replay] {
-        assert_contains(&run.stderr, &["no hooks", "-finstrument-functions"]);
+        assert_contains(&run.stderr, &["your own", "--include", "--patch"]);
     }
 }
 

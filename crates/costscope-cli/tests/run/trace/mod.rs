@@ -6,6 +6,7 @@ mod endings;
 mod flight;
 mod libraries;
 mod messages;
+mod patched;
 mod preload;
 mod processes;
 mod reading;

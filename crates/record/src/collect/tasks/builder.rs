@@ -6,9 +6,10 @@ use super::openmp::OpenMp;
 use super::runner::{Now, RunState, Runners, RunningTask};
 use super::sparks::Sparks;
 use super::threads::Threads;
+use super::unseen::UnseenLocks;
 use super::waits::Waits;
 use costscope_model::TaskSiteId;
-use costscope_model::tasks::Action;
+use costscope_model::tasks::{Action, UNSEEN_LOCKS};
 use costscope_wire::{IN_LOCK, TaskEvent, TaskEventKind};
 
 #[derive(Default)]
@@ -20,12 +21,13 @@ pub struct GraphBuilder {
     waits: Waits,
     sparks: Sparks,
     openmp: OpenMp,
+    unseen: UnseenLocks,
 }
 
 impl GraphBuilder {
     pub fn add(&mut self, event: TaskEvent) {
         use TaskEventKind::*;
-        let Self { log, runners, threads, locks, waits, sparks, openmp } = self;
+        let Self { log, runners, threads, locks, waits, sparks, openmp, unseen } = self;
         if log.is_full() {
             return log.approximate("The graph reached its limit of 90 million tasks or 2 GiB, and has only the start of the run.");
         }
@@ -39,12 +41,19 @@ impl GraphBuilder {
         }
         let site =
             Some(event.site & !IN_LOCK).filter(|&it| it > 0 && (it as usize) < log.site_count());
-        let now = Now { event, task, site: site.map_or(spawned_at, TaskSiteId) };
+        let site = site.map(TaskSiteId);
         let is_library_call = (Locked as u32..=Acquired as u32).contains(&(event.kind as u32));
+        let job = (is_library_call || matches!(event.kind, Forking | Reaped | Executing))
+            .then(|| threads.job(event.process))
+            .flatten()
+            .filter(|_| !site.is_some_and(|it| log.has_source(it)));
+        let now = Now { event, task, site: job.or(site).unwrap_or(spawned_at) };
         // A wake that finds no waiter is no step, and a program may have millions of those.
-        if event.kind == Progress
+        if unseen.absorbs(&event)
+            || event.kind == Progress
+            || event.kind == Blocked && !locks.holds_any(event.thread)
             || is_library_call && mode != RunState::Working
-            || matches!(event.kind, Locked | Unlocking) && event.site & IN_LOCK != 0
+            || matches!(event.kind, Locked | LockedShared | Unlocking) && event.site & IN_LOCK != 0
             || event.kind == Waking && !waits.has_waiters(&now)
         {
             return waits.skip(&now, locks);
@@ -60,6 +69,7 @@ impl GraphBuilder {
                 threads.note_sleep(event.thread);
                 log.push(task, now.site, Action::Sleep(event.value));
             }
+            Blocked => log.push(task, now.site, Action::Sleep(event.value)),
             Woken | TimedOut => {
                 let waker = waits.wake_up(&now, locks, log);
                 waker.and_then(|waker| threads.woken_by(waker, &now, log));
@@ -90,6 +100,9 @@ impl GraphBuilder {
             self.log.approximate(
                 "The program was killed, so the graph ends where its main thread had got to.",
             );
+        }
+        if self.unseen.matter() {
+            self.log.approximate(UNSEEN_LOCKS);
         }
         self.threads.processes().into_iter().for_each(|process| self.end_process(process));
     }

@@ -15,8 +15,9 @@ pub struct StepLog {
     locks: u32,
     /// For each site after `MAIN`, a number for its function.
     functions: Vec<usize>,
+    with_source: FxHashSet<TaskSiteId>,
     function_numbers: FxHashMap<String, usize>,
-    reasons: Vec<&'static str>,
+    reasons: Vec<String>,
     /// The bytes that a graph needs for the steps, with a link wherever the task changes.
     bytes: usize,
     last_task: Option<TaskId>,
@@ -86,9 +87,9 @@ impl StepLog {
         }
     }
 
-    pub fn approximate(&mut self, reason: &'static str) {
-        if !self.reasons.iter().any(|known| std::ptr::eq(*known, reason) || *known == reason) {
-            self.reasons.push(reason);
+    pub fn approximate(&mut self, reason: &str) {
+        if !self.reasons.iter().any(|known| known == reason) {
+            self.reasons.push(reason.into());
             self.pending.approximations.push(reason.into());
         }
     }
@@ -101,9 +102,15 @@ impl StepLog {
         for site in &sites {
             let name = site.label.split("+0x").next().unwrap_or_default();
             let next = self.function_numbers.len();
+            let id = TaskSiteId(self.site_count() as u32);
+            self.with_source.extend(site.source.is_some().then_some(id));
             self.functions.push(*self.function_numbers.entry(name.into()).or_insert(next));
         }
         self.pending.sites.extend(sites);
+    }
+
+    pub fn has_source(&self, site: TaskSiteId) -> bool {
+        self.with_source.contains(&site)
     }
 
     pub fn are_in_one_function(&self, sites: [TaskSiteId; 2]) -> bool {

@@ -1,6 +1,7 @@
 //! From the runtime's ring of task events to a task graph. All guessing is in `builder` and below.
 
 mod builder;
+mod jobs;
 mod locks;
 mod log;
 mod openmp;
@@ -10,6 +11,7 @@ mod sparks;
 #[cfg(test)]
 mod tests;
 mod threads;
+mod unseen;
 mod waits;
 
 pub use probe::TaskProbe;

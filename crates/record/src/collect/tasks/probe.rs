@@ -1,13 +1,14 @@
 //! The probe that reads the ring of task events into a graph.
 
 use super::builder::GraphBuilder;
-use crate::arena::ArenaOffset;
+use super::jobs;
+use crate::arena::{ArenaOffset, text_of};
 use crate::collect::checkpoint::Checkpoint;
 use crate::collect::probe::{Probe, Reading, State, Turn};
 use crate::modules::Context;
-use costscope_model::tasks::{Instructions, Measured, Origin};
+use costscope_model::tasks::{Instructions, Measured, Origin, TaskSite};
 use costscope_model::{BinaryId, Exit, Tick};
-use costscope_wire::{IN_LOCK, TASK_RING, TaskEventKind, TaskRing};
+use costscope_wire::{self as wire, IN_LOCK, PAGE, TASK_RING, TaskEvent, TaskEventKind, TaskRing};
 use rustix::thread::futex;
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -34,16 +35,43 @@ impl<'a> TaskProbe<'a> {
         log.add_sites(self.context.task_sites.after(log.site_count() - 1));
     }
 
+    /// The site for the command line of a program that starts, and whether that is a compiler's driver.
+    fn job_of(&mut self, start: &TaskEvent) -> Option<(u32, u32)> {
+        let offset = ArenaOffset(u64::from(start.process) * PAGE as u64);
+        let process: &wire::Process = self.context.arena.get(offset)?;
+        let text = Some(text_of(&process.command)).filter(|it| !it.is_empty())?;
+        let command = Vec::from_iter(text.split_terminator('\0').map(String::from));
+        if let Some((tool, count)) = jobs::job_limit(&command) {
+            self.builder.log.approximate(&format!(
+                "{tool} ran with -j{count}, and the graph keeps that cap however many processors there are. To see further, record it with a higher -j."
+            ));
+        }
+        let site = self.context.task_sites.number(TaskSite::named(jobs::name(&command)));
+        Some((site, jobs::is_driver(&command).into()))
+    }
+
     fn drain(&mut self, is_last: bool) {
         /// A thread can be killed, or jump out of a signal handler, halfway through an event.
         const PATIENCE: Duration = Duration::from_secs(2);
         let claimed = self.ring.claimed.0.load(Acquire).min(self.read + TASK_RING);
         while self.read < claimed {
-            if let Some(event) = self.ring.slots[(self.read % TASK_RING) as usize].get(self.read) {
+            if let Some(mut event) =
+                self.ring.slots[(self.read % TASK_RING) as usize].get(self.read)
+            {
+                if event.kind == TaskEventKind::ProcessStart {
+                    (event.site, event.extra) = self.job_of(&event).unwrap_or_default();
+                }
                 if (event.site & !IN_LOCK) as usize >= self.builder.log.site_count() {
                     self.learn_sites();
                 }
-                let slept_ns = if event.kind == TaskEventKind::Slept { event.value } else { 0 };
+                let slept_ns = if matches!(
+                    event.kind,
+                    TaskEventKind::Slept | TaskEventKind::Blocked | TaskEventKind::TimedOut
+                ) {
+                    event.value
+                } else {
+                    0
+                };
                 if self.context.arena.check_amount(event.work_ns.max(slept_ns)) {
                     self.builder.add(event);
                 }

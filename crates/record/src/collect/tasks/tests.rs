@@ -158,9 +158,10 @@ fn a_spark_has_the_work_of_whichever_thread_runs_it() {
 }
 
 #[test]
-fn a_wait_inside_an_unseen_lock_makes_the_graph_approximate() {
+fn a_long_wait_inside_an_unseen_lock_makes_the_graph_approximate() {
     let mut scenario = Scenario::with_threads(&[]);
     scenario.0.add(TaskEvent { site: IN_LOCK, ..Scenario::event(MAIN, Waiting, [MUTEX, 0]) });
+    scenario.at(MAIN, Woken, [0, 5_000_000]);
     let graph = scenario.graph();
     assert_eq!((graph.lock_count(), graph.approximations.len()), (0, 1));
 }

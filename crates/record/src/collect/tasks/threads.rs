@@ -24,6 +24,10 @@ struct ProcessTasks {
     pid: u64,
     main: RunningTask,
     threads: Vec<u32>,
+    /// The site that has the process's command line for a name, if it has one.
+    job: Option<TaskSiteId>,
+    /// Whether its children are parts of the same job.
+    is_driver: bool,
 }
 
 #[derive(Default)]
@@ -42,12 +46,24 @@ pub struct Threads {
 }
 
 impl Threads {
+    /// The start of a program has the site of its command line, and in `extra` whether that is a compiler's driver.
     pub fn start(&mut self, event: TaskEvent, runners: &mut Runners, log: &mut StepLog) {
         let TaskEvent { process, thread, object, value, .. } = event;
         let (own, parent) = if event.kind == TaskEventKind::ProcessStart {
-            let main = self.first_task(event, runners, log);
+            let parent = self.by_pid.get(&value).and_then(|it| self.processes.get(&it.1));
+            let (job, is_driver) = match parent.filter(|it| it.is_driver || event.site == 0) {
+                Some(parent) => (parent.job, parent.is_driver),
+                None => ((event.site != 0).then_some(TaskSiteId(event.site)), event.extra != 0),
+            };
+            let mut main = self.first_task(event, runners, log);
+            if event.site != 0 && main.task != TaskId(0) {
+                main.site = job.unwrap_or(main.site);
+            }
             self.by_pid.insert(object, (main, process));
-            self.processes.insert(process, ProcessTasks { pid: object, main, threads: Vec::new() });
+            self.processes.insert(
+                process,
+                ProcessTasks { pid: object, main, threads: Vec::new(), job, is_driver },
+            );
             (main, None)
         } else {
             self.by_handle.insert((process, value), thread);
@@ -126,6 +142,11 @@ impl Threads {
         }
     }
 
+    /// The site of a process's command line. That says more than an address, unless it has threads.
+    pub fn job(&self, process: u32) -> Option<TaskSiteId> {
+        self.processes.get(&process).filter(|it| it.threads.len() == 1)?.job
+    }
+
     fn own(&self, thread: u32) -> Option<RunningTask> {
         Some(self.all.get(&thread)?.own).filter(|own| own.mode != RunState::Idle)
     }
@@ -175,7 +196,7 @@ impl Threads {
         runners: &mut Runners,
         log: &mut StepLog,
     ) {
-        let Some(ProcessTasks { main, threads, pid }) = self.processes.remove(&process) else {
+        let Some(ProcessTasks { main, threads, pid, .. }) = self.processes.remove(&process) else {
             return;
         };
         for thread in threads {

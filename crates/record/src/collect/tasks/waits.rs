@@ -5,12 +5,11 @@ use super::log::StepLog;
 use super::runner::{Now, Object};
 use costscope_model::tasks::{Access, Action};
 use costscope_model::{EventId, LockId, TaskId, TaskSiteId};
-use costscope_wire::{IN_LOCK, TaskEventKind};
+use costscope_wire::TaskEventKind;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 
 const WAKES_ARE_EDGES: &str = "Threads wait on conditions or futexes. A wait is in the graph only if it blocked in the recording, and each thread keeps the share of a queue's work that it took there.";
-const UNSEEN_LOCKS: &str = "Rust's locks were contended, and are not in the graph. Mark the busy ones with costscope::task::holding.";
 
 #[derive(Clone, Copy)]
 struct Wake {
@@ -92,7 +91,6 @@ impl Waits {
     pub fn add(&mut self, now: &Now, locks: &mut Locks, log: &mut StepLog) {
         let (Now { task, site, event }, object) = (*now, now.object());
         match event.kind {
-            TaskEventKind::Waiting if event.site & IN_LOCK != 0 => log.approximate(UNSEEN_LOCKS),
             TaskEventKind::Waiting => {
                 self.take_waiter(event.thread);
                 let mutex = locks.suspend((event.process, event.value), now, log);
@@ -149,7 +147,7 @@ impl Waits {
         if let Some(arrivals) = arrivals {
             let held = section.and_then(|it| locks.suspend(it.lock, now, log));
             log.wait(now.task, now.site, arrivals);
-            held.into_iter().for_each(|it| locks.enter(it, Access::Exclusive, log));
+            held.into_iter().for_each(|it| locks.enter(it, log));
         }
         let (event, mut left) = (log.signal_new(now.task, now.site), now.event.value);
         for thread in queue {
@@ -177,11 +175,13 @@ impl Waits {
             self.timeouts.remove(&thread);
             log.approximate(WAKES_ARE_EDGES);
             countdown.into_iter().chain([event]).for_each(|event| log.wait(task, site, event));
+        } else if now.event.kind == TaskEventKind::TimedOut && locks.holds_any(thread) {
+            log.push(task, site, Action::Sleep(now.event.value));
         } else if now.event.kind == TaskEventKind::TimedOut {
             let (.., ns) = self.timeouts.entry(thread).or_insert((object, task, site, 0));
             *ns = ns.saturating_add(now.event.value);
         }
-        mutex.into_iter().for_each(|it| locks.enter(it, Access::Exclusive, log));
+        mutex.into_iter().for_each(|it| locks.enter(it, log));
         wake.map(|wake| wake.by)
     }
 }

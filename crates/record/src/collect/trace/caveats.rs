@@ -1,19 +1,19 @@
 //! What a trace lacks, and why.
 
 use crate::modules::Context;
-use crate::options::TraceOptions;
+use crate::options::{Patches, TraceOptions};
 use costscope_binary::Instrumentation;
 use costscope_model::{Caveat, CaveatKind};
 use costscope_text::with_commas;
 
 /// Why a trace has no call, given the modules that the program has loaded.
-pub fn why_no_calls(context: &Context) -> String {
+pub fn why_no_calls(context: &Context, options: &TraceOptions) -> String {
     let modules = context.modules.from(0);
     let is_annotated = modules.iter().any(|module| !module.analysis.hosts.is_empty());
     let with = |kind| modules.iter().find(|module| module.analysis.instrumentation == kind);
     match (with(Instrumentation::DefinesHooks), with(Instrumentation::CallsHooks)) {
         (Some(module), _) => format!(
-            "{} has its own __cyg_profile_func_enter, which takes the calls of -finstrument-functions; run the program without it",
+            "{} has its own __cyg_profile_func_enter, which takes the calls of -finstrument-functions; trace it with --patch",
             module.file.name
         ),
         (None, hooked) if (hooked.is_some() || is_annotated) && context.selector.has_patterns() => {
@@ -21,8 +21,14 @@ pub fn why_no_calls(context: &Context) -> String {
         }
         (None, Some(_)) => "none of the code that was compiled with -finstrument-functions ran".into(),
         (None, None) if is_annotated => "none of the program's annotated code ran".into(),
+        (None, None) if options.patches == Patches::Never => {
+            "the program has no hooks; compile it with -finstrument-functions, or use `costscope trace`, which needs no rebuild".into()
+        }
+        (None, None) if context.selector.has_patterns() => {
+            "--include and --exclude leave out every function that ran".into()
+        }
         (None, None) => {
-            "the program has no hooks; compile it with -finstrument-functions, annotate it with the costscope crate or header, or use `costscope run`, which needs no rebuild".into()
+            "no code that looks like your own has run; choose functions or a library with --include, or trace every program with --patch".into()
         }
     }
 }

@@ -6,5 +6,6 @@ mod caveats;
 mod probe;
 mod ring_reader;
 mod sites;
+mod waits;
 
 pub use probe::TraceProbe;

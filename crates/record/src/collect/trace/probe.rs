@@ -8,7 +8,7 @@ use super::sites::TraceSites;
 use crate::arena::ArenaOffset;
 use crate::collect::checkpoint::{Batch, Checkpoint};
 use crate::collect::probe::{Probe, Reading, Reply, State, Turn};
-use crate::options::TraceOptions;
+use crate::options::{Patches, TraceOptions};
 use costscope_formats::recording::ChunkWriter;
 use costscope_inspect::proc;
 use costscope_model::{Bias, BinaryId, CallFilter, CaveatKind, Event, Exit};
@@ -58,7 +58,12 @@ impl<'a> TraceProbe<'a> {
         let sites = TraceSites::new(options.call_sites);
         Self {
             options,
-            common: Common { sites, forks: BTreeMap::new(), sealed: Vec::new() },
+            common: Common {
+                sites,
+                forks: BTreeMap::new(),
+                sealed: Vec::new(),
+                ignores_hooks: options.patches == Patches::Always,
+            },
             processes: FxHashMap::default(),
             threads: BTreeMap::new(),
             batch: Batch::default(),
@@ -169,7 +174,7 @@ impl<'a> TraceProbe<'a> {
     /// Why no call has been traced, if none has.
     fn why_empty(&self, state: &State) -> Option<String> {
         (self.common.sites.is_empty() && !state.table.is_all_paused())
-            .then(|| why_no_calls(state.context))
+            .then(|| why_no_calls(state.context, self.options))
     }
 }
 

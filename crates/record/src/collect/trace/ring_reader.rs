@@ -3,10 +3,11 @@
 use super::address_space::{AddressSpace, Epoch};
 use super::balance::{Balancer, ForeignStack, Program};
 use super::sites::TraceSites;
+use super::waits;
 use crate::arena::{Arena, ArenaOffset, Clock, Span};
 use crate::collect::profile_builder::ProfileBuilder;
 use costscope_formats::recording::{ChunkWriter, Sealed};
-use costscope_model::{CallFilter, Event, Step, TraceSiteId};
+use costscope_model::{CallFilter, Event, ProcessAddr, Step, TraceSiteId};
 use costscope_wire::{
     self as wire, MAX_RING_LEN, RING_HEAD_LEN, RawEvent, RawKind, Ring, Slot, ring_bytes,
 };
@@ -25,6 +26,7 @@ pub struct Common {
     /// The open calls at each fork whose child has yet to appear, by the fork's number.
     pub forks: BTreeMap<u32, Balancer>,
     pub sealed: Vec<Sealed>,
+    pub ignores_hooks: bool,
 }
 
 pub struct Surroundings<'a, 'b> {
@@ -78,6 +80,20 @@ struct Passing<'a, 'b, 'c> {
     time_ns: u64,
     packer: &'a mut Packer,
     around: &'a mut Surroundings<'b, 'c>,
+}
+
+impl Passing<'_, '_, '_> {
+    /// Puts in a wait that lasts from now until `end_ns`.
+    fn wait(&mut self, event: &RawEvent, end_ns: u64) {
+        let Surroundings { common, space, builder, .. } = self.around;
+        let reason = waits::reason(event.reach, || {
+            let place = space.locate(ProcessAddr(event.call_site), end_ns);
+            let functions = builder.module(place.binary?)?.functions();
+            Some(functions.all[functions.containing(place.address)?].symbol().into())
+        });
+        self.packer.add(self.time_ns, Event::Enter(common.sites.enter_wait(reason, builder)));
+        self.packer.add(end_ns, Event::Return);
+    }
 }
 
 impl Program for Passing<'_, '_, '_> {
@@ -236,6 +252,14 @@ impl<'a> RingReader<'a> {
         let mut passing = Passing { time_ns, packer: &mut self.packer, around };
         match event.kind {
             RawKind::Nothing => {}
+            RawKind::Enter | RawKind::Exit if passing.around.common.ignores_hooks => {}
+            RawKind::Wait => {
+                let start = event.time.saturating_sub(event.function);
+                passing.time_ns = passing.around.clock.convert(start);
+                if self.balancer.begin_wait(event, &mut passing) {
+                    passing.wait(event, time_ns);
+                }
+            }
             RawKind::Lost => report_loss(&mut self.lost, event.function, &mut passing),
             RawKind::Fork => {
                 let forks = &mut around.common.forks;

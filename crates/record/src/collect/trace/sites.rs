@@ -3,7 +3,7 @@
 use super::address_space::{AddressSpace, Epoch};
 use crate::collect::checkpoint::CentreKey;
 use crate::collect::profile_builder::ProfileBuilder;
-use costscope_model::{ProcessAddr, TraceSite, TraceSiteId, TracedAddress};
+use costscope_model::{ProcessAddr, TraceSite, TraceSiteId, TracedAddress, WaitReason};
 use costscope_wire::{RawEvent, RawKind};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -20,6 +20,7 @@ struct Cached {
     uncounted: u16,
 }
 
+const NOWHERE: TracedAddress = TracedAddress { binary: None, address: 0 };
 const CACHE_LEN: usize = 1 << 13;
 
 pub struct TraceSites {
@@ -29,6 +30,7 @@ pub struct TraceSites {
     ids: FxHashMap<(TracedAddress, Option<TracedAddress>), (TraceSiteId, u16)>,
     catches: FxHashMap<TracedAddress, Option<usize>>,
     scopes: FxHashMap<u32, TraceSiteId>,
+    waits: FxHashMap<WaitReason, TraceSiteId>,
     /// The entries of each site, without what the cache has yet to add.
     calls: Vec<i64>,
 }
@@ -41,13 +43,14 @@ impl TraceSites {
             ids: FxHashMap::default(),
             catches: FxHashMap::default(),
             scopes: FxHashMap::default(),
+            waits: FxHashMap::default(),
             calls: Vec::new(),
         }
     }
 
     #[inline(always)]
     fn key(&self, entry: &RawEvent) -> (usize, u64) {
-        let is_call = entry.kind == RawKind::Enter;
+        let is_call = !matches!(entry.kind, RawKind::Open | RawKind::Reopen);
         let call_site = if is_call { entry.call_site & self.call_site_mask } else { 0 };
         let hash = entry.function.wrapping_add(call_site << 3).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         ((hash >> (u64::BITS - CACHE_LEN.ilog2())) as usize, call_site)
@@ -74,7 +77,14 @@ impl TraceSites {
         self.enter_known(entry, epoch).unwrap_or_else(|| {
             let (function, (index, call_site)) = (entry.function, self.key(entry));
             let (site, code_len) = match entry.kind {
-                RawKind::Enter => self.find(function, call_site, space, time_ns, builder),
+                RawKind::Enter => {
+                    let function = space.locate(ProcessAddr(function), time_ns);
+                    self.find(function, call_site, space, time_ns, builder)
+                }
+                RawKind::Call | RawKind::TailCall => {
+                    let function = start_of(function as u32, builder).unwrap_or(NOWHERE);
+                    self.find(function, call_site, space, time_ns, builder)
+                }
                 _ => (self.find_scope(function as u32, builder), 0),
             };
             let new = Cached {
@@ -110,9 +120,7 @@ impl TraceSites {
     /// A scope has no address of its own, so it gets one in the code that opens it.
     fn find_scope(&mut self, key: u32, builder: &mut ProfileBuilder) -> TraceSiteId {
         *self.scopes.entry(key).or_insert_with(|| {
-            let function = builder
-                .scope(key)
-                .map_or(TracedAddress { binary: None, address: 0 }, |it| it.opener);
+            let function = builder.scope(key).map_or(NOWHERE, |it| it.opener);
             let centre = builder.centre(CentreKey::Scope(key));
             builder.trace().sites.push(TraceSite { centre, function, caller: None });
             self.calls.push(0);
@@ -120,15 +128,26 @@ impl TraceSites {
         })
     }
 
+    /// Counts a wait, and gives its site.
+    pub fn enter_wait(&mut self, reason: WaitReason, builder: &mut ProfileBuilder) -> TraceSiteId {
+        let site = *self.waits.entry(reason).or_insert_with(|| {
+            let centre = builder.centre(CentreKey::Wait(reason));
+            builder.trace().sites.push(TraceSite { centre, function: NOWHERE, caller: None });
+            self.calls.push(0);
+            TraceSiteId(self.calls.len() as u32 - 1)
+        });
+        self.calls[site.index()] += 1;
+        site
+    }
+
     fn find(
         &mut self,
-        function: u64,
+        function: TracedAddress,
         call_site: u64,
         space: &AddressSpace,
         time_ns: u64,
         builder: &mut ProfileBuilder,
     ) -> (TraceSiteId, u16) {
-        let function = space.locate(ProcessAddr(function), time_ns);
         let caller =
             (self.call_site_mask != 0).then(|| space.locate(ProcessAddr(call_site), time_ns));
         *self.ids.entry((function, caller)).or_insert_with(|| {
@@ -157,6 +176,12 @@ impl TraceSites {
             })
         })
     }
+}
+
+fn start_of(key: u32, builder: &mut ProfileBuilder) -> Option<TracedAddress> {
+    let (binary, index) = builder.function_with_key(key)?;
+    let address = builder.module(binary)?.functions().all[index].start;
+    Some(TracedAddress { binary: Some(binary), address })
 }
 
 fn code_around(place: TracedAddress, builder: &mut ProfileBuilder) -> Option<Range<u64>> {

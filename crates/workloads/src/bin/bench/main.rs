@@ -171,7 +171,7 @@ fn main() -> anyhow::Result<()> {
     ensure!(!cfg!(debug_assertions), "run the benchmark with --release");
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let has = |flag: &str| arguments.iter().any(|argument| argument == flag);
-    const PARTS: &str = "--heap | --holders | --rss | --inspect | --sample | --attach | --trace | --scopes | --sim | --tasks | --ghc | --shares | --start";
+    const PARTS: &str = "--heap | --holders | --rss | --inspect | --sample | --attach | --trace | --patched | --scopes | --sim | --tasks | --ghc | --shares | --start";
     let is_known = |flag: &String| flag == "--no-peers" || PARTS.split(" | ").any(|it| it == flag);
     ensure!(arguments.iter().all(is_known), "usage: bench [{PARTS}] [--no-peers]");
     let (directory, with_peers) = (tempfile::tempdir()?, !has("--no-peers"));
@@ -189,6 +189,9 @@ fn main() -> anyhow::Result<()> {
     } else if has("--heap") {
         heap::print_churn(&costscope, directory.path(), with_peers)?;
         return heap::print_walks(&costscope, directory.path());
+    }
+    if has("--patched") {
+        return trace::print_patched(&costscope, directory.path(), with_peers);
     }
     if has("--trace") {
         return trace::print(&costscope, directory.path(), with_peers);

@@ -115,6 +115,39 @@ impl Bench<'_> {
         Ok(())
     }
 
+    /// Compares the tracers on a build without hooks to the floor on one with them. Neither inlines, so both make the same calls.
+    fn print_patching(&self, title: &str, [hooked, plain]: [Words; 2]) -> anyhow::Result<()> {
+        let floor = format!("LD_PRELOAD={}", self.floor_library("floor.so", &[])?);
+        let millions = self.events(&hooked)? / 1e6;
+        println!(
+            "\n| {title} without hooks, {millions:.1} million events | Seconds | Over the floor |\n|---|---|---|"
+        );
+        let ours = [self.costscope, "trace", "-q", "--output="];
+        let theirs = [&UFTRACE[..4], &["-P", ".", "--data="]].concat();
+        let tools = [
+            ("`costscope trace`", &ours[..], crate::ROUNDS),
+            ("`uftrace record -P .`", &theirs, PEER_ROUNDS),
+        ];
+        for (name, tool, rounds) in &tools[..1 + usize::from(self.with_peers)] {
+            let pair = |_| {
+                Ok((measure(&["env", &floor], &hooked)?.seconds, run_tool(tool, &plain)?.seconds))
+            };
+            match (0..*rounds).map(pair).collect::<anyhow::Result<Vec<_>>>() {
+                Ok(pairs) => {
+                    let ratio =
+                        median_and_range(pairs.iter().map(|(floor, seconds)| seconds / floor));
+                    println!(
+                        "| {name} | {:.2} | {ratio} |",
+                        spread(pairs.iter().map(|it| it.1))[1]
+                    );
+                }
+                Err(_) if tool[0] == "uftrace" => println!("| {name} | fails | |"),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
     /// Gives the command that reports on a new trace of the program.
     fn trace_for_report(&self, program: &[String]) -> anyhow::Result<Words> {
         let file = self.directory.join("trace.costscope");
@@ -168,4 +201,24 @@ pub fn print(costscope: &str, directory: &Path, with_peers: bool) -> anyhow::Res
     println!();
     bench.print_memory(&lua)?;
     bench.print_memory(&crate::repeated(&lua, 10, directory)?)
+}
+
+pub fn print_patched(costscope: &str, directory: &Path, with_peers: bool) -> anyhow::Result<()> {
+    let bench = Bench { costscope, directory, with_peers };
+    let folders = [tempfile::tempdir()?, tempfile::tempdir()?];
+    let flags = [&["-O2", "-fno-inline", HOOKS][..], &["-O2", "-fno-inline"]];
+    let both = |build: &dyn Fn(&[&str], &Path) -> anyhow::Result<Words>| {
+        anyhow::Ok([build(flags[0], folders[0].path())?, build(flags[1], folders[1].path())?])
+    };
+    let script = workloads::source("calls.lua");
+    bench.print_patching(
+        "Lua",
+        both(&|flags, folder| Ok(vec![workloads::lua_with_flags(flags, folder)?, script.clone()]))?,
+    )?;
+    bench.print_patching(
+        "Two threads in C",
+        both(&|flags, folder| {
+            Ok(vec![workloads::compile_as("sorters", "sorters.c", flags, folder)?])
+        })?,
+    )
 }

@@ -5,6 +5,8 @@
 //!
 //! A scope is like a call that is inlined into the frame below it, and has its token for a function.
 
+mod patched;
+
 use costscope_model::{Event, Step, TraceSiteId};
 use costscope_wire::{RawEvent, RawKind, TOKEN_ADDRESS, TOKEN_BIT};
 use std::collections::BTreeMap;
@@ -109,6 +111,13 @@ struct Segment {
     stack: ForeignStack,
 }
 
+#[derive(Clone, Copy)]
+struct Poll {
+    token: u64,
+    work: u32,
+    is_first: bool,
+}
+
 #[derive(Clone)]
 pub struct Balancer {
     /// The open calls. The first stands for the thread itself.
@@ -116,6 +125,8 @@ pub struct Balancer {
     segments: Vec<Segment>,
     /// The frames of fibers that are not running, by the slot of the newest.
     parked: BTreeMap<u64, Vec<OpenCall>>,
+    /// The open scopes that are polls of deferred work.
+    polls: Vec<Poll>,
     own: Range<u64>,
     pub has_parked: bool,
 }
@@ -132,6 +143,7 @@ impl Balancer {
             frames: vec![root],
             segments: Vec::new(),
             parked: BTreeMap::new(),
+            polls: Vec::new(),
             own,
             has_parked: false,
         }
@@ -171,16 +183,34 @@ impl Balancer {
                 };
                 let callee = caller.callee(&event, site);
                 (*room, *step, top) = (callee, Step::enter(TraceSiteId(callee.site)), top + 1);
+            } else if event.kind == RawKind::Call {
+                let Some([caller, room, ..]) = frames.get_mut(top..) else { break };
+                let Some((site, _)) = caller.is_above(&event).then(|| site(&event)).flatten()
+                else {
+                    break;
+                };
+                (*room, *step, top) =
+                    (OpenCall::new(&event, site, None), Step::enter(site), top + 1);
+            } else if event.kind == RawKind::Return {
+                let Some([.., caller, callee]) = frames.get(..=top) else { break };
+                if callee.slot != event.slot || caller.slot == event.slot {
+                    break;
+                }
+                (*step, top) = (Step::RETURN, top - 1);
             } else if let Some([.., caller, callee]) = frames.get(..=top)
                 && callee.is_left_by(&event, caller)
             {
                 (*step, top) = (Step::RETURN, top - 1);
-            } else if event.kind == RawKind::Open && lowest == 0 && self.parked.is_empty() {
+            } else if (event.kind, event.reach) == (RawKind::Open, 0)
+                && lowest == 0
+                && self.parked.is_empty()
+            {
                 let Some([host, room, ..]) = frames.get_mut(top..) else { break };
                 let Some((site, _)) = site(&event) else { break };
                 (*room, *step, top) = (host.scope(&event, site), Step::enter(site), top + 1);
             } else if event.kind == RawKind::Close
                 && top > 0
+                && self.polls.last().is_none_or(|it| it.token != event.call_site)
                 && frames[top].function == event.call_site
             {
                 (*step, top) = (Step::RETURN, top - 1);
@@ -202,6 +232,10 @@ impl Balancer {
             };
             self.frames.push(callee);
             program.emit(Event::Enter(site));
+        } else if matches!(event.kind, RawKind::Call | RawKind::TailCall) {
+            self.call(event, program);
+        } else if event.kind == RawKind::Return {
+            self.return_from(event.slot, program);
         } else if let [.., caller, callee] = &self.frames[..]
             && callee.is_left_by(event, caller)
         {
@@ -219,8 +253,11 @@ impl Balancer {
 
     fn open_scope(&mut self, event: &RawEvent, program: &mut impl Program) {
         let (site, _) = program.site(event);
-        self.switch_to(event.slot, program);
+        let token = event.call_site;
+        self.switch_to(token & TOKEN_ADDRESS, program);
         self.frames.push(self.top().scope(event, site));
+        let poll = Poll { token, work: event.slot as u32, is_first: event.kind == RawKind::Open };
+        self.polls.extend((event.reach == RawEvent::DEFERRED).then_some(poll));
         program.emit(if event.kind == RawKind::Open {
             Event::Enter(site)
         } else {
@@ -236,15 +273,20 @@ impl Balancer {
         let mut open = self.frames[1..].iter().rev();
         if let Some(inner) = open.position(|frame| frame.function == event.call_site) {
             (0..inner).for_each(|_| self.pop(Event::Unwind, program));
-            self.pop(
-                if event.kind == RawKind::Close { Event::Return } else { Event::Cut },
-                program,
-            );
+            let poll = self.polls.last().filter(|it| it.token == event.call_site);
+            let how = match (event.kind, poll) {
+                (RawKind::Close, Some(poll)) if !poll.is_first => Event::Finish(poll.work),
+                (RawKind::Close, _) => Event::Return,
+                (_, Some(poll)) => Event::Suspend(poll.work),
+                (_, None) => Event::Cut,
+            };
+            self.pop(how, program);
         }
     }
 
     fn pop(&mut self, how: Event, program: &mut impl Program) {
-        self.frames.pop();
+        let function = self.frames.pop().map(|it| it.function);
+        self.polls.pop_if(|it| Some(it.token) == function);
         self.segments.pop_if(|segment| segment.start == self.frames.len());
         program.emit(how);
     }
@@ -255,9 +297,18 @@ impl Balancer {
     }
 
     fn unwind_while(&mut self, program: &mut impl Program, is_dead: impl Fn(&OpenCall) -> bool) {
+        self.end_while(Event::Unwind, program, is_dead);
+    }
+
+    fn end_while(
+        &mut self,
+        how: Event,
+        program: &mut impl Program,
+        is_dead: impl Fn(&OpenCall) -> bool,
+    ) {
         let floor = self.floor();
         while self.frames.len() > floor && is_dead(self.top()) {
-            self.pop(Event::Unwind, program);
+            self.pop(how, program);
         }
     }
 
@@ -272,9 +323,22 @@ impl Balancer {
         code_len: u32,
         program: &mut impl Program,
     ) -> OpenCall {
+        let is_dead = |top: &OpenCall| top.slot <= entry.slot && !top.hosts(entry, code_len);
+        let is_inlined = !self.make_way(entry, (Event::Unwind, is_dead), program)
+            && self.top().hosts(entry, code_len);
+        OpenCall::new(entry, site, is_inlined.then(|| self.top()))
+    }
+
+    /// Goes to the stack of an entry, and ends the calls that are dead there. Says whether the entry is a stack's first.
+    fn make_way(
+        &mut self,
+        entry: &RawEvent,
+        (how, is_dead): (Event, impl Fn(&OpenCall) -> bool),
+        program: &mut impl Program,
+    ) -> bool {
         let mut begins = program.begins(entry.call_site);
         if begins.is_none() && self.switch_to(entry.slot, program) {
-            self.unwind_while(program, |top| top.slot <= entry.slot && !top.hosts(entry, code_len));
+            self.end_while(how, program, is_dead);
         }
         if begins.is_none() && !self.is_current(entry.slot) {
             begins = Some(ForeignStack::Fiber);
@@ -283,9 +347,8 @@ impl Balancer {
             self.leave_foreign_stacks(program);
             self.parked_near(entry.slot).and_then(|stale| self.parked.remove(&stale));
         }
-        let is_inlined = begins.is_none() && self.top().hosts(entry, code_len);
         self.segments.extend(begins.map(|stack| Segment { start: self.frames.len(), stack }));
-        OpenCall::new(entry, site, is_inlined.then(|| self.top()))
+        begins.is_some()
     }
 
     fn unwind_to(&mut self, event: &RawEvent, program: &mut impl Program) {

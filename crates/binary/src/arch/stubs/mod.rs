@@ -1,11 +1,15 @@
 //! Writing stubs, and the edits that lead to them.
 
+mod taps;
+
+pub use taps::{Tap, Taps};
+
+use super::Branch;
 use super::prologue::{Displaced, Prologue};
-use super::{Branch, SYSCALL};
 use crate::hooks::Interest;
-use costscope_wire::plan::{self, Allocator, Call, Counterpart, Hook, SystemCall};
+use costscope_wire::Blocking;
+use costscope_wire::plan::{self, Allocator, Call, Counterpart, Hook};
 use iced_x86::Code;
-use std::collections::BTreeSet;
 
 pub const JUMP_LEN: u64 = 5;
 
@@ -14,6 +18,7 @@ const JUMP: u8 = 0xe9;
 const SHORT_JUMP: u8 = 0xeb;
 const NOP: u8 = 0x90;
 const TRAP: u8 = 0xcc;
+const LOAD_ADDRESS_IN_RAX: [u8; 3] = [0x48, 0x8d, 0x05];
 
 /// Where a branch is to lead.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -42,8 +47,7 @@ pub struct Stubs {
     /// Where the code has a function's key.
     pub key_fields: Vec<u32>,
     pub counterparts: Vec<Counterpart>,
-    /// The `syscall` instructions that the runtime is to hear of, once they or the code before them move.
-    system_calls: BTreeSet<u64>,
+    taps: Taps,
     /// The offset in `code` of each destination. Only destinations that something leads to are
     /// kept.
     labels: rustc_hash::FxHashMap<Destination, u32>,
@@ -55,18 +59,14 @@ pub struct Stubs {
 impl Stubs {
     /// Starts a module's stubs. `redirects` are the destinations in them that its branches are to
     /// lead to.
-    pub fn new(
-        low: u64,
-        redirects: impl Iterator<Item = Destination>,
-        system_calls: BTreeSet<u64>,
-    ) -> Self {
+    pub fn new(low: u64, redirects: impl Iterator<Item = Destination>, taps: Taps) -> Self {
         let labels = redirects.map(|destination| (destination, 0)).collect();
         Self {
             low,
             code: vec![TRAP; plan::HEAD_LEN as usize],
             key_fields: Vec::new(),
             counterparts: Vec::new(),
-            system_calls,
+            taps,
             labels,
             references: Vec::new(),
         }
@@ -143,8 +143,8 @@ impl Stubs {
         start
     }
 
-    /// Writes the way into a stub. `key` is given for a cost centre.
-    pub fn entry(&mut self, prologue: &Prologue, key: Option<u32>) -> Entry {
+    /// Writes the way into a stub. A cost centre has a `key` to pass to the `routine`.
+    pub fn entry(&mut self, prologue: &Prologue, key: Option<u32>, routine: u32) -> Entry {
         const DROP_RETURN_ADDRESS: [u8; 5] = [0x48, 0x8d, 0x64, 0x24, 0x08];
         self.align();
         let start = self.position();
@@ -153,14 +153,13 @@ impl Stubs {
             self.code.extend(DROP_RETURN_ADDRESS);
         }
         self.stand_for(prologue.start, 0);
-        let counter = key.map_or(0, |key| self.count(key, plan::ENTER));
+        let counter = key.map_or(0, |key| self.count(key, routine));
         self.label(Destination::Counted(prologue.start));
         Entry { start, counter }
     }
 
-    /// Writes the stub for a jump to the cost centre that starts at `callee`. Unless the jumping
-    /// function `stays_counted`, the runtime must check each time that it still is.
-    pub fn tail_call(&mut self, jump: &Branch, (callee, key): (u64, u32), stays_counted: bool) {
+    /// Writes the stub for a jump to the cost centre that starts at `callee`.
+    pub fn tail_call(&mut self, jump: &Branch, (callee, key): (u64, u32), routine: u32) {
         // The runtime replaces the first five bytes, which must not straddle 16.
         self.code.resize(self.code.len().next_multiple_of(4), TRAP);
         if self.code.len() % 16 == 12 {
@@ -168,7 +167,6 @@ impl Stubs {
         }
         self.label(Destination::TailCall(jump.at));
         self.stand_for(callee, 0);
-        let routine = if stays_counted { plan::ENTER_BY_TAIL_CALL } else { plan::CALL_RUNTIME };
         self.count(key + Call::EnterByTailCall as u32, routine);
         self.branch(&[JUMP], Destination::Counted(callee));
         self.code.extend(((jump.end() - self.low) as u32).to_le_bytes());
@@ -181,7 +179,6 @@ impl Stubs {
     /// Writes a stub's call or jump to the runtime for a hooked function. `abi_call` says that
     /// callers cannot know which registers the function really uses.
     pub(crate) fn hook(&mut self, interest: Interest, prologue: &Prologue, abi_call: bool) {
-        const LOAD_ADDRESS_IN_RAX: [u8; 3] = [0x48, 0x8d, 0x05];
         match interest {
             Interest::Notify(Hook::Free) if abi_call => {
                 self.branch(&LOAD_ADDRESS_IN_RAX, Destination::Displaced(prologue.start));
@@ -192,10 +189,10 @@ impl Stubs {
                 self.hook(Interest::Notify(Hook::Landing), prologue, abi_call);
             }
             Interest::Notify(hook) => self.notify(hook),
-            Interest::Watch(kind) => {
-                self.pass(kind as u32);
-                self.branch(&LOAD_ADDRESS_IN_RAX, Destination::Displaced(prologue.start));
-                self.branch_to_head(JUMP, plan::WATCH);
+            Interest::Watch(kind) => self.watch(kind as u32, prologue),
+            Interest::Wait(kind, hook) => {
+                hook.into_iter().for_each(|hook| self.notify(hook));
+                self.watch(Blocking::BASE + kind as u32, prologue);
             }
             Interest::Wrap(allocator, flags) => {
                 let keeping = if abi_call { 0 } else { Allocator::KEEP_REGISTERS };
@@ -204,6 +201,12 @@ impl Stubs {
                 self.branch_to_head(JUMP, plan::WRAP_ALLOCATOR);
             }
         }
+    }
+
+    fn watch(&mut self, kind: u32, prologue: &Prologue) {
+        self.pass(kind);
+        self.branch(&LOAD_ADDRESS_IN_RAX, Destination::Displaced(prologue.start));
+        self.branch_to_head(JUMP, plan::WATCH);
     }
 
     fn notify(&mut self, hook: Hook) {
@@ -221,9 +224,7 @@ impl Stubs {
         for displaced in prologue.displaced() {
             let instruction = &displaced.instruction;
             self.label(Destination::Displaced(instruction.ip()));
-            if self.system_calls.contains(&instruction.ip()) {
-                self.system_call(instruction.ip(), prologue);
-            }
+            self.tap(instruction, prologue);
             let is_call = instruction.is_call_near() || instruction.is_call_near_indirect();
             let to =
                 redirect(instruction.ip()).or(displaced.branch_target().map(Destination::Original));
@@ -242,59 +243,15 @@ impl Stubs {
                 Some(to) => self.branch(&[JUMP], to),
                 None => self.copy(&displaced),
             }
+            self.tap_taking(instruction);
         }
         if prologue.goes_on {
-            if self.system_calls.contains(&prologue.end) {
+            if self.taps.contains(&(prologue.end, Tap::SystemCall)) {
                 self.system_call(prologue.end, prologue);
             }
             self.copy_of(prologue.end);
             self.branch(&[JUMP], Destination::Original(prologue.end));
         }
-    }
-
-    /// Whether a stub with these instructions tells the runtime of a system call.
-    pub fn hooks_system_call(&self, moved: &Prologue) -> bool {
-        self.system_calls.range(moved.start..=moved.end).next().is_some()
-    }
-
-    /// Writes what comes before the `syscall` at `address`. Any call but a [`SystemCall`] runs on to the
-    /// instruction itself. Like that, the code changes only `rax`, `rcx` and `r11`, and no flag.
-    fn system_call(&mut self, address: u64, moved: &Prologue) {
-        const JUMP_IF_RCX_IS_ZERO: u8 = 0xe3;
-        const MOVE_RSP: [u8; 4] = [0x48, 0x8d, 0xa4, 0x24];
-        const RED_ZONE: u16 = 128;
-        /// `pushf`, and pushes of `rdx` and `r10`, whose environment the runtime may replace.
-        const SAVE_AND_RESTORE: [[&[u8]; 2]; 3] =
-            [[&[0x9c], &[0x9d]], [&[0x52], &[0x5a]], [&[0x41, 0x52], &[0x41, 0x5a]]];
-        self.stand_for(address, 0);
-        for (later, call) in SystemCall::ALL.into_iter().enumerate().rev() {
-            self.code.extend([0x8d, 0x88]); // lea ecx, [rax - number]
-            self.code.extend((-(call as i32)).to_le_bytes());
-            self.code.extend([JUMP_IF_RCX_IS_ZERO, 8 * later as u8 + 2]);
-        }
-        self.code.extend([SHORT_JUMP, 0]);
-        let (hit, mut pushed) = (self.code.len(), RED_ZONE);
-        self.code.extend(MOVE_RSP.into_iter().chain((-i32::from(RED_ZONE)).to_le_bytes()));
-        for [save, _] in SAVE_AND_RESTORE {
-            self.stand_for(address, pushed);
-            self.code.extend(save);
-            pushed += 8;
-        }
-        self.stand_for(address, pushed);
-        self.notify(Hook::SystemCall);
-        self.code.extend([JUMP_IF_RCX_IS_ZERO, SYSCALL.len() as u8].into_iter().chain(SYSCALL));
-        let after = address + SYSCALL.len() as u64;
-        for [_, restore] in SAVE_AND_RESTORE.into_iter().rev() {
-            self.stand_for(after, pushed);
-            self.code.extend(restore);
-            pushed -= 8;
-        }
-        self.stand_for(after, pushed);
-        self.code.extend(MOVE_RSP.into_iter().chain(i32::from(RED_ZONE).to_le_bytes()));
-        self.stand_for(after, 0);
-        let next = if moved.holds(after) { Destination::Displaced } else { Destination::Original };
-        self.branch(&[JUMP], next(after));
-        self.code[hit - 1] = (self.code.len() - hit) as u8;
     }
 
     /// Pushes what the call at `call` would, and changes no register or flag.

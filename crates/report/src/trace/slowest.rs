@@ -1,0 +1,126 @@
+//! Finding the slowest call of a function, and narrowing a replay to it.
+
+use super::replay::label;
+use super::{duration, duration_of_call};
+use crate::NoMatch;
+use crate::choice::matching_traced;
+use costscope_formats::recording::Player;
+use costscope_model::{
+    CallFilter, CentreId, Event, FunctionTimes, Longest, Pattern, Profile, ThreadId,
+};
+use costscope_text::counted;
+use std::io::{self, Write};
+
+/// The slowest call of the functions that a pattern matches.
+pub struct Slowest {
+    centre: CentreId,
+    calls: u64,
+    call: Longest,
+}
+
+impl Slowest {
+    pub fn find(
+        profile: &Profile,
+        functions: &[FunctionTimes],
+        pattern: &Pattern,
+    ) -> Result<Self, NoMatch> {
+        let matching = matching_traced(profile, std::slice::from_ref(pattern))?;
+        let candidates =
+            (0..).map(CentreId).zip(functions).filter(|(centre, _)| matching[centre.index()]);
+        let candidates = candidates.filter_map(|(centre, times)| {
+            Some(Self { centre, calls: times.calls, call: times.longest? })
+        });
+        candidates.max_by_key(|slowest| slowest.call.ns).ok_or(NoMatch::Call(pattern.to_string()))
+    }
+
+    /// The start and thread of each poll, if the call is a future.
+    fn polls(&self, profile: &Profile, player: &mut Player) -> io::Result<Vec<(u64, ThreadId)>> {
+        let Some(polled) = self.call.polled else { return Ok(Vec::new()) };
+        let (process, mut polls) = (profile.threads[self.call.thread.index()].process, Vec::new());
+        for (thread, _) in
+            (0..).map(ThreadId).zip(&profile.threads).filter(|it| it.1.process == process)
+        {
+            let mut starts = Vec::new();
+            player.play(thread, |time_ns, event| {
+                match event {
+                    Event::Enter(_) | Event::Resume(_) => starts.push(time_ns),
+                    Event::Suspend(it) | Event::Finish(it) if it == polled.number => {
+                        polls.extend(starts.pop().map(|start| (start, thread)));
+                    }
+                    Event::Lost(_) => {}
+                    _ => _ = starts.pop(),
+                }
+                Ok(())
+            })?;
+        }
+        polls.sort_unstable();
+        Ok(polls)
+    }
+
+    /// Says how the call came about, and leaves the player with that call alone. Gives the threads that it ran on.
+    pub fn introduce(
+        &self,
+        profile: &Profile,
+        player: &mut Player,
+        filter: CallFilter,
+        out: &mut impl Write,
+    ) -> io::Result<Vec<ThreadId>> {
+        const MAX_CALLERS: usize = 40;
+        let wanted = &profile.centres[self.centre.index()];
+        let sites = profile.trace.sites.iter().map(|site| &profile.centres[site.centre.index()]);
+        let focus: Vec<_> = sites
+            .map(|it| {
+                (&it.label, &it.module, &it.source)
+                    == (&wanted.label, &wanted.module, &wanted.source)
+            })
+            .collect();
+        let (mut callers, mut is_reached) = (Vec::new(), false);
+        player.narrow(self.call.window());
+        player.play(self.call.thread, |_, event| {
+            match event {
+                _ if is_reached => {}
+                Event::Enter(site) | Event::Resume(site) if focus[site.index()] => {
+                    is_reached = true
+                }
+                Event::Enter(site) | Event::Resume(site) => {
+                    callers.push(profile.trace.sites[site.index()].centre)
+                }
+                Event::Lost(_) => {}
+                _ => _ = callers.pop(),
+            }
+            Ok(())
+        })?;
+        let (polls, filter) = (self.polls(profile, player)?, filter.focused_on(focus.into()));
+        let mut threads = vec![self.call.thread];
+        for &(_, thread) in &polls {
+            threads.extend((!threads.contains(&thread)).then_some(thread));
+        }
+        player.set_filter(match polls.is_empty() {
+            true => filter,
+            false => filter.starting_at(polls.iter().map(|it| it.0).collect()),
+        });
+
+        let Longest { ns, is_whole, is_inferred, polled, .. } = self.call;
+        let (name, length) =
+            (label(profile, self.centre), duration_of_call(ns, is_whole, is_inferred));
+        let parts = polled.map_or(String::new(), |it| {
+            let [busy, waiting] = [it.busy_ns, ns.saturating_sub(it.busy_ns)].map(duration);
+            format!(": {busy} busy in {}, and {waiting} waiting", counted(polls.len(), "poll"))
+        });
+        let calls = counted(self.calls.max(1) as usize, "call");
+        writeln!(out, "The slowest of {calls} of {name} took {length}{parts}.")?;
+        let left_out = callers.len().saturating_sub(MAX_CALLERS);
+        let names: Vec<_> =
+            callers[left_out..].iter().map(|&centre| label(profile, centre)).collect();
+        if !names.is_empty() {
+            writeln!(
+                out,
+                "Called from {}{}",
+                if left_out > 0 { "… > " } else { "" },
+                names.join(" > ")
+            )?;
+        }
+        writeln!(out)?;
+        Ok(threads)
+    }
+}
