@@ -26,6 +26,7 @@ mod rust_locks;
 #[cfg(test)]
 mod sketch;
 mod source_text;
+mod suspensions;
 mod symboliser;
 mod unwind;
 mod watched;

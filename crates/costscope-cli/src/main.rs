@@ -1,6 +1,7 @@
 //! The `costscope` command: arguments, messages and exit codes.
 
 mod attach;
+mod awaits;
 mod browser;
 mod by;
 mod cargo;
@@ -76,6 +77,8 @@ enum Command {
     Heap(heap::HeapArguments),
     /// Say who holds the memory, with the path from a root
     Why(heap::WhyArguments),
+    /// List the async tasks and coroutines by where they are suspended
+    Awaits(awaits::Arguments),
     /// Predict how a task graph, or a Cargo build, would run on more processors
     Sim(sim::Arguments),
     /// Write one HTML page that shows all that a file holds, and open it
@@ -143,6 +146,7 @@ fn main() -> ExitCode {
         Command::Replay(arguments) => replay::replay(arguments).map(done),
         Command::Heap(arguments) => heap::heap(arguments).map(done),
         Command::Why(arguments) => heap::why(arguments).map(done),
+        Command::Awaits(arguments) => awaits::awaits(arguments).map(done),
         Command::Sim(arguments) => sim::sim(arguments).map(done),
         Command::View(arguments) => view::view(arguments).map(done),
         Command::Diff(arguments) => diff::diff(arguments),

@@ -122,7 +122,8 @@ fn summarise(Recorded { profile, path, .. }: &Recorded) -> io::Result<()> {
             false if has_own_code => ("For the tree of your own code", "report --own"),
             false => ("For the whole tree", "report"),
         };
-        writeln!(out, "Recorded in {file}. {purpose}:\n  costscope {command} {file}")?;
+        let tasks = crate::awaits::suggestion(profile, &file);
+        writeln!(out, "Recorded in {file}. {purpose}:\n  costscope {command} {file}{tasks}")?;
     }
     out.flush()
 }

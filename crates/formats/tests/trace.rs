@@ -98,7 +98,7 @@ fn trace() -> impl Strategy<Value = (Events, Vec<(u64, Event, bool)>)> {
             for (gap, site, kind, seals) in choices {
                 let event = match kind {
                     0 => Event::Resume(site),
-                    1 => Event::Lost(gap),
+                    1 => Event::Lost(gap.max(1)),
                     2 if !open.is_empty() => Event::Unwind,
                     3 if !open.is_empty() => Event::Cut,
                     4..7 if !open.is_empty() => Event::Return,

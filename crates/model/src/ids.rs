@@ -25,6 +25,7 @@ ids!(
     RetainerId,
     SetId,
     PathId,
+    PointId,
     TraceSiteId
 );
 ids!(FileId, InlinedId, PositionId);

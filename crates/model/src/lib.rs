@@ -37,7 +37,9 @@ pub use ghc::*;
 pub use heap::*;
 pub use ids::*;
 pub use interner::Interner;
-pub use lens::{Lens, OwnRules, is_of_toolchain, own_centres, package_of, rust_sources_len};
+pub use lens::{
+    Classifier, Lens, Origin, OwnRules, is_of_toolchain, own_centres, package_of, rust_sources_len,
+};
 pub use lines::{LineBuilder, Lines, Position, SourceFile};
 pub use measure::{Measure, Measures};
 pub use merge::{Merger, Unmergeable};

@@ -46,6 +46,7 @@
  * @property {string} process
  * @property {string} thread
  * @property {{node: Rising, entries: number[], bytes: number[], blocks: number[]}} counts
+ * @property {{node: Rising, wait_us: number[], unsampled_us: number[]}} waits
  * @property {{node: Rising, bucket: number[], place: number[], ticks: number[]}} samples
  * @property {{caller: Rising, callee: number[], calls: number[], recursive: number[]}} edges
  */
@@ -76,6 +77,7 @@
  * @property {{stacks: number, exact: [own: number[], total: number[]][]} | null} summed
  * @property {{whole: number[], own: number[][]} | null} stated Ticks and bytes, as GHC's report sums them.
  * @property {boolean} has_own_code Whether the overview charges other code to its nearest own caller.
+ * @property {boolean} has_waits
  * @property {Lane[]} lanes
  * @property {number} tick_ns
  * @property {boolean} is_trace
@@ -228,7 +230,7 @@
 
 /**
  * @typedef {object} Compared
- * @property {"time" | "entries" | "alloc" | "blocks" | "retained"} name
+ * @property {"time" | "entries" | "alloc" | "blocks" | "retained" | "wait" | "wall"} name
  * @property {Pairs} stacks Each node's amounts, with callees.
  * @property {Pairs} own Each centre's own amounts.
  * @property {Pairs} total Each centre's amounts, with callees.

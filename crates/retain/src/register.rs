@@ -1,6 +1,6 @@
 //! The ids that types, retainers, sets and paths keep through a recording.
 
-use costscope_model::{BlockType, HeapNames, Interner, Path, Retainer, RetainerSet};
+use costscope_model::{AwaitPoint, BlockType, HeapNames, Interner, Path, Retainer, RetainerSet};
 
 #[derive(Default)]
 pub struct Register {
@@ -8,8 +8,9 @@ pub struct Register {
     pub retainers: Interner<Retainer>,
     pub sets: Interner<RetainerSet>,
     pub paths: Interner<Path>,
-    /// How many types, retainers, sets and paths `take_new` has handed on.
-    taken: [usize; 4],
+    pub points: Interner<AwaitPoint>,
+    /// How many of each `take_new` has handed on.
+    taken: [usize; 5],
 }
 
 impl Register {
@@ -17,12 +18,13 @@ impl Register {
         fn rest<T: Clone>(all: &Interner<T>, taken: &mut usize) -> Vec<T> {
             all.values().skip(std::mem::replace(taken, all.values().len())).cloned().collect()
         }
-        let [types, retainers, sets, paths] = &mut self.taken;
+        let [types, retainers, sets, paths, points] = &mut self.taken;
         HeapNames {
             types: rest(&self.types, types),
             retainers: rest(&self.retainers, retainers),
             sets: rest(&self.sets, sets),
             paths: rest(&self.paths, paths),
+            points: rest(&self.points, points),
         }
     }
 }

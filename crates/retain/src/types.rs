@@ -95,7 +95,7 @@ impl Types {
             .or_else(|| Some(self.get(TypeRef { file, die: alias? })))
     }
 
-    fn debug(&self, file: u32) -> Option<&DebugInfo> {
+    pub fn debug(&self, file: u32) -> Option<&DebugInfo> {
         self.images.get(&file)?.debug.as_ref()
     }
 

@@ -23,7 +23,7 @@ pub fn cap_of_threads(
     let speedup = alone as f64 / widest.cycles.max(1) as f64;
     let most = (speedup < 0.75 * f64::from(widest.processors)).then(unlimited)??.processors;
     // The thread that starts the others is among them for a moment.
-    (most < widest.processors && speedup > 0.6 * f64::from(most.saturating_sub(1))).then(|| format!(
+    ((2..widest.processors).contains(&most) && speedup > 0.6 * f64::from(most.saturating_sub(1))).then(|| format!(
         "The cap is the number of threads: the program never has more than {most} threads or processes at work at once. To see further, record it with more."
     ))
 }

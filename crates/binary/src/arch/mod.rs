@@ -10,6 +10,7 @@ mod mix;
 mod prologue;
 mod reads;
 mod scan;
+mod stores;
 mod stubs;
 mod system_calls;
 mod wrappers;
@@ -26,6 +27,7 @@ pub use scan::{
     Body, Branch, BranchKind, addresses_used, first_argument_goes_to, is_entry_state, is_padding,
     scan,
 };
+pub use stores::constant_stores;
 pub use stubs::{Destination, JUMP_LEN, Stubs, Tap, Taps, edits};
 pub use system_calls::{SYSCALL, has_system_call, only_wakes, system_call_sites};
 pub use wrappers::{Arguments, Leeway, Transfer, wrapped_sizes};

@@ -33,7 +33,11 @@ impl DebugInfo {
     }
 
     /// Visits the entries inside a function in order. `visit` says whether to go into one.
-    fn descend(&self, function: Die, mut visit: impl FnMut(Die, &Entry) -> bool) -> Option<()> {
+    pub(super) fn descend(
+        &self,
+        function: Die,
+        mut visit: impl FnMut(Die, &Entry) -> bool,
+    ) -> Option<()> {
         let unit = self.unit(function);
         let mut entries = unit.entries_raw(Some(UnitOffset(function.offset as usize))).ok()?;
         let (mut entry, mut skipped) = (Entry::null(), isize::MAX);

@@ -109,6 +109,9 @@ impl DebugInfo {
             } else if tag == dw::DW_TAG_subprogram {
                 if name.starts_with(b"{") {
                     self.closures.entry(outer).or_insert(die);
+                    self.bodies.entry(hash).or_insert(die);
+                } else if name == b"poll" || name.starts_with(b"poll<") {
+                    self.polls.push(die);
                 }
                 let mut ranges = unit.die_ranges(&entry).ok();
                 let ranges = std::iter::from_fn(|| ranges.as_mut()?.next().ok()?);

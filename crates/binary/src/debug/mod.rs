@@ -1,8 +1,10 @@
 //! What DWARF says of a program's data: its types, its statics, and the locals of a frame.
 
 mod functions;
+mod futures;
 mod index;
 mod location;
+mod sources;
 mod templates;
 mod types;
 
@@ -16,7 +18,7 @@ use crate::dwarf::{self, Bytes};
 use gimli::{AttributeValue, DwAt, Dwarf, UnitOffset, UnitRef, UnitType};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -40,6 +42,8 @@ struct Unit {
     scopes: Vec<Scope>,
     /// The minor version of the Rust compiler that wrote the unit, if one did.
     rust: Option<u32>,
+    /// The unit that has the lines of this one, if this one is split off.
+    skeleton: Option<u32>,
     has_types: bool,
     /// Whether the names of its templates may lack their arguments.
     has_bare_templates: bool,
@@ -69,6 +73,11 @@ pub struct DebugInfo {
     aliases: FxHashMap<u64, Die>,
     /// A closure's body, by the hash of the name of the function that defines it.
     closures: FxHashMap<u64, Die>,
+    /// The bodies of closures and futures, by the hash of their own names.
+    bodies: FxHashMap<u64, Die>,
+    /// The functions that are called `poll`, and those of futures by the hash of the type's name.
+    polls: Vec<Die>,
+    futures: OnceCell<FxHashMap<u64, Die>>,
     /// Each function's address ranges, in order of address.
     functions: Vec<(Range<u64>, Die)>,
     pub statics: Vec<Static>,
@@ -135,6 +144,7 @@ impl DebugInfo {
                 unit,
                 scopes: Vec::new(),
                 rust,
+                skeleton: skeleton.map(|index| index as u32),
                 has_types: false,
                 has_bare_templates: false,
             });

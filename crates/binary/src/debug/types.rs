@@ -101,7 +101,7 @@ impl DebugInfo {
         None
     }
 
-    fn type_name(&self, die: Option<Die>, depth: usize) -> String {
+    pub(super) fn type_name(&self, die: Option<Die>, depth: usize) -> String {
         let mut aliases = Vec::new();
         let found = die.filter(|_| depth < MAX_CHAIN_LEN);
         let Some((die, entry)) = found.and_then(|die| self.underlying(die, &mut aliases)) else {

@@ -8,6 +8,7 @@
 mod allocation;
 mod annotations;
 mod attaching;
+mod awaits;
 mod bad_input;
 mod bystanders;
 mod cache;

@@ -1,7 +1,7 @@
 //! The rows that `--heap` and `--retainers` add.
 
-use super::Damage;
 use super::tables::{Tables, number_of};
+use super::{Damage, await_tables};
 use costscope_model::{
     BUCKETS, BlockType, CallId, Census, HeapNames, HeapUpdate, Holding, Lifetimes, Live, Occasion,
     Part, PartKind, Path, PathId, Peak, ProcessId, Resident, Retainer, RetainerId, RetainerKind,
@@ -212,7 +212,7 @@ fn census((number, process, time_ms, occasion, resident, rows, walk): CensusRow)
 }
 
 pub fn encode(tables: &mut Tables, update: &HeapUpdate) -> io::Result<()> {
-    let HeapNames { types, retainers, sets, paths } = &update.names;
+    let HeapNames { types, retainers, sets, paths, .. } = &update.names;
     tables.put(TYPES, types.iter().map(|it| &it.name))?;
     tables.put(GUESSED_TYPES, (0u32..).zip(types).filter(|it| it.1.is_guess).map(|it| it.0))?;
     tables.put(
@@ -239,6 +239,7 @@ pub fn encode(tables: &mut Tables, update: &HeapUpdate) -> io::Result<()> {
     tables.put(PATHS, path_rows)?;
     tables.put(CENSUSES, update.censuses.iter().map(census_row))?;
     put_additions(tables, &update.censuses)?;
+    await_tables::encode(tables, update)?;
     tables.put(LIFETIMES, update.lifetimes.iter().map(lifetimes_row))?;
     tables.put(
         PEAKS,
@@ -272,12 +273,13 @@ pub fn decode(tables: &Tables) -> Result<HeapUpdate, Damage> {
     }
     let mut censuses = tables.get(CENSUSES, census)?;
     get_additions(tables, &mut censuses)?;
-    Ok(HeapUpdate {
+    let mut update = HeapUpdate {
         names: HeapNames {
             types,
             retainers: tables.get(RETAINERS, retainer)?,
             sets: tables.get(SETS, set)?,
             paths: tables.get(PATHS, path)?,
+            points: Vec::new(),
         },
         censuses,
         lifetimes: tables.get(LIFETIMES, lifetimes)?,
@@ -285,5 +287,7 @@ pub fn decode(tables: &Tables) -> Result<HeapUpdate, Damage> {
             (ProcessId(process), Peak { bytes, tolerance })
         })?,
         spacing_ms: tables.get(SPACING, |spacing| spacing)?.pop().unwrap_or(0),
-    })
+    };
+    await_tables::decode(tables, &mut update)?;
+    Ok(update)
 }

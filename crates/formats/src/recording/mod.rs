@@ -1,5 +1,6 @@
 //! Our own recording: a header, then frames that each hold one checkpoint. See docs/recording-format.md.
 
+mod await_tables;
 mod events;
 mod heap_tables;
 mod line_tables;

@@ -1,5 +1,6 @@
 //! Censuses of the live heap, and the names that they share.
 
+mod awaits;
 mod bands;
 mod filter;
 mod holders;
@@ -12,6 +13,10 @@ mod stacks;
 mod thinning;
 mod tree;
 
+pub use awaits::{
+    AwaitLink, AwaitPoint, Awaits, TaskAmounts, TaskGroup, TaskKey, TaskKind, TaskState,
+    fold_siblings,
+};
 pub use bands::{Band, Bands, Breakdown, Sample};
 pub use filter::{HeapFilter, Sieve};
 pub use holders::{BlockType, Path, Retainer, RetainerKind, RetainerSet, push_field};
@@ -46,6 +51,7 @@ pub struct HeapNames {
     /// Every set that has held bytes.
     pub sets: Vec<RetainerSet>,
     pub paths: Vec<Path>,
+    pub points: Vec<AwaitPoint>,
 }
 
 /// The heap's part of an [`Update`](crate::Update).
@@ -171,6 +177,8 @@ pub struct Walk {
     pub mappings: Vec<Row>,
     /// The file that allocated most of what is in doubt, if its debug info has no types.
     pub undescribed: Option<Undescribed>,
+    /// Where the tasks are suspended. Missing from the recordings of earlier releases.
+    pub awaits: Option<Awaits>,
     /// How long the program stood still.
     pub pause_us: u64,
     pub walk_us: u64,
@@ -236,6 +244,7 @@ impl HeapNames {
         self.retainers.extend(more.retainers);
         self.sets.extend(more.sets);
         self.paths.extend(more.paths);
+        self.points.extend(more.points);
     }
 }
 
@@ -288,6 +297,8 @@ impl Heap {
         let accepts_census = |Census { process, rows, walk, parts, occasion, .. }: &Census| {
             has_process(*process)
                 && (*occasion != Occasion::Peak || walk.is_none())
+                && (walk.iter().flat_map(|walk| &walk.awaits).flat_map(|it| &it.groups))
+                    .all(|group| group.is_whole(old.points.len() + new.points.len()))
                 && parts.iter().flat_map(|part| part.call).all(&has_call)
                 && walk.iter().flat_map(|walk| &walk.retained).all(|&(path, _)| has_path(path))
                 && (walk.iter().flat_map(|walk| &walk.rivals))

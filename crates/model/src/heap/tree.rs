@@ -194,6 +194,7 @@ mod tests {
             retainers: vec![Retainer::new(RetainerKind::Static, "app")],
             sets: vec![RetainerSet::Members(vec![RetainerId(0)])],
             paths: [Path::Root(RetainerId(0))].into_iter().chain(steps).collect(),
+            points: Vec::new(),
         };
         let holdings = [(1, 50), (2, 30), (3, 1), (4, 40)].map(|(path, bytes)| {
             let (block_type, set, path) = (TypeId(0), SetId(0), Some(PathId(path)));

@@ -10,7 +10,7 @@ mod stacks;
 mod tests;
 
 pub(crate) use origin::is_standard_library;
-pub use origin::{is_of_toolchain, package_of, rust_sources_len};
+pub use origin::{Classifier, Origin, is_of_toolchain, package_of, rust_sources_len};
 pub use own::{OwnRules, own_centres};
 
 use crate::{CallId, Counts, Pattern, Profile, Tick, TickSite, Ticks};

@@ -1,9 +1,9 @@
 //! The sum of many censuses, as one for each program.
 
 use crate::{
-    BlockType, CallId, Census, HeapFilter, HeapNames, HeapUpdate, Holding, Interner, Lifetimes,
-    Live, Moment, Occasion, Path, PathId, ProcessId, Profile, Retainer, RetainerId, RetainerSet,
-    Row, SetId, TypeId, Usage, Walk,
+    AwaitPoint, BlockType, CallId, Census, HeapFilter, HeapNames, HeapUpdate, Holding, Interner,
+    Lifetimes, Live, Moment, Occasion, Path, PathId, PointId, ProcessId, Profile, Retainer,
+    RetainerId, RetainerSet, Row, SetId, TypeId, Usage, Walk,
 };
 use std::collections::BTreeMap;
 
@@ -13,6 +13,7 @@ pub struct HeapSum {
     retainers: Interner<Retainer>,
     sets: Interner<RetainerSet>,
     paths: Interner<Path>,
+    points: Interner<AwaitPoint>,
     processes: BTreeMap<ProcessId, CensusSum>,
     lifetimes: BTreeMap<(ProcessId, CallId), Lifetimes>,
 }
@@ -98,6 +99,17 @@ impl HeapSum {
             own.rivals.sort_unstable();
             own.rivals.dedup();
             own.threads_not_stopped = own.threads_not_stopped.max(walk.threads_not_stopped);
+            if let Some(awaits) = &walk.awaits {
+                let sum = own.awaits.get_or_insert_default();
+                sum.lacks_types |= awaits.lacks_types;
+                for mut group in awaits.groups.iter().cloned() {
+                    for link in &mut group.links {
+                        let point = &more.heap.names.points[link.point.index()];
+                        link.point = PointId(self.points.add(point));
+                    }
+                    sum.groups.push(group);
+                }
+            }
             for &(path, live) in &walk.retained {
                 *census.retained.entry(paths[path.index()]).or_default() += live;
             }
@@ -130,6 +142,7 @@ impl HeapSum {
             retainers: self.retainers.into_values(),
             sets: self.sets.into_values(),
             paths: self.paths.into_values(),
+            points: self.points.into_values(),
         };
         let lifetimes = self.lifetimes.into_iter().map(|((process, call), it)| (process, call, it));
         let censuses = (0..).zip(self.processes).map(census).collect();

@@ -12,6 +12,7 @@ pub struct Lane {
     thread: String,
     counts: CountColumns,
     samples: SampleColumns,
+    waits: WaitColumns,
     edges: EdgeColumns,
 }
 
@@ -29,6 +30,13 @@ struct SampleColumns {
     bucket: Vec<u32>,
     place: Vec<u32>,
     ticks: Vec<u64>,
+}
+
+#[derive(Default, Serialize)]
+struct WaitColumns {
+    node: Rising,
+    wait_us: Vec<u64>,
+    unsampled_us: Vec<u64>,
 }
 
 #[derive(Default, Serialize)]
@@ -82,6 +90,7 @@ pub fn group(
         let numbers: Vec<u32> = threads.iter().map(&mut number).collect();
         let lanes = (rows.counts.iter_mut().map(|row| &mut row.lane))
             .chain(rows.samples.iter_mut().map(|row| &mut row.lane))
+            .chain(rows.waits.iter_mut().map(|row| &mut row.lane))
             .chain(rows.edges.iter_mut().map(|row| &mut row.lane));
         lanes.for_each(|lane| *lane = numbers[*lane as usize]);
         rows.sum();
@@ -116,6 +125,12 @@ fn columns(labels: Vec<[String; 2]>, rows: &Rows) -> Vec<Lane> {
         samples.place.push(row.place);
         samples.ticks.push(row.ticks);
     }
+    for row in &rows.waits {
+        let waits = &mut lanes[row.lane as usize].waits;
+        waits.node.0.push(row.node.into());
+        waits.wait_us.push(row.wait_us);
+        waits.unsampled_us.push(row.unsampled_us);
+    }
     for row in &rows.edges {
         let edges = &mut lanes[row.lane as usize].edges;
         edges.caller.0.push(row.caller.into());
@@ -123,6 +138,8 @@ fn columns(labels: Vec<[String; 2]>, rows: &Rows) -> Vec<Lane> {
         edges.calls.push(row.calls);
         edges.recursive.push(row.recursive);
     }
-    lanes.retain(|lane| !lane.counts.entries.is_empty() || !lane.samples.ticks.is_empty());
+    lanes.retain(|Lane { counts, samples, waits, .. }| {
+        [&counts.entries, &samples.ticks, &waits.wait_us].iter().any(|it| !it.is_empty())
+    });
     lanes
 }

@@ -12,7 +12,7 @@ use crate::timeline::Traced;
 use crate::{Error, Page};
 use costscope_model::{
     CentreKind, CostCentre, FunctionTimes, Lens, Measure, OwnRules, Placement, Profile, Tree,
-    TreeOptions, naming, own_centres,
+    TreeOptions, WithWaits, naming, own_centres,
 };
 use costscope_report::{Choice, Sources};
 use lanes::Lane;
@@ -44,6 +44,7 @@ struct StacksSection {
     tick_ns: u64,
     /// Whether time is measured wall time, and not sampled CPU time.
     is_trace: bool,
+    has_waits: bool,
     /// The time at which bucket 0 starts.
     start_ns: u64,
     bucket_ns: u64,
@@ -145,7 +146,11 @@ impl Page {
         let profile =
             &*profile.through(&options.lens.clone().showing(&options.choice.focus, profile));
         let threads = options.choice.threads(profile)?;
-        let tree_options = TreeOptions { threads: Some(threads.clone()), ..TreeOptions::default() };
+        let tree_options = TreeOptions {
+            threads: Some(threads.clone()),
+            waits: WithWaits::Busy,
+            ..TreeOptions::default()
+        };
         let (tree, placement) = Tree::placed(profile, &tree_options);
         let mut lines = SourceLines::default();
         let mut rows = Rows::counted(profile, &threads, &tree, &placement);
@@ -159,8 +164,9 @@ impl Page {
                 (0, profile.ticks.bucket_ms().saturating_mul(1_000_000))
             }
         };
+        rows.add_waits(profile, &threads, &placement);
         rows.keep(&tree.within(&options.choice.focused_centres(&tree)?));
-        if rows.counts.is_empty() && rows.samples.is_empty() {
+        if rows.counts.is_empty() && rows.samples.is_empty() && rows.waits.is_empty() {
             return Ok(());
         }
         self.overview.caveats.extend(costscope_report::stack_caveats(profile, &tree));
@@ -179,7 +185,7 @@ impl Page {
             .map(|(at, it)| Centre::new(it, is_own(at, it), &mut lines));
         let mut centres: Vec<_> = centres.collect();
         centres.push(Centre::new(&shape::stand_in(), false, &mut lines));
-        let shape = Shape::new(&tree, &mut rows, options.max_stacks);
+        let shape = Shape::new(&tree, &mut rows, profile.run.tick_ns, options.max_stacks);
         let bucket_ns = bucket_ns.saturating_mul(rows.widen_buckets());
         let lanes = lanes::group(profile, rows, options.max_stacks, &mut self.overview.caveats);
         options.sources.inspect(|sources| lines.embed(sources, &mut self.overview.caveats));
@@ -193,6 +199,7 @@ impl Page {
             lanes,
             tick_ns,
             is_trace,
+            has_waits: tree.has_waits,
             start_ns,
             bucket_ns,
             lines,

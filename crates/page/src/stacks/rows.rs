@@ -25,6 +25,15 @@ pub struct TickRow {
     pub ticks: u64,
 }
 
+pub struct WaitRow {
+    pub lane: u32,
+    pub node: u32,
+    /// The time off the CPU, less that of idle threads.
+    pub wait_us: u64,
+    /// What wall time has beyond the samples.
+    pub unsampled_us: u64,
+}
+
 pub struct Edge {
     pub lane: u32,
     pub caller: u32,
@@ -37,6 +46,7 @@ pub struct Edge {
 pub struct Rows {
     pub counts: Vec<Count>,
     pub samples: Vec<TickRow>,
+    pub waits: Vec<WaitRow>,
     pub edges: Vec<Edge>,
 }
 
@@ -106,7 +116,21 @@ impl Rows {
         }
     }
 
+    pub fn add_waits(&mut self, profile: &Profile, threads: &[ThreadId], placement: &Placement) {
+        let threads = FxHashSet::from_iter(threads);
+        // A trace's ticks are wall time already.
+        let is_timed = profile.accuracy().is_timed;
+        let chosen = profile.judged_waits().filter(|it| threads.contains(&it.0.thread));
+        self.waits.extend(chosen.map(|(wait, us)| WaitRow {
+            lane: wait.thread.0,
+            node: placement.wait(&wait) as u32,
+            wait_us: if wait.is_idle { 0 } else { us },
+            unsampled_us: if is_timed { 0 } else { us },
+        }));
+    }
+
     pub fn keep(&mut self, nodes: &[bool]) {
+        self.waits.retain(|row| nodes[row.node as usize]);
         self.counts.retain(|row| nodes[row.node as usize]);
         self.samples.retain(|row| nodes[row.node as usize]);
     }
@@ -138,6 +162,14 @@ impl Rows {
             &mut self.counts,
             |row| (row.lane, row.node),
             |sum, row| sum.counts += row.counts,
+        );
+        sum_equal(
+            &mut self.waits,
+            |row| (row.lane, row.node),
+            |sum, row| {
+                sum.wait_us = sum.wait_us.saturating_add(row.wait_us);
+                sum.unsampled_us = sum.unsampled_us.saturating_add(row.unsampled_us);
+            },
         );
         sum_equal(
             &mut self.edges,

@@ -4,8 +4,8 @@ use super::rows::Rows;
 use costscope_model::{CentreKind, CostCentre, Tree};
 use serde::Serialize;
 
-/// Amounts of ticks, bytes, blocks and entries.
-type Weights = [f64; 4];
+/// Amounts of ticks, bytes, blocks and entries, and then waits and wall time in nanoseconds.
+type Weights = [f64; 6];
 
 #[derive(Serialize)]
 pub struct Shape {
@@ -30,13 +30,20 @@ fn add(sum: &mut Weights, more: Weights) {
     sum.iter_mut().zip(more).for_each(|(sum, more)| *sum += more);
 }
 
-fn own_and_inherited(tree: &Tree, rows: &Rows) -> [Vec<Weights>; 2] {
+fn own_and_inherited(tree: &Tree, rows: &Rows, tick_ns: u64) -> [Vec<Weights>; 2] {
     let mut own = vec![Weights::default(); tree.nodes.len()];
     for row in &rows.counts {
-        let amounts = [0, row.counts.bytes, row.counts.blocks, row.counts.entries];
+        let amounts = [0, row.counts.bytes, row.counts.blocks, row.counts.entries, 0, 0];
         add(&mut own[row.node as usize], amounts.map(|it| it as f64));
     }
-    rows.samples.iter().for_each(|row| own[row.node as usize][0] += row.ticks as f64);
+    for row in &rows.samples {
+        let wall_ns = if tree.has_waits { row.ticks as f64 * tick_ns as f64 } else { 0.0 };
+        add(&mut own[row.node as usize], [row.ticks as f64, 0.0, 0.0, 0.0, 0.0, wall_ns]);
+    }
+    for row in &rows.waits {
+        let amounts = [0, 0, 0, 0, row.wait_us, row.unsampled_us];
+        add(&mut own[row.node as usize], amounts.map(|it| it as f64 * 1e3));
+    }
     let mut inherited = own.clone();
     for (index, node) in tree.nodes.iter().enumerate().skip(1).rev() {
         let amounts = inherited[index];
@@ -66,9 +73,9 @@ pub fn limit(shares: &[f64], most: usize) -> f64 {
 
 impl Shape {
     /// Gives the rows their edges, and their nodes' new numbers.
-    pub fn new(tree: &Tree, rows: &mut Rows, most: usize) -> Self {
+    pub fn new(tree: &Tree, rows: &mut Rows, tick_ns: u64, most: usize) -> Self {
         rows.find_edges(tree);
-        let [own, inherited] = own_and_inherited(tree, rows);
+        let [own, inherited] = own_and_inherited(tree, rows, tick_ns);
         // No child has a greater share than its parent, so those above any limit form a tree.
         let share = |amounts: &Weights| {
             amounts.iter().zip(inherited[0]).map(|(it, all)| it / all.max(1.0)).fold(0.0, f64::max)
@@ -93,6 +100,7 @@ impl Shape {
         }
         rows.counts.iter_mut().for_each(|row| row.node = numbers[row.node as usize]);
         rows.samples.iter_mut().for_each(|row| row.node = numbers[row.node as usize]);
+        rows.waits.iter_mut().for_each(|row| row.node = numbers[row.node as usize]);
         shape.summed =
             (stacks > 0).then(|| Summed { stacks, exact: by_centre(tree, &own, &inherited) });
         shape

@@ -15,6 +15,8 @@ export const MEASURES = {
   alloc: { title: "Bytes", format: bytes },
   blocks: { title: "Blocks", format: count },
   retained: { title: "Live heap", format: bytes },
+  wait: { title: "Waits", format: duration },
+  wall: { title: "Wall time", format: duration },
 };
 export const [GREW, SHRANK] = [COLOURS.red, COLOURS.blue];
 

@@ -69,7 +69,7 @@ export async function summariseDiff() {
       change.change ? changeText(change, format) : "the same",
     ];
   });
-  const measures = data.measures.filter(({ name }) => name !== "blocks");
+  const measures = data.measures.filter(({ name }) => name !== "blocks" && name !== "wall");
   const functions = measures.flatMap((measure) =>
     extremes(
       MEASURES[measure.name].title,

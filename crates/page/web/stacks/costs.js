@@ -1,7 +1,7 @@
 // The costs of the chosen threads in the chosen range of time.
 
 import { load } from "#data";
-import { MEASURES } from "#stacks/measures";
+import { MEASURES, needsWaits } from "#stacks/measures";
 import { Tree } from "#stacks/tree";
 import { cached, greatest, memo } from "#util";
 
@@ -27,6 +27,8 @@ export class Costs {
     const own = new Float64Array(this.tree.size);
     if (measure === "time") {
       this.forEachSample((node, ns) => (own[node] += ns));
+    } else if (needsWaits(measure)) {
+      if (this.data.has_waits && !this.buckets) this.#addWaits(own, measure);
     } else if (!this.buckets) {
       for (const { counts } of this.lanes) {
         const amounts = counts[measure];
@@ -36,6 +38,19 @@ export class Costs {
     }
     return { own, total: this.tree.inherited(own) };
   });
+
+  /**
+   * @param {Float64Array} own
+   * @param {"wait" | "wall"} measure
+   */
+  #addWaits(own, measure) {
+    if (measure === "wall") own.set(this.byNode("time").own);
+    for (const { waits } of this.lanes) {
+      const amounts = measure === "wall" ? waits.unsampled_us : waits.wait_us;
+      for (let row = 0, node = 0; row < amounts.length; row++)
+        own[(node += waits.node[row])] += 1000 * amounts[row];
+    }
+  }
 
   /** @type {(measure: Measure) => Amounts} */
   byCentre = cached((measure) => {

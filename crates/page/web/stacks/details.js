@@ -4,7 +4,7 @@ import { has } from "#data";
 import * as state from "#state";
 import { entriesText, placeOf } from "#stacks/centres";
 import { hotLines } from "#stacks/lines";
-import { FORMATS } from "#stacks/measures";
+import { FORMATS, TITLES } from "#stacks/measures";
 import { neighbours } from "#stacks/neighbours";
 import { button, replaceControls, segmented } from "#ui/controls";
 import { fill, h } from "#ui/dom";
@@ -55,8 +55,7 @@ function facts(costs, index) {
       `${FORMATS[measure](amount)} (${percent(share(amount, costs.whole(measure)))})`;
     if (measure === "entries") return fact("Entries", entriesText(centres[index], own[index]));
     if (measure === "blocks" || total[index] === 0) return undefined;
-    const title = measure === "time" ? "Time" : "Bytes";
-    return [fact(title, text(total[index])), fact(`Own ${measure}`, text(own[index]))];
+    return [fact(TITLES[measure], text(total[index])), fact(`Own ${measure}`, text(own[index]))];
   });
   const { folded } = centres[index];
   const isWhole = !costs.buckets && costs.lanes.length === lanes.length;

@@ -3,13 +3,23 @@
 import { load } from "#data";
 import { bytes, count, duration } from "#ui/format";
 
-/** @typedef {"time" | "bytes" | "blocks" | "entries"} Measure */
+/** @typedef {"time" | "bytes" | "blocks" | "entries" | "wait" | "wall"} Measure */
 
 /** @type {Measure[]} The measures, in the order of the exact sums. */
-export const MEASURES = ["time", "bytes", "blocks", "entries"];
+export const MEASURES = ["time", "bytes", "blocks", "entries", "wait", "wall"];
+
+/** @type {(measure: Measure) => measure is "wait" | "wall"} */
+export const needsWaits = (measure) => measure === "wait" || measure === "wall";
 
 /** @type {Record<Measure, string>} */
-export const TITLES = { time: "Time", bytes: "Bytes", blocks: "Blocks", entries: "Entries" };
+export const TITLES = {
+  time: "Time",
+  bytes: "Bytes",
+  blocks: "Blocks",
+  entries: "Entries",
+  wait: "Waits",
+  wall: "Wall time",
+};
 
 /**
  * The titles of inherited amounts. Unlike the other measures, entries are by custom a function's
@@ -28,4 +38,6 @@ export const FORMATS = {
   bytes: (amount) => estimate + bytes(amount),
   blocks: count,
   entries: count,
+  wait: duration,
+  wall: duration,
 };

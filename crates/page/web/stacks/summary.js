@@ -96,11 +96,14 @@ function ranking(costs, measure, title) {
 
 /** @param {Costs} costs */
 function notes(costs) {
-  const { is_trace, tick_ns, summed, has_own_code } = costs.data;
+  const { is_trace, tick_ns, summed, has_own_code, has_waits } = costs.data;
   const ticks = Math.round(costs.whole("time") / tick_ns);
+  const waiting = has_waits
+    ? "Waits leave out idle threads. Wall time has those, and is summed over all threads."
+    : "Time spent waiting is not seen.";
   const sampling =
     ticks > 0
-      ? `Time is an estimate, from ${counted(ticks, "tick")} of ${duration(tick_ns)}. Time spent waiting is not seen.`
+      ? `Time is an estimate, from ${counted(ticks, "tick")} of ${duration(tick_ns)}. ${waiting}`
       : "No time was sampled.";
   return [
     is_trace ? "Times are wall time, and include the cost of tracing." : sampling,
@@ -146,6 +149,9 @@ export async function summariseStacks() {
     totals: totals.flatMap(([measure, total]) => given(measure, () => [total])),
     findings: [
       ...given("time", () => [heaviestStack(costs, "time", "Hottest stack")]),
+      ...(costs.whole("wait") > costs.whole("time")
+        ? [heaviestStack(costs, "wait", "Waits longest")]
+        : []),
       ...given("bytes", () => [heaviestStack(costs, "bytes", "Allocates most")]),
       ...given("entries", () => mostEntered(costs)),
       ...slowCall(costs),

@@ -1,7 +1,7 @@
 // The stacks as rows: from MAIN down, and from each function up through its callers.
 
 import { centreCell, entriesText } from "#stacks/centres";
-import { FORMATS, INHERITED_TITLES, TITLES } from "#stacks/measures";
+import { FORMATS, INHERITED_TITLES, needsWaits, TITLES } from "#stacks/measures";
 import { shareColumn, textColumn } from "#ui/columns";
 import { count } from "#ui/format";
 import { cached, groupBy, indices, sum } from "#util";
@@ -76,10 +76,17 @@ function columns(costs, chosen, centreOf, amount) {
   ];
 }
 
+/**
+ * The measures that earn a stack its row. One that has only waited would be a row of zeros, unless
+ * waits are shown.
+ * @type {(costs: Costs, chosen: Measure) => Measure[]}
+ */
+const listed = (costs, chosen) => costs.measures().filter((it) => it === chosen || !needsWaits(it));
+
 /** @type {(costs: Costs, measure: Measure, found: Uint8Array | undefined) => Content<number>} */
 export function topDown(costs, measure, found) {
   const { tree } = costs;
-  const totals = costs.measures().map((it) => costs.byNode(it).total);
+  const totals = listed(costs, measure).map((it) => costs.byNode(it).total);
   const { total } = costs.byNode(measure);
   // A search keeps the paths to its matches, and all that lies under them.
   const leads = found && tree.inherited(Float64Array.from(tree.centre, (centre) => found[centre]));
@@ -114,7 +121,7 @@ export function topDown(costs, measure, found) {
 /** @type {(costs: Costs, measure: Measure, found: Uint8Array | undefined) => Content<Caller>} */
 export function bottomUp(costs, measure, found) {
   const { tree } = costs;
-  const measures = costs.measures();
+  const measures = listed(costs, measure);
   const children = cached((/** @type {Caller} */ { centre, ways }) => {
     const ran = (/** @type {number} */ node) =>
       measures.some((it) => costs.byNode(it).total[node] > 0);

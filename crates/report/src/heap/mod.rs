@@ -1,5 +1,6 @@
 //! Reports on the live heap.
 
+mod awaits;
 mod chart;
 mod ghc;
 mod layers;
@@ -10,6 +11,7 @@ mod table;
 mod verdict;
 mod why;
 
+pub use awaits::{AwaitsQuestion, NoTasks, TaskReport};
 pub use layers::{Layering, Order};
 pub(crate) use lifetimes::lifetime_rows;
 pub use lifetimes::write_lifetimes;

@@ -4,6 +4,7 @@ mod classes;
 mod mappings;
 mod paths;
 mod preference;
+mod tasks;
 
 use crate::Snapshot;
 use crate::blocks::{Facts, Gathered};
@@ -173,7 +174,7 @@ impl Summariser<'_> {
     }
 
     pub fn summarise(mut self, found: Found) -> (Vec<Row>, Walk) {
-        let Found { mut blocks, roots, edges, spare, pointed } = found;
+        let Found { mut blocks, roots, edges, spare, pointed, tasks } = found;
         let mut usages =
             Usages { spare, is_dated: Marks::default(), ages: std::mem::take(&mut blocks.ages) };
         usages.ages.iter().for_each(|it| usages.is_dated.add(it.0));
@@ -209,6 +210,7 @@ impl Summariser<'_> {
         // Dominators need the most room of all, so everything else goes first.
         let sources = mappings::sources(&pointed, &graph, members);
         drop((sets, usages));
+        let task_groups = tasks::groups_by_position(&tasks, &graph.tree, len);
         let (Spanning { tree, others }, size) = (graph, reached.into_sizes());
         let mut parents: Vec<_> = tree.into_iter().map(|edge| edge.from).collect();
         parents.shrink_to_fit();
@@ -218,8 +220,11 @@ impl Summariser<'_> {
                 .filter(|_| !members[position].has(Member::DOUBTFUL))
                 .map(&size)
         };
-        let retained =
-            classes::retained(graph::dominators(parents, others), members, size, classes.all.len());
+        let dominators = graph::dominators(parents, others);
+        let held = tasks::held(task_groups, tasks.groups.len(), &dominators, size);
+        let points = (&self.knowledge.awaits.points, &mut self.register.points);
+        let awaits = Some(tasks::finish(tasks, &held, points));
+        let retained = classes::retained(dominators, members, size, classes.all.len());
 
         let mut own = vec![0u64; classes.all.len()];
         for ((member, _), live) in groups.iter().filter_map(|(key, live, _)| Some((key.0?, live))) {
@@ -265,6 +270,7 @@ impl Summariser<'_> {
                 rivals,
                 mappings,
                 undescribed,
+                awaits,
                 ..Walk::default()
             },
         )

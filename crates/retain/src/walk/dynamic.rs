@@ -16,6 +16,7 @@ pub struct Discovered {
     first_words: FxHashMap<u64, Option<KindId>>,
     trait_objects: FxHashMap<(KindId, u64, bool), Option<KindId>>,
     tasks: FxHashMap<u64, Option<KindId>>,
+    implementors: FxHashMap<u64, Option<TypeRef>>,
     erased: FxHashMap<u64, Option<[KindId; 2]>>,
     pub(super) members: FxHashMap<(KindId, u64, KindId), bool>,
     pub(super) batches: Option<Vec<super::by_site::Batch>>,
@@ -132,6 +133,10 @@ impl<'a> Walker<'a> {
             self.implementor(vtable)
                 .and_then(|ty| self.knowledge.layouts.with_tail(kind, &ty, trust))
         })
+    }
+
+    pub(super) fn implementor_id(&mut self, vtable: u64) -> Option<TypeRef> {
+        remembered!(self.implementors, vtable, self.implementor(vtable).map(|it| it.id))
     }
 
     /// The type that a Rust vtable is for. If DWARF does not describe the vtable, its first entry,

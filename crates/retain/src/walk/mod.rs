@@ -2,6 +2,7 @@
 //!
 //! The best claims are followed first, so a block is typed by its owner if it has one.
 
+mod awaits;
 mod buffers;
 mod by_site;
 mod chains;
@@ -18,6 +19,7 @@ mod stacks;
 mod statics;
 mod unwinding;
 
+pub use awaits::FoundTasks;
 pub use claims::{label_of, rank_of, shortfall};
 pub use mappings::Pointed;
 
@@ -38,6 +40,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 pub struct Knowledge {
     pub layouts: Layouts,
     pub sites: Sites,
+    pub awaits: awaits::Known,
     files: FxHashMap<u32, Rc<statics::Statics>>,
     /// The variables in scope at an instruction, by file number and address.
     locals: FxHashMap<(u32, u64), Rc<stacks::Variables>>,
@@ -45,8 +48,8 @@ pub struct Knowledge {
 
 impl Knowledge {
     pub fn new(layouts: Layouts) -> Self {
-        let (sites, files, locals) = Default::default();
-        Self { layouts, sites, files, locals }
+        let (sites, awaits, files, locals) = Default::default();
+        Self { layouts, sites, awaits, files, locals }
     }
 }
 
@@ -59,6 +62,7 @@ pub struct Found {
     /// Each block's spare bytes, and each mapping's best pointer.
     pub spare: Vec<u64>,
     pub pointed: Vec<Option<Pointed>>,
+    pub tasks: FoundTasks,
 }
 
 /// Some of a block's values that are yet to be looked into.
@@ -109,6 +113,8 @@ struct Walker<'a> {
     /// The bid and edge of each block's owner on a stack.
     local_owners: FxHashMap<u32, (u32, usize)>,
     locals: Vec<stacks::Located>,
+    pinned: Vec<awaits::OnStack>,
+    untyped_tasks: FxHashSet<u32>,
     drained: FxHashSet<u32>,
     chains: chains::Chains,
     guests: guests::Guests,
@@ -167,6 +173,8 @@ pub fn walk(
         contenders: Vec::new(),
         local_owners: FxHashMap::default(),
         locals: Vec::new(),
+        pinned: Vec::new(),
+        untyped_tasks: FxHashSet::default(),
         drained: FxHashSet::default(),
         chains: chains::Chains::default(),
         settled: Marks::default(),
@@ -197,11 +205,19 @@ pub fn walk(
     }
     walker.admit_contenders();
     walker.lead_to_anchors();
+    let tasks = walker.find_tasks();
     let Walker { mut blocks, roots, edges, spare, pointers, .. } = walker;
     blocks.drop_index();
     let spare = spare.finish(|block| blocks.size(block));
     (
-        Found { blocks, roots: roots.into_values(), edges, spare, pointed: pointers.finish() },
+        Found {
+            blocks,
+            roots: roots.into_values(),
+            edges,
+            spare,
+            pointed: pointers.finish(),
+            tasks,
+        },
         backtraces,
     )
 }

@@ -189,7 +189,10 @@ impl Walker<'_> {
     /// by something else.
     pub(super) fn misfit(&mut self, target: Target, pointer: &Pointer) {
         let rank = match pointer.reach {
-            Reach::Task { .. } => pointer.rank,
+            Reach::Task { vtable, poll } => {
+                self.note_if_untyped_task(target.block, (vtable, poll));
+                pointer.rank
+            }
             _ if pointer.rank == Rank::Borrow => Rank::Borrow,
             _ => Rank::Guess,
         };

@@ -1,5 +1,6 @@
 //! The roots on a thread's stack: each frame's variables by type, and the rest of it by scanning.
 
+use super::awaits::OnStack;
 use super::statics::{extents, gaps};
 use super::unwinding::UnwoundFrame;
 use super::{Source, Walker};
@@ -65,6 +66,17 @@ fn is_programs(frame: &&UnwoundFrame) -> bool {
     })
 }
 
+fn is_in_async_body(frame: &UnwoundFrame) -> bool {
+    let Some((module, own)) = frame.code else { return false };
+    module.image.function_at(own).is_some_and(|(debug, function)| {
+        let mut names = debug
+            .functions_at(function, own.0)
+            .into_iter()
+            .filter_map(|it| debug.function_name(it));
+        names.any(|name| name.starts_with("{async"))
+    })
+}
+
 /// The best rank for the words in a frame's slots. The C library's frames are mostly buffers that it
 /// has not written.
 fn rank_of_slots(frame: &UnwoundFrame, rank: Rank) -> Rank {
@@ -82,6 +94,7 @@ impl<'a> Walker<'a> {
         let is_ours = |frame: &UnwoundFrame| frame.code.is_some_and(|(module, _)| module.is_ours);
         let waiting =
             frames.iter().take_while(|frame| thread.is_in_futex && is_ours(frame)).count();
+        let mut pinned = Vec::new();
         for (index, frame) in frames.iter().enumerate().skip(waiting) {
             // A callee-saved register belongs to the frame that has saved the caller's value.
             let saves = |number: usize| {
@@ -103,7 +116,7 @@ impl<'a> Walker<'a> {
             let name = || programs.and_then(|it| it.code).map_or_else(|| unnamed(thread), function);
             let is_misread = thread.is_incomplete && frame.unwound.is_none();
             let slots = if is_misread { Rank::Doubtful } else { rank_of_slots(frame, rank) };
-            let explained = self.visit_variables(frame, &mut words);
+            let explained = self.visit_variables(frame, &mut words, &mut pinned);
             let look = |this: &mut Self| {
                 let gaps = gaps(frame.slots.clone(), &explained);
                 this.at_best(slots, |this| gaps.into_iter().for_each(|gap| this.scan(gap, 0)));
@@ -111,6 +124,13 @@ impl<'a> Walker<'a> {
             };
             self.root(Source::Stack, look, name);
         }
+        // A frame may point to a future that one of its callers has.
+        let polling =
+            if pinned.is_empty() { None } else { frames.iter().position(is_in_async_body) };
+        self.pinned.extend(pinned.into_iter().filter_map(|(address, kind)| {
+            let holder = frames.iter().position(|it| it.slots.contains(&address))?;
+            Some(OnStack { address, kind, is_running: polling.is_some_and(|it| it <= holder) })
+        }));
         let pointer = frames
             .iter()
             .map(|frame| frame.slots.end)
@@ -216,8 +236,14 @@ impl<'a> Walker<'a> {
     }
 
     /// Makes roots of a frame's variables, and takes their values out of `words`, which are those of
-    /// its own registers. Gives the ranges of the frame that are explained, in order.
-    fn visit_variables(&mut self, frame: &UnwoundFrame, words: &mut Vec<u64>) -> Vec<Range<u64>> {
+    /// its own registers. Gives the ranges of the frame that are explained, in order. The futures
+    /// that it points to are added to `found`.
+    fn visit_variables(
+        &mut self,
+        frame: &UnwoundFrame,
+        words: &mut Vec<u64>,
+        found: &mut Vec<(u64, KindId)>,
+    ) -> Vec<Range<u64>> {
         let saved =
             frame.unwound.iter().flat_map(|it| CALLEE_SAVED.map(|number| it.saved_at[number]));
         let mut explained: Vec<_> =
@@ -252,6 +278,7 @@ impl<'a> Walker<'a> {
                         })
                     }
                 };
+                found.extend(address.map(|at| (at, it.kind)));
                 let address =
                     address.filter(|&at| frame.slots.contains(&at) && seen.insert((at, it.kind)));
                 (it, address.map(|at| vec![Piece { len: None, place: Storage::Memory(at) }]))

@@ -195,7 +195,7 @@ fn scopes_are_spans_in_a_trace() {
     let returns = "scopes::early(asks)*2 after return scopes::panics(doomed) after panic";
     assert!(calls("exits").starts_with(&format!("outer({returns}")), "{}", calls("exits"));
     let polls =
-        ["scopes::job(scopes::step?)? second(scopes::job(", "^scopes::job(^scopes::step) ^second("];
+        ["scopes::job(scopes::step…)… second(scopes::job(", "^scopes::job(^scopes::step) ^second("];
     assert_contains(&calls("by_hand"), &polls);
 
     calls("heap");

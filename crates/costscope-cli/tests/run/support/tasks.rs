@@ -75,9 +75,9 @@ impl Shape {
         self
     }
 
-    /// The program's own sections, beside the few that Rust's library or libomp enters to start threads.
+    /// The program's own sections, beside the few that Rust's library or libomp enters to start and park threads.
     pub fn with_library_sections_and(self, own: usize) -> Self {
-        self.with_any(Part::Sections, own..=own + 64)
+        self.with_any(Part::Sections, own..=own + 160).with_any(Part::SharedSections, 0..=4)
     }
 
     /// Arrivals at barriers, each of which signals and then waits.

@@ -29,7 +29,9 @@ fn sparks_with(recording: &Recording, priority: u32, bytes: u64) -> usize {
 
 #[test]
 fn serial_code_tries_a_parallel_version() {
-    for recording in predicts("serial", &Shape::sparks(64), SERIAL_AND_SHARED) {
+    for recording in
+        predicts("serial", &Shape::sparks(64).with_library_sections_and(0), SERIAL_AND_SHARED)
+    {
         assert_eq!(sparks_with(&recording, 7, 4096), 64);
         assert_contains(
             &recording.lines_of(|it| matches!(it, Action::Spawn(_))).concat(),
@@ -92,7 +94,9 @@ fn a_barrier_made_of_futexes() {
     // A thread that is preempted on its way to the futex may find the round over, and then never waits.
     let arrivals = 48 * 15..=48 * 16;
     let shape = Shape::threads(16).with_any(Signals, arrivals.clone()).with_any(Waits, arrivals);
-    predicts("barriers", &shape.with_library_sections_and(0), UNEVEN_BARRIERS);
+    // Each arrival takes the barrier's mutex, and each that has waited takes it again.
+    let shape = shape.with_library_sections_and(0).with_any(Sections, 48 * 16..=2 * 48 * 16 + 160);
+    predicts("barriers", &shape, UNEVEN_BARRIERS);
 }
 
 #[test]

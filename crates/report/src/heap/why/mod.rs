@@ -74,7 +74,16 @@ fn choose<'a>(
     filter: &HeapFilter,
     choice: CensusChoice,
 ) -> Result<&'a Census, NoHeap> {
-    let largest = largest_walked(profile, filter);
+    choose_beside(profile, filter, choice, largest_walked(profile, filter))
+}
+
+/// The census that a choice means, given which one counts as the largest.
+pub(super) fn choose_beside<'a>(
+    profile: &'a Profile,
+    filter: &HeapFilter,
+    choice: CensusChoice,
+    largest: Option<&'a Census>,
+) -> Result<&'a Census, NoHeap> {
     let all = profile.censuses(filter, true).into_iter();
     // Of several processes, the largest is meant.
     let mut same =
