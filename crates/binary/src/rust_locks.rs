@@ -9,7 +9,10 @@ use rustc_hash::FxHashMap;
 
 /// What a function does to a lock, and whether it is the slow path of an atomic instruction.
 fn classify(symbol: &str) -> Option<(Watched, bool)> {
-    if !["Mutex", "RwLock"].iter().any(|it| symbol.contains(it)) {
+    if symbol == "syscall" {
+        // The standard library inlines the wake of a waiter. To release what is no lock does no harm.
+        return Some((RustUnlock, true));
+    } else if !["Mutex", "RwLock"].iter().any(|it| symbol.contains(it)) {
         return None;
     }
     let label = naming::label(symbol);
@@ -53,7 +56,7 @@ impl Hooks {
         let slow_paths: FxHashMap<_, _> = named
             .filter_map(|(address, symbol)| Some((address, classify(symbol).filter(|it| it.1)?.0)))
             .collect();
-        if slow_paths.is_empty() {
+        if slow_paths.values().all(|&it| it == RustUnlock) {
             return;
         }
         let slots = elf.local_got_entries();

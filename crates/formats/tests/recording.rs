@@ -78,6 +78,18 @@ fn version_1_with_rss_opens_whole() {
 }
 
 #[test]
+fn version_1_with_waits_opens_whole() {
+    let profile =
+        recording::read(&include_bytes!("samples/version-1-waits.costscope")[..]).unwrap();
+    let held = profile.waits.iter().filter(|it| it.0.holder.is_some());
+    let (wait, us) = held.max_by_key(|it| it.1).unwrap();
+
+    assert!(wait.reason.name() == "lock" && us > 100_000, "{wait:?}");
+    assert!(profile.accuracy().has_waits);
+    assert_survives_rewriting(&profile);
+}
+
+#[test]
 fn version_1_of_an_inspection_opens_whole() {
     let profile =
         recording::read(&include_bytes!("samples/version-1-inspection.costscope")[..]).unwrap();

@@ -35,9 +35,20 @@ fn outline(profile: &Profile, events: &Events) -> String {
         Event::Resume(site) => format!("^{}(", label(site)),
         Event::Return => ")".into(),
         Event::Unwind => ")!".into(),
+        Event::Inferred => ")~".into(),
         _ => ")?".into(),
     });
     texts.collect()
+}
+
+#[test]
+fn version_2_of_patched_functions_opens_whole() {
+    let (profile, events, damaged) =
+        play(include_bytes!("samples/version-2-waits.costscope"), 0, WHOLE_TRACE);
+    assert_eq!(
+        (&*outline(&profile, &events), damaged),
+        ("main(take([wait: lock]())~[wait: join]())", 0)
+    );
 }
 
 #[test]
@@ -101,7 +112,11 @@ fn trace() -> impl Strategy<Value = (Events, Vec<(u64, Event, bool)>)> {
                     1 => Event::Lost(gap.max(1)),
                     2 if !open.is_empty() => Event::Unwind,
                     3 if !open.is_empty() => Event::Cut,
-                    4..7 if !open.is_empty() => Event::Return,
+                    4 if !open.is_empty() => {
+                        [Event::Inferred, Event::Suspend(site.0), Event::Finish(u32::MAX - site.0)]
+                            [gap as usize % 3]
+                    }
+                    5..7 if !open.is_empty() => Event::Return,
                     _ => Event::Enter(site),
                 };
                 time_ns += gap;

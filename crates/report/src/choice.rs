@@ -30,7 +30,9 @@ pub enum NoMeasure {
         "this file has no census of the heap; record with `costscope run --heap`, or GHC's +RTS -hc"
     )]
     Census,
-    #[error("this file has no waits; record with `costscope run` or `attach`, and without -V 0")]
+    #[error(
+        "this file has no waits; record with `costscope run` or `attach`, and without -V 0. A trace has its waits among its calls, in `report` and `replay`"
+    )]
     Waits,
     #[error(
         "this file has no such figures by stack; run the program with +RTS -P, and export its .prof file"

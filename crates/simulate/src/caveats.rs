@@ -89,7 +89,7 @@ pub fn unknowns(program: &Program) -> Vec<String> {
     let hardware = "Work is taken to run as fast on many cores as on few. Memory bandwidth, shared caches, false sharing, SMT and lower clocks under load all slow it, and none is simulated.";
     let own = program.graph.measured.map(|it| match it.origin {
         Origin::Program => {
-            "Contention in atomics, the allocator and the kernel is not seen, nor are waits for I/O."
+            "Contention in atomics, the allocator and the kernel is not seen, nor are waits for I/O outside a lock."
         }
         Origin::Build => {
             "Each unit counts as one job of its recorded length, though rustc may use several cores for it."

@@ -15,9 +15,8 @@ impl Builder<'_> {
             let address = to.target.or_else(|| slots.get(&to.slot?).copied())?;
             Some(functions.whole(functions.containing(address)?)).filter(|&it| traced[it])
         };
-        let all = (0..traced.len()).filter(|&it| traced[it]);
         let (mut pending, mut jumpers) = (Vec::new(), FxHashMap::<_, Vec<_>>::default());
-        for whole in all.clone() {
+        for whole in (0..traced.len()).filter(|&it| traced[it]) {
             for (index, listing) in self.listings(whole, &parts) {
                 let Some(listing) = listing else {
                     pending.push(whole);
@@ -36,12 +35,19 @@ impl Builder<'_> {
                 }
             }
         }
+        if pending.is_empty() {
+            return;
+        }
         let mut leaks = vec![false; traced.len()];
         while let Some(index) = pending.pop() {
             leaks[index] = true;
             pending.extend(jumpers.remove(&index).into_iter().flatten());
         }
-        for whole in all {
+        let is_caller = |&index: &usize| {
+            functions.all[index].part_of.is_none()
+                && self.survey.objection(functions, index).is_none()
+        };
+        for whole in Vec::from_iter((0..traced.len()).filter(is_caller)) {
             for (index, listing) in self.listings(whole, &parts) {
                 let Some(listing) = listing else { continue };
                 for exit in listing.exits() {

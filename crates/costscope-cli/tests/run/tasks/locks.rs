@@ -24,6 +24,9 @@ fn assert_half_is_locked(sandbox: &Sandbox) {
         let lines = recording.lines_of(|it| matches!(it, Action::Lock(..)));
         assert!(lines.iter().any(|it| it == line), "{name}: {lines:?}");
         let run = on_sixteen(sandbox);
+        let mut others =
+            run["locks"].as_array().unwrap().iter().filter(|it| it["source"].is_null());
+        assert!(others.all(|it| it["held_s"].as_f64().unwrap() < 0.01), "{name}: {run:#}");
         let is_two = (1.7..2.3).contains(&run["speedup"].as_f64().unwrap());
         assert!(is_two && run["is_upper_bound"] == false, "{name}: {run:#}");
     }

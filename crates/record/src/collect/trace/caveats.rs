@@ -33,6 +33,22 @@ pub fn why_no_calls(context: &Context, options: &TraceOptions) -> String {
     }
 }
 
+/// A hint, if the user's own code is so little that most of the program may be missing from the trace.
+pub fn little_own_code(context: &Context) -> Option<Caveat> {
+    const FEW: usize = 50;
+    let modules = context.modules.from(0);
+    let patched = modules.iter().filter(|it| !it.analysis.plan.counted.is_empty());
+    let (own, all) = patched.fold((0, 0), |(own, all), it| {
+        (own + it.analysis.plan.counted.len(), all + it.functions().all.len())
+    });
+    (own > 0 && own < FEW && all > 10 * FEW && !context.selector.has_patterns()).then(|| {
+        CaveatKind::Hint.says(format!(
+            "Only your own functions are traced, which are {own} of {}. For those of packages and the standard library too, add --include '*'.",
+            with_commas(all as u64)
+        ))
+    })
+}
+
 /// What has gone amiss, summed over the threads that have ended.
 #[derive(Default)]
 pub struct Mishaps {

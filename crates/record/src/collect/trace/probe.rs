@@ -2,7 +2,7 @@
 
 use super::address_space::AddressSpace;
 use super::balance::Balancer;
-use super::caveats::{Mishaps, why_no_calls};
+use super::caveats::{Mishaps, little_own_code, why_no_calls};
 use super::ring_reader::{Common, RingReader, SharedRing, Surroundings};
 use super::sites::TraceSites;
 use crate::arena::ArenaOffset;
@@ -290,7 +290,8 @@ impl<'a> Probe<'a> for TraceProbe<'a> {
         let empty =
             why_empty.map(|why| CaveatKind::Empty.says(format!("The trace is empty: {why}.")));
         let mishaps = self.mishaps.caveats(self.options, state.clock.now_ns());
-        empty.into_iter().chain(mishaps).for_each(|caveat| state.context.caveats.add(caveat));
+        let remark = empty.or_else(|| little_own_code(state.context));
+        remark.into_iter().chain(mishaps).for_each(|caveat| state.context.caveats.add(caveat));
         self.batch.calls = self.common.sites.calls();
     }
 }

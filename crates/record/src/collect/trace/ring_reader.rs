@@ -1,7 +1,7 @@
 //! The reading end of one thread's ring: its events are balanced, named, filtered and packed.
 
 use super::address_space::{AddressSpace, Epoch};
-use super::balance::{Balancer, ForeignStack, Program};
+use super::balance::{Balancer, Batch, ForeignStack, Program};
 use super::sites::TraceSites;
 use super::waits;
 use crate::arena::{Arena, ArenaOffset, Clock, Span};
@@ -16,9 +16,6 @@ use rustix::thread::futex;
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
-
-/// Events go through each stage in batches of this many, which fit in the first cache.
-const BATCH: usize = 512;
 
 /// What all threads' events draw on.
 pub struct Common {
@@ -217,25 +214,21 @@ impl<'a> RingReader<'a> {
     }
 
     fn take_all(&mut self, mut slots: &[Slot], around: &mut Surroundings) {
-        let (mut times_ns, mut steps, mut span) =
-            ([0; BATCH], [Step::RETURN; BATCH], Span::default());
+        let (mut batch, mut span) = (Batch::EMPTY, Span::default());
         while !slots.is_empty() {
             let (epoch, sites) = (self.packer.epoch, &mut around.common.sites);
-            let events = slots.iter().zip(&mut times_ns).map_while(|(slot, time_ns)| {
-                let event = slot.get();
-                *time_ns = span.convert(event.time).filter(|&ns| ns < epoch.until_ns)?;
-                Some(event)
+            let events = slots.iter().map(Slot::get).map_while(|event| {
+                Some((span.convert(event.time).filter(|&ns| ns < epoch.until_ns)?, event))
             });
             let taken = self.balancer.take_usual(
                 events,
                 |entry| sites.enter_known(entry, epoch),
-                &mut steps,
+                &mut batch,
             );
-            self.packer.add_steps(&times_ns[..taken], &steps[..taken]);
+            let (times_ns, steps) = batch.contents();
+            self.packer.add_steps(times_ns, steps);
             slots = &slots[taken..];
-            if taken < BATCH
-                && let Some(unusual) = slots.split_off_first().map(Slot::get)
-            {
+            if let Some(unusual) = slots.split_off_first().map(Slot::get) {
                 let time_ns = span.convert(unusual.time).or_else(|| {
                     span = around.clock.span(unusual.time);
                     span.convert(unusual.time)

@@ -8,26 +8,42 @@ use costscope_model::Event;
 use costscope_wire::{RawEvent, RawKind};
 
 /// Tail calls can go on for ever. Beyond this many, each ends its caller.
-const MAX_TAIL_CALLS: usize = 16;
+pub const MAX_TAIL_CALLS: usize = 16;
 
 impl OpenCall {
     /// Whether an event plainly comes from inside this call.
     #[inline(always)]
-    pub(super) fn is_above(&self, event: &RawEvent) -> bool {
+    fn is_above(&self, event: &RawEvent) -> bool {
         self.slot.wrapping_sub(event.slot).wrapping_sub(1) < NEAR
     }
+}
+
+/// Whether an entry plainly lies inside the newest of these calls.
+#[inline(always)]
+pub(super) fn nests(open: &[OpenCall], entry: &RawEvent) -> bool {
+    let shares_slot = |back| open.iter().nth_back(back).is_some_and(|it| it.slot == entry.slot);
+    open.last().is_some_and(|it| it.is_above(entry))
+        || entry.kind == RawKind::TailCall && shares_slot(0) && !shares_slot(MAX_TAIL_CALLS)
+}
+
+/// How many of these calls a return ends, if that is plain. One that was seen already ends none.
+#[inline(always)]
+pub(super) fn ended_by(open: &[OpenCall], exit: &RawEvent) -> Option<usize> {
+    let mut newest = open.iter().rev().take(MAX_TAIL_CALLS).enumerate();
+    newest
+        .find(|it| it.1.slot != exit.slot)
+        .filter(|it| it.0 > 0 || it.1.is_above(exit))
+        .map(|it| it.0)
 }
 
 impl Balancer {
     pub(super) fn call(&mut self, entry: &RawEvent, program: &mut impl Program) {
         let (site, _) = program.site(entry);
         let is_tail_call = entry.kind == RawKind::TailCall;
-        if is_tail_call && self.top().slot == entry.slot {
-            let oldest = self.frames.iter().nth_back(MAX_TAIL_CALLS);
-            if oldest.is_some_and(|it| it.slot == entry.slot) {
-                self.pop(Event::Return, program);
-            }
-        } else if !self.top().is_above(entry) {
+        let is_plain = nests(&self.frames, entry);
+        if !is_plain && is_tail_call && self.top().slot == entry.slot {
+            self.pop(Event::Return, program);
+        } else if !is_plain {
             let is_dead = |top: &OpenCall| top.slot < entry.slot + u64::from(!is_tail_call);
             self.make_way(entry, (Event::Inferred, is_dead), program);
         }

@@ -31,6 +31,7 @@ impl Program for Text {
             Event::Resume(site) => (site.0 as u8 as char).to_ascii_uppercase(),
             Event::Return => ')',
             Event::Unwind => '!',
+            Event::Inferred => '~',
             _ => '|',
         });
     }
@@ -45,14 +46,24 @@ fn balanced(steps: &[Given]) -> String {
         let function = (letter.to_ascii_lowercase() as u64) << 16;
         let reach = if letter.is_uppercase() { RawEvent::TAIL_CALL } else { 20 };
         let (event, usual) =
-            (RawEvent { time: 0, kind, function, call_site, slot, reach }, &mut [Step::RETURN]);
-        match balancer.take_usual([event].into_iter(), |entry| Some(text.site(entry)), usual) {
+            (RawEvent { time: 0, kind, function, call_site, slot, reach }, &mut { Batch::EMPTY });
+        match balancer.take_usual([(0, event)].into_iter(), |entry| Some(text.site(entry)), usual) {
             0 => balancer.take(&event, &mut text),
-            _ => text.emit(usual[0].into()),
+            _ => usual.contents().1.iter().for_each(|&step| text.emit(step.into())),
         }
     }
     balancer.close_all(Event::Cut, &mut text);
     text.0
+}
+
+#[test]
+fn patched_calls_go_by_their_slots() {
+    let at = |kind, function, depth| (kind, function, 9, own(depth));
+    let tail_call = [at(Call, 'a', 1), at(Call, 'b', 2), at(TailCall, 'c', 2), at(Return, ' ', 2)];
+    assert_eq!(balanced(&tail_call), "abc))|");
+    assert_eq!(balanced(&[&tail_call[..], &[at(Return, ' ', 2)]].concat()), "abc))|");
+    let unseen = [at(Call, 'a', 1), at(Call, 'b', 2), at(Call, 'c', 2), at(Return, ' ', 1)];
+    assert_eq!(balanced(&unseen), "ab~c~)");
 }
 
 const fn own(depth: u64) -> u64 {
