@@ -10,6 +10,7 @@ mod counting;
 mod diff;
 mod export;
 mod heap;
+mod help;
 mod inspect;
 mod launch;
 mod manual;
@@ -35,18 +36,17 @@ mod units;
 mod view;
 mod walking;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use costscope_record::Request;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-/// A profiler for Linux programs: exact entries and allocation, and sampled time, for each stack of
-/// cost centres, and who holds the heap. It needs no rebuild and no root. It also traces calls,
-/// and opens GHC's own profiles.
+/// A profiler for Linux programs in Rust, C and C++: where the time goes, where threads wait, and
+/// who holds the memory. It needs no rebuild and no root, and also opens GHC's own profiles.
 #[derive(Parser)]
 #[command(name = "costscope", version, max_term_width = 100)]
 #[command(
-    after_help = "Start with:\n  costscope run -o app.costscope -- ./app ARGS\n  costscope report --own app.costscope\n\nFor memory that grows:\n  costscope run --retainers -o app.costscope -- ./app ARGS\n  costscope why app.costscope\n\nFor a process that has grown already:\n  costscope inspect PID"
+    after_help = "Start with:\n  costscope run -o app.costscope -- ./app ARGS\n  costscope report --own app.costscope\n  costscope report --waits app.costscope\n\nFor memory that grows:\n  costscope run --retainers -o app.costscope -- ./app ARGS\n  costscope why app.costscope\n\nFor a process that has grown already:\n  costscope inspect PID"
 )]
 struct Arguments {
     #[command(subcommand)]
@@ -55,21 +55,21 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a program, and record its cost-centre profile
+    /// Run a program, and record its time, calls, allocation and waits
     Run(run::Arguments),
     /// Profile a process that is already running
     Attach(attach::Arguments),
-    /// Watch a running process or a recording live in the terminal, or browse a finished one
+    /// Watch a process or a recording in the terminal
     Top(top::Arguments),
-    /// Build with Cargo, and profile each of your binaries that `cargo test`, `run` or `bench` runs
+    /// Profile your own binaries under `cargo test`, `run` or `bench`
     Cargo(cargo::Arguments),
-    /// Run a program that is annotated or compiled with -finstrument-functions, and record each entry and exit
+    /// Run a program, and record each call with the waits inside it
     Trace(trace::Arguments),
     /// Run a program, and record its threads, tasks, locks and waits, for `sim`
     Tasks(tasks::Arguments),
-    /// Say who holds the memory of a process that is already running, or of its core file
+    /// Say who holds the memory of a running process or a core file
     Inspect(inspect::Arguments),
-    /// Print a recording as GHC's time and allocation report
+    /// Print a recording's hottest functions, stacks, lines or waits
     Report(report::Arguments),
     /// Print the calls of a trace in order, indented
     Replay(replay::Arguments),
@@ -93,7 +93,7 @@ enum Command {
     Save(requests::Target),
     /// Write a recording in another tool's format
     Export(export::Arguments),
-    /// Print the path of a library that traces a program through LD_PRELOAD, with no launcher
+    /// Print the path of a library that traces a program through LD_PRELOAD
     PreloadPath(trace::PreloadArguments),
     /// Print the script that completes these commands in a shell
     Completions(manual::CompletionArguments),
@@ -117,7 +117,9 @@ fn usage_error(message: &str) -> anyhow::Error {
 
 fn main() -> ExitCode {
     let done = |()| ExitCode::SUCCESS;
-    let command = Arguments::parse().command;
+    let mut matches = help::grouped(Arguments::command()).get_matches();
+    let command =
+        Arguments::from_arg_matches_mut(&mut matches).unwrap_or_else(|it| it.exit()).command;
     // A recorder must outlive a failed `try_reserve`, or the program would lose its profile.
     if !matches!(
         command,

@@ -95,10 +95,9 @@ fn every_command_has_help() {
     let sandbox = Sandbox::new();
     let help = transcript(&sandbox.path(""), 0, &["--help"]);
     assert_snapshot("help/costscope", &help);
-    let rows =
-        help.lines().skip_while(|&line| line != "Commands:").take_while(|line| !line.is_empty());
+    let rows = help.lines().take_while(|&line| line != "Options:");
     let names = rows.filter_map(|row| row.strip_prefix("  ")?.split(' ').next());
-    let commands: Vec<_> = names.filter(|name| !["", "help"].contains(name)).collect();
+    let commands: Vec<_> = names.filter(|name| !name.is_empty()).collect();
     let bare = sandbox.costscope(&[]);
     assert_eq!((bare.status, bare.stderr), (2, sandbox.text(&["--help"])));
     assert!(commands.contains(&"run"), "{help}");

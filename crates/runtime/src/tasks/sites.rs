@@ -58,10 +58,12 @@ pub fn of_caller(thread: &Thread, mut caller: Caller) -> u32 {
     const DEEPEST: usize = 32;
     let (mut nearest, mut in_lock) = (None, 0);
     for _ in 0..DEEPEST {
-        let Some(mut facts) = facts(caller.return_address) else { break };
         if arch::returns_to_watch(caller.return_address) {
-            (facts.uses_frame_pointer, facts.frame_words, facts.saved_words) = (true, 2, 2);
+            let wrapper = CodeFacts { uses_frame_pointer: true, frame_words: 2, saved_words: 2, ..CodeFacts::default() };
+            let Some(outer) = unwind(thread, caller, wrapper) else { break };
+            caller = outer;
         }
+        let Some(facts) = facts(caller.return_address) else { break };
         in_lock |= if facts.is_in_lock { IN_LOCK } else { 0 };
         if !facts.is_library {
             return facts.site | in_lock;
