@@ -4,7 +4,7 @@ use crate::fit::shorten;
 use crate::table::Table;
 use crate::trace::duration;
 use bytesize::ByteSize;
-use costscope_model::{Maxima, Profile, Runtime};
+use costscope_model::{Maxima, Profile, Runtime, Stalls};
 use costscope_text::{counted, printable, with_commas};
 use std::io::{self, Write};
 
@@ -16,6 +16,11 @@ fn percent(part: u64, whole: u64) -> String {
 
 fn bytes(count: u64) -> String {
     format!("{} bytes ({})", with_commas(count), ByteSize(count))
+}
+
+fn share_of_run(Stalls { total_ns, longest_ns, .. }: Stalls, runtime: &Runtime) -> String {
+    let share = percent(total_ns, runtime.end_ns);
+    format!("{}, {share} of the run, longest {}", duration(total_ns), duration(longest_ns))
 }
 
 /// Writes the runtime's statistics, or nothing unless the profile is an eventlog.
@@ -40,8 +45,12 @@ pub fn write_runtime(
         if capabilities == 1 { "capability" } else { "capabilities" },
     )?;
     write_collections(runtime, width, out)?;
+    if let syncs @ Stalls { count: 1.., .. } = runtime.nonmoving_syncs {
+        let (count, time) = (counted(syncs.count as usize, "pause"), share_of_run(syncs, runtime));
+        writeln!(out, "\nNon-moving GC: {count} to finish marking, for {time}")?;
+    }
     write_sparks(runtime, out)?;
-    write_threads(runtime, width, out)?;
+    write_threads(runtime, profile.exit.is_none(), width, out)?;
     let marks = profile.marks_where(|_| true).into_iter().map(|it| (it.time_ns, &*it.text));
     write_texts("marker", runtime.markers, marks, width, out)?;
     let messages = runtime.first_messages.iter().map(|(time_ns, text)| (*time_ns, &**text));
@@ -64,6 +73,17 @@ fn write_collections(
         duration(runtime.pause_ns()),
         percent(runtime.pause_ns(), runtime.end_ns)
     )?;
+    if runtime.capabilities.len() > 1 && runtime.sync.total_ns > 0 {
+        let sync = share_of_run(runtime.sync, runtime);
+        writeln!(out, "  waits for capabilities to stop: another {sync}")?;
+        if let Some(stopped) = runtime.stopped {
+            writeln!(
+                out,
+                "  in pauses and waits, no thread ran for {}",
+                share_of_run(stopped, runtime)
+            )?;
+        }
+    }
     let headings =
         ["  generation", "collections", "parallel", "pauses", "mean", "longest", "copied"];
     let mut table = Table::new(&headings, &[""]);
@@ -108,11 +128,22 @@ fn write_sparks(runtime: &Runtime, out: &mut impl Write) -> io::Result<()> {
     }
 }
 
-fn write_threads(runtime: &Runtime, width: Option<usize>, out: &mut impl Write) -> io::Result<()> {
+fn write_threads(
+    runtime: &Runtime,
+    is_partial: bool,
+    width: Option<usize>,
+    out: &mut impl Write,
+) -> io::Result<()> {
     if runtime.running_ns() == 0 {
         return Ok(());
     }
-    let mut table = Table::new(&["  capability", "running", "GC", "idle"], &[""]);
+    // Time without events is idle only if the log is whole and has the collections.
+    let rest = match (is_partial, runtime.generations.is_empty()) {
+        (true, _) => "idle or not logged",
+        (false, true) => "idle or GC",
+        (false, false) => "idle",
+    };
+    let mut table = Table::new(&["  capability", "running", "GC", rest], &[""]);
     for (number, it) in runtime.capabilities.iter().enumerate() {
         let idle_ns = runtime.end_ns.saturating_sub(it.running_ns + it.collecting_ns);
         let shares =

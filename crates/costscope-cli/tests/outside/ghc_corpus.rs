@@ -5,9 +5,17 @@ use crate::support::json::{censuses, list, prof_rows};
 use serde_json::Value;
 use std::path::Path;
 
+fn shared(path: &str) -> String {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../../../shared")
+        .join(path)
+        .to_str()
+        .unwrap()
+        .into()
+}
+
 fn files(ends: &[&str]) -> Vec<String> {
-    let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/corpus/ghc");
-    let found = Sandbox::new().output_of(&["find", "-L", corpus.to_str().unwrap(), "-type", "f"]);
+    let found = Sandbox::new().output_of(&["find", "-L", &shared("corpus/ghc"), "-type", "f"]);
     let files: Vec<_> = found
         .lines()
         .filter(|it| ends.iter().any(|end| it.ends_with(end)))
@@ -157,4 +165,35 @@ fn events_agree_with_the_reference_dumps() {
             assert_eq!(found, bands, "{file}");
         }
     }
+}
+
+#[test]
+#[ignore = "needs ../shared/corpus"]
+fn no_time_is_longer_than_its_run() {
+    let sandbox = Sandbox::new();
+    for file in files(&[".eventlog"]) {
+        let text = sandbox.text(&["report", &file]);
+        let shares = text.split_whitespace().filter_map(|it| it.strip_suffix('%')?.parse().ok());
+        assert!(shares.fold(0.0, f64::max) <= 100.0, "{file}: {text}");
+    }
+}
+
+#[test]
+#[ignore = "needs ../shared/corpus"]
+fn a_parallel_runs_pauses_are_a_small_part_of_its_stops() {
+    let file = shared("corpus/ghc/made-with-9.0.2/sparks-N2-l.eventlog");
+    let log = &Sandbox::new().json(&["report", &file])["eventlog"];
+    let waits = ["sync", "stopped"].map(|it| (log[it]["total_s"].as_f64().unwrap() * 1e9).round());
+    // A separate script got these from all events, sorted by time.
+    assert_eq!(nanoseconds(&log["generations"], "pause_s"), 12_963_283);
+    assert_eq!(waits, [46_173_969.0, 48_671_453.0]);
+}
+
+#[test]
+#[ignore = "needs ../shared/cases"]
+fn info_tables_of_ghc_9_10_name_their_bands() {
+    let heap = Sandbox::new().json(&["heap", &shared("cases/ghc/info-tables-9.10.3.eventlog")]);
+    assert_eq!((&heap["partial"], &heap["by"]), (&false.into(), &"info-table".into()));
+    let mut labels = censuses(&heap).into_iter().flatten().map(|(label, _)| label);
+    assert!(labels.any(|it| it.contains(" in Main.") && it.contains("Leak.hs:")));
 }

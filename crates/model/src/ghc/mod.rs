@@ -6,7 +6,9 @@ mod runtime;
 
 pub use heap::{GhcBand, GhcCensus, GhcHeap};
 pub use maxima::Maxima;
-pub use runtime::{Activity, Capability, Generation, HaskellThread, Pause, Runtime, Sparks};
+pub use runtime::{
+    Activity, Capability, Generation, HaskellThread, Pause, Runtime, Sparks, Stalls,
+};
 
 use crate::{CentreId, Costs, Profile};
 

@@ -17,6 +17,13 @@ pub struct Runtime {
     pub generations: BTreeMap<Option<u16>, Generation>,
     /// The longest pauses, by their start.
     pub pauses: Maxima<Pause>,
+    /// The waits before pauses, from the request for a collection until every capability had stopped.
+    pub sync: Stalls,
+    /// For each collection, the part of its wait and its pause in which no thread ran. `None` if the
+    /// log lacks collections or threads.
+    pub stopped: Option<Stalls>,
+    /// The stops at the end of the non-moving collector's marking, which belong to no generation's pauses.
+    pub nonmoving_syncs: Stalls,
     /// Bytes that were live after a major collection.
     pub live: Maxima<u64>,
     /// Bytes that the runtime had from the system.
@@ -36,6 +43,7 @@ pub struct Runtime {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Capability {
     pub running_ns: u64,
+    /// The time in collections, with the waits for other capabilities to stop.
     pub collecting_ns: u64,
     pub allocated_bytes: u64,
     pub sparks: Sparks,
@@ -55,6 +63,24 @@ pub struct Generation {
 pub struct Pause {
     pub ns: u64,
     pub generation: Option<u16>,
+    /// The wait before the pause, for every capability to stop.
+    pub sync_ns: u64,
+}
+
+/// The sums of one kind of delay.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Stalls {
+    pub count: u64,
+    pub total_ns: u64,
+    pub longest_ns: u64,
+}
+
+impl Stalls {
+    pub fn add(&mut self, ns: u64) {
+        self.count += 1;
+        self.total_ns = self.total_ns.saturating_add(ns);
+        self.longest_ns = self.longest_ns.max(ns);
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

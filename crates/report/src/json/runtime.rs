@@ -1,12 +1,16 @@
 //! The `eventlog` field of `report --json`.
 
 use super::seconds;
-use costscope_model::{Maxima, Runtime};
+use costscope_model::{Maxima, Runtime, Stalls};
 use serde_json::{Value, json};
 
 fn series(series: &Maxima<u64>) -> Value {
     let rows = series.sorted().into_iter();
     rows.map(|(time_ns, bytes)| json!({"time_s": seconds(time_ns), "bytes": bytes})).collect()
+}
+
+fn stalls(it: Stalls) -> Value {
+    json!({"count": it.count, "total_s": seconds(it.total_ns), "longest_s": seconds(it.longest_ns)})
 }
 
 pub fn of(runtime: &Runtime) -> Value {
@@ -39,6 +43,9 @@ pub fn of(runtime: &Runtime) -> Value {
         "runtime": runtime.name,
         "events": events.collect::<Value>(),
         "generations": generations.collect::<Value>(),
+        "sync": stalls(runtime.sync),
+        "stopped": runtime.stopped.map(stalls),
+        "nonmoving_syncs": stalls(runtime.nonmoving_syncs),
         "allocated_bytes": runtime.allocated_bytes(),
         "live": series(&runtime.live),
         "heap_size": series(&runtime.heap_size),

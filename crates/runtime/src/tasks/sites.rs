@@ -59,7 +59,12 @@ pub fn of_caller(thread: &Thread, mut caller: Caller) -> u32 {
     let (mut nearest, mut in_lock) = (None, 0);
     for _ in 0..DEEPEST {
         if arch::returns_to_watch(caller.return_address) {
-            let wrapper = CodeFacts { uses_frame_pointer: true, frame_words: 2, saved_words: 2, ..CodeFacts::default() };
+            let wrapper = CodeFacts {
+                uses_frame_pointer: true,
+                frame_words: 2,
+                saved_words: 2,
+                ..CodeFacts::default()
+            };
             let Some(outer) = unwind(thread, caller, wrapper) else { break };
             caller = outer;
         }

@@ -1,62 +1,13 @@
 //! Eventlogs: real ones, and small ones whose figures can be checked by hand.
 
+use super::log::{Log, figures, of_thread, stops};
 use crate::support::json::{by_stack, censuses, list, sample};
 use crate::support::{Sandbox, assert_contains};
 use serde_json::json;
-use std::collections::BTreeMap;
-
-const VARIABLE: [u16; 7] = [19, 30, 31, 44, 164, 169, 900];
-
-/// Declares each type with the size of its first payload.
-#[derive(Default)]
-struct Log {
-    sizes: BTreeMap<u16, u16>,
-    data: Vec<u8>,
-}
-
-type Event = (u16, u64, Vec<u8>);
-
-impl Log {
-    /// Times are in milliseconds.
-    fn block(mut self, capability: u16, events: &[Event]) -> Self {
-        let body: Vec<_> = events.iter().flat_map(|event| self.encode(event)).collect();
-        let marker =
-            [&(24 + body.len() as u32).to_be_bytes()[..], &[0; 8], &capability.to_be_bytes()];
-        let marker = self.encode(&(18, 0, marker.concat()));
-        self.data.extend([marker, body].concat());
-        self
-    }
-
-    fn encode(&mut self, (id, ms, payload): &Event) -> Vec<u8> {
-        let (len, is_variable) = (payload.len() as u16, VARIABLE.contains(id));
-        self.sizes.entry(*id).or_insert(if is_variable { 0xffff } else { len });
-        let len = &len.to_be_bytes()[..if is_variable { 2 } else { 0 }];
-        [&id.to_be_bytes(), &(ms * 1_000_000).to_be_bytes()[..], len, payload].concat()
-    }
-
-    fn bytes(&self) -> Vec<u8> {
-        let record = |(id, size): (&u16, &u16)| {
-            [&b"etb\0"[..], &id.to_be_bytes(), &size.to_be_bytes(), b"\0\0\0\x01?\0\0\0\x02++ete\0"]
-                .concat()
-        };
-        let types: Vec<_> = self.sizes.iter().flat_map(record).collect();
-        [&b"hdrbhetb"[..], &types, b"hetehdredatb", &self.data, b"\xff\xff"].concat()
-    }
-}
-
-fn of_thread(id: u16, ms: u64, thread: u32) -> Event {
-    (id, ms, thread.to_be_bytes().into())
-}
-
-fn stops(ms: u64, thread: u32, status: u16) -> Event {
-    (2, ms, [&thread.to_be_bytes()[..], &status.to_be_bytes(), &[0; 4]].concat())
-}
 
 /// Thread 1 works for 10 ms, starts thread 2, and works for 20 more. It waits on an MVar until thread 2
 /// has worked for 60 ms on the other capability, and ends with 10 ms. One collection takes 3 ms.
 fn two_threads() -> Log {
-    let figures =
-        [&[0; 4][..], &1u16.to_be_bytes(), &4096u64.to_be_bytes(), &[0; 16], &2u32.to_be_bytes()];
     let second = [
         of_thread(1, 10, 2),
         of_thread(8, 70, 1),
@@ -74,7 +25,7 @@ fn two_threads() -> Log {
         of_thread(1, 70, 1),
         stops(80, 1, 5),
         (9, 82, vec![]),
-        (53, 86, figures.concat()),
+        figures(86, 1),
         (10, 85, vec![]),
     ];
     let global = [
@@ -147,6 +98,60 @@ fn info_tables_get_their_provenance_even_if_it_comes_last() {
         json!(censuses(&heap)),
         json!([{"sat_info :: [Int] in Main.go at T.hs:5:1-30": 48, "0x1": 16}])
     );
+    assert_contains(&heap["notes"].to_string(), &["without -finfo-table-map"]);
+}
+
+#[test]
+fn an_info_table_is_read_whatever_length_it_declares() {
+    let sandbox = Sandbox::new();
+    // The type's length, the bytes of a later GHC's fields, and by how much the declared length is too long.
+    for (type_len, added, excess) in [(3, 0, 1), (65_530, 0, 0), (65_530, 0, 1), (3, 4, 0)] {
+        let of_type = "T".repeat(type_len);
+        let strings = format!("go_info\x0021\0{of_type}\0go\0Main\0T.hs:5:1\0");
+        let table = [&1u64.to_be_bytes()[..], strings.as_bytes(), &vec![7; added]].concat();
+        let band = [&[0][..], &48u64.to_be_bytes(), b"0x1\0"].concat();
+        let census = [(162, 5, vec![0; 8]), (164, 5, band), (165, 5, vec![0; 8])];
+        let table = [(169, 1, table)];
+        // The first table comes before another event, and the second before the end of the file.
+        let mut bytes =
+            Log::default().block(0xffff, &[&table[..], &census, &table].concat()).bytes();
+        let places = bytes.windows(7).enumerate().filter(|it| it.1 == b"go_info");
+        for at in places.map(|it| it.0).collect::<Vec<_>>() {
+            bytes[at - 9] += excess;
+        }
+        let heap = sandbox.json(&["heap", sandbox.write("log", bytes)]);
+        let label = format!("go_info :: {of_type} in Main.go at T.hs:5:1");
+        assert!(json!(censuses(&heap)) == json!([{label: 48}]), "{type_len} {added} {excess}");
+        assert_eq!(heap["partial"], false, "{type_len} {added} {excess}");
+    }
+}
+
+#[test]
+fn the_earliest_texts_are_kept_and_the_rest_get_a_caveat() {
+    let texts = |times: std::ops::Range<u64>| -> Vec<_> {
+        times.flat_map(|ms| [19, 58].map(|id| (id, ms, ms.to_string().into()))).collect()
+    };
+    let rest = [(19, 0, vec![b'x'; 1001]), (210, 0, vec![])];
+    let log = Log::default().block(0, &texts(100..25_000)).block(1, &texts(1..100)).block(2, &rest);
+    let sandbox = Sandbox::new();
+    let report =
+        sandbox.json(&["report", sandbox.write("log", log.block(1024, &[(9, 0, vec![])]).bytes())]);
+    let (marks, messages) = (list(&report["marks"]), list(&report["eventlog"]["messages"]));
+    assert_eq!((marks.len(), messages.len()), (10_000, 1000));
+    assert_eq!(
+        [&marks[0], &marks[9999], &messages[999]].map(|it| &it["text"]),
+        ["1", "10000", "999"]
+    );
+    assert_contains(
+        &report["caveats"].to_string(),
+        &[
+            "first 10,000 of the file's 24,999 markers",
+            "first 1,000 of the file's 25,000 messages",
+            "messages are cut at 1,000 bytes",
+            "capabilities past the first 1,024",
+            "ticky counters are not read",
+        ],
+    );
 }
 
 #[test]
@@ -190,6 +195,7 @@ fn a_cut_or_damaged_log_gives_what_it_has() {
     let report = sandbox.json(&["report", sandbox.write("damaged", damaged)]);
     assert_contains(&report["notes"].to_string(), &["damaged at byte"]);
     assert_eq!(list(&report["eventlog"]["threads"]).len(), 2);
+    assert_contains(&sandbox.text(&["report", "damaged"]), &["idle or not logged"]);
     assert_contains(
         &sandbox.refusal(&["report", sandbox.write("stub", &bytes[..500])]),
         &["inside its header"],

@@ -185,3 +185,18 @@ fn the_chart_has_the_choices_of_hp2ps() {
     );
     assert_eq!(bottom_up(&["--order=peak"]), "&lt;spike&gt; steady bit crumb");
 }
+
+#[test]
+fn marks_past_the_limit_get_a_caveat() {
+    let sandbox = Sandbox::new();
+    for (count, is_cut) in [(10_000, false), (10_001, true)] {
+        let marks: String = (0..count).map(|at| format!("MARK {at}.0\n")).collect();
+        let file = sandbox.write("marks.hp", hp("app", &["a\t8\n"]) + &marks);
+        let report = sandbox.json(&["report", file]);
+        assert_eq!(list(&report["marks"]).len(), 10_000);
+        for output in [report, sandbox.json(&["heap", file])] {
+            let caveats = output["caveats"].to_string();
+            assert_eq!(caveats.contains("first 10,000 of the file's"), is_cut, "{caveats}");
+        }
+    }
+}

@@ -1,5 +1,7 @@
 //! GHC's own files.
 
+mod collections;
 mod eventlogs;
 mod heaps;
+mod log;
 mod reports;

@@ -94,7 +94,8 @@ fn a_barrier_made_of_futexes() {
     // A thread that is preempted on its way to the futex may find the round over, and then never waits.
     let arrivals = 48 * 15..=48 * 16;
     // An arrival signals the last one, and may also count down under the barrier's mutex.
-    let shape = Shape::threads(16).with_any(Signals, 48 * 15..=2 * 48 * 16).with_any(Waits, arrivals);
+    let shape =
+        Shape::threads(16).with_any(Signals, 48 * 15..=2 * 48 * 16).with_any(Waits, arrivals);
     // Each arrival takes the barrier's mutex, and each that has waited takes it again.
     let shape = shape.with_library_sections_and(0).with_any(Sections, 48 * 16..=2 * 48 * 16 + 160);
     predicts("barriers", &shape, UNEVEN_BARRIERS);

@@ -3,17 +3,17 @@
 use super::bands::{Bands, name_by_text};
 use super::builder::Builder;
 use super::lines::LineReader;
+use super::texts::Markers;
 use super::{decimal, invalid, text};
 use crate::input::Error;
-use costscope_model::{Breakdown, Mark, Profile, ThreadId};
+use costscope_model::{Breakdown, Mark, Profile};
 use std::io::BufRead;
-
-const MAX_MARKS: usize = 10_000;
 
 #[derive(Default)]
 struct Reader {
     builder: Builder,
     bands: Bands,
+    marks: Markers,
     /// The time of the sample that has begun.
     open_us: Option<u64>,
     has_sample: bool,
@@ -100,19 +100,11 @@ impl Reader {
                 self.open_us = Some(time_us);
             }
             (b"END_SAMPLE", Some(_)) => self.end_sample(),
-            (b"MARK", Some(time_us)) => self.mark(time_us),
+            (b"MARK", Some(time_us)) => self.marks.add(time_us.saturating_mul(1000), 0, keyword),
             // The rest of a sample that was dropped.
             _ => return Ok(self.bad_lines.is_some() && band_row(line).is_some()),
         }
         Ok(true)
-    }
-
-    fn mark(&mut self, time_us: u64) {
-        let marks = &mut self.builder.profile.marks;
-        if marks.len() < MAX_MARKS {
-            let time_ns = time_us.saturating_mul(1000);
-            marks.push(Mark { thread: ThreadId(0), time_ns, text: "MARK".into() });
-        }
     }
 
     fn end_sample(&mut self) {
@@ -149,6 +141,8 @@ impl Reader {
             self.builder
                 .mark_partial(&format!("the program is still running, or was killed.{dropped}"));
         }
+        self.builder.profile.marks =
+            self.marks.finish(&mut self.builder, "marks").map(Mark::from).collect();
         self.bands.finish(&mut self.builder, name_by_text)?;
         Ok(self.builder.finish())
     }

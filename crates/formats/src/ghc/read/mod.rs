@@ -13,6 +13,7 @@ mod rounding;
 mod rows;
 mod set_bands;
 pub mod sets;
+mod texts;
 
 use crate::input::Error;
 

@@ -1,8 +1,8 @@
 //! A task graph from an eventlog's threads and wake-ups.
 
 use super::super::invalid;
+use super::super::texts::short_text;
 use super::kinds::*;
-use super::short_text;
 use super::stream::Event;
 use crate::input::Error;
 use costscope_model::tasks::{Action, Spawn, StepLog, TaskGraph, TaskSite, TasksUpdate, Work};

@@ -47,6 +47,11 @@ pub const BIOGRAPHY_BEGINS: u16 = 166;
 pub const TIME_SAMPLE: u16 = 167;
 pub const TIME_PROFILE_BEGINS: u16 = 168;
 pub const INFO_TABLE: u16 = 169;
+pub const BINARY_MESSAGE: u16 = 181;
+pub const NONMOVING_SYNC_BEGINS: u16 = 202;
+pub const NONMOVING_SYNC_ENDS: u16 = 203;
+pub const NONMOVING_CENSUS: u16 = 207;
+pub const TICKY_COUNTER: u16 = 210;
 
 /// What a thread of [`SPARK_THREAD_CREATED`] is called.
 pub const SPARK_THREAD_LABEL: &str = "spark evaluator";

@@ -1,5 +1,6 @@
 //! The log that `+RTS -l` writes, read in one pass and in bounded space.
 
+mod collections;
 mod graph;
 mod kinds;
 mod samples;
@@ -9,28 +10,31 @@ mod stream;
 use super::bands::{Bands, name_by_text};
 use super::builder::Builder;
 use super::text;
+use super::texts::{Markers, Messages, short_text};
 use crate::input::Error;
-use costscope_model::{Breakdown, CaveatKind, Mark, ProcessId, Profile, Runtime, Thread, ThreadId};
+use costscope_model::{Breakdown, CaveatKind, Mark, ProcessId, Profile, Runtime, Thread};
+use costscope_text::with_commas;
 use graph::ThreadEvents;
 use kinds::*;
 use samples::Samples;
-use scheduler::Scheduler;
+use scheduler::{MAX_CAPABILITIES, Scheduler};
 use std::io::Read;
 use stream::{Ending, Event, Stream};
 
-const MAX_MARKERS: usize = 10_000;
-const MAX_MESSAGES: usize = 1000;
-
-fn short_text(bytes: &[u8]) -> String {
-    const LONGEST: usize = 1000;
-    text(&bytes[..bytes.len().min(LONGEST)])
-}
+/// What a program can be asked to log, and no report shows.
+const UNREAD: [(u16, &str); 3] = [
+    (BINARY_MESSAGE, "binary messages"),
+    (NONMOVING_CENSUS, "censuses of the non-moving heap's segments"),
+    (TICKY_COUNTER, "ticky counters"),
+];
 
 #[derive(Default)]
 struct Reader {
     builder: Builder,
     scheduler: Scheduler,
     samples: Samples,
+    markers: Markers,
+    messages: Messages,
 }
 
 /// Reads an eventlog. With `with_tasks`, the profile gets the graph of threads, whose size is not
@@ -62,7 +66,7 @@ pub fn read(input: impl Read, with_tasks: bool) -> Result<Profile, Error> {
 
     let runtime = &mut reader.scheduler.runtime;
     (runtime.end_ns, runtime.markers, runtime.messages) =
-        (end_ns, counts[usize::from(MARKER)], counts[usize::from(MESSAGE)]);
+        (end_ns, reader.markers.count, reader.messages.count);
     let types =
         stream.descriptions.into_iter().map(|(id, name)| (id, (name, counts[usize::from(id)])));
     runtime.events = types.filter(|&(id, (_, count))| count > 0 && id != BLOCK).collect();
@@ -77,16 +81,10 @@ impl Reader {
     fn hear(&mut self, Event { id, time_ns, capability, mut fields }: Event) -> Option<()> {
         let (profile, runtime) = (&mut self.builder.profile, &mut self.scheduler.runtime);
         match id {
-            MESSAGE if runtime.first_messages.len() < MAX_MESSAGES => {
-                runtime.first_messages.push((time_ns, short_text(fields.0)));
-            }
-            MARKER if profile.marks.len() < MAX_MARKERS => {
+            MESSAGE => self.messages.add(time_ns, 0, fields.0),
+            MARKER => {
                 let at = capability.and_then(|it| self.scheduler.reach(it)).unwrap_or(0);
-                profile.marks.push(Mark {
-                    thread: ThreadId(at as u32),
-                    time_ns,
-                    text: short_text(fields.0),
-                });
+                self.markers.add(time_ns, at as u32, fields.0);
             }
             RUNTIME_NAME => runtime.name = short_text(fields.skip(4)?.string()),
             ARGUMENTS => {
@@ -108,7 +106,7 @@ impl Reader {
     }
 
     fn finish(self, ending: &Ending) -> Result<Profile, Error> {
-        let Self { mut builder, mut scheduler, samples } = self;
+        let Self { mut builder, mut scheduler, samples, markers, messages } = self;
         let dropped = if samples.has_open_census() {
             " Its half-written last census was left out."
         } else {
@@ -123,21 +121,15 @@ impl Reader {
                 "it is damaged at byte {offset}, and the rest was ignored.{dropped}"
             )),
         }
-        if scheduler.has_dropped_threads {
-            builder.caveat(CaveatKind::Omitted, "There are too many threads to follow each, so the times of single threads are lower bounds.");
-        }
         scheduler.reach(samples.last_capability);
         samples.finish(&mut builder)?;
         let mut runtime = scheduler.finish();
-        runtime.first_messages.sort_by_key(|message| message.0);
+        add_omissions(&mut builder, &scheduler, &runtime);
+        builder.profile.marks = markers.finish(&mut builder, "markers").map(Mark::from).collect();
+        let messages = messages.finish(&mut builder, "messages");
+        runtime.first_messages = messages.map(|it| (it.time_ns, it.text)).collect();
         if builder.file.heap.is_none() {
             add_live_as_heap(&mut builder, &runtime)?;
-        }
-        if runtime.markers > MAX_MARKERS as u64 {
-            builder.caveat(
-                CaveatKind::Omitted,
-                format!("Only {MAX_MARKERS} of the log's {} markers are kept.", runtime.markers),
-            );
         }
         let profile = &mut builder.profile;
         if !runtime.events.contains_key(&TIME_SAMPLE) {
@@ -154,6 +146,32 @@ impl Reader {
         builder.file.processors = runtime.capabilities.len() as u32;
         builder.file.runtime = Some(runtime);
         Ok(builder.finish())
+    }
+}
+
+/// Adds a caveat for each part of the log that the figures lack.
+fn add_omissions(builder: &mut Builder, scheduler: &Scheduler, runtime: &Runtime) {
+    let mut omit = |text: String| builder.caveat(CaveatKind::Omitted, text);
+    if scheduler.has_dropped_threads {
+        omit("There are too many threads to follow each, so the times of single threads are lower bounds.".into());
+    }
+    if scheduler.has_dropped_capabilities {
+        let most = with_commas(MAX_CAPABILITIES.into());
+        omit(format!("The events of capabilities past the first {most} were skipped."));
+    }
+    // The time with no thread running is in doubt only within the waits.
+    let doubt_ns = scheduler.collections.doubt_ns.min(runtime.sync.total_ns);
+    if runtime.stopped.is_some_and(|it| doubt_ns > it.total_ns / 100) {
+        let ms = with_commas(doubt_ns.div_ceil(1_000_000));
+        omit(format!(
+            "A capability wrote its events long after the others, so the time for which no thread ran may be off by up to {ms} ms. +RTS --eventlog-flush-interval=1 keeps them together."
+        ));
+    }
+    if runtime.live.is_thinned() || runtime.heap_size.is_thinned() {
+        omit("The log has too many readings of the heap's size to keep each, so each stretch of time has its largest.".into());
+    }
+    for (_, what) in UNREAD.iter().filter(|(id, _)| runtime.events.contains_key(id)) {
+        omit(format!("The log's {what} are not read. `ghc-events show` prints them."));
     }
 }
 

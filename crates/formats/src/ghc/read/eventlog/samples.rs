@@ -124,14 +124,18 @@ impl Samples {
         if self.bands.by == Some(Breakdown::Retainer) {
             builder.caveat(CaveatKind::UntrackedBlocks, "GHC does not log the band MANY, so the totals are lower bounds. The run's .hp file has it.");
         }
+        let mut has_bare_addresses = false;
         self.bands.finish(builder, |builder, by, label| match by {
             Breakdown::CostCentre => self.names.name_by_stack(builder, label),
-            _ => name_by_text(
-                builder,
-                by,
-                self.names.info_table(label).as_deref().map_or(label, str::as_bytes),
-            ),
+            _ => {
+                let provenance = self.names.info_table(label);
+                has_bare_addresses |= by == Breakdown::InfoTable && provenance.is_none();
+                name_by_text(builder, by, provenance.as_deref().map_or(label, str::as_bytes))
+            }
         })?;
+        if has_bare_addresses {
+            builder.caveat(CaveatKind::Hint, "The log does not name the info tables that are shown as addresses. They are the runtime's own, or of code built without -finfo-table-map.");
+        }
         for (&id, &own) in &self.names.centres {
             builder.profile.centres[own.index()] = self.names.centre(id);
         }

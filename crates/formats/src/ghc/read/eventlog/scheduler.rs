@@ -1,9 +1,10 @@
 //! Sums up what the capabilities did: threads, collections and sparks.
 
+use super::super::texts::short_text;
+use super::collections::{Collections, Part};
 use super::kinds::*;
-use super::short_text;
 use super::stream::Event;
-use costscope_model::{Activity, Capability, Generation, HaskellThread, Pause, Runtime, Sparks};
+use costscope_model::{Activity, Capability, HaskellThread, Runtime, Sparks};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 
@@ -11,11 +12,17 @@ pub const MAX_CAPABILITIES: u16 = 1024;
 const MAX_THREADS: usize = 200_000;
 const THREADS_KEPT: usize = 1000;
 
-#[derive(Clone, Copy)]
-struct Figures {
-    generation: Option<u16>,
-    is_parallel: bool,
-    copied_bytes: u64,
+/// What a capability has logged of one collection. All log its start and end. The leader also logs
+/// a request if the runtime has threads, and from GHC 7.6 the figures, before or after the end.
+#[derive(Default)]
+struct Collecting {
+    asked_ns: Option<u64>,
+    start_ns: Option<u64>,
+    /// When the capability last finished its share of the work.
+    done_ns: Option<u64>,
+    end_ns: Option<u64>,
+    /// The figures. The times are filled in at the end.
+    part: Part,
 }
 
 #[derive(Default)]
@@ -23,13 +30,7 @@ struct State {
     /// When the capability's latest stretch of activity ended.
     clock_ns: u64,
     running: Option<(u32, u64)>,
-    collecting_since: Option<u64>,
-    /// When the capability last finished its part of the collection under way.
-    done_ns: Option<u64>,
-    /// The collection's figures. Every capability logs its start and end, but only one the figures,
-    /// before or after the end.
-    figures: Option<Figures>,
-    unclaimed: Option<(u64, u64)>,
+    collecting: Collecting,
     /// Sparks as counted from the events of single sparks.
     counted_sparks: Sparks,
 }
@@ -37,11 +38,13 @@ struct State {
 #[derive(Default)]
 pub struct Scheduler {
     pub runtime: Runtime,
-    /// Whether the log has figures of collections. Before GHC 7.6, a collection belongs to the
-    /// capability that asked for it.
+    /// Whether the log has figures of collections, as from GHC 7.6.
     pub has_gc_figures: bool,
     pub has_shifted_stops: bool,
     pub has_dropped_threads: bool,
+    pub has_dropped_capabilities: bool,
+    pub collections: Collections,
+    nonmoving_sync_ns: Option<u64>,
     states: Vec<State>,
     threads: FxHashMap<u32, HaskellThread>,
     stops: [u64; Stop::ALL.len()],
@@ -62,6 +65,11 @@ impl Scheduler {
             SPARK_THREAD_CREATED => self.thread(fields.u32()?).label = SPARK_THREAD_LABEL.into(),
             HEAP_SIZE => self.runtime.heap_size.add(time_ns, fields.skip(4)?.u64()?),
             LIVE => self.runtime.live.add(time_ns, fields.skip(4)?.u64()?),
+            NONMOVING_SYNC_BEGINS => self.nonmoving_sync_ns = Some(time_ns),
+            NONMOVING_SYNC_ENDS => {
+                let since_ns = self.nonmoving_sync_ns.take()?;
+                self.runtime.nonmoving_syncs.add(time_ns.saturating_sub(since_ns));
+            }
             _ => {
                 let at = self.reach(capability?)?;
                 return self.hear_on(at, Event { id, time_ns, capability, fields });
@@ -72,47 +80,39 @@ impl Scheduler {
 
     #[inline]
     fn hear_on(&mut self, at: usize, Event { id, time_ns, mut fields, .. }: Event) -> Option<()> {
-        let is_alone = self.states.len() == 1;
         let (state, capability) = (&mut self.states[at], &mut self.runtime.capabilities[at]);
         let sparks = &mut state.counted_sparks;
         match id {
             THREAD_RUNS => {
                 self.end_run(at, time_ns);
+                if self.states[at].collecting.end_ns.is_some() {
+                    self.end_collection(at);
+                }
                 self.states[at].running = Some((fields.u32()?, time_ns));
             }
             THREAD_STOPS => {
                 self.end_run(at, time_ns);
                 self.stops[Stop::new(fields.skip(4)?.u16()?, self.has_shifted_stops) as usize] += 1;
             }
-            SEQUENTIAL_GC_ASKED | PARALLEL_GC_ASKED if !self.has_gc_figures => {
-                let is_parallel = id == PARALLEL_GC_ASKED;
-                state.figures = Some(Figures { generation: None, is_parallel, copied_bytes: 0 });
+            SEQUENTIAL_GC_ASKED | PARALLEL_GC_ASKED => {
+                self.end_collection(at);
+                let Collecting { asked_ns, part, .. } = &mut self.states[at].collecting;
+                (*asked_ns, part.leads, part.is_parallel) =
+                    (Some(time_ns), true, id == PARALLEL_GC_ASKED);
             }
             GC_STARTS => {
-                (state.collecting_since, state.done_ns, state.unclaimed) =
-                    (Some(time_ns), None, None)
-            }
-            GC_DONE => state.done_ns = Some(time_ns),
-            GC_ENDS => {
-                // A capability that only helps, and then has nothing to do, logs the end when it next wakes.
-                let is_helper = state.figures.is_none() && !is_alone;
-                let end_ns = state.done_ns.filter(|_| is_helper).unwrap_or(time_ns);
-                let (from_ns, to_ns) = state.stretch(state.collecting_since?, end_ns);
-                (state.collecting_since, state.unclaimed) =
-                    (None, Some((from_ns, time_ns.max(from_ns))));
-                capability.collecting_ns += to_ns - from_ns;
-                capability.activity.add(Activity::COLLECTING, from_ns, to_ns);
-                if !self.has_gc_figures && is_alone {
-                    let alone = Figures { generation: None, is_parallel: false, copied_bytes: 0 };
-                    self.states[at].figures.get_or_insert(alone);
+                if state.collecting.start_ns.is_some() {
+                    self.end_collection(at);
                 }
-                self.count_collection(at);
+                self.states[at].collecting.start_ns = Some(time_ns);
             }
+            GC_DONE => state.collecting.done_ns = Some(time_ns),
+            GC_ENDS => state.collecting.end_ns = state.collecting.start_ns.and(Some(time_ns)),
             GC_FIGURES => {
                 let (generation, copied_bytes) = (fields.skip(4)?.u16(), fields.u64()?);
                 let is_parallel = fields.skip(16)?.u32()? > 1;
-                state.figures = Some(Figures { generation, is_parallel, copied_bytes });
-                self.count_collection(at);
+                state.collecting.part =
+                    Part { leads: true, generation, is_parallel, copied_bytes, ..Part::default() };
             }
             ALLOCATED => {
                 capability.allocated_bytes = fields.skip(4)?.u64()?.max(capability.allocated_bytes)
@@ -143,7 +143,10 @@ impl Scheduler {
     pub fn reach(&mut self, capability: u16) -> Option<usize> {
         let at = usize::from(capability);
         if at >= self.states.len() {
-            (capability < MAX_CAPABILITIES).then_some(())?;
+            if capability >= MAX_CAPABILITIES {
+                self.has_dropped_capabilities = true;
+                return None;
+            }
             self.states.resize_with(at + 1, State::default);
             self.runtime.capabilities.resize_with(at + 1, Capability::default);
         }
@@ -172,27 +175,33 @@ impl Scheduler {
         let capability = &mut self.runtime.capabilities[at];
         capability.running_ns += to_ns - from_ns;
         capability.activity.add(Activity::RUNNING, from_ns, to_ns);
+        self.collections.add_run(&mut self.runtime, from_ns, to_ns);
         let running_ns = &mut self.thread(thread).running_ns;
         *running_ns = running_ns.saturating_add(to_ns - from_ns);
     }
 
-    fn count_collection(&mut self, at: usize) {
+    /// Takes the collection that a capability has logged, if it has ended.
+    fn end_collection(&mut self, at: usize) {
         let state = &mut self.states[at];
-        let (Some(figures), Some((from_ns, to_ns))) = (state.figures, state.unclaimed) else {
-            return;
-        };
-        (state.figures, state.unclaimed) = (None, None);
-        let (ns, generation) = (to_ns - from_ns, figures.generation);
-        let sums: &mut Generation = self.runtime.generations.entry(generation).or_default();
-        sums.collections += 1;
-        sums.parallel += u64::from(figures.is_parallel);
-        sums.pause_ns = sums.pause_ns.saturating_add(ns);
-        sums.longest_ns = sums.longest_ns.max(ns);
-        sums.copied_bytes = sums.copied_bytes.saturating_add(figures.copied_bytes);
-        self.runtime.pauses.add(from_ns, Pause { ns, generation });
+        let Collecting { asked_ns, start_ns, done_ns, end_ns, part } =
+            std::mem::take(&mut state.collecting);
+        let Some((start_ns, end_ns)) = start_ns.zip(end_ns) else { return };
+        // A capability that only helps, and then has nothing to do, logs the end when it next wakes.
+        let end_ns = done_ns.filter(|_| self.has_gc_figures && !part.leads).unwrap_or(end_ns);
+        let (asked_ns, end_ns) = state.stretch(asked_ns.unwrap_or(start_ns).min(start_ns), end_ns);
+        let capability = &mut self.runtime.capabilities[at];
+        capability.collecting_ns += end_ns - asked_ns;
+        capability.activity.add(Activity::COLLECTING, asked_ns, end_ns);
+        let start_ns = start_ns.clamp(asked_ns, end_ns);
+        self.collections.add_part(&mut self.runtime, Part { asked_ns, start_ns, end_ns, ..part });
     }
 
-    pub fn finish(mut self) -> Runtime {
+    pub fn finish(&mut self) -> Runtime {
+        (0..self.states.len()).for_each(|at| self.end_collection(at));
+        self.collections.finish(&mut self.runtime);
+        if self.runtime.running_ns() == 0 {
+            self.runtime.stopped = None;
+        }
         self.runtime.busiest_threads = self.take_busiest(THREADS_KEPT);
         let stops = Stop::ALL.into_iter().map(Stop::name).zip(self.stops);
         self.runtime.stops = stops.filter(|&(_, count)| count > 0).collect();
@@ -200,7 +209,7 @@ impl Scheduler {
             let pairs = self.runtime.capabilities.iter_mut().zip(&self.states);
             pairs.for_each(|(capability, state)| capability.sparks = state.counted_sparks);
         }
-        self.runtime
+        std::mem::take(&mut self.runtime)
     }
 }
 

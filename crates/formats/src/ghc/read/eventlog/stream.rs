@@ -1,11 +1,11 @@
 //! The header of an eventlog, and its events one at a time.
 
 use super::super::{invalid, text};
+use super::kinds::{BLOCK, INFO_TABLE};
 use crate::input::Error;
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Read};
 
-const BLOCK: u16 = 18;
 const END: u16 = 0xffff;
 const VARIABLE: u16 = 0xffff;
 const NO_CAPABILITY: u16 = 0xffff;
@@ -185,8 +185,28 @@ impl<R: Read> Stream<R> {
 fn take_event<'a>(input: &mut Fields<'a>, size: u16) -> Option<(u16, u64, Fields<'a>)> {
     let mut rest = *input;
     let (id, time_ns) = (rest.u16()?, rest.u64()?);
-    let size = if size == VARIABLE { rest.u16()? } else { size };
-    let (payload, rest) = rest.0.split_at_checked(size.into())?;
+    let len = match size {
+        VARIABLE if id == INFO_TABLE => info_table_len(rest.u16()?, rest.0)?,
+        VARIABLE => rest.u16()?.into(),
+        _ => size.into(),
+    };
+    let (payload, rest) = rest.0.split_at_checked(len)?;
     input.0 = rest;
     Some((id, time_ns, Fields(payload)))
+}
+
+/// The length of an info table's payload, an address and six strings, or nothing if more input is needed.
+///
+/// GHC 9.10 declares one byte more than it writes, and the length of a huge type wraps at 16 bits.
+/// Any other declared length is believed, since a later GHC may add fields.
+fn info_table_len(declared: u16, input: &[u8]) -> Option<usize> {
+    const ADDRESS: usize = 8;
+    /// GHC cuts each string at 64 KiB, and the last joins two.
+    const LONGEST: usize = ADDRESS + (7 << 16);
+    let strings = input.get(ADDRESS..input.len().min(LONGEST))?;
+    match memchr::memchr_iter(0, strings).nth(5).map(|at| ADDRESS + at + 1) {
+        Some(len) if declared.wrapping_sub(len as u16) <= 1 => Some(len),
+        None if input.len() < LONGEST => None,
+        _ => Some(declared.into()),
+    }
 }
