@@ -4,10 +4,11 @@ import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
 import { after, test } from "node:test";
 import { pathToFileURL } from "node:url";
-import { launch, settle, WINDOW } from "./support.js";
+import { IS_FIREFOX, launch, settle, WINDOW } from "./support.js";
 
 const browser = await launch();
-const page = await browser.newPage({ ...WINDOW, reducedMotion: "reduce" });
+const page = await browser.newPage({ ...WINDOW, reducedMotion: IS_FIREFOX ? null : "reduce" });
+page.setDefaultTimeout(15_000);
 const faults = [];
 page.on("console", (it) => ["error", "warning"].includes(it.type()) && faults.push(it.text()));
 page.on("pageerror", (error) => faults.push(error.stack));
@@ -27,6 +28,8 @@ const onPage = (name, path, fragment, body) =>
       await body(page);
       assert.equal(await page.locator("img, b").count(), 0);
     } finally {
+      if (page.viewportSize().width !== WINDOW.viewport.width)
+        await page.setViewportSize(WINDOW.viewport);
       assert.deepEqual(faults.splice(0), []);
     }
   });

@@ -1,4 +1,4 @@
-// Runs costscope in a folder of its own, and opens its pages in Chromium.
+// Runs costscope in a folder of its own, and opens its pages in Chromium, or in Firefox.
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
@@ -6,7 +6,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import { chromium } from "playwright-core";
+import { chromium, firefox } from "playwright-core";
 
 export const ROOT = fileURLToPath(new URL("../../..", import.meta.url));
 const TARGET = process.env.CARGO_TARGET_DIR ?? "target";
@@ -54,14 +54,33 @@ export const recordedShop = once(() => {
   return "shop.costscope";
 });
 
+export const MAZE = join(ROOT, "crates/page/tests/programs/maze.c");
+
+/** The name of a recording of the maze, with its heap. */
+export const recordedMaze = once(() => {
+  run("cc", "-O1", "-g", "-pthread", MAZE, "-o", "maze");
+  costscope("run", "--heap", "-o", "maze.costscope", "--", "./maze", "10");
+  return "maze.costscope";
+});
+
 export const writePage = (...words) => costscope("view", "--no-open", ...words).trim();
 
-export const WINDOW = { viewport: { width: 1400, height: 900 } };
+export const IS_FIREFOX = Boolean(process.env.FIREFOX);
 
+/** A stock Firefox cannot be told to emulate media, so `launch` gives it a preference instead. */
+export const WINDOW = { viewport: { width: 1400, height: 900 }, colorScheme: null };
+
+const located = (program) => run("sh", "-c", 'command -v "$0"', program).trim();
+
+/** The channel makes Playwright use WebDriver BiDi, which needs no patched Firefox. */
 export const launch = () =>
-  chromium.launch({
-    executablePath: process.env.CHROMIUM ?? run("sh", "-c", "command -v chromium").trim(),
-  });
+  IS_FIREFOX
+    ? firefox.launch({
+        channel: "moz-firefox",
+        executablePath: located(process.env.FIREFOX),
+        firefoxUserPrefs: { "ui.prefersReducedMotion": 1, "ui.systemUsesDarkTheme": 0 },
+      })
+    : chromium.launch({ executablePath: located(process.env.CHROMIUM ?? "chromium") });
 
 /** Waits until the view is built and drawn. */
 export async function settle(page) {
@@ -198,4 +217,34 @@ export async function assertBands(page, report, column) {
 export function functionCells(row) {
   const shareOf = (column) => /([\d.]+)%/.exec(row[column])?.[1] ?? "0.0";
   return [...["Own time", "Own bytes", "Time", "Bytes"].map(shareOf), row.Entries];
+}
+
+export const selectedFunction = (page) => page.getByRole("region", { name: "Selected function" });
+export const selectedName = (page) => selectedFunction(page).locator("h2 code").textContent();
+
+export async function search(page, query, ...keys) {
+  await page.getByRole("searchbox").fill(query);
+  await type(page, ...keys);
+}
+
+export async function back(page) {
+  await page.evaluate(
+    () =>
+      new Promise((done) => (addEventListener("popstate", done, { once: true }), history.back())),
+  );
+  await settle(page);
+}
+
+/** The texts that a canvas draws in its next paint, of those that lie within it. */
+export async function textsOn(page, name) {
+  await settle(page);
+  return canvas(page, name).evaluate(async (it) => {
+    const [pen, texts] = [it.getContext("2d"), []];
+    pen.fillText = (text, _, y) => y > 0 && y < it.clientHeight && texts.push(text);
+    it.parentElement.dispatchEvent(new Event("scroll"));
+    await new Promise(requestAnimationFrame);
+    delete pen.fillText;
+    it.parentElement.dispatchEvent(new Event("scroll"));
+    return texts;
+  });
 }

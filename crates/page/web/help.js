@@ -7,6 +7,7 @@ const KEYS = {
     ["1 2 3 …", "Choose a view"],
     ["/ Ctrl+F", "Search, for text or a /regular expression/"],
     ["Tab", "Go to the next control, chart or table"],
+    ["Esc", "Show all, and select nothing"],
     ["Alt+←", "Undo a step: the URL holds all that you choose"],
   ],
   Charts: [
@@ -14,7 +15,7 @@ const KEYS = {
     ["Enter", "Zoom to the selection"],
     ["W S + -", "Zoom, as Ctrl and the wheel do"],
     ["A D", "Pan, as dragging does"],
-    ["Esc 0", "Show all"],
+    ["0", "Show all"],
   ],
   "The range of time": [
     ["← →", "Move it"],
@@ -23,8 +24,9 @@ const KEYS = {
   Tables: [
     ["↑ ↓ Home End", "Select a row"],
     ["→ ←", "Open or close it"],
-    ["Enter", "Go to its function"],
+    ["Enter", "Zoom to it in the chart, or go to its function"],
   ],
+  "The edges of panels": [["← → ↑ ↓", "Resize them, as dragging does"]],
 };
 
 export function helpDialog() {

@@ -10,7 +10,7 @@ import { hideTooltip } from "#ui/tooltip";
 import { cached } from "#util";
 import { kinds } from "#views";
 
-/** @import { Kind } from "#views" */
+/** @import { Kind, View } from "#views" */
 
 /** @typedef {Omit<Kind, "summarise">} Tab */
 /** @type {Tab[]} */
@@ -22,6 +22,7 @@ const help = helpDialog();
 const viewOf = cached(async (/** @type {Tab} */ tab) => {
   const view = await tab.create();
   view.element.hidden = true;
+  view.element.tabIndex = -1;
   main.append(view.element);
   return view;
 });
@@ -38,15 +39,31 @@ function showFailure(error) {
   throw error;
 }
 
+/** @param {View} view Gives the keyboard to its main chart or table, or else to the view itself. */
+function focusOn({ element }) {
+  const candidates = element.querySelectorAll(":not(.range) > .surface > canvas, .table");
+  const target = [...candidates].find((it) => it.checkVisibility()) ?? element;
+  // A page that has only just opened needs no ring around its chart.
+  const ring = navigator.userActivation.hasBeenActive ? {} : { focusVisible: false };
+  if (target instanceof HTMLElement) target.focus({ preventScroll: true, ...ring });
+}
+
+function hasFocus() {
+  const focused = document.activeElement;
+  return focused !== document.body && Boolean(focused?.checkVisibility());
+}
+
 async function showView() {
   const tab = chosenTab();
   buttons.forEach((it, index) => (it.ariaCurrent = tabs[index] === tab ? "page" : null));
   main.ariaBusy = "true";
   const view = await viewOf(tab);
   if (tab !== chosenTab()) return;
-  if (view.element.hidden) hideTooltip();
+  const isNew = view.element.hidden;
+  if (isNew) hideTooltip();
   for (const child of main.children) child.toggleAttribute("hidden", child !== view.element);
   view.update();
+  if (isNew || !hasFocus()) focusOn(view);
   main.ariaBusy = "false";
 }
 
@@ -65,6 +82,8 @@ function onKey(event) {
     return;
   } else if (event.key === "?") {
     help.showModal();
+  } else if (event.key === "Escape" && !event.defaultPrevented) {
+    viewOf(chosenTab()).then((view) => view.reset?.());
   } else if (tab) {
     state.set({ view: tab.id });
   }

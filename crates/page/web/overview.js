@@ -4,7 +4,7 @@ import { load } from "#data";
 import { href } from "#state";
 import { h } from "#ui/dom";
 import { counted, duration } from "#ui/format";
-import { bar, name, noteList, prose, totalList } from "#ui/parts";
+import { aside, bar, name, noteList, prose, totalList } from "#ui/parts";
 import { kinds } from "#views";
 
 /** @import { Overview } from "#schema" */
@@ -22,7 +22,7 @@ import { kinds } from "#views";
  * @property {Changes} link
  */
 
-/** @typedef {{label: string, shortener?: Shortener, amount: string, share: number, link: Changes}} Ranked */
+/** @typedef {{label: string, shortener?: Shortener, remark?: string, amount: string, share: number, link: Changes}} Ranked */
 /** @typedef {{title: string, rows: Ranked[]}} Ranking */
 /** @typedef {{totals: Total[], verdict?: string, findings: Finding[], rankings: Ranking[], notes: string[]}} Summary */
 
@@ -61,8 +61,13 @@ const findingCard = ({ title, figure, tone, subject, shortener, detail, link }) 
 
 /** @param {Ranking} ranking */
 function rankingCard({ title, rows }) {
-  const items = rows.map(({ label, shortener, amount, share, link }) =>
-    h("a", { href: href(link) }, name(label, 34, shortener), bar(amount, share)),
+  const items = rows.map(({ label, shortener, remark, amount, share, link }) =>
+    h(
+      "a",
+      { href: href(link) },
+      h("span", {}, name(label, 34, shortener), aside(remark)),
+      bar(amount, share),
+    ),
   );
   return h("section", { class: "card ranking", "aria-label": title }, h("h2", {}, title), items);
 }

@@ -42,13 +42,26 @@
  */
 
 /**
+ * @typedef {object} Wait The waits of one function for one reason.
+ * @property {string | null} function None for the wait for a core, which any code can have.
+ * @property {string} reason
+ * @property {number} us
+ * @property {[label: string, isGuess: boolean] | null} holder Who had the lock for longest.
+ */
+
+/** @typedef {{node: Rising, bucket: number[], place: number[], ticks: number[]}} Samples */
+
+/**
  * @typedef {object} Lane A thread, or a group of them.
  * @property {string} process
  * @property {string} thread
+ * @property {number[]} threads The ids of its tracks in the timeline.
  * @property {{node: Rising, entries: number[], bytes: number[], blocks: number[]}} counts
  * @property {{node: Rising, wait_us: number[], unsampled_us: number[]}} waits
- * @property {{node: Rising, bucket: number[], place: number[], ticks: number[]}} samples
+ * @property {Samples} samples
  * @property {{caller: Rising, callee: number[], calls: number[], recursive: number[]}} edges
+ * @property {[centre: number, own: number[], total: number[]][]} hidden Amounts in the summed stacks.
+ * @property {Samples} on_stack When the centres in mutual recursion were open. Each `node` is a centre.
  */
 
 /** @typedef {[file: number, line: number]} SourceLine */
@@ -74,10 +87,11 @@
  * @property {Centre[]} centres
  * @property {number[]} depth The depth of each node, in preorder.
  * @property {number[]} centre
- * @property {{stacks: number, exact: [own: number[], total: number[]][]} | null} summed
+ * @property {number} summed The number of stacks that are summed.
  * @property {{whole: number[], own: number[][]} | null} stated Ticks and bytes, as GHC's report sums them.
  * @property {boolean} has_own_code Whether the overview charges other code to its nearest own caller.
  * @property {boolean} has_waits
+ * @property {Wait[]} waits
  * @property {Lane[]} lanes
  * @property {number} tick_ns
  * @property {boolean} is_trace
@@ -113,11 +127,35 @@
  */
 
 /**
+ * @typedef {object} TaskOutline The async tasks that wait at one place.
+ * @property {number} tasks
+ * @property {number} bytes
+ * @property {number} retained_bytes
+ * @property {string} function
+ * @property {string[]} lines The place, and then the chain of awaits, indented by depth.
+ */
+
+/**
+ * @typedef {Record<"blocks" | "short_lived" | "left" | "bytes" | "copied", number>
+ *   & {stack: string[], age: [bucket: number, bound: string] | null}} Site
+ */
+
+/** @typedef {{blocks: number, stacks: number, sites: Site[]}} Lifetimes */
+
+/**
+ * @typedef {Record<"census" | "bytes" | "path_bytes", number>
+ *   & {path: number | null, block_type: string}} Spare
+ */
+
+/**
  * @typedef {object} Heap
  * @property {Chart[]} charts
  * @property {Record<number, string>} processes
  * @property {[bytes: number, tolerance: number] | null} peak
  * @property {string | null} verdict
+ * @property {Spare | null} spare The census with the most spare capacity, and its largest holder.
+ * @property {[census: number, rows: TaskOutline[]] | null} tasks The census with the most tasks.
+ * @property {Lifetimes | null} lifetimes
  */
 
 /**
@@ -144,6 +182,7 @@
  * @property {number[]} bytes
  * @property {number[]} blocks
  * @property {Walk | null} walk
+ * @property {TaskOutline[]} tasks
  */
 
 /**
@@ -248,6 +287,7 @@
 
 /**
  * @typedef {object} Sections
+ * @property {Stacks} own-stacks The same costs, charged to own code.
  * @property {Overview} overview
  * @property {Stacks} stacks
  * @property {Heap} heap

@@ -8,15 +8,20 @@ const WRITE_DELAY_MS = 200;
 
 let current = new URLSearchParams(location.hash.slice(1));
 let pendingWrite = 0;
+/** The keys that the gesture in progress changes, such as a drag or the typing of a word. */
+let gesture = "";
 /** @type {(() => void)[]} */
 const listeners = [];
 const notify = () => listeners.forEach((listener) => listener());
 
 addEventListener("popstate", () => {
   clearTimeout(pendingWrite);
+  gesture = "";
   current = new URLSearchParams(location.hash.slice(1));
   notify();
 });
+
+addEventListener("pointerdown", () => (gesture = ""), { capture: true });
 
 /** @param {() => void} listener */
 export const onChange = (listener) => listeners.push(listener);
@@ -56,29 +61,41 @@ function changed(base, changes) {
 /** @param {Changes} choices A link to these, and to nothing else that is chosen now. */
 export const href = (choices) => `#${changed(new URLSearchParams(), choices)}`;
 
-const write = () => history.replaceState(null, "", `#${current}`);
-
-/** @param {Changes} changes Changes that are on the screen already. */
-export function remember(changes) {
-  current = changed(current, changes);
+function write() {
   clearTimeout(pendingWrite);
-  pendingWrite = setTimeout(write, WRITE_DELAY_MS);
+  if (`${current}` !== location.hash.slice(1)) history.replaceState(null, "", `#${current}`);
 }
 
-/** @param {Changes} changes A small step, which Back passes over. */
+addEventListener("pointerup", write);
+
+/**
+ * A gesture's first change is a step for Back, and its later ones amend that step.
+ * @type {(changes: Changes, keys: string) => void}
+ */
+function record(changes, keys) {
+  const next = changed(current, changes);
+  if (`${next}` === `${current}`) return;
+  clearTimeout(pendingWrite);
+  if (keys !== "" && keys === gesture) {
+    pendingWrite = setTimeout(write, WRITE_DELAY_MS);
+  } else {
+    write();
+    history.pushState(null, "", `#${next}`);
+  }
+  [current, gesture] = [next, keys];
+}
+
+/** @param {Changes} changes A part of a gesture that is on the screen already. */
+export const remember = (changes) => record(changes, Object.keys(changes).join());
+
+/** @param {Changes} changes A part of a gesture, which Back undoes as a whole. */
 export function adjust(changes) {
   remember(changes);
   notify();
 }
 
-/** @param {Changes} changes A step that Back undoes. */
+/** @param {Changes} changes A step of its own for Back. */
 export function set(changes) {
-  const next = changed(current, changes);
-  if (`${next}` !== `${current}`) {
-    clearTimeout(pendingWrite);
-    write();
-    current = next;
-    history.pushState(null, "", `#${current}`);
-  }
+  record(changes, "");
   notify();
 }

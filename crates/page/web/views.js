@@ -19,6 +19,7 @@ import { timelineView } from "#timeline/view";
  * @typedef {object} View
  * @property {HTMLElement} element
  * @property {() => void} update Brings the view into line with the state.
+ * @property {() => void} [reset] Shows all and selects nothing, for Esc.
  */
 
 /**

@@ -5,6 +5,7 @@ use costscope_model::{
     self as model, CaveatKind, Caveats, HeapFilter, HeapNames, Interner, Path, Profile, SetId,
     Sieve,
 };
+use costscope_report::{TaskOutline, task_outliner};
 use costscope_text::with_commas;
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -36,6 +37,16 @@ struct PathStep {
     guessed: bool,
 }
 
+/// The spare capacity of the census that has most, and the holder with the most of it.
+#[derive(Serialize)]
+pub struct Spare {
+    census: u64,
+    bytes: u64,
+    path: Option<u32>,
+    block_type: String,
+    path_bytes: u64,
+}
+
 #[derive(Default, Serialize)]
 struct Census {
     number: u64,
@@ -47,6 +58,7 @@ struct Census {
     bytes: Vec<u64>,
     blocks: Vec<u64>,
     walk: Option<Walk>,
+    tasks: Vec<TaskOutline>,
 }
 
 #[derive(Default, Serialize)]
@@ -89,7 +101,12 @@ fn chosen(all: &[&model::Census]) -> Vec<usize> {
 }
 
 impl Census {
-    fn new(census: &model::Census, sieve: &mut Sieve, names: &HeapNames) -> Self {
+    fn new(
+        census: &model::Census,
+        sieve: &mut Sieve,
+        names: &HeapNames,
+        tasks: Vec<TaskOutline>,
+    ) -> Self {
         let rows = census
             .rows
             .iter()
@@ -127,6 +144,7 @@ impl Census {
             bytes: rows.iter().map(|row| row.2.bytes).collect(),
             blocks: rows.iter().map(|row| row.2.blocks).collect(),
             walk,
+            tasks,
         }
     }
 }
@@ -135,8 +153,11 @@ impl<'a> Censuses<'a> {
     pub fn new(profile: &'a Profile, filter: &'a HeapFilter, caveats: &mut Caveats) -> Self {
         let (all, names) = (profile.censuses(filter, false), &profile.heap.names);
         let (mut sieve, mut words) = (Sieve::new(profile, filter), Interner::default());
-        let censuses: Vec<_> =
-            chosen(&all).into_iter().map(|at| Census::new(all[at], &mut sieve, names)).collect();
+        let tasks = task_outliner(profile);
+        let censuses: Vec<_> = chosen(&all)
+            .into_iter()
+            .map(|at| Census::new(all[at], &mut sieve, names, tasks(all[at])))
+            .collect();
         if censuses.len() < all.len() {
             let [kept, all] = [censuses.len(), all.len()].map(|it| with_commas(it as u64));
             caveats.add(CaveatKind::Omitted.says(format!(
@@ -167,5 +188,24 @@ impl<'a> Censuses<'a> {
             sets: (0..names.sets.len() as u32).map(|set| names.set_label(SetId(set))).collect(),
             paths: paths.collect(),
         }
+    }
+
+    pub fn most_spare(&self) -> Option<Spare> {
+        let spare = |walk: &Walk| walk.spare.iter().copied().fold(0, u64::saturating_add);
+        let walks = self.censuses.iter().filter_map(|it| Some((it.number, it.walk.as_ref()?)));
+        let (census, walk) = walks.max_by_key(|it| spare(it.1))?;
+        let mut rows =
+            Vec::from_iter(walk.path.iter().zip(&walk.block_type).zip(walk.spare.iter().copied()));
+        sum_equal(&mut rows, |row| row.0, |sum, row| sum.1 = sum.1.saturating_add(row.1));
+        let ((&path, &block_type), path_bytes) = rows.into_iter().max_by_key(|row| row.1)?;
+        let block_type = self.types[block_type as usize].clone();
+        Some(Spare { census, bytes: spare(walk), path, block_type, path_bytes })
+    }
+
+    /// The number of the census with the most async tasks, and where those wait.
+    pub fn most_tasks(&self) -> Option<(u64, &[TaskOutline])> {
+        let tasks = |it: &&Census| it.tasks.iter().map(|row| u128::from(row.tasks)).sum::<u128>();
+        let census = self.censuses.iter().filter(|it| !it.tasks.is_empty()).max_by_key(tasks)?;
+        Some((census.number, &census.tasks))
     }
 }

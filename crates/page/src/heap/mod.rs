@@ -2,10 +2,14 @@
 
 mod censuses;
 mod chart;
+mod lifetimes;
 
 use crate::Page;
+use censuses::{Censuses, Spare};
 use chart::Chart;
 use costscope_model::{Bands, Breakdown, CaveatKind, HeapFilter, ProcessId, Profile};
+use costscope_report::TaskOutline;
+use lifetimes::Lifetimes;
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -14,13 +18,17 @@ use std::io;
 const MAX_PROCESSES: usize = 24;
 
 #[derive(Serialize)]
-struct Heap {
+struct Heap<'a> {
     charts: Vec<Chart>,
     /// The labels of the processes with censuses, by id.
     processes: BTreeMap<u32, String>,
     /// The most that one process had live, between censuses too, and how far off that can be.
     peak: Option<[u64; 2]>,
     verdict: Option<String>,
+    spare: Option<Spare>,
+    /// The number of the census with the most async tasks, and where those wait.
+    tasks: Option<(u64, &'a [TaskOutline])>,
+    lifetimes: Option<Lifetimes>,
 }
 
 /// The processes with censuses, largest first.
@@ -68,6 +76,8 @@ impl Page {
         };
         let peaks = processes.iter().filter_map(|process| profile.heap.peaks.get(process));
         let peak = peaks.map(|it| [it.bytes, it.tolerance]).max().filter(|_| !filter.picks_rows());
+        let censuses = (!processes.is_empty())
+            .then(|| Censuses::new(profile, filter, &mut self.overview.caveats));
         self.add(
             "heap",
             &Heap {
@@ -75,12 +85,11 @@ impl Page {
                 processes: processes.iter().map(label).collect(),
                 peak,
                 verdict: costscope_report::verdict(profile, filter),
+                spare: censuses.as_ref().and_then(Censuses::most_spare),
+                tasks: censuses.as_ref().and_then(Censuses::most_tasks),
+                lifetimes: Lifetimes::new(profile, filter),
             },
         )?;
-        if !processes.is_empty() {
-            let censuses = censuses::Censuses::new(profile, filter, &mut self.overview.caveats);
-            self.add("censuses", &censuses)?;
-        }
-        Ok(())
+        censuses.map_or(Ok(()), |it| self.add("censuses", &it))
     }
 }

@@ -1,6 +1,7 @@
 //! What the reader can choose between: threads or, if their rows are too many, groups of them.
 
-use super::rows::Rows;
+use super::rows::{Rows, TickRow};
+use super::shape::Weights;
 use crate::columns::Rising;
 use costscope_model::{CaveatKind, Caveats, Interner, Profile, Thread};
 use serde::Serialize;
@@ -10,10 +11,15 @@ pub struct Lane {
     /// The process's label, which groups lanes. It is empty for a file that has no processes.
     process: String,
     thread: String,
+    /// The ids of its threads, which are those of their tracks in the timeline.
+    threads: Vec<u32>,
     counts: CountColumns,
     samples: SampleColumns,
     waits: WaitColumns,
     edges: EdgeColumns,
+    /// A centre, and its own and inherited amounts in the summed stacks.
+    hidden: Vec<(u32, Weights, Weights)>,
+    on_stack: SampleColumns,
 }
 
 #[derive(Default, Serialize)]
@@ -30,6 +36,15 @@ struct SampleColumns {
     bucket: Vec<u32>,
     place: Vec<u32>,
     ticks: Vec<u64>,
+}
+
+impl SampleColumns {
+    fn push(&mut self, row: &TickRow) {
+        self.node.0.push(row.node.into());
+        self.bucket.push(row.bucket);
+        self.place.push(row.place);
+        self.ticks.push(row.ticks);
+    }
 }
 
 #[derive(Default, Serialize)]
@@ -79,7 +94,7 @@ pub fn group(
     const MAX_LANES: usize = 2000;
     let max_rows = max_stacks.saturating_mul(3).max(100_000);
     let mut threads: Vec<&Thread> = profile.threads.iter().collect();
-    let mut labels = Vec::new();
+    let (mut labels, mut thread_lanes) = (Vec::new(), Vec::from_iter(0..threads.len() as u32));
     for grouping in [Grouping::Thread, Grouping::ThreadName, Grouping::Program, Grouping::All] {
         let (mut groups, mut firsts) = (Interner::default(), Vec::new());
         let mut number = |&thread| {
@@ -91,11 +106,15 @@ pub fn group(
         let lanes = (rows.counts.iter_mut().map(|row| &mut row.lane))
             .chain(rows.samples.iter_mut().map(|row| &mut row.lane))
             .chain(rows.waits.iter_mut().map(|row| &mut row.lane))
-            .chain(rows.edges.iter_mut().map(|row| &mut row.lane));
+            .chain(rows.edges.iter_mut().map(|row| &mut row.lane))
+            .chain(rows.hidden.iter_mut().map(|row| &mut row.lane))
+            .chain(rows.on_stack.iter_mut().map(|row| &mut row.lane))
+            .chain(&mut thread_lanes);
         lanes.for_each(|lane| *lane = numbers[*lane as usize]);
         rows.sum();
         (threads, labels) = (firsts, groups.into_values());
-        let fits = labels.len() <= MAX_LANES && rows.counts.len() + rows.edges.len() <= max_rows;
+        let len = rows.counts.len() + rows.edges.len() + rows.hidden.len();
+        let fits = labels.len() <= MAX_LANES && len <= max_rows;
         if fits || labels.len() == 1 {
             if grouping != Grouping::Thread {
                 caveats.add(CaveatKind::Omitted.says("To keep the page small, threads and processes can be chosen only in groups. `costscope view` takes --thread and --process for single ones."));
@@ -103,11 +122,11 @@ pub fn group(
             break;
         }
     }
-    columns(labels, &rows)
+    columns(labels, &thread_lanes, &rows)
 }
 
 /// Splits rows, which must be summed already, into lanes. Lanes without rows are left out.
-fn columns(labels: Vec<[String; 2]>, rows: &Rows) -> Vec<Lane> {
+fn columns(labels: Vec<[String; 2]>, thread_lanes: &[u32], rows: &Rows) -> Vec<Lane> {
     let lanes =
         labels.into_iter().map(|[process, thread]| Lane { process, thread, ..Lane::default() });
     let mut lanes: Vec<_> = lanes.collect();
@@ -118,12 +137,11 @@ fn columns(labels: Vec<[String; 2]>, rows: &Rows) -> Vec<Lane> {
         counts.bytes.push(row.counts.bytes);
         counts.blocks.push(row.counts.blocks);
     }
-    for row in &rows.samples {
-        let samples = &mut lanes[row.lane as usize].samples;
-        samples.node.0.push(row.node.into());
-        samples.bucket.push(row.bucket);
-        samples.place.push(row.place);
-        samples.ticks.push(row.ticks);
+    (0..).zip(thread_lanes).for_each(|(thread, &lane)| lanes[lane as usize].threads.push(thread));
+    rows.samples.iter().for_each(|row| lanes[row.lane as usize].samples.push(row));
+    rows.on_stack.iter().for_each(|row| lanes[row.lane as usize].on_stack.push(row));
+    for row in &rows.hidden {
+        lanes[row.lane as usize].hidden.push((row.centre, row.own, row.total));
     }
     for row in &rows.waits {
         let waits = &mut lanes[row.lane as usize].waits;

@@ -3,8 +3,9 @@
 mod lanes;
 mod rows;
 mod shape;
+mod waits;
 
-pub(crate) use rows::TickRow;
+pub(crate) use rows::{Rows, TickRow};
 pub(crate) use shape::limit;
 
 use crate::lines::SourceLines;
@@ -16,10 +17,12 @@ use costscope_model::{
 };
 use costscope_report::{Choice, Sources};
 use lanes::Lane;
-use rows::Rows;
 use serde::Serialize;
 use shape::Shape;
 use std::collections::BTreeMap;
+
+/// With more calls than this in own code, a page does not have that as a second tree.
+const MAX_OWN_CALLS: usize = 250_000;
 
 pub struct StackOptions<'a> {
     pub choice: Choice,
@@ -45,6 +48,7 @@ struct StacksSection {
     /// Whether time is measured wall time, and not sampled CPU time.
     is_trace: bool,
     has_waits: bool,
+    waits: Vec<waits::Wait>,
     /// The time at which bucket 0 starts.
     start_ns: u64,
     bucket_ns: u64,
@@ -143,8 +147,30 @@ impl Page {
         if !profile.has_costs() {
             return Ok(());
         }
-        let profile =
-            &*profile.through(&options.lens.clone().showing(&options.choice.focus, profile));
+        let seen = |lens: Lens| profile.through(&lens.showing(&options.choice.focus, profile));
+        let own = seen(Lens { own: options.own.clone(), ..options.lens.clone() });
+        let waits = waits::longest(&own, &options.choice)?;
+        let own = Some(own).filter(|it| it.calls.len() <= MAX_OWN_CALLS);
+        let all = seen(options.lens.clone());
+        let Some(stacks) = self.stacks(&all, options, traced, &waits)? else { return Ok(()) };
+        self.add("stacks", &stacks)?;
+        let has_both = stacks.has_own_code && options.lens.own.is_none() && !stacks.is_trace;
+        if has_both
+            && let Some(own) = own
+            && let Some(stacks) = self.stacks(&own, options, None, &waits)?
+        {
+            self.add("own-stacks", &stacks)?;
+        }
+        Ok(())
+    }
+
+    fn stacks(
+        &mut self,
+        profile: &Profile,
+        options: &StackOptions,
+        traced: Option<Traced>,
+        waits: &[waits::Wait],
+    ) -> Result<Option<StacksSection>, Error> {
         let threads = options.choice.threads(profile)?;
         let tree_options = TreeOptions {
             threads: Some(threads.clone()),
@@ -156,9 +182,7 @@ impl Page {
         let mut rows = Rows::counted(profile, &threads, &tree, &placement);
         let durations = traced.as_ref().map(|it| durations(it.functions, &placement));
         let (start_ns, bucket_ns) = match traced {
-            Some(traced) => {
-                self.add_trace(profile, traced, &tree, &placement, &mut rows.samples)?
-            }
+            Some(traced) => self.add_trace(profile, traced, &tree, &placement, &mut rows)?,
             None => {
                 rows.add_ticks(profile, &threads, &placement, &mut lines);
                 (0, profile.ticks.bucket_ms().saturating_mul(1_000_000))
@@ -167,7 +191,7 @@ impl Page {
         rows.add_waits(profile, &threads, &placement);
         rows.keep(&tree.within(&options.choice.focused_centres(&tree)?));
         if rows.counts.is_empty() && rows.samples.is_empty() && rows.waits.is_empty() {
-            return Ok(());
+            return Ok(None);
         }
         self.overview.caveats.extend(costscope_report::stack_caveats(profile, &tree));
 
@@ -191,7 +215,7 @@ impl Page {
         options.sources.inspect(|sources| lines.embed(sources, &mut self.overview.caveats));
         let (tick_ns, is_trace) = (profile.run.tick_ns, profile.is_trace());
         let durations = durations.unwrap_or_default();
-        let stacks = StacksSection {
+        Ok(Some(StacksSection {
             centres,
             shape,
             stated: Stated::new(&tree).filter(|_| options.choice.focus.is_empty()),
@@ -200,11 +224,11 @@ impl Page {
             tick_ns,
             is_trace,
             has_waits: tree.has_waits,
+            waits: waits.to_vec(),
             start_ns,
             bucket_ns,
             lines,
             durations,
-        };
-        Ok(self.add("stacks", &stacks)?)
+        }))
     }
 }

@@ -1,5 +1,6 @@
 //! Costs by thread and node. A row's `lane` is its thread, until threads are grouped.
 
+use super::shape::{Weights, add};
 use crate::columns::sum_equal;
 use crate::lines::SourceLines;
 use costscope_model::{
@@ -16,6 +17,7 @@ pub struct Count {
     pub is_cut: bool,
 }
 
+#[derive(Clone)]
 pub struct TickRow {
     pub lane: u32,
     pub node: u32,
@@ -42,12 +44,24 @@ pub struct Edge {
     pub recursive: u64,
 }
 
+/// A centre's amounts in the summed stacks, which the page cannot work out from its tree.
+pub struct Hidden {
+    pub lane: u32,
+    pub centre: u32,
+    pub own: Weights,
+    pub total: Weights,
+}
+
 #[derive(Default)]
 pub struct Rows {
     pub counts: Vec<Count>,
     pub samples: Vec<TickRow>,
     pub waits: Vec<WaitRow>,
     pub edges: Vec<Edge>,
+    pub hidden: Vec<Hidden>,
+    /// In a trace, when the centres that the recursion rule cuts off were on the stack. The `node`
+    /// of these rows is a centre.
+    pub on_stack: Vec<TickRow>,
 }
 
 impl Rows {
@@ -148,11 +162,13 @@ impl Rows {
     }
 
     fn sum_samples(&mut self) {
-        sum_equal(
-            &mut self.samples,
-            |row| (row.lane, row.node, row.bucket, row.place),
-            |sum, row| sum.ticks = sum.ticks.saturating_add(row.ticks),
-        );
+        for samples in [&mut self.samples, &mut self.on_stack] {
+            sum_equal(
+                samples,
+                |row| (row.lane, row.node, row.bucket, row.place),
+                |sum, row| sum.ticks = sum.ticks.saturating_add(row.ticks),
+            );
+        }
     }
 
     /// Leaves each table in order of lane, and then of node or caller.
@@ -172,6 +188,14 @@ impl Rows {
             },
         );
         sum_equal(
+            &mut self.hidden,
+            |row| (row.lane, row.centre),
+            |sum, row| {
+                add(&mut sum.own, row.own);
+                add(&mut sum.total, row.total);
+            },
+        );
+        sum_equal(
             &mut self.edges,
             |row| (row.lane, row.caller, row.callee),
             |sum, row| {
@@ -187,7 +211,7 @@ impl Rows {
         let mut factor = 1;
         self.sum_samples();
         while self.samples.len() > MAX_SAMPLES && self.samples.iter().any(|row| row.bucket > 0) {
-            self.samples.iter_mut().for_each(|row| row.bucket /= 2);
+            self.samples.iter_mut().chain(&mut self.on_stack).for_each(|row| row.bucket /= 2);
             self.sum_samples();
             factor *= 2;
         }

@@ -1,6 +1,7 @@
 //! The timeline's data: tracks that have rows of spans.
 
 mod eventlog;
+mod on_stack;
 mod self_time;
 mod spans;
 mod trace;

@@ -17,6 +17,8 @@ pub struct SelfTime<'a> {
     spent_ns: Vec<u64>,
     spenders: Vec<u32>,
     pub samples: Vec<TickRow>,
+    /// For each centre, whether the recursion rule has cut it off a stack.
+    pub is_cut_off: Vec<bool>,
 }
 
 impl<'a> SelfTime<'a> {
@@ -35,6 +37,7 @@ impl<'a> SelfTime<'a> {
             spent_ns: vec![0; tree.nodes.len()],
             spenders: Vec::new(),
             samples: Vec::new(),
+            is_cut_off: vec![false; tree.centres.len()],
         }
     }
 
@@ -44,7 +47,13 @@ impl<'a> SelfTime<'a> {
         let nodes = &self.tree.nodes;
         *self.steps.entry((from, centre)).or_insert_with(|| {
             let split = |node: usize| (nodes[node].parent, nodes[node].centre);
-            self.cutter.cut_back(from as usize, centre as usize, split).map_or(from, |it| it as u32)
+            let from = from as usize;
+            let to = self.cutter.cut_back(from, centre as usize, split).unwrap_or(from);
+            let outwards = std::iter::successors(Some(from), |&it| Some(nodes[it].parent));
+            outwards
+                .take_while(|&it| it != to)
+                .for_each(|it| self.is_cut_off[nodes[it].centre] = true);
+            to as u32
         })
     }
 

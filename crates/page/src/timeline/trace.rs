@@ -1,10 +1,11 @@
 //! A trace's calls, with a track for each thread and a row for each depth.
 
+use super::on_stack::OnStack;
 use super::self_time::SelfTime;
 use super::spans::{Flag, Span, Spans};
 use super::{Timeline, Track};
 use crate::Page;
-use crate::stacks::TickRow;
+use crate::stacks::Rows;
 use costscope_formats::recording::Player;
 use costscope_model::{
     CaveatKind, Event, FunctionTimes, Marks, Placement, Profile, ThreadId, Tree,
@@ -34,6 +35,7 @@ struct Follower<'a> {
     centres: Vec<u32>,
     spans: Spans,
     self_time: SelfTime<'a>,
+    on_stack: OnStack,
     hidden_calls: u64,
 }
 
@@ -58,12 +60,17 @@ impl Follower<'_> {
                 Event::Enter(site) | Event::Resume(site) => {
                     let centre = self.centres[site.index()];
                     let node = self.self_time.step(open.last().map_or(0, |it| it.node), centre);
+                    self.on_stack.enter(centre, time_ns);
                     open.push(OpenSpan { start_ns: time_ns, centre, node, flags });
                 }
                 Event::Lost(count) => {
                     losses.push((time_ns, format!("{} events lost", with_commas(count))))
                 }
-                _ => match open.pop().filter(|_| open.len() < DEEPEST) {
+                _ => match open
+                    .pop()
+                    .inspect(|it| self.on_stack.leave(thread.0, it.centre, time_ns))
+                    .filter(|_| open.len() < DEEPEST)
+                {
                     Some(call) => {
                         let span =
                             Span::new(call.start_ns, time_ns, call.centre, call.flags | flags);
@@ -98,13 +105,14 @@ impl Page {
         Traced { player, threads, max_calls, .. }: Traced,
         tree: &Tree,
         placement: &Placement,
-        samples: &mut Vec<TickRow>,
+        rows: &mut Rows,
     ) -> io::Result<(u64, u64)> {
         let window = player.window().clone();
         let chunks = threads.iter().flat_map(|&thread| player.chunks(thread));
         let start_ns = *window.start();
         let first_ns = chunks.clone().map(|it| it.start_ns).min().unwrap_or(0).max(start_ns);
         let end_ns = chunks.map(|it| it.end_ns).max().unwrap_or(0).min(*window.end()).max(first_ns);
+        let self_time = SelfTime::new(tree, first_ns, end_ns);
         let mut follower = Follower {
             centres: profile
                 .trace
@@ -113,12 +121,13 @@ impl Page {
                 .map(|it| placement.centre(it.centre) as u32)
                 .collect(),
             spans: Spans::new(profile.threads.len(), max_calls),
-            self_time: SelfTime::new(tree, first_ns, end_ns),
+            on_stack: OnStack::new(tree.centres.len(), first_ns, self_time.bucket_ns),
+            self_time,
             hidden_calls: 0,
         };
         let losses = threads.iter().map(|&thread| follower.follow(player, thread));
         let losses = losses.collect::<io::Result<Vec<_>>>()?;
-        let Follower { spans, self_time, hidden_calls, .. } = follower;
+        let Follower { spans, self_time, on_stack, hidden_calls, .. } = follower;
 
         if hidden_calls > 0 {
             let calls = with_commas(hidden_calls);
@@ -153,7 +162,8 @@ impl Page {
             };
             self.add_timeline(&timeline)?;
         }
-        *samples = self_time.samples;
+        rows.samples = self_time.samples;
+        rows.on_stack = on_stack.into_rows(&self_time.is_cut_off);
         Ok((first_ns, self_time.bucket_ns))
     }
 }

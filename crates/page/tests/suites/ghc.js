@@ -79,6 +79,8 @@ export function suite(onPage) {
       ]) {
         const tip = await on.tipAt(page, "Timeline", 0.5, down);
         const shares = [tip.Running, tip.Collecting].map((it) => /and (\S+) of all/.exec(it)[1]);
+        const heading = `Capability ${number}, running for ${shares[0]} and collecting for ${shares[1]}`;
+        assert.ok((await on.textsOn(page, "Timeline")).some((it) => it.startsWith(heading)));
         assert.equal(tip.title, `Capability ${number}`);
         assert.deepEqual(shares, on.lineOf(report, RegExp(`^ +${number} +[\\d.]+%`)).slice(1, 3));
       }

@@ -70,6 +70,8 @@ export function suite(onPage) {
       assert.equal((await on.tipAt(page, "Threads over time", 0.5, 50)).running, "2.0");
       assert.equal((await on.tipAt(page, "Processors over time", 0.12, 55)).Busy, "0.0%");
       assert.equal((await on.tipAt(page, "Processors over time", 0.5, 55)).Busy, "100.0%");
+      const texts = await on.textsOn(page, "Processors over time");
+      assert.equal(texts.filter((it) => it.endsWith("%")).length, 2);
     },
   );
 
@@ -77,7 +79,12 @@ export function suite(onPage) {
     [/critical path.*sort/, SORT],
     [/a lock.*queue/, fan("locked", [{ lock: "queue" }, { work: "1ms" }, { unlock: "queue" }])],
     [/small tasks.*<b>worker<\/b>/, fan("tiny", [{ work: "20ns" }])],
-    [/its work 4.00× on 4 /, fan("even", [{ work: "1s" }]), "--procs", "4"],
+    [
+      /its work 4.00× on 4 processors Efficiency.* the 64 tasks started in <b>/,
+      fan("even", [{ work: "1s" }]),
+      "--procs",
+      "4",
+    ],
   ]) {
     onPage(`the overview finds ${finding}`, on.writePage(...words), "", async (page) => {
       await on.follow(page, finding);

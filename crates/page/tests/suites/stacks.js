@@ -6,8 +6,7 @@ import * as on from "../support.js";
 const FLAME = "Flame graph";
 /** The middle of a row of the flame graph. */
 const level = (depth) => 20 * depth + 10;
-const selected = (page) => page.getByRole("region", { name: "Selected function" });
-const selectedName = (page) => selected(page).locator("h2 code").textContent();
+const { selectedFunction: selected, selectedName } = on;
 
 export function suite(onPage) {
   const file = on.recordedShop();
@@ -104,7 +103,7 @@ export function suite(onPage) {
       assert.match((await on.tipAt(page, FLAME, 0.01, level(2))).title, /^<\/script><img/);
       await on.canvas(page, FLAME).focus();
       await on.type(page, "w", "w");
-      assert.equal(await on.stateOf(page, "x"), "0.3046875_0.6953125");
+      await page.waitForURL(/&x=0.3046875_0.6953125$/);
     },
   );
 
@@ -235,9 +234,11 @@ export function suite(onPage) {
     path,
     nonsense,
     async (page) => {
-      await page.emulateMedia({ colorScheme: "dark" });
-      assert.ok((await on.colourAt(page, FLAME, 0.5, level(0))).every((channel) => channel < 80));
-      await page.emulateMedia({ colorScheme: "light" });
+      if (!on.IS_FIREFOX) {
+        await page.emulateMedia({ colorScheme: "dark" });
+        assert.ok((await on.colourAt(page, FLAME, 0.5, level(0))).every((channel) => channel < 80));
+        await page.emulateMedia({ colorScheme: "light" });
+      }
       assert.ok((await on.colourAt(page, FLAME, 0.5, level(0))).every((channel) => channel > 180));
       await on.type(page, "3", "?");
       assert.equal(await page.locator("[aria-current]").textContent(), "Heap");

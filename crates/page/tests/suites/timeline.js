@@ -83,6 +83,14 @@ export function suite(onPage) {
     },
   );
 
+  onPage("a search starts with what is in view", path, "view=timeline", async (page) => {
+    await on.search(page, "clerk", "Enter");
+    await on.press(page, "+");
+    await page.mouse.click(...(await on.pointOf(page, CHART, 0.5, 5)));
+    await on.search(page, "price", "Enter");
+    assert.match((await on.factsOf(selected(page))).On, /clerk/);
+  });
+
   const small = on.writePage(file, "--max-spans", "200", "-o", "summarised.html");
   onPage(
     "a summarised trace says so, and its command gives the detail",

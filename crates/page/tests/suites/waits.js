@@ -29,6 +29,25 @@ export function suite(onPage) {
     });
   }
 
+  const maze = on.recordedMaze();
+  onPage(
+    "a wait has its reason, and leads to who held the lock",
+    on.writePage(maze),
+    "",
+    async (page) => {
+      const { waits } = JSON.parse(on.costscope("report", maze, "--waits", "--json"));
+      await page
+        .getByRole("region", { name: "Waits" })
+        .getByRole("link", { name: /knock ?lock/ })
+        .click();
+      await on.settle(page);
+      const fact = (await on.factsOf(on.selectedFunction(page)))["Wait: lock"];
+      assertNear(msIn(fact), 1000 * waits.find((it) => it.reason === "lock").wait_s, 0.01);
+      await on.follow(page, "occupy");
+      assert.equal(await on.selectedName(page), "occupy");
+    },
+  );
+
   const both = on.writePage(short, long, "-o", "naps.html");
   onPage("a diff has the wait that grew", both, "view=diff&as=functions", async (page) => {
     for (const measure of ["Waits", "Wall time"]) {

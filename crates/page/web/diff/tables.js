@@ -73,8 +73,9 @@ export function functionTable(data, { name, own, total }, filter) {
   };
 }
 
-/** @type {(data: Diff, tree: Tree, measure: Compared) => Content<number>} */
-export function stackTable(data, tree, { name, stacks }) {
+/** @type {(data: Diff, tree: Tree, measure: Compared, found: Uint8Array | undefined) => Content<number>} */
+export function stackTable(data, tree, { name, stacks }, found) {
+  const search = found && tree.searched(found);
   const size = (/** @type {number} */ node) => Math.abs(realChange(changeAt(stacks, node)));
   const largest = indices(tree.size).reduce((most, node) => Math.max(most, size(node)), 0);
   // A caller whose callees' changes cancel out must still open.
@@ -86,15 +87,21 @@ export function stackTable(data, tree, { name, stacks }) {
       ...columns(stacks, MEASURES[name].format),
       centreColumn(data, (node) => tree.centre[node]),
     ],
-    roots: [0],
+    roots: search?.matches === 0 ? [] : [0],
     sortBy: "Change",
     children: cached((node) =>
       largestFirst(
-        tree.children(node).filter((child) => hasAny(stacks, child)),
+        tree
+          .children(node)
+          .filter((child) => hasAny(stacks, child) && (search?.keeps(child) ?? true)),
         stacks,
       ),
     ),
-    startsOpen: (node) => leads[node] > 0 || stacks.old[node] >= stacks.old[0] / 2,
+    startsOpen: (node) =>
+      search
+        ? search.leadsOn(node) && (search.matches < 200 || leads[node] > 0)
+        : leads[node] > 0 || stacks.old[node] >= stacks.old[0] / 2,
+    empty: "No function matches.",
   };
 }
 

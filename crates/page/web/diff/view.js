@@ -7,6 +7,7 @@ import { Flame } from "#stacks/flame";
 import * as state from "#state";
 import { replaceControls, searchBox, segmented } from "#ui/controls";
 import { fill, h } from "#ui/dom";
+import { counted } from "#ui/format";
 import { aside, fact, legend } from "#ui/parts";
 import { matcher } from "#ui/search";
 import { Table } from "#ui/table";
@@ -106,6 +107,7 @@ class DiffView {
       "div",
       { class: "view" },
       h("div", { class: "toolbar" }, this.#choices, this.#flame.controls, this.#search.element),
+      this.#flame.notice,
       this.#flame.surface.element,
       Object.values(this.#tables).map((table) => table.element),
       h("section", { class: "details", "aria-label": "Selected stack" }, this.#details),
@@ -132,27 +134,35 @@ class DiffView {
     );
     const node = mode === "holders" ? undefined : state.getIndex("node", tree.size);
     this.#showChoices(mode, measure, width);
-    this.#search.update("");
+    const found = mode === "holders" ? undefined : this.#find(state.get("q"));
+    this.#search.update(found ? counted(found.filter(Boolean).length, "function") : "");
+    this.#flame.notice.hidden = true;
     this.#flame.surface.element.hidden = this.#flame.controls.hidden = mode !== "flame";
     Object.entries(this.#tables).forEach(([key, table]) => (table.element.hidden = key !== mode));
     this.#details.hidden = node === undefined;
     if (node !== undefined) fill(this.#details, details(this.#data, tree, measure, node));
     if (mode === "flame") return this.#flame.update(weightsOf(measure, width));
     this.#showTable(mode, measure, state.get("q"));
-    if (node !== undefined)
-      this.#tables[mode].select(mode === "down" ? tree.path(node) : [tree.centre[node]]);
+    if (mode === "holders") return;
+    if (node === undefined) this.#tables[mode].select([]);
+    else this.#tables[mode].select(mode === "down" ? tree.path(node) : [tree.centre[node]]);
+  }
+
+  reset() {
+    this.#flame.zoomTo(undefined);
+    this.#tables.holders.select([]);
   }
 
   #find = memo((/** @type {string} */ query) => {
     const matches = matcher(query);
-    return matches && this.#data.centres.map(([label]) => matches(label));
+    return matches && Uint8Array.from(this.#data.centres, ([label]) => Number(matches(label)));
   });
 
   /** @type {(mode: string, measure: Compared, query: string) => void} */
   #showTable = memo((mode, measure, query) => {
     const [data, { functions, down, holders }] = [this.#data, this.#tables];
     if (mode === "functions") functions.show(functionTable(data, measure, matcher(query)));
-    else if (mode === "down") down.show(stackTable(data, this.#tree, measure));
+    else if (mode === "down") down.show(stackTable(data, this.#tree, measure, this.#find(query)));
     else holders.show(holderTable(data, matcher(query)));
   });
 
@@ -164,9 +174,11 @@ class DiffView {
       this.#choices,
       segmented("Show as", this.#modes, mode, (as) => state.set({ as })),
       mode !== "holders" &&
-        segmented("Compare", measures, measure.name, (by) => state.set({ by, x: undefined })),
+        segmented("Compare", measures, measure.name, (by) =>
+          state.set({ ...this.#flame.anchor, by }),
+        ),
       mode === "flame" &&
-        segmented("Width", WIDTHS, width, (width) => state.set({ width, x: undefined })),
+        segmented("Width", WIDTHS, width, (width) => state.set({ ...this.#flame.anchor, width })),
       mode === "flame" &&
         legend([
           ["grew", `${GREW}b0`],

@@ -2,12 +2,15 @@
 
 import { itemsOf, shorten, shortenRetainer } from "#ui/names";
 import { GREY, PALETTE } from "#ui/theme";
-import { sum } from "#util";
+import { indices, maxBy, sum } from "#util";
 
 /** @import { Chart } from "#schema" */
 /** @import { Shortener } from "#ui/parts" */
 
 const PALE_GREY = "#a9b0b9";
+
+/** Drops the choices that mean nothing in another band. */
+export const OF_ONE_BAND = { holder: undefined, node: undefined, zoom: undefined, x: undefined };
 
 /** @param {Chart} chart */
 export const titleOf = ({ by }) =>
@@ -40,3 +43,15 @@ export function fillOf(rank) {
 
 /** @type {(chart: Chart, sample: number) => number} */
 export const totalAt = ({ bands }, sample) => sum(bands, (band) => band.bytes[sample]);
+
+/**
+ * The sample of a census, or else the one that is nearest to its time.
+ * @type {(chart: Chart, census: number | null, timeMs: number) => number}
+ */
+export function sampleAt(chart, census, timeMs) {
+  const same = indices(chart.census.length).filter(
+    (at) => census !== null && chart.census[at] === census,
+  );
+  const candidates = same.length > 0 ? same : indices(chart.time_ms.length);
+  return maxBy(candidates, (at) => -Math.abs(chart.time_ms[at] - timeMs)) ?? 0;
+}

@@ -1,6 +1,6 @@
 // The stacked chart of the live heap.
 
-import { fillOf, shortenerOf, totalAt } from "#heap/bands";
+import { fillOf, OF_ONE_BAND, shortenerOf, totalAt } from "#heap/bands";
 import * as state from "#state";
 import { onKeys } from "#ui/dom";
 import {
@@ -35,11 +35,13 @@ import { clamp, firstAbove, greatest, indices, maxBy } from "#util";
 
 const MARGIN = { left: 76, top: 26, right: 16, bottom: 24 };
 const NS_PER_MS = 1e6;
+/** How much of the time in view is left by a zoom to a moment. */
+const CLOSER = 1 / 4;
 
 export class HeapChart {
   surface = new Surface("Heap over time", (pen) => this.#draw(pen));
   #viewport = new Viewport(this.surface, "heap-range", 1e-3);
-  controls = this.#viewport.controls(() => state.set({ "heap-range": undefined, band: undefined }));
+  controls = this.#viewport.controls(() => this.reset());
   #shown;
   /** The bytes at the top of the plot, as it was last drawn. */
   #most = 1;
@@ -49,7 +51,7 @@ export class HeapChart {
     this.#shown = shown;
     this.#viewport.margins = [MARGIN.left, MARGIN.right];
     this.surface.onHover((x, y) => this.#describe(x, y));
-    this.surface.onClick((x, y) => state.set({ ...this.#pointAt(x, y), holder: undefined }));
+    this.surface.onClick((x, y) => state.set({ ...OF_ONE_BAND, ...this.#pointAt(x, y) }));
     /** @param {number} step */
     const stepTime = (step) =>
       state.adjust({
@@ -58,7 +60,10 @@ export class HeapChart {
     /** @param {number} step */
     const stepBand = (step) => {
       const { bands, band } = this.#shown;
-      state.adjust({ band: bands[Math.min(bands.indexOf(band ?? -1) + step, bands.length - 1)] });
+      state.adjust({
+        ...OF_ONE_BAND,
+        band: bands[Math.min(bands.indexOf(band ?? -1) + step, bands.length - 1)],
+      });
     };
     onKeys(this.surface.canvas, {
       ArrowLeft: () => stepTime(-1),
@@ -67,7 +72,18 @@ export class HeapChart {
       End: () => stepTime(Infinity),
       ArrowUp: () => stepBand(1),
       ArrowDown: () => stepBand(-1),
+      Enter: () => this.zoomTo(this.#shown.sample),
     });
+  }
+
+  reset() {
+    state.set({ ...OF_ONE_BAND, "heap-range": undefined, band: undefined });
+  }
+
+  /** @param {number} sample */
+  zoomTo(sample) {
+    const [time, reach] = [this.#shown.chart.time_ms[sample], (CLOSER * this.#viewport.span) / 2];
+    state.set({ sample, "heap-range": state.rangeText([time - reach, time + reach]) });
   }
 
   /** @param {Shown} shown */

@@ -1,27 +1,30 @@
 // Who holds the selected band at the selected moment, and who allocated it.
 
-import { allocatorTable } from "#heap/allocators";
 import { blocksOf, censusesAt, liveIn } from "#heap/blocks";
 import { holderFlame } from "#heap/flame";
 import { findHolders, holderTable, rootsOf } from "#heap/holders";
+import { originsPanel } from "#heap/origins";
+import { taskTable } from "#heap/tasks";
 import * as state from "#state";
 import { replaceControls, segmented } from "#ui/controls";
 import { fill, h } from "#ui/dom";
 import { bytes, counted, moment } from "#ui/format";
-import { aside, panel, prose } from "#ui/parts";
+import { aside, panel, panelRow, prose } from "#ui/parts";
+import { resizable } from "#ui/resize";
 import { Table } from "#ui/table";
 import { greatest, memo } from "#util";
 
-/** @import { Allocator } from "#heap/allocators" */
-/** @import { Blocks } from "#heap/blocks" */
 /** @import { Holder } from "#heap/holders" */
-/** @import { Census, Censuses, Chart } from "#schema" */
+/** @import { TaskRow } from "#heap/tasks" */
+/** @import { Census, Censuses, Chart, Heap } from "#schema" */
 
 /** @type {[value: string, title: string][]} */
 const SHAPES = [
   ["tree", "Tree"],
   ["flame", "Flame graph"],
+  ["tasks", "Async tasks"],
 ];
+const NO_WALK = "To see who holds these blocks, record with `costscope run --retainers`.";
 
 /** @param {Census[]} censuses */
 function when(censuses) {
@@ -34,35 +37,24 @@ const pathTo = (holder) => (holder ? [...pathTo(holder.parent), holder] : []);
 
 /**
  * @param {Censuses} data
- * @param {boolean} hasStacks Whether it is known where the blocks were allocated.
+ * @param {Heap} heap
  */
-export function detailsPanel(data, hasStacks) {
-  /** @type {Table<Holder>} */
-  const holders = new Table("Holders");
-  /** @type {Table<Allocator>} */
-  const allocators = new Table("Allocating stacks");
-  holders.onSelect = (row) => state.adjust({ holder: row.key });
+export function detailsPanel(data, heap) {
+  /** @type {[Table<Holder>, Table<TaskRow>]} */
+  const [holders, tasks] = [new Table("Holders"), new Table("Async tasks")];
+  const origins = originsPanel(data, heap.lifetimes);
   const hasWalks = data.censuses.some((census) => census.walk);
-  const [title, heldWhen, allocatedWhat] = [
-    h("h2", { "aria-live": "polite" }),
-    h("span", {}),
-    h("span", {}),
-  ];
+  const hasStacks = heap.charts.some((it) => it.by === "module");
+  const offered = SHAPES.filter(([shape]) => shape !== "tasks" || heap.tasks);
+  const [title, heldWhen] = [h("h2", { "aria-live": "polite" }), h("span", { class: "aside" })];
   const [shapes, heldBy] = [h("span", {}), h("div", { class: "fills" })];
-  const noWalk = "To see who holds these blocks, record with `costscope run --retainers`.";
   const element = h(
     "section",
     { class: "details tall", "aria-label": "Selected band" },
     h("div", { class: "details-heading" }, title),
-    h(
-      "div",
-      { class: "panels" },
+    panelRow(
       hasWalks && panel([h("h3", {}, "Held by"), shapes, heldWhen], heldBy),
-      hasStacks &&
-        panel(
-          [h("h3", {}, "Allocated in"), hasWalks ? allocatedWhat : aside(prose(noWalk))],
-          allocators.element,
-        ),
+      hasStacks && origins.element,
     ),
   );
 
@@ -88,26 +80,37 @@ export function detailsPanel(data, hasStacks) {
         heldWhen,
         walked.length > 0 &&
           when(walked) !== when(censuses) &&
-          aside(`in the nearest walk: ${when(walked)}`),
+          `in the nearest walk: ${when(walked)}`,
       );
       holders.show(holderTable(found, liveIn(held).bytes));
+      tasks.show(taskTable(walked.flatMap((census) => census.tasks)));
       return { blocks, found };
     },
-  );
-  const showAllocators = memo((/** @type {Blocks[]} */ blocks) =>
-    allocators.show(allocatorTable(data, blocks)),
   );
   const flameOf = memo((/** @type {Map<string, Holder>} */ found) => holderFlame(rootsOf(found)));
   const showShape = memo((/** @type {string} */ shape, /** @type {HTMLElement} */ body) => {
     replaceControls(
       shapes,
-      segmented("Show holders as", SHAPES, shape, (held) => state.set({ held })),
+      segmented("Show holders as", offered, shape, (held) => state.set({ held })),
     );
     fill(heldBy, body);
   });
   /** @param {Map<string, Holder>} found Shows the holders, and gives the selected one. */
   function showHolders(found) {
-    if (state.getOption("held", ["tree", "flame"]) === "tree") {
+    holders.onSelect = (row) => state.adjust({ holder: row.key });
+    holders.onFollow = (row) => {
+      const { flame, holders: nodes } = flameOf(found);
+      flame.zoomTo(nodes.indexOf(row), { held: "flame" });
+    };
+    const shape = state.getOption(
+      "held",
+      offered.map(([value]) => value),
+    );
+    if (shape === "tasks") {
+      showShape(shape, tasks.element);
+      return undefined;
+    }
+    if (shape === "tree") {
       const holder = found.get(state.get("holder"));
       showShape("tree", holders.element);
       holders.select(pathTo(holder));
@@ -119,13 +122,13 @@ export function detailsPanel(data, hasStacks) {
     return graph.holders[state.getIndex("node", graph.holders.length) ?? 0];
   }
   return {
-    element,
+    element: resizable("top", element),
     /** @type {(chart: Chart, sample: number, band: number | undefined) => void} */
     update(chart, sample, band) {
       const { blocks, found } = showBand(chart, sample, band);
       const holder = showHolders(found);
-      showAllocators(holder?.blocks ?? blocks);
-      fill(allocatedWhat, holder && aside("only what lies at the selected path or further on"));
+      const remark = holder && "only what lies at the selected path or further on";
+      origins.update(holder?.blocks ?? blocks, hasWalks ? remark : prose(NO_WALK));
     },
   };
 }

@@ -9,7 +9,7 @@ import { aside, name } from "#ui/parts";
 
 /** @import { Blocks } from "#heap/blocks" */
 /** @import { Censuses } from "#schema" */
-/** @import { Content } from "#ui/table" */
+/** @import { Column, Content } from "#ui/table" */
 
 /**
  * @typedef {object} Holder
@@ -135,6 +135,22 @@ function cell(holder) {
   ];
 }
 
+/** @type {(title: string, value: (row: Holder) => number, format: typeof bytes, hint: string) => Column<Holder>} */
+const optional = (title, value, format, hint) =>
+  numberColumn(title, value, (amount) => (amount ? format(amount) : ""), { hint, width: 80 });
+
+/** The columns that are left out if they are empty. */
+const OPTIONAL = [
+  optional("Retains", (row) => row.retained, bytes, "All that would be freed with it, in any band"),
+  optional("Spare", (row) => row.spare, bytes, "Capacity that is held and not in use"),
+  optional(
+    "Oldest",
+    (row) => 1e6 * row.oldestMs,
+    duration,
+    "The age of the oldest block that was sampled",
+  ),
+];
+
 /** @type {(holders: Map<string, Holder>, whole: number) => Content<Holder>} */
 export const holderTable = (holders, whole) => ({
   columns: [
@@ -142,26 +158,7 @@ export const holderTable = (holders, whole) => ({
       hint: "The selected bytes at this place or further on",
     }),
     numberColumn("Blocks", (row) => row.live.blocks, count),
-    numberColumn(
-      "Retains",
-      (row) => row.retained,
-      (amount) => (amount ? bytes(amount) : ""),
-      {
-        hint: "All that would be freed with it, in any band",
-      },
-    ),
-    numberColumn(
-      "Spare",
-      (row) => row.spare,
-      (amount) => (amount ? bytes(amount) : ""),
-      { hint: "Capacity that is held and not in use" },
-    ),
-    numberColumn(
-      "Oldest",
-      (row) => row.oldestMs,
-      (ms) => (ms ? duration(ms * 1e6) : ""),
-      { hint: "The age of the oldest block that was sampled" },
-    ),
+    ...OPTIONAL.filter(({ value }) => [...holders.values()].some(value)),
     textColumn("Path from a root", (row) => row.label, cell),
   ],
   roots: rootsOf(holders),

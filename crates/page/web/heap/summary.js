@@ -2,6 +2,7 @@
 
 import { has, load } from "#data";
 import { shortenerOf, titleOf, totalAt } from "#heap/bands";
+import { awaitRanking, shortLived, spareCapacity } from "#heap/findings";
 import { bytes, count, counted, moment, share, signed } from "#ui/format";
 import { RANKED } from "#ui/parts";
 import { greatest, indices, maxBy, sum } from "#util";
@@ -73,7 +74,8 @@ function leaks(chart, [label, title, remark]) {
 
 /** @returns {Promise<Summary>} */
 export async function summariseHeap() {
-  const { charts, peak, processes, verdict } = await load("heap");
+  const heap = await load("heap");
+  const { charts, peak, processes, verdict } = heap;
   const [chart] = charts;
   const fullest =
     maxBy(
@@ -83,7 +85,8 @@ export async function summariseHeap() {
   const largestOf = (/** @type {Chart} */ it) =>
     maxBy(indices(it.time_ms.length), (at) => totalAt(it, at)) ?? 0;
   const largest = largestOf(chart);
-  const whose = Object.keys(processes).length > 1 ? "of one process" : "between censuses too";
+  const processCount = Object.keys(processes).length;
+  const whose = processCount > 1 ? "of one process" : "between censuses too";
   /** @type {Total[]} */
   const totals = [
     peak
@@ -96,7 +99,9 @@ export async function summariseHeap() {
     [
       "Final heap",
       bytes(sum(fullest.bands, (band) => band.last)),
-      `after ${counted(fullest.samples, "census")}`,
+      processCount > 1
+        ? `the sum of ${counted(processCount, "process")}, each at its end`
+        : `after ${counted(fullest.samples, "census")}`,
     ],
   ];
   if (chart.by === "total") {
@@ -132,9 +137,15 @@ export async function summariseHeap() {
   return {
     totals,
     verdict: verdict ?? undefined,
-    findings: [...fastestGrowing(chart, largest), ...LEAKS.flatMap((it) => leaks(chart, it))],
+    findings: [
+      ...fastestGrowing(chart, largest),
+      ...LEAKS.flatMap((it) => leaks(chart, it)),
+      ...spareCapacity(heap, totalAt(chart, largest)),
+      ...shortLived(heap),
+    ],
     rankings: [
       { title: `Live at ${timeOf(chart, largest)}, by ${titleOf(chart).toLowerCase()}`, rows },
+      ...awaitRanking(heap),
     ],
     notes,
   };

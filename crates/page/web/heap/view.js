@@ -1,7 +1,7 @@
 // The heap view: a breakdown's chart, the list of its bands, and what lies behind the selection.
 
 import { has, load } from "#data";
-import { fillOf, shortenerOf, titleOf, totalAt } from "#heap/bands";
+import { fillOf, OF_ONE_BAND, sampleAt, shortenerOf, titleOf, totalAt } from "#heap/bands";
 import { HeapChart } from "#heap/chart";
 import { detailsPanel } from "#heap/details";
 import { membersPanel } from "#heap/members";
@@ -11,6 +11,7 @@ import { menu, replaceControls, searchBox, segmented } from "#ui/controls";
 import { h } from "#ui/dom";
 import { bytes, counted, signed } from "#ui/format";
 import { name, swatch } from "#ui/parts";
+import { resizable } from "#ui/resize";
 import { matcher } from "#ui/search";
 import { Table } from "#ui/table";
 import { greatest, indices, maxBy, memo } from "#util";
@@ -20,9 +21,8 @@ import { greatest, indices, maxBy, memo } from "#util";
 
 /** RSS starts hidden where it would squash the bands by more than this. */
 const MAX_RESIDENT_RATIO = 6;
-/** The choices that mean nothing in another band, and in another chart. */
-const OF_ONE_BAND = { holder: undefined, node: undefined, zoom: undefined, x: undefined };
-const OF_ONE_CHART = { ...OF_ONE_BAND, band: undefined, sample: undefined };
+const SUMMED =
+  "Final adds up each process's own last census. Peak is of one moment, so it can be less.";
 
 /** @type {(chart: Chart, bands: number[]) => Content<number>} */
 function bandTable(chart, bands) {
@@ -51,23 +51,43 @@ function bandTable(chart, bands) {
   };
 }
 
+/** @type {(heap: Heap, by: string, process: string) => Chart} */
+function chartOf({ charts }, by, process) {
+  const own = charts.filter((it) => String(it.process) === process);
+  const offered = own.length > 0 ? own : charts;
+  return offered.find((it) => it.by === by) ?? offered[0];
+}
+
+/** @type {(heap: Heap, by: string, process: string) => void} Shows another chart at the same moment. */
+function turnTo(heap, by, process) {
+  const { chart, sample } = chosen(heap);
+  state.set({
+    ...OF_ONE_BAND,
+    "heap-by": by,
+    "heap-process": process,
+    band: undefined,
+    sample: sampleAt(chartOf(heap, by, process), chart.census[sample], chart.time_ms[sample]),
+  });
+}
+
 /** @type {(heap: Heap, chart: Chart, withResident: boolean) => (HTMLElement | false)[]} */
-function choices({ charts, processes }, chart, withResident) {
+function choices(heap, chart, withResident) {
+  const { charts, processes } = heap;
   const siblings = charts.filter((it) => it.process === chart.process);
   const charted = Object.entries(processes).filter(([id]) =>
     charts.some((it) => String(it.process) === id),
   );
-  const onchange = () => state.adjust({ rss: withResident ? "off" : "on" });
+  const onchange = () => state.set({ rss: withResident ? "off" : "on" });
   return [
     segmented(
       "Break down by",
       siblings.map((it) => [it.by, titleOf(it)]),
       chart.by,
-      (by) => state.set({ ...OF_ONE_CHART, "heap-by": by }),
+      (by) => turnTo(heap, by, state.get("heap-process")),
     ),
     charted.length > 0 &&
       menu("Process", [["", "All processes"], ...charted], String(chart.process ?? ""), (process) =>
-        state.set({ ...OF_ONE_CHART, "heap-process": process }),
+        turnTo(heap, chart.by, process),
       ),
     chart.by !== "rss" &&
       chart.resident.some((it) => it !== null) &&
@@ -92,10 +112,8 @@ const matchingBands = memo((/** @type {Chart} */ { bands }, /** @type {string} *
 });
 
 /** @param {Heap} heap */
-function chosen({ charts }) {
-  const own = charts.filter((it) => String(it.process) === state.get("heap-process"));
-  const offered = own.length > 0 ? own : charts;
-  const chart = offered.find((it) => it.by === state.get("heap-by")) ?? offered[0];
+function chosen(heap) {
+  const chart = chartOf(heap, state.get("heap-by"), state.get("heap-process"));
   const resident = greatest(chart.resident.map(Number));
   const fits =
     resident <= MAX_RESIDENT_RATIO * totalAt(chart, largestSample(chart)) && !state.get("heap-q");
@@ -112,8 +130,7 @@ function chosen({ charts }) {
 export async function heapView() {
   const heap = await load("heap");
   const members = membersPanel();
-  const hasStacks = heap.charts.some((it) => it.by === "module");
-  const ofBlocks = has("censuses") ? detailsPanel(await load("censuses"), hasStacks) : members;
+  const ofBlocks = has("censuses") ? detailsPanel(await load("censuses"), heap) : members;
   const plot = new HeapChart(chosen(heap));
   /** @type {Table<number>} */
   const table = new Table("Bands");
@@ -126,6 +143,12 @@ export async function heapView() {
       sample: bytes[sample] > 0 ? sample : bytes.indexOf(greatest(bytes)),
     });
   };
+  table.onFollow = (band) => {
+    const { bytes } = chosen(heap).chart.bands[band];
+    plot.zoomTo(bytes.lastIndexOf(greatest(bytes)));
+  };
+  const summed = h("p", { class: "faint" }, SUMMED);
+  const bandPanel = resizable("left", h("div", { class: "panel" }, table.element, summed));
   const [controls, search] = [h("div", { class: "choices" }), searchBox("heap-q", "Filter bands")];
   const showChoices = memo((/** @type {Chart} */ chart, /** @type {boolean} */ withResident) =>
     replaceControls(controls, ...choices(heap, chart, withResident)),
@@ -137,7 +160,7 @@ export async function heapView() {
     "div",
     { class: "view" },
     h("div", { class: "toolbar" }, controls, plot.controls, search.element),
-    h("div", { class: "beside" }, plot.surface.element, table.element),
+    h("div", { class: "beside" }, plot.surface.element, bandPanel),
     ofBlocks.element,
   );
   function update() {
@@ -147,10 +170,11 @@ export async function heapView() {
     search.update(state.get("heap-q") && counted(bands.length, "band"));
     plot.update(shown);
     showBands(chart, bands);
+    summed.hidden = chart.process !== null || Object.keys(heap.processes).length < 2;
     table.select(band === undefined ? [] : [band]);
     const details = chart.by === "rss" ? members : ofBlocks;
     if (element.lastChild !== details.element) element.lastChild?.replaceWith(details.element);
     details.update(chart, sample, band);
   }
-  return { element, update };
+  return { element, update, reset: () => plot.reset() };
 }

@@ -17,8 +17,10 @@ export const STATES = [
   ["blocked", COLOURS.red],
   ["migrating", COLOURS.pink],
 ];
-const MARGIN = { left: 44, right: 8 };
+const MARGIN = { left: 44, right: 48 };
 const AXIS = 20;
+/** The least height of a strip that has room for its share of busy time. */
+const LEGIBLE = 12;
 
 /** @type {(surface: Surface, bins: number, bin: number) => number} */
 const edgeOf = ({ width }, bins, bin) =>
@@ -100,6 +102,8 @@ export function processorChart(run, { processors, sparks: { length: bins } }) {
       const top = box.top + index * strip;
       pen.fillStyle = theme().faint;
       if (index % labelEvery === 0) pen.fillText(String(index), box.left - 8, top + strip / 2);
+      if (strip >= LEGIBLE)
+        pen.fillText(percent(sum(busy, Number) / bins), surface.width, top + strip / 2);
       pen.fillStyle = COLOURS.blue;
       busy.forEach((part, bin) => {
         const left = edgeOf(surface, bins, bin);

@@ -1,6 +1,7 @@
 // What keeps a run from being faster.
 
-import { percent, seconds, share } from "#ui/format";
+import { counted, percent, seconds, share } from "#ui/format";
+import { shorten } from "#ui/names";
 import { maxBy } from "#util";
 
 /** @import { Answer, Run } from "#schema" */
@@ -8,8 +9,24 @@ import { maxBy } from "#util";
 /** A run this close to the least time that its work and span allow has no other limit worth naming. */
 const NEAR = 1.25;
 
-/** @type {(answer: Answer, run: Run) => {title: string, subject: string, detail: string}} */
+/** @typedef {{title: string, subject: string, detail: string}} Limit A `subject` is to blame. */
+
+/** @param {Answer} answer A spawn site only starts its tasks, so it is not to blame for their work. */
+function busiestTasks({ task_sizes: [busiest], work_s }) {
+  if (!busiest) return "";
+  const tasks = `the ${counted(busiest.tasks, "task")} started in ${shorten(busiest.site, 40)}`;
+  return `. ${percent(share(busiest.total_s, work_s))} of the work is in ${tasks}`;
+}
+
+/** @type {(answer: Answer, run: Run) => Limit} */
 export function limitOf(answer, run) {
+  const limit = likeliestLimit(answer, run);
+  const doubt = ". Some locks were not seen, so the true speed-up may be far less";
+  return run.is_upper_bound ? { ...limit, detail: limit.detail + doubt } : limit;
+}
+
+/** @type {(answer: Answer, run: Run) => Limit} */
+function likeliestLimit(answer, run) {
   const [lock, path] = [run.locks.at(0), answer.critical_path.at(0)];
   const costs = run.communication_s + run.overhead_s;
   const isNearBound = run.time_s <= NEAR * run.bounds_s[0];
@@ -22,22 +39,22 @@ export function limitOf(answer, run) {
     (it) => it.tasks,
   );
   if (!isNearBound && small && costs >= run.working_s / 10) {
-    const detail = `They take ${seconds(small.mean_s)} on average, and moving one costs ${seconds(answer.break_even_s)}`;
+    const detail = `Those that it starts take ${seconds(small.mean_s)} on average, and moving one costs ${seconds(answer.break_even_s)}`;
     return { title: "Limited by small tasks", subject: small.site, detail };
   }
   if (run.efficiency >= 1 / NEAR || !path) {
     return {
       title: "Limited by its work",
-      subject: answer.task_sizes.at(0)?.site ?? "",
-      detail: `Efficiency is ${percent(run.efficiency)}`,
+      subject: "",
+      detail: `Efficiency is ${percent(run.efficiency)}${busiestTasks(answer)}`,
     };
   }
   if (run.time_s > NEAR * run.bounds_s[1]) {
     const detail = `Communication and overhead take ${seconds(costs)}, beside ${seconds(run.working_s)} of work`;
     return {
       title: "Limited by scheduling",
-      subject: answer.task_sizes.at(0)?.site ?? path.site,
-      detail,
+      subject: "",
+      detail: detail + busiestTasks(answer),
     };
   }
   const detail = `It has ${percent(share(path.time_s, answer.span_s))} of the span of ${seconds(answer.span_s)}`;

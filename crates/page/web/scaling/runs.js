@@ -57,4 +57,5 @@ export const runTable = (runs) => ({
     textColumn("Where their time went", (run) => percent(run.efficiency).padStart(8), sharesBar),
   ],
   roots: runs,
+  textWidth: 80,
 });

@@ -42,9 +42,7 @@ export async function summariseScaling() {
   }));
   return {
     totals: totalsOf(answer),
-    findings: [
-      { title, figure: `${times(run)} on ${processorsOf(run)}`, subject, detail, link },
-    ],
+    findings: [{ title, figure: `${times(run)} on ${processorsOf(run)}`, subject, detail, link }],
     rankings: [{ title: "Critical path", rows }],
     notes: [
       `Scaling is predicted, on the machine “${answer.machine}”.`,

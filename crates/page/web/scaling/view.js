@@ -8,22 +8,30 @@ import { lockTable, pathTable, sizeTable } from "#scaling/sites";
 import { speedupChart } from "#scaling/speedup";
 import { totalsOf } from "#scaling/summary";
 import * as state from "#state";
+import { searchBox } from "#ui/controls";
 import { fill, h } from "#ui/dom";
-import { count, seconds } from "#ui/format";
+import { count, counted, seconds } from "#ui/format";
 import { aside, card, legend, name, noteList, prose, totalList } from "#ui/parts";
+import { matcher } from "#ui/search";
 import { Table } from "#ui/table";
 import { COLOURS, GREY } from "#ui/theme";
 import { greatest, memo } from "#util";
 
-/** @import { Activity, Lock, Run } from "#schema" */
+/** @import { Activity, Lock, PathPart, Place, Run, SiteSizes } from "#schema" */
 /** @import { Child } from "#ui/dom" */
 /** @import { Content } from "#ui/table" */
 
-/** @type {<Row>(label: string, content: Content<Row>) => Table<Row>} */
-function tableOf(label, content) {
-  const table = new Table(label);
-  table.show(content);
-  return table;
+/**
+ * Shows the rows whose site or source position matches, and counts them.
+ * @type {<Row extends Place>(table: Table<Row>, content: Content<Row>, query: string) => number}
+ */
+function showMatching(table, content, query) {
+  const matches = matcher(query);
+  const roots = content.roots.filter(
+    (it) => !matches || matches(it.site) || matches(it.source ?? ""),
+  );
+  table.show({ ...content, roots, ...(matches && { empty: "No site matches." }) });
+  return roots.length;
 }
 
 /** @type {(run: Run, activity: Activity | null) => Child} */
@@ -48,10 +56,17 @@ function activityCards(run, activity) {
 export async function scalingView() {
   const { answer, activities } = await load("scaling");
   const choose = (/** @type {Run} */ run) => state.adjust({ procs: run.procs });
-  const [chart, runs] = [speedupChart(answer, choose), tableOf("Runs", runTable(answer.runs))];
+  const chart = speedupChart(answer, choose);
+  /** @type {[Table<Run>, Table<PathPart>, Table<Lock>, Table<SiteSizes>]} */
+  const [runs, path, locks, sizes] = [
+    new Table("Runs"),
+    new Table("Critical path"),
+    new Table("Locks"),
+    new Table("Task sizes"),
+  ];
+  runs.show(runTable(answer.runs));
   runs.onSelect = choose;
-  /** @type {Table<Lock>} */
-  const locks = new Table("Locks");
+  const search = searchBox("scaling-q", "Search sites");
   const [verdict, activity] = [
     h("p", { class: "verdict", "aria-live": "polite" }),
     h("div", { class: "pairs" }),
@@ -77,21 +92,14 @@ export async function scalingView() {
     ),
     verdict,
     activity,
-    h(
-      "div",
-      { class: "pairs" },
-      card(
-        "Critical path",
-        aside("the longest chain of dependences"),
-        tableOf("Critical path", pathTable(answer)).element,
-      ),
-      answer.runs.some((run) => run.locks.length > 0) &&
-        card("Locks", aside("in the chosen run"), locks.element),
-    ),
+    search.element,
+    card("Critical path", aside("the longest chain of dependences"), path.element),
+    answer.runs.some((run) => run.locks.length > 0) &&
+      card("Locks", aside("in the chosen run"), locks.element),
     card(
       "Task sizes by spawn site",
       aside(`running a task on another processor costs about ${seconds(answer.break_even_s)}`),
-      tableOf("Task sizes", sizeTable(answer)).element,
+      sizes.element,
     ),
     noteList("The graph is approximate", answer.approximations),
     noteList("What this prediction cannot know", answer.unknowns),
@@ -109,11 +117,19 @@ export async function scalingView() {
     fill(activity, activityCards(run, activities[answer.runs.indexOf(run)]));
     chart.update(run);
     runs.select([run]);
-    locks.show(lockTable(run));
   });
-  const update = () =>
-    show(
-      answer.runs.find((run) => String(run.procs) === state.get("procs")) ?? widestRun(answer.runs),
-    );
+  const showSites = memo((/** @type {Run} */ run, /** @type {string} */ query) => {
+    const found =
+      showMatching(path, pathTable(answer), query) +
+      showMatching(locks, lockTable(run), query) +
+      showMatching(sizes, sizeTable(answer), query);
+    search.update(query && counted(found, "row"));
+  });
+  function update() {
+    const run =
+      answer.runs.find((it) => String(it.procs) === state.get("procs")) ?? widestRun(answer.runs);
+    show(run);
+    showSites(run, state.get("scaling-q"));
+  }
   return { element, update };
 }

@@ -18,9 +18,11 @@ export const withoutFolder = (path) => path.slice(path.lastIndexOf("/") + 1);
 /** @type {(data: Stacks, centre: Centre, room?: number) => import("#ui/dom").Child} */
 export const centreCell = (data, centre, room = 64) => [
   name(centre.label, room),
-  centre.kind === "inlined" && aside("inlined"),
   centre.kind !== "built-in" &&
-    aside(centre.span ? centre.module : withoutFolder(placeOf(data, centre))),
+    aside([
+      centre.kind === "inlined" && "inlined, ",
+      centre.span ? centre.module : withoutFolder(placeOf(data, centre)),
+    ]),
 ];
 
 /** @type {(centre: Centre, entries: number) => string} */

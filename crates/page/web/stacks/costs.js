@@ -5,9 +5,11 @@ import { MEASURES, needsWaits } from "#stacks/measures";
 import { Tree } from "#stacks/tree";
 import { cached, greatest, memo } from "#util";
 
-/** @import { Lane, Range, Stacks } from "#schema" */
+/** @import { Lane, Range, Samples, Stacks } from "#schema" */
 /** @import { Measure } from "#stacks/measures" */
 /** @import { Amounts } from "#stacks/tree" */
+
+/** @typedef {(node: number, ns: number, bucket: number, place: number) => void} SampleVisitor */
 
 export class Costs {
   /**
@@ -73,37 +75,64 @@ export class Costs {
 
   /** @type {(measure: Measure) => Amounts} */
   #sumByCentre(measure) {
-    const { summed, tick_ns, lanes } = this.data;
-    if (!summed || this.buckets || this.lanes.length < lanes.length)
-      return this.tree.byCentre(this.byNode(measure));
-    const [column, unit] = [MEASURES.indexOf(measure), measure === "time" ? tick_ns : 1];
-    const [own, total] = [0, 1].map((side) =>
-      Float64Array.from(
-        this.data.centres,
-        (_, centre) => (summed.exact[centre]?.[side][column] ?? 0) * unit,
-      ),
-    );
-    return { own, total };
+    const amounts = this.tree.byCentre(this.byNode(measure));
+    if (this.data.summed > 0 && !this.buckets) this.#addHidden(amounts, measure);
+    if (measure === "time" || (measure === "wall" && this.whole(measure) > 0)) {
+      this.timesOnStack().forEach((ns, centre) => (amounts.total[centre] = ns));
+    }
+    return amounts;
   }
+
+  /** @type {(amounts: Amounts, measure: Measure) => void} Shares out the summed stacks. */
+  #addHidden({ own, total }, measure) {
+    const [column, unit] = [MEASURES.indexOf(measure), measure === "time" ? this.data.tick_ns : 1];
+    const standIn = this.tree.centres - 1;
+    own[standIn] = total[standIn] = 0;
+    for (const [centre, hiddenOwn, hiddenTotal] of this.lanes.flatMap((lane) => lane.hidden)) {
+      own[centre] += hiddenOwn[column] * unit;
+      total[centre] += hiddenTotal[column] * unit;
+    }
+  }
+
+  /** The times of a trace's centres in mutual recursion, of which the tree has only a part. */
+  timesOnStack = memo(() => {
+    /** @type {Map<number, number>} */
+    const times = new Map();
+    for (const { on_stack } of this.lanes)
+      this.#visit(on_stack, (centre, ns) => times.set(centre, (times.get(centre) ?? 0) + ns));
+    return times;
+  });
 
   /** The measures whose total is not 0. */
   measures = memo(() => MEASURES.filter((measure) => this.whole(measure) > 0));
+
+  /**
+   * The measures to list beside the chosen one. Waits come only when chosen, since a stack that has
+   * only waited would be a row of zeros.
+   * @param {Measure} chosen
+   */
+  listed(chosen) {
+    return this.measures().filter((it) => it === chosen || !needsWaits(it));
+  }
 
   /** @param {Measure} measure */
   whole(measure) {
     return this.#stated(measure)?.(this.data.stated?.whole) ?? this.byNode(measure).total[0];
   }
 
-  /** @param {(node: number, ns: number, bucket: number, place: number) => void} visit */
+  /** @param {SampleVisitor} visit */
   forEachSample(visit) {
+    for (const { samples } of this.lanes) this.#visit(samples, visit);
+  }
+
+  /** @type {(samples: Samples, visit: SampleVisitor) => void} */
+  #visit(samples, visit) {
     const [first, end] = this.buckets ?? [0, Infinity];
-    for (const { samples } of this.lanes) {
-      for (let row = 0, node = 0; row < samples.ticks.length; row++) {
-        node += samples.node[row];
-        const bucket = samples.bucket[row];
-        if (bucket >= first && bucket < end)
-          visit(node, samples.ticks[row] * this.data.tick_ns, bucket, samples.place[row]);
-      }
+    for (let row = 0, node = 0; row < samples.ticks.length; row++) {
+      node += samples.node[row];
+      const bucket = samples.bucket[row];
+      if (bucket >= first && bucket < end)
+        visit(node, samples.ticks[row] * this.data.tick_ns, bucket, samples.place[row]);
     }
   }
 
@@ -121,6 +150,14 @@ export class Costs {
     }
   }
 
+  /** @param {string} label Gives the largest stack of the function with this name. */
+  nodeNamed(label, preferred = MEASURES[0]) {
+    return this.largestNode(
+      this.data.centres.findIndex((it) => it.label === label),
+      preferred,
+    );
+  }
+
   /** @param {number} centre Gives its largest stack, by the first measure that it has. */
   largestNode(centre, preferred = MEASURES[0]) {
     const nodes = this.tree.nodesWhere((it) => it === centre);
@@ -133,8 +170,11 @@ export class Costs {
   }
 }
 
-/** The costs of the whole run. */
-export const loadCosts = memo(async () => {
-  const data = await load("stacks");
+const costsIn = cached(async (/** @type {"stacks" | "own-stacks"} */ section) => {
+  const data = await load(section);
   return new Costs(data, new Tree(data.depth, data.centre, data.centres.length), data.lanes);
 });
+
+/** The costs of the whole run. */
+export const loadCosts = () => costsIn("stacks");
+export const loadOwnCosts = () => costsIn("own-stacks");

@@ -3,13 +3,15 @@
 import { has } from "#data";
 import * as state from "#state";
 import { entriesText, placeOf } from "#stacks/centres";
-import { hotLines } from "#stacks/lines";
+import { hotLines, startingLine } from "#stacks/lines";
 import { FORMATS, TITLES } from "#stacks/measures";
 import { neighbours } from "#stacks/neighbours";
+import { waitFacts } from "#stacks/waits";
 import { button, replaceControls, segmented } from "#ui/controls";
 import { fill, h } from "#ui/dom";
 import { duration, percent, share } from "#ui/format";
-import { fact, panel } from "#ui/parts";
+import { fact, panel, panelRow } from "#ui/parts";
+import { resizable } from "#ui/resize";
 import { Table } from "#ui/table";
 import { memo } from "#util";
 
@@ -46,10 +48,10 @@ function durationFacts(durations, centre) {
   ];
 }
 
-/** @type {(costs: Costs, index: number) => Child} */
-function facts(costs, index) {
+/** @type {(costs: Costs, chosen: Measure, index: number) => Child} */
+function facts(costs, chosen, index) {
   const { centres, durations, lanes } = costs.data;
-  const amounts = costs.measures().map((measure) => {
+  const amounts = costs.listed(chosen).map((measure) => {
     const { own, total } = costs.byCentre(measure);
     const text = (/** @type {number} */ amount) =>
       `${FORMATS[measure](amount)} (${percent(share(amount, costs.whole(measure)))})`;
@@ -61,6 +63,7 @@ function facts(costs, index) {
   const isWhole = !costs.buckets && costs.lanes.length === lanes.length;
   return [
     amounts,
+    isWhole && waitFacts(costs, centres[index].label),
     isWhole && durations[index] && durationFacts(durations[index], index),
     folded &&
       fact(
@@ -101,9 +104,7 @@ export function detailsPanel(data, select) {
       h("div", {}, title, figures),
       button("Close", () => select(undefined)),
     ),
-    h(
-      "div",
-      { class: "panels" },
+    panelRow(
       panel(h("h3", {}, "Callers"), callers.element),
       panel(h("h3", {}, "Callees"), callees.element),
       hasLines && panel(choices, lines.element),
@@ -119,7 +120,7 @@ export function detailsPanel(data, select) {
         centre.kind === "inlined" && h("span", { class: "aside" }, "inlined"),
         h("span", { class: "aside" }, placeOf(data, centre)),
       );
-      fill(figures, facts(costs, index));
+      fill(figures, facts(costs, measure, index));
       callers.show(neighbours(costs, measure, index, true));
       callees.show(neighbours(costs, measure, index, false));
     },
@@ -128,13 +129,17 @@ export function detailsPanel(data, select) {
     (/** @type {Costs} */ costs, /** @type {number} */ index, /** @type {Grouping} */ grouping) => {
       replaceControls(
         choices,
-        segmented("Lines", groupings, grouping, (lines) => state.adjust({ lines })),
+        segmented("Lines", groupings, grouping, (lines) => state.set({ lines })),
       );
-      lines.show(hotLines(costs, index, grouping));
+      const content = hotLines(costs, index, grouping);
+      lines.show(content);
+      const start =
+        grouping === "source" && startingLine(content.roots, data.centres[index].source);
+      if (start) lines.scrollTo(start);
     },
   );
   return {
-    element,
+    element: resizable("top", element),
     /** @type {(costs: Costs, measure: Measure, centre: number | undefined) => void} */
     update(costs, measure, centre) {
       element.hidden = centre === undefined;

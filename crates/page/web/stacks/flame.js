@@ -1,12 +1,13 @@
 // A flame graph, with the root on top and the heaviest callee on the left.
 
 import * as state from "#state";
-import { onKeys } from "#ui/dom";
+import { h, onKeys } from "#ui/dom";
 import { drawName, outline } from "#ui/drawing";
+import { shorten } from "#ui/names";
 import { Surface } from "#ui/surface";
 import { theme } from "#ui/theme";
 import { Viewport } from "#ui/viewport";
-import { cached, memo, sum } from "#util";
+import { cached, maxBy, memo, sum } from "#util";
 
 /** @import { Range } from "#schema" */
 /** @import { Tree } from "#stacks/tree" */
@@ -34,6 +35,9 @@ export class Flame {
   #selected;
   /** @type {number | undefined} */
   #hovered;
+  #zoomed = 0;
+  /** Says so when the chosen function has no frame to show. */
+  notice = h("p", { class: "notice", hidden: "" });
 
   /**
    * @param {Tree} tree
@@ -61,39 +65,69 @@ export class Flame {
     });
   }
 
-  /** @param {number | undefined} node */
-  zoomTo(node) {
-    state.set({
-      node,
-      zoom: node || undefined,
-      x: undefined,
-    });
+  /** @type {(node: number | undefined, more?: state.Changes) => void} */
+  zoomTo(node, more) {
+    state.set({ ...more, node, zoom: node || undefined, x: undefined });
   }
 
   /**
    * Zooms to the node after the selected one, in a cycle.
-   * @type {(nodes: number[], step: number) => void}
+   * @type {(nodes: number[], step: number, more?: state.Changes) => void}
    */
-  zoomToNext(nodes, step) {
+  zoomToNext(nodes, step, more) {
     const at = nodes.indexOf(state.getIndex("node", this.#tree.size) ?? -1);
-    if (nodes.length > 0) this.zoomTo(nodes.at(at < 0 ? 0 : (at + step) % nodes.length));
+    if (nodes.length > 0) this.zoomTo(nodes.at(at < 0 ? 0 : (at + step) % nodes.length), more);
+  }
+
+  /**
+   * The changes that keep what is in view there, once the frames have other widths.
+   * @returns {state.Changes}
+   */
+  get anchor() {
+    if (!state.getRange("x")) return {};
+    const { from, to, span } = this.#viewport;
+    const fills = (/** @type {number} */ node) => {
+      const [left, right] = this.#rangeOf(node);
+      return Math.min(right, to) - Math.max(left, from) > span / 2;
+    };
+    let zoom = 0;
+    for (let next; (next = this.#callees(zoom).nodes.find(fills));) zoom = next;
+    return { zoom: zoom || undefined, x: undefined };
   }
 
   /** @param {Float64Array} weights Each node's weight, with its callees. */
   update(weights) {
     const isReweighed = weights !== this.#weights;
-    const selected = state.getIndex("node", this.#tree.size);
     this.#weights = weights;
-    const zoomed = this.#tree.path(state.getIndex("zoom", this.#tree.size) ?? 0);
-    const range =
-      state.getRange("x") ?? this.#rangeOf(zoomed.findLast((it) => weights[it] > 0) ?? 0);
+    const [selected, wanted] = ["node", "zoom"].map((key) => {
+      const node = state.getIndex(key, this.#tree.size);
+      return node === undefined ? undefined : this.#standIn(node);
+    });
+    const zoomed = this.#tree.path(wanted ?? 0).findLast((it) => weights[it] > 0) ?? 0;
+    this.notice.hidden = zoomed === (wanted ?? 0);
+    if (wanted && wanted !== zoomed) {
+      const [missing, shown] = [wanted, zoomed].map((it) => shorten(this.#looks.label(it), 60));
+      this.notice.textContent = `${missing} has none of this cost, so the graph shows its caller ${shown}.`;
+    }
+    const range = state.getRange("x") ?? this.#rangeOf(zoomed);
     if (isReweighed) this.#viewport.jumpTo(range);
     else this.#viewport.glideTo(range);
-    if (selected !== this.#selected && selected !== undefined) {
-      const top = this.#tree.depth[selected] * ROW;
-      this.surface.reveal(top - ROW, top + 3 * ROW);
+    if (isReweighed || selected !== this.#selected || zoomed !== this.#zoomed) {
+      const top =
+        this.#tree.depth[selected !== undefined && weights[selected] > 0 ? selected : zoomed] * ROW;
+      this.surface.keepInView([top - ROW, top + 3 * ROW]);
     }
-    this.#selected = selected;
+    [this.#selected, this.#zoomed] = [selected, zoomed];
+  }
+
+  /** @param {number} node Gives its function's heaviest stack, if this one has no weight. */
+  #standIn(node) {
+    const [tree, weights] = [this.#tree, this.#weights];
+    if (weights[node] > 0) return node;
+    const others = tree
+      .nodesWhere((it) => it === tree.centre[node])
+      .filter((it) => weights[it] > 0);
+    return maxBy(others, (it) => weights[it]) ?? node;
   }
 
   #layout = memo((/** @type {Float64Array} */ weights) =>
@@ -190,8 +224,8 @@ export class Flame {
         x += own;
       }
     }
-    const selectedDepth = this.#selected === undefined ? 0 : this.#tree.depth[this.#selected];
-    this.surface.contentHeight = Math.max(bottom, (selectedDepth + 3) * ROW);
+    const chosenDepth = this.#tree.depth[this.#selected ?? this.#zoomed];
+    this.surface.contentHeight = Math.max(bottom, (chosenDepth + 3) * ROW);
     pen.fillStyle = theme().faint;
     if (weights[0] === 0) pen.fillText("There is nothing to show for this choice.", 12, ROW);
   }

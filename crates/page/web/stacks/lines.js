@@ -1,9 +1,10 @@
 // The source lines at which a function's own time was sampled.
 
 import { withoutFolder } from "#stacks/centres";
-import { shareColumn, textColumn } from "#ui/columns";
+import { shareColumn, textColumn, textWidth } from "#ui/columns";
 import { h } from "#ui/dom";
-import { duration } from "#ui/format";
+import { counted, duration } from "#ui/format";
+import { greatest, maxBy } from "#util";
 
 /** @import { Lines, SourceLine } from "#schema" */
 /** @import { Costs } from "#stacks/costs" */
@@ -11,7 +12,7 @@ import { duration } from "#ui/format";
 /** @import { Content } from "#ui/table" */
 
 /** @typedef {"lines" | "source"} Grouping */
-/** @typedef {{place: SourceLine, ns: number}} LineRow */
+/** @typedef {{place: SourceLine, ns: number, gap?: string}} LineRow A `gap` tells what is left out. */
 
 const CONTEXT = 3;
 
@@ -41,8 +42,32 @@ function withContext({ text }, sampled, start) {
   return [...rows.values()].sort((a, b) => a.place[0] - b.place[0] || a.place[1] - b.place[1]);
 }
 
+/** @type {(lines: Lines, rows: LineRow[]) => LineRow[]} Marks where lines are not neighbours. */
+const withGaps = ({ files }, rows) =>
+  rows.flatMap((row, at) => {
+    const [[file, line], [lastFile, lastLine]] = [row.place, (rows[at - 1] ?? row).place];
+    if (file === lastFile && line <= lastLine + 1) return [row];
+    const gap = file === lastFile ? counted(line - lastLine - 1, "line") : files[file].name;
+    return [{ place: [file, line - 1], ns: 0, gap }, row];
+  });
+
+/**
+ * The line that source opens on: the hottest, or else the function's first.
+ * @type {(rows: LineRow[], start: SourceLine | undefined) => LineRow | undefined}
+ */
+export const startingLine = (rows, start) =>
+  maxBy(rows, (row) => row.ns + Number(String(row.place) === String(start)));
+
+/** @type {(lines: Lines, row: LineRow, grouping: Grouping) => number} */
+function lettersOf({ files, text }, { place: [file, line] }, grouping) {
+  const code = (text?.[file]?.[line] ?? "").replaceAll("\t", "    ");
+  const shown = grouping === "source" ? code : withoutFolder(files[file].name) + code.trim();
+  return shown.length;
+}
+
 /** @type {(lines: Lines, row: LineRow, grouping: Grouping) => Child} */
-function cell({ files, text }, { place: [file, line] }, grouping) {
+function cell({ files, text }, { place: [file, line], gap }, grouping) {
+  if (gap) return [h("span", { class: "line-number" }, "⋯"), h("span", { class: "faint" }, gap)];
   const [title, code] = [`${files[file].name}:${line}`, text?.[file]?.[line]];
   if (grouping === "source")
     return [h("span", { class: "line-number", title }, String(line)), h("code", {}, code)];
@@ -63,11 +88,17 @@ export function hotLines(costs, centre, grouping) {
       cell(lines, row, grouping),
     ),
   ];
-  if (grouping === "source") {
-    const roots = withContext(lines, rows, centres[centre].source);
-    return { columns, roots, empty: "Its source file was not found." };
-  }
+  const roots =
+    grouping === "source"
+      ? withGaps(lines, withContext(lines, rows, centres[centre].source))
+      : rows;
+  const shape = {
+    columns,
+    roots,
+    textWidth: textWidth(greatest(roots.map((row) => lettersOf(lines, row, grouping)))),
+  };
+  if (grouping === "source") return { ...shape, empty: "Its source file was not found." };
   const noLines = "No lines are known. They need debug info (-g).";
   const empty = own === 0 ? "No sample fell in its own code." : noLines;
-  return { columns, roots: rows, sortBy: "Own time", empty };
+  return { ...shape, sortBy: "Own time", empty };
 }

@@ -2,10 +2,11 @@
 
 import { has } from "#data";
 import { entriesText } from "#stacks/centres";
-import { loadCosts } from "#stacks/costs";
+import { loadCosts, loadOwnCosts } from "#stacks/costs";
 import { longestCallLink } from "#stacks/details";
 import { FORMATS } from "#stacks/measures";
 import { charged } from "#stacks/own";
+import { longestWait, waitRanking } from "#stacks/waits";
 import { bytes, count, counted, duration, percent, share } from "#ui/format";
 import { shorten } from "#ui/names";
 import { RANKED } from "#ui/parts";
@@ -18,10 +19,10 @@ import { greatest, indices, maxBy } from "#util";
 
 const CALLERS_NAMED = 3;
 
-/** @type {(costs: Costs, measure: Measure, title: string) => Finding} */
-function heaviestStack(costs, measure, title) {
+/** @type {(costs: Costs) => Finding} */
+function hottestStack(costs) {
   const { tree, data } = costs;
-  const [own, { total }] = [charged(costs, measure).byNode, costs.byNode(measure)];
+  const [own, { total }] = [charged(costs, "time").byNode, costs.byNode("time")];
   const node = own.indexOf(greatest(own));
   const path = tree.path(node);
   const [subject, ...callers] = path
@@ -33,16 +34,26 @@ function heaviestStack(costs, measure, title) {
   // Zoom far enough out to show what lies around the node.
   const zoom = path.findLast((it) => total[it] >= 8 * own[node]);
   return {
-    title,
-    figure: percent(share(own[node], costs.whole(measure))),
+    title: "Hottest stack",
+    figure: percent(share(own[node], costs.whole("time"))),
     subject,
-    detail: `${FORMATS[measure](own[node])} of its own${named.join("")}`,
-    link: { view: "stacks", by: measure, node, zoom },
+    detail: `${FORMATS.time(own[node])} of its own${named.join("")}`,
+    link: { view: "stacks", by: "time", node, zoom },
   };
 }
 
-/** @type {(costs: Costs) => Finding[]} */
-function mostEntered(costs) {
+/** @type {(ranking: Ranking) => Finding[]} The first of the ranking, so that the two agree. */
+const allocatesMost = ({ rows }) =>
+  rows.slice(0, 1).map((row) => ({
+    title: "Allocates most",
+    figure: percent(row.share),
+    subject: row.label,
+    detail: `${row.amount} of its own, in all its stacks`,
+    link: row.link,
+  }));
+
+/** @type {(costs: Costs, all: number) => Finding[]} */
+function mostEntered(costs, all) {
   const own = charged(costs, "entries").byCentre;
   const index = own.indexOf(greatest(own));
   const centre = costs.data.centres[index];
@@ -51,7 +62,7 @@ function mostEntered(costs) {
       title: "Most entered",
       figure: entriesText(centre, own[index]),
       subject: centre.label,
-      detail: `${percent(share(own[index], costs.whole("entries")))} of all entries`,
+      detail: `${percent(share(own[index], all))} of all entries`,
       link: { view: "stacks", as: "up", by: "entries", node: costs.largestNode(index, "entries") },
     },
   ];
@@ -108,13 +119,16 @@ function notes(costs) {
   return [
     is_trace ? "Times are wall time, and include the cost of tracing." : sampling,
     has_own_code
-      ? "Here, library code is charged to its nearest own caller. The view of cost centres has it all."
+      ? "Here, library code is charged to its nearest own caller. The view of cost centres can show all code."
       : null,
-    summed &&
-      `To keep the page small, the ${count(summed.stacks)} smallest stacks are summed as “(smaller stacks)”. ` +
-        "Each function's figures for the whole run are exact, but those of its callers, a thread or a range leave these out. " +
+    costs.timesOnStack().size > 0
+      ? "A function in mutual recursion has all its time on the stack. The flame graph cuts such stacks, so its frames may have less."
+      : null,
+    summed > 0 &&
+      `To keep the page small, the ${count(summed)} smallest stacks are summed as “(smaller stacks)”. ` +
+        "Each function's figures are exact, also in a process or thread. Those of its callers and of a range of time leave these out. " +
         "`--max-stacks` sets the limit.",
-  ].filter((note) => note !== null);
+  ].filter((note) => typeof note === "string");
 }
 
 /** @returns {Promise<Summary>} */
@@ -143,25 +157,32 @@ export async function summariseStacks() {
         blocks > 0 ? `in ${counted(blocks, "block")}` : undefined,
       ],
     ],
+    ["wait", ["Waits", duration(costs.whole("wait")), "over all threads"]],
     ["entries", ["Entries", bound + count(costs.whole("entries"))]],
+  ];
+  // Where the page has a tree of own code, links lead there, so that they show the same figures.
+  const own = has("own-stacks") ? await loadOwnCosts() : costs;
+  /** @type {<T extends Pick<Finding, "link">>(item: T) => T} */
+  const linked = (item) =>
+    own === costs ? item : { ...item, link: { ...item.link, code: "own" } };
+  const [cpu, waited] = [costs.whole("time"), costs.whole("wait")];
+  const allocation = ranking(own, "bytes", "Own allocation");
+  const findings = [
+    ...given("time", () => [hottestStack(own)]),
+    ...(waited > cpu ? longestWait(own) : []),
+    ...allocatesMost(allocation),
+    ...(own.whole("entries") > 0 ? mostEntered(own, costs.whole("entries")) : []),
+    ...slowCall(own),
+  ];
+  const rankings = [
+    ranking(own, "time", "Own time"),
+    ...(waited > cpu / 10 ? [waitRanking(own)] : []),
+    costs.whole("bytes") > 0 ? allocation : ranking(own, "entries", "Entries"),
   ];
   return {
     totals: totals.flatMap(([measure, total]) => given(measure, () => [total])),
-    findings: [
-      ...given("time", () => [heaviestStack(costs, "time", "Hottest stack")]),
-      ...(costs.whole("wait") > costs.whole("time")
-        ? [heaviestStack(costs, "wait", "Waits longest")]
-        : []),
-      ...given("bytes", () => [heaviestStack(costs, "bytes", "Allocates most")]),
-      ...given("entries", () => mostEntered(costs)),
-      ...slowCall(costs),
-    ],
-    rankings: [
-      ranking(costs, "time", "Own time"),
-      costs.whole("bytes") > 0
-        ? ranking(costs, "bytes", "Own allocation")
-        : ranking(costs, "entries", "Entries"),
-    ],
+    findings: findings.map(linked),
+    rankings: rankings.map((it) => ({ ...it, rows: it.rows.map(linked) })),
     notes: notes(costs),
   };
 }

@@ -1,7 +1,7 @@
 // The stacks as rows: from MAIN down, and from each function up through its callers.
 
 import { centreCell, entriesText } from "#stacks/centres";
-import { FORMATS, INHERITED_TITLES, needsWaits, TITLES } from "#stacks/measures";
+import { FORMATS, INHERITED_TITLES, TITLES } from "#stacks/measures";
 import { shareColumn, textColumn } from "#ui/columns";
 import { count } from "#ui/format";
 import { cached, groupBy, indices, sum } from "#util";
@@ -76,32 +76,21 @@ function columns(costs, chosen, centreOf, amount) {
   ];
 }
 
-/**
- * The measures that earn a stack its row. One that has only waited would be a row of zeros, unless
- * waits are shown.
- * @type {(costs: Costs, chosen: Measure) => Measure[]}
- */
-const listed = (costs, chosen) => costs.measures().filter((it) => it === chosen || !needsWaits(it));
-
 /** @type {(costs: Costs, measure: Measure, found: Uint8Array | undefined) => Content<number>} */
 export function topDown(costs, measure, found) {
   const { tree } = costs;
-  const totals = listed(costs, measure).map((it) => costs.byNode(it).total);
+  const totals = costs.listed(measure).map((it) => costs.byNode(it).total);
   const { total } = costs.byNode(measure);
-  // A search keeps the paths to its matches, and all that lies under them.
-  const leads = found && tree.inherited(Float64Array.from(tree.centre, (centre) => found[centre]));
-  const isUnder = (/** @type {number} */ node) =>
-    tree.path(node).some((it) => found?.[tree.centre[it]]);
-  const children = cached((/** @type {number} */ node) => {
-    const keepsAll = !leads || isUnder(node);
-    return tree
+  const search = found && tree.searched(found);
+  const children = cached((/** @type {number} */ node) =>
+    tree
       .children(node)
-      .filter((it) => totals.some((amounts) => amounts[it] > 0) && (keepsAll || leads[it] > 0));
-  });
+      .filter((it) => totals.some((amounts) => amounts[it] > 0) && (search?.keeps(it) ?? true)),
+  );
   /** @param {number} node */
   const startsOpen = (node) =>
-    leads
-      ? !isUnder(node) && (total[node] >= total[0] / 100 || leads[0] < 200)
+    search
+      ? search.leadsOn(node) && (total[node] >= total[0] / 100 || search.matches < 200)
       : total[node] >= total[0] / 5;
   return {
     columns: columns(
@@ -110,7 +99,7 @@ export function topDown(costs, measure, found) {
       (node) => tree.centre[node],
       (node, it, part) => costs.byNode(it)[part][node],
     ),
-    roots: leads?.[0] === 0 ? [] : [0],
+    roots: search?.matches === 0 ? [] : [0],
     sortBy: INHERITED_TITLES[measure],
     children,
     startsOpen,
@@ -121,7 +110,7 @@ export function topDown(costs, measure, found) {
 /** @type {(costs: Costs, measure: Measure, found: Uint8Array | undefined) => Content<Caller>} */
 export function bottomUp(costs, measure, found) {
   const { tree } = costs;
-  const measures = listed(costs, measure);
+  const measures = costs.listed(measure);
   const children = cached((/** @type {Caller} */ { centre, ways }) => {
     const ran = (/** @type {number} */ node) =>
       measures.some((it) => costs.byNode(it).total[node] > 0);

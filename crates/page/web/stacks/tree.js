@@ -68,6 +68,21 @@ export class Tree {
     return total;
   }
 
+  /**
+   * What a search leaves of a top-down table: the paths to its matches, and all that lies under them.
+   * @param {ArrayLike<number>} found For each centre, whether it matches.
+   */
+  searched(found) {
+    const below = this.inherited(Float64Array.from(this.centre, (centre) => found[centre]));
+    const isUnder = (/** @type {number} */ node) =>
+      this.path(node).some((it) => found[this.centre[it]]);
+    return {
+      matches: below[0],
+      keeps: (/** @type {number} */ node) => below[node] > 0 || isUnder(node),
+      leadsOn: (/** @type {number} */ node) => !isUnder(node),
+    };
+  }
+
   /** @type {(amounts: Amounts) => Amounts} */
   byCentre({ own, total }) {
     const sums = { own: new Float64Array(this.centres), total: new Float64Array(this.centres) };

@@ -1,17 +1,19 @@
 // The cost-centre view: its choices, and the flame graph or table that they shape.
 
+import { has } from "#data";
 import * as state from "#state";
 import { colourOf, entriesText, placeOf } from "#stacks/centres";
-import { Costs, loadCosts } from "#stacks/costs";
+import { Costs, loadCosts, loadOwnCosts } from "#stacks/costs";
 import { detailsPanel } from "#stacks/details";
 import { Flame } from "#stacks/flame";
+import { foundStacks, foundText } from "#stacks/found";
 import { laneChoice } from "#stacks/lanes";
 import { FORMATS, TITLES } from "#stacks/measures";
 import { RangeStrip } from "#stacks/range";
 import { bottomUp, topDown } from "#stacks/tables";
 import { replaceControls, searchBox, segmented } from "#ui/controls";
 import { h } from "#ui/dom";
-import { counted, percent, share } from "#ui/format";
+import { percent, share } from "#ui/format";
 import { matcher } from "#ui/search";
 import { Table } from "#ui/table";
 import { theme } from "#ui/theme";
@@ -28,6 +30,15 @@ const MODES = [
   ["down", "Top-down"],
   ["up", "Bottom-up"],
 ];
+
+/** @type {[string, string][]} */
+const CODES = [
+  ["", "All code"],
+  ["own", "Own code"],
+];
+
+const PARTIAL =
+  "In a range of time, the figures of functions leave out what is summed as “(smaller stacks)”.";
 
 /** @type {(costs: Costs, node: number) => Tip} */
 function describe(costs, node) {
@@ -59,17 +70,23 @@ class StacksView {
   #range;
   #flame;
   #details;
+  #other;
   /** @type {Table<number>} */
   #down = new Table("Top-down");
   /** @type {Table<Caller>} */
   #up = new Table("Bottom-up");
   #choices = h("div", { class: "choices" });
+  #partial = h("p", { class: "notice" }, PARTIAL);
   #search = searchBox("q", "Search functions", (step) => this.#goToMatch(step));
 
-  /** @param {Costs} whole */
-  constructor(whole) {
+  /**
+   * @param {Costs} whole
+   * @param {Costs} [other] The same costs in all code if these are in own code, and the reverse.
+   */
+  constructor(whole, other) {
+    this.#other = other;
     const { data, tree } = (this.#whole = this.#costs = whole);
-    this.#lanes = laneChoice(data.lanes);
+    this.#lanes = laneChoice(data.lanes, (changes) => this.#reweigh(changes));
     this.#range = new RangeStrip(data);
     this.#details = detailsPanel(data, (centre) => this.#selectCentre(centre));
     this.#flame = new Flame(tree, {
@@ -91,6 +108,8 @@ class StacksView {
       { class: "view" },
       h("div", { class: "toolbar" }, this.#choices, this.#flame.controls, this.#search.element),
       this.#range.element,
+      this.#partial,
+      this.#flame.notice,
       this.#flame.surface.element,
       this.#down.element,
       this.#up.element,
@@ -118,6 +137,8 @@ class StacksView {
     this.#range.update(unranged, centre);
     this.#details.update(costs, measure, centre);
     this.#flame.surface.element.hidden = this.#flame.controls.hidden = mode !== "flame";
+    this.#flame.notice.hidden = true;
+    this.#partial.hidden = !buckets || costs.data.summed === 0;
     this.#down.element.hidden = mode !== "down";
     this.#up.element.hidden = mode !== "up";
     if (mode === "flame") {
@@ -130,6 +151,31 @@ class StacksView {
       if (this.#up.selected?.centre !== centre)
         this.#up.select(roots.filter((row) => row.centre === centre));
     }
+  }
+
+  reset() {
+    this.#flame.zoomTo(undefined);
+  }
+
+  /** @param {state.Changes} changes */
+  #reweigh(changes) {
+    state.set({ ...this.#flame.anchor, ...changes });
+  }
+
+  /** @type {(code: string, other: Costs) => void} Goes to the same function, or its nearest caller there. */
+  #turnTo(code, other) {
+    const { tree, data } = this.#whole;
+    const there = new Set(other.data.centres.map((it) => it.label));
+    const [node, zoom] = ["node", "zoom"].map((key) => {
+      const chosen = state.getIndex(key, tree.size);
+      const path = chosen === undefined ? [] : tree.path(chosen);
+      const label = path
+        .map((it) => data.centres[tree.centre[it]].label)
+        .findLast((it) => there.has(it));
+      return label && other.nodeNamed(label, this.#measure);
+    });
+    const lanes = this.#lanes.sameIn(other.data.lanes);
+    state.set({ code, node, zoom, x: undefined, ...lanes });
   }
 
   #costsOf = memo((/** @type {Lane[]} */ lanes) => {
@@ -147,27 +193,19 @@ class StacksView {
     return matches && Uint8Array.from(this.#whole.data.centres, (it) => Number(matches(it.label)));
   });
 
-  /** @type {(costs: Costs, measure: Measure, found: Uint8Array) => string} */
-  #foundText = memo((costs, measure, found) => {
-    const { total } = costs.byCentre(measure);
-    const functions = total.filter((amount, centre) => amount > 0 && found[centre]).length;
-    const part = share(
-      costs.tree.sumThrough(costs.byNode(measure).total, found),
-      costs.whole(measure),
-    );
-    return `${counted(functions, "function")}, ${percent(part)} of ${measure}`;
-  });
+  #foundText = memo(foundText);
 
   /** @type {(mode: string, measure: Measure, costs: Costs) => void} */
   #showChoices = memo((mode, measure, _costs) => {
     /** @type {[Measure, string][]} */
     const measures = this.#whole.measures().map((it) => [it, TITLES[it]]);
+    const [other, code] = [this.#other, state.getOption("code", ["", "own"])];
     replaceControls(
       this.#choices,
       segmented("Show as", MODES, mode, (as) => state.set({ as })),
-      segmented("Weigh by", measures, measure, (by) =>
-        state.set({ by, x: undefined, range: undefined }),
-      ),
+      segmented("Weigh by", measures, measure, (by) => this.#reweigh({ by, range: undefined })),
+      other !== undefined &&
+        segmented("Code", CODES, code, (it) => it === code || this.#turnTo(it, other)),
       ...this.#lanes.menus(),
     );
   });
@@ -195,14 +233,25 @@ class StacksView {
 
   /** @param {number} step */
   #goToMatch(step) {
-    const { tree } = this.#costs;
-    const { total } = this.#costs.byNode(this.#measure);
-    const nodes = tree
-      .nodesWhere((centre) => this.#found?.[centre])
-      .filter((node) => total[node] > 0);
-    nodes.sort((a, b) => total[b] - total[a]);
-    this.#flame.zoomToNext(nodes, step);
+    if (!this.#found) return;
+    const { measure, nodes } = foundStacks(this.#costs, this.#measure, this.#found);
+    this.#flame.zoomToNext(nodes, step, measure === this.#measure ? {} : { by: measure });
   }
 }
 
-export const stacksView = async () => new StacksView(await loadCosts());
+export async function stacksView() {
+  const all = await loadCosts();
+  if (!has("own-stacks")) return new StacksView(all);
+  const own = await loadOwnCosts();
+  const views = [new StacksView(all, own), new StacksView(own, all)];
+  const chosen = () => views[Number(state.get("code") === "own")];
+  const element = h("div", { class: "view" });
+  return {
+    element,
+    update() {
+      if (element.firstChild !== chosen().element) element.replaceChildren(chosen().element);
+      chosen().update();
+    },
+    reset: () => chosen().reset(),
+  };
+}

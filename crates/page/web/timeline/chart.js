@@ -3,7 +3,7 @@
 import * as state from "#state";
 import { COUNTERS_HEIGHT, countersAt, drawCounters } from "#timeline/counters";
 import { describe, titleOf } from "#timeline/describe";
-import { describeLoad, drawLoad, LOAD_HEIGHT } from "#timeline/load";
+import { describeLoad, drawLoad, LOAD_HEIGHT, loadText } from "#timeline/load";
 import { drawRow, ROW } from "#timeline/rows";
 import { factsOf, keyOf, spanNear, zoomedTo } from "#timeline/tracks";
 import { onKeys } from "#ui/dom";
@@ -37,7 +37,7 @@ const REACH = 3;
 export class TimelineChart {
   surface = new Surface("Timeline", (pen) => this.#draw(pen));
   viewport = new Viewport(this.surface, "window", NARROWEST_NS);
-  controls = this.viewport.controls(() => state.set({ window: undefined }));
+  controls = this.viewport.controls(() => this.reset());
   #data;
   /** @type {Shown} */
   #shown = { tracks: [], levels: 0, selected: undefined, found: undefined };
@@ -66,7 +66,7 @@ export class TimelineChart {
   /** @param {Shown} shown */
   update(shown) {
     const { selected } = shown;
-    const isNewlySelected = selected && selected !== this.#shown.selected;
+    const isNewlySelected = selected !== this.#shown.selected;
     this.#shown = shown;
     let top = AXIS + (this.#data.counters.length > 0 ? COUNTERS_HEIGHT : 0);
     this.#tops = [
@@ -78,7 +78,13 @@ export class TimelineChart {
     this.surface.contentHeight = top;
     this.viewport.glideTo(state.getRange("window") ?? this.viewport.limits);
     if (isNewlySelected)
-      this.surface.reveal(this.#topOf(selected) - AXIS - HEADING, this.#topOf(selected) + 2 * ROW);
+      this.surface.keepInView(
+        selected && [this.#topOf(selected) - AXIS - HEADING, this.#topOf(selected) + 2 * ROW],
+      );
+  }
+
+  reset() {
+    state.set({ window: undefined, call: undefined });
   }
 
   /** @param {Span | undefined} span */
@@ -195,8 +201,10 @@ export class TimelineChart {
   #drawHeading(pen, track, top) {
     const [{ width }, middle] = [this.surface, top + HEADING / 2];
     const hidden = track.rows.length - this.#levelsOf(track);
-    const label =
-      hidden > 0 ? `${track.label}, with ${counted(hidden, "deeper level")} hidden` : track.label;
+    const remark = track.load
+      ? loadText(track.load, this.viewport)
+      : hidden > 0 && `with ${counted(hidden, "deeper level")} hidden`;
+    const label = remark ? `${track.label}, ${remark}` : track.label;
     pen.fillStyle = theme().wash(GREY, 0.12);
     pen.fillRect(0, top, width, HEADING - 2);
     pen.fillStyle = theme().ink;

@@ -33,6 +33,12 @@ export const sharesIn = ({ step_ns, busy_ns }, [from, to]) =>
     return (after - before) / (to - from);
   });
 
+/** @type {(load: Load, viewport: Viewport) => string} */
+export function loadText(load, { from, to }) {
+  const [running, collecting] = sharesIn(load, [from, to]).map(percent);
+  return `running for ${running} and collecting for ${collecting} of the time in view`;
+}
+
 /** @type {(pen: Pen, load: Load, viewport: Viewport, top: number) => void} */
 export function drawLoad(pen, load, viewport, top) {
   const colours = ACTIVITIES.map(([, colour]) => theme().wash(colour, 0.85));

@@ -4,7 +4,7 @@ import { has, load } from "#data";
 import { rangeText } from "#state";
 import { firstAbove, indices, memo } from "#util";
 
-/** @import { SpanColumns, TrackData } from "#schema" */
+/** @import { Range, SpanColumns, TrackData } from "#schema" */
 
 /** @typedef {SpanColumns & {start: Float64Array, end: Float64Array}} Row */
 /** @typedef {Omit<TrackData, "rows"> & {rows: Row[]}} Track */
@@ -88,11 +88,14 @@ export function spanOf(tracks, key) {
 }
 
 /**
- * The next span after `from` that has one of these names, by time, then track, then depth.
- * After the last comes the first. A `step` of -1 goes backwards.
- * @type {(tracks: Track[], names: Uint8Array, from: Span | undefined, step: number) => Span | undefined}
+ * The next span with one of these names, by time, then track, then depth. It comes after the
+ * selected span if that is in view, and otherwise it is the first in view or beyond. After the last
+ * comes the first. A `step` of -1 goes backwards.
+ * @type {(tracks: Track[], names: Uint8Array, selected: Span | undefined, view: Range, step: number) => Span | undefined}
  */
-export function nextMatch(tracks, names, from, step) {
+export function nextMatch(tracks, names, selected, [left, right], step) {
+  const isInView = selected && factsOf(selected).end >= left && factsOf(selected).start <= right;
+  const from = isInView && names[factsOf(selected).name] ? selected : undefined;
   /** @type {(a: Span, b: Span) => number} */
   const order = (a, b) =>
     step *
@@ -101,8 +104,8 @@ export function nextMatch(tracks, names, from, step) {
       a.depth - b.depth ||
       a.at - b.at);
   const nearest = tracks.flatMap((track) =>
-    track.rows.flatMap(({ name, start }, depth) => {
-      const edge = step > 0 ? 0 : name.length - 1;
+    track.rows.flatMap(({ name, start, end }, depth) => {
+      const edge = step > 0 ? firstAbove(end, left) : firstAbove(start, right) - 1;
       let at = from ? firstAbove(start, factsOf(from).start - step / 2) - Number(step < 0) : edge;
       for (; at >= 0 && at < name.length; at += step) {
         if (names[name[at]] && (!from || order({ track, depth, at }, from) > 0))
@@ -111,5 +114,7 @@ export function nextMatch(tracks, names, from, step) {
       return [];
     }),
   );
-  return nearest.sort(order).at(0) ?? (from && nextMatch(tracks, names, undefined, step));
+  const [match] = nearest.sort(order);
+  if (match || left === -Infinity) return match;
+  return nextMatch(tracks, names, undefined, [-Infinity, Infinity], step);
 }

@@ -2,6 +2,7 @@
 
 import { has, load } from "#data";
 import { loadCosts } from "#stacks/costs";
+import { choosingThread } from "#stacks/lanes";
 import * as state from "#state";
 import { TimelineChart } from "#timeline/chart";
 import { describe, titleOf } from "#timeline/describe";
@@ -64,10 +65,22 @@ function choices(tracks, track, levels) {
   ];
 }
 
+/** The choices in the view of cost centres that would hide or change what the timeline asks for. */
+const CLEARED = Object.fromEntries(
+  ["by", "node", "zoom", "x", "q", "range", "process", "thread"].map((key) => [key, undefined]),
+);
+
 /** @param {Span} span */
 async function showFunction(span) {
   const node = (await loadCosts()).largestNode(factsOf(span).name);
-  state.set({ view: "stacks", as: "up", node, q: undefined, range: undefined });
+  state.set({ ...CLEARED, view: "stacks", as: "up", node });
+}
+
+/** @type {(tracks: Track[], range: Range) => Promise<void>} */
+async function sumUp(tracks, range) {
+  const { lanes } = await load("stacks");
+  const thread = choosingThread(lanes, tracks.length === 1 ? tracks[0].id : undefined);
+  state.set({ ...CLEARED, ...thread, view: "stacks", range: state.rangeText(range) });
 }
 
 /** @type {(data: Timeline, span: Span, zoom: () => void) => import("#ui/dom").Child} */
@@ -110,23 +123,14 @@ export async function timelineView() {
   });
   const search = searchBox("timeline-q", "Search", (step) => {
     const found = find(state.get("timeline-q"));
-    if (found) chart.zoomTo(nextMatch(tracks(), found, selected(), step));
+    if (found)
+      chart.zoomTo(nextMatch(tracks(), found, selected(), [viewport.from, viewport.to], step));
   });
   const showChoices = memo((/** @type {string} */ track, /** @type {string} */ levels) =>
     replaceControls(controls, ...choices(all, track, levels)),
   );
   const textOf = memo(foundText);
-  const sum = () => {
-    const range = state.rangeText([viewport.from, viewport.to]);
-    state.set({
-      view: "stacks",
-      range,
-      by: undefined,
-      node: undefined,
-      zoom: undefined,
-      x: undefined,
-    });
-  };
+  const sum = () => sumUp(tracks(), [viewport.from, viewport.to]);
 
   viewport.onMove = () => {
     const { from, to, span } = viewport;
@@ -141,7 +145,9 @@ export async function timelineView() {
       { class: "toolbar" },
       controls,
       chart.controls,
-      isTrace && has("stacks") && button("Sum up", sum, "The cost centres of the time in view"),
+      isTrace &&
+        has("stacks") &&
+        button("Sum up", sum, "The cost centres of the time and the threads in view"),
       search.element,
     ),
     data.grain_ns > 0 && notice,
@@ -170,5 +176,5 @@ export async function timelineView() {
       found,
     });
   }
-  return { element, update };
+  return { element, update, reset: () => chart.reset() };
 }

@@ -42,3 +42,6 @@ export const shareColumn = (title, value, format, whole, more) => ({
 
 /** @type {<Row>(title: string, value: (row: Row) => string, cell: (row: Row) => Child) => Column<Row>} */
 export const textColumn = (title, value, cell) => ({ title, value, cell });
+
+/** @param {number} letters Gives the pixels for so much code, and for a line number or an indent. */
+export const textWidth = (letters) => Math.max(100, 58 + 7.3 * letters);

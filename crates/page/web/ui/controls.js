@@ -62,8 +62,8 @@ export function searchBox(key, label, onEnter) {
   onKeys(input, {
     Enter: (event) => onEnter?.(event.shiftKey ? -1 : 1),
     Escape() {
-      state.adjust({ [key]: undefined });
       input.blur();
+      state.set({ [key]: undefined });
     },
   });
   const result = h("output", { class: "faint" });

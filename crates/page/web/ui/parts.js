@@ -3,6 +3,7 @@
 import { h } from "#ui/dom";
 import { percent } from "#ui/format";
 import { shorten } from "#ui/names";
+import { resizable } from "#ui/resize";
 import { clamp } from "#util";
 
 /** @import { Caveat } from "#schema" */
@@ -85,6 +86,14 @@ export const noteList = (title, notes) =>
 /** @type {(heading: Child, ...body: Child[]) => HTMLElement} */
 export const panel = (heading, ...body) =>
   h("section", { class: "panel" }, h("div", { class: "panel-heading" }, heading), body);
+
+/** @type {(...panels: (HTMLElement | false)[]) => HTMLElement} Panels side by side. */
+export const panelRow = (...panels) =>
+  h(
+    "div",
+    { class: "panels" },
+    panels.filter((it) => it !== false).map((it, at) => (at > 0 ? resizable("left", it) : it)),
+  );
 
 /** @type {(label: string, value: Child) => HTMLElement} */
 export const fact = (label, value) => h("div", {}, h("dt", {}, label), h("dd", {}, value));

@@ -3,10 +3,11 @@
 /**
  * Makes a test of a query. Text matches anywhere, in either case. Between slashes it is a regular
  * expression.
- * @param {string} query
+ * @param {string} typed Spaces around it, as come with a pasted name, do not count.
  * @returns {((text: string) => boolean) | undefined} Nothing for an empty query.
  */
-export function matcher(query) {
+export function matcher(typed) {
+  const query = typed.trim();
   if (query === "") return undefined;
   if (/^\/.+\/$/.test(query)) {
     try {

@@ -4,6 +4,7 @@ import { h } from "#ui/dom";
 import { FONT, darkMode } from "#ui/theme";
 import { hideTooltip, showTooltip } from "#ui/tooltip";
 
+/** @import { Range } from "#schema" */
 /** @import { Tip } from "#ui/tooltip" */
 /** @typedef {CanvasRenderingContext2D} Pen */
 
@@ -16,6 +17,9 @@ export class Surface {
   #spacer = h("div", {});
   #draw;
   #frame = 0;
+  /** @type {Range | undefined} */
+  #kept;
+  #mustScroll = false;
 
   /**
    * @param {string} label
@@ -40,13 +44,20 @@ export class Surface {
   }
 
   /**
-   * Scrolls a stretch into view, no further than it must.
-   * @type {(top: number, bottom: number) => void}
+   * Scrolls a stretch into view, and again whenever the height changes. That waits for the next
+   * paint, since only then has the canvas its size.
+   * @param {Range | undefined} stretch
    */
-  reveal(top, bottom) {
-    const { clientHeight, scrollTop } = this.element;
-    if (bottom > this.element.scrollHeight) this.contentHeight = bottom;
-    this.element.scrollTop = Math.min(top, Math.max(scrollTop, bottom - clientHeight));
+  keepInView(stretch) {
+    [this.#kept, this.#mustScroll] = [stretch, true];
+    this.redraw();
+  }
+
+  /** @param {Range} stretch */
+  #scrollTo([top, bottom]) {
+    const { element } = this;
+    if (bottom > element.scrollHeight) this.contentHeight = bottom;
+    element.scrollTop = Math.min(top, Math.max(element.scrollTop, bottom - this.height));
   }
 
   redraw() {
@@ -58,6 +69,7 @@ export class Surface {
     this.#frame = 0;
     const { canvas, element } = this;
     const pen = canvas.getContext("2d");
+    this.#mustScroll ||= this.height !== element.clientHeight;
     [this.width, this.height] = [element.clientWidth, element.clientHeight];
     if (!pen || this.width === 0 || this.height === 0) return;
     const [width, height] = [this.width, this.height].map((it) =>
@@ -66,6 +78,8 @@ export class Surface {
     if (canvas.width !== width || canvas.height !== height)
       Object.assign(canvas, { width, height });
     canvas.style.cssText = `width: ${this.width}px; height: ${this.height}px`;
+    if (this.#kept && this.#mustScroll) this.#scrollTo(this.#kept);
+    this.#mustScroll = false;
     pen.reset();
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.font = FONT;

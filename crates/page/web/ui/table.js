@@ -2,7 +2,7 @@
 
 import * as state from "#state";
 import { fill, h, onKeys } from "#ui/dom";
-import { clamp } from "#util";
+import { clamp, sum } from "#util";
 
 /** @import { Child } from "#ui/dom" */
 
@@ -25,12 +25,17 @@ import { clamp } from "#util";
  * @property {(row: Row) => Row[]} [children] Must give the same rows each time.
  * @property {(row: Row) => boolean} [hasChildren] For rows where asking is quicker than listing the children.
  * @property {(row: Row, depth: number) => boolean} [startsOpen]
+ * @property {number} [textWidth] The pixels that text needs which must not be cut. The table scrolls.
  * @property {string} [empty] What to say if there are no rows.
  */
 
 const ROW_HEIGHT = 24;
-/** Rows deeper than this start again from the left, and show their depth. */
-const MOST_INDENTS = 24;
+const INDENT = 12;
+/** The pixels that a name needs. With fewer left, names come first and the numbers scroll. */
+const NAME_ROOM = 180;
+/** The pixels that a tree needs beside that, for its indents. */
+const TREE_ROOM = 96;
+const PADDING = 20;
 const SPARE_ROWS = 4;
 
 /** @template Row */
@@ -49,6 +54,8 @@ export class Table {
   /** @type {Row | undefined} */
   #selected;
   #order = "";
+  /** Rows deeper than this start again from the left, and show their depth. */
+  #indents = 1;
   #key;
   #head = h("div", { class: "head", role: "row" });
   #body = h("div", { class: "body", role: "rowgroup" });
@@ -82,6 +89,7 @@ export class Table {
   /** @param {Content<Row>} content */
   show(content) {
     [this.#content, this.#opened, this.#selected] = [content, new Map(), undefined];
+    this.#body.style.minHeight = "";
     this.element.scrollTop = 0;
     this.#arrange();
   }
@@ -94,6 +102,14 @@ export class Table {
     closed.forEach((row) => this.#opened.set(row, true));
     if (closed.length > 0) this.#arrange();
     this.#reveal();
+  }
+
+  /** @param {Row} row Scrolls so that it is at the top, even if few rows follow. */
+  scrollTo(row) {
+    const top = this.#lines.findIndex((line) => line.row === row) * ROW_HEIGHT;
+    this.#body.style.minHeight = `calc(${top - ROW_HEIGHT}px + 100%)`;
+    this.element.scrollTop = top;
+    this.#render();
   }
 
   get selected() {
@@ -156,7 +172,7 @@ export class Table {
     const focused = [...this.#head.children].findIndex((it) => it.contains(document.activeElement));
     const cells = columns.map((column) => {
       const order = column === sorted && !isTurned ? `-${column.title}` : column.title;
-      const onclick = () => state.adjust({ [this.#key]: order });
+      const onclick = () => state.set({ [this.#key]: order });
       const sort = column === sorted ? (rises ? "ascending" : "descending") : undefined;
       const attributes = {
         role: "columnheader",
@@ -171,12 +187,28 @@ export class Table {
     });
     fill(this.#head, cells);
     cells[focused]?.querySelector("button")?.focus();
-    const widths = columns.map(({ width }) => (width ? `${width}px` : "minmax(10rem, 1fr)"));
-    this.element.style.setProperty("--columns", widths.join(" "));
     this.element.ariaRowCount = String(this.#lines.length + 1);
   }
 
+  #fitColumns() {
+    const [{ columns, children, textWidth }, { element }] = [this.#content, this];
+    const left = element.clientWidth - PADDING - sum(columns, (it) => it.width ?? 0);
+    const needed = Math.min(NAME_ROOM + (children ? TREE_ROOM : 0), 0.6 * element.clientWidth);
+    const isTight = left < needed && textWidth === undefined;
+    const text = `minmax(${textWidth ?? needed}px, 1fr)`;
+    const order = isTight
+      ? columns.toSorted((a, b) => Number(!b.width) - Number(!a.width))
+      : columns;
+    element.classList.toggle("tight", isTight);
+    element.style.setProperty(
+      "--columns",
+      order.map((it) => (it.width ? `${it.width}px` : text)).join(" "),
+    );
+    this.#indents = clamp(Math.floor((Math.max(left, needed) - NAME_ROOM) / INDENT), 4, 24);
+  }
+
   #render() {
+    this.#fitColumns();
     const { scrollTop, clientHeight } = this.element;
     const first = Math.max(0, Math.floor(scrollTop / ROW_HEIGHT) - SPARE_ROWS);
     const last = first + Math.ceil(clientHeight / ROW_HEIGHT) + 2 * SPARE_ROWS;
@@ -196,8 +228,8 @@ export class Table {
       ? String(Boolean(this.#isOpen(this.#lines[at])))
       : undefined;
     const indent = this.#content.children && [
-      h("span", { class: "twisty", style: `margin-left: ${(depth % MOST_INDENTS) * 12}px` }),
-      depth >= MOST_INDENTS && h("span", { class: "depth" }, String(depth)),
+      h("span", { class: "twisty", style: `margin-left: ${(depth % this.#indents) * INDENT}px` }),
+      depth >= this.#indents && h("span", { class: "depth" }, String(depth)),
     ];
     const cells = this.#content.columns.map(({ width, cell }) =>
       h("div", { role: "gridcell", class: width ? "number" : "text" }, !width && indent, cell(row)),

@@ -69,9 +69,9 @@ export class Viewport {
     return this.from + ((x - this.margins[0]) / this.width) * this.span;
   }
 
-  /** @param {() => void} reset Shows the whole range, from its button or its keys. */
+  /** @param {() => void} reset Shows the whole range, from its button or its key. */
   controls(reset) {
-    onKeys(this.#surface.canvas, { Escape: reset, 0: reset });
+    onKeys(this.#surface.canvas, { 0: reset });
     const buttons = [
       button("−", () => this.zoom(STEP), "Zoom out (S, or Ctrl and the wheel)"),
       button("+", () => this.zoom(1 / STEP), "Zoom in (W, or Ctrl and the wheel)"),

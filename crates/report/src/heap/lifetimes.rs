@@ -46,7 +46,7 @@ pub fn lifetime_rows(
     rows
 }
 
-fn age_bound(bucket: usize) -> String {
+pub fn age_bound(bucket: usize) -> String {
     const LIMITS: [&str; BUCKETS] = [
         "<1 us", "<10 us", "<100 us", "<1 ms", "<10 ms", "<100 ms", "<1 s", "<10 s", "<100 s",
         "100 s+",

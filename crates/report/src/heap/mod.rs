@@ -11,10 +11,9 @@ mod table;
 mod verdict;
 mod why;
 
-pub use awaits::{AwaitsQuestion, NoTasks, TaskReport};
+pub use awaits::{AwaitsQuestion, NoTasks, TaskOutline, TaskReport, task_outliner};
 pub use layers::{Layering, Order};
-pub(crate) use lifetimes::lifetime_rows;
-pub use lifetimes::write_lifetimes;
+pub use lifetimes::{age_bound, lifetime_rows, write_lifetimes};
 pub(crate) use overview::largest_walked;
 pub use overview::{write_censuses, write_heap_appendix, write_heap_overview};
 pub use svg::write_svg;

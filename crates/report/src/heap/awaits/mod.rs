@@ -1,8 +1,11 @@
 //! `awaits`: which census a question is about, and how its places have filled up over time.
 
 mod json;
+mod outline;
 mod rows;
 mod text;
+
+pub use outline::{TaskOutline, task_outliner};
 
 use super::why::choose_beside;
 use super::{CensusChoice, NoHeap};

@@ -86,7 +86,7 @@ impl TaskReport<'_> {
     }
 
     /// The line that leads a row, and then its chain if that says more.
-    fn lines(&self, row: &Row) -> Vec<String> {
+    pub(super) fn lines(&self, row: &Row) -> Vec<String> {
         let (links, TaskAmounts { tasks, woken, .. }) = (&row.group.links, row.group.amounts);
         let mut first = self.title(row);
         first.extend(self.awaited(links, row.lead).map(|it| format!(", awaiting {it}")));
