@@ -225,10 +225,14 @@ fn main() -> anyhow::Result<()> {
     // Some peers would need minutes and tens of gigabytes for those.
     let short = [("Lua", lua), ("SQLite", sqlite), ("Rust", rust), ("C++", cpp)];
     if has("--shares") {
-        return shares::print(&[&costscope, "run"], &programs, directory.path());
+        let run = [&*costscope, "run", "--sample"];
+        return shares::print(
+            &run[..2 + usize::from(has("--sample"))],
+            &programs,
+            directory.path(),
+        );
     } else if has("--sample") {
-        attach::print_sampling(&costscope, &programs, directory.path())?;
-        return shares::print(&[&costscope, "run", "--sample"], &programs, directory.path());
+        return attach::print_sampling(&costscope, &programs, directory.path());
     }
     print_ratios(&costscope, &programs, &short, with_peers)?;
 

@@ -60,12 +60,12 @@ fn add_ours(
 
 /// `run` is the command that records.
 pub fn print(run: &[&str], programs: &[(&str, Words)], directory: &Path) -> anyhow::Result<()> {
-    let file = text(&directory.join("samples"));
+    let [data, file] = ["perf.data", "shares.costscope"].map(|it| text(&directory.join(it)));
     println!("| Workload | `perf` | Ours | Difference | Function |\n|---|---|---|---|---|");
     for (name, program) in programs {
         let [mut perfs, mut ours] = [Shares::new(), Shares::new()];
         for _ in 0..RUNS {
-            add_perfs(&mut perfs, program, &file)?;
+            add_perfs(&mut perfs, program, &data)?;
             add_ours(&mut ours, run, program, &file)?;
         }
         for shares in [&mut perfs, &mut ours] {
