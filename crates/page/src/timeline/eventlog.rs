@@ -13,6 +13,8 @@ use std::io;
 struct Totals {
     running_ns: u64,
     pause_ns: u64,
+    /// The time in which no thread ran, if several capabilities had to stop for each pause.
+    stopped_ns: Option<u64>,
     collections: u64,
     /// The bytes allocated, or `None` if the cost centres give them.
     allocated_bytes: Option<u64>,
@@ -28,6 +30,11 @@ fn totals(profile: &Profile, runtime: &Runtime) -> Totals {
     Totals {
         running_ns: runtime.running_ns(),
         pause_ns: runtime.pause_ns(),
+        stopped_ns: runtime
+            .stopped
+            .as_ref()
+            .filter(|_| runtime.capabilities.len() > 1)
+            .map(|it| it.total_ns),
         collections: collections.fold(0, u64::saturating_add),
         allocated_bytes: profile
             .counts

@@ -29,7 +29,8 @@ export async function summariseTimeline() {
   // A trace has cost centres, which say it all, and its timeline is slow to unpack.
   if (!has("runtime")) return { totals: [], findings: [], rankings: [], notes: [] };
   const [{ data, tracks }, runtime] = await Promise.all([loadTimeline(), load("runtime")]);
-  const { running_ns, pause_ns, collections, allocated_bytes, sparks, threads } = runtime;
+  const { running_ns, pause_ns, stopped_ns, collections, allocated_bytes, sparks, threads } =
+    runtime;
   const link = { view: "timeline" };
   /** @type {(Total | false)[]} */
   const totals = [
@@ -38,6 +39,11 @@ export async function summariseTimeline() {
       "Paused for GC",
       duration(pause_ns),
       `${percent(share(pause_ns, data.end_ns))}, in ${counted(collections, "collection")}`,
+    ],
+    stopped_ns !== null && [
+      "No thread ran",
+      duration(stopped_ns),
+      "with the waits for capabilities to stop",
     ],
     Boolean(allocated_bytes) && ["Allocated", bytes(allocated_bytes ?? 0)],
     sparks[1] > 0 && ["Sparks", count(sparks[1]), `${count(sparks[0])} converted`],

@@ -26,6 +26,7 @@ const BUDGET: u32 = 70;
 const ALLOWANCE: Duration = Duration::from_millis(500);
 /// A round looks at this many of the threads that have run lately, and of the others.
 const PER_ROUND: [usize; 2] = [64, 32];
+const CROWD: usize = 1000;
 const LATELY_NS: u64 = 100_000_000;
 
 /// Time that a thread has waited in one way.
@@ -65,6 +66,7 @@ pub struct Watcher<'a> {
     ended: Vec<(Task, Thread)>,
     taken: Taken,
     checked_ns: u64,
+    is_crowded: bool,
 }
 
 /// A watcher, and the thread that has it look. That ends when its sender is dropped.
@@ -115,6 +117,7 @@ impl<'a> Watcher<'a> {
             ended,
             taken,
             checked_ns: 0,
+            is_crowded: false,
         };
         watcher.follow(pid, None);
         Ok(watcher)
@@ -174,6 +177,11 @@ impl<'a> Watcher<'a> {
             let new = self.processes.get_mut(&pid).map(|it| it.list(false)).unwrap_or_default();
             has_new |= !new.is_empty();
             self.queues[0].extend(new);
+        }
+        if self.queues[0].len() + self.queues[1].len() > CROWD
+            && !std::mem::replace(&mut self.is_crowded, true)
+        {
+            self.taken.caveats.push(CaveatKind::UnseenWaits.says(format!("With over {CROWD} threads, each is looked at only now and then. So waits are rough estimates, and a thread that ends soon may have none.")));
         }
         let now_ns = monotonic_ns();
         if now_ns - self.checked_ns > LATELY_NS {
