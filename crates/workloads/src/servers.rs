@@ -2,6 +2,7 @@
 
 use crate::{holders, output_of, text, workspace_program};
 use anyhow::{Context, ensure};
+use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -123,11 +124,20 @@ impl Server {
         })
     }
 
-    /// The lines of the server's mappings that are code, or a memory file's.
-    fn code_mappings(&self) -> anyhow::Result<Vec<String>> {
-        let maps = std::fs::read_to_string(format!("/proc/{}/maps", self.pid()))?;
-        let kept = maps.lines().filter(|it| it.contains("xp ") || it.contains("memfd:"));
-        Ok(kept.map(String::from).collect())
+    /// The bytes of code by their rights and file. A mapping that was once writable in part stays split.
+    fn code_mappings(&self) -> anyhow::Result<BTreeMap<String, u64>> {
+        let mut sizes = BTreeMap::new();
+        for line in std::fs::read_to_string(format!("/proc/{}/maps", self.pid()))?.lines() {
+            let fields = Vec::from_iter(line.split_whitespace());
+            if let Some((start, end)) =
+                fields[0].split_once('-').filter(|_| fields[1].contains('x'))
+            {
+                let len = u64::from_str_radix(end, 16)? - u64::from_str_radix(start, 16)?;
+                *sizes.entry(format!("{} {}", fields[1], fields[5..].join(" "))).or_default() +=
+                    len;
+            }
+        }
+        Ok(sizes)
     }
 
     /// Attaches in each form by turns, and kills every third recorder at some moment of its life.
