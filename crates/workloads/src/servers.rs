@@ -124,13 +124,14 @@ impl Server {
         })
     }
 
-    /// The bytes of code by their rights and file. A mapping that was once writable in part stays split.
+    /// The bytes of code and of memory files, by rights and file. A mapping that was once writable in part stays split.
     fn code_mappings(&self) -> anyhow::Result<BTreeMap<String, u64>> {
         let mut sizes = BTreeMap::new();
         for line in std::fs::read_to_string(format!("/proc/{}/maps", self.pid()))?.lines() {
             let fields = Vec::from_iter(line.split_whitespace());
-            if let Some((start, end)) =
-                fields[0].split_once('-').filter(|_| fields[1].contains('x'))
+            if let Some((start, end)) = fields[0]
+                .split_once('-')
+                .filter(|_| fields[1].contains('x') || line.contains("memfd:"))
             {
                 let len = u64::from_str_radix(end, 16)? - u64::from_str_radix(start, 16)?;
                 *sizes.entry(format!("{} {}", fields[1], fields[5..].join(" "))).or_default() +=

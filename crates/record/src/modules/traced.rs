@@ -4,7 +4,7 @@ use crate::options::{ModeOptions, Options, Patches};
 use costscope_binary::{BinaryFile, Elf};
 use costscope_inspect::proc::{self, Backing};
 use costscope_model::{
-    Binary, BinaryId, CodeAddress, CostCentre, FileAddr, OwnRules, Profile, Run,
+    Binary, BinaryId, CentreKind, CodeAddress, CostCentre, FileAddr, OwnRules, Profile, Run, Source,
 };
 
 /// Programs that mostly start others, and that no one means when they trace a command.
@@ -80,18 +80,26 @@ impl Traced {
         self,
         file: &BinaryFile,
         elf: &Elf,
-        functions: impl Iterator<Item = (u64, CostCentre)>,
+        functions: impl ExactSizeIterator<Item = (u64, CostCentre)>,
     ) -> Vec<bool> {
         let mut profile = Profile::new(Run::default());
         let (name, path) = (file.name.clone(), file.path.to_string_lossy().into_owned());
         profile.binaries.push(Binary { name, path, packages: elf.packages(), ..Binary::default() });
-        let first = profile.centres.len();
-        profile.centres.extend(functions.map(|(start, centre)| CostCentre {
+        let in_file = |(start, centre)| CostCentre {
             code: Some(CodeAddress { binary: BinaryId(0), address: FileAddr(start) }),
             ..centre
-        }));
-        let centres = &profile.centres[first..];
-        costscope_model::own_centres(&profile, &OwnRules::default(), centres)
-            .unwrap_or_else(|| vec![self == Self::OwnOrAll; centres.len()])
+        };
+        let own = |profile: &Profile, centres: &[CostCentre]| {
+            costscope_model::own_centres(profile, &OwnRules::default(), centres)
+        };
+        // Naming all functions takes long, and an installed library has no own code whatever they are called.
+        let source = Some(Source { directory: "/".into(), file: "main.c".into(), line: 1 });
+        let likeliest = CostCentre { source, ..CostCentre::new(CentreKind::Function, "main", "") };
+        let (first, len) = (profile.centres.len(), functions.len());
+        let found = own(&profile, &[in_file((0, likeliest))]).and_then(|_| {
+            profile.centres.extend(functions.map(in_file));
+            own(&profile, &profile.centres[first..])
+        });
+        found.unwrap_or_else(|| vec![self == Self::OwnOrAll; len])
     }
 }

@@ -6,12 +6,17 @@ use costscope_binary::Instrumentation;
 use costscope_model::{Caveat, CaveatKind};
 use costscope_text::with_commas;
 
+pub fn has_patches(context: &Context) -> bool {
+    context.modules.from(0).iter().any(|it| !it.analysis.plan.counted.is_empty())
+}
+
 /// Why a trace has no call, given the modules that the program has loaded.
 pub fn why_no_calls(context: &Context, options: &TraceOptions) -> String {
     let modules = context.modules.from(0);
     let is_annotated = modules.iter().any(|module| !module.analysis.hosts.is_empty());
     let with = |kind| modules.iter().find(|module| module.analysis.instrumentation == kind);
     match (with(Instrumentation::DefinesHooks), with(Instrumentation::CallsHooks)) {
+        _ if has_patches(context) => "none of the patched functions ran".into(),
         (Some(module), _) => format!(
             "{} has its own __cyg_profile_func_enter, which takes the calls of -finstrument-functions; trace it with --patch",
             module.file.name

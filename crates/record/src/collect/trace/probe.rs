@@ -2,7 +2,7 @@
 
 use super::address_space::AddressSpace;
 use super::balance::Balancer;
-use super::caveats::{Mishaps, little_own_code, why_no_calls};
+use super::caveats::{Mishaps, has_patches, little_own_code, why_no_calls};
 use super::ring_reader::{Common, RingReader, SharedRing, Surroundings};
 use super::sites::TraceSites;
 use crate::arena::ArenaOffset;
@@ -282,7 +282,10 @@ impl<'a> Probe<'a> for TraceProbe<'a> {
     }
 
     fn hint(&self, state: &State<'a>) -> Option<String> {
-        self.why_empty(state).map(|why| format!("No call has been traced so far: {why}."))
+        // Patched functions may only be waiting for the plans of large libraries.
+        self.why_empty(state)
+            .filter(|_| !has_patches(state.context))
+            .map(|why| format!("No call has been traced so far: {why}."))
     }
 
     fn finish(&mut self, state: &mut State<'a>, _: Exit) {
