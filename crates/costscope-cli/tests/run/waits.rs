@@ -142,6 +142,6 @@ fn rusts_locks_have_holders_and_their_deadlock_is_a_guess() {
     wait_until("the deadlock", || {
         Recording::try_read(&sandbox.path(RECORDING)).is_some_and(|it| !it.deadlocks.is_empty())
     });
-    job.signal_group(Signal::INT);
+    job.signal_group(Signal::TERM);
     assert_contains(&job.finish().stderr, &["Probably a deadlock", "in locks::take_both"]);
 }

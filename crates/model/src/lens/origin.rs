@@ -97,7 +97,14 @@ const STANDARD_NAMESPACES: [&str; 9] = [
     "__cxxabiv1",
 ];
 
-const PACKAGE_NAMESPACES: [&str; 14] = [
+/// The first six come with Rust's standard library, for its backtraces.
+const PACKAGE_NAMESPACES: [&str; 20] = [
+    "addr2line",
+    "adler2",
+    "gimli",
+    "miniz_oxide",
+    "object",
+    "rustc_demangle",
     "absl",
     "asio",
     "benchmark",

@@ -123,8 +123,13 @@ pub fn record(
     };
 
     signals::block_awaited();
-    let loaded =
-        &enter::load(guest, options, &|name| files::import(&placed, name)).map_err(give_up)?;
+    let load = || enter::load(guest, options, &|name| files::import(&placed, name));
+    // A thread may only now have finished the calls that a killed recorder gave it.
+    let load_again = |hitch| match guest.mappings().is_ok_and(|it| Footprint::find(&it).is_some()) {
+        true => check_is_free(guest, &mut stacks.borrow_mut(), tell).and_then(|()| load()),
+        false => Err(hitch),
+    };
+    let loaded = &load().or_else(load_again).map_err(give_up)?;
     let (arena, before) = (&loaded.arena, &Cell::new(CpuTime::default()));
     let context = &Context { selector, ..Context::new(options, arena) };
     for files::Placed(module, start) in placed {

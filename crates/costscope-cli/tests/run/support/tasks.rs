@@ -75,6 +75,12 @@ impl Shape {
         self
     }
 
+    /// Allows `more` steps of a kind than so far.
+    pub fn with_up_to(self, part: Part, more: usize) -> Self {
+        let (least, most) = self.0.get(&part).map_or((0, 0), |it| (*it.start(), *it.end()));
+        self.with_any(part, least..=most + more)
+    }
+
     /// The program's own sections, beside the few that Rust's library or libomp enters to start and park threads.
     pub fn with_library_sections_and(self, own: usize) -> Self {
         self.with_any(Part::Sections, own..=own + 160).with_any(Part::SharedSections, 0..=4)

@@ -19,7 +19,9 @@ fn predicts(name: &str, shape: &Shape, milliseconds: [f64; 2]) -> Vec<Recording>
 
 /// Sparks on rayon's sixteen threads, of which those that are asleep by the end count as joined.
 fn on_rayon(sparks: Shape) -> Shape {
-    sparks.with(Threads, 16).with_any(ThreadJoins, 0..=16).with_library_sections_and(0)
+    // A worker may fall asleep before the first job comes, and is then woken.
+    let shape = sparks.with_up_to(Signals, 64).with_up_to(Waits, 64);
+    shape.with(Threads, 16).with_any(ThreadJoins, 0..=16).with_library_sections_and(0)
 }
 
 fn sparks_with(recording: &Recording, priority: u32, bytes: u64) -> usize {

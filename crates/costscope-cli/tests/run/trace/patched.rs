@@ -112,7 +112,11 @@ fn a_program_with_hooks_is_patched_only_if_asked() {
 fn rust_has_its_own_functions_and_its_panics() {
     let sandbox = Sandbox::new();
     let program = sandbox.build_as("panics", "traced/panics.rs", &[]);
-    let outline = sandbox.trace(&[], &[&program]).outline(0).replace("panics::", "");
+    let outline = sandbox
+        .trace(&[], &["env", "RUST_BACKTRACE=0", &program])
+        .outlines()
+        .concat()
+        .replace("panics::", "");
     let drop = "<Guard as core::ops::drop::Drop>::drop";
     assert_eq!(outline, format!("main(guarded(fails {drop}) guarded(fails! {drop})!)"));
 }
