@@ -14,6 +14,8 @@ use std::fs::File;
 use std::ops::Range;
 use std::time::Duration;
 
+const SLOWEST_DEATH: Duration = Duration::from_secs(60);
+
 /// The threads go on when this is dropped, or when the thread that has it ends.
 pub struct Standstill<'a> {
     pid: u32,
@@ -30,8 +32,11 @@ pub struct Piece {
 impl<'a> Standstill<'a> {
     /// Stops the threads that a stop does not disturb, or all if that is none. Other threads may run meanwhile.
     pub fn of_some(pid: u32, memory: &'a dyn Memory, code: &'a Code) -> Self {
-        let some =
-            Self { pid, _reaper: Reaper::start(pid), pause: Pause::begin(pid, memory, code) };
+        let some = Self {
+            pid,
+            _reaper: Reaper::lingering(pid, SLOWEST_DEATH),
+            pause: Pause::begin(pid, memory, code),
+        };
         if some.threads().iter().any(|it| it.obstacle.is_none()) {
             return some;
         }
@@ -48,7 +53,7 @@ impl<'a> Standstill<'a> {
     ) -> Self {
         Self {
             pid,
-            _reaper: Reaper::start(pid),
+            _reaper: Reaper::lingering(pid, SLOWEST_DEATH),
             pause: Pause::in_manner(pid, memory, code, Manner::Insistent(is_busy)),
         }
     }
