@@ -52,7 +52,7 @@ export function suite(onPage) {
       const totals = await on.totalsOf(page);
       for (const text of [
         `pauses of ${totals["Paused for GC"]} `,
-        `no thread ran for ${totals["No thread ran"]} `,
+        `no thread ran for ${totals["No thread ran"]},`,
         `running for ${totals.Running} `,
         `(${totals.Allocated})`,
         `Sparks: ${totals.Sparks} `,
