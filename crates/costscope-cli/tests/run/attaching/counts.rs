@@ -37,7 +37,11 @@ fn assert_left(job: &Job) {
         let mut code = vec![0; (end - start) as usize];
         memory.read_exact_at(&mut code, start).unwrap();
         let own = &file[offset as usize..][..code.len()];
-        let len = own.iter().rposition(|&it| it != 0).map_or(0, |it| it + 1);
+        // In an older linker's files, the next segment's data follows the padding in the same page.
+        let last_page = own.len() - 4096;
+        let padding = own[last_page..].windows(128).position(|it| it == [0; 128]);
+        let len = padding.map_or(own.len(), |it| last_page + it);
+        let len = own[..len].iter().rposition(|&it| it != 0).map_or(0, |it| it + 1);
         assert!(code[..len] == own[..len], "{line}");
     }
 }
