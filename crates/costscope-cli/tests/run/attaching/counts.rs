@@ -139,9 +139,10 @@ fn a_long_recording_keeps_its_last_files() {
     wait_until("a cut", || !finished().is_empty());
     let first = finished();
     recorder.signal(Signal::INT);
-    assert_eq!(recorder.finish().status, 0);
+    let run = recorder.finish();
+    assert_eq!(run.status, 0, "{run:?}");
     let [last] = &finished()[..] else { panic!("{:?}", finished()) };
-    assert!(*last > first[0] && !sandbox.path(RECORDING).exists());
+    assert!(*last > first[0] && !sandbox.path(RECORDING).exists(), "{first:?}, {last}: {run:?}");
     assert!(!sandbox.costscope(&["report", last]).stderr.contains("partial"));
 }
 
