@@ -6,16 +6,18 @@
 //! A scope is like a call that is inlined into the frame below it, and has its token for a function.
 
 mod patched;
+mod stacks;
+mod usual;
 
-use costscope_model::{Event, Step, TraceSiteId};
+pub use usual::Batch;
+
+use costscope_model::{Event, TraceSiteId};
 use costscope_wire::{RawEvent, RawKind, TOKEN_ADDRESS, TOKEN_BIT};
-use patched::MAX_TAIL_CALLS;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// How far apart two frames may be on a stack whose bounds are unknown. Few fibers have under 16 KiB.
 const NEAR: u64 = 12 << 10;
-const MAX_PARKED: usize = 1 << 16;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum ForeignStack {
@@ -112,23 +114,6 @@ struct Segment {
     stack: ForeignStack,
 }
 
-/// Steps and their times. Events go through each stage in batches, which fit in the first cache.
-pub struct Batch {
-    times_ns: [u64; Self::LEN],
-    steps: [Step; Self::LEN],
-    len: usize,
-}
-
-impl Batch {
-    const LEN: usize = 512;
-    pub const EMPTY: Self =
-        Self { times_ns: [0; Self::LEN], steps: [Step::RETURN; Self::LEN], len: 0 };
-
-    pub fn contents(&self) -> (&[u64], &[Step]) {
-        (&self.times_ns[..self.len], &self.steps[..self.len])
-    }
-}
-
 #[derive(Clone, Copy)]
 struct Poll {
     token: u64,
@@ -174,83 +159,6 @@ impl Balancer {
 
     fn top(&self) -> &OpenCall {
         &self.frames[self.frames.len() - 1]
-    }
-
-    /// The loop that nearly all events go through. It takes them, each with its time, for as long as they are
-    /// plain entries and exits, and `site` knows them. Returns how many it has taken.
-    #[inline(always)]
-    pub fn take_usual(
-        &mut self,
-        events: impl Iterator<Item = (u64, RawEvent)>,
-        mut site: impl FnMut(&RawEvent) -> Option<(TraceSiteId, u32)>,
-        batch: &mut Batch,
-    ) -> usize {
-        /// How much deeper the calls may get.
-        const HEADROOM: usize = 32;
-        // The first frame of a foreign stack takes its segment with it, which is not plain.
-        let (lowest, mut top) =
-            (self.segments.last().map_or(0, |it| it.start), self.frames.len() - 1);
-        self.frames.resize(top + HEADROOM, OpenCall::default());
-        let (frames, mut taken, mut len) = (&mut self.frames[lowest..], 0, 0);
-        top -= lowest;
-        for (time_ns, event) in events {
-            if len >= Batch::LEN - MAX_TAIL_CALLS - 1 {
-                break;
-            }
-            let mut put = |step| {
-                (batch.times_ns[len % Batch::LEN], batch.steps[len % Batch::LEN]) = (time_ns, step);
-                len += 1;
-            };
-            match event.kind {
-                RawKind::Enter => {
-                    let Some([caller, room, ..]) = frames.get_mut(top..) else { break };
-                    let Some(site) = caller.encloses(&event).then(|| site(&event)).flatten() else {
-                        break;
-                    };
-                    (*room, top) = (caller.callee(&event, site), top + 1);
-                    put(Step::enter(site.0));
-                }
-                RawKind::Exit => {
-                    let Some([.., caller, callee]) = frames.get(..=top) else { break };
-                    if !callee.is_left_by(&event, caller) {
-                        break;
-                    }
-                    top -= 1;
-                    put(Step::RETURN);
-                }
-                RawKind::Call | RawKind::TailCall => {
-                    let is_plain = patched::nests(&frames[..=top], &event);
-                    let Some(room) = frames.get_mut(top + 1).filter(|_| is_plain) else { break };
-                    let Some((site, _)) = site(&event) else { break };
-                    (*room, top) = (OpenCall::new(&event, site, None), top + 1);
-                    put(Step::enter(site));
-                }
-                RawKind::Return => {
-                    let Some(ended) = patched::ended_by(&frames[..=top], &event) else { break };
-                    top -= ended;
-                    (0..ended).for_each(|_| put(Step::RETURN));
-                }
-                RawKind::Open if event.reach == 0 && lowest == 0 && self.parked.is_empty() => {
-                    let Some([host, room, ..]) = frames.get_mut(top..) else { break };
-                    let Some((site, _)) = site(&event) else { break };
-                    (*room, top) = (host.scope(&event, site), top + 1);
-                    put(Step::enter(site));
-                }
-                RawKind::Close
-                    if top > 0
-                        && frames[top].function == event.call_site
-                        && self.polls.last().is_none_or(|it| it.token != event.call_site) =>
-                {
-                    top -= 1;
-                    put(Step::RETURN);
-                }
-                _ => break,
-            }
-            taken += 1;
-        }
-        self.frames.truncate(lowest + top + 1);
-        batch.len = len;
-        taken
     }
 
     pub fn take(&mut self, event: &RawEvent, program: &mut impl Program) {
@@ -440,63 +348,6 @@ impl Balancer {
                 self.pop(Event::Return, program);
             }
             None => self.unwind_while(program, |top| top.slot < exit.slot),
-        }
-    }
-
-    fn is_current(&self, slot: u64) -> bool {
-        let Some(&Segment { start, stack }) = self.segments.last() else {
-            return self.own.contains(&slot);
-        };
-        // A handler may run on the stack that it interrupted, just below that code.
-        let headroom =
-            if stack == ForeignStack::Signal && self.own.contains(&slot) { 0 } else { NEAR };
-        (self.top().slot.saturating_sub(NEAR)..=self.frames[start].slot + headroom).contains(&slot)
-    }
-
-    fn parked_near(&self, slot: u64) -> Option<u64> {
-        let above = self.parked.range(slot..slot + NEAR).next();
-        let below = self
-            .parked
-            .range(..slot)
-            .next_back()
-            .filter(|(_, frames)| slot < frames[0].slot + NEAR);
-        above.into_iter().chain(below).map(|(&top, _)| top).min_by_key(|top| top.abs_diff(slot))
-    }
-
-    /// Makes the stack of this slot the current one, and says whether it is a known one.
-    fn switch_to(&mut self, slot: u64, program: &mut impl Program) -> bool {
-        while !self.segments.is_empty() && !self.is_current(slot) {
-            self.leave_stack(program);
-        }
-        if self.segments.is_empty()
-            && let Some(frames) = self.parked_near(slot).and_then(|top| self.parked.remove(&top))
-        {
-            self.segments.push(Segment { start: self.frames.len(), stack: ForeignStack::Fiber });
-            frames.iter().for_each(|frame| program.emit(Event::Resume(TraceSiteId(frame.site))));
-            self.frames.extend(frames);
-        }
-        self.is_current(slot)
-    }
-
-    fn leave_foreign_stacks(&mut self, program: &mut impl Program) {
-        while !self.segments.is_empty() {
-            self.leave_stack(program);
-        }
-    }
-
-    /// Leaves the newest foreign stack: a handler for good, and a fiber until it comes back.
-    fn leave_stack(&mut self, program: &mut impl Program) {
-        let Some(Segment { start, stack }) = self.segments.pop() else { return };
-        let (top, frames) = (self.top().slot, self.frames.split_off(start));
-        frames.iter().for_each(|_| {
-            program.emit(if stack == ForeignStack::Signal { Event::Unwind } else { Event::Cut })
-        });
-        if stack == ForeignStack::Fiber {
-            self.has_parked = true;
-            self.parked.insert(top, frames);
-            if self.parked.len() > MAX_PARKED {
-                self.parked.pop_first();
-            }
         }
     }
 }
