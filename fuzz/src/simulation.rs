@@ -2,9 +2,9 @@
 
 use costscope_formats::ghc::gr;
 use costscope_formats::recording::SimulatedTrace;
-use costscope_model::Run;
 use costscope_model::simulation::{Entry, Machine};
-use costscope_model::tasks::TaskGraph;
+use costscope_model::tasks::{Action, TaskGraph};
+use costscope_model::{Run, TaskId};
 use costscope_report::scaling;
 use costscope_simulate::{Program, Question, TimelineBuilder, Watchers, answer, simulate};
 use std::io;
@@ -15,6 +15,12 @@ pub fn on_usual_machines(graph: &TaskGraph) {
 }
 
 pub fn on(graph: &TaskGraph, machine: Machine) {
+    // Each packet is an event, so moving data near the limit takes longer than the fuzzer waits.
+    const MOST_DATA: u64 = 1 << 20;
+    let mut steps = (0..graph.task_count() as u32).flat_map(|it| graph.steps(TaskId(it)));
+    if steps.any(|it| matches!(it.action, Action::Spawn(it) if it.data_bytes > MOST_DATA)) {
+        return drop(Program::new(graph, &machine, &[]));
+    }
     let question = Question { machine, processors: vec![0, 3], seed: 0, what_ifs: Vec::new() };
     let Ok(answer) = answer(graph, &question) else { return };
     let (machine, last, out) = (&question.machine, &answer.runs[1], &mut io::sink());

@@ -14,3 +14,8 @@ fn replay(name: &str, target: fn(&[u8])) {
 fn the_planner() {
     replay("planner", costscope_fuzz::planner);
 }
+
+#[test]
+fn recordings() {
+    replay("recording", costscope_fuzz::recording);
+}

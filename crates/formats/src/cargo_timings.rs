@@ -1,6 +1,6 @@
 //! The report of `cargo build --timings`, as a task graph: a spark for each unit.
 
-use crate::input::Error;
+use crate::reading::Error;
 use costscope_model::tasks::{
     Action, Measured, Origin, Spawn, TaskGraph, TaskSite, TasksUpdate, Work,
 };

@@ -11,6 +11,7 @@ pub mod json;
 pub mod machine;
 pub mod perfetto;
 pub mod pprof;
+mod reading;
 pub mod recording;
 pub mod speedscope;
 mod stacks;

@@ -1,6 +1,6 @@
 //! A simulated machine as a TOML file.
 
-use crate::input::{Error, read_text};
+use crate::reading::{Error, read_text};
 use costscope_model::simulation::{MACHINE_NAMES, Machine};
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};

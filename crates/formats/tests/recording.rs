@@ -90,6 +90,17 @@ fn version_1_with_waits_opens_whole() {
 }
 
 #[test]
+fn version_1_with_awaits_opens_whole() {
+    let profile =
+        recording::read(&include_bytes!("samples/version-1-awaits.costscope")[..]).unwrap();
+    let walk = profile.heap.censuses[0].walk.as_ref().unwrap();
+    let groups = &walk.awaits.as_ref().unwrap().groups;
+    assert_eq!(Vec::from_iter(groups.iter().map(|it| it.amounts.tasks)), [3]);
+    let again = recording::read(&encode(&profile, &profile.as_update())[..]).unwrap();
+    assert_eq!(again, profile);
+}
+
+#[test]
 fn version_1_of_an_inspection_opens_whole() {
     let profile =
         recording::read(&include_bytes!("samples/version-1-inspection.costscope")[..]).unwrap();

@@ -275,7 +275,7 @@ pub fn write_waits(
         if shown < rows.len() {
             writeln!(
                 out,
-                "Pruned {}, with {}; --min-percent 0 shows them.",
+                "Pruned {}, with {}; --min-percent 0 shows all.",
                 counted(rows.len() - shown, "row"),
                 time(total(&rows[shown..]))
             )?;
@@ -299,12 +299,25 @@ pub(crate) fn write_summary(
         profile.elapsed_ms.saturating_mul(1000),
     );
     let idle_us = total(&rows[rows.partition_point(|it| !it.is_idle)..]);
+    let queued_us =
+        rows.iter().find(|it| it.reason == WaitReason::NoFreeCore).map_or(0, |it| it.us);
     rows.retain(|it| !it.is_idle && it.reason != WaitReason::NoFreeCore);
     let (waited_us, locked_us) = (
         total(&rows),
-        rows.iter().filter(|it| it.reason == WaitReason::Lock).map(|it| it.us).sum::<u64>(),
+        rows.iter()
+            .filter(|it| it.reason == WaitReason::Lock)
+            .map(|it| it.us)
+            .fold(0, u64::saturating_add),
     );
     let is_mostly_off = cpu_us < elapsed_us / 2;
+    let is_starved = is_mostly_off && queued_us > LEAST_US.max(cpu_us).max(elapsed_us / 4);
+    if is_starved {
+        let queued = time(queued_us);
+        writeln!(
+            out,
+            "\nThe machine was busy: threads that could run waited {queued} for a free core."
+        )?;
+    }
     let heading = if is_mostly_off && waited_us > LEAST_US.max(cpu_us).max(elapsed_us / 10) {
         format!(
             "The program mostly waited: {} in all threads, against {} on the CPU.",
@@ -318,7 +331,7 @@ pub(crate) fn write_summary(
             time(cpu_us)
         )
     } else {
-        if is_mostly_off && idle_us > LEAST_US.max(elapsed_us / 2) {
+        if is_mostly_off && !is_starved && idle_us > LEAST_US.max(elapsed_us / 2) {
             writeln!(
                 out,
                 "\nThe program mostly waited, with its threads idle; report --waits says where."

@@ -1,7 +1,7 @@
 //! The tables of a census's tasks.
 
 use super::Damage;
-use super::tables::{Tables, number_of};
+use super::payload::{Tables, number_of};
 use costscope_model::{
     AwaitLink, AwaitPoint, Awaits, HeapUpdate, PointId, Source, TaskAmounts, TaskGroup, TaskKind,
     TaskState,

@@ -1,6 +1,6 @@
 //! The rows that `--heap` and `--retainers` add.
 
-use super::tables::{Tables, number_of};
+use super::payload::{Tables, number_of};
 use super::{Damage, await_tables};
 use costscope_model::{
     BUCKETS, BlockType, CallId, Census, HeapNames, HeapUpdate, Holding, Lifetimes, Live, Occasion,

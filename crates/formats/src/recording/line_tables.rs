@@ -1,7 +1,8 @@
 //! The tables of lines and inlined functions, and of what else debug info says of a function.
 
 use super::Damage;
-use super::tables::{CentreRow, Tables, centre, centre_row};
+use super::centre_rows::{CentreRow, centre, centre_row};
+use super::payload::Tables;
 use costscope_model::{
     BinaryId, CentreId, CentreKind, CodeAddress, CostCentre, FileAddr, FileId, InlinedId, Lines,
     Position, PositionId, SourceFile, Update,

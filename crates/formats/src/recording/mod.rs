@@ -1,10 +1,12 @@
 //! Our own recording: a header, then frames that each hold one checkpoint. See docs/recording-format.md.
 
 mod await_tables;
+mod centre_rows;
 mod events;
 mod heap_tables;
 mod line_tables;
 mod migration;
+mod payload;
 mod player;
 mod simulated;
 mod tables;

@@ -1,14 +1,14 @@
 //! The rows of a recording, spelled out apart from the model so that the model can change.
 
+use super::centre_rows::{centre, centre_row, code, code_row};
+use super::payload::{Tables, number_of};
 use super::{Damage, heap_tables, line_tables, migration, task_tables, trace_tables, wait_tables};
 use costscope_model::{
     Accuracy, Backtrace, Binary, BinaryId, Call, CallId, CallSiteId, Caveat, CaveatKind, CentreId,
-    CentreKind, CodeAddress, CostCentre, Counts, Exit, FileAddr, LeftAlone, Mark, Measure, Mode,
-    Process, ProcessId, Run, Source, StackFrame, Symbol, Thread, ThreadId, Tick, TickSite, Update,
+    CodeAddress, Counts, Exit, FileAddr, LeftAlone, Mark, Measure, Mode, Process, ProcessId, Run,
+    Source, StackFrame, Symbol, Thread, ThreadId, Tick, TickSite, Update,
 };
 use serde::Serialize;
-use serde::de::DeserializeOwned;
-use serde_bytes::ByteBuf;
 use std::io;
 
 const RUN: u32 = 1;
@@ -34,61 +34,12 @@ const SITES_OF_CALLS: u32 = 38;
 const BACKTRACES: u32 = 52;
 
 type SymbolRow = (u64, String);
-type CodeRow = Option<(u32, u64)>;
 type BinaryRow = (String, String, Vec<u8>, Vec<SymbolRow>, Vec<(String, Vec<SymbolRow>)>);
-pub(super) type CentreRow =
-    (u8, String, String, Option<(String, String, u32)>, CodeRow, Vec<String>);
 type FrameRow = (String, String, Option<(String, String, u32)>, bool, bool);
 type ThreadRow = (u32, u32, String, Option<(u32, u32)>);
 
-const KINDS: [CentreKind; 4] =
-    [CentreKind::BuiltIn, CentreKind::Function, CentreKind::Leaf, CentreKind::Overhead];
-
 const MODES: [Mode; 6] =
     [Mode::Profile, Mode::Heap, Mode::Retainers, Mode::Trace, Mode::Tasks, Mode::Inspection];
-
-/// The number that a file has for one of `all`.
-pub(super) fn number_of<T: PartialEq>(all: &[T], one: &T) -> u8 {
-    all.iter().take_while(|&other| other != one).count() as u8
-}
-
-/// A frame's payload: tables, each under its number. A reader skips those that it does not know.
-#[derive(Default)]
-pub(super) struct Tables(Vec<(u32, ByteBuf)>);
-
-impl Tables {
-    pub fn put<Row: Serialize>(
-        &mut self,
-        table: u32,
-        rows: impl IntoIterator<Item = Row>,
-    ) -> io::Result<()> {
-        let rows: Vec<_> = rows.into_iter().collect();
-        if !rows.is_empty() {
-            self.0.push((table, postcard::to_stdvec(&rows).map_err(io::Error::other)?.into()));
-        }
-        Ok(())
-    }
-
-    fn encode(&self) -> io::Result<Vec<u8>> {
-        postcard::to_stdvec(&self.0).map_err(io::Error::other)
-    }
-
-    fn decode(payload: &[u8]) -> Result<Self, Damage> {
-        postcard::from_bytes(payload).map(Self).or(Err(Damage::Undecodable))
-    }
-
-    pub fn get<Row: DeserializeOwned, T>(
-        &self,
-        table: u32,
-        convert: impl FnMut(Row) -> T,
-    ) -> Result<Vec<T>, Damage> {
-        let Some((_, bytes)) = self.0.iter().find(|(number, _)| *number == table) else {
-            return Ok(Vec::new());
-        };
-        let rows: Vec<Row> = postcard::from_bytes(bytes).or(Err(Damage::Undecodable))?;
-        Ok(rows.into_iter().map(convert).collect())
-    }
-}
 
 pub fn encode_run(run: &Run) -> io::Result<Vec<u8>> {
     let mut tables = Tables::default();
@@ -124,34 +75,6 @@ fn decode_caveats(tables: &Tables) -> Result<Vec<Caveat>, Damage> {
         },
         None => migration::caveat(text),
     })
-}
-
-fn code_row(code: Option<CodeAddress>) -> CodeRow {
-    code.map(|code| (code.binary.0, code.address.0))
-}
-
-fn code(row: CodeRow) -> Option<CodeAddress> {
-    row.map(|(binary, address)| CodeAddress {
-        binary: BinaryId(binary),
-        address: FileAddr(address),
-    })
-}
-
-pub(super) fn centre_row(centre: &CostCentre) -> impl Serialize {
-    let source =
-        centre.source.as_ref().map(|source| (&source.directory, &source.file, source.line));
-    let kind = number_of(&KINDS, &centre.kind);
-    (kind, &centre.label, &centre.module, source, code_row(centre.code), &centre.folded)
-}
-
-pub(super) fn centre((kind, label, module, source, address, folded): CentreRow) -> CostCentre {
-    let kind = *KINDS.get(usize::from(kind)).unwrap_or(&CentreKind::Function);
-    CostCentre {
-        source: source.map(|(directory, file, line)| Source { directory, file, line }),
-        code: code(address),
-        folded,
-        ..CostCentre::new(kind, label, module)
-    }
 }
 
 fn frame_row(frame: &StackFrame) -> impl Serialize {

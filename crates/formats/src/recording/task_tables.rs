@@ -1,7 +1,7 @@
 //! The rows that a task graph adds.
 
 use super::Damage;
-use super::tables::Tables;
+use super::payload::Tables;
 use costscope_model::tasks::{Measured, Origin, StepLog, TaskSite, TasksUpdate};
 use costscope_model::{EventId, Source, TaskSiteId};
 use serde_bytes::{ByteBuf, Bytes};

@@ -1,7 +1,7 @@
 //! The rows that a trace adds.
 
 use super::Damage;
-use super::tables::Tables;
+use super::payload::Tables;
 use costscope_model::{
     BinaryId, CentreId, Chunk, Layout, Load, ProcessId, Setting, ThreadId, Trace, TraceSite,
     TracedAddress,

@@ -1,7 +1,7 @@
 //! The tables of waits and deadlocks.
 
 use super::Damage;
-use super::tables::Tables;
+use super::payload::Tables;
 use costscope_model::{CallId, Deadlock, LockHolder, ThreadId, Update, Wait, WaitReason};
 
 const HAS_WAITS: u32 = 53;

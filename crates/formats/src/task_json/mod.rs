@@ -2,7 +2,7 @@
 
 mod schema;
 
-use crate::input::Error;
+use crate::reading::Error;
 use costscope_model::tasks::{Action, Names, Spawn, TaskGraph, TaskSite, TasksUpdate};
 use costscope_model::{EventId, LockId, TaskId, TaskSiteId};
 use rustc_hash::FxHashMap;

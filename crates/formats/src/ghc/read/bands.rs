@@ -5,7 +5,7 @@ use super::censuses::Censuses;
 use super::labels::{cut_length, split_id, stack_names};
 use super::set_bands::SetBands;
 use super::{invalid, text};
-use crate::input::Error;
+use crate::reading::Error;
 use costscope_model::{Breakdown, CallId, CaveatKind, GhcBand, GhcHeap, Measure, Measures};
 use rustc_hash::FxHashMap;
 

@@ -1,7 +1,7 @@
 //! A profile as GHC's files fill it in.
 
 use super::invalid;
-use crate::input::Error;
+use crate::reading::Error;
 use costscope_model::{
     Accuracy, Call, CallId, CaveatKind, CentreId, CentreKind, CostCentre, Costs, Counts, Exit, Ghc,
     Measure, Measures, Process, ProcessId, Profile, Run, Source, Thread, ThreadId, Tick, TickSite,

@@ -5,7 +5,7 @@ use super::builder::Builder;
 use super::lines::LineReader;
 use super::texts::Markers;
 use super::{decimal, invalid, text};
-use crate::input::Error;
+use crate::reading::Error;
 use costscope_model::{Breakdown, Mark, Profile};
 use std::io::BufRead;
 

@@ -2,7 +2,7 @@
 
 use super::builder::{Builder, centre};
 use super::{invalid, sets};
-use crate::input::Error;
+use crate::reading::Error;
 use costscope_model::{CallId, CentreId, Costs, Measure, Profile};
 use rustc_hash::FxHashMap;
 use serde::Deserialize;

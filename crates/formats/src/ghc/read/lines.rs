@@ -1,7 +1,7 @@
 //! The lines of a text file of any size.
 
 use super::invalid;
-use crate::input::Error;
+use crate::reading::Error;
 use std::io::{BufRead, Read};
 
 const LONGEST: u64 = 64 << 20;

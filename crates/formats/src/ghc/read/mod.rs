@@ -15,7 +15,7 @@ mod set_bands;
 pub mod sets;
 mod texts;
 
-use crate::input::Error;
+use crate::reading::Error;
 
 fn invalid<T>(why: impl Into<String>) -> Result<T, Error> {
     Err(Error::Invalid(why.into()))

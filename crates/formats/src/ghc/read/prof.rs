@@ -5,7 +5,7 @@ use super::lines::LineReader;
 use super::rounding::{self, Shares};
 use super::rows::Columns;
 use super::{invalid, json, sets};
-use crate::input::{Error, MAX_TEXT_BYTES, read_bytes};
+use crate::reading::{Error, MAX_TEXT_BYTES, read_bytes};
 use costscope_model::{CallId, CaveatKind, CentreId, Costs, Measure, Profile};
 use rustc_hash::FxHashSet;
 use std::io::{BufRead, Read};

@@ -4,7 +4,7 @@ use super::builder::centre;
 use super::labels::cut_length;
 use super::lines::LineReader;
 use super::text;
-use crate::input::Error;
+use crate::reading::Error;
 use costscope_model::{
     Breakdown, Call, CallId, CaveatKind, CentreId, GhcBand, GhcHeap, ListedSet, Profile,
 };

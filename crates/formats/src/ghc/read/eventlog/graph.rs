@@ -4,7 +4,7 @@ use super::super::invalid;
 use super::super::texts::short_text;
 use super::kinds::*;
 use super::stream::Event;
-use crate::input::Error;
+use crate::reading::Error;
 use costscope_model::tasks::{Action, Spawn, StepLog, TaskGraph, TaskSite, TasksUpdate, Work};
 use costscope_model::{EventId, TaskId, TaskSiteId};
 use rustc_hash::FxHashMap;

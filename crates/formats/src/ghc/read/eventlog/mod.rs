@@ -11,7 +11,7 @@ use super::bands::{Bands, name_by_text};
 use super::builder::Builder;
 use super::text;
 use super::texts::{Markers, Messages, short_text};
-use crate::input::Error;
+use crate::reading::Error;
 use costscope_model::{Breakdown, CaveatKind, Mark, ProcessId, Profile, Runtime, Thread};
 use costscope_text::with_commas;
 use graph::ThreadEvents;

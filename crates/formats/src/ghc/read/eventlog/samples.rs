@@ -6,7 +6,7 @@ use super::super::text;
 use super::kinds::*;
 use super::scheduler::MAX_CAPABILITIES;
 use super::stream::{Event, Fields};
-use crate::input::Error;
+use crate::reading::Error;
 use costscope_model::{
     Breakdown, CallId, CaveatKind, CentreId, CentreKind, CostCentre, Measures, ThreadId, Tick,
     TickSite,

@@ -2,7 +2,7 @@
 
 use super::super::{invalid, text};
 use super::kinds::{BLOCK, INFO_TABLE};
-use crate::input::Error;
+use crate::reading::Error;
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Read};
 
