@@ -102,7 +102,12 @@ impl BinaryFile {
     }
 
     pub fn symboliser(&self) -> Option<Symboliser> {
-        Symboliser::open(self.dwarf_holder()?, &self.path, &self.debug_directories)
+        let mut found =
+            Symboliser::open(self.dwarf_holder()?, &self.path, &self.debug_directories)?;
+        // A path may have gone with its mount namespace, or lead to a newer build by now.
+        let open = self.separate.get().and_then(Option::as_ref).map_or(&self.file, |it| &it.1);
+        found.built = open.metadata().and_then(|it| it.modified()).ok().or(found.built);
+        Some(found)
     }
 
     pub fn image(&self) -> Option<Image> {

@@ -3,15 +3,14 @@
 use crate::LoadedModule;
 use crate::allocators::{self, Heap, Places};
 use crate::capture::Capture;
-use crate::inspection::Newer;
 use crate::options::Error;
 use crate::proc::{Backing, Mapping};
 use crate::ranges::Ranges;
 use crate::resident::{Claim, Divider, Owner};
 use crate::roots::{LINK_MAP_LEN, RootFinder};
 use costscope_binary::{Role, STACK_POINTER};
-use costscope_model::{Caveat, CaveatKind, FileAddr, Part, PartKind};
-use costscope_retain::{Blocks, Module, Rounding};
+use costscope_model::{CallId, Caveat, CaveatKind, FileAddr, Part, PartKind};
+use costscope_retain::{AllocationStacks, Blocks, Module, Rounding};
 use std::ops::Range;
 
 const PAGE: u64 = 4096;
@@ -23,6 +22,24 @@ pub struct Contents {
     pub heaps: Vec<Heap>,
     pub claims: Vec<Claim>,
     pub unclaimed: Vec<Range<u64>>,
+}
+
+/// A block that a runtime has seen being allocated.
+pub struct TrackedBlock {
+    pub start: u64,
+    pub size: u64,
+    pub call: CallId,
+    /// The block's age in milliseconds, and how many blocks that stands for.
+    pub age: Option<(u64, u32)>,
+}
+
+/// The blocks that have been allocated since an attach.
+pub struct Newer<'a> {
+    /// In order of address.
+    pub blocks: Vec<TrackedBlock>,
+    /// The stack that all other blocks are charged to.
+    pub earlier: CallId,
+    pub stacks: &'a dyn AllocationStacks,
 }
 
 fn loaded(module: &Module, range: &Range<u64>) -> Range<u64> {

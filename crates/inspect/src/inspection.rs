@@ -1,7 +1,7 @@
 //! From a captured process to a census of its heap, and to a profile with that census.
 
 use crate::capture::Capture;
-use crate::contents::Contents;
+use crate::contents::{Contents, Newer};
 use crate::modules::{self, Modules};
 use crate::options::{Error, Options, Step, User};
 use crate::ranges::Ranges;
@@ -80,23 +80,6 @@ fn loss(capture: &Capture, contents: &Contents) -> Option<Caveat> {
         "The core lacks {} KiB of writable memory. {why} Blocks there are missing, and what no known root reaches is UNKNOWN, not a leak.",
         bytes >> 10
     )))
-}
-
-/// A block that a runtime has seen being allocated.
-pub struct TrackedBlock {
-    pub start: u64,
-    pub size: u64,
-    pub call: CallId,
-    /// The block's age in milliseconds, and how many blocks that stands for.
-    pub age: Option<(u64, u32)>,
-}
-
-pub struct Newer<'a> {
-    /// In order of address.
-    pub blocks: Vec<TrackedBlock>,
-    /// The stack that all other blocks are charged to.
-    pub earlier: CallId,
-    pub stacks: &'a dyn AllocationStacks,
 }
 
 #[derive(Default)]

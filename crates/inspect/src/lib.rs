@@ -21,6 +21,7 @@ mod modules;
 pub mod namespaces;
 mod options;
 mod pages;
+pub mod paths;
 pub mod proc;
 mod ranges;
 mod refusal;
@@ -32,8 +33,9 @@ mod survey;
 mod target;
 
 pub use self::core::{inspect_core, is_core};
+pub use contents::{Newer, TrackedBlock};
 pub use futexes::{Circle, FutexWait, circles};
-pub use inspection::{Findings, Newer, TrackedBlock};
+pub use inspection::Findings;
 pub use kernel::kernel_words;
 pub use live::{Tracker, census_beside, inspect_process};
 pub use memory::{NEVER, ProcessMemory};

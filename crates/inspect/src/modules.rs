@@ -3,7 +3,7 @@
 use crate::options::{Error, Options, Step, User};
 use crate::proc::{Backing, Mapping};
 use crate::ranges::Ranges;
-use crate::{LoadedModule, namespaces};
+use crate::{LoadedModule, paths};
 use costscope_binary::{BinaryFile, Elf, Image, Role};
 use costscope_model::{Bias, Caveat, CaveatKind, naming};
 use costscope_retain::{Memory, Module};
@@ -137,7 +137,7 @@ impl<'a> Modules<'a> {
     }
 
     fn root(&self) -> Option<PathBuf> {
-        self.options.sysroot.clone().or_else(|| namespaces::other_root(self.pid?))
+        self.options.sysroot.clone().or_else(|| paths::other_root(self.pid?))
     }
 
     /// The places where a mapped file may be, best first.
@@ -145,7 +145,7 @@ impl<'a> Modules<'a> {
         if let Some(given) = self.options.executable.as_ref().filter(|_| is_executable) {
             return vec![given.clone()];
         }
-        let mut places = Vec::from_iter(self.root().map(|root| namespaces::inside(&root, path)));
+        let mut places = Vec::from_iter(self.root().map(|root| paths::inside(&root, path)));
         places.push(path.into());
         // These lead to the file even if it has been replaced. The last needs root.
         if let Some(pid) = self.pid {
@@ -244,7 +244,7 @@ impl<'a> Modules<'a> {
                 if seen.is_none() {
                     self.caveats.push(CaveatKind::StaleSource.says("The core has no build ids, so nothing shows that the files here are those that the process had."));
                 }
-                let directories = namespaces::debug_directories(
+                let directories = paths::debug_directories(
                     &self.options.debug_directories,
                     self.root().as_deref(),
                     path,

@@ -1,6 +1,6 @@
 //! What `/proc` says of a process.
 
-use crate::namespaces;
+use crate::paths::reach;
 use procfs_core::FromRead;
 use procfs_core::process::{MMPermissions, MMapPath, MemoryMaps, Stat, StatM, Status};
 use std::fmt::Display;
@@ -55,35 +55,6 @@ pub fn mapped_file(pid: u32, address: u64) -> io::Result<Option<PathBuf>> {
     // The link has the exact bytes of the path, which the list of mappings has not.
     let link = |Range { start, end }| format!("/proc/{pid}/map_files/{start:x}-{end:x}");
     Ok(found.and_then(|mapping| std::fs::read_link(link(mapping.range)).ok()))
-}
-
-/// Some paths lead each process to something of its own. Gives what such a path means to `pid`.
-pub fn own_path(pid: u32, path: &Path) -> Option<PathBuf> {
-    const ALIASES: [(&str, &str); 6] = [
-        ("/proc/self", ""),
-        ("/proc/thread-self", ""),
-        ("/dev/fd", "fd"),
-        ("/dev/stdin", "fd/0"),
-        ("/dev/stdout", "fd/1"),
-        ("/dev/stderr", "fd/2"),
-    ];
-    ALIASES.iter().find_map(|(alias, meaning)| {
-        let start = Path::new("/proc").join(pid.to_string()).join(meaning);
-        Some(start.iter().chain(path.strip_prefix(alias).ok()?).collect())
-    })
-}
-
-/// A process's path as it can be opened from here, even if the process is in a container.
-pub fn reach(pid: u32, path: &Path) -> PathBuf {
-    own_path(pid, path).unwrap_or_else(|| {
-        let inside = match path.strip_prefix("/") {
-            Ok(_) => {
-                namespaces::other_root(pid).map_or(path.into(), |it| namespaces::inside(&it, path))
-            }
-            Err(_) => Path::new(&format!("/proc/{pid}/cwd")).join(path),
-        };
-        if inside.exists() { inside } else { path.to_owned() }
-    })
 }
 
 /// A task's name, state, parent and times. `task` is a process's id, or `PID/task/TID`.
@@ -209,12 +180,5 @@ mod tests {
         std::fs::write(&path, "contents").unwrap();
         let map = costscope_binary::map(&std::fs::File::open(&path).unwrap()).unwrap();
         assert_eq!(mapped_file(std::process::id(), map.as_ptr() as u64).unwrap(), Some(path));
-    }
-
-    #[test]
-    fn a_path_that_differs_for_each_process_is_that_of_the_one_asked_for() {
-        assert_eq!(own_path(7, "/dev/fd/3".as_ref()), Some("/proc/7/fd/3".into()));
-        assert_eq!(own_path(7, "/proc/self/exe".as_ref()), Some("/proc/7/exe".into()));
-        assert_eq!(own_path(7, "/dev/fdx".as_ref()), None);
     }
 }

@@ -38,7 +38,8 @@ pub use heap::*;
 pub use ids::*;
 pub use interner::Interner;
 pub use lens::{
-    Classifier, Lens, Origin, OwnRules, is_of_toolchain, own_centres, package_of, rust_sources_len,
+    Classifier, Lens, Origin, OwnRules, is_of_toolchain, may_have_own_code, own_centres,
+    package_of, rust_sources_len,
 };
 pub use lines::{LineBuilder, Lines, Position, SourceFile};
 pub use measure::{Measure, Measures};

@@ -14,7 +14,7 @@ use crate::outcome::{Error, Recorded, Tell};
 use crate::start::signals::{self, Signals};
 use crate::start::{environment, launch, preload, program};
 use crate::write::{self, Destination, Writer};
-use costscope_inspect::proc;
+use costscope_inspect::paths;
 use costscope_model::{Profile, Run, Setting};
 use std::ffi::OsStr;
 use std::io::Write;
@@ -131,7 +131,7 @@ pub fn record_preloaded(
         (&Context::new(options, arena), new_profile(options, arena, command_of(options)));
     let path = output_path(options, &profile, pid);
     // The file is opened only once the recorder has descriptors of its own.
-    let path = proc::own_path(pid, &path).unwrap_or(path);
+    let path = paths::own_path(pid, &path).unwrap_or(path);
     let writer = Writer::new(context, profile, path, Destination::AtFirstCall { pid }, tell);
     let clock = start_clock(arena);
     let answer: Vec<_> = arena.session().arena_path.bytes().chain([0]).collect();

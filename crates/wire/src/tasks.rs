@@ -283,6 +283,8 @@ pub struct CodeFacts {
     pub site: u32,
     pub is_library: bool,
     pub is_in_lock: bool,
+    /// Whether the site is a package's, with its line. That says more than one in a standard library.
+    pub is_in_package: bool,
     /// The frame ends this many words above the stack or frame pointer. 0 if that is not known.
     pub frame_words: u16,
     pub uses_frame_pointer: bool,
@@ -293,7 +295,8 @@ pub struct CodeFacts {
 impl CodeFacts {
     /// Packs the facts into one word, which is never 0.
     pub fn pack(self) -> u64 {
-        let flags = [self.is_library, self.is_in_lock, self.uses_frame_pointer, true];
+        let flags =
+            [self.is_library, self.is_in_lock, self.uses_frame_pointer, self.is_in_package, true];
         let flags = flags.into_iter().rfold(0, |all, flag| all << 1 | u64::from(flag));
         u64::from(self.site)
             | u64::from(self.frame_words) << 32
@@ -307,6 +310,7 @@ impl CodeFacts {
             site: word as u32,
             is_library: flag(0),
             is_in_lock: flag(1),
+            is_in_package: flag(3),
             frame_words: (word >> 32) as u16,
             uses_frame_pointer: flag(2),
             saved_words: (word >> 48) as u8,

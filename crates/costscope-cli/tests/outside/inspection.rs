@@ -59,6 +59,19 @@ fn busy_allocators_give_no_leak() {
 }
 
 #[test]
+#[ignore = "needs jemalloc"]
+fn blocks_in_jemallocs_explicit_caches_are_free() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.build_inspected("odd_heaps", &[]);
+    let [without, with] = ["plain", "caches"].map(|shape| {
+        let job = sandbox.start_ready(&["env", "LD_PRELOAD=libjemalloc.so.2", &program, shape]);
+        sandbox.inspect(job.id(), &[]);
+        sandbox.roots_of(RECORDING)
+    });
+    assert_eq!((&with, with["static kept"][1]), (&without, 100));
+}
+
+#[test]
 #[ignore = "needs gdb"]
 fn a_core_has_the_blocks_with_guard_pages() {
     let sandbox = Sandbox::new();

@@ -98,6 +98,18 @@ fn idle_workers_and_event_loops_are_told_apart() {
 }
 
 #[test]
+fn thousands_of_threads_each_have_their_wait() {
+    let sandbox = Sandbox::new();
+    let run = sandbox.record(&[], &[&build(&sandbox, &[]), "crowd", "3000"]).run;
+    let slept: f64 = run.stdout.lines().last().unwrap().parse().unwrap();
+    let report = report(&sandbox);
+    let rows = report["waits"].as_array().unwrap().iter();
+    let rows = Vec::from_iter(rows.filter(|it| it["stack"][0]["function"] == "sleeper"));
+    let sum = |field| rows.iter().map(|it| it[field].as_f64().unwrap()).sum::<f64>();
+    assert!(sum("threads") >= 3000.0 && (sum("wait_s") / slept - 1.0).abs() < 0.15, "{rows:#?}");
+}
+
+#[test]
 fn a_longer_wait_fails_the_gate() {
     let sandbox = Sandbox::new();
     let program = build(&sandbox, &[]);
@@ -123,6 +135,29 @@ fn a_deadlock_is_shown_as_its_circle() {
     assert_eq!(report(&sandbox)["deadlocks"][0]["threads"].as_array().unwrap().len(), 2);
     let job = sandbox.start_ready(&[&program, "deadlock"]);
     assert_contains(&sandbox.inspect(job.id(), &[]).stdout, &CIRCLE);
+}
+
+#[test]
+fn a_counting_attach_has_the_threads_that_only_wait() {
+    let sandbox = Sandbox::new();
+    let job = sandbox.start_ready(&[&build(&sandbox, &[]), "deadlock"]);
+    sandbox.output_of(&[
+        COSTSCOPE,
+        "attach",
+        &job.id().to_string(),
+        "--count",
+        "-d",
+        "1",
+        "-o",
+        RECORDING,
+    ]);
+    let report = report(&sandbox);
+    let rows = report["waits"].as_array().unwrap().iter();
+    let mut places = Vec::from_iter(rows.filter_map(|it| it["stack"][0]["function"].as_str()));
+    places.sort_unstable();
+    assert_eq!(report["threads"].as_array().unwrap().len(), 3);
+    assert!(["audit", "transfer"].iter().all(|it| places.contains(it)), "{places:?}");
+    assert_eq!(report["deadlocks"][0]["threads"].as_array().unwrap().len(), 2);
 }
 
 #[test]

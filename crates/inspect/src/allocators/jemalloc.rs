@@ -1,7 +1,7 @@
 //! jemalloc 5.
 //!
 //! A radix tree leads from each page to its *extent*, which is one large block or a slab of small ones.
-//! A block in a thread's cache looks live in its slab, so the caches are read too.
+//! A block in a cache looks live in its slab, so the caches are read too: each thread's, and those of `tcache.create`.
 
 use super::{Heap, PAGE, Reader};
 use costscope_model::Part;
@@ -82,7 +82,7 @@ pub fn read(reader: &mut Reader, statics: Range<u64>) -> Option<Heap> {
     let sizes = classes(reader, statics.clone())?;
     let (mut heap, mut extents, mut windows) =
         (Heap::new(Part::JEMALLOC, Rounding::Classes), Vec::new(), FxHashSet::default());
-    for (number, leaf) in leaves(reader, statics)? {
+    for (number, leaf) in leaves(reader, statics.clone())? {
         windows.extend([leaf / NODE_LEN, leaf.saturating_add(NODE_LEN - 1) / NODE_LEN]);
         extents.extend(
             extents_of_leaf(reader, leaf).into_iter().filter(|it| it.start >> LEAF_BITS == number),
@@ -132,14 +132,52 @@ pub fn read(reader: &mut Reader, statics: Range<u64>) -> Option<Heap> {
         .thread_storage
         .iter()
         .flat_map(|it| (it.start.next_multiple_of(8)..it.end).step_by(8));
-    let cached = Vec::from_iter(
-        bins.filter_map(|bin| cached(reader, &heap, bin, class_shift == 18)).flatten(),
-    );
+    let is_before_5_3 = class_shift == 18;
+    let mut cached =
+        Vec::from_iter(bins.filter_map(|bin| cached(reader, &heap, bin, is_before_5_3)).flatten());
+    cached.extend(explicitly_cached(reader, &heap, statics, is_before_5_3));
     heap.remove(cached);
     Some(heap)
 }
 
-/// If a bin of a thread's cache lies at an address, its blocks, and the block that has the list of them.
+/// The caches of `tcache.create`, and their blocks. A static leads to an array of them among the
+/// metadata, and each is one block with both its bins and their lists.
+fn explicitly_cached(
+    reader: &mut Reader,
+    heap: &Heap,
+    statics: Range<u64>,
+    is_before_5_3: bool,
+) -> Vec<u64> {
+    const MAX_CACHES: u64 = 4094;
+    const BINS_LEN: u64 = 2048;
+    let anonymous = &reader.places.anonymous;
+    let may_be_array = |it: u64| {
+        it.is_multiple_of(64) && anonymous.around(it).is_some() && heap.block_at(it).is_none()
+    };
+    let mut found = Vec::new();
+    for (_, array) in reader.find(statics, may_be_array) {
+        for index in 0..MAX_CACHES {
+            let cache = reader.word(array, 8 * index);
+            // A destroyed cache's slot is in a list of free ones, and a flushed one's has 1.
+            if cache <= 1 || cache.wrapping_sub(array) < 8 * MAX_CACHES {
+                continue;
+            }
+            let Some([start, size]) = heap.block_at(cache).filter(|it| it[1] > BINS_LEN) else {
+                break;
+            };
+            let bins = (cache..(start + size).min(cache + BINS_LEN)).step_by(8);
+            let lists = bins.filter_map(|bin| cached(reader, heap, bin, is_before_5_3));
+            let before = found.len();
+            found.extend(lists.filter(|it| it.last() == Some(&start)).flatten());
+            if found.len() == before && !is_before_5_3 {
+                break;
+            }
+        }
+    }
+    found
+}
+
+/// If a bin of a cache lies at an address, its blocks, and the block that has the list of them.
 fn cached(reader: &mut Reader, heap: &Heap, bin: u64, is_before_5_3: bool) -> Option<Vec<u64>> {
     const MAX_CACHED: u64 = 8191;
     let (list, count, inside) = if is_before_5_3 {

@@ -2,10 +2,11 @@
 //!
 //! Any other call would start its timeout afresh, or return with part of its work done.
 
-use super::hints::{PatientSockets, ThreadHints};
+use super::hints::ThreadHints;
 use crate::Obstacle;
 use costscope_binary::{PROGRAM_COUNTER, Registers, STACK_POINTER};
 use costscope_retain::Memory;
+use costscope_wire::Impatience;
 use rustix::fs::{Mode, OFlags};
 use rustix::net::sockopt::{Timeout, socket_timeout};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
@@ -127,8 +128,8 @@ pub fn obstacle(
     let [first, _, third, fourth, ..] = call.arguments;
     let waits_for_all = |flags: u64| flags as i32 & MSG_WAITALL != 0;
     let mut obstacle = Obstacle::InCall(call.number);
-    let mut is_patient = |needed| {
-        let is_known = || hints.is_some_and(|it| it.patient_sockets() >= needed);
+    let mut is_patient = |bearable| {
+        let is_known = || hints.is_some_and(|it| it.impatience() <= bearable);
         reads_patiently(pid, tid, first, |it| is_patient_socket(it)).unwrap_or_else(|| {
             obstacle = Obstacle::OnUnknownSocket;
             is_known()
@@ -150,10 +151,10 @@ pub fn obstacle(
         }
         SYS_epoll_pwait2 | SYS_semtimedop => fourth == 0,
         SYS_rt_sigtimedwait => third == 0,
-        SYS_accept | SYS_accept4 => is_patient(PatientSockets::Listening),
-        SYS_read | SYS_readv => is_patient(PatientSockets::All),
-        SYS_recvfrom => !waits_for_all(fourth) && is_patient(PatientSockets::All),
-        SYS_recvmsg => !waits_for_all(third) && is_patient(PatientSockets::All),
+        SYS_accept | SYS_accept4 => is_patient(Impatience::Connections),
+        SYS_read | SYS_readv => is_patient(Impatience::None),
+        SYS_recvfrom => !waits_for_all(fourth) && is_patient(Impatience::None),
+        SYS_recvmsg => !waits_for_all(third) && is_patient(Impatience::None),
         _ => false,
     };
     (!can_go_on).then_some(obstacle)

@@ -4,47 +4,9 @@
 //! go-between forks it and ends, so that it is no child of the process.
 
 use super::detour::{Argument, Argument::Value, Detour, SCRATCH};
-use super::helper::{Helper, Policy};
+use super::helper::{Helper, NoFork, Policy};
 use super::ptrace::{self, Stop};
 use crate::{namespaces, proc};
-
-/// Why a process has no snapshot, or has not made some other call for us.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum NoFork {
-    Seccomp,
-    /// The bytes that a snapshot could come to need, and those that are free.
-    Memory(u64, u64),
-    Uninherited,
-    NoThread,
-    NoRoom,
-    /// A signal came just then. Another try is likely to work.
-    Signalled,
-    Failed(i32),
-}
-
-impl std::fmt::Display for NoFork {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let size = |bytes: u64| format!("{} MiB", bytes >> 20);
-        match *self {
-            Self::Seccomp => write!(out, "its seccomp filter might punish a fork"),
-            Self::Memory(needed, free) => write!(
-                out,
-                "a fork could come to need {}, and only {} is free for it",
-                size(needed),
-                size(free)
-            ),
-            Self::Uninherited => {
-                write!(out, "some of its memory would not pass to a fork unchanged")
-            }
-            Self::NoThread => write!(out, "none of its threads can be stopped to fork"),
-            Self::NoRoom => write!(out, "its code has no unused room for the call of fork"),
-            Self::Signalled => write!(out, "signals keep arriving"),
-            Self::Failed(error) => {
-                write!(out, "its fork failed: {}", std::io::Error::from_raw_os_error(error))
-            }
-        }
-    }
-}
 
 /// A snapshot, which only the thread that has traced its making can let go.
 pub struct Fork {

@@ -1,12 +1,49 @@
 //! A stopped thread that makes calls for us, as far as its seccomp filters allow.
 
 use super::detour::{Argument, Argument::Value, DETOUR_LEN, Detour, SCRATCH};
-use super::fork::NoFork;
 use super::ptrace::{self, Stop};
 use crate::proc;
 use costscope_retain::Memory;
 use costscope_wire::{Attempt, Chain, Filters};
 use procfs_core::process::Status;
+
+/// Why a process has no snapshot, or has not made some other call for us.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum NoFork {
+    Seccomp,
+    /// The bytes that a snapshot could come to need, and those that are free.
+    Memory(u64, u64),
+    Uninherited,
+    NoThread,
+    NoRoom,
+    /// A signal came just then. Another try is likely to work.
+    Signalled,
+    Failed(i32),
+}
+
+impl std::fmt::Display for NoFork {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let size = |bytes: u64| format!("{} MiB", bytes >> 20);
+        match *self {
+            Self::Seccomp => write!(out, "its seccomp filter might punish a fork"),
+            Self::Memory(needed, free) => write!(
+                out,
+                "a fork could come to need {}, and only {} is free for it",
+                size(needed),
+                size(free)
+            ),
+            Self::Uninherited => {
+                write!(out, "some of its memory would not pass to a fork unchanged")
+            }
+            Self::NoThread => write!(out, "none of its threads can be stopped to fork"),
+            Self::NoRoom => write!(out, "its code has no unused room for the call of fork"),
+            Self::Signalled => write!(out, "signals keep arriving"),
+            Self::Failed(error) => {
+                write!(out, "its fork failed: {}", std::io::Error::from_raw_os_error(error))
+            }
+        }
+    }
+}
 
 /// What a thread's seccomp filters let through.
 pub(super) struct Policy(Box<Filters>, Chain);

@@ -3,13 +3,14 @@
 use crate::ThreadState;
 use costscope_binary::{PROGRAM_COUNTER, STACK_POINTER};
 use costscope_retain::Memory;
+use costscope_wire::Impatience;
 
 pub trait ThreadHints: Sync {
     fn tid(&self) -> u32;
     fn thread_pointer(&self) -> u64;
     /// Whether the thread is inside `realloc`, when what the block holds would seem to have leaked.
     fn is_resizing(&self) -> bool;
-    fn patient_sockets(&self) -> PatientSockets;
+    fn impatience(&self) -> Impatience;
     fn latest_timed_wait(&self) -> TimedWait;
     /// Where the program's registers are, if code with this stack pointer is a profiler's own.
     fn saved_registers(&self, sp: u64) -> Option<SavedRegisters>;
@@ -30,14 +31,6 @@ pub struct TimedWait {
     /// The address of the call's return address.
     pub slot: u64,
     pub return_address: u64,
-}
-
-/// The sockets that are known to have no timeout for reading, and to wait for one byte only.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub enum PatientSockets {
-    None,
-    Listening,
-    All,
 }
 
 impl SavedRegisters {

@@ -20,8 +20,8 @@ mod transfer;
 
 pub(crate) use blocked::ARGUMENTS;
 pub use blocked::{Blocked, is_patient_socket};
-pub use fork::NoFork;
-pub use hints::{PatientSockets, SavedRegisters, ThreadHints, TimedWait};
+pub use helper::NoFork;
+pub use hints::{SavedRegisters, ThreadHints, TimedWait};
 pub use pause::Code;
 pub(crate) use pause::Pause;
 pub use ptrace::TICK;

@@ -4,8 +4,8 @@
 
 use super::blocked::{self, Blocked};
 use super::detour::{DETOUR_LEN, SCRATCH};
-use super::fork::{Fork, NoFork};
-use super::helper::{Helper, Policy};
+use super::fork::Fork;
+use super::helper::{Helper, NoFork, Policy};
 use super::naps::{Clocks, Nap};
 use super::ptrace::{self, Stop};
 use super::rooms::{Padding, rooms};

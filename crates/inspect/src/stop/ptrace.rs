@@ -5,6 +5,7 @@ use crate::proc;
 use costscope_binary::Registers;
 use nix::sys::ptrace::{self, Options, regset};
 use nix::unistd::Pid;
+use procfs_core::process::Status;
 use rustix::process::{self, WaitId, WaitIdOptions, WaitOptions};
 
 /// The signal that brings the ticks of a profiler's CPU timers. glibc keeps it from the program.
@@ -30,17 +31,22 @@ pub fn interrupt(tid: u32) {
     let _ = ptrace::interrupt(task(tid));
 }
 
-/// Lets go of a seized thread that has ended.
-pub fn reap(tid: u32) {
-    let options = WaitOptions::NOHANG | WaitOptions::from_bits_retain(libc::__WALL as u32);
-    process::Pid::from_raw(tid as i32).map(|tid| process::waitpid(Some(tid), options));
+fn wait(tid: u32, options: WaitOptions) {
+    let options = options | WaitOptions::from_bits_retain(libc::__WALL as u32);
+    let waited = |tid| rustix::io::retry_on_intr(|| process::waitpid(Some(tid), options));
+    process::Pid::from_raw(tid as i32).map(waited);
 }
 
-/// Lets a stopped thread go on with a signal. `nix` cannot name the real-time ones.
+/// Lets go of a seized thread that has ended.
+pub fn reap(tid: u32) {
+    wait(tid, WaitOptions::NOHANG);
+}
+
+/// Lets a stopped thread go on with a signal, unless it has been killed. `nix` cannot name the real-time ones.
 #[allow(unsafe_code)]
-fn resume(request: libc::c_uint, tid: u32, signal: i32) {
+fn resume(request: libc::c_uint, tid: u32, signal: i32) -> bool {
     // SAFETY: these requests take a number, and touch no memory of this process.
-    unsafe { libc::ptrace(request, tid, 0usize, signal as usize) };
+    unsafe { libc::ptrace(request, tid, 0usize, signal as usize) == 0 }
 }
 
 /// A thread that has stopped for its tracer.
@@ -277,7 +283,42 @@ impl Stop {
         let _ = ptrace::syscall(task(self.tid), None);
     }
 
+    /// A thread that was killed in its stop stays traced, and an `exec` in its process waits until it is reaped.
     pub fn detach(self) {
-        resume(libc::PTRACE_DETACH, self.tid, self.signal);
+        let is_first = || proc::read(self.tid, "status").map(|it: Status| it.tgid == it.pid);
+        if !resume(libc::PTRACE_DETACH, self.tid, self.signal) && is_first().is_ok_and(|it| !it) {
+            wait(self.tid, WaitOptions::empty());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::io::{BufRead, BufReader, Read};
+    use std::process::{Command, Stdio};
+
+    #[test]
+    fn a_thread_that_is_killed_in_its_stop_is_reaped() {
+        // The tracee is this test again, which waits in a second thread.
+        if std::env::var_os("IS_TRACEE").is_some() {
+            let waiter = std::thread::spawn(|| std::io::stdin().read(&mut [0]));
+            eprintln!("ready");
+            return drop(waiter.join());
+        }
+        let mut tracee = Command::new(std::env::current_exe().unwrap());
+        tracee.args(["killed_in_its_stop", "--nocapture"]).env("IS_TRACEE", "1");
+        let pipes = tracee.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
+        let mut tracee = pipes.spawn().unwrap();
+        BufReader::new(tracee.stderr.take().unwrap()).read_line(&mut String::new()).unwrap();
+        let tid = proc::threads(tracee.id()).into_iter().find(|&it| it != tracee.id()).unwrap();
+        seize(tid).unwrap();
+        interrupt(tid);
+        let stop = Stop::await_next(tid).unwrap();
+
+        tracee.kill().unwrap();
+        stop.detach();
+        assert!(proc::stat(tid).is_none());
+        tracee.wait().unwrap();
     }
 }

@@ -13,11 +13,6 @@ pub(crate) struct Reaper(#[allow(dead_code, reason = "dropping it ends the threa
 
 impl Reaper {
     pub fn start(pid: u32) -> Self {
-        Self::lingering(pid, Duration::ZERO)
-    }
-
-    /// For a tracer that lives on. A thread that is killed as it is let go stays traced, and dies a little later.
-    pub fn lingering(pid: u32, afterwards: Duration) -> Self {
         const EVERY: Duration = Duration::from_millis(10);
         let (running, ended) = mpsc::channel();
         let reap = move || {
@@ -27,11 +22,6 @@ impl Reaper {
         };
         std::thread::spawn(move || {
             while ended.recv_timeout(EVERY) == Err(RecvTimeoutError::Timeout) {
-                reap();
-            }
-            let pauses = std::iter::successors(Some(EVERY), |&it| Some(2 * it));
-            for pause in pauses.take_while(|&it| it < afterwards) {
-                std::thread::sleep(pause);
                 reap();
             }
         });

@@ -2,8 +2,7 @@
 
 use super::detour::Argument::{self, Value};
 use super::detour::{Detour, continuation};
-use super::fork::NoFork;
-use super::helper::{Helper, Policy};
+use super::helper::{Helper, NoFork, Policy};
 use super::pause::{Code, Manner, Pause};
 use super::ptrace::Stop;
 use super::reaper::Reaper;
@@ -13,8 +12,6 @@ use costscope_retain::Memory;
 use std::fs::File;
 use std::ops::Range;
 use std::time::Duration;
-
-const SLOWEST_DEATH: Duration = Duration::from_secs(60);
 
 /// The threads go on when this is dropped, or when the thread that has it ends.
 pub struct Standstill<'a> {
@@ -32,11 +29,8 @@ pub struct Piece {
 impl<'a> Standstill<'a> {
     /// Stops the threads that a stop does not disturb, or all if that is none. Other threads may run meanwhile.
     pub fn of_some(pid: u32, memory: &'a dyn Memory, code: &'a Code) -> Self {
-        let some = Self {
-            pid,
-            _reaper: Reaper::lingering(pid, SLOWEST_DEATH),
-            pause: Pause::begin(pid, memory, code),
-        };
+        let some =
+            Self { pid, _reaper: Reaper::start(pid), pause: Pause::begin(pid, memory, code) };
         if some.threads().iter().any(|it| it.obstacle.is_none()) {
             return some;
         }
@@ -53,7 +47,7 @@ impl<'a> Standstill<'a> {
     ) -> Self {
         Self {
             pid,
-            _reaper: Reaper::lingering(pid, SLOWEST_DEATH),
+            _reaper: Reaper::start(pid),
             pause: Pause::in_manner(pid, memory, code, Manner::Insistent(is_busy)),
         }
     }

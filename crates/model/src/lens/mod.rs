@@ -10,7 +10,9 @@ mod stacks;
 mod tests;
 
 pub(crate) use origin::is_standard_library;
-pub use origin::{Classifier, Origin, is_of_toolchain, package_of, rust_sources_len};
+pub use origin::{
+    Classifier, Origin, is_of_toolchain, may_have_own_code, package_of, rust_sources_len,
+};
 pub use own::{OwnRules, own_centres};
 
 use crate::{CallId, Counts, Pattern, Profile, Tick, TickSite, Ticks};

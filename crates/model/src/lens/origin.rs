@@ -121,6 +121,18 @@ const PACKAGE_NAMESPACES: [&str; 20] = [
     "testing",
 ];
 
+/// Common crates that may have no panic message to name them.
+const QUIET_CRATES: [&str; 8] =
+    ["serde", "zmij", "ryu", "itoa", "log", "libc", "foldhash", "either"];
+
+/// Whether a crate is one of the packages that a program's panic messages name, or a part that one has split off.
+fn is_among(packages: &[String], name: &str) -> bool {
+    const PARTS: [&str; 6] = ["core", "util", "utils", "sys", "task", "traits"];
+    let family = name.rsplit_once('_').filter(|it| PARTS.contains(&it.1)).map(|it| it.0);
+    let is_quiet = QUIET_CRATES.contains(&family.unwrap_or(name));
+    packages.iter().any(|it| is_quiet || it == name || it.split('_').next() == family)
+}
+
 /// What the linker adds to every program.
 const START_UP: [&str; 9] = [
     "_start",
@@ -194,6 +206,12 @@ fn is_installed(binary: &Binary) -> bool {
         || !path.contains('/')
 }
 
+/// Whether a file may have any own code. An installed library has none, whatever its functions are called.
+pub fn may_have_own_code(binary: &Binary) -> bool {
+    let is_installed_library = is_installed(binary) && binary.name.contains(".so");
+    !is_installed_library && !is_standard_library(&binary.name)
+}
+
 pub struct Classifier<'a> {
     binaries: &'a [Binary],
     /// The packages that hold a `main`. They are the user's wherever they lie.
@@ -237,7 +255,9 @@ impl<'a> Classifier<'a> {
         let stem = name.split(".so").next().unwrap_or(name);
         if is_standard_library(name) {
             return Origin::Standard;
-        } else if binary.is_some_and(is_installed) && (stem != name || path.is_none()) {
+        } else if binary
+            .is_some_and(|it| !may_have_own_code(it) || is_installed(it) && path.is_none())
+        {
             // Whoever has the debug info of an installed program is taken to work on it.
             return Origin::Package(stem.into());
         }
@@ -255,6 +275,7 @@ impl<'a> Classifier<'a> {
             inside.filter(|rest| rest.starts_with('/')).min_by_key(|it| it.len()).unwrap_or(path);
         match package_of(path) {
             _ if is_of_toolchain(path) => Origin::Standard,
+            _ if path.ends_with("/costscope.h") => Origin::Package("costscope".into()),
             Some((name, _)) => Origin::Package(name.into()),
             None => Origin::Own,
         }
@@ -265,7 +286,7 @@ impl<'a> Classifier<'a> {
         let of_namespace = |name: &str| match name {
             _ if self.own_crates.contains(name) => Origin::Own,
             _ if STANDARD_NAMESPACES.contains(&name) => Origin::Standard,
-            _ if PACKAGE_NAMESPACES.contains(&name) || packages.iter().any(|it| it == name) => {
+            _ if PACKAGE_NAMESPACES.contains(&name) || is_among(packages, name) => {
                 Origin::Package(name.into())
             }
             _ => Origin::Own,
@@ -368,6 +389,8 @@ mod tests {
             origins("/tmp/app", labels.map(|label| (label, ""))),
             ["Standard", "Own", "regex", "Standard", "Standard", "Standard"]
         );
+        let labels = ["<regex::Set as serde_core::Serialize>::f", "regex_util::f", "app_core::f"];
+        assert_eq!(origins("/tmp/app", labels.map(|it| (it, ""))), ["regex", "regex_util", "Own"]);
         let labels = ["_start", "solve<std::string>", "boost::asio::run", "app+0x1200"];
         assert_eq!(
             origins("/tmp/app", labels.map(|it| (it, ""))),

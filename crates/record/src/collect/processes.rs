@@ -3,6 +3,7 @@
 use super::profile_builder::ProfileBuilder;
 use super::tree_reader::TreeReader;
 use crate::arena::{Arena, ArenaOffset, text_of};
+use crate::stacks::Task;
 use costscope_inspect::proc;
 use costscope_model::{CallId, Process, ProcessId, Thread, ThreadId};
 use costscope_wire::{self as wire, PAGE, THREAD_LEN};
@@ -70,6 +71,8 @@ pub struct ProcessTable<'a> {
     executing: Receiver<u32>,
     /// The ids that have come from `executing`, and whose programs have not announced themselves.
     expected: FxHashSet<u32>,
+    /// The threads that have been seen only from outside, by their own ids.
+    blockless: FxHashMap<(ProcessId, u32), ThreadId>,
     forks_seen: u32,
     /// The processes and threads that have ended, oldest first.
     dead: VecDeque<(Instant, ArenaOffset)>,
@@ -94,6 +97,7 @@ impl<'a> ProcessTable<'a> {
             latest: FxHashMap::default(),
             executing,
             expected: FxHashSet::default(),
+            blockless: FxHashMap::default(),
             forks_seen: 0,
             dead: VecDeque::new(),
             has_paused: false,
@@ -137,6 +141,21 @@ impl<'a> ProcessTable<'a> {
         Some(self.processes.entry(offset).or_insert(entry))
     }
 
+    /// After an attach, a thread gets its block only once it runs counted code, and some only ever wait.
+    pub fn blockless_thread(
+        &mut self,
+        Task { pid, tid }: Task,
+        own_tid: u32,
+        builder: &mut ProfileBuilder,
+    ) -> Option<ThreadId> {
+        let process = self.processes.values().filter(|it| it.pid == pid).map(|it| it.id).max()?;
+        Some(*self.blockless.entry((process, own_tid)).or_insert_with(|| {
+            let name =
+                proc::stat(format!("{pid}/task/{tid}")).map(|it| it.comm).unwrap_or_default();
+            builder.add_thread(Thread { process, tid: own_tid, name, origin: None })
+        }))
+    }
+
     pub fn add_thread(&mut self, offset: ArenaOffset, builder: &mut ProfileBuilder) -> Option<()> {
         let shared: &wire::Thread = self.new_block(offset)?;
         let process = ArenaOffset::load(&shared.process);
@@ -149,9 +168,12 @@ impl<'a> ProcessTable<'a> {
             _ => Some((starter.id, starter.tree.call_of(node, builder))),
         });
         let (tid, name) = (shared.tid.load(Relaxed), text_of(&shared.name));
+        let id = self.blockless.remove(&(owner.id, tid)).unwrap_or_else(|| {
+            builder.add_thread(Thread { process: owner.id, tid, name: name.clone(), origin })
+        });
         let entry = ThreadEntry {
             shared,
-            id: builder.add_thread(Thread { process: owner.id, tid, name: name.clone(), origin }),
+            id,
             process,
             starter: starter.some(),
             started_from: origin.filter(|_| node != 0).map(|(_, call)| call),

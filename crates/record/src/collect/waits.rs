@@ -138,8 +138,14 @@ impl Stacks for Resolver<'_, '_> {
     ) -> Option<ThreadId> {
         let own = Task { tid: waited.map_or(task.tid, |it| it.own_tid), ..task };
         let block =
-            place.and_then(|it| it.counted.as_ref()).map(|it| &it.0).or(self.threads.get(&own))?;
-        self.state.table.threads.get(block).filter(|it| !it.is_paused).map(|it| it.id)
+            place.and_then(|it| it.counted.as_ref()).map(|it| &it.0).or(self.threads.get(&own));
+        let State { table, builder, context, .. } = &mut *self.state;
+        match block {
+            Some(block) => table.threads.get(block).filter(|it| !it.is_paused).map(|it| it.id),
+            None => {
+                context.options.attach.and_then(|_| table.blockless_thread(task, own.tid, builder))
+            }
+        }
     }
 
     fn call(&mut self, place: &Place) -> CallId {

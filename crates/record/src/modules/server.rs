@@ -7,8 +7,8 @@ use super::{namespaces, planner};
 use crate::arena::{ArenaOffset, StopOnDrop, answer, on_bell};
 use crate::start::program;
 use costscope_binary::{BinaryFile, Identity};
-use costscope_inspect::namespaces::{self as outside, other_root};
-use costscope_inspect::proc::{self, Backing, Mapping, reach};
+use costscope_inspect::paths::{self, other_root, reach};
+use costscope_inspect::proc::{self, Backing, Mapping};
 use costscope_model::{BinaryId, CaveatKind, Measures, Mode};
 use costscope_wire::{BlockKind, Request};
 use rustc_hash::FxHashMap;
@@ -149,7 +149,7 @@ fn open_module(
         .to_string_lossy()
         .into_owned();
     let directories =
-        outside::debug_directories(debug_directories, other_root(pid).as_deref(), &real_path);
+        paths::debug_directories(debug_directories, other_root(pid).as_deref(), &real_path);
     BinaryFile::new(name, real_path, file, &directories)
 }
 

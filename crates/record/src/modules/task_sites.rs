@@ -36,7 +36,7 @@ impl TaskSiteTable {
     }
 }
 
-/// What has been file of a file so far.
+/// What has been read of a file so far.
 type Readers = (OnceCell<Option<Symboliser>>, OnceCell<Option<Unwinder>>);
 
 #[derive(Default)]
@@ -120,7 +120,8 @@ impl SiteFinder {
         let own_line = lines.iter().find(|it| !is_standard(it) && !is_go_between(&label_at(it)));
         let is_library =
             is_runtime || own_line.is_none() && (!lines.is_empty() || is_go_between(&label));
-        let site = match (own_line, named) {
+        let package_line = lines.iter().find(|it| own_line.is_none() && !is_standard(it));
+        let site = match (own_line.or(package_line), named) {
             (Some(it), _) => TaskSite {
                 label: Some(label_at(it)).filter(|it| !it.is_empty()).unwrap_or(label.clone()),
                 source: Some(it.source()),
@@ -145,6 +146,7 @@ impl SiteFinder {
             site: sites.number(site),
             is_library,
             is_in_lock,
+            is_in_package: package_line.is_some(),
             frame_words,
             uses_frame_pointer,
             saved_words,

@@ -4,7 +4,8 @@ use crate::options::{ModeOptions, Options, Patches};
 use costscope_binary::{BinaryFile, Elf};
 use costscope_inspect::proc::{self, Backing};
 use costscope_model::{
-    Binary, BinaryId, CentreKind, CodeAddress, CostCentre, FileAddr, OwnRules, Profile, Run, Source,
+    Binary, BinaryId, CodeAddress, CostCentre, FileAddr, OwnRules, Profile, Run, may_have_own_code,
+    own_centres,
 };
 
 /// Programs that mostly start others, and that no one means when they trace a command.
@@ -38,7 +39,7 @@ fn has_hooks_in_library(pid: u32) -> bool {
     let code = proc::mappings(pid).into_iter().flatten().filter(|it| it.is_code);
     code.into_iter().any(|mapping| {
         let Backing::Path(path) = mapping.backing else { return false };
-        let file = std::fs::File::open(proc::reach(pid, &path));
+        let file = std::fs::File::open(costscope_inspect::paths::reach(pid, &path));
         let file = file.and_then(|it| BinaryFile::new(String::new(), path, it, &[]));
         file.is_ok_and(|it| has_hooks(&it))
     })
@@ -89,16 +90,11 @@ impl Traced {
             code: Some(CodeAddress { binary: BinaryId(0), address: FileAddr(start) }),
             ..centre
         };
-        let own = |profile: &Profile, centres: &[CostCentre]| {
-            costscope_model::own_centres(profile, &OwnRules::default(), centres)
-        };
-        // Naming all functions takes long, and an installed library has no own code whatever they are called.
-        let source = Some(Source { directory: "/".into(), file: "main.c".into(), line: 1 });
-        let likeliest = CostCentre { source, ..CostCentre::new(CentreKind::Function, "main", "") };
         let (first, len) = (profile.centres.len(), functions.len());
-        let found = own(&profile, &[in_file((0, likeliest))]).and_then(|_| {
+        // Naming all functions takes long.
+        let found = may_have_own_code(&profile.binaries[0]).then_some(()).and_then(|()| {
             profile.centres.extend(functions.map(in_file));
-            own(&profile, &profile.centres[first..])
+            own_centres(&profile, &OwnRules::default(), &profile.centres[first..])
         });
         found.unwrap_or_else(|| vec![self == Self::OwnOrAll; len])
     }

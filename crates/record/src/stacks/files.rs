@@ -1,7 +1,7 @@
 //! Opens each file of code once, as soon as a process maps it.
 
 use costscope_binary::{BinaryFile, Elf, map};
-use costscope_inspect::{NEVER, ProcessMemory, namespaces, proc};
+use costscope_inspect::{NEVER, ProcessMemory, paths, proc};
 use costscope_retain::Memory;
 use rustc_hash::FxHashMap;
 use std::fs::File;
@@ -48,7 +48,7 @@ pub fn open_mapped(
     debug_directories: &[PathBuf],
 ) -> Option<BinaryFile> {
     let replaced = path.to_str().and_then(|it| it.strip_suffix(" (deleted)")).map(Path::new);
-    let (path, usual) = (replaced.unwrap_or(path), proc::reach(pid, replaced.unwrap_or(path)));
+    let (path, usual) = (replaced.unwrap_or(path), paths::reach(pid, replaced.unwrap_or(path)));
     let places = [
         usual.clone(),
         format!("/proc/{pid}/exe").into(),
@@ -64,11 +64,8 @@ pub fn open_mapped(
     };
     let own_name = Elf::parse(&map(&file).ok()?).ok()?.soname().map(String::from);
     let name = own_name.or(Some(path.file_name()?.to_string_lossy().into_owned()))?;
-    let directories = namespaces::debug_directories(
-        debug_directories,
-        namespaces::other_root(pid).as_deref(),
-        path,
-    );
+    let directories =
+        paths::debug_directories(debug_directories, paths::other_root(pid).as_deref(), path);
     BinaryFile::new(name, path.into(), file, &directories).ok()
 }
 

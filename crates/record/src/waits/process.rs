@@ -31,7 +31,8 @@ pub struct Thread {
     pub name: String,
     /// When the thread was last found to have run.
     pub ran_ns: u64,
-    pub is_new: bool,
+    /// How many more looks the thread gets as a new one. It is new until it is found in a wait of its own.
+    pub first_looks: u8,
     observed: Option<Observed>,
     home: Home,
 }
@@ -49,7 +50,7 @@ pub struct Process {
     ids: FxHashMap<u32, u32>,
     is_nested: bool,
     code: Code,
-    /// When the process was last known to have no other threads.
+    /// When the process was last known to have just these threads.
     pub listed_ns: u64,
     /// The threads that have been in a deadlock.
     deadlocked: FxHashSet<u32>,
@@ -79,17 +80,25 @@ impl Process {
         Self { pid, threads, ids, is_nested, code, listed_ns, deadlocked, is_closed: false }
     }
 
-    /// Adds the threads that are new, and gives them. With `are_old`, their past is left out.
-    pub fn list(&mut self, are_old: bool) -> Vec<Task> {
+    /// Adds the threads that are new and takes out those that have gone, and gives both. With `are_old`, the past of
+    /// the new ones is left out.
+    pub fn list(&mut self, are_old: bool) -> (Vec<Task>, Vec<(Task, Thread)>) {
         let (pid, now_ns) = (self.pid, monotonic_ns());
-        let born_ns = std::mem::replace(&mut self.listed_ns, now_ns).midpoint(now_ns);
+        let changed_ns = std::mem::replace(&mut self.listed_ns, now_ns).midpoint(now_ns);
         let count = std::fs::metadata(format!("/proc/{pid}/task"))
             .map_or(0, |it| it.nlink().saturating_sub(2));
-        let tids =
-            (count != self.threads.len() as u64).then(|| proc::threads(pid)).into_iter().flatten();
-        let new = Vec::from_iter(
-            tids.filter(|it| !self.threads.contains_key(it)).map(|tid| Task { pid, tid }),
-        );
+        if count == self.threads.len() as u64 {
+            return Default::default();
+        }
+        let (tids, task) = (proc::threads(pid), |tid| Task { pid, tid });
+        let listed = FxHashSet::from_iter(&tids);
+        // The list may skip a thread while others end.
+        let gone =
+            self.threads.keys().filter(|&it| !listed.contains(it) && books(task(*it)).is_none());
+        let gone = Vec::from_iter(gone.copied());
+        let gone = Vec::from_iter(gone.into_iter().filter_map(|it| self.end(it, changed_ns)));
+        let new =
+            Vec::from_iter(tids.into_iter().filter(|it| !self.threads.contains_key(it)).map(task));
         for &task @ Task { tid, .. } in &new {
             let own_tid = self
                 .is_nested
@@ -98,20 +107,24 @@ impl Process {
                 .unwrap_or(tid);
             let ledger = match are_old {
                 true => Ledger::new(now_ns, books(task).unwrap_or_default()),
-                false => Ledger::new(born_ns, Books::default()),
+                false => Ledger::new(changed_ns, Books::default()),
             };
             let (name, observed, home) = Default::default();
             self.ids.insert(own_tid, tid);
             self.threads.insert(
                 tid,
-                Thread { ledger, own_tid, name, ran_ns: now_ns, is_new: true, observed, home },
+                Thread { ledger, own_tid, name, ran_ns: now_ns, first_looks: 3, observed, home },
             );
         }
-        new
+        (new, gone)
     }
 
-    pub fn remove(&mut self, tid: u32) -> Option<Thread> {
-        self.threads.remove(&tid).inspect(|it| _ = self.ids.remove(&it.own_tid))
+    /// Takes out a thread that has ended at about this time.
+    pub fn end(&mut self, tid: u32, at_ns: u64) -> Option<(Task, Thread)> {
+        let mut thread = self.threads.remove(&tid)?;
+        self.ids.remove(&thread.own_tid);
+        thread.ledger.end(at_ns);
+        Some((Task { pid: self.pid, tid }, thread))
     }
 
     /// Says whether the thread has run since the last look. Gives nothing if it has ended.
@@ -134,7 +147,11 @@ impl Process {
         let is_fresh = has_run || !thread.observed.as_ref().is_some_and(is_current);
         if is_fresh {
             let path = format!("{pid}/task/{tid}");
-            let is_thread = &|own| self.ids.contains_key(&own);
+            // A thread that is being joined may be too young to have been listed.
+            let is_thread = &|own| {
+                self.ids.contains_key(&own)
+                    || !self.is_nested && books(Task { pid, tid: own }).is_some()
+            };
             thread.observed = match Blocked::try_read(&path) {
                 Ok(Some(Blocked { sp: 0, number: -1, .. }))
                     if proc::stat(&path).is_none_or(|it| matches!(it.state, 'Z' | 'X')) =>
@@ -180,8 +197,11 @@ impl Process {
             Account { place, reason: (!is_overhead).then_some(reason), is_idle, hold }
         });
         let thread = self.threads.get_mut(&tid)?;
+        let has_settled =
+            account.as_ref().and_then(|it| it.reason).is_some_and(|it| it != WaitReason::Other);
+        thread.first_looks = if has_settled { 0 } else { thread.first_looks.saturating_sub(1) };
         thread.ledger.see(now_ns, counted, account);
-        (thread.is_new, thread.ran_ns) = (false, if has_run { now_ns } else { thread.ran_ns });
+        thread.ran_ns = if has_run { now_ns } else { thread.ran_ns };
         Some(has_run)
     }
 

@@ -10,9 +10,10 @@ use costscope_binary::BinaryFile;
 use costscope_inspect::proc;
 use costscope_model::{Caveat, CaveatKind, WaitReason};
 use costscope_wire::Watches;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use rustix::time::{ClockId, clock_gettime};
 use std::collections::VecDeque;
+use std::hash::BuildHasher;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -22,10 +23,11 @@ use std::time::Duration;
 /// The time between two rounds of looks, unless those would take more than this part of a core.
 const PERIOD: Duration = Duration::from_millis(2);
 const BUDGET: u32 = 70;
-/// What first looks at threads may cost beyond that, in all.
+/// What the starts and ends of threads may cost beyond that: in all, and for each of the most that live at once.
 const ALLOWANCE: Duration = Duration::from_millis(500);
-/// A round looks at this many of the threads that have run lately, and of the others.
-const PER_ROUND: [usize; 2] = [64, 32];
+const ALLOWANCE_EACH: Duration = Duration::from_micros(600);
+/// A round looks at this many of the new threads, of those that have run lately, and of the others.
+const PER_ROUND: [usize; 3] = [512, 64, 32];
 const CROWD: usize = 1000;
 const LATELY_NS: u64 = 100_000_000;
 
@@ -56,8 +58,8 @@ pub struct Watcher<'a> {
     processes: FxHashMap<u32, Process>,
     /// Children from before an attach, which are not followed.
     strangers: FxHashSet<u32>,
-    /// The threads that have run lately, and the others, each in the order of their turns.
-    queues: [VecDeque<Task>; 2],
+    /// The new threads, those that have run lately, and the others, each in the order of their turns.
+    queues: [VecDeque<Task>; 3],
     debug_directories: Vec<PathBuf>,
     files: Vec<Arc<BinaryFile>>,
     holds: Holds<'a>,
@@ -66,7 +68,7 @@ pub struct Watcher<'a> {
     ended: Vec<(Task, Thread)>,
     taken: Taken,
     checked_ns: u64,
-    is_crowded: bool,
+    most_threads: usize,
 }
 
 /// A watcher, and the thread that has it look. That ends when its sender is dropped.
@@ -74,6 +76,11 @@ pub struct Watching<'a>(Arc<Mutex<Watcher<'a>>>, Option<(Sender<()>, ScopedJoinH
 
 fn cpu_time() -> Duration {
     Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
+}
+
+/// Half to one and a half of a time, so that the looks do not keep step with a program's own timers.
+fn scattered(time: Duration, seed: Duration) -> Duration {
+    time * (512 + FxBuildHasher.hash_one(seed) as u32 % 1024) / 1024
 }
 
 impl<'a> Watching<'a> {
@@ -117,7 +124,7 @@ impl<'a> Watcher<'a> {
             ended,
             taken,
             checked_ns: 0,
-            is_crowded: false,
+            most_threads: 0,
         };
         watcher.follow(pid, None);
         Ok(watcher)
@@ -128,25 +135,27 @@ impl<'a> Watcher<'a> {
             self.queues[0].iter().flat_map(|it| proc::children(it.pid, it.tid)).collect();
     }
 
-    /// `found` is called after each round that has found a thread.
+    /// `found` is called after each round that has found a thread, or missed one.
     pub fn start(self, scope: &'a Scope<'a, '_>, found: impl Fn() + Send + 'a) -> Watching<'a> {
         let (shared, (running, ended)) = (Arc::new(Mutex::new(self)), mpsc::channel());
         let own = Watching(shared.clone(), None);
         let thread = scope.spawn(move || {
             let observer = &mut Observer::new(own.lock().debug_directories.clone());
-            let (mut rest, mut used, mut last_cost, mut allowance) =
-                (Duration::ZERO, cpu_time(), Duration::ZERO, ALLOWANCE);
+            let ([mut rest, mut last_cost, mut spent], mut used) =
+                ([Duration::ZERO; 3], cpu_time());
             while ended.recv_timeout(rest) == Err(RecvTimeoutError::Timeout) {
-                let has_new = own.lock().look_around(observer);
+                let has_changed = own.lock().look_around(observer);
                 let before = std::mem::replace(&mut used, cpu_time());
                 let mut cost = used - before;
-                if has_new {
+                if has_changed {
                     found();
-                    let allowed = cost.min(allowance);
-                    (cost, allowance) = (cost - allowed, allowance - allowed);
+                    let allowance = ALLOWANCE + ALLOWANCE_EACH * own.lock().most_threads as u32;
+                    let allowed = cost.min(allowance - spent);
+                    (cost, spent) = (cost - allowed, spent + allowed);
                 }
                 // Reading a large file once must not leave the threads unseen for long.
                 rest = PERIOD.max(BUDGET * cost.min(2 * std::mem::replace(&mut last_cost, cost)));
+                rest = scattered(rest, used);
             }
             own.lock().look_at_last(observer);
         });
@@ -157,32 +166,38 @@ impl<'a> Watcher<'a> {
     pub fn follow(&mut self, pid: u32, since_ns: Option<u64>) {
         if !self.processes.contains_key(&pid) && !self.strangers.contains(&pid) {
             let mut process = Process::new(pid, since_ns.unwrap_or(0));
-            self.queues[0].extend(process.list(since_ns.is_none()));
+            self.queues[0].extend(process.list(since_ns.is_none()).0);
             self.processes.extend((!process.threads.is_empty()).then_some((pid, process)));
         }
     }
 
-    /// Says whether any thread is new.
+    /// Says whether any thread is new, or was found gone before its turn.
     fn look_around(&mut self, observer: &mut Observer) -> bool {
-        let (mut busy, mut has_new) = (FxHashSet::default(), false);
-        let turns = [0, 1].map(|it| self.queues[it].len().min(PER_ROUND[it]));
-        for queue in [0, 1] {
+        let (mut to_list, mut has_changed) = (FxHashSet::default(), false);
+        let turns = [0, 1, 2].map(|it| self.queues[it].len().min(PER_ROUND[it]));
+        for queue in [0, 1, 2] {
+            // Where some threads must wait for their turn, only the list tells in time of starts and ends.
+            let leaves_some = self.queues[queue].len() > turns[queue];
             for _ in 0..turns[queue] {
                 let Some(task) = self.queues[queue].pop_front() else { break };
-                has_new |= self.thread(task).is_some_and(|it| it.is_new);
-                busy.extend(self.look(task, observer).then_some(task.pid));
+                has_changed |= queue == 0;
+                to_list.extend((self.look(task, observer) || leaves_some).then_some(task.pid));
             }
         }
-        for pid in busy {
-            let new = self.processes.get_mut(&pid).map(|it| it.list(false)).unwrap_or_default();
-            has_new |= !new.is_empty();
+        for pid in to_list {
+            let Some((new, gone)) = self.processes.get_mut(&pid).map(|it| it.list(false)) else {
+                continue;
+            };
+            has_changed |= !new.is_empty() || !gone.is_empty();
             self.queues[0].extend(new);
+            self.ended.extend(gone);
         }
-        if self.queues[0].len() + self.queues[1].len() > CROWD
-            && !std::mem::replace(&mut self.is_crowded, true)
-        {
-            self.taken.caveats.push(CaveatKind::UnseenWaits.says(format!("With over {CROWD} threads, each is looked at only now and then. So waits are rough estimates, and a thread that ends soon may have none.")));
+        self.processes.retain(|&pid, it| !it.threads.is_empty() || proc::is_running(pid));
+        let count = self.processes.values().map(|it| it.threads.len()).sum();
+        if count > CROWD && self.most_threads <= CROWD {
+            self.taken.caveats.push(CaveatKind::UnseenWaits.says(format!("With over {CROWD} threads, each is checked only every few seconds. So the division of a thread's time among its waits is an estimate, and a thread that ends soon may have none.")));
         }
+        self.most_threads = self.most_threads.max(count);
         let now_ns = monotonic_ns();
         if now_ns - self.checked_ns > LATELY_NS {
             self.checked_ns = now_ns;
@@ -191,7 +206,7 @@ impl<'a> Watcher<'a> {
                 .deadlocks
                 .extend(self.processes.values_mut().flat_map(Process::new_deadlocks));
         }
-        has_new
+        has_changed
     }
 
     fn thread(&self, task: Task) -> Option<&Thread> {
@@ -209,7 +224,8 @@ impl<'a> Watcher<'a> {
             return true;
         };
         let thread = &process.threads[&tid];
-        self.queues[usize::from(thread.ledger.at_ns.saturating_sub(thread.ran_ns) > LATELY_NS)]
+        let is_still = thread.ledger.at_ns.saturating_sub(thread.ran_ns) > LATELY_NS;
+        self.queues[if thread.first_looks > 0 { 0 } else { 1 + usize::from(is_still) }]
             .push_back(task);
         if std::mem::take(&mut process.is_closed) && self.taken.caveats.is_empty() {
             self.taken.caveats.push(CaveatKind::UnseenWaits.says("Some waits have no stack and no reason, since this user may not look into their process. That takes the right to trace it."));
@@ -227,19 +243,12 @@ impl<'a> Watcher<'a> {
     /// Ends a thread that was last seen at `seen_ns`, and all others if its process has gone.
     fn end(&mut self, Task { pid, tid }: Task, seen_ns: u64) {
         let Some(process) = self.processes.get_mut(&pid) else { return };
-        let (tids, alive_ns) = match proc::is_running(pid) {
-            true => (vec![tid], seen_ns),
-            false => (process.threads.keys().copied().collect(), process.listed_ns.max(seen_ns)),
+        let tids = match proc::is_running(pid) {
+            true => vec![tid],
+            false => process.threads.keys().copied().collect(),
         };
-        let ended_ns = alive_ns.midpoint(monotonic_ns());
-        for tid in tids {
-            let mut thread = process.remove(tid);
-            thread.iter_mut().for_each(|it| it.ledger.end(ended_ns));
-            self.ended.extend(thread.map(|it| (Task { pid, tid }, it)));
-        }
-        if process.threads.is_empty() && !proc::is_running(pid) {
-            self.processes.remove(&pid);
-        }
+        let ended_ns = process.listed_ns.max(seen_ns).midpoint(monotonic_ns());
+        self.ended.extend(tids.into_iter().filter_map(|it| process.end(it, ended_ns)));
     }
 
     /// Takes the waits of the threads that have ended and, with `is_all`, those so far of the others.

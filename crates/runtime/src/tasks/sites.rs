@@ -56,7 +56,7 @@ pub fn facts(return_address: usize) -> Option<CodeFacts> {
 #[inline]
 pub fn of_caller(thread: &Thread, mut caller: Caller) -> u32 {
     const DEEPEST: usize = 32;
-    let (mut nearest, mut in_lock) = (None, 0);
+    let (mut nearest, mut in_package, mut in_lock) = (None, None, 0);
     for _ in 0..DEEPEST {
         if arch::returns_to_watch(caller.return_address) {
             let wrapper = CodeFacts {
@@ -74,10 +74,11 @@ pub fn of_caller(thread: &Thread, mut caller: Caller) -> u32 {
             return facts.site | in_lock;
         }
         nearest.get_or_insert(facts.site);
+        in_package = in_package.or(facts.is_in_package.then_some(facts.site));
         let Some(outer) = unwind(thread, caller, facts) else { break };
         caller = outer;
     }
-    nearest.unwrap_or(0) | in_lock
+    in_package.or(nearest).unwrap_or(0) | in_lock
 }
 
 fn unwind(thread: &Thread, inner: Caller, facts: CodeFacts) -> Option<Caller> {

@@ -7,20 +7,6 @@ use std::sync::{Condvar, Mutex, RwLock};
 use std::thread;
 use std::time::Duration;
 
-extern "C" {
-    fn clock_gettime(clock: i32, time: &mut [i64; 2]) -> i32;
-}
-
-fn burn(milliseconds: f64) {
-    let now = || {
-        let mut time = [0; 2];
-        unsafe { clock_gettime(3, &mut time) };
-        time[0] as f64 * 1e3 + time[1] as f64 / 1e6
-    };
-    let end = now() + milliseconds;
-    while now() < end {}
-}
-
 /// Sixteen threads each do this twenty times.
 fn in_rounds(work: impl Fn() + Sync) {
     thread::scope(|scope| {

@@ -6,21 +6,6 @@ use costscope::task::{self, Spark};
 use rayon::prelude::*;
 use std::thread;
 
-extern "C" {
-    fn clock_gettime(clock: i32, time: &mut [i64; 2]) -> i32;
-}
-
-/// Uses this many milliseconds of CPU time, however busy the machine is.
-fn burn(milliseconds: f64) {
-    let now = || {
-        let mut time = [0; 2];
-        unsafe { clock_gettime(3, &mut time) };
-        time[0] as f64 * 1e3 + time[1] as f64 / 1e6
-    };
-    let end = now() + milliseconds;
-    while now() < end {}
-}
-
 fn serial() {
     burn(60.0);
     let job = |_| Spark::named("row").priority(7).data_bytes(4096).run(|| (take(100), burn(10.0)));

@@ -34,6 +34,17 @@ __attribute__((noinline)) static void hide_pointers(const char *program) {
     hide(MAP_SHARED, -1), hide(MAP_SHARED, shared), hide(MAP_PRIVATE, fileno(fopen(program, "r")));
 }
 
+int mallctl(const char *, void *, size_t *, void *, size_t) __attribute__((weak));
+void *mallocx(size_t, int) __attribute__((weak)), dallocx(void *, int) __attribute__((weak));
+
+// Leaves freed blocks in the second of jemalloc's explicit caches, and destroys the first.
+static void fill_caches(void) {
+    unsigned caches[2];
+    for (int i = 0; i < 2; i++) mallctl("tcache.create", caches + i, &(size_t){sizeof *caches}, NULL, 0);
+    for (int i = 1, flags = (caches[1] + 2) << 8; i < 50; i++) dallocx(mallocx(100 * i, flags), flags);
+    mallctl("tcache.destroy", NULL, NULL, caches, sizeof *caches);
+}
+
 static void *churn(void *own) {
     for (unsigned seed = 1;;) {
         char **slot = (char **)own + rand_r(&seed) % 1000;
@@ -46,6 +57,7 @@ int main(int count, char **arguments) {
     pthread_t thread;
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     if (IS("long_arena")) pthread_create(&thread, NULL, fill_an_arena, NULL), pthread_join(thread, NULL);
+    if (IS("caches")) fill_caches();
     if (IS("hidden")) hide_pointers(arguments[0]);
     for (int i = 0; i < 100 && !IS("long_arena"); i++) {
         if (IS("guards")) mprotect(kept[i] = memalign(4096, i % 2 ? 1 << 18 : 1 << 14), 4096, PROT_NONE);

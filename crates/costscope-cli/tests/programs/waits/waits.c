@@ -103,12 +103,30 @@ KEEP void *audit(void *unused) {
     return unused;
 }
 
+static _Atomic long slept_us;
+
+KEEP void *sleeper(void *unused) {
+    double start = now();
+    sleep(3);
+    slept_us += (long)(1e6 * (now() - start));
+    return unused;
+}
+
+// Prints how long its threads have slept, and lives on for a while without them.
+KEEP void crowd(int count) {
+    pthread_t threads[count];
+    for (int i = 0; i < count; i++) threads[i] = start(sleeper);
+    for (int i = 0; i < count; i++) pthread_join(threads[i], NULL);
+    printf("%f\n", slept_us / 1e6), sleep(1);
+}
+
 int main(int count, char **arguments) {
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     pthread_barrier_init(&both, NULL, 2), pipe(ends), socketpair(AF_UNIX, SOCK_STREAM, 0, sockets);
     if (!strcmp(arguments[1], "deadlock")) start(transfer), start(audit), usleep(900000);
     puts("ready"), fflush(stdout), getchar();
     if (!strcmp(arguments[1], "request")) handle();
+    if (!strcmp(arguments[1], "crowd")) crowd(atoi(arguments[2]));
     if (!strcmp(arguments[1], "idle")) {
         for (int left = atoi(arguments[2]); left > 0; left--) start(worker);
         start(event_loop), backoff(16), backoff(16);

@@ -1,11 +1,12 @@
 //! What the probe keeps of one process's heap between its censuses.
 
 use super::gauge::Readings;
+use super::schedule::is_worth_an_early_walk;
 use super::sites::HeapSites;
 use crate::arena::{ArenaOffset, Clock};
 use crate::collect::probe::State;
 use crate::collect::processes::ProcessEntry;
-use costscope_model::{Census, HeapUpdate, Occasion, Peak, Row};
+use costscope_model::{Census, HeapUpdate, Live, Occasion, Peak, Row};
 use costscope_wire::MIN_WALKED_HIGH;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -41,6 +42,13 @@ impl<'a> ProcessHeap<'a> {
         self.walked.as_ref().is_some_and(|(rows, before)| {
             rss < before + SLACK.max(before / 20) && *rows == self.sites.rows()
         })
+    }
+
+    pub fn has_outgrown_walks(&mut self) -> bool {
+        self.has_been_walked() && {
+            let live: Live = self.sites.rows().iter().map(|it| it.live).sum();
+            is_worth_an_early_walk(live.bytes, self.walked_bytes)
+        }
     }
 
     /// Notes a census that has a snapshot. Gives the flag that is set if its walk becomes needless.

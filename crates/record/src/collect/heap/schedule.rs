@@ -44,6 +44,12 @@ impl Schedule {
     }
 }
 
+/// Whether a heap has doubled since its largest walk. All such walks together cost at most twice the last.
+pub fn is_worth_an_early_walk(bytes: u64, walked_bytes: u64) -> bool {
+    const SLACK: u64 = 256 << 10;
+    bytes.saturating_sub(SLACK) / 2 > walked_bytes
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -65,6 +71,13 @@ mod tests {
         schedule.begin_work(start + ms(100));
         [400, 900].into_iter().for_each(|at| schedule.end_work(start + ms(at)));
         assert_eq!([3099, 3100].map(|at| schedule.rests(start + ms(at))), [true, false]);
+    }
+
+    #[test]
+    fn only_a_heap_that_has_doubled_and_is_not_tiny_ends_the_rest() {
+        let kibs = [(2500, 88), (200, 10), (190_000, 100_000), (210_000, 100_000)];
+        let found = kibs.map(|(now, walked)| is_worth_an_early_walk(now << 10, walked << 10));
+        assert_eq!(found, [true, false, false, true]);
     }
 
     #[test]

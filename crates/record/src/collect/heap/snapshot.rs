@@ -1,7 +1,7 @@
 //! Taking a snapshot: the threads stand still while the keeper forks.
 
 use crate::arena::{ArenaOffset, birth_time_us, text_of};
-use costscope_inspect::stop::{self, PatientSockets, SavedRegisters, ThreadHints, TimedWait};
+use costscope_inspect::stop::{self, SavedRegisters, ThreadHints, TimedWait};
 use costscope_inspect::{Obstacle, ProcessMemory, Refusal, ThreadState, namespaces, proc};
 use costscope_model::{Caveat, CaveatKind, Retainer};
 use costscope_retain::Memory;
@@ -58,12 +58,8 @@ impl ThreadHints for RuntimeHints<'_> {
         self.thread.tally.resizing.load(Acquire) != 0
     }
 
-    fn patient_sockets(&self) -> PatientSockets {
-        match self.impatience {
-            Impatience::None => PatientSockets::All,
-            Impatience::Connections => PatientSockets::Listening,
-            Impatience::All => PatientSockets::None,
-        }
+    fn impatience(&self) -> Impatience {
+        self.impatience
     }
 
     fn latest_timed_wait(&self) -> TimedWait {

@@ -71,8 +71,8 @@ impl GraphBuilder {
             }
             Blocked => log.push(task, now.site, Action::Sleep(event.value)),
             Woken | TimedOut => {
-                let waker = waits.wake_up(&now, locks, log);
-                waker.and_then(|waker| threads.woken_by(waker, &now, log));
+                waits
+                    .wake_up(&now, locks, log, |waker, log| _ = threads.woken_by(waker, &now, log));
             }
             _ if is_library_call => waits.add(&now, locks, log),
             Spark | Lend | Enter | Leave | Finish | Join => sparks.add(&now, runner, log),

@@ -107,6 +107,16 @@ fn a_wait_on_a_condition_leaves_its_mutex_and_follows_the_signal() {
 }
 
 #[test]
+fn a_parent_waits_for_its_ended_children_without_the_mutex_that_they_need() {
+    let mut scenario = Scenario::with_threads(&[2, 3]);
+    scenario.at(MAIN, Locked, [MUTEX, 0]).at(MAIN, Waiting, [CONDITION, MUTEX]);
+    scenario.at(2, Locked, [MUTEX, 0]).at(2, Unlocking, [MUTEX, 0]).at(2, ThreadEnd, [0, 0]);
+    scenario.at(3, Waking, [CONDITION, 1]).at(MAIN, Woken, [0, 0]).at(MAIN, Unlocking, [MUTEX, 0]);
+    let main = scenario.tasks().remove(0);
+    assert!(main.contains("unlock0 wait1 join1 lock0 unlock0"), "{main}");
+}
+
+#[test]
 fn a_wake_that_finds_no_waiter_is_no_step() {
     let mut scenario = Scenario::with_threads(&[]);
     scenario.works(MAIN, 1).at(MAIN, Waking, [CONDITION, 1]).works(MAIN, 2);

@@ -163,26 +163,33 @@ impl Waits {
         }
     }
 
-    /// Ends the wait of the event's thread, and gives the thread that woke it.
-    pub fn wake_up(&mut self, now: &Now, locks: &mut Locks, log: &mut StepLog) -> Option<u32> {
+    /// Ends the wait of the event's thread. `woken_by` hears of the waker, and may add to what is waited for
+    /// before the mutex is taken again.
+    pub fn wake_up(
+        &mut self,
+        now: &Now,
+        locks: &mut Locks,
+        log: &mut StepLog,
+        woken_by: impl FnOnce(u32, &mut StepLog),
+    ) -> Option<()> {
         let thread = now.event.thread;
         let Waiter { object, task, site, mutex, wake, .. } = self.take_waiter(thread)?;
         if self.timeouts.get(&thread).is_some_and(|it| it.0 != object) {
             self.write_timeouts(thread, log);
         }
         let wake = wake.filter(|_| now.event.kind == TaskEventKind::Woken);
-        if let Some(Wake { event, countdown, .. }) = wake {
+        if let Some(Wake { by, event, countdown }) = wake {
             self.timeouts.remove(&thread);
             log.approximate(WAKES_ARE_EDGES);
             countdown.into_iter().chain([event]).for_each(|event| log.wait(task, site, event));
+            woken_by(by, log);
         } else if now.event.kind == TaskEventKind::TimedOut && locks.holds_any(thread) {
             log.push(task, site, Action::Sleep(now.event.value));
         } else if now.event.kind == TaskEventKind::TimedOut {
             let (.., ns) = self.timeouts.entry(thread).or_insert((object, task, site, 0));
             *ns = ns.saturating_add(now.event.value);
         }
-        mutex.into_iter().for_each(|it| locks.enter(it, log));
-        wake.map(|wake| wake.by)
+        mutex.map(|it| locks.enter(it, log))
     }
 }
 

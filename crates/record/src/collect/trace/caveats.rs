@@ -89,7 +89,7 @@ impl Mishaps {
             depth.into_iter().chain(least.map(|least| format!("shorter than {least:?}"))).collect();
         if !limits.is_empty() {
             caveats.push(CaveatKind::FilteredCalls.says(format!(
-                "Calls {} were left out as asked. They are not counted, and their time is their callers'.",
+                "Calls {} were left out as asked. Reports of the trace do not count them, and their time is their callers'.",
                 limits.join(" or ")
             )));
         }

@@ -121,20 +121,14 @@ impl TraceSites {
     fn find_scope(&mut self, key: u32, builder: &mut ProfileBuilder) -> TraceSiteId {
         *self.scopes.entry(key).or_insert_with(|| {
             let function = builder.scope(key).map_or(NOWHERE, |it| it.opener);
-            let centre = builder.centre(CentreKey::Scope(key));
-            builder.trace().sites.push(TraceSite { centre, function, caller: None });
-            self.calls.push(0);
-            TraceSiteId(self.calls.len() as u32 - 1)
+            add_site(CentreKey::Scope(key), function, None, &mut self.calls, builder)
         })
     }
 
     /// Counts a wait, and gives its site.
     pub fn enter_wait(&mut self, reason: WaitReason, builder: &mut ProfileBuilder) -> TraceSiteId {
         let site = *self.waits.entry(reason).or_insert_with(|| {
-            let centre = builder.centre(CentreKey::Wait(reason));
-            builder.trace().sites.push(TraceSite { centre, function: NOWHERE, caller: None });
-            self.calls.push(0);
-            TraceSiteId(self.calls.len() as u32 - 1)
+            add_site(CentreKey::Wait(reason), NOWHERE, None, &mut self.calls, builder)
         });
         self.calls[site.index()] += 1;
         site
@@ -153,10 +147,8 @@ impl TraceSites {
         *self.ids.entry((function, caller)).or_insert_with(|| {
             let code_len = code_around(function, builder).map(|code| code.end - function.address);
             let code_len = code_len.and_then(|len| len.try_into().ok()).unwrap_or(u16::MAX);
-            let centre = builder.centre(CentreKey::Traced(function));
-            builder.trace().sites.push(TraceSite { centre, function, caller });
-            self.calls.push(0);
-            (TraceSiteId(self.calls.len() as u32 - 1), code_len)
+            let centre = CentreKey::Traced(function);
+            (add_site(centre, function, caller, &mut self.calls, builder), code_len)
         })
     }
 
@@ -176,6 +168,19 @@ impl TraceSites {
             })
         })
     }
+}
+
+fn add_site(
+    centre: CentreKey,
+    function: TracedAddress,
+    caller: Option<TracedAddress>,
+    calls: &mut Vec<i64>,
+    builder: &mut ProfileBuilder,
+) -> TraceSiteId {
+    let centre = builder.centre(centre);
+    builder.trace().sites.push(TraceSite { centre, function, caller });
+    calls.push(0);
+    TraceSiteId(calls.len() as u32 - 1)
 }
 
 fn start_of(key: u32, builder: &mut ProfileBuilder) -> Option<TracedAddress> {

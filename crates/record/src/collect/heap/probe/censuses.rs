@@ -37,6 +37,14 @@ impl<'a> HeapProbe<'a> {
         }
     }
 
+    /// Whether a walk is due even while the schedule rests, as after a first one that had to read the debug info.
+    pub(super) fn has_outgrown_walks(&mut self, state: &mut State) -> bool {
+        self.live_processes(state).into_iter().any(|offset| {
+            self.read_sites(state, offset);
+            self.processes.get_mut(&offset).is_some_and(|it| it.has_outgrown_walks())
+        })
+    }
+
     fn stands_still(&mut self, state: &mut State, offset: ArenaOffset, pid: u32) -> bool {
         self.read_sites(state, offset);
         let rss = proc::memory(pid).map_or(0, |it| it.1);

@@ -308,7 +308,10 @@ impl<'a> Probe<'a> for HeapProbe<'a> {
             self.census_of_all(turn, Occasion::Request, true);
         } else if turn.state.context.is_leaving.load(Relaxed) {
             // The main thread is about to stop the process, and must not meet the walker there.
-        } else if is_due && is_idle && !self.schedule.rests(Instant::now()) {
+        } else if is_due
+            && is_idle
+            && (!self.schedule.rests(Instant::now()) || self.has_outgrown_walks(turn.state))
+        {
             if self.is_paced {
                 self.schedule.begin_work(Instant::now());
             }
