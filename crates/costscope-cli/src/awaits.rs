@@ -2,7 +2,7 @@
 
 use crate::style::Style;
 use crate::{caveats, output, reading};
-use costscope_model::{HeapFilter, Pattern, Profile};
+use costscope_model::{HeapFilter, Pattern};
 use costscope_report::{self as report, AwaitsQuestion, CensusChoice, TaskReport};
 use std::io::Write;
 use std::path::PathBuf;
@@ -35,15 +35,6 @@ pub struct Arguments {
     /// Print every row as JSON
     #[arg(long, help_heading = "Layout")]
     json: bool,
-}
-
-/// What to add to the commands that are suggested for a new recording, if it has tasks.
-pub fn suggestion(profile: &Profile, file: &str) -> String {
-    let mut all = profile.heap.censuses.iter().filter_map(|it| it.walk.as_ref()?.awaits.as_ref());
-    match all.any(|it| !it.groups.is_empty()) {
-        true => format!("\nFor where its async tasks wait:\n  costscope awaits {file}"),
-        false => String::new(),
-    }
 }
 
 pub fn awaits(arguments: Arguments) -> anyhow::Result<()> {

@@ -32,7 +32,7 @@ pub struct Arguments {
     /// The profile after the change
     #[arg(index = 2)]
     new: PathBuf,
-    /// Fail if a total grew by more than this; the measures are entries, alloc, blocks, retained and time
+    /// Fail if a total grew by more than this; the measures are entries, alloc, blocks, retained, time, wait and wall
     #[arg(long, value_name = "MEASURE=N%,...", value_delimiter = ',')]
     fail_above: Vec<Limit>,
     /// Which census of each process gives the retained bytes

@@ -86,3 +86,12 @@ pub fn pasteable(path: &Path) -> String {
     let path = path.to_string_lossy();
     quoted(&if path.starts_with('-') { format!("./{path}") } else { path.into_owned() })
 }
+
+/// What to add to the commands that are suggested for a new recording, if it has tasks.
+pub fn awaits_suggestion(profile: &costscope_model::Profile, file: &str) -> String {
+    let mut all = profile.heap.censuses.iter().filter_map(|it| it.walk.as_ref()?.awaits.as_ref());
+    match all.any(|it| !it.groups.is_empty()) {
+        true => format!("\nFor where its async tasks wait:\n  costscope awaits {file}"),
+        false => String::new(),
+    }
+}

@@ -2,7 +2,7 @@
 
 use crate::part::Part;
 use crate::seeing::Seeing;
-use crate::{playing, report, tell};
+use crate::{caveats, playing, tell};
 use anyhow::{anyhow, bail, ensure};
 use costscope_formats::ghc::prof::Detail;
 use costscope_formats::input::{self, Purpose};
@@ -70,7 +70,7 @@ impl Part {
             return Ok((profile, None));
         }
         let playback = playing::open(self, &profile)?;
-        let functions = playback.sum(&mut profile, &self.focus, tick_ns).map_err(report::cause)?;
+        let functions = playback.sum(&mut profile, &self.focus, tick_ns).map_err(caveats::cause)?;
         Ok((profile, Some(functions)))
     }
 }

@@ -8,7 +8,7 @@ use costscope_report::{Playback, Slowest, write_replay};
 use std::io::Write;
 
 #[derive(clap::Args)]
-#[command(after_help = "\
+#[command(mut_arg("file", |it| it.help("A recording made by `costscope trace`")), after_help = "\
 Examples:
   costscope replay app.costscope --depth 3
   costscope replay app.costscope --slowest handle_request --min-duration 10us

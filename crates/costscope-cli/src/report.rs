@@ -4,7 +4,7 @@ use crate::seeing::Usual;
 use crate::{caveats, output, reading, style, units};
 use anyhow::ensure;
 use costscope_model::{Lens, Pattern};
-use costscope_report::{self as report, Direction, Layout, Report, ReportError, View};
+use costscope_report::{self as report, Direction, Layout, Report, View};
 use std::io::Write;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -108,19 +108,6 @@ impl Arguments {
     }
 }
 
-/// Unwraps a report's error, so that `main` can tell a closed pipe, and tells the caveats that explain it.
-pub fn cause(error: ReportError) -> anyhow::Error {
-    match error {
-        ReportError::NoMatch(error) => error.into(),
-        ReportError::Io(error) => error.into(),
-        ReportError::NoLines | ReportError::NoMeasure(_) => anyhow::anyhow!("{error}"),
-        ReportError::NoHeap(error, caveats) => {
-            caveats::tell_all(&caveats);
-            error.into()
-        }
-    }
-}
-
 pub fn report(arguments: Arguments) -> anyhow::Result<()> {
     let (input, view) = (&arguments.input, arguments.view());
     let (mut profile, times) = input.part.read(reading::GHC_TICK_NS)?;
@@ -153,7 +140,7 @@ pub fn report(arguments: Arguments) -> anyhow::Result<()> {
         layout: arguments.layout(),
     };
     let out = &mut output::stdout(arguments.json || arguments.width == Some(0));
-    let caveats = report.write(&view, out).map_err(cause)?;
+    let caveats = report.write(&view, out).map_err(caveats::cause)?;
     out.flush()?;
     caveats::tell_all(&caveats);
     Ok(())

@@ -27,7 +27,7 @@ Examples:
 pub struct Arguments {
     #[command(flatten)]
     pub counting: Counting,
-    /// Only sample whole stacks: no function is changed, and static and musl programs work too. Gives time alone
+    /// Only sample whole stacks: no function is changed, and static and musl programs work too. Gives time and waits, but no counts
     #[arg(long, conflicts_with_all = ["auto", "include", "exclude", "light", "paused", "heap", "retainers", "retainer", "describe"])]
     sample: bool,
     /// Stop counting the hottest functions, for long runs; their counts are marked as lower bounds
@@ -122,7 +122,7 @@ fn summarise(Recorded { profile, path, .. }: &Recorded) -> io::Result<()> {
             false if has_own_code => ("For the tree of your own code", "report --own"),
             false => ("For the whole tree", "report"),
         };
-        let tasks = crate::awaits::suggestion(profile, &file);
+        let tasks = crate::launch::awaits_suggestion(profile, &file);
         writeln!(out, "Recorded in {file}. {purpose}:\n  costscope {command} {file}{tasks}")?;
     }
     out.flush()

@@ -15,7 +15,7 @@ pub struct Walking {
     /// Make matching types retainers too, to look inside one big band
     #[arg(long, value_name = "PAT", help_heading = "Heap")]
     retainer: Vec<Pattern>,
-    /// A file that describes containers of your own to the walk
+    /// A file that describes containers of your own, so that what they hold is certain
     #[arg(long, value_name = "FILE", help_heading = "Heap")]
     describe: Vec<PathBuf>,
 }

@@ -11,12 +11,29 @@ pub enum NoMatch {
     Thread,
     #[error("no process matches that choice; `report --threads` lists them")]
     Process,
-    #[error(
-        "no cost centre that ran matches `{0}`; a pattern matches whole names, so try `*{0}*`, or see `report --functions`"
-    )]
+    #[error("no cost centre that ran matches `{0}`; {hint}see `report --functions`", hint = wider(.0))]
     Centre(String),
+    #[error(
+        "no traced function matches `{0}`; {hint}see `report --functions`. An inlined function is traced as part of its caller",
+        hint = wider(.0)
+    )]
+    Traced(String),
     #[error("no call of `{0}` lies in the chosen part of the trace")]
     Call(String),
+    #[error(
+        "`{0}` ran, but no call of it was kept; look at a wider part, or record with a lower --min-duration or a greater --depth"
+    )]
+    FilteredCall(String),
+}
+
+/// The advice to widen a pattern, unless that would change nothing.
+fn wider(pattern: &str) -> String {
+    match pattern.starts_with('*') && pattern.ends_with('*') {
+        true => String::new(),
+        false => {
+            format!("a pattern matches whole names, so try `*{}*`, or ", pattern.trim_matches('*'))
+        }
+    }
 }
 
 /// Why a file's stacks cannot be weighed by a measure.
@@ -196,7 +213,8 @@ pub fn matching_centres(tree: &Tree, pattern: &Pattern) -> Result<Vec<usize>, No
 pub fn matching_traced(profile: &Profile, patterns: &[Pattern]) -> Result<Vec<bool>, NoMatch> {
     let mut chosen = vec![false; profile.centres.len()];
     for pattern in patterns {
-        let found = matching(&profile.centres, (1..chosen.len()).collect(), pattern)?;
+        let found = matching(&profile.centres, (1..chosen.len()).collect(), pattern)
+            .map_err(|_| NoMatch::Traced(pattern.to_string()))?;
         found.into_iter().for_each(|centre| chosen[centre] = true);
     }
     Ok(chosen)

@@ -86,7 +86,7 @@ pub fn write_lines(
     if rows.len() < all.len() {
         writeln!(
             out,
-            "\nPruned {}; --min-percent 0 shows them.",
+            "\nPruned {}; --min-percent 0 shows all.",
             counted(all.len() - rows.len(), "line")
         )?;
     }

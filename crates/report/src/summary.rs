@@ -6,7 +6,8 @@ use crate::table::{
 use crate::{Sizes, Sort, all_caveats, write_heap_overview, write_verdict};
 use bytesize::ByteSize;
 use costscope_model::{
-    Caveats, CentreKind, Costs, Exit, HeapFilter, Lens, Measure, OwnRules, Profile, Tree,
+    Caveat, CaveatKind, Caveats, CentreKind, Costs, Exit, HeapFilter, Lens, Measure, OwnRules,
+    Profile, Tree,
 };
 use costscope_text::{counted, printable, with_commas};
 use rustc_hash::FxHashMap;
@@ -82,11 +83,27 @@ pub fn write_run_summary(
         write_verdict(&seen, &HeapFilter::default(), Some(width), out)?;
     }
     writeln!(out)?;
-    Ok(Summarised {
-        caveats: all_caveats(profile, &tree),
-        has_own_code: seen.is_own_code,
-        is_about_waits,
-    })
+    let mut caveats = all_caveats(profile, &tree);
+    caveats.extend(stripped_hint(profile, &tree));
+    Ok(Summarised { caveats, has_own_code: seen.is_own_code, is_about_waits })
+}
+
+/// Says how to get names, if a file that has much of the time gives only addresses.
+fn stripped_hint(profile: &Profile, tree: &Tree) -> Option<Caveat> {
+    let mut ticks = FxHashMap::<_, u64>::default();
+    for node in &tree.nodes {
+        if let Some((file, _)) = tree.centres[node.centre].label.split_once("+0x") {
+            let sum = ticks.entry(file).or_default();
+            *sum = sum.saturating_add(node.individual[Measure::Time]);
+        }
+    }
+    let (file, _) = ticks
+        .into_iter()
+        .max_by_key(|it| it.1)
+        .filter(|it| it.1 > tree.total[Measure::Time] / 5)?;
+    profile.binaries.iter().any(|it| it.name == file).then(|| CaveatKind::Hint.says(format!(
+        "{file} is stripped, so some of its functions go by their addresses. For names, install its debug symbols or set DEBUGINFOD_URLS, or give --debug-dir to `report`."
+    )))
 }
 
 fn write_totals(profile: &Profile, tree: &Tree, out: &mut impl Write) -> io::Result<()> {
@@ -103,8 +120,9 @@ fn write_totals(profile: &Profile, tree: &Tree, out: &mut impl Write) -> io::Res
     );
     writeln!(
         out,
-        "  {cpu:.2} s of CPU time sampled, {bound}{} entries, {bytes} allocated in {blocks}",
-        with_commas(calls)
+        "  {cpu:.2} s of CPU time sampled, {bound}{} {}, {bytes} allocated in {blocks}",
+        with_commas(calls),
+        if calls == 1 { "entry" } else { "entries" }
     )?;
     let patched: usize = profile.binaries.iter().map(|binary| binary.patched.len()).sum();
     let left_alone: usize = profile.binaries.iter().map(|binary| binary.left_alone_count()).sum();

@@ -131,7 +131,7 @@ fn excuse(state: &mut State) -> &'static str {
     match state.view() {
         _ if is_searched => "Nothing matches the search.",
         View::Heap if state.scene.is_live => {
-            "There is no census yet. They take --heap or --retainers."
+            "There is no census yet. For those, start top or the recording with --heap or --retainers."
         }
         View::Heap => "The recording has no census. Record with --heap or --retainers.",
         View::Waits => "No waits have been recorded.",

@@ -144,7 +144,7 @@ pub fn inspect(arguments: Arguments) -> anyhow::Result<()> {
             format!("The process stood still for {:.1} ms. ", it as f64 / 1000.0)
         });
         let file = pasteable(&path);
-        let tasks = crate::awaits::suggestion(&profile, &file);
+        let tasks = crate::launch::awaits_suggestion(&profile, &file);
         let _ = writeln!(
             io::stderr(),
             "{pause}Recorded in {file}. For all of RSS, and for each thread's stack:\n  costscope heap --by rss {file}\n  costscope report --threads {file}{tasks}"

@@ -175,7 +175,22 @@ pub fn write_text(
             continue;
         }
         let names = |centre: usize| label_and_place(&comparison.centres[centre]).into();
-        has_changes |= section.write("function", &["COST CENTRE", "SRC"], functions, names, out)?;
+        let has_rows = section.write("function", &["COST CENTRE", "SRC"], functions, names, out)?;
+        let [old, new] = whole.total[measure];
+        let are_all_compared = !comparison.inlining_differs.contains(&true);
+        if !has_rows
+            && are_all_compared
+            && comparison.is_own_code
+            && measure == Measure::Entries
+            && old != new
+        {
+            writeln!(
+                out,
+                "\nEntries changed only outside your own functions; --all-code says where."
+            )?;
+            has_changes = true;
+        }
+        has_changes |= has_rows;
         let stacks = comparison.nodes.iter().map(|it| compared(it.centre, it.individual[measure]));
         has_changes |=
             section.write("stack", &["STACK"], stacks, |node| vec![section.stack(node)], out)?;
@@ -207,6 +222,12 @@ pub fn write_text(
             out,
             "\nLibrary code is charged to its nearest own caller; --all-code lists it apart."
         )?;
+        if has_changes {
+            writeln!(
+                out,
+                "For a function's lines: costscope report FILE --own --lines --focus NAME"
+            )?;
+        }
     }
     Ok(())
 }

@@ -27,7 +27,10 @@ pub(super) fn shares(census: &Census, names: &HeapNames) -> Option<String> {
             .join(", ")
     };
     let types = list([typed, guessed_type], ["typed", "of a guessed type", "untyped"]);
-    Some(format!("{types}; holders {}", list([certain, guessed], ["certain", "guessed", "none"])))
+    Some(format!(
+        "{types}; holders {}",
+        list([certain, guessed], ["certain", "guessed", "not found"])
+    ))
 }
 
 pub(crate) fn largest_walked<'a>(profile: &'a Profile, filter: &HeapFilter) -> Option<&'a Census> {

@@ -34,6 +34,20 @@ fn typical<'a>(measured: &[&'a Census]) -> Option<&'a Census> {
     Some(high.get(high.len() / 2).map_or(highest, |it| it))
 }
 
+/// What a row of `walked` has resident, if it is like the other blocks of its stack in `measured`.
+fn resident_part(walked: &Census, measured: &Census) -> impl Fn(&Row) -> Live {
+    let all = BTreeMap::from_iter(sums(walked.rows.iter().map(|it| (it.call, it.live))));
+    let untouched = measured.parts.iter().filter(|it| it.kind == PartKind::Untouched);
+    let untouched = sums(untouched.map(|it| (it.call.unwrap_or(CallId::ROOT), it.live)));
+    let untouched = BTreeMap::from_iter(untouched);
+    move |row| {
+        let share = untouched
+            .get(&row.call)
+            .map_or(0.0, |it| it.bytes as f64 / all[&row.call].bytes as f64);
+        Live { bytes: (row.live.bytes as f64 * (1.0 - share)) as u64, ..row.live }
+    }
+}
+
 struct Case<'a> {
     profile: &'a Profile,
     census: &'a Census,
@@ -92,8 +106,12 @@ impl Case<'_> {
                 )
             });
         };
-        let roots = sums(walked.rows.iter().filter_map(|row| Some((self.root_of(row)?, row.live))));
-        let Some((root, live)) = roots.into_iter().next() else { return "live blocks".into() };
+        let resident = resident_part(walked, self.census);
+        let roots = walked.rows.iter().filter_map(|row| Some((self.root_of(row)?, resident(row))));
+        let roots = sums(roots);
+        let Some((root, mut live)) = roots.into_iter().next() else { return "live blocks".into() };
+        // The walk may be of another moment.
+        live.bytes = live.bytes.min(self.census.bytes_in(|it| it == PartKind::Blocks));
         let rows = walked.rows.iter().filter(|row| self.root_of(row).as_ref() == Some(&root));
         let usage = rows.clone().map(|row| row.usage).sum::<Usage>();
         if Some(&*root) == RetainerSet::Unreachable.special_name() {

@@ -147,7 +147,11 @@ impl<W: Write> Page<'_, W> {
             let asleep = if it.sleep_s > 0.0 { time(it.sleep_s) } else { "-".into() };
             with_place([time(it.time_s), percent(it.time_s, answer.span_s), asleep], &it.place)
         });
-        self.write_list("Critical path", &["time", "of span", "asleep"], rows)
+        self.write_list(
+            "Critical path: the work that leads up to each site",
+            &["time", "of span", "asleep"],
+            rows,
+        )
     }
 
     fn write_locks(&mut self) -> io::Result<()> {

@@ -6,7 +6,7 @@ use crate::NoMatch;
 use crate::choice::matching_traced;
 use costscope_formats::recording::Player;
 use costscope_model::{
-    CallFilter, CentreId, Event, FunctionTimes, Longest, Pattern, Profile, ThreadId,
+    CallFilter, CaveatKind, CentreId, Event, FunctionTimes, Longest, Pattern, Profile, ThreadId,
 };
 use costscope_text::counted;
 use std::io::{self, Write};
@@ -16,6 +16,10 @@ pub struct Slowest {
     centre: CentreId,
     calls: u64,
     call: Longest,
+}
+
+fn is_filtered(profile: &Profile) -> bool {
+    profile.caveats.iter().any(|it| it.kind == CaveatKind::FilteredCalls)
 }
 
 impl Slowest {
@@ -30,7 +34,8 @@ impl Slowest {
         let candidates = candidates.filter_map(|(centre, times)| {
             Some(Self { centre, calls: times.calls, call: times.longest? })
         });
-        candidates.max_by_key(|slowest| slowest.call.ns).ok_or(NoMatch::Call(pattern.to_string()))
+        let missing = if is_filtered(profile) { NoMatch::FilteredCall } else { NoMatch::Call };
+        candidates.max_by_key(|slowest| slowest.call.ns).ok_or(missing(pattern.to_string()))
     }
 
     /// The start and thread of each poll, if the call is a future.
@@ -107,7 +112,10 @@ impl Slowest {
             let [busy, waiting] = [it.busy_ns, ns.saturating_sub(it.busy_ns)].map(duration);
             format!(": {busy} busy in {}, and {waiting} waiting", counted(polls.len(), "poll"))
         });
-        let calls = counted(self.calls.max(1) as usize, "call");
+        let calls = counted(
+            self.calls.max(1) as usize,
+            if is_filtered(profile) { "kept call" } else { "call" },
+        );
         writeln!(out, "The slowest of {calls} of {name} took {length}{parts}.")?;
         let left_out = callers.len().saturating_sub(MAX_CALLERS);
         let names: Vec<_> =
