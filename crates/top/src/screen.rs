@@ -17,6 +17,20 @@ const GAP: &str = "  ";
 /// A name keeps this much room before a figure gets any.
 const MIN_NAME: usize = 20;
 
+const KEYS: &str = "
+  1 to 6, Tab     Choose the view
+  ↑ ↓, j k        Move; also PageUp, PageDown, Home and End
+  Enter           Show a function's callers and callees, or open a branch
+  → ←, l h        Open or close a branch
+  Esc             Clear the search, or go back
+  s               Sort by the next column
+  /               Search
+  Space           Pause the display, while the recording continues
+  w               Save the recording so far
+  a               Switch between your own code and all code
+  Ctrl-Z          Suspend, while the recording continues
+  q               Quit";
+
 fn name(row: &Row, least_depth: usize, is_tree: bool, width: usize) -> String {
     let mark = match row.is_open {
         Some(true) => "▾ ",
@@ -110,6 +124,7 @@ fn tabs(state: &State) -> Line<'static> {
 fn footer(state: &mut State) -> Line<'static> {
     let search = state.place().choices.search.clone();
     let own = match state.view() {
+        _ if state.shows_keys => return Line::from("Any key goes back").dim(),
         _ if state.is_typing => return format!("/{search}▏  Enter keeps, Esc clears").into(),
         _ if !search.is_empty() => &*format!("Esc clear /{search}"),
         View::Functions => "Enter callers",
@@ -121,7 +136,7 @@ fn footer(state: &mut State) -> Line<'static> {
         if state.scene.is_live { "space pause  " } else { "" },
         if state.scene.is_own_code { "all" } else { "own" },
     );
-    let keys = format!("q quit  {own}  s sort  / search  {pause}w save  a {code} code");
+    let keys = format!("q quit  ? keys  {own}  s sort  / search  {pause}a {code} code");
     state.message.clone().map_or(Line::from(keys).dim(), |it| Line::from(it).bold())
 }
 
@@ -157,8 +172,10 @@ pub fn draw(frame: &mut Frame, state: &mut State) {
     const MAX_PANEL_ROWS: usize = 7;
     let panel_rows =
         state.panels.iter().map(|it| it.rows.len().min(MAX_PANEL_ROWS)).max().unwrap_or(0) as u16;
-    let has_panels =
-        *state.view() == View::Functions && frame.area().height >= 20 && panel_rows > 0;
+    let has_panels = *state.view() == View::Functions
+        && !state.shows_keys
+        && frame.area().height >= 20
+        && panel_rows > 0;
     let heights = [
         Length(1),
         Length(1),
@@ -177,7 +194,9 @@ pub fn draw(frame: &mut Frame, state: &mut State) {
     let place = state.place();
     place.offset = place.offset.clamp(place.index.saturating_sub(page - 1), place.index);
     let (index, offset, sort) = (place.index, place.offset, place.choices.sort);
-    if *state.view() == View::Caveats && !state.scene.caveats.is_empty() {
+    if state.shows_keys {
+        frame.render_widget(Paragraph::new(KEYS), middle);
+    } else if *state.view() == View::Caveats && !state.scene.caveats.is_empty() {
         let text = state.scene.caveats[index.min(state.scene.caveats.len() - 1)..].join("\n\n");
         frame.render_widget(Paragraph::new(format!("\n{text}")).wrap(Wrap { trim: true }), middle);
     } else if state.table.rows.is_empty() {

@@ -18,6 +18,8 @@ pub(crate) const TABS: [(View, &str); 6] = [
 #[derive(Debug, PartialEq)]
 pub enum Request {
     Quit,
+    /// Give the terminal back to the shell until it resumes us.
+    Suspend,
     Save,
     /// Switch between own code and all code.
     OtherCode,
@@ -42,6 +44,8 @@ pub struct State {
     /// The threads and the fastest-growing holders, for below the functions.
     pub(crate) panels: [Table; 2],
     pub(crate) is_typing: bool,
+    /// Whether the list of keys covers the table, until the next one.
+    pub(crate) shows_keys: bool,
     pub is_paused: bool,
     /// What to say in place of the keys, until the next one.
     pub message: Option<String>,
@@ -69,6 +73,7 @@ impl State {
             table,
             panels,
             is_typing,
+            shows_keys: false,
             is_paused,
             message,
             page: 10,
@@ -139,11 +144,14 @@ impl State {
         let (index, columns, tab) = (self.place().index, self.table.headings.len(), self.tab());
         let row = self.table.rows.get(index).cloned();
         let has_functions = matches!(self.view(), View::Functions | View::Neighbours(_));
+        let (has_control, showed_keys) =
+            (modifiers.contains(KeyModifiers::CONTROL), std::mem::take(&mut self.shows_keys));
         self.message = None;
         match (code, row) {
-            (Char('c'), _) if modifiers.contains(KeyModifiers::CONTROL) => {
-                return Some(Request::Quit);
-            }
+            (Char('c'), _) if has_control => return Some(Request::Quit),
+            (Char('z'), _) if has_control => return Some(Request::Suspend),
+            (Char(_), _) if has_control => return None,
+            _ if showed_keys => return None,
             (Char(letter), _) if self.is_typing => {
                 self.search(|it| it.extend(letter.to_lowercase()))
             }
@@ -157,6 +165,7 @@ impl State {
             (Char('q'), _) => return Some(Request::Quit),
             (Char('w'), _) => return Some(Request::Save),
             (Char('a'), _) => return Some(Request::OtherCode),
+            (Char('?') | F(1), _) => self.shows_keys = true,
             (Char('/'), _) => self.is_typing = true,
             (Char(' ' | 'p'), _) => self.is_paused = !self.is_paused && self.scene.is_live,
             (Char('s'), _) => {

@@ -98,6 +98,14 @@ fn keys_sort_search_and_open_the_callers() {
 }
 
 #[test]
+fn the_list_of_keys_takes_the_key_that_closes_it() {
+    let state = &mut state(false);
+    assert_shows(state, "?", "s Sort by the next column");
+    assert_shows(state, "s", "SOURCE\n20.0 20.0 6,000 40.0 KiB leaf");
+    assert_shows(state, "/?", "Nothing matches");
+}
+
+#[test]
 fn branches_stay_as_they_were_left_when_the_figures_change() {
     let state = &mut state(false);
     assert_shows(state, "2", "▾ early app\n10.0 10.0 3,000 20.0 KiB leaf");
@@ -110,7 +118,7 @@ fn branches_stay_as_they_were_left_when_the_figures_change() {
 #[test]
 fn any_size_of_screen_will_do_and_names_stay_text() {
     for size in [[0, 0], [1, 1], [7, 3], [30, 21], [44, 5], [300, 90]] {
-        for keys in ["", "G\n", "2G", "3s", "4", "5j", "/none"] {
+        for keys in ["", "G\n", "2G", "3s", "4", "5j", "/none", "?"] {
             assert!(!screen_of(&mut state(true), keys, size).contains('\x1b'));
         }
     }

@@ -22,7 +22,7 @@ use std::time::Duration;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
-Keys: 1 to 6 or Tab choose the view, Enter opens, Esc goes back, s sorts, / searches, space pauses, w saves, a shows all code, q quits.
+Keys: 1 to 6 or Tab choose the view, Enter opens, Esc goes back, ? lists all keys, q quits.
 
 Examples:
   costscope top 4242
@@ -83,6 +83,7 @@ impl Session<'_> {
             let Some(Event::Key(key)) = event else { continue };
             match state.press(key) {
                 Some(Request::Quit) => break,
+                Some(Request::Suspend) => suspend(terminal)?,
                 Some(Request::Save) => {
                     let saved = self.seen.save().inspect(|it| self.saved.push(it.clone()));
                     state.message = Some(saved.map_or_else(
@@ -100,6 +101,15 @@ impl Session<'_> {
         }
         Ok(())
     }
+}
+
+/// Does what Ctrl-Z would, if the terminal were not raw. The recorder has a group of its own, and goes on.
+fn suspend(terminal: &mut DefaultTerminal) -> std::io::Result<()> {
+    terminal.show_cursor()?;
+    ratatui::try_restore()?;
+    rustix::process::kill_current_process_group(rustix::process::Signal::TSTP)?;
+    *terminal = ratatui::try_init()?;
+    Ok(())
 }
 
 pub fn top(Arguments { subject, count, heap, retainers, seeing }: Arguments) -> anyhow::Result<()> {
