@@ -1,7 +1,7 @@
 //! The walk of a heap that holds anything at all, by the types of real programs.
 
 use costscope_binary::{
-    DebugFile, DebugInfo, Image, Machine, PROGRAM_COUNTER, STACK_POINTER, Storage, map,
+    DebugFile, DebugInfo, Image, Machine, PROGRAM_COUNTER, STACK_POINTER, Storage,
 };
 use costscope_model::{Bias, CallId, Census, FileAddr, HeapNames, Occasion, ProcessId};
 use costscope_retain::{
@@ -39,7 +39,7 @@ thread_local! {
 }
 
 pub fn debug_file(path: &Path) -> DebugFile {
-    DebugFile { path: path.into(), data: map(&File::open(path).unwrap()).unwrap() }
+    DebugFile::of(path.into(), &File::open(path).unwrap()).unwrap()
 }
 
 /// Compiles the programs ahead of the first input, for which the compilers would look like a hang.

@@ -8,15 +8,23 @@ use object::{Object, ObjectSection};
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 const SYSTEM_DIRECTORY: &str = "/usr/lib/debug";
 
 pub struct DebugFile {
     pub path: PathBuf,
     pub data: Mmap,
+    /// When the open file was written. Its path may be gone, or lead to a newer build by now.
+    pub(crate) built: Option<SystemTime>,
 }
 
 impl DebugFile {
+    pub fn of(path: PathBuf, file: &File) -> Option<Self> {
+        let built = file.metadata().and_then(|it| it.modified()).ok();
+        Some(Self { path, data: map(file).ok()?, built })
+    }
+
     /// The folders that may have the debug file of the binary at `path`, by its link or by its build id.
     pub fn usual_directories(path: &Path) -> impl Iterator<Item = PathBuf> {
         let home = path.parent().unwrap_or(path);
@@ -51,7 +59,7 @@ impl DebugFile {
         lzma_rust2::XzReader::new(packed, false).take(MAX_LEN).read_to_end(&mut bytes).ok()?;
         let mut data = MmapMut::map_anon(bytes.len()).ok()?;
         data.copy_from_slice(&bytes);
-        Some(Self { path: path.into(), data: data.make_read_only().ok()? })
+        Some(Self { path: path.into(), data: data.make_read_only().ok()?, built: None })
     }
 
     /// Asks the user's debuginfod servers, if there are any. That can take long.
@@ -104,8 +112,8 @@ impl DebugFile {
     ) -> Option<Self> {
         // Opening a pipe or a device could wait for ever.
         candidates.into_iter().filter(|path| path.is_file()).find_map(|path| {
-            let data = map(&File::open(&path).ok()?).ok()?;
-            fits(&data, &Elf::parse(&data).ok()?).then_some(Self { path, data })
+            let found = Self::of(path.clone(), &File::open(path).ok()?)?;
+            fits(&found.data, &Elf::parse(&found.data).ok()?).then_some(found)
         })
     }
 }

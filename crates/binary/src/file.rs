@@ -68,7 +68,7 @@ impl BinaryFile {
             File::open(&path).ok().map(|file| (path, file))
         });
         let (path, file) = found.as_ref()?;
-        Some(DebugFile { path: path.clone(), data: map(file).ok()? })
+        DebugFile::of(path.clone(), file)
     }
 
     /// The symbols and DWARF that `elf`, which is this file, lacks, as far as this machine has them.
@@ -98,16 +98,11 @@ impl BinaryFile {
         let data = self.map().ok()?;
         let elf = Elf::parse(&data).ok()?;
         let separate = (!elf.has_dwarf()).then(|| self.best_debug_file(&elf));
-        separate.unwrap_or(Some(DebugFile { path: self.path.clone(), data }))
+        separate.unwrap_or_else(|| DebugFile::of(self.path.clone(), &self.file))
     }
 
     pub fn symboliser(&self) -> Option<Symboliser> {
-        let mut found =
-            Symboliser::open(self.dwarf_holder()?, &self.path, &self.debug_directories)?;
-        // A path may have gone with its mount namespace, or lead to a newer build by now.
-        let open = self.separate.get().and_then(Option::as_ref).map_or(&self.file, |it| &it.1);
-        found.built = open.metadata().and_then(|it| it.modified()).ok().or(found.built);
-        Some(found)
+        Symboliser::open(self.dwarf_holder()?, &self.path, &self.debug_directories)
     }
 
     pub fn image(&self) -> Option<Image> {

@@ -34,7 +34,7 @@ pub struct Symboliser {
 impl Symboliser {
     /// Reads the DWARF in `holder`, which is the file at `path` or its separate debug file.
     pub fn open(holder: DebugFile, path: &Path, directories: &[PathBuf]) -> Option<Self> {
-        let built = holder.path.metadata().and_then(|it| it.modified()).ok();
+        let built = holder.built;
         let (dwarf, split) = dwarf::open(holder, path, directories, false)?;
         Some(Self {
             context: Context::from_dwarf(dwarf).ok()?,

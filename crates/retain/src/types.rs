@@ -95,6 +95,14 @@ impl Types {
             .or_else(|| Some(self.get(TypeRef { file, die: alias? })))
     }
 
+    /// The label of the function that defines closures at this path in DWARF.
+    pub fn definer(&self, path: &str) -> Option<String> {
+        let segments = split_outside(path, "::");
+        let symbol =
+            self.images.values().find_map(|it| it.debug.as_ref()?.closure_in(&segments))?;
+        Some(names::definer(&symbol))
+    }
+
     pub fn debug(&self, file: u32) -> Option<&DebugInfo> {
         self.images.get(&file)?.debug.as_ref()
     }

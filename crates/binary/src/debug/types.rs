@@ -247,15 +247,18 @@ impl DebugInfo {
         }
     }
 
+    /// The symbol of a closure or future that a Rust function defines. It has the type where the
+    /// function's path in DWARF has only `{impl#0}`.
+    pub fn closure_in(&self, function: &[impl AsRef<str>]) -> Option<String> {
+        self.closures.get(&hash_of(function)).map(|&body| self.symbol(body))
+    }
+
     fn closure_of(&self, die: Die) -> Option<String> {
         let name = self.name(die).unwrap_or_default();
         if name.starts_with('{') && name.contains("_env#") {
-            // The scope's own name has `{impl#0}` where the body's symbol has the type.
             let scope = self.parent(die)?;
-            let body = self.closures.get(&hash_of(&self.segments(scope)));
-            return Some(
-                body.map_or_else(|| self.qualified_name(scope), |&body| self.symbol(body)),
-            );
+            let body = self.closure_in(&self.segments(scope));
+            return Some(body.unwrap_or_else(|| self.qualified_name(scope)));
         }
         let scope = self.parent(die).filter(|_| name.is_empty() || name.starts_with("<lambda"))?;
         (self.entry(scope)?.tag() == dw::DW_TAG_subprogram).then(|| self.symbol(scope))

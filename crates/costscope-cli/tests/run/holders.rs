@@ -60,7 +60,7 @@ fn rust_blocks_have_their_types_and_why_has_their_paths() {
         ("Box<str>", 1),
         ("VecDeque<Vec<u8>>", 1),
         ("Arc<Mutex<dyn holders::Store>>", 1),
-        ("holders::stuck::{async_fn_env#0}", 1),
+        ("holders::stuck (async)", 1),
     ] {
         assert_eq!(types.get(name).map(|live| live.blocks), Some(blocks), "{name} in {types:?}");
     }

@@ -173,7 +173,8 @@ impl Layouts {
     }
 
     pub fn kind(&mut self, name: &str, recipe: Recipe) -> KindId {
-        self.kind_of(BlockType::known(names::short_type(name)), recipe)
+        let name = names::with_readable_closures(name, |path| self.types.definer(path));
+        self.kind_of(BlockType::known(names::short_type(&name)), recipe)
     }
 
     pub fn kind_of(&mut self, block_type: BlockType, recipe: Recipe) -> KindId {

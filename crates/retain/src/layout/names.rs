@@ -82,10 +82,40 @@ pub fn short_type(name: &str) -> String {
     short
 }
 
+/// Spells Rust's closures and futures in a type as stacks do: `app::run (async)` for
+/// `app::run::{async_fn_env#0}`. `definer` gives the function at a path, if that is known.
+pub fn with_readable_closures(name: &str, definer: impl Fn(&str) -> Option<String>) -> String {
+    let is_in_path = |it: char| it.is_alphanumeric() || "_:{}#".contains(it);
+    let (mut readable, mut rest) = (String::new(), name);
+    while let Some(mark) = rest.find("_env#") {
+        let start = rest[..mark].trim_end_matches(is_in_path).len();
+        let after = rest[mark..].trim_start_matches(is_in_path);
+        let Some((path, own)) = rest[start..mark].rsplit_once("::{") else { break };
+        let function = definer(path).unwrap_or_else(|| path.into());
+        let kind = if own.starts_with("async") { "async" } else { "closure" };
+        readable += &format!("{}{function} ({kind})", &rest[..start]);
+        rest = after.strip_prefix('<').and_then(past_arguments).unwrap_or(after);
+    }
+    readable + rest
+}
+
+/// What follows the arguments that `text` starts with, and their closing bracket.
+fn past_arguments(mut text: &str) -> Option<&str> {
+    loop {
+        text = &text[argument_len(text)..];
+        match text.strip_prefix(',') {
+            Some(next) => text = next,
+            None => return text.strip_prefix('>'),
+        }
+    }
+}
+
 fn argument_len(text: &str) -> usize {
-    let mut depth = 0;
+    let (mut depth, mut previous) = (0, ' ');
     let ends = |letter| {
-        depth += i32::from(matches!(letter, '<' | '(')) - i32::from(matches!(letter, '>' | ')'));
+        let is_arrow = std::mem::replace(&mut previous, letter) == '-' && letter == '>';
+        let closes = matches!(letter, '>' | ')') && !is_arrow;
+        depth += i32::from(matches!(letter, '<' | '(')) - i32::from(closes);
         depth < 0 || depth == 0 && letter == ','
     };
     text.find(ends).unwrap_or(text.len())
@@ -176,6 +206,22 @@ pub fn wrapped(name: &str) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn closures_and_futures_go_by_their_functions() {
+        let definer =
+            |path: &str| (path == "app::{impl#2}::run").then(|| "app::Server::run".into());
+        for (name, readable) in [
+            ("Task<app::{impl#2}::run::{async_fn_env#0}>", "Task<app::Server::run (async)>"),
+            (
+                "(größe::{closure_env#1}<fn() -> u8, a::{closure_env#0}>, &b::{async_block_env#0})",
+                "(größe (closure), &b (async))",
+            ),
+            ("odd_env#", "odd_env#"),
+        ] {
+            assert_eq!(with_readable_closures(name, definer), readable);
+        }
+    }
 
     #[test]
     fn types_lose_standard_paths_and_defaults() {
