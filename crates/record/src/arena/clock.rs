@@ -16,6 +16,10 @@ pub fn monotonic_ns() -> u64 {
     Duration::try_from(clock_gettime(ClockId::Monotonic)).map_or(0, |now| now.as_nanos() as u64)
 }
 
+pub fn thread_cpu_time() -> Duration {
+    Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
+}
+
 /// The kernel's own tick, on which it looks at CPU timers. The coarse clocks move by as much.
 pub fn kernel_tick() -> Duration {
     Duration::try_from(clock_getres(ClockId::MonotonicCoarse)).unwrap_or_default()

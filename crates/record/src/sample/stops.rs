@@ -1,7 +1,7 @@
 //! Samples from stopping each running thread now and then. Each stands for the thread's CPU time since its last.
 
 use super::event::{self, Event, Source};
-use crate::arena::monotonic_ns;
+use crate::arena::{monotonic_ns, thread_cpu_time};
 use crate::stacks::{Files, Task};
 use costscope_inspect::stop::Sampler;
 use costscope_inspect::{Refusal, proc};
@@ -148,7 +148,7 @@ impl Source for Stops {
         std::thread::sleep(if is_last { Duration::ZERO } else { self.rest });
         // The usual slack of a sleep would double each stop.
         let _ = rustix::thread::set_current_timer_slack(std::num::NonZeroU64::new(1));
-        let (started, mut events, mut found) = (Instant::now(), Vec::new(), Vec::new());
+        let (used, mut events, mut found) = (thread_cpu_time(), Vec::new(), Vec::new());
         for (pid, mut process) in std::mem::take(&mut self.processes) {
             let tids = FxHashSet::from_iter(proc::threads(pid));
             events.extend(
@@ -170,8 +170,8 @@ impl Source for Stops {
         for pid in found.into_iter().filter(|it| !self.strangers.contains(it)) {
             self.processes.entry(pid).or_default();
         }
-        // Very many threads are looked at less often.
-        self.rest = PERIOD.max(4 * started.elapsed()).min(25 * PERIOD);
+        // Very many threads are looked at less often. Time spent waiting for a core is no reason for that.
+        self.rest = PERIOD.max(4 * (thread_cpu_time() - used)).min(25 * PERIOD);
         let now = monotonic_ns();
         events.into_iter().map(|it| (now, it)).collect()
     }

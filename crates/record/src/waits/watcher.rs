@@ -4,14 +4,13 @@ use super::holds::{Hold, Holds};
 use super::ledger::Settled;
 use super::observer::{Observer, Place};
 use super::process::{Account, Circle, Process, Shadows, Thread, books};
-use crate::arena::monotonic_ns;
+use crate::arena::{monotonic_ns, thread_cpu_time};
 use crate::stacks::Task;
 use costscope_binary::BinaryFile;
 use costscope_inspect::proc;
 use costscope_model::{Caveat, CaveatKind, WaitReason};
 use costscope_wire::Watches;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
-use rustix::time::{ClockId, clock_gettime};
 use std::collections::VecDeque;
 use std::hash::BuildHasher;
 use std::path::PathBuf;
@@ -73,10 +72,6 @@ pub struct Watcher<'a> {
 
 /// A watcher, and the thread that has it look. That ends when its sender is dropped.
 pub struct Watching<'a>(Arc<Mutex<Watcher<'a>>>, Option<(Sender<()>, ScopedJoinHandle<'a, ()>)>);
-
-fn cpu_time() -> Duration {
-    Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
-}
 
 /// Half to one and a half of a time, so that the looks do not keep step with a program's own timers.
 fn scattered(time: Duration, seed: Duration) -> Duration {
@@ -142,10 +137,10 @@ impl<'a> Watcher<'a> {
         let thread = scope.spawn(move || {
             let observer = &mut Observer::new(own.lock().debug_directories.clone());
             let ([mut rest, mut last_cost, mut spent], mut used) =
-                ([Duration::ZERO; 3], cpu_time());
+                ([Duration::ZERO; 3], thread_cpu_time());
             while ended.recv_timeout(rest) == Err(RecvTimeoutError::Timeout) {
                 let has_changed = own.lock().look_around(observer);
-                let before = std::mem::replace(&mut used, cpu_time());
+                let before = std::mem::replace(&mut used, thread_cpu_time());
                 let mut cost = used - before;
                 if has_changed {
                     found();

@@ -46,8 +46,8 @@ fn bind_import(module: Patched, symbol: usize, slots: [Option<usize>; 2], hook: 
     /// What follows a symbol's name: a global function, hidden, in section 1.
     const DEFINED_AND_HIDDEN: u64 = 0x0001_0212 << 32;
     let image = module.image();
-    let write = |address: usize, word: u64| {
-        let Some(access) = image.access_at(address) else { return };
+    let write = |address: usize, word: u64, access: Option<usize>| {
+        let Some(access) = access else { return };
         // SAFETY: the word is aligned and in the module, which no thread is using yet.
         unsafe {
             if sys::protect(address / PAGE * PAGE, PAGE, access | READ | WRITE) {
@@ -61,17 +61,14 @@ fn bind_import(module: Patched, symbol: usize, slots: [Option<usize>; 2], hook: 
         let target = image.pointer(*slot).and_then(modules::around);
         target.is_some_and(|it| it.own_hooks()[0] == Some(0))
     };
-    slots.into_iter().flatten().filter(is_libcs).for_each(|slot| {
-        // SAFETY: as above. The page of a slot that is bound already may stay writable.
-        unsafe {
-            if sys::protect(slot / PAGE * PAGE, PAGE, READ | WRITE) {
-                (slot as *mut usize).write_volatile(hook);
-            }
-        }
-    });
+    for slot in slots.into_iter().flatten().filter(is_libcs) {
+        // After relocating, the loader has sealed the whole pages of the constant range.
+        let is_sealed = image.is_constant(slot | (PAGE - 1));
+        write(slot, hook as u64, if is_sealed { Some(READ) } else { image.access_at(slot) });
+    }
     // The loader looks for a hidden symbol nowhere but in its own module.
     if let Some(name) = image.pointer(symbol) {
-        write(symbol + 8, hook.wrapping_sub(image.bias()) as u64);
-        write(symbol, u64::from(name as u32) | DEFINED_AND_HIDDEN);
+        write(symbol + 8, hook.wrapping_sub(image.bias()) as u64, image.access_at(symbol + 8));
+        write(symbol, u64::from(name as u32) | DEFINED_AND_HIDDEN, image.access_at(symbol));
     }
 }
