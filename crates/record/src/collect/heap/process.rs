@@ -23,13 +23,24 @@ pub struct ProcessHeap<'a> {
     /// The most live bytes that a snapshot has had, and the flag that calls off the latest high's walk.
     walked_bytes: u64,
     high_is_needless: Arc<AtomicBool>,
+    /// The live bytes that last ended a rest. No snapshot may have followed, as during a pause.
+    outgrown_bytes: u64,
 }
 
 impl<'a> ProcessHeap<'a> {
     pub fn new(sites: HeapSites<'a>) -> Self {
         let (readings, has_exit_census, peak, walked, walked_bytes, high_is_needless) =
             Default::default();
-        Self { sites, readings, has_exit_census, peak, walked, walked_bytes, high_is_needless }
+        Self {
+            sites,
+            readings,
+            has_exit_census,
+            peak,
+            walked,
+            walked_bytes,
+            high_is_needless,
+            outgrown_bytes: 0,
+        }
     }
 
     pub fn has_been_walked(&self) -> bool {
@@ -44,11 +55,18 @@ impl<'a> ProcessHeap<'a> {
         })
     }
 
+    /// Whether the heap has doubled. That is said once for each doubling.
     pub fn has_outgrown_walks(&mut self) -> bool {
-        self.has_been_walked() && {
-            let live: Live = self.sites.rows().iter().map(|it| it.live).sum();
-            is_worth_an_early_walk(live.bytes, self.walked_bytes)
+        if !self.has_been_walked() {
+            return false;
         }
+        let Live { bytes, .. } = self.sites.rows().iter().map(|it| it.live).sum();
+        let has_outgrown =
+            is_worth_an_early_walk(bytes, self.walked_bytes.max(self.outgrown_bytes));
+        if has_outgrown {
+            self.outgrown_bytes = bytes;
+        }
+        has_outgrown
     }
 
     /// Notes a census that has a snapshot. Gives the flag that is set if its walk becomes needless.
