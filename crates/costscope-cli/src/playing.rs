@@ -33,10 +33,7 @@ impl Limits {
 /// Opens the events of the chosen part of a trace.
 pub fn open(part: &Part, profile: &Profile) -> anyhow::Result<Playback> {
     let name = part.file.display();
-    ensure!(
-        profile.is_trace(),
-        "{name} is no trace; compile with -finstrument-functions, and record with `costscope trace -- PROGRAM`"
-    );
+    ensure!(profile.is_trace(), "{name} is no trace; record one with `costscope trace -- PROGRAM`");
     ensure!(part.file.is_file(), "a trace cannot be read from a pipe; save {name} to a file first");
     let file = File::open(&part.file).with_context(|| format!("cannot read {name} again"))?;
     let threads = part.choice().threads(profile)?;

@@ -53,7 +53,7 @@ kinds! {
     /// The runtime found no room for its counts.
     OutOfMemory "out-of-memory" Gap ALL;
     /// Some of a trace's events were dropped, overwritten or damaged.
-    LostEvents "lost-events" Gap CALLS;
+    LostEvents "lost-events" Gap Measures::of(&[Measure::Time, Measure::Entries, Measure::Wait, Measure::Wall]);
     /// Only some of the profiles in a sum have a measure.
     UnevenMerge "uneven-merge" Gap NONE;
     /// A later release, or a damaged file, gave a kind that this release does not know.
@@ -79,7 +79,7 @@ kinds! {
     /// Some live blocks are in no census.
     UntrackedBlocks "untracked-blocks" Inexact LIVE;
     /// A trace left out the deep or short calls.
-    FilteredCalls "filtered-calls" Inexact ENTRIES;
+    FilteredCalls "filtered-calls" Inexact Measures::of(&[Measure::Entries, Measure::Wait]);
     /// A trace's times include waits for the recorder.
     BufferWaits "buffer-waits" Inexact TIME;
     /// The length of a tick is not in the file.

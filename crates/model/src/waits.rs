@@ -48,6 +48,11 @@ impl WaitReason {
         Self::ALL.iter().copied().find(|it| it.name() == name).unwrap_or(Self::Other)
     }
 
+    /// Whether every such wait is one for work, or for another thread to end.
+    pub fn is_idle(self) -> bool {
+        matches!(self, Self::Events | Self::Signal | Self::Terminal | Self::Join)
+    }
+
     /// The cost centre that stands for such a wait, where one is a frame of its own.
     pub fn centre(self, is_idle: bool) -> CostCentre {
         let label = format!("[{}: {}]", if is_idle { "idle" } else { "wait" }, self.name());

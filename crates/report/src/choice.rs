@@ -48,7 +48,7 @@ pub enum NoMeasure {
     )]
     Census,
     #[error(
-        "this file has no waits; record with `costscope run` or `attach`, and without -V 0. A trace has its waits among its calls, in `report` and `replay`"
+        "this file has no waits; record with `costscope run` or `attach`, and without -V 0, or with `trace --patch`"
     )]
     Waits,
     #[error(

@@ -3,7 +3,7 @@
 use crate::fit::shorten;
 use crate::plumbing;
 use crate::summary::command_line;
-use crate::table::{INEXACT, ROUNDED, marked_label, went_into, with_remark};
+use crate::table::{INEXACT, ROUNDED, WIDEST_PADDING, marked_label, went_into, with_remark};
 use costscope_formats::ghc::prof::{self, Detail, Names, Widths};
 use costscope_model::{CentreKind, Costs, Measure, Profile, Tree, naming};
 use costscope_text::{display_width, head_within, printable, with_commas};
@@ -50,6 +50,14 @@ impl Layout {
     /// Cuts a name to its room, but only for a terminal.
     fn shorten(&self, name: &str, room: usize) -> String {
         shorten(name, if self.width.is_some() { room } else { usize::MAX })
+    }
+
+    /// The columns for rows with these names and indents. In a pipe a huge name overflows its
+    /// column, so that it does not pad every other row.
+    fn widths<'a>(&self, rows: impl Iterator<Item = (&'a Names, usize)>, last_id: u64) -> Widths {
+        let sets_width =
+            |label: &str| self.width.is_some() || display_width(label) <= WIDEST_PADDING;
+        Widths::new(rows.filter(|it| sets_width(&it.0.label)), last_id, self.detail, display_width)
     }
 
     /// Writes a row that `write` makes, and then a remark.
@@ -131,12 +139,7 @@ fn write_summary(
             sort.key(sums[centre].0, costs, &names[centre].label)
         });
     }
-    let widths = Widths::new(
-        rows.iter().map(|&(centre, _)| (&names[centre], 0)),
-        0,
-        layout.detail,
-        display_width,
-    );
+    let widths = layout.widths(rows.iter().map(|&(centre, _)| (&names[centre], 0)), 0);
     let widths = fit(Widths { id: 0, entries: 0, ..widths }, PERCENTAGES, tree, layout);
     widths.write_summary_heading(out)?;
     let libraries = tree.libraries_by(|node| tree.nodes[node].centre);
@@ -187,11 +190,9 @@ fn write_tree(
             node.entries
         )
     };
-    let mut widths = Widths::new(
+    let mut widths = layout.widths(
         rows.iter().map(|&(index, depth, _)| (&names[tree.nodes[index].centre], depth)),
         tree.last_number(),
-        layout.detail,
-        display_width,
     );
     if layout.width.is_some() {
         widths.entries =
@@ -243,7 +244,7 @@ fn write_tree(
 fn fit(mut widths: Widths, percentages: usize, tree: &Tree, layout: &Layout) -> Widths {
     const ROOMY_LABEL: usize = 48;
     const NARROWEST: usize = 12;
-    const WIDEST_PADDING: usize = 200;
+    const WIDEST_COLUMN: usize = 200;
     let total = tree.total;
     let digits = |number: u64| number.to_string().len();
     if tree.accuracy.is_rounded {
@@ -253,10 +254,10 @@ fn fit(mut widths: Widths, percentages: usize, tree: &Tree, layout: &Layout) -> 
         widths.blocks = digits(total[Measure::Blocks]).max("blocks".len());
     }
     let Some(limit) = layout.width else {
-        // One huge name should not pad every other row. It overflows its column instead.
+        // Nor should one very deep stack pad every other row.
         return Widths {
-            label: widths.label.min(WIDEST_PADDING),
-            module: widths.module.min(WIDEST_PADDING),
+            label: widths.label.min(WIDEST_COLUMN),
+            module: widths.module.min(WIDEST_COLUMN),
             ..widths
         };
     };

@@ -14,6 +14,9 @@ pub const ROUNDED: &str = "~";
 
 const GAP: &str = "  ";
 
+/// One huge name should not pad every other row.
+pub const WIDEST_PADDING: usize = 80;
+
 pub struct Table {
     /// The cells of each row. The first row has the headings.
     rows: Vec<Vec<String>>,
@@ -69,8 +72,6 @@ impl Table {
     }
 
     pub fn write(&self, out: &mut impl Write, limit: Option<usize>) -> io::Result<()> {
-        // One huge name should not pad every other row.
-        const WIDEST_PADDING: usize = 80;
         let widest_remark = self.remarks.iter().map(|it| display_width(it) + GAP.len()).max();
         let for_remarks = widest_remark.filter(|&it| it > GAP.len()).unwrap_or(0);
         let widths = self.widths(limit.map(|limit| limit - for_remarks.min(limit / 4)));

@@ -77,8 +77,12 @@ impl<'a> MergedStacks<'a> {
         std::iter::successors(Some(number), outer).map(|number| self.top(number))
     }
 
-    /// A stack's label as GHC writes it: `inner/outer`.
+    /// A stack's label as GHC writes it: `inner/outer`. In own code, closures go by their functions.
     pub fn label(&self, number: u32) -> String {
-        self.centres(number).map(|centre| &*centre.label).collect::<Vec<_>>().join("/")
+        let name = |centre: &CostCentre| match self.profile.is_own_code {
+            true => naming::readable(centre),
+            false => centre.label.clone(),
+        };
+        self.centres(number).map(name).collect::<Vec<_>>().join("/")
     }
 }

@@ -3,7 +3,8 @@
 use super::futures::Futures;
 use super::{Durations, Event, Polled, Window};
 use crate::{
-    Call, CallId, CentreId, Counts, ProcessId, Profile, ThreadId, Tick, TickSite, TraceSiteId, tree,
+    Call, CallId, CentreId, Counts, ProcessId, Profile, ThreadId, Tick, TickSite, TraceSiteId,
+    Wait, tree,
 };
 use rustc_hash::FxHashMap;
 
@@ -244,11 +245,17 @@ impl Timings {
     pub fn finish(mut self, profile: &mut Profile, tick_ns: u64) -> Vec<FunctionTimes> {
         self.begin_thread(ThreadId(0));
         (profile.calls, profile.run.tick_ns) = (self.calls, tick_ns);
-        (profile.counts, profile.ticks) = Default::default();
+        (profile.counts, profile.ticks, profile.waits) = Default::default();
+        profile.stated_accuracy.has_waits = profile.centres.iter().any(|it| it.as_wait().is_some());
         profile.threads.iter_mut().flat_map(|it| &mut it.origin).for_each(|it| it.1 = CallId::ROOT);
         // What is rounded off goes on to the next stack, so that sums stay right.
         let mut carried_ns = tick_ns / 2;
-        for (thread, call, Row { entries, self_ns, .. }) in self.finished {
+        for (thread, call, Row { entries, self_ns, parent, centre, .. }) in self.finished {
+            if let Some((reason, _)) = profile.centres[centre as usize].as_wait() {
+                let (call, is_idle) = (CallId(parent), reason.is_idle());
+                let wait = Wait { thread, call, reason, is_idle, holder: None };
+                profile.waits.extend([(wait, self_ns / 1000)]);
+            }
             if entries > 0 {
                 *profile.counts.entry((thread, call)).or_default() +=
                     Counts { entries, ..Counts::default() };

@@ -178,7 +178,7 @@ impl Observer {
                         || task.tid != task.pid && self.is_at_home(&symbols, &stack.frames, home),
                 )
             }
-            Some(reason) => (reason, reason == WaitReason::Join),
+            Some(reason) => (reason, reason.is_idle()),
         };
         let counted = shadow.map(|(thread, view)| {
             let callers = stack.frames.iter().skip(1);

@@ -98,5 +98,5 @@ pub fn of_call(task: Task, call: &Blocked, memory: &dyn Memory) -> (WaitReason, 
         },
         _ => Other,
     };
-    (reason, matches!(reason, Events | Signal | Terminal))
+    (reason, reason.is_idle())
 }

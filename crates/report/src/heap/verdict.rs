@@ -92,12 +92,10 @@ impl Case<'_> {
         };
         let Some(walked) = self.walked.filter(is_near) else {
             // What is not resident explains nothing.
-            let untouched = BTreeMap::from_iter(self.makers(PartKind::Untouched));
-            let mut all = by_function(self.census.rows.iter(), &mut self.stacks);
-            all.iter_mut().for_each(|(name, live)| {
-                live.bytes = live.bytes.saturating_sub(untouched.get(name).map_or(0, |it| it.bytes))
-            });
-            let most = all.into_iter().max_by_key(|it| it.1.bytes);
+            let resident = resident_part(self.census, self.census);
+            let rows = self.census.rows.iter().map(|row| Row { live: resident(row), ..*row });
+            let most =
+                by_function(Vec::from_iter(rows).iter(), &mut self.stacks).into_iter().next();
             return most.map_or("live blocks".into(), |(name, live)| {
                 format!(
                     "live blocks, {} of them from {}",

@@ -44,6 +44,7 @@ pub fn write_answer(
     page.write_critical_path()?;
     page.write_locks()?;
     page.write_sizes()?;
+    page.write_advice_on_names()?;
     page.write_notes("The graph is approximate", &answer.approximations)?;
     page.write_notes("What this prediction cannot know", &answer.unknowns)
 }
@@ -187,6 +188,20 @@ impl<W: Write> Page<'_, W> {
             counted(small.len(), "site"),
             worst.place.site
         ))
+    }
+
+    fn write_advice_on_names(&mut self) -> io::Result<()> {
+        let Answer { critical_path, span_s, .. } = self.answer;
+        let is_address = |it: &SiteName| it.source.is_none() && it.site.contains("+0x");
+        let unnamed = critical_path.iter().filter(|it| is_address(&it.place));
+        if unnamed.map(|it| it.time_s).sum::<f64>() <= span_s / 5.0 {
+            return Ok(());
+        }
+        writeln!(self.out)?;
+        self.write_wrapped(
+            "",
+            "Sites that end in an address have no debug info. For their lines, build with -g or install the debug symbols, and record again.",
+        )
     }
 
     fn write_notes(&mut self, title: &str, notes: &[String]) -> io::Result<()> {
