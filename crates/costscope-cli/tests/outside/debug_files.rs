@@ -1,6 +1,6 @@
 //! Debug info in the places where distributions put it.
 
-use crate::support::{COSTSCOPE, RECORDING, Sandbox, assert_contains};
+use crate::support::{RECORDING, Sandbox, assert_contains, binary};
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Stdio};
@@ -24,7 +24,7 @@ fn with_servers(sandbox: &Sandbox, variables: &[&str], arguments: &[&str]) -> St
         &[
             &["env", "-u", "DEBUGINFOD_URLS", "NO_PROXY=*", &cache],
             variables,
-            &[COSTSCOPE],
+            &[binary()],
             arguments,
         ]
         .concat(),

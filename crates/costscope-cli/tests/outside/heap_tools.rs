@@ -1,6 +1,6 @@
 //! Retainers in other compilers' code and in real programs, and exports that other tools must accept.
 
-use crate::support::{COSTSCOPE, RECORDING, Sandbox, assert_contains, bands, source_path};
+use crate::support::{RECORDING, Sandbox, assert_contains, bands, binary, source_path};
 use costscope_model::{Breakdown, HeapFilter};
 
 const AT_EXIT: [&str; 3] = ["--retainers", "-i", "off"];
@@ -81,7 +81,7 @@ fn leaked_share_and_why(command: &[&str]) -> (f64, String) {
     let sets = bands::last(&recording, Breakdown::Retainer, &HeapFilter::default());
     let total: u64 = sets.values().map(|live| live.bytes).sum();
     let leaked = sets.get("UNREACHABLE").map_or(0, |live| live.bytes);
-    (leaked as f64 / total as f64, sandbox.output_of(&[COSTSCOPE, "why", RECORDING]))
+    (leaked as f64 / total as f64, sandbox.output_of(&[binary(), "why", RECORDING]))
 }
 
 #[test]

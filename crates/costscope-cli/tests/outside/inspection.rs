@@ -1,6 +1,6 @@
 //! `inspect` under other allocators and C libraries, in containers, and on core files.
 
-use crate::support::{COSTSCOPE, Job, RECORDING, Sandbox, assert_contains};
+use crate::support::{Job, RECORDING, Sandbox, assert_contains, binary};
 use std::os::unix::fs::FileExt;
 
 const LIBRARIES: [&str; 2] = ["libjemalloc.so.2", "libmimalloc.so.2"];
@@ -140,7 +140,8 @@ fn under_each_allocator_the_blocks_and_roots_are_those_of_a_run() {
         let program = sandbox.build(source, flags);
         for library in LIBRARIES {
             let action = format!(
-                "{COSTSCOPE} inspect $PPID -o {RECORDING} && gdb -batch -nx -p $PPID -ex 'gcore core'"
+                "{} inspect $PPID -o {RECORDING} && gdb -batch -nx -p $PPID -ex 'gcore core'",
+                binary()
             );
             sandbox.at_exit(&action, library, &[&program]);
             sandbox.assert_like_a_run(library, &program);
@@ -181,13 +182,13 @@ fn a_core_is_read_however_it_is_compressed_and_by_every_report() {
         &["export", "--to", "folded", "--by", "retainer"],
         &["diff", "--all", RECORDING],
     ] {
-        let output = sandbox.output_of(&[&[COSTSCOPE], command, &["core"]].concat());
+        let output = sandbox.output_of(&[&[binary()], command, &["core"]].concat());
         assert!(
             output.contains("static kept") || command[0] == "diff" && output.contains("retained"),
             "{command:?}: {output}"
         );
     }
-    sandbox.output_of(&[COSTSCOPE, "view", "core", "-o", "page.html", "--no-open"]);
+    sandbox.output_of(&[binary(), "view", "core", "-o", "page.html", "--no-open"]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use crate::support::tasks::Part::*;
 use crate::support::tasks::{HOT_LOCK, SERIAL_AND_SHARED, Shape, UNEVEN_BARRIERS};
-use crate::support::{COSTSCOPE, RECORDING, Sandbox, assert_contains};
+use crate::support::{RECORDING, Sandbox, assert_contains, binary};
 
 /// A team whose `members` make `tasks`, and arrive at barriers `arrivals` times in all.
 ///
@@ -73,7 +73,7 @@ fn a_program_from_gcc_keeps_its_runtime_and_its_results() {
     let sandbox = Sandbox::new();
     let program = sandbox.build_with("gcc", "features", "tasks/openmp_features.c", &["-fopenmp"]);
     for threads in ["OMP_NUM_THREADS=1", "OMP_NUM_THREADS=4"] {
-        let recorder = ["env", threads, COSTSCOPE, "tasks", "-o", RECORDING, &program];
+        let recorder = ["env", threads, binary(), "tasks", "-o", RECORDING, &program];
         assert_eq!(sandbox.output_of(&recorder), sandbox.output_of(&["env", threads, &program]));
         let simulated = sandbox.costscope(&["sim", RECORDING]);
         assert!(simulated.status == 0 && !simulated.stdout.contains("let past"), "{simulated:?}");

@@ -1,6 +1,6 @@
 //! Real programs give the same output, and a profile with something in it.
 
-use crate::support::{COSTSCOPE, RECORDING, Recording, Sandbox, source_path};
+use crate::support::{RECORDING, Recording, Sandbox, binary, source_path};
 use costscope_model::Measure;
 
 #[track_caller]
@@ -110,7 +110,7 @@ fn shell_pipeline() {
 fn a_report_fits_a_real_terminal() {
     let sandbox = Sandbox::new();
     sandbox.profile(&[], &[&sandbox.build("sprawl.cpp", &[])]);
-    let line = format!("stty cols 90 rows 24; '{COSTSCOPE}' report {RECORDING}");
+    let line = format!("stty cols 90 rows 24; '{}' report {RECORDING}", binary());
     let shown = sandbox.output_of(&["script", "--quiet", "--command", &line, "/dev/null"]);
     assert_eq!(shown.replace('\r', ""), sandbox.report(&["--width", "90"]));
 }

@@ -1,7 +1,7 @@
 //! What cannot be profiled or written, where setting it up takes a tool or root.
 
 use crate::support::modes::MODES;
-use crate::support::{COSTSCOPE, Recording, Sandbox, assert_contains, source_path};
+use crate::support::{Recording, Sandbox, assert_contains, binary, source_path};
 
 #[track_caller]
 fn assert_refused(sandbox: &Sandbox, program: &str, message: &[&str]) {
@@ -50,8 +50,7 @@ fn on_a_really_full_disk_the_program_goes_on() {
     // The disk fills while the program runs, and the recording needs more than its first page.
     let script = r#"mkdir small && mount -t tmpfs -o size=64k tmpfs small &&
         "$0" run --auto=all --include=libc -o small/out -- sh -c 'cat /dev/zero >small/filler 2>&-; ./app'"#;
-    let run =
-        sandbox.run(&["unshare", "--map-root-user", "--mount", "sh", "-c", script, COSTSCOPE]);
+    let run = sandbox.run(&["unshare", "--map-root-user", "--mount", "sh", "-c", script, binary()]);
     assert_eq!((run.status, &*run.stdout), (0, "done\n"), "{}", run.stderr);
     assert_contains(&run.stderr, &["small/out", "No space left"]);
     let elsewhere =
@@ -107,7 +106,7 @@ fn nothing_is_unpacked_below_another_users_folder() {
     sandbox.output_of(&["install", "-d", "-o", "65534", "theirs", "costscope-0"]);
     let home = format!("HOME={}", sandbox.path("theirs").display());
     let run =
-        sandbox.run(&["env", "-u", "XDG_CACHE_HOME", &home, COSTSCOPE, "preload-path", "fast"]);
+        sandbox.run(&["env", "-u", "XDG_CACHE_HOME", &home, binary(), "preload-path", "fast"]);
     assert_eq!((run.status, &*run.stdout), (1, ""));
     assert_contains(&run.stderr, &["another user can change", "theirs"]);
 }

@@ -1,7 +1,7 @@
 //! `awaits`, on programs whose tasks stand still at known lines.
 
 use crate::support::annotated::rust_flags;
-use crate::support::{COSTSCOPE, RECORDING, Sandbox, assert_contains, source_path};
+use crate::support::{RECORDING, Sandbox, assert_contains, binary, source_path};
 use serde_json::Value;
 use std::collections::BTreeSet;
 
@@ -25,7 +25,7 @@ fn build_service(sandbox: &Sandbox, flags: &[&str]) -> String {
 
 #[track_caller]
 fn awaits(sandbox: &Sandbox, options: &[&str]) -> String {
-    sandbox.output_of(&[&[COSTSCOPE, "awaits", RECORDING], options].concat())
+    sandbox.output_of(&[&[binary(), "awaits", RECORDING], options].concat())
 }
 
 #[track_caller]
@@ -93,7 +93,7 @@ fn a_run_has_the_chains_the_bytes_and_the_place_that_fills_up() {
     let mut job = sandbox.start_recording(&["--retainers", "-i", "off"], &[&program]);
     for _ in 0..2 {
         job.expect_line("ready");
-        sandbox.output_of(&[COSTSCOPE, "census", RECORDING]);
+        sandbox.output_of(&[binary(), "census", RECORDING]);
         job.send("more\n");
     }
     job.expect_line("ready");
@@ -139,7 +139,7 @@ fn a_run_has_the_chains_the_bytes_and_the_place_that_fills_up() {
     assert_contains(&awaits(&sandbox, &["update", "--all"]), &["batch_semaphore::Acquire"]);
 
     std::fs::rename(sandbox.path(RECORDING), sandbox.path("one")).unwrap();
-    sandbox.output_of(&[COSTSCOPE, "merge", "one", "one", "-o", RECORDING]);
+    sandbox.output_of(&[binary(), "merge", "one", "one", "-o", RECORDING]);
     assert_eq!(rows(&json(&sandbox, &[]))[0]["tasks"], 2 * 190);
 }
 

@@ -1,7 +1,7 @@
 //! Closed pipes, and input that is larger than the memory allowed.
 
 use crate::support::json::sample;
-use crate::support::{COSTSCOPE, Finished, Sandbox, assert_contains};
+use crate::support::{Finished, Sandbox, assert_contains, binary};
 use std::fs::{self, File};
 use std::io::{self, Write};
 
@@ -54,7 +54,7 @@ fn a_closed_pipe_ends_each_command_quietly() {
         commands.extend([words.to_vec(), [words, &["--json"]].concat()]);
     }
     for words in commands {
-        let mut command = sandbox.command(&[&[COSTSCOPE], &words[..]].concat());
+        let mut command = sandbox.command(&[&[binary()], &words[..]].concat());
         let output = command.env("XDG_CACHE_HOME", sandbox.path("cache"));
         let output = output.stdout(closed_pipe()).output().unwrap();
         let said = String::from_utf8_lossy(&output.stderr);
@@ -72,7 +72,7 @@ fn a_closed_pipe_for_our_own_words_is_no_failure() {
         &["diff", &recording("version-1"), &recording("version-1-heap")],
     ];
     for words in commands {
-        let mut command = sandbox.command(&[&[COSTSCOPE], words].concat());
+        let mut command = sandbox.command(&[&[binary()], words].concat());
         let status = command.stdout(closed_pipe()).stderr(closed_pipe()).status().unwrap();
         assert!(status.success(), "{words:?}: {status}");
     }
@@ -85,7 +85,7 @@ fn closed_pipe() -> io::PipeWriter {
 
 fn under_cap(sandbox: &Sandbox, mebibytes: u32, words: &[&str]) -> Finished {
     let script = format!("ulimit -v {}; exec \"$@\"", mebibytes << 10);
-    sandbox.run(&[&["sh", "-c", &script, "sh", COSTSCOPE], words].concat())
+    sandbox.run(&[&["sh", "-c", &script, "sh", binary()], words].concat())
 }
 
 #[test]

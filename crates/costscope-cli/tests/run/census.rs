@@ -1,6 +1,6 @@
 //! Live bytes and blocks under `--heap`, and when censuses are taken.
 
-use crate::support::{COSTSCOPE, Job, RECORDING, Recording, Sandbox, assert_contains};
+use crate::support::{Job, RECORDING, Recording, Sandbox, assert_contains, binary};
 use costscope_model::{Bands, Breakdown, HeapFilter, Live, Occasion};
 
 const AT_EXIT: &[&str] = &["--heap", "-i", "off"];
@@ -171,7 +171,7 @@ fn a_census_on_request_is_in_the_file_at_once_and_off_takes_no_others() {
         let mut target = RECORDING.to_owned();
         for steps in 1..=3 {
             step(&mut job);
-            sandbox.output_of(&[COSTSCOPE, "census", &target]);
+            sandbox.output_of(&[binary(), "census", &target]);
             let recording = so_far(&sandbox);
             let census = recording.profile.heap.censuses.last().unwrap();
             assert_eq!(recording.live(census, "step"), Live { bytes: 1000 * steps, blocks: steps });

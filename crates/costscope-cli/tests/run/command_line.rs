@@ -1,7 +1,7 @@
 //! Output files, the closing summary, and refusals with their cause and remedy.
 
 use crate::support::transcript::{assert_snapshot, transcript};
-use crate::support::{COSTSCOPE, RECORDING, Recording, Sandbox, assert_contains};
+use crate::support::{RECORDING, Recording, Sandbox, assert_contains, binary};
 
 #[track_caller]
 fn assert_fails(sandbox: &Sandbox, arguments: &[&str], message: &[&str]) {
@@ -147,7 +147,7 @@ fn the_summary_has_the_top_centres_and_a_command_that_can_be_pasted() {
     let first_row = run.stderr.lines().skip_while(|line| !line.contains("COST CENTRE")).nth(1);
     assert_contains(first_row.unwrap(), &[" spin ", "common.h:"]);
     let pasted = run.stderr.lines().last().unwrap().replacen("costscope", "\"$0\"", 1);
-    assert_contains(&sandbox.output_of(&["sh", "-c", &pasted, COSTSCOPE]), &["total alloc"]);
+    assert_contains(&sandbox.output_of(&["sh", "-c", &pasted, binary()]), &["total alloc"]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! However the program or the recorder ends, a profile is left.
 
-use crate::support::{COSTSCOPE, Job, RECORDING, Recording, Sandbox, assert_contains, scenario};
+use crate::support::{Job, RECORDING, Recording, Sandbox, assert_contains, binary, scenario};
 use costscope_model::Exit;
 use rustix::process::Signal;
 
@@ -124,7 +124,7 @@ fn after_the_recorder_is_killed_programs_still_start_and_load_libraries() {
 fn on_a_full_disk_the_program_goes_on_and_the_profile_is_saved_elsewhere() {
     let sandbox = Sandbox::new();
     let program = sandbox.build("endings.c", &[]);
-    let run = sandbox.run(&[COSTSCOPE, "run", "-o", "/dev/full", &program, "exits_at_once"]);
+    let run = sandbox.run(&[binary(), "run", "-o", "/dev/full", &program, "exits_at_once"]);
     assert_eq!(run.status, 42);
     assert_contains(&run.stderr, &["/dev/full", "No space left"]);
     let elsewhere =

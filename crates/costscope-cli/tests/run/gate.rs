@@ -2,7 +2,7 @@
 
 use crate::support::json::list;
 use crate::support::trace::HOOKS;
-use crate::support::{COSTSCOPE, Sandbox, assert_contains};
+use crate::support::{Sandbox, assert_contains, binary};
 use serde_json::{Value, json};
 
 const ALL: [&str; 7] = ["time", "entries", "alloc", "blocks", "retained", "wait", "wall"];
@@ -17,7 +17,7 @@ fn sandbox() -> Sandbox {
 
 #[track_caller]
 fn shell(sandbox: &Sandbox, script: &str) {
-    sandbox.output_of(&["sh", "-c", &script.replace("costscope ", "\"$0\" "), COSTSCOPE]);
+    sandbox.output_of(&["sh", "-c", &script.replace("costscope ", "\"$0\" "), binary()]);
 }
 
 fn kinds(report: &Value) -> Vec<&str> {

@@ -2,7 +2,7 @@
 //!
 //! Snapshots are of the sample `phases.costscope`. The other tests record the program anew.
 
-use crate::support::{COSTSCOPE, RECORDING, Recording, Sandbox, assert_contains};
+use crate::support::{RECORDING, Recording, Sandbox, assert_contains, binary};
 use costscope_formats::recording::{encode_start, encode_update};
 use costscope_model::Profile;
 use std::sync::LazyLock;
@@ -46,7 +46,7 @@ fn arguments(line: &str) -> Vec<&str> {
 
 #[track_caller]
 fn show(sandbox: &Sandbox, line: &str) -> String {
-    sandbox.output_of(&[&[COSTSCOPE], &arguments(line)[..]].concat())
+    sandbox.output_of(&[&[binary()], &arguments(line)[..]].concat())
 }
 
 #[track_caller]
@@ -395,7 +395,7 @@ fn a_reader_that_stops_early_is_no_error() {
     });
     let script = r#"{ "$0" "$@"; echo $? >&2; } | head -c 1"#;
     for line in ["heap", "why", "export --to hp", "export --to svg"] {
-        let words = [&["sh", "-c", script, COSTSCOPE], &arguments(line)[..]].concat();
+        let words = [&["sh", "-c", script, binary()], &arguments(line)[..]].concat();
         assert_eq!(sandbox.run(&words).stderr, "0\n", "{line}");
     }
 }

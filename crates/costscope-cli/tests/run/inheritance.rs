@@ -1,6 +1,6 @@
 //! The program inherits just what it would have without the profiler.
 
-use crate::support::{COSTSCOPE, Job, Sandbox, assert_contains, scenario};
+use crate::support::{Job, Sandbox, assert_contains, binary, scenario};
 
 /// Compares what the program finds after a shell has run `setup`.
 #[track_caller]
@@ -98,7 +98,7 @@ fn standard_streams_pass_through() {
 fn a_reader_sees_the_end_when_the_program_closes_its_output() {
     let script = r#""$0" run -q sh -c 'exec >&-; read line' | (cat; echo ended)"#;
     let sandbox = Sandbox::new();
-    let job = Job::start(sandbox.command(&["sh", "-c", script, COSTSCOPE]));
+    let job = Job::start(sandbox.command(&["sh", "-c", script, binary()]));
     job.expect_line("ended");
     assert_eq!(job.finish().status, 0);
 }

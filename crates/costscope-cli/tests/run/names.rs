@@ -109,6 +109,29 @@ fn a_stripped_program_is_counted_by_file_and_offset() {
 }
 
 #[test]
+fn a_stripped_program_that_takes_the_time_comes_with_advice() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.build("busy.c", &[]);
+    let summary = || sandbox.costscope(&["run", "-o", "out", &program, "spins"]).stderr;
+    assert!(!summary().contains("is stripped"));
+    sandbox.output_of(&["strip", &program]);
+    assert_contains(&summary(), &["busy is stripped", "--debug-dir"]);
+}
+
+#[test]
+fn a_huge_name_does_not_pad_the_other_rows_in_a_pipe() {
+    let sandbox = Sandbox::new();
+    let huge = "f".repeat(300);
+    let source = format!("void {huge}(void) {{}} int main(void) {{ {huge}(); }}");
+    sandbox.write("huge.c", source);
+    sandbox.output_of(&["cc", "huge.c", "-o", "huge"]);
+    sandbox.profile(&[], &["./huge"]);
+    let report = sandbox.report(&[]);
+    assert_contains(&report, &[&huge]);
+    assert!(report.lines().all(|it| it.len() < 120 || it.contains(&huge)), "{report}");
+}
+
+#[test]
 fn a_recording_opens_after_the_program_is_gone() {
     let sandbox = Sandbox::new();
     sandbox.profile(&[], &[&sandbox.build_app(&[])]);

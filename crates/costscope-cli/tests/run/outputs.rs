@@ -1,6 +1,6 @@
 //! A recording never takes the place of another file, or of one that is being made.
 
-use crate::support::{COSTSCOPE, RECORDING, Recording, Sandbox, assert_contains};
+use crate::support::{RECORDING, Recording, Sandbox, assert_contains, binary};
 use std::fs;
 
 const RECORDERS: [&str; 3] = ["run", "trace", "tasks"];
@@ -54,7 +54,7 @@ fn under_any_limit_on_address_space_the_end_is_a_recording_or_a_clear_error() {
             "-c",
             &script,
             "sh",
-            COSTSCOPE,
+            binary(),
             "run",
             "-o",
             RECORDING,

@@ -1,6 +1,6 @@
 //! Following the whole process tree.
 
-use crate::support::{COSTSCOPE, RECORDING, Recording, Sandbox, assert_contains, scenario};
+use crate::support::{RECORDING, Recording, Sandbox, assert_contains, binary, scenario};
 
 #[test]
 fn a_forked_child_keeps_its_stack_and_does_not_repeat_its_parents_counts() {
@@ -186,7 +186,7 @@ fn recording_needs_none_of_the_programs_descriptors() {
 fn the_profiler_may_run_under_itself() {
     let sandbox = Sandbox::new();
     let program = sandbox.build_app(&[]);
-    let run = sandbox.record(&[], &[COSTSCOPE, "run", "-o", "inner", &program]).run;
+    let run = sandbox.record(&[], &[binary(), "run", "-o", "inner", &program]).run;
     assert_eq!((run.status, &*run.stdout), (0, "done\n"), "{}", run.stderr);
     Recording::read(&sandbox.path("inner"), run).assert_app_counts();
 }

@@ -2,7 +2,7 @@
 //!
 //! Snapshots are of the samples, where `app.costscope` is of `programs/app.c`. The other tests record anew.
 
-use crate::support::{COSTSCOPE, RECORDING, Recording, Sandbox, assert_contains};
+use crate::support::{RECORDING, Recording, Sandbox, assert_contains, binary};
 use costscope_model::Measure;
 use serde_json::Value;
 
@@ -281,7 +281,7 @@ fn a_terminal_gets_a_pruned_tree_and_a_pipe_gets_all_of_it() {
 #[test]
 fn a_reader_that_stops_early_is_no_error() {
     let script = r#"{ "$0" report "$1"; echo $? >&2; } | head -c 1"#;
-    assert_eq!(sprawl().0.run(&["sh", "-c", script, COSTSCOPE, RECORDING]).stderr, "0\n");
+    assert_eq!(sprawl().0.run(&["sh", "-c", script, binary(), RECORDING]).stderr, "0\n");
 }
 
 #[test]

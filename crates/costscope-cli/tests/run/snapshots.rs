@@ -1,6 +1,6 @@
 //! A program does not notice its snapshots, and whatever it does, they give no false leak.
 
-use crate::support::{COSTSCOPE, Job, RECORDING, Recording, Sandbox, assert_contains, wait_until};
+use crate::support::{Job, RECORDING, Recording, Sandbox, assert_contains, binary, wait_until};
 use costscope_model::{Census, Live, Measure, Occasion};
 use rustix::process::Signal;
 use std::time::Duration;
@@ -223,7 +223,7 @@ fn corrupt_containers_are_walked_and_every_block_is_in_one_band() {
         let census = walked.exit_census();
         assert!(walked.run.status == 0 && is_complete(census), "{name}: {:?}", walked.run);
         assert_eq!(census.total(), counted.exit_census().total(), "{name}");
-        assert_contains(&sandbox.output_of(&[COSTSCOPE, "why", RECORDING]), &["static all"]);
+        assert_contains(&sandbox.output_of(&[binary(), "why", RECORDING]), &["static all"]);
         if name == "protected_pages" {
             let held = walked.live_in(census, name, "static guarded");
             assert_eq!(held, Live { bytes: 3 * 4096 + 1111 + 2222, blocks: 3 });
@@ -240,7 +240,7 @@ fn without_ptrace_the_roots_are_incomplete_and_nothing_is_a_leak() {
     assert_contains(&recording.run.stderr, &["roots are incomplete"]);
     assert!(walks(&recording).all(|census| recording.leaks(census).is_empty()));
     assert!(recording.live_in(recording.exit_census(), "leak", "UNKNOWN").blocks > 90);
-    let why = sandbox.output_of(&[COSTSCOPE, "why", RECORDING]);
+    let why = sandbox.output_of(&[binary(), "why", RECORDING]);
     assert!(why.contains("UNKNOWN: ") && !why.contains("UNREACHABLE"), "{why}");
 }
 

@@ -1,6 +1,6 @@
 //! What differs between systems: start-up code, manglings, kernels and containers.
 
-use crate::support::{COSTSCOPE, RECORDING, Recording, Sandbox, assert_contains, json::list};
+use crate::support::{RECORDING, Recording, Sandbox, assert_contains, binary, json::list};
 use costscope_model::CaveatKind;
 use std::collections::BTreeSet;
 
@@ -26,7 +26,7 @@ fn a_rust_function_has_one_label_and_module_under_either_mangling() {
     let sandbox = Sandbox::new();
     let functions = |flags: &[&str], file: &str| {
         let program = sandbox.build_as("names", "systems/names.rs", flags);
-        sandbox.output_of(&[COSTSCOPE, "run", "--heap", "-o", file, &program]);
+        sandbox.output_of(&[binary(), "run", "--heap", "-o", file, &program]);
         let report = sandbox.json(&["report", file]);
         let called = list(&report["functions"]).iter().filter(|it| it["entries"] != 0);
         BTreeSet::from_iter(

@@ -1,6 +1,6 @@
 //! The time off the CPU, by stack and by reason.
 
-use crate::support::{COSTSCOPE, RECORDING, Recording, Sandbox, assert_contains, wait_until};
+use crate::support::{RECORDING, Recording, Sandbox, assert_contains, binary, wait_until};
 use rustix::process::Signal;
 use serde_json::Value;
 
@@ -113,7 +113,7 @@ fn thousands_of_threads_each_have_their_wait() {
 fn a_longer_wait_fails_the_gate() {
     let sandbox = Sandbox::new();
     let program = build(&sandbox, &[]);
-    sandbox.output_of(&[COSTSCOPE, "run", "-o", "old", &program, "none"]);
+    sandbox.output_of(&[binary(), "run", "-o", "old", &program, "none"]);
     sandbox.record(&[], &[&program, "idle", "1"]);
     let gate = sandbox.costscope(&["diff", "old", RECORDING, "--fail-above", "wait=10%"]);
     assert_ne!(gate.status, 0, "{gate:?}");
@@ -142,7 +142,7 @@ fn a_counting_attach_has_the_threads_that_only_wait() {
     let sandbox = Sandbox::new();
     let job = sandbox.start_ready(&[&build(&sandbox, &[]), "deadlock"]);
     sandbox.output_of(&[
-        COSTSCOPE,
+        binary(),
         "attach",
         &job.id().to_string(),
         "--count",

@@ -1,7 +1,7 @@
 //! The crate's scopes and attribute, with no other crate.
 
 use crate::support::annotated::{ANY, CRATE, ONLY_SCOPES, built, rust_flags};
-use crate::support::{COSTSCOPE, RECORDING, Sandbox, assert_contains, source_path};
+use crate::support::{RECORDING, Sandbox, assert_contains, binary, source_path};
 use costscope_model::Occasion;
 use std::sync::LazyLock;
 
@@ -179,7 +179,7 @@ fn censuses_and_marks_come_when_they_are_asked_for() {
     let [first, second] = recording.censuses(Occasion::Request)[..] else { panic!() };
     recording.assert_live(first, "outer", &[("kept", 5000, 1), ("brief", 300, 1)]);
     recording.assert_live(second, "outer", &[("kept", 5000, 1)]);
-    assert_contains(&sandbox.output_of(&[COSTSCOPE, "heap", RECORDING]), &["both <held>"]);
+    assert_contains(&sandbox.output_of(&[binary(), "heap", RECORDING]), &["both <held>"]);
     assert_contains(&sandbox.export("svg", &[]), &["both &lt;held&gt;"]);
     assert_contains(&sandbox.export("hp", &[]), &["\nMARK "]);
 
@@ -199,7 +199,7 @@ fn scopes_are_spans_in_a_trace() {
     assert_contains(&calls("by_hand"), &polls);
 
     calls("heap");
-    assert_contains(&sandbox.output_of(&[COSTSCOPE, "replay", RECORDING]), &["both <held>"]);
+    assert_contains(&sandbox.output_of(&[binary(), "replay", RECORDING]), &["both <held>"]);
     sandbox.export("perfetto", &["-o", "out.pftrace"]);
     let exported = std::fs::read(sandbox.path("out.pftrace")).unwrap();
     assert_contains(&String::from_utf8_lossy(&exported), &["both <held>"]);

@@ -1,6 +1,6 @@
 //! `attach --count`, `--heap` and `--retainers`: exact figures, and nothing left behind.
 
-use crate::support::{COSTSCOPE, Job, RECORDING, Recording, Sandbox, assert_contains, wait_until};
+use crate::support::{Job, RECORDING, Recording, Sandbox, assert_contains, binary, wait_until};
 use costscope_model::{Measure, Node};
 use rustix::process::Signal;
 use std::collections::BTreeMap;
@@ -86,7 +86,7 @@ fn a_busy_process_outlives_a_kill_at_any_step_and_the_next_attach_cleans_up() {
     let dies =
         sandbox.build_with("cc", "dies", "inspected/dies_in_ptrace.c", &["-shared", "-fPIC"]);
     let (preload, pid) = (format!("LD_PRELOAD={dies}"), job.id().to_string());
-    let attach = [COSTSCOPE, "attach", &pid, "--count", "-q", "-d", "0.01", "-o", RECORDING];
+    let attach = [binary(), "attach", &pid, "--count", "-q", "-d", "0.01", "-o", RECORDING];
     for step in (1..400).step_by(13) {
         let finished =
             sandbox.run(&[&["env", &preload, &format!("DIE_AT={step}")], &attach[..]].concat());
@@ -181,7 +181,7 @@ fn a_process_in_a_container_is_recorded_from_outside() {
     let mut job = sandbox.start_ready(&["unshare", "-Urpf", "--mount-proc", "sh", "-c", HIDDEN]);
     let inner = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", job.id())).unwrap();
     for option in ["--count", "--retainers", "-q"] {
-        let words = [COSTSCOPE, "attach", inner.trim(), option, "-o", RECORDING];
+        let words = [binary(), "attach", inner.trim(), option, "-o", RECORDING];
         let recorder = Job::start(sandbox.command(&words));
         recorder.expect_message("Ctrl-C");
         let requests = if option == "-q" { 500 } else { 1 };

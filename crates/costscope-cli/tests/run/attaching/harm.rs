@@ -1,6 +1,6 @@
 //! A process does not notice that it is patched and restored, again and again.
 
-use crate::support::{COSTSCOPE, Job, RECORDING, Sandbox, assert_contains, wait_until};
+use crate::support::{Job, RECORDING, Sandbox, assert_contains, binary, wait_until};
 use rustix::process::Signal;
 use std::time::{Duration, Instant};
 
@@ -98,7 +98,7 @@ fn a_stopped_process_stays_stopped() {
 fn a_process_with_a_debugger_is_refused() {
     let sandbox = Sandbox::new();
     let job = sandbox.start_ready(&[&sandbox.build_inspected("wary", &[])]);
-    let attach = format!("shell {COSTSCOPE} attach {} --count -d 0", job.id());
+    let attach = format!("shell {} attach {} --count -d 0", binary(), job.id());
     let gdb = sandbox.run(&["gdb", "-batch", "-p", &job.id().to_string(), "-ex", &attach]);
     assert_contains(&gdb.stderr, &["cannot attach", "debugger"]);
 }

@@ -1,6 +1,6 @@
 //! `top` in a pseudo-terminal.
 
-use crate::support::{COSTSCOPE, Sandbox, assert_contains, wait_until};
+use crate::support::{Sandbox, assert_contains, binary, wait_until};
 use rustix::process::{Pid, Signal, kill_process};
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize};
@@ -21,7 +21,7 @@ fn a_process_is_watched_and_every_exit_restores_the_terminal() {
             .unwrap();
         let terminal = File::from(ioctl_tiocgptpeer(&keyboard, flags).unwrap());
         let mut command =
-            sandbox.command(&["setsid", "-c", COSTSCOPE, "top", &job.id().to_string(), "--count"]);
+            sandbox.command(&["setsid", "-c", binary(), "top", &job.id().to_string(), "--count"]);
         let copy = || terminal.try_clone().unwrap();
         let mut top = command.stdin(copy()).stdout(copy()).stderr(copy()).spawn().unwrap();
         let screen = Arc::new(Mutex::new(vt100::Parser::new(30, 100, 0)));
@@ -52,7 +52,7 @@ fn a_process_is_watched_and_every_exit_restores_the_terminal() {
         );
     }
     assert_contains(
-        &sandbox.output_of(&[COSTSCOPE, "report", "server.top.1.costscope"]),
+        &sandbox.output_of(&[binary(), "report", "server.top.1.costscope"]),
         &["churn"],
     );
     assert_eq!(job.finish().status, 0);

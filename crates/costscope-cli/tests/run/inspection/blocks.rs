@@ -1,6 +1,6 @@
 //! The blocks and holders that an inspection finds.
 
-use crate::support::{COSTSCOPE, RECORDING, Sandbox, assert_contains};
+use crate::support::{RECORDING, Sandbox, assert_contains, binary};
 
 fn churn(flags: &[&str], launcher: &[&str]) {
     let sandbox = Sandbox::new();
@@ -32,7 +32,7 @@ fn the_blocks_and_roots_are_those_of_a_run() {
     {
         let sandbox = Sandbox::new();
         let program = sandbox.build(source, flags);
-        sandbox.at_exit(&format!("{COSTSCOPE} inspect $PPID -o {RECORDING}"), "", &[&program]);
+        sandbox.at_exit(&format!("{} inspect $PPID -o {RECORDING}", binary()), "", &[&program]);
         sandbox.assert_like_a_run("", &program);
     }
 }
@@ -48,7 +48,7 @@ fn rounded_blocks_have_the_paths_and_types_of_exact_ones() {
         let sandbox = Sandbox::new();
         let program = sandbox.build(source, flags);
         sandbox.record(&["--retainers", "-i", "off"], &[&program]);
-        sandbox.at_exit(&format!("{COSTSCOPE} inspect $PPID -o found"), "", &[&program]);
+        sandbox.at_exit(&format!("{} inspect $PPID -o found", binary()), "", &[&program]);
         let [tracked, found] = [RECORDING, "found"].map(|file| {
             let mut sums = std::collections::BTreeMap::<_, u64>::new();
             for row in sandbox

@@ -1,6 +1,6 @@
 //! A process does not notice its inspections, even those that are killed.
 
-use crate::support::{COSTSCOPE, Finished, Job, RECORDING, Sandbox, assert_contains, wait_until};
+use crate::support::{Finished, Job, RECORDING, Sandbox, assert_contains, binary, wait_until};
 use rustix::process::Signal;
 use std::time::{Duration, Instant};
 
@@ -151,7 +151,7 @@ fn a_process_runs_on_if_we_are_killed_at_any_step() {
                 "env",
                 &preload,
                 &format!("DIE_AT={step}"),
-                COSTSCOPE,
+                binary(),
                 "inspect",
                 &job.id().to_string(),
                 "-o",

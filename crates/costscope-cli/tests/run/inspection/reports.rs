@@ -1,6 +1,6 @@
 //! What the other commands make of an inspection, and what `inspect` refuses.
 
-use crate::support::{COSTSCOPE, Job, RECORDING, Sandbox, assert_contains};
+use crate::support::{Job, RECORDING, Sandbox, assert_contains, binary};
 use serde_json::Value;
 
 #[test]
@@ -14,7 +14,7 @@ fn each_report_works_and_names_no_allocating_stack() {
     );
     assert_contains(&answer.stderr, &["Sizes are as glibc rounded them up"]);
     assert!(answer.stdout.starts_with(&sandbox.why(&[]).stdout));
-    let rss = sandbox.output_of(&[COSTSCOPE, "heap", RECORDING, "--by", "rss", "--all"]);
+    let rss = sandbox.output_of(&[binary(), "heap", RECORDING, "--by", "rss", "--all"]);
     assert_contains(
         &rss,
         &["allocator free (glibc, other threads' arenas)", "stack of other threads"],
@@ -29,7 +29,7 @@ fn each_report_works_and_names_no_allocating_stack() {
         json["backtraces"].as_array().unwrap().iter().map(|it| it["state"].as_str().unwrap()),
     );
     assert_eq!(states, ["in read", "in pause", "in pause"]);
-    sandbox.output_of(&[COSTSCOPE, "view", RECORDING, "-o", "page.html", "--no-open"]);
+    sandbox.output_of(&[binary(), "view", RECORDING, "-o", "page.html", "--no-open"]);
     assert_contains(
         &sandbox.costscope(&["report", RECORDING, "--functions"]).stderr,
         &["is an inspection"],
@@ -42,12 +42,12 @@ fn two_inspections_show_what_grew_and_have_none_of_its_contents() {
     let program = sandbox.build_as("growing", "inspected/growing.rs", &[]);
     let mut job = sandbox.start_ready(&[&sandbox.build_inspected("traceable", &[]), &program]);
     let pid = job.id().to_string();
-    sandbox.output_of(&[COSTSCOPE, "inspect", &pid]);
+    sandbox.output_of(&[binary(), "inspect", &pid]);
     job.send("confidential\n");
     job.expect_line("ready");
-    sandbox.output_of(&[COSTSCOPE, "inspect", &pid]);
+    sandbox.output_of(&[binary(), "inspect", &pid]);
     let [earlier, later] = ["", ".2"].map(|it| format!("growing.{pid}{it}.costscope"));
-    let diff = sandbox.output_of(&[COSTSCOPE, "diff", &earlier, &later]);
+    let diff = sandbox.output_of(&[binary(), "diff", &earlier, &later]);
     let line = diff.lines().find(|it| it.contains("growing::LOG")).unwrap_or_default();
     assert!(line.contains("+11.") && line.contains("MiB"), "{diff}");
     assert_contains(&diff, &["static growing::LOG[*]: String"]);

@@ -1,6 +1,6 @@
 //! Attaching to programs that the tests have started.
 
-use super::{COSTSCOPE, Job, RECORDING, Recording, Sandbox};
+use super::{Job, RECORDING, Recording, Sandbox, binary};
 use rustix::process::Signal;
 
 impl Sandbox {
@@ -12,7 +12,7 @@ impl Sandbox {
     /// Starts `attach` behind a `launcher`, and waits until it records.
     #[track_caller]
     pub fn attach(&self, launcher: &[&str], job: &Job, options: &[&str]) -> Job {
-        let words = [COSTSCOPE, "attach", &job.id().to_string(), "-o", RECORDING];
+        let words = [binary(), "attach", &job.id().to_string(), "-o", RECORDING];
         let recorder = Job::start(self.command(&[launcher, &words, options].concat()));
         recorder.expect_message("Ctrl-C");
         recorder

@@ -1,6 +1,6 @@
 //! Questions about a recording's censuses.
 
-use super::{COSTSCOPE, RECORDING, Recording, Sandbox};
+use super::{RECORDING, Recording, Sandbox, binary};
 use costscope_model::{Census, Live, MergedStacks, Occasion, RetainerSet, Row};
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ impl Sandbox {
     /// Returns once the running recording has one more census.
     #[track_caller]
     pub fn take_census(&self) {
-        self.output_of(&[COSTSCOPE, "census", RECORDING]);
+        self.output_of(&[binary(), "census", RECORDING]);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Inspecting programs that the tests have started.
 
-use super::{COSTSCOPE, Finished, Job, RECORDING, Sandbox};
+use super::{Finished, Job, RECORDING, Sandbox, binary};
 use serde_json::Value;
 use std::collections::BTreeMap;
 
@@ -45,7 +45,7 @@ impl Sandbox {
     #[track_caller]
     pub fn holdings_of(&self, file: &str) -> Vec<Value> {
         let json: Value =
-            serde_json::from_str(&self.output_of(&[COSTSCOPE, "why", file, "--json"])).unwrap();
+            serde_json::from_str(&self.output_of(&[binary(), "why", file, "--json"])).unwrap();
         json["holdings"].as_array().unwrap().clone()
     }
 
@@ -113,7 +113,7 @@ impl Sandbox {
         self.output_of(&[
             "env",
             &preload,
-            COSTSCOPE,
+            binary(),
             "run",
             "--retainers",
             "-i",

@@ -1,6 +1,6 @@
 //! Reports as JSON, and the samples that GHC 9.0.2 wrote for the programs in `tests/programs/haskell`.
 
-use super::{COSTSCOPE, Sandbox};
+use super::{Sandbox, binary};
 use serde_json::Value;
 use std::collections::BTreeMap;
 
@@ -61,7 +61,7 @@ pub fn prof_rows(text: &str) -> Vec<Vec<&str>> {
 impl Sandbox {
     #[track_caller]
     pub fn text(&self, arguments: &[&str]) -> String {
-        self.output_of(&[&[COSTSCOPE], arguments].concat())
+        self.output_of(&[&[binary()], arguments].concat())
     }
 
     #[track_caller]

@@ -22,12 +22,15 @@ pub use recording::Recording;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 
 /// The binary under test. `TEST_COSTSCOPE` gives the absolute path of another, such as a release build.
-pub const COSTSCOPE: &str = match option_env!("TEST_COSTSCOPE") {
-    Some(path) => path,
-    None => env!("CARGO_BIN_EXE_costscope"),
-};
+pub fn binary() -> &'static str {
+    static CHOSEN: OnceLock<Option<String>> = OnceLock::new();
+    let chosen = CHOSEN.get_or_init(|| std::env::var("TEST_COSTSCOPE").ok());
+    chosen.as_deref().unwrap_or(env!("CARGO_BIN_EXE_costscope"))
+}
+
 pub const RECORDING: &str = "out.costscope";
 
 pub fn source_path(name: &str) -> PathBuf {
@@ -118,12 +121,12 @@ impl Sandbox {
 
     #[track_caller]
     pub fn costscope(&self, arguments: &[&str]) -> Finished {
-        self.run(&[&[COSTSCOPE], arguments].concat())
+        self.run(&[&[binary()], arguments].concat())
     }
 
     #[track_caller]
     pub fn report(&self, options: &[&str]) -> String {
-        self.output_of(&[&[COSTSCOPE, "report", RECORDING], options].concat())
+        self.output_of(&[&[binary(), "report", RECORDING], options].concat())
     }
 
     #[track_caller]
@@ -135,7 +138,7 @@ impl Sandbox {
 
     #[track_caller]
     pub fn export(&self, format: &str, options: &[&str]) -> String {
-        self.output_of(&[&[COSTSCOPE, "export", RECORDING, "--to", format], options].concat())
+        self.output_of(&[&[binary(), "export", RECORDING, "--to", format], options].concat())
     }
 
     /// The names of the processes that run a program in the sandbox, as keepers and snapshots do.
@@ -188,5 +191,5 @@ impl Sandbox {
 }
 
 fn recorder<'a>(options: &[&'a str], command: &[&'a str]) -> Vec<&'a str> {
-    [&[COSTSCOPE, "run", "-o", RECORDING], options, &["--"], command].concat()
+    [&[binary(), "run", "-o", RECORDING], options, &["--"], command].concat()
 }

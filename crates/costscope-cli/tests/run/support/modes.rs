@@ -1,7 +1,7 @@
 //! For tests that hold in every way of recording, and for any seed.
 
 use super::trace::HOOKS;
-use super::{COSTSCOPE, RECORDING, Recording, Sandbox};
+use super::{RECORDING, Recording, Sandbox, binary};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mode {
@@ -34,7 +34,7 @@ impl Mode {
             Self::Tasks => &["tasks"],
             Self::Trace => &["trace"],
         };
-        [&[COSTSCOPE], words, &["-o", RECORDING, "--"]].concat()
+        [&[binary()], words, &["-o", RECORDING, "--"]].concat()
     }
 
     /// Which of the programs from [`Sandbox::build_for_all_modes`] to run.

@@ -1,6 +1,6 @@
 //! Recording tasks on one core, and questions about the graph and its prediction.
 
-use super::{COSTSCOPE, RECORDING, Recording, Sandbox};
+use super::{RECORDING, Recording, Sandbox, binary};
 use costscope_model::TaskId;
 use costscope_model::tasks::{Access, Action, Step};
 use std::collections::BTreeMap;
@@ -129,7 +129,7 @@ impl Sandbox {
         let core = cores[rustix::thread::gettid().as_raw_nonzero().get() as usize % cores.len()]
             .to_string();
         let tasks =
-            ["taskset", "-c", &core, COSTSCOPE, "tasks", "--cores=16", "-o", RECORDING, "--"];
+            ["taskset", "-c", &core, binary(), "tasks", "--cores=16", "-o", RECORDING, "--"];
         Recording::read(&self.path(RECORDING), self.run(&[&tasks, command].concat()))
     }
 

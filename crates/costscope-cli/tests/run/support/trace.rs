@@ -1,6 +1,6 @@
 //! Tracing the programs in `tests/programs/traced`, and questions about their traces.
 
-use super::{COSTSCOPE, Finished, Job, RECORDING, Recording, Sandbox};
+use super::{Finished, Job, RECORDING, Recording, Sandbox, binary};
 use costscope_formats::recording::Player;
 use costscope_model::{Event, Profile, ThreadId, TraceSiteId, WHOLE_TRACE};
 use std::collections::BTreeMap;
@@ -10,7 +10,7 @@ pub const HOOKS: &str = "-finstrument-functions";
 pub const TINY_BUFFER: &[&str] = &["--buffer", "0.125"];
 
 pub fn tracer<'a>(options: &[&'a str], command: &[&'a str]) -> Vec<&'a str> {
-    [&[COSTSCOPE, "trace", "-o", RECORDING], options, &["--"], command].concat()
+    [&[binary(), "trace", "-o", RECORDING], options, &["--"], command].concat()
 }
 
 impl Sandbox {

@@ -3,7 +3,7 @@
 //! A missing or changed snapshot fails its test. To accept a change, run the test with
 //! `INSTA_UPDATE=always`, and read the difference in Git.
 
-use super::COSTSCOPE;
+use super::binary;
 use std::path::Path;
 use std::process::Command;
 
@@ -12,7 +12,7 @@ use std::process::Command;
 pub fn transcript(folder: &Path, status: i32, lines: &[&str]) -> String {
     let mut parts = Vec::new();
     for line in lines {
-        let mut command = Command::new(COSTSCOPE);
+        let mut command = Command::new(binary());
         // The user's time zone, width and colours must not reach a snapshot.
         command.env_clear().env("TZ", "UTC0").current_dir(folder);
         let output = command.args(shlex::split(line).unwrap()).output().unwrap();

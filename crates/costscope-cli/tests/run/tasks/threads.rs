@@ -2,7 +2,7 @@
 
 use crate::support::tasks::Part::*;
 use crate::support::tasks::{HOT_LOCK, INFERRED_JOINS, SERIAL_AND_SHARED, Shape, UNEVEN_BARRIERS};
-use crate::support::{COSTSCOPE, RECORDING, Recording, Sandbox, assert_contains};
+use crate::support::{RECORDING, Recording, Sandbox, assert_contains, binary};
 use costscope_model::tasks::Action;
 
 fn sandbox() -> Sandbox {
@@ -96,7 +96,7 @@ fn a_killed_program_leaves_its_work() {
     let recording = sandbox.record_tasks(&["./threads", "killed"]);
     assert_eq!(recording.run.status, 137);
     recording.assert_shape(&Shape::default());
-    let answer = sandbox.output_of(&[COSTSCOPE, "sim", RECORDING, "--json"]);
+    let answer = sandbox.output_of(&[binary(), "sim", RECORDING, "--json"]);
     let work =
         serde_json::from_str::<serde_json::Value>(&answer).unwrap()["work_s"].as_f64().unwrap();
     assert!((0.2..0.41).contains(&work), "{answer}");
@@ -129,4 +129,16 @@ fn cpp_is_placed_in_the_programs_own_lines() {
     }
     let shape = Shape::threads(1).with(Signals, 1).with(Waits, 1);
     sandbox.assert_prediction(&["./standard", "futures"], &shape, [200.0, 160.0]);
+}
+
+#[test]
+fn sites_without_debug_info_come_with_advice() {
+    let sandbox = sandbox();
+    let has_advice = || {
+        sandbox.record_tasks(&["./threads", "amdahl"]);
+        sandbox.text(&["sim", RECORDING]).contains("have no debug info")
+    };
+    assert!(!has_advice());
+    sandbox.output_of(&["strip", "threads"]);
+    assert!(has_advice());
 }

@@ -2,7 +2,7 @@
 
 use super::{NESTING, built};
 use crate::support::trace::TINY_BUFFER;
-use crate::support::{COSTSCOPE, RECORDING, assert_contains};
+use crate::support::{RECORDING, assert_contains, binary};
 use costscope_model::Event;
 use std::collections::BTreeSet;
 
@@ -89,7 +89,7 @@ fn very_deep_recursion_is_whole() {
     let down = [("main", 1), ("deep", 1), ("descend", 50_000), ("leaf", 1)];
     assert_eq!(runs, [&down[..], &[(")", 50_001), ("after", 1), (")", 3)]].concat());
     assert_eq!(sandbox.folded("entries", &[])["main;deep;descend"], 50_000);
-    let replay = sandbox.output_of(&[COSTSCOPE, "replay", RECORDING, "--depth", "120"]);
+    let replay = sandbox.output_of(&[binary(), "replay", RECORDING, "--depth", "120"]);
     assert_contains(&replay, &["[119] descend();"]);
 }
 
@@ -154,6 +154,9 @@ fn a_minimum_duration_keeps_the_slow_calls() {
         );
     }
     assert_contains(&traced.run.stderr, &["shorter than 25ms"]);
+    sandbox.trace(&["--min-duration", "1000"], &[&program, "sleeps"]);
+    let refusal = sandbox.refusal(&["replay", crate::support::RECORDING, "--slowest", "leaf"]);
+    assert_contains(&refusal, &["`leaf` ran, but no call of it was kept"]);
 
     let program = sandbox.build_traced("endings.c", &[]);
     let traced = sandbox.trace(&["--min-duration", "1000"], &[&program, "ends", "kill"]);

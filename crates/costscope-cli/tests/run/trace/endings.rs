@@ -2,7 +2,7 @@
 
 use super::built;
 use crate::support::trace::{TINY_BUFFER, Traced};
-use crate::support::{COSTSCOPE, Finished, Job, RECORDING, Recording, Sandbox, assert_contains};
+use crate::support::{Finished, Job, RECORDING, Recording, Sandbox, assert_contains, binary};
 use costscope_model::Event;
 use costscope_text::with_commas;
 use rustix::process::{Pid, Resource, Rlimit, Signal, prlimit};
@@ -111,7 +111,7 @@ fn assert_losses_add_up(sandbox: &Sandbox, traced: &Traced, events: u64) {
     assert!(lost > events * 9 / 10, "{lost}");
     assert_eq!(kept + lost, events, "{:?}", traced.outlines());
     assert_contains(&traced.run.stderr, &[&format!("{} events were dropped", with_commas(lost))]);
-    assert_contains(&sandbox.output_of(&[COSTSCOPE, "replay", RECORDING]), &["events dropped */"]);
+    assert_contains(&sandbox.output_of(&[binary(), "replay", RECORDING]), &["events dropped */"]);
     let real =
         ["work;leaf", "batch;work;leaf", "last;after"].map(|it| format!("main;in_steps;{it}"));
     for stack in sandbox.folded("entries", &[]).keys() {

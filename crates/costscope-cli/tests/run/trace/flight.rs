@@ -2,7 +2,7 @@
 
 use super::built;
 use crate::support::trace::Traced;
-use crate::support::{COSTSCOPE, Finished, RECORDING, Sandbox, assert_contains};
+use crate::support::{Finished, RECORDING, Sandbox, assert_contains, binary};
 use costscope_model::Event::{Enter, Resume};
 use costscope_text::with_commas;
 
@@ -44,7 +44,7 @@ fn the_end_is_kept_with_the_calls_that_were_open() {
         assert_contains(&traced.run.stderr, &[&note]);
         assert_eq!(without_tosses(traced), [expected]);
     }
-    let replay = sandbox.output_of(&[COSTSCOPE, "replay", RECORDING, "--depth", "3"]);
+    let replay = sandbox.output_of(&[binary(), "replay", RECORDING, "--depth", "3"]);
     assert_contains(&replay, &["tosses() { /* began earlier */", "} /* last, still running */"]);
 }
 
@@ -54,7 +54,7 @@ fn a_crash_shows_where_a_quiet_thread_was() {
     let job = sandbox.start_tracing(FLIGHT, &[&program, "waits_for_worker", "kill"]);
     job.expect_line("ready");
     // The main thread's last event is behind it after this.
-    sandbox.output_of(&[COSTSCOPE, "save", RECORDING]);
+    sandbox.output_of(&[binary(), "save", RECORDING]);
     let traced = sandbox.finish_tracing(job);
     let (quiet, busy) = (traced.threads[0].last().unwrap().0, traced.spans("last")[0].0);
     assert!(quiet >= busy, "the quiet thread's calls end at {quiet}, before the crash at {busy}");
@@ -82,7 +82,7 @@ fn each_save_adds_to_the_file() {
     sandbox.report(&[]);
     assert_eq!(saved(), [""; 0]);
 
-    sandbox.output_of(&[COSTSCOPE, "save", RECORDING]);
+    sandbox.output_of(&[binary(), "save", RECORDING]);
     let first = "^main(^long_steps(^tosses work(leaf*1000))?)?";
     assert_eq!(saved(), [first]);
     assert_size(&sandbox, 1);
@@ -90,7 +90,7 @@ fn each_save_adds_to_the_file() {
     job.send("\n");
     job.expect_line("again");
     let pid = std::fs::read_to_string(sandbox.path("pid")).unwrap();
-    sandbox.output_of(&[COSTSCOPE, "save", &pid]);
+    sandbox.output_of(&[binary(), "save", &pid]);
     let second = "^main(^long_steps(^tosses farewell(leaf)";
     assert_eq!(saved(), [format!("{first} {second})?)?")]);
     assert_size(&sandbox, 2);

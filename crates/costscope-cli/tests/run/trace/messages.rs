@@ -1,7 +1,7 @@
 //! What the commands say when there is nothing to trace, or are asked for the impossible.
 
 use super::built;
-use crate::support::{COSTSCOPE, RECORDING, Sandbox, assert_contains};
+use crate::support::{RECORDING, Sandbox, assert_contains, binary};
 
 #[test]
 fn a_command_with_no_own_code_is_told_the_flags() {
@@ -69,8 +69,7 @@ fn mistakes_are_explained() {
             "export sleeps.costscope --to folded --depth 1",
         ],
     );
-    let piped =
-        sandbox.run(&["sh", "-c", "cat sleeps.costscope | $0 report /dev/stdin", COSTSCOPE]);
+    let piped = sandbox.run(&["sh", "-c", "cat sleeps.costscope | $0 report /dev/stdin", binary()]);
     assert_contains(&piped.stderr, &["cannot be read from a pipe"]);
 }
 

@@ -81,6 +81,16 @@ fn waits_lie_inside_their_calls() {
     assert_eq!(milliseconds(&traced, "lookup") / 10, milliseconds(&traced, "[wait: lock]") / 10);
     let slowest = sandbox.costscope(&["replay", RECORDING, "--slowest", "handle"]).stdout;
     assert_contains(&slowest, &["Called from main > waits", "  [wait: lock]\n"]);
+    let listed = sandbox.costscope(&["report", RECORDING, "--waits"]).stdout;
+    assert_contains(&listed, &["lock       lookup < handle", "sleep      backoff < handle"]);
+    let slept_ms = |by| {
+        let folded = sandbox.export("folded", &["--by", by]);
+        let row = folded.lines().find_map(|it| it.split_once(";backoff;[wait: sleep] "));
+        row.unwrap_or_else(|| panic!("{folded}")).1.parse::<u64>().unwrap() / 1000
+    };
+    for by in ["wait", "wall"] {
+        assert!((50..=milliseconds(&traced, "backoff")).contains(&slept_ms(by)), "{by}");
+    }
 }
 
 #[test]

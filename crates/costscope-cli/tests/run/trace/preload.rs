@@ -1,7 +1,7 @@
 //! Tracing with `LD_PRELOAD` alone.
 
 use super::NESTING;
-use crate::support::{COSTSCOPE, Finished, Job, RECORDING, Sandbox, assert_contains};
+use crate::support::{Finished, Job, RECORDING, Sandbox, assert_contains, binary};
 use costscope_model::Exit;
 use std::fs::{self, File, FileTimes, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -16,7 +16,7 @@ struct Preloading {
 }
 
 fn unpack(sandbox: &Sandbox, kind: &str) -> String {
-    let mut command = sandbox.command(&[COSTSCOPE, "preload-path", kind]);
+    let mut command = sandbox.command(&[binary(), "preload-path", kind]);
     command.env("XDG_CACHE_HOME", sandbox.path("cache"));
     let run = Job::start(command).finish();
     assert_eq!((run.status, &*run.stderr), (0, ""));
@@ -50,7 +50,7 @@ impl Preloading {
     /// that holds its standard error.
     #[track_caller]
     fn script(&self, script: &str) -> String {
-        self.sandbox.output_of(&["sh", "-c", script, "sh", &self.library, COSTSCOPE])
+        self.sandbox.output_of(&["sh", "-c", script, "sh", &self.library, binary()])
     }
 
     fn traces(&self) -> Vec<String> {
@@ -164,7 +164,7 @@ fn save_finds_the_recorder_from_the_programs_id() {
     let it = Preloading::new("endings.c");
     let job = it.start(&[OUTPUT, ("COSTSCOPE_OPTIONS", "--flight 1")], &["./endings", "in_steps"]);
     job.expect_line("ready");
-    it.sandbox.output_of(&[COSTSCOPE, "save", &job.id().to_string()]);
+    it.sandbox.output_of(&[binary(), "save", &job.id().to_string()]);
     let saved = it.sandbox.read_trace(RECORDING, Finished::default());
     saved.assert_calls(&["main(in_steps(work(leaf*1000))?)?"]);
     job.finish();
@@ -206,7 +206,7 @@ fn nothing_is_unpacked_where_another_user_could_swap_it() {
         let cache = sandbox.path(cache);
         fs::create_dir(&cache).unwrap();
         fs::set_permissions(&cache, Permissions::from_mode(mode)).unwrap();
-        let mut command = sandbox.command(&[COSTSCOPE, "preload-path", "fast"]);
+        let mut command = sandbox.command(&[binary(), "preload-path", "fast"]);
         command.env("XDG_CACHE_HOME", &cache).env_remove("HOME");
         let run = Job::start(command).finish();
         assert_eq!(

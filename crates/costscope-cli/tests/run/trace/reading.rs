@@ -4,7 +4,7 @@
 
 use super::built;
 use crate::support::trace::Traced;
-use crate::support::{COSTSCOPE, RECORDING, Sandbox, assert_contains};
+use crate::support::{RECORDING, Sandbox, assert_contains, binary};
 use costscope_model::three_digits;
 use std::fs;
 
@@ -135,7 +135,7 @@ fn the_profile_exports_work_on_a_trace() {
 /// The column of calls, with its indentation.
 #[track_caller]
 fn replay(sandbox: &Sandbox, options: &[&str]) -> Vec<String> {
-    let text = sandbox.output_of(&[&[COSTSCOPE, "replay", RECORDING], options].concat());
+    let text = sandbox.output_of(&[&[binary(), "replay", RECORDING], options].concat());
     let mut lines = text.lines().skip_while(|line| !line.ends_with("CALL"));
     let column = lines.next().map_or(0, |header| header.len() - "CALL".len());
     lines.map(|line| line[column..].into()).collect()
@@ -183,7 +183,7 @@ fn a_replay_goes_to_the_slowest_call() {
     let expected = [&["request() {"], inside, &["} /* request */"]].concat();
     assert_eq!(replay(&sandbox, &["--slowest", "request"]), expected);
     assert_eq!(replay(&sandbox, &["--slowest", "req*", "--depth", "1"]), ["request();"]);
-    let text = sandbox.output_of(&[COSTSCOPE, "replay", RECORDING, "--slowest", "request"]);
+    let text = sandbox.output_of(&[binary(), "replay", RECORDING, "--slowest", "request"]);
     let start = format!(" {}.{:09} ", start / (1000 * MS), start % (1000 * MS));
     assert_contains(&text, &[&start]);
 }

@@ -1,7 +1,7 @@
 //! Each thread has its own calls, however it ends.
 
 use super::built;
-use crate::support::{COSTSCOPE, RECORDING, assert_contains};
+use crate::support::{RECORDING, assert_contains, binary};
 
 #[test]
 fn many_short_threads_keep_their_own_calls() {
@@ -24,7 +24,7 @@ fn threads_are_chosen_by_their_last_names() {
     let traced = sandbox.trace(&[], &[&program, "named"]);
     traced.assert_calls(&["main(named)", "reader(leaf)", "stays(after blocks?)?"]);
     sandbox.assert_folded_entries(&["--thread", "reader"], &[("reader", 1), ("reader;leaf", 1)]);
-    let replay = sandbox.output_of(&[COSTSCOPE, "replay", RECORDING, "--thread", "idler"]);
+    let replay = sandbox.output_of(&[binary(), "replay", RECORDING, "--thread", "idler"]);
     assert_contains(&replay, &["(idler) of process", "} /* stays, still running */"]);
     assert_eq!(replay.matches("Thread ").count(), 1, "{replay}");
 }
