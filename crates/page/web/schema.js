@@ -213,6 +213,7 @@
  * @typedef {object} Runtime An eventlog's totals.
  * @property {number} running_ns
  * @property {number} pause_ns
+ * @property {number | null} wait_ns The waits for capabilities to stop, if there were any.
  * @property {number | null} stopped_ns
  * @property {number} collections
  * @property {number | null} allocated_bytes

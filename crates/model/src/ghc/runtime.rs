@@ -19,6 +19,9 @@ pub struct Runtime {
     pub pauses: Maxima<Pause>,
     /// The waits before pauses, from the request for a collection until every capability had stopped.
     pub sync: Stalls,
+    /// The longest of those waits, by their start. They are kept apart from the pauses, since a long
+    /// wait can come before a short pause.
+    pub sync_waits: Maxima<u64>,
     /// For each collection, the part of its wait and its pause in which no thread ran. `None` if the
     /// log lacks collections or threads.
     pub stopped: Option<Stalls>,
@@ -63,8 +66,6 @@ pub struct Generation {
 pub struct Pause {
     pub ns: u64,
     pub generation: Option<u16>,
-    /// The wait before the pause, for every capability to stop.
-    pub sync_ns: u64,
 }
 
 /// The sums of one kind of delay.

@@ -1,6 +1,6 @@
 //! An eventlog's capabilities, collections and heap.
 
-use super::spans::{Span, Spans};
+use super::spans::{Flag, Span, Spans};
 use super::{Counter, Load, Timeline, Track};
 use crate::Page;
 use costscope_model::{Activity, Capability, CaveatKind, Interner, Maxima, Profile, Runtime};
@@ -13,7 +13,9 @@ use std::io;
 struct Totals {
     running_ns: u64,
     pause_ns: u64,
-    /// The time in which no thread ran, if several capabilities had to stop for each pause.
+    /// The time that collections waited for capabilities to stop, if they had to.
+    wait_ns: Option<u64>,
+    /// The time in those waits and in the pauses in which no thread ran.
     stopped_ns: Option<u64>,
     collections: u64,
     /// The bytes allocated, or `None` if the cost centres give them.
@@ -24,17 +26,20 @@ struct Totals {
     threads: Vec<(String, u64)>,
 }
 
+/// Whether collections waited for other capabilities. As in the text report, a capability that is
+/// alone has no waits, although its request comes a moment before its pause.
+fn has_waits(runtime: &Runtime) -> bool {
+    runtime.capabilities.len() > 1 && runtime.sync.total_ns > 0
+}
+
 fn totals(profile: &Profile, runtime: &Runtime) -> Totals {
     let threads = runtime.busiest_threads.iter();
     let collections = runtime.generations.values().map(|it| it.collections);
     Totals {
         running_ns: runtime.running_ns(),
         pause_ns: runtime.pause_ns(),
-        stopped_ns: runtime
-            .stopped
-            .as_ref()
-            .filter(|_| runtime.capabilities.len() > 1)
-            .map(|it| it.total_ns),
+        wait_ns: has_waits(runtime).then_some(runtime.sync.total_ns),
+        stopped_ns: runtime.stopped.filter(|_| has_waits(runtime)).map(|it| it.total_ns),
         collections: collections.fold(0, u64::saturating_add),
         allocated_bytes: profile
             .counts
@@ -46,6 +51,34 @@ fn totals(profile: &Profile, runtime: &Runtime) -> Totals {
             .map(|it| (format!("thread {} {}", it.id, it.label).trim().into(), it.running_ns))
             .collect(),
     }
+}
+
+/// The track of the whole program: one row of waits and pauses, and the markers.
+fn program_track(profile: &Profile, runtime: &Runtime, names: &mut Interner<String>) -> Track {
+    let pauses = runtime.pauses.sorted().into_iter().map(|(start_ns, pause)| {
+        let name = pause.generation.map_or("GC".into(), |it| format!("GC of generation {it}"));
+        (start_ns, pause.ns, names.number(name), 0)
+    });
+    let mut all: Vec<_> = pauses.collect();
+    if has_waits(runtime) {
+        let name = names.number("Wait for capabilities to stop".into());
+        let waits = runtime.sync_waits.sorted().into_iter();
+        all.extend(waits.map(|(start_ns, ns)| (start_ns, ns, name, Flag::Wait as u8)));
+    }
+    all.sort_unstable();
+    let mut spans = Spans::new(1, usize::MAX);
+    for (start_ns, ns, name, flags) in all {
+        spans.add(0, 0, Span::new(start_ns, start_ns.saturating_add(ns), name, flags));
+    }
+    let marks = profile.marks_where(|_| true).into_iter().map(|it| (it.time_ns, it.text.clone()));
+    let marks: Vec<_> = marks.collect();
+    let label = match (has_waits(runtime), marks.is_empty()) {
+        (true, true) => "Waits and pauses",
+        (true, false) => "Waits, pauses and markers",
+        (false, true) => "Pauses",
+        (false, false) => "Pauses and markers",
+    };
+    Track { label: label.into(), rows: spans.columns(0), marks, ..Track::default() }
 }
 
 fn capability_track(number: usize, Capability { activity, .. }: &Capability) -> Track {
@@ -70,20 +103,8 @@ fn counter(label: &'static str, series: &Maxima<u64>) -> Option<Counter> {
 impl Page {
     pub fn add_eventlog(&mut self, profile: &Profile) -> io::Result<()> {
         let Some(runtime) = profile.ghc_runtime() else { return Ok(()) };
-        let (mut names, mut pauses) = (Interner::default(), Spans::new(1, usize::MAX));
-        for (start_ns, pause) in runtime.pauses.sorted() {
-            let name = pause.generation.map_or("GC".into(), |it| format!("GC of generation {it}"));
-            pauses.add(
-                0,
-                0,
-                Span::new(start_ns, start_ns.saturating_add(pause.ns), names.number(name), 0),
-            );
-        }
-        let marks =
-            profile.marks_where(|_| true).into_iter().map(|it| (it.time_ns, it.text.clone()));
-        let marks: Vec<_> = marks.collect();
-        let label = if marks.is_empty() { "Pauses" } else { "Pauses and markers" }.into();
-        let mut tracks = vec![Track { label, rows: pauses.columns(0), marks, ..Track::default() }];
+        let mut names = Interner::default();
+        let mut tracks = vec![program_track(profile, runtime, &mut names)];
         tracks.retain(|it| !it.rows.is_empty() || !it.marks.is_empty());
         let active =
             runtime.capabilities.iter().enumerate().filter(|it| !it.1.activity.spans.is_empty());
@@ -94,7 +115,8 @@ impl Page {
         let totals = totals(profile, runtime);
         if runtime.pauses.is_thinned() {
             let all = with_commas(totals.collections);
-            self.add_caveat(CaveatKind::Omitted.says(format!("Of {all} collections, the timeline has the longest pause in each stretch of time. Its capabilities and the totals have them all.")));
+            let kept = if has_waits(runtime) { "wait and the longest pause" } else { "pause" };
+            self.add_caveat(CaveatKind::Omitted.says(format!("Of {all} collections, the timeline has the longest {kept} in each stretch of time. Its capabilities and the totals have them all.")));
         }
         if profile.tasks.is_empty() && totals.running_ns > 0 {
             self.add_caveat(CaveatKind::Hint.says("Scaling is not predicted. `costscope view --procs 1,2,4,8` simulates the log's threads."));

@@ -18,6 +18,8 @@ pub enum Flag {
     Inferred = 16,
     /// The span is a poll of a future that then waits.
     Suspended = 32,
+    /// The span is the wait for capabilities to stop, which comes before a pause for GC.
+    Wait = 64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

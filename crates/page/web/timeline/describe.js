@@ -2,14 +2,22 @@
 
 import { factsOf, FLAGS, isTrace } from "#timeline/tracks";
 import { count, duration, moment } from "#ui/format";
-import { COLOURS, theme } from "#ui/theme";
+import { COLOURS, GREY, theme } from "#ui/theme";
 
 /** @import { Timeline } from "#schema" */
 /** @import { Span } from "#timeline/tracks" */
 
-/** @param {number} name An eventlog's spans are all collections, with a name for each generation. */
-export const colourOf = (name) =>
-  isTrace ? theme().tintAt(name) : theme().wash(name % 2 ? COLOURS.red : COLOURS.orange, 0.7);
+/** @type {[label: string, colour: string]} The legend of a wait. Its alpha is that of the wash. */
+export const WAITING = ["Waiting for capabilities to stop", `${GREY}b3`];
+
+/**
+ * A span's colour. An eventlog's pauses have a name for each generation.
+ * @type {(name: number, flags: number) => string}
+ */
+export function colourOf(name, flags) {
+  if (isTrace) return theme().tintAt(name);
+  return theme().wash(flags & FLAGS.wait ? GREY : name % 2 ? COLOURS.red : COLOURS.orange, 0.7);
+}
 
 /** @type {(data: Timeline, span: Span) => string} */
 export function titleOf({ names }, span) {

@@ -1,7 +1,7 @@
 // Draws a row of spans, in time that depends on its width and not on their number.
 
 import { colourOf } from "#timeline/describe";
-import { FLAGS } from "#timeline/tracks";
+import { FLAGS, isTrace } from "#timeline/tracks";
 import { drawName, stripes } from "#ui/drawing";
 import { count } from "#ui/format";
 import { theme } from "#ui/theme";
@@ -15,6 +15,18 @@ import { firstAbove } from "#util";
 export const ROW = 18;
 /** A span that is wider than this has a gap after it, and shows whether it is merged. */
 const DISTINCT = 4;
+
+/**
+ * The colour of the spans from `first` until `end`, which share a pixel or so. In an eventlog it is
+ * that of the longest, or else each wait, however short, would hide its pause. A trace has too many
+ * spans to look through.
+ * @type {(row: Row, first: number, end: number) => string}
+ */
+function sharedColour({ name, flags, length }, first, end) {
+  let shown = first;
+  for (let at = first; at < end && !isTrace; at++) if (length[at] > length[shown]) shown = at;
+  return colourOf(name[shown], flags[shown]);
+}
 
 /** @type {(pen: Pen, data: Timeline, row: Row, viewport: Viewport, y: number, found?: Uint8Array) => void} */
 export function drawRow(pen, data, row, viewport, y, found) {
@@ -36,7 +48,7 @@ export function drawRow(pen, data, row, viewport, y, found) {
     const right = Math.max(Math.floor(Math.min(viewport.x(end[at]), viewport.width + 1)), left + 1);
     const next = Math.max(at + 1, firstAbove(end, viewport.valueAt(right + 1)));
     const isFound = found && name.slice(at, next).some((it) => found[it]);
-    const colour = found ? (isFound ? theme().found : theme().dimmed) : colourOf(name[at]);
+    const colour = found ? (isFound ? theme().found : theme().dimmed) : sharedColour(row, at, next);
     const isDistinct = right - left > DISTINCT;
     if (colour !== run.colour || left > run.right || isDistinct) {
       flush();

@@ -11,7 +11,15 @@ import { firstAbove, indices, memo } from "#util";
 /** @typedef {{track: Track, depth: number, at: number}} Span */
 
 export const isTrace = !has("runtime");
-export const FLAGS = { resumed: 1, cut: 2, unwound: 4, mixed: 8, inferred: 16, suspended: 32 };
+export const FLAGS = {
+  resumed: 1,
+  cut: 2,
+  unwound: 4,
+  mixed: 8,
+  inferred: 16,
+  suspended: 32,
+  wait: 64,
+};
 
 /** @type {(columns: SpanColumns) => Row} */
 function unpacked(columns) {

@@ -5,7 +5,7 @@ import { loadCosts } from "#stacks/costs";
 import { choosingThread } from "#stacks/lanes";
 import * as state from "#state";
 import { TimelineChart } from "#timeline/chart";
-import { describe, titleOf } from "#timeline/describe";
+import { describe, titleOf, WAITING } from "#timeline/describe";
 import { ACTIVITIES } from "#timeline/load";
 import { minimap } from "#timeline/minimap";
 import { factsOf, FLAGS, isTrace, loadTimeline, nextMatch, spanOf } from "#timeline/tracks";
@@ -35,14 +35,18 @@ function summarised({ grain_ns }, file, [from, to]) {
 
 /** @type {(tracks: Track[], found: Uint8Array) => string} */
 function foundText(tracks, found) {
-  let [matches, isExact] = [0, true];
+  let [matches, waits, isExact] = [0, 0, true];
   for (const { name, count, flags } of tracks.flatMap((track) => track.rows)) {
     for (let at = 0; at < name.length; at++) {
       if (flags[at] & FLAGS.mixed) isExact = false;
-      if (found[name[at]]) matches += flags[at] & FLAGS.mixed ? 1 : count[at];
+      if (!found[name[at]]) continue;
+      if (flags[at] & FLAGS.wait) waits++;
+      else matches += flags[at] & FLAGS.mixed ? 1 : count[at];
     }
   }
-  return `${isExact ? "" : "≥ "}${counted(matches, isTrace ? "call" : "pause")}`;
+  const text = `${isExact ? "" : "≥ "}${counted(matches, isTrace ? "call" : "pause")}`;
+  if (waits === 0) return text;
+  return matches > 0 ? `${counted(waits, "wait")}, ${text}` : counted(waits, "wait");
 }
 
 /** @type {(tracks: Track[], track: string, levels: string) => (HTMLElement | false)[]} */
@@ -54,6 +58,7 @@ function choices(tracks, track, levels) {
     LEVELS.filter((it) => it < deepest).map((it) => [String(it), counted(it, "level")]),
   ];
   const all = isTrace ? "All threads" : "All tracks";
+  const hasWaits = !isTrace && tracks[0].rows.at(0)?.flags.includes(FLAGS.wait);
   return [
     tracks.length > 1 &&
       menu("Track", [["", all], ...trackOptions], track, (track) => state.set({ track })),
@@ -61,7 +66,7 @@ function choices(tracks, track, levels) {
       menu("Depth", [["Infinity", "All levels"], ...levelOptions], levels, (levels) =>
         state.set({ levels }),
       ),
-    !isTrace && legend(ACTIVITIES),
+    !isTrace && legend(hasWaits ? [...ACTIVITIES, WAITING] : ACTIVITIES),
   ];
 }
 

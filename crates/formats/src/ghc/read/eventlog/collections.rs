@@ -123,8 +123,11 @@ fn count(runtime: &mut Runtime, part: Part, idle_ns: u64) {
     sums.pause_ns = sums.pause_ns.saturating_add(ns);
     sums.longest_ns = sums.longest_ns.max(ns);
     sums.copied_bytes = sums.copied_bytes.saturating_add(part.copied_bytes);
-    runtime.pauses.add(part.start_ns, Pause { ns, generation: part.generation, sync_ns });
+    runtime.pauses.add(part.start_ns, Pause { ns, generation: part.generation });
     runtime.sync.add(sync_ns);
+    if sync_ns > 0 {
+        runtime.sync_waits.add(part.asked_ns, sync_ns);
+    }
     runtime.stopped.get_or_insert_default().add(ns + idle_ns);
 }
 
@@ -159,6 +162,18 @@ mod tests {
     fn a_log_longer_than_the_window_is_summed_exactly() {
         let (all, runtime) = sums_with_blocks_of(20_000);
         assert_eq!((runtime.stopped.unwrap().total_ns, all.doubt_ns), (30 * ROUNDS, 0));
+    }
+
+    #[test]
+    fn thinning_keeps_a_long_wait_before_a_short_pause() {
+        let mut runtime = Runtime::default();
+        for round in 0..50_000 {
+            let times = if round == 31_337 { [0, 90, 91] } else { [0, 5, 50] };
+            let [asked_ns, start_ns, end_ns] = times.map(|ns| 100 * round + ns);
+            count(&mut runtime, Part { asked_ns, start_ns, end_ns, ..Part::default() }, 0);
+        }
+        assert!(runtime.sync_waits.is_thinned());
+        assert_eq!(runtime.sync_waits.largest(), Some((3_133_700, 90)));
     }
 
     #[test]
