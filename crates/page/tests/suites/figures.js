@@ -1,6 +1,8 @@
 // Figures that are easy to get wrong, or to take wrongly.
 
 import assert from "node:assert/strict";
+import { test } from "node:test";
+import { percent, share } from "#ui/format";
 import * as on from "../support.js";
 
 const THRICE = ["sh", "-c", '"$0" 1; "$0" 2; "$0" 3; :'];
@@ -8,6 +10,11 @@ const functionRow = async (page, name) =>
   on.rowWith(await on.rowsOf(page, "Bottom-up"), "Cost centre", `${name} `);
 
 export function suite(onPage) {
+  test("a share that lies between two tenths is rounded as in the text reports", () => {
+    const shares = [23, 49, 51].map((ticks) => percent(share(ticks, 80)));
+    assert.deepEqual(shares, ["28.8%", "61.2%", "63.8%"]);
+  });
+
   const shop = on.recordedShop();
   const small = on.writePage(shop, "--max-stacks", "2", "-o", "few-stacks.html");
   onPage(

@@ -59,8 +59,12 @@ export function bytes(amount) {
 /** @type {(part: number, whole: number) => number} */
 export const share = (part, whole) => (whole > 0 ? part / whole : 0);
 
-/** @param {number} fraction */
-export const percent = (fraction) => `${tenths(100 * fraction)}%`;
+/**
+ * A share as a percentage. The last bits of the product are dropped, since they would turn a tie,
+ * such as 23 of 80, the other way than in the text reports.
+ * @param {number} fraction
+ */
+export const percent = (fraction) => `${tenths(Number((100 * fraction).toPrecision(15)))}%`;
 
 /** @type {(change: number, format: (amount: number) => string) => string} */
 export const signed = (change, format) =>
