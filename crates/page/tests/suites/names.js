@@ -26,6 +26,11 @@ export function suite() {
     assert.equal(shortenRetainer(label, 30), "mutable Mutex<…> from connect");
   });
 
+  test("a name that is all in brackets keeps its words", () => {
+    const closure = "<Data.HashMap.Internal.Strict.Extra.sat_s1a2b3c>";
+    assert.equal(shorten(closure, 44), closure);
+  });
+
   test("a name with unmatched brackets keeps its end", () => {
     assert.equal(shorten("a>>b)::last", 5), "last");
     assert.equal(shorten("<".repeat(20_000), 5), "<<…");

@@ -13,6 +13,8 @@ const CLOSERS = new Map(["<>", "()", "{}", "[]"].map(([open, close]) => [open, c
 const DEEPEST = 64;
 /** A last segment that says nothing without the one before it. */
 const NAMELESS = /^(\{|\$_|<|operator ?\(\)|'lambda)/;
+/** What a form must keep some of. GHC's `<Main.go>` would otherwise become `<…>`. */
+const WORD = /[\p{L}\d]/u;
 
 /** @type {(name: string) => Part[]} */
 function parse(name) {
@@ -96,7 +98,7 @@ export const forms = cached((/** @type {string} */ name) => {
     written(parts, Infinity, withoutPaths),
     written(plain, 1, withoutPaths),
     ...[0, named - 1, named].map((first) => segments.slice(Math.max(first, 0)).join("::")),
-  ];
+  ].filter((form) => WORD.test(form) || !WORD.test(name));
   return all.filter((form, at) =>
     all.slice(0, at).every((earlier) => form.length < earlier.length),
   );
