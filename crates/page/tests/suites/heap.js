@@ -21,6 +21,18 @@ export function suite(onPage) {
     await on.assertBands(page, on.costscope("heap", file, "--by", "rss"), "RSS");
   });
 
+  onPage("a holder's frame is not taken for a function's", path, "view=stacks", async (page) => {
+    await on.search(page, "take_order", "Enter");
+    await on.press(page, "Heap");
+    await page.getByRole("group", { name: "Show holders as" }).getByText("Flame graph").click();
+    const ofHolder = page.getByText("only what lies at the selected path");
+    assert.equal(await ofHolder.count(), 0);
+    await page.mouse.click(...(await on.pointOf(page, "Flame graph", 0.1, 30)));
+    await ofHolder.waitFor();
+    await on.press(page, "Cost centres");
+    assert.equal(await on.selectedName(page), "take_order");
+  });
+
   onPage("the overview has the verdict", path, "", async (page) => {
     const { verdict } = JSON.parse(on.costscope("heap", file, "--json"));
     assert.equal(await page.locator(".verdict").textContent(), verdict.replaceAll("`", ""));

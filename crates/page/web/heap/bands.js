@@ -9,8 +9,13 @@ import { indices, maxBy, sum } from "#util";
 
 const PALE_GREY = "#a9b0b9";
 
+/** Where the state keeps the choices in the flame graph of holders. */
+export const FLAME_KEYS = { node: "held-node", zoom: "held-zoom", x: "held-x" };
+
 /** Drops the choices that mean nothing in another band. */
-export const OF_ONE_BAND = { holder: undefined, node: undefined, zoom: undefined, x: undefined };
+export const OF_ONE_BAND = Object.fromEntries(
+  ["holder", ...Object.values(FLAME_KEYS)].map((key) => [key, undefined]),
+);
 
 /** @param {Chart} chart */
 export const titleOf = ({ by }) =>

@@ -1,5 +1,6 @@
 // Who holds the selected band at the selected moment, and who allocated it.
 
+import { FLAME_KEYS } from "#heap/bands";
 import { blocksOf, censusesAt, liveIn } from "#heap/blocks";
 import { holderFlame } from "#heap/flame";
 import { findHolders, holderTable, rootsOf } from "#heap/holders";
@@ -119,7 +120,7 @@ export function detailsPanel(data, heap) {
     const graph = flameOf(found);
     showShape("flame", graph.flame.surface.element);
     graph.flame.update(graph.weights);
-    return graph.holders[state.getIndex("node", graph.holders.length) ?? 0];
+    return graph.holders[state.getIndex(FLAME_KEYS.node, graph.holders.length) ?? 0];
   }
   return {
     element: resizable("top", element),

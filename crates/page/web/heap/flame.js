@@ -1,5 +1,6 @@
 // The tree of holders as a flame graph.
 
+import { FLAME_KEYS } from "#heap/bands";
 import { doubtOf } from "#heap/holders";
 import { Flame } from "#stacks/flame";
 import { Tree } from "#stacks/tree";
@@ -8,6 +9,7 @@ import { theme } from "#ui/theme";
 import { indices, sum } from "#util";
 
 /** @import { Holder } from "#heap/holders" */
+/** @import { Looks } from "#stacks/flame" */
 
 /** @param {Holder} holder */
 const labelOf = (holder) =>
@@ -31,7 +33,8 @@ export function holderFlame(roots) {
   const whole = sum(roots, (root) => root.live.bytes);
   const weights = Float64Array.from(holders, (it) => it?.live.bytes ?? whole);
   const label = (/** @type {number} */ node) => (holders[node] ? labelOf(holders[node]) : "All");
-  const flame = new Flame(new Tree(depths, indices(depths.length), depths.length), {
+  /** @type {Looks} */
+  const looks = {
     label,
     colour(node) {
       const holder = holders[node];
@@ -54,6 +57,7 @@ export function holderFlame(roots) {
         ],
       };
     },
-  });
-  return { flame, weights, holders };
+  };
+  const tree = new Tree(depths, indices(depths.length), depths.length);
+  return { flame: new Flame(tree, looks, FLAME_KEYS), weights, holders };
 }

@@ -21,6 +21,8 @@ import { cached, maxBy, memo, sum } from "#util";
  * @property {(node: number) => Tip} describe
  */
 
+/** @typedef {Record<"node" | "zoom" | "x", string>} Keys Where the state keeps a graph's choices. */
+
 const ROW = 20;
 /** Siblings that are narrower than this are drawn as one grey block. */
 const NARROWEST = 1.5;
@@ -29,6 +31,7 @@ export class Flame {
   #tree;
   #looks;
   #viewport;
+  #keys;
   /** @type {Float64Array} */
   #weights = new Float64Array(1);
   /** @type {number | undefined} */
@@ -42,16 +45,18 @@ export class Flame {
   /**
    * @param {Tree} tree
    * @param {Looks} looks
+   * @param {Keys} [keys] Each tree in a page needs its own, since it numbers its nodes in its own way.
    */
-  constructor(tree, looks) {
+  constructor(tree, looks, keys = { node: "node", zoom: "zoom", x: "x" }) {
+    this.#keys = keys;
     this.#tree = tree;
     this.#looks = looks;
     const surface = (this.surface = new Surface("Flame graph", (pen) => this.#draw(pen)));
-    this.#viewport = new Viewport(surface, "x", 1e-12);
+    this.#viewport = new Viewport(surface, keys.x, 1e-12);
     this.controls = this.#viewport.controls(() => this.zoomTo(undefined));
     surface.onClick((x, y) => {
       const node = this.#nodeAt(x, y);
-      if (node === undefined) state.set({ node: undefined });
+      if (node === undefined) state.set({ [keys.node]: undefined });
       else this.zoomTo(node);
     });
     surface.onHover((x, y) => this.#hover(this.#nodeAt(x, y)));
@@ -67,7 +72,12 @@ export class Flame {
 
   /** @type {(node: number | undefined, more?: state.Changes) => void} */
   zoomTo(node, more) {
-    state.set({ ...more, node, zoom: node || undefined, x: undefined });
+    state.set({ ...more, [this.#keys.node]: node, ...this.#zoomedTo(node) });
+  }
+
+  /** @param {number | undefined} node The node that these changes make fill the view. */
+  #zoomedTo(node) {
+    return { [this.#keys.zoom]: node || undefined, [this.#keys.x]: undefined };
   }
 
   /**
@@ -75,7 +85,7 @@ export class Flame {
    * @type {(nodes: number[], step: number, more?: state.Changes) => void}
    */
   zoomToNext(nodes, step, more) {
-    const at = nodes.indexOf(state.getIndex("node", this.#tree.size) ?? -1);
+    const at = nodes.indexOf(state.getIndex(this.#keys.node, this.#tree.size) ?? -1);
     if (nodes.length > 0) this.zoomTo(nodes.at(at < 0 ? 0 : (at + step) % nodes.length), more);
   }
 
@@ -84,7 +94,7 @@ export class Flame {
    * @returns {state.Changes}
    */
   get anchor() {
-    if (!state.getRange("x")) return {};
+    if (!state.getRange(this.#keys.x)) return {};
     const { from, to, span } = this.#viewport;
     const fills = (/** @type {number} */ node) => {
       const [left, right] = this.#rangeOf(node);
@@ -92,14 +102,14 @@ export class Flame {
     };
     let zoom = 0;
     for (let next; (next = this.#callees(zoom).nodes.find(fills));) zoom = next;
-    return { zoom: zoom || undefined, x: undefined };
+    return this.#zoomedTo(zoom);
   }
 
   /** @param {Float64Array} weights Each node's weight, with its callees. */
   update(weights) {
     const isReweighed = weights !== this.#weights;
     this.#weights = weights;
-    const [selected, wanted] = ["node", "zoom"].map((key) => {
+    const [selected, wanted] = [this.#keys.node, this.#keys.zoom].map((key) => {
       const node = state.getIndex(key, this.#tree.size);
       return node === undefined ? undefined : this.#standIn(node);
     });
@@ -109,7 +119,7 @@ export class Flame {
       const [missing, shown] = [wanted, zoomed].map((it) => shorten(this.#looks.label(it), 60));
       this.notice.textContent = `${missing} has none of this cost, so the graph shows its caller ${shown}.`;
     }
-    const range = state.getRange("x") ?? this.#rangeOf(zoomed);
+    const range = state.getRange(this.#keys.x) ?? this.#rangeOf(zoomed);
     if (isReweighed) this.#viewport.jumpTo(range);
     else this.#viewport.glideTo(range);
     if (isReweighed || selected !== this.#selected || zoomed !== this.#zoomed) {
@@ -194,8 +204,8 @@ export class Flame {
     const [from, to] = this.#rangeOf(node);
     const { span } = this.#viewport;
     const seen = Math.min(to, this.#viewport.to) - Math.max(from, this.#viewport.from);
-    const zoom = seen < span / 200 ? { zoom: node, x: undefined } : {};
-    state.adjust({ node, ...zoom });
+    const zoom = seen < span / 200 ? this.#zoomedTo(node) : {};
+    state.adjust({ [this.#keys.node]: node, ...zoom });
   }
 
   /** @param {Pen} pen */
