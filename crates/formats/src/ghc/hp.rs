@@ -69,6 +69,10 @@ pub fn write(
         writeln!(out, "END_SAMPLE {time}")?;
         end_ms = sample.time_ms.saturating_add(1);
     }
+    for &(time_ms, _) in marks {
+        writeln!(out, "MARK {}", seconds(time_ms))?;
+        end_ms = end_ms.max(time_ms);
+    }
     if profile.exit.is_some() {
         writeln!(out, "BEGIN_SAMPLE {0}\nEND_SAMPLE {0}", seconds(end_ms.max(profile.elapsed_ms)))?;
     }
@@ -78,6 +82,19 @@ pub fn write(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_mark_after_the_last_census_is_written() {
+        let samples = "BEGIN_SAMPLE 0.000000\nEND_SAMPLE 0.000000\nMARK 0.500000\n\
+            BEGIN_SAMPLE 1.000000\nTHUNK\t8\nEND_SAMPLE 1.000000\nMARK 1.500000\n\
+            BEGIN_SAMPLE 2.000000\nEND_SAMPLE 2.000000\n";
+        let profile = crate::ghc::read::hp::read(samples.as_bytes()).unwrap();
+        let bands = Bands::new(&profile, Breakdown::ClosureType, &Default::default());
+        let mut out = Vec::new();
+        write(&profile, &bands, None, &mut out).unwrap();
+        let text = String::from_utf8(out).unwrap();
+        assert!(text.ends_with(samples), "{text}");
+    }
 
     #[test]
     fn labels_are_one_word_that_hp2ps_takes_for_a_label() {
