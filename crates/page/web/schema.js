@@ -23,7 +23,6 @@
 
 /**
  * @typedef {object} Caveat
- * @property {string} kind
  * @property {string[]} measures The measures whose figures the caveat bears on.
  * @property {string} text
  * @property {boolean} is_gap Whether part of the run is missing.

@@ -39,6 +39,16 @@ export const getIndex = (key, count) =>
  */
 export const getOption = (key, options) => options.find((it) => it === get(key)) ?? options[0];
 
+/**
+ * As `getOption`, for options that have titles.
+ * @type {<T extends string>(key: string, options: [value: T, title: string][]) => T}
+ */
+export const getChoice = (key, options) =>
+  getOption(
+    key,
+    options.map(([value]) => value),
+  );
+
 /** @type {(key: string) => Range | undefined} */
 export function getRange(key) {
   const [from, to] = get(key).split("_").map(parseFloat);

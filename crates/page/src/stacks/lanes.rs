@@ -8,7 +8,7 @@ use serde::Serialize;
 
 #[derive(Default, Serialize)]
 pub struct Lane {
-    /// The process's label, which groups lanes. It is empty for a file that has no processes.
+    /// The process's label, which groups lanes.
     process: String,
     thread: String,
     /// The ids of its threads, which are those of their tracks in the timeline.

@@ -9,7 +9,7 @@ import { replaceControls, searchBox, segmented } from "#ui/controls";
 import { fill, h } from "#ui/dom";
 import { counted } from "#ui/format";
 import { aside, fact, legend } from "#ui/parts";
-import { matcher } from "#ui/search";
+import { finder, matcher } from "#ui/search";
 import { Table } from "#ui/table";
 import { COLOURS, GREY, theme } from "#ui/theme";
 import { memo } from "#util";
@@ -70,6 +70,7 @@ class DiffView {
   #data;
   #tree;
   #flame;
+  #find;
   /** @type {Record<string, Table<number>>} */
   #tables = {
     functions: new Table("Functions"),
@@ -87,6 +88,7 @@ class DiffView {
   constructor(data, tree) {
     this.#data = data;
     this.#tree = tree;
+    this.#find = finder(data.centres.map(([label]) => label));
     this.#flame = new Flame(tree, {
       label: (node) => data.centres[tree.centre[node]][0],
       colour: (node) => {
@@ -124,14 +126,8 @@ class DiffView {
 
   update() {
     const [tree, measure] = [this.#tree, this.#measure];
-    const mode = state.getOption(
-      "as",
-      this.#modes.map(([value]) => value),
-    );
-    const width = state.getOption(
-      "width",
-      WIDTHS.map(([value]) => value),
-    );
+    const mode = state.getChoice("as", this.#modes);
+    const width = state.getChoice("width", WIDTHS);
     const node = mode === "holders" ? undefined : state.getIndex("node", tree.size);
     this.#showChoices(mode, measure, width);
     const found = mode === "holders" ? undefined : this.#find(state.get("q"));
@@ -152,11 +148,6 @@ class DiffView {
     this.#flame.zoomTo(undefined);
     this.#tables.holders.select([]);
   }
-
-  #find = memo((/** @type {string} */ query) => {
-    const matches = matcher(query);
-    return matches && Uint8Array.from(this.#data.centres, ([label]) => Number(matches(label)));
-  });
 
   /** @type {(mode: string, measure: Compared, query: string) => void} */
   #showTable = memo((mode, measure, query) => {

@@ -1,8 +1,9 @@
 // How breakdowns and their bands are named and coloured.
 
+import { moment } from "#ui/format";
 import { itemsOf, shorten, shortenRetainer } from "#ui/names";
 import { GREY, PALETTE } from "#ui/theme";
-import { indices, maxBy, sum } from "#util";
+import { cached, greatest, indices, maxBy, sum } from "#util";
 
 /** @import { Chart } from "#schema" */
 /** @import { Shortener } from "#ui/parts" */
@@ -48,6 +49,18 @@ export function fillOf(rank) {
 
 /** @type {(chart: Chart, sample: number) => number} */
 export const totalAt = ({ bands }, sample) => sum(bands, (band) => band.bytes[sample]);
+
+export const largestSample = cached(
+  (/** @type {Chart} */ chart) =>
+    maxBy(indices(chart.time_ms.length), (it) => totalAt(chart, it)) ?? 0,
+);
+
+/** @type {(chart: Chart, band: number) => number} The last sample in which a band is largest. */
+export const peakSample = ({ bands }, band) =>
+  bands[band].bytes.lastIndexOf(greatest(bands[band].bytes));
+
+/** @type {(chart: Chart, sample: number) => string} */
+export const timeOf = (chart, sample) => moment(chart.time_ms[sample] * 1e6, 1e6);
 
 /**
  * The sample of a census, or else the one that is nearest to its time.

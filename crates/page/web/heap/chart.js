@@ -1,6 +1,6 @@
 // The stacked chart of the live heap.
 
-import { fillOf, OF_ONE_BAND, shortenerOf, totalAt } from "#heap/bands";
+import { fillOf, OF_ONE_BAND, shortenerOf, timeOf, totalAt } from "#heap/bands";
 import * as state from "#state";
 import { onKeys } from "#ui/dom";
 import {
@@ -13,7 +13,7 @@ import {
   traceArea,
   traceLine,
 } from "#ui/drawing";
-import { bytes, moment, percent, share } from "#ui/format";
+import { bytes, percent, share } from "#ui/format";
 import { Surface } from "#ui/surface";
 import { theme } from "#ui/theme";
 import { Viewport } from "#ui/viewport";
@@ -133,7 +133,7 @@ export class HeapChart {
     return {
       title: band === undefined ? "All bands" : chart.bands[band].label,
       rows: [
-        ["At", moment(chart.time_ms[sample] * NS_PER_MS, NS_PER_MS)],
+        ["At", timeOf(chart, sample)],
         band !== undefined && ["This band", `${bytes(own)} (${percent(share(own, total))})`],
         ["Live", bytes(total)],
         resident !== null && ["RSS", bytes(resident)],

@@ -103,10 +103,7 @@ export function detailsPanel(data, heap) {
       const { flame, holders: nodes } = flameOf(found);
       flame.zoomTo(nodes.indexOf(row), { held: "flame" });
     };
-    const shape = state.getOption(
-      "held",
-      offered.map(([value]) => value),
-    );
+    const shape = state.getChoice("held", offered);
     if (shape === "tasks") {
       showShape(shape, tasks.element);
       return undefined;

@@ -1,8 +1,8 @@
 // What a band stands for, where there are no blocks to look into: in GHC's files, and in RSS.
 
-import { totalAt } from "#heap/bands";
+import { timeOf, totalAt } from "#heap/bands";
 import { fill, h } from "#ui/dom";
-import { bytes, moment, percent, share } from "#ui/format";
+import { bytes, percent, share } from "#ui/format";
 import { aside, fact } from "#ui/parts";
 
 /** @import { Chart } from "#schema" */
@@ -22,7 +22,7 @@ export function membersPanel() {
         index === undefined ? undefined : chart.bands[index],
       ];
       const live = band?.bytes[sample] ?? total;
-      const time = moment(chart.time_ms[sample] * 1e6, 1e6);
+      const time = timeOf(chart, sample);
       const whole = chart.by === "rss" ? "All that is resident" : "The whole heap";
       const title = band ? h("code", {}, band.label) : whole;
       const members = band?.members.map((stack) =>

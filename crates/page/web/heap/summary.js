@@ -1,11 +1,11 @@
 // What the overview says of the heap.
 
 import { has, load } from "#data";
-import { shortenerOf, titleOf, totalAt } from "#heap/bands";
+import { largestSample, peakSample, shortenerOf, timeOf, titleOf, totalAt } from "#heap/bands";
 import { awaitRanking, shortLived, spareCapacity } from "#heap/findings";
-import { bytes, count, counted, moment, share, signed } from "#ui/format";
+import { bytes, count, counted, share, signed } from "#ui/format";
 import { RANKED } from "#ui/parts";
-import { greatest, indices, maxBy, sum } from "#util";
+import { indices, maxBy, sum } from "#util";
 
 /** @import { Finding, Summary } from "#overview" */
 /** @import { Chart } from "#schema" */
@@ -19,12 +19,6 @@ const LEAKS = [
 
 /** @type {(chart: Chart, band: number, sample: number) => Finding["link"]} */
 const link = ({ by }, band, sample) => ({ view: "heap", "heap-by": by, band, sample });
-
-/** @type {(chart: Chart, band: number) => number} */
-const peakSample = ({ bands }, band) => bands[band].bytes.lastIndexOf(greatest(bands[band].bytes));
-
-/** @type {(chart: Chart, sample: number) => string} */
-const timeOf = (chart, sample) => moment(chart.time_ms[sample] * 1e6, 1e6);
 
 /**
  * The band that grows fastest up to the largest census, since a program may free everything before
@@ -82,9 +76,7 @@ export async function summariseHeap() {
       charts.filter((it) => it.process === null && it.by !== "rss"),
       (it) => it.samples,
     ) ?? chart;
-  const largestOf = (/** @type {Chart} */ it) =>
-    maxBy(indices(it.time_ms.length), (at) => totalAt(it, at)) ?? 0;
-  const largest = largestOf(chart);
+  const largest = largestSample(chart);
   const processCount = Object.keys(processes).length;
   const whose = processCount > 1 ? "of one process" : "between censuses too";
   /** @type {Total[]} */
@@ -93,8 +85,8 @@ export async function summariseHeap() {
       ? ["Peak heap", bytes(peak[0]), peak[1] > 0 ? `± ${bytes(peak[1])}` : whose]
       : [
           "Largest heap",
-          bytes(totalAt(fullest, largestOf(fullest))),
-          `at ${timeOf(fullest, largestOf(fullest))}`,
+          bytes(totalAt(fullest, largestSample(fullest))),
+          `at ${timeOf(fullest, largestSample(fullest))}`,
         ],
     [
       "Final heap",

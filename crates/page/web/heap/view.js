@@ -1,7 +1,16 @@
 // The heap view: a breakdown's chart, the list of its bands, and what lies behind the selection.
 
 import { has, load } from "#data";
-import { fillOf, OF_ONE_BAND, sampleAt, shortenerOf, titleOf, totalAt } from "#heap/bands";
+import {
+  fillOf,
+  largestSample,
+  OF_ONE_BAND,
+  peakSample,
+  sampleAt,
+  shortenerOf,
+  titleOf,
+  totalAt,
+} from "#heap/bands";
 import { HeapChart } from "#heap/chart";
 import { detailsPanel } from "#heap/details";
 import { membersPanel } from "#heap/members";
@@ -14,7 +23,7 @@ import { name, swatch } from "#ui/parts";
 import { resizable } from "#ui/resize";
 import { matcher } from "#ui/search";
 import { Table } from "#ui/table";
-import { greatest, indices, maxBy, memo } from "#util";
+import { greatest, indices, memo } from "#util";
 
 /** @import { Chart, Heap } from "#schema" */
 /** @import { Content } from "#ui/table" */
@@ -101,11 +110,6 @@ function choices(heap, chart, withResident) {
   ];
 }
 
-const largestSample = memo(
-  (/** @type {Chart} */ chart) =>
-    maxBy(indices(chart.time_ms.length), (it) => totalAt(chart, it)) ?? 0,
-);
-
 const matchingBands = memo((/** @type {Chart} */ { bands }, /** @type {string} */ query) => {
   const matches = matcher(query);
   return indices(bands.length).filter((band) => matches?.(bands[band].label) ?? true);
@@ -143,10 +147,7 @@ export async function heapView() {
       sample: bytes[sample] > 0 ? sample : bytes.indexOf(greatest(bytes)),
     });
   };
-  table.onFollow = (band) => {
-    const { bytes } = chosen(heap).chart.bands[band];
-    plot.zoomTo(bytes.lastIndexOf(greatest(bytes)));
-  };
+  table.onFollow = (band) => plot.zoomTo(peakSample(chosen(heap).chart, band));
   const summed = h("p", { class: "faint" }, SUMMED);
   const bandPanel = resizable("left", h("div", { class: "panel" }, table.element, summed));
   const [controls, search] = [h("div", { class: "choices" }), searchBox("heap-q", "Filter bands")];

@@ -145,15 +145,7 @@ export function detailsPanel(data, select) {
       element.hidden = centre === undefined;
       if (centre === undefined) return;
       showFunction(costs, measure, centre);
-      if (hasLines)
-        showLines(
-          costs,
-          centre,
-          state.getOption(
-            "lines",
-            groupings.map(([value]) => value),
-          ),
-        );
+      if (hasLines) showLines(costs, centre, state.getChoice("lines", groupings));
     },
   };
 }

@@ -3,7 +3,7 @@
 import * as state from "#state";
 import { button } from "#ui/controls";
 import { h, onKeys } from "#ui/dom";
-import { drawTimeAxis } from "#ui/drawing";
+import { drawTimeAxis, fadeOutside } from "#ui/drawing";
 import { duration, moment } from "#ui/format";
 import { Surface } from "#ui/surface";
 import { COLOURS, theme } from "#ui/theme";
@@ -127,10 +127,6 @@ export class RangeStrip {
     }
     if (!this.buckets) return;
     const [left, right] = this.buckets.map(edge);
-    pen.fillStyle = `${theme().paper}b0`;
-    pen.fillRect(0, 0, left, height);
-    pen.fillRect(right, 0, width, height);
-    pen.fillStyle = theme().ink;
-    [left, right - 1].forEach((x) => pen.fillRect(x, 0, 1, height));
+    fadeOutside(pen, this.#surface, left, right);
   }
 }

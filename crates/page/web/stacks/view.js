@@ -14,7 +14,7 @@ import { bottomUp, topDown } from "#stacks/tables";
 import { replaceControls, searchBox, segmented } from "#ui/controls";
 import { h } from "#ui/dom";
 import { percent, share } from "#ui/format";
-import { matcher } from "#ui/search";
+import { finder } from "#ui/search";
 import { Table } from "#ui/table";
 import { theme } from "#ui/theme";
 import { memo } from "#util";
@@ -66,6 +66,7 @@ class StacksView {
   #measure = "time";
   /** @type {Uint8Array | undefined} For each centre, whether the search matches it. */
   #found;
+  #find;
   #lanes;
   #range;
   #flame;
@@ -86,6 +87,7 @@ class StacksView {
   constructor(whole, other) {
     this.#other = other;
     const { data, tree } = (this.#whole = this.#costs = whole);
+    this.#find = finder(data.centres.map((it) => it.label));
     this.#lanes = laneChoice(data.lanes, (changes) => this.#reweigh(changes));
     this.#range = new RangeStrip(data);
     this.#details = detailsPanel(data, (centre) => this.#selectCentre(centre));
@@ -119,10 +121,7 @@ class StacksView {
 
   update() {
     const { tree } = this.#whole;
-    const mode = state.getOption(
-      "as",
-      MODES.map(([value]) => value),
-    );
+    const mode = state.getChoice("as", MODES);
     const measures = this.#whole.measures();
     const measure = (this.#measure = state.getOption("by", measures) ?? "time");
     const unranged = this.#costsOf(this.#lanes.chosen());
@@ -188,18 +187,13 @@ class StacksView {
     ({ data, tree, lanes }, first, end) => new Costs(data, tree, lanes, [first, end]),
   );
 
-  #find = memo((/** @type {string} */ query) => {
-    const matches = matcher(query);
-    return matches && Uint8Array.from(this.#whole.data.centres, (it) => Number(matches(it.label)));
-  });
-
   #foundText = memo(foundText);
 
   /** @type {(mode: string, measure: Measure, costs: Costs) => void} */
   #showChoices = memo((mode, measure, _costs) => {
     /** @type {[Measure, string][]} */
     const measures = this.#whole.measures().map((it) => [it, TITLES[it]]);
-    const [other, code] = [this.#other, state.getOption("code", ["", "own"])];
+    const [other, code] = [this.#other, state.getChoice("code", CODES)];
     replaceControls(
       this.#choices,
       segmented("Show as", MODES, mode, (as) => state.set({ as })),

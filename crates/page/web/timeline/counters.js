@@ -3,7 +3,7 @@
 import { traceLine } from "#ui/drawing";
 import { bytes, moment } from "#ui/format";
 import { COLOURS, theme } from "#ui/theme";
-import { cached, firstAbove, greatest } from "#util";
+import { cached, clamp, firstAbove, greatest } from "#util";
 
 /** @import { Timeline } from "#schema" */
 /** @import { Pen } from "#ui/surface" */
@@ -43,7 +43,7 @@ export function drawCounters(pen, { counters }, viewport, top) {
     pen.lineWidth = 1.5;
     traceLine(
       pen,
-      [...xs.slice(1), viewport.width].map((x) => Math.max(-9, Math.min(x, viewport.width + 9))),
+      [...xs.slice(1), viewport.width].map((x) => clamp(x, -9, viewport.width + 9)),
       ys,
     );
     pen.stroke();

@@ -2,6 +2,7 @@
 
 import { sharesIn } from "#timeline/load";
 import { h } from "#ui/dom";
+import { fadeOutside } from "#ui/drawing";
 import { Surface } from "#ui/surface";
 import { COLOURS, theme } from "#ui/theme";
 import { clamp, greatest, memo, sum } from "#util";
@@ -58,11 +59,7 @@ export function minimap(viewport) {
     const [left, right] = [viewport.from, viewport.to].map(
       (time) => ((time - first) / (last - first)) * width,
     );
-    pen.fillStyle = `${theme().paper}b0`;
-    pen.fillRect(0, 0, left, height);
-    pen.fillRect(right, 0, width, height);
-    pen.fillStyle = theme().ink;
-    [left, right - 1].forEach((x) => pen.fillRect(x, 0, 1, height));
+    fadeOutside(pen, surface, left, right);
   });
   // The chart's own keys do all that the minimap does.
   surface.canvas.tabIndex = -1;

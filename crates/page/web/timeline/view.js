@@ -13,7 +13,7 @@ import { button, menu, replaceControls, searchBox } from "#ui/controls";
 import { fill, h } from "#ui/dom";
 import { counted, duration, moment } from "#ui/format";
 import { fact, legend, prose } from "#ui/parts";
-import { matcher } from "#ui/search";
+import { finder } from "#ui/search";
 import { greatest, memo } from "#util";
 
 /** @import { Range, Timeline } from "#schema" */
@@ -122,10 +122,7 @@ export async function timelineView() {
   const tracks = () => tracksOf(state.getIndex("track", all.length));
   const selectedIn = memo(spanOf);
   const selected = () => selectedIn(tracks(), state.get("call"));
-  const find = memo((/** @type {string} */ query) => {
-    const matches = matcher(query);
-    return matches && Uint8Array.from(data.names, (name) => Number(matches(name)));
-  });
+  const find = finder(data.names);
   const search = searchBox("timeline-q", "Search", (step) => {
     const found = find(state.get("timeline-q"));
     if (found)

@@ -113,6 +113,18 @@ export function traceArea(pen, xs, lower, upper) {
   pen.closePath();
 }
 
+/**
+ * Marks the chosen part of a strip, by fading what lies on either side of it.
+ * @type {(pen: Pen, strip: {width: number, height: number}, left: number, right: number) => void}
+ */
+export function fadeOutside(pen, { width, height }, left, right) {
+  pen.fillStyle = `${theme().paper}b0`;
+  pen.fillRect(0, 0, left, height);
+  pen.fillRect(right, 0, width, height);
+  pen.fillStyle = theme().ink;
+  [left, right - 1].forEach((x) => pen.fillRect(x, 0, 1, height));
+}
+
 /** Thin slanted lines of a colour, to lay over a fill. */
 export const stripes = cached((/** @type {string} */ colour) => {
   const pen = /** @type {OffscreenCanvasRenderingContext2D} */ (

@@ -70,7 +70,7 @@ export const prose = (text) =>
 function noteItem(note) {
   if (typeof note === "string") return h("li", {}, prose(note));
   const measures = note.measures.flatMap((it) => [" ", h("span", { class: "badge" }, it)]);
-  return h("li", { "data-kind": note.kind }, prose(note.text), measures);
+  return h("li", {}, prose(note.text), measures);
 }
 
 /** @type {(title: string, notes: (string | Caveat)[]) => Child} */

@@ -1,5 +1,7 @@
 // What the reader types into a search box.
 
+import { memo } from "#util";
+
 /**
  * Makes a test of a query. Text matches anywhere, in either case. Between slashes it is a regular
  * expression.
@@ -20,3 +22,14 @@ export function matcher(typed) {
   const wanted = query.toLowerCase();
   return (text) => text.toLowerCase().includes(wanted);
 }
+
+/**
+ * Makes a search of some names. It says for each name whether a query matches it, and gives the same
+ * array for as long as the query stays the same.
+ * @type {(names: string[]) => (query: string) => Uint8Array | undefined}
+ */
+export const finder = (names) =>
+  memo((query) => {
+    const matches = matcher(query);
+    return matches && Uint8Array.from(names, (name) => Number(matches(name)));
+  });

@@ -9,7 +9,7 @@ import { hideTooltip, showTooltip } from "#ui/tooltip";
 /** @typedef {CanvasRenderingContext2D} Pen */
 
 /** A press that moves further than this is a drag. */
-export const CLICK_SLACK = 4;
+const CLICK_SLACK = 4;
 
 export class Surface {
   width = 0;
