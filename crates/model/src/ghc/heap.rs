@@ -51,7 +51,7 @@ fn live(bytes: u64) -> Live {
 }
 
 impl GhcBand {
-    pub fn has_retainer(&self, pattern: &Pattern) -> bool {
+    fn has_retainer(&self, pattern: &Pattern) -> bool {
         let stacks = self.members.iter().filter_map(|stack| stack.split(',').next());
         stacks.chain(self.label.split(',')).any(|name| pattern.matches_whole(name))
     }

@@ -46,6 +46,17 @@ pub fn centre(label: &str, module: &str, span: &str) -> CostCentre {
     }
 }
 
+/// The two costs that GHC's reports have.
+pub fn costs([ticks, bytes]: [u64; 2]) -> Costs {
+    Costs::of(Measure::Time, ticks).with(Measure::Bytes, bytes)
+}
+
+/// Adds a new centre, even if another looks the same.
+pub fn add_centre(profile: &mut Profile, centre: CostCentre) -> CentreId {
+    profile.centres.push(centre);
+    CentreId(profile.centres.len() as u32 - 1)
+}
+
 pub struct Builder {
     pub profile: Profile,
     pub file: Ghc,
@@ -107,10 +118,8 @@ impl Builder {
         if (label, module) == BUILT_IN[0] {
             return CentreId::MAIN;
         }
-        *self.centres.entry([label, module, span].join("\0")).or_insert_with(|| {
-            self.profile.centres.push(centre(label, module, span));
-            CentreId(self.profile.centres.len() as u32 - 1)
-        })
+        let add = || add_centre(&mut self.profile, centre(label, module, span));
+        *self.centres.entry([label, module, span].join("\0")).or_insert_with(add)
     }
 
     /// Adds a new stack, even if another looks the same.

@@ -1,9 +1,9 @@
 //! The report that `+RTS -pj` writes.
 
-use super::builder::{Builder, centre};
+use super::builder::{Builder, add_centre, centre, costs};
 use super::{invalid, sets};
 use crate::reading::Error;
-use costscope_model::{CallId, CentreId, Costs, Measure, Profile};
+use costscope_model::{CallId, CentreId, Profile};
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use std::cell::Cell;
@@ -88,17 +88,14 @@ fn read_text(text: &str) -> Result<Profile, Error> {
     builder.profile.run.options = report.rts_arguments;
     builder.set_date(&report.end_time);
     builder.file.processors = report.initial_capabilities.max(1);
-    let total =
-        Costs::of(Measure::Time, report.total_ticks).with(Measure::Bytes, report.total_alloc);
+    let total = costs([report.total_ticks, report.total_alloc]);
     builder.set_totals(total, report.tick_interval.saturating_mul(1000));
 
     let mut centres = FxHashMap::from_iter([(report.profile.id, CentreId::MAIN)]);
     // GHC lists them from the highest id down, and its summary breaks ties by id.
     for Centre { id, label, module, src_loc } in report.cost_centres.into_iter().rev() {
-        centres.entry(id).or_insert_with(|| {
-            builder.profile.centres.push(centre(&label, &module, &src_loc));
-            CentreId(builder.profile.centres.len() as u32 - 1)
-        });
+        let add = || add_centre(&mut builder.profile, centre(&label, &module, &src_loc));
+        centres.entry(id).or_insert_with(add);
     }
     let mut pending = vec![(None, report.profile)];
     while let Some((parent, stack)) = pending.pop() {
@@ -109,11 +106,7 @@ fn read_text(text: &str) -> Result<Profile, Error> {
             ));
         };
         let call = parent.map_or(Ok(CallId::ROOT), |parent| builder.add_call(parent, centre))?;
-        builder.charge(
-            call,
-            stack.entries,
-            Costs::of(Measure::Time, stack.ticks).with(Measure::Bytes, stack.alloc),
-        );
+        builder.charge(call, stack.entries, costs([stack.ticks, stack.alloc]));
         pending.extend(stack.children.into_iter().map(|child| (Some(call), child)));
     }
     Ok(builder.finish())

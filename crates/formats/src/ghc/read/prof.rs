@@ -1,12 +1,12 @@
 //! The report that `+RTS -p`, `-P` and `-pa` write, with the lines that `-hr` puts around it.
 
-use super::builder::{Builder, check_stack_count};
+use super::builder::{Builder, check_stack_count, costs};
 use super::lines::LineReader;
 use super::rounding::{self, Shares};
 use super::rows::Columns;
 use super::{invalid, json, sets};
 use crate::reading::{Error, MAX_TEXT_BYTES, read_bytes};
-use costscope_model::{CallId, CaveatKind, CentreId, Costs, Measure, Profile};
+use costscope_model::{CallId, CaveatKind, CentreId, Profile};
 use rustc_hash::FxHashSet;
 use std::io::{BufRead, Read};
 
@@ -141,12 +141,9 @@ impl Reader {
     fn add_summary_row(&mut self, columns: Columns, line: &str) {
         let Some(row) = columns.row(line) else { return };
         let nearest = [0, 1].map(|at| rounding::nearest(row.individual[at], self.total()[at]));
-        let [ticks, bytes] = if self.has_amounts { row.amounts } else { nearest };
+        let amounts = if self.has_amounts { row.amounts } else { nearest };
         let centre = self.builder.centre(row.label, row.module, row.source);
-        self.builder
-            .file
-            .summary
-            .push((centre, Costs::of(Measure::Time, ticks).with(Measure::Bytes, bytes)));
+        self.builder.file.summary.push((centre, costs(amounts)));
     }
 
     /// Adds a row of the tree. Says whether the line is one, and no leftover of another report.
@@ -187,14 +184,13 @@ impl Reader {
         let (parents, total) = (parents(&self.stacks), self.total());
         let [(ticks, has_all_ticks), (bytes, has_all_bytes)] =
             [0, 1].map(|at| self.amounts(&parents, at));
-        self.builder
-            .set_totals(Costs::of(Measure::Time, total[0]).with(Measure::Bytes, total[1]), tick_ns);
+        self.builder.set_totals(costs(total), tick_ns);
         for (index, stack) in self.stacks.iter().enumerate() {
             if index > 0 {
                 self.builder.add_call(CallId(parents[index] as u32), stack.centre)?;
             }
-            let costs = Costs::of(Measure::Time, ticks[index]).with(Measure::Bytes, bytes[index]);
-            self.builder.charge(CallId(index as u32), stack.entries, costs);
+            let own = costs([ticks[index], bytes[index]]);
+            self.builder.charge(CallId(index as u32), stack.entries, own);
         }
         self.builder.profile.stated_accuracy.is_rounded = !self.has_amounts;
         if !(has_all_ticks && has_all_bytes) {

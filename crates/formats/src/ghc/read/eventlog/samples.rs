@@ -1,7 +1,7 @@
 //! Time samples and heap censuses, with the cost centres and info tables that they refer to.
 
 use super::super::bands::{Bands, Named, name_by_text};
-use super::super::builder::{Builder, centre};
+use super::super::builder::{Builder, add_centre, centre};
 use super::super::text;
 use super::kinds::*;
 use super::scheduler::MAX_CAPABILITIES;
@@ -151,8 +151,7 @@ impl Definitions {
     fn stack(&mut self, builder: &mut Builder, stack: &[u8]) -> Result<CallId, Error> {
         let centres = ids(stack).rev().map(|id| {
             *self.centres.entry(id).or_insert_with(|| {
-                builder.profile.centres.push(CostCentre::new(CentreKind::Leaf, "", ""));
-                CentreId(builder.profile.centres.len() as u32 - 1)
+                add_centre(&mut builder.profile, CostCentre::new(CentreKind::Leaf, "", ""))
             })
         });
         let mut centres: Vec<_> = centres.collect();
