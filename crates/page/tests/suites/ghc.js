@@ -123,6 +123,15 @@ export function suite(onPage) {
     assert.equal(found, `${collections} waits, ${collections} pauses`);
   });
 
+  const short = on.writePage(writeShortPause(2));
+  onPage("a wide wait does not stand for its thin pause", short, "view=timeline", async (page) => {
+    const [across, down] = [0.5, 52];
+    assert.equal((await on.tipAt(page, "Timeline", across, down)).Duration, "50.0 ms");
+    await on.search(page, "GC");
+    assert.equal(await page.getByRole("status").textContent(), "1 pause");
+    assert.deepEqual(await on.colourAt(page, "Timeline", across, down), DIMMED);
+  });
+
   const alone = on.writePage(writeShortPause(1));
   onPage("one capability has pauses and no waits", alone, "", async (page) => {
     assert.deepEqual(await page.getByText(/^(Longest|Waited) /).allTextContents(), [

@@ -46,10 +46,11 @@ export function drawRow(pen, data, row, viewport, y, found) {
   ) {
     const left = Math.max(Math.floor(viewport.x(start[at])), run.right);
     const right = Math.max(Math.floor(Math.min(viewport.x(end[at]), viewport.width + 1)), left + 1);
-    const next = Math.max(at + 1, firstAbove(end, viewport.valueAt(right + 1)));
+    const isDistinct = right - left > DISTINCT;
+    // Only thin spans share their pixels, or a wide one would hide the thin one after it.
+    const next = Math.max(at + 1, isDistinct ? 0 : firstAbove(end, viewport.valueAt(right + 1)));
     const isFound = found && name.slice(at, next).some((it) => found[it]);
     const colour = found ? (isFound ? theme().found : theme().dimmed) : sharedColour(row, at, next);
-    const isDistinct = right - left > DISTINCT;
     if (colour !== run.colour || left > run.right || isDistinct) {
       flush();
       [run.left, run.colour] = [left, colour];
