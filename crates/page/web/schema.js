@@ -23,7 +23,6 @@
 
 /**
  * @typedef {object} Caveat
- * @property {string} kind
  * @property {string[]} measures The measures whose figures the caveat bears on.
  * @property {string} text
  * @property {boolean} is_gap Whether part of the run is missing.
@@ -213,6 +212,7 @@
  * @typedef {object} Runtime An eventlog's totals.
  * @property {number} running_ns
  * @property {number} pause_ns
+ * @property {number | null} wait_ns The waits for capabilities to stop, if there were any.
  * @property {number | null} stopped_ns
  * @property {number} collections
  * @property {number | null} allocated_bytes

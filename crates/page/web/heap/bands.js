@@ -1,16 +1,22 @@
 // How breakdowns and their bands are named and coloured.
 
+import { moment } from "#ui/format";
 import { itemsOf, shorten, shortenRetainer } from "#ui/names";
 import { GREY, PALETTE } from "#ui/theme";
-import { indices, maxBy, sum } from "#util";
+import { cached, greatest, indices, maxBy, sum } from "#util";
 
 /** @import { Chart } from "#schema" */
 /** @import { Shortener } from "#ui/parts" */
 
 const PALE_GREY = "#a9b0b9";
 
+/** Where the state keeps the choices in the flame graph of holders. */
+export const FLAME_KEYS = { node: "held-node", zoom: "held-zoom", x: "held-x" };
+
 /** Drops the choices that mean nothing in another band. */
-export const OF_ONE_BAND = { holder: undefined, node: undefined, zoom: undefined, x: undefined };
+export const OF_ONE_BAND = Object.fromEntries(
+  ["holder", ...Object.values(FLAME_KEYS)].map((key) => [key, undefined]),
+);
 
 /** @param {Chart} chart */
 export const titleOf = ({ by }) =>
@@ -43,6 +49,18 @@ export function fillOf(rank) {
 
 /** @type {(chart: Chart, sample: number) => number} */
 export const totalAt = ({ bands }, sample) => sum(bands, (band) => band.bytes[sample]);
+
+export const largestSample = cached(
+  (/** @type {Chart} */ chart) =>
+    maxBy(indices(chart.time_ms.length), (it) => totalAt(chart, it)) ?? 0,
+);
+
+/** @type {(chart: Chart, band: number) => number} The last sample in which a band is largest. */
+export const peakSample = ({ bands }, band) =>
+  bands[band].bytes.lastIndexOf(greatest(bands[band].bytes));
+
+/** @type {(chart: Chart, sample: number) => string} */
+export const timeOf = (chart, sample) => moment(chart.time_ms[sample] * 1e6, 1e6);
 
 /**
  * The sample of a census, or else the one that is nearest to its time.
