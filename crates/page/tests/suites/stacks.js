@@ -12,7 +12,8 @@ export function suite(onPage) {
   const file = on.recordedShop();
   const path = on.writePage(file, "--source");
   const ticks = (pattern, ...options) => on.folded(file, "time", pattern, ...options);
-  const functions = on.costscope("report", file, "--functions");
+  // The page reads the C library's debug info if that is installed, and so must this report.
+  const functions = on.costscope("report", file, "--functions", "--debug-dir", ".");
 
   onPage(
     "the overview has the report's totals, and leads to the hottest stack",
@@ -40,7 +41,8 @@ export function suite(onPage) {
     "view=stacks&as=up",
     async (page) => {
       const rows = await on.rowsOf(page, "Bottom-up");
-      assert.equal(rows.length, functions.trim().split("\n").length - 1);
+      const both = `${rows.map((it) => it["Cost centre"]).join("\n")}\n${functions}`;
+      assert.equal(rows.length, functions.trim().split("\n").length - 1, both);
       for (const name of [
         "price",
         "take_order",
