@@ -101,6 +101,7 @@ impl<'a> RootFinder<'a> {
                 vector_words: state.vector_words.clone(),
                 is_waiting: state.call.is_some(),
                 is_in_futex: state.call == Some(libc::SYS_futex),
+                freeing: state.freeing,
                 is_incomplete: state.obstacle.is_some(),
                 stack,
                 running_on: self.mapping_at(sp),

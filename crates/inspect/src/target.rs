@@ -59,6 +59,8 @@ pub struct ThreadState {
     /// Why not all that the thread holds can be found.
     pub obstacle: Option<Obstacle>,
     pub waits_for_profiler: bool,
+    /// The block that the thread is about to free.
+    pub freeing: Option<u64>,
 }
 
 impl ThreadState {

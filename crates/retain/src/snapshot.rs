@@ -44,6 +44,8 @@ pub struct Thread {
     /// Whether the thread is in a `futex` call. In the profiler's own code, it then waits for the
     /// recorder.
     pub is_in_futex: bool,
+    /// The block that the thread is about to free. Only the profiler's frames may have it by now.
+    pub freeing: Option<u64>,
     /// Whether some of the thread's registers are unknown. Its frames may then be misread.
     pub is_incomplete: bool,
     /// The whole of the thread's own stack. The thread may be running on another.

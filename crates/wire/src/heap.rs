@@ -127,6 +127,8 @@ pub struct Tally {
     /// Nonzero while a block is out of the table for `realloc`.
     pub resizing: AtomicU32,
     pub thread_pointer: AtomicU64,
+    /// The block whose `free` waits for the walk of a high, or 0.
+    pub freeing: AtomicU64,
     /// The top of the thread's *work stack*, or 0. While the runtime works there, the words from the
     /// top up are the program's [`SAVED_REGISTERS`]. Otherwise the first of them is 0.
     pub work_stack: AtomicU64,

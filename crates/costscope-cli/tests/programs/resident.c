@@ -211,6 +211,11 @@ OUTLINED void forget(int count) { for (int i = 0; i < count; i++) free(rows[i]);
 OUTLINED void render(int size) { frame = malloc(size), free(frame); }
 
 OUTLINED void short_peak(void) { load_config(), decode(), parse(3000, 100); }
+// As when a hash table grows, only the argument of `free` still has the old block.
+OUTLINED void *exchange(void *new) { return __atomic_exchange_n(&frame, new, __ATOMIC_RELAXED); }
+OUTLINED void start_table(void) { frame = malloc(16 * MIB); }
+OUTLINED void wipe_stack(void) { for (volatile char area[32768], *at = area; at < area + sizeof area;) *at++ = 0; }
+OUTLINED void regrow(void) { start_table(), wipe_stack(), free(exchange(malloc(32 * MIB))), load_config(); }
 OUTLINED void tiny_peak(void) { parse(100, 200), render(9000), forget(100), render(20000); }
 OUTLINED void *parse_elsewhere(void *unused) { return parse(3000, 10000), render(10 * MIB), unused; }
 OUTLINED void peak_on_a_thread(void) { on_threads(1, parse_elsewhere), forget(3000), load_config(); }
@@ -260,5 +265,6 @@ int main(int count, char **arguments) {
 #define SCENARIO(name) if (count > 1 && !strcmp(arguments[1], #name)) return name(), count > 2 ? print_rss() : (void)0, 0;
     SCENARIO(free_space) SCENARIO(kinds) SCENARIO(stacks) SCENARIO(ordinary_heap) SCENARIO(emptied_heap) SCENARIO(swings)
     SCENARIO(short_peak) SCENARIO(tiny_peak) SCENARIO(peak_on_a_thread) SCENARIO(lifetimes) SCENARIO(ages) SCENARIO(at_once)
+    SCENARIO(regrow)
     return 99;
 }

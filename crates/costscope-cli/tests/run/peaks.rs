@@ -51,3 +51,10 @@ fn a_high_is_walked_as_it_ends_or_else_the_holders_are_said_to_be_from_another_m
         &["The peak was 65.0 MiB", "64.0 MiB from decode", "another moment"],
     );
 }
+
+#[test]
+fn the_block_whose_free_ends_a_high_has_not_leaked() {
+    let why = Scenario::run("regrow", &["--retainers", "-i", "1000"], &[]).text("why", &[]);
+    assert_contains(&why, &["static frame retains 32.0 MiB", "stack regrow"]);
+    assert!(!why.contains("UNREACHABLE"), "{why}");
+}

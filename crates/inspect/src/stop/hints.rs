@@ -10,6 +10,8 @@ pub trait ThreadHints: Sync {
     fn thread_pointer(&self) -> u64;
     /// Whether the thread is inside `realloc`, when what the block holds would seem to have leaked.
     fn is_resizing(&self) -> bool;
+    /// The block that the thread is about to free, while it waits for the profiler.
+    fn freeing(&self) -> Option<u64>;
     fn impatience(&self) -> Impatience;
     fn latest_timed_wait(&self) -> TimedWait;
     /// Where the program's registers are, if code with this stack pointer is a profiler's own.

@@ -256,6 +256,7 @@ impl Stopper<'_> {
             name: task.name.clone(),
             is_first: task.tid == self.pid,
             thread_pointer: task.hints.map_or(0, |hints| hints.thread_pointer()),
+            freeing: task.hints.and_then(|hints| hints.freeing()),
             ..ThreadState::default()
         };
         match &task.progress {

@@ -330,7 +330,7 @@ impl<'a> Pause<'a> {
                     .as_ref()
                     .map_or(call.map(|it| it.number).filter(|&it| it >= 0), Stop::call),
                 obstacle: *obstacle,
-                waits_for_profiler: false,
+                ..ThreadState::default()
             };
         let mut threads = Vec::from_iter(present.map(state));
         threads.sort_by_key(|it| !it.is_first);

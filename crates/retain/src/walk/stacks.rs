@@ -121,6 +121,9 @@ impl<'a> Walker<'a> {
                 let gaps = gaps(frame.slots.clone(), &explained);
                 this.at_best(slots, |this| gaps.into_iter().for_each(|gap| this.scan(gap, 0)));
                 this.at_best(rank, |this| words.into_iter().for_each(|word| this.guess(word, 0)));
+                if let Some(block) = thread.freeing.filter(|_| index == waiting) {
+                    this.at_best(Rank::LibraryGuess, |this| this.guess(block, 0));
+                }
             };
             self.root(Source::Stack, look, name);
         }

@@ -185,8 +185,11 @@ fn falling(address: u64, size: u64, site: u32) -> Option<()> {
     let (heap, process) = (SHARED.get()?, process::get()?);
     // The block is still there to be walked, and so most likely is what has held it.
     if highs::is_leaving_high(heap, size) && thread::current()?.is_the_caller() {
+        let note = |address| local().tally.get().inspect(|it| it.freeing.store(address, Release));
         restore(Block { address, size, site });
+        note(address);
         arch::on_own_stack(|| process.ask(BlockKind::HighRequest));
+        note(0);
         forget(address);
     }
     highs::sweep_if_due(heap);

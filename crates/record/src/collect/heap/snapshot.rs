@@ -58,6 +58,10 @@ impl ThreadHints for RuntimeHints<'_> {
         self.thread.tally.resizing.load(Acquire) != 0
     }
 
+    fn freeing(&self) -> Option<u64> {
+        Some(self.thread.tally.freeing.load(Acquire)).filter(|&it| it != 0)
+    }
+
     fn impatience(&self) -> Impatience {
         self.impatience
     }
