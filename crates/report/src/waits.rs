@@ -253,13 +253,13 @@ pub fn write_waits(
         tree.nodes[0].inherited[Measure::Time].saturating_mul(profile.run.tick_ns) / 1000;
     let cpu_us =
         if tree.accuracy.is_timed { ticks_us.saturating_sub(total(rows)) } else { ticks_us };
-    writeln!(
-        out,
-        "Threads waited for {}, were idle for {}, and ran for {}.",
-        time(total(busy)),
-        time(total(idle)),
-        time(cpu_us)
-    )?;
+    let [waited, idled, rest] = [total(busy), total(idle), cpu_us].map(time);
+    // A trace sees neither the time between its calls nor the waits for a core.
+    let rest = match tree.accuracy.is_timed {
+        true => format!("spent another {rest} in traced calls"),
+        false => format!("ran for {rest}"),
+    };
+    writeln!(out, "Threads waited for {waited}, were idle for {idled}, and {rest}.")?;
     write_recorded_deadlocks(profile, layout.width, out)?;
     let sections =
         [(busy, "Waiting", 20), (idle, "Idle: waiting for work, or for other threads to end", 8)];

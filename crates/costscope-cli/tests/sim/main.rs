@@ -9,7 +9,9 @@ use std::process::Command;
 use tempfile::TempDir;
 use transcript::{assert_snapshot, transcript};
 
-const COSTSCOPE: &str = env!("CARGO_BIN_EXE_costscope");
+fn binary() -> &'static str {
+    env!("CARGO_BIN_EXE_costscope")
+}
 const SORT: &str = include_str!("sort.json");
 
 struct Folder(TempDir);
@@ -32,7 +34,7 @@ impl Folder {
 
     /// Standard output, and then standard error.
     fn run(&self, words: &str, status: i32) -> String {
-        let mut command = Command::new(COSTSCOPE);
+        let mut command = Command::new(binary());
         let output = command.args(words.split(' ')).current_dir(&self.0).output().unwrap();
         let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
         assert_eq!(output.status.code(), Some(status), "{words}: {text}");

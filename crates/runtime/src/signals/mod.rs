@@ -15,7 +15,7 @@ pub use stacks::{register, set_stack, unregister};
 
 use crate::arch::{self, Entry, Frame, SignalContext, SignalFrame, SignalStack, WorkStack, local};
 use crate::sys::{self, SignalAction};
-use crate::{modules, sandbox, ticks};
+use crate::{modules, sandbox, ticks, trace};
 use actions::{DEFAULT, IGNORE, SA_NODEFER, SA_ONSTACK};
 use core::cell::Cell;
 
@@ -75,6 +75,9 @@ pub extern "C" fn on_signal(frame: &mut SignalFrame) {
         {
             frame.context.mask = u64::MAX;
             return;
+        }
+        if has_switched && !is_fault(frame) {
+            trace::waits::interrupt(settled_sp);
         }
     }
     deliver(frame, has_switched, stack.holds(&raw const *frame as usize) || stack.disarms());

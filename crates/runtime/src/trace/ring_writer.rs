@@ -5,12 +5,14 @@
 //! the mark makes that slot void and goes on after it. The interrupted code may still write there at
 //! any time, so the slot is *pinned*: it stays void in every lap until that code has started over.
 
+use super::waits::Waiting;
 use crate::arch::swap_on_this_thread;
 use crate::arena::Block;
 use crate::memory::Pool;
 use crate::process::Process;
 use crate::sys;
 use crate::thread::{self, Counting};
+use core::cell::Cell;
 use core::mem::offset_of;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, compiler_fence};
@@ -29,6 +31,7 @@ pub struct RingWriter {
     slot_mask: usize,
     /// How often the thread had gone to sleep, when that was last asked.
     pub sleeps: AtomicU64,
+    pub waiting: Cell<Option<Waiting>>,
     /// A word that is nonzero until a `fork` of any kind wipes it.
     same_process: &'static AtomicU32,
     /// The value of [`Ring::state`] from which an event must look for room first.
@@ -83,6 +86,7 @@ impl RingWriter {
             first_slot: block.address + RING_HEAD_LEN,
             slot_mask: (len - 1) * size_of::<Slot>(),
             sleeps: AtomicU64::new(sys::sleeps().unwrap_or(0)),
+            waiting: Cell::new(None),
             same_process: process.same_process,
             limit: AtomicU64::new(0),
             ring,

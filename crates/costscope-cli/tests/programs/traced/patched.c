@@ -57,6 +57,12 @@ FN void backtraces(void) { looks(), sink++; }
 
 static volatile int signals;
 FN void handler(int number) { after(), signals++; }
+FN void interrupted(void) {
+    signal(SIGALRM, handler);
+    ualarm(50000, 50000);
+    TIMES(2) pause();
+    ualarm(0, 0);
+}
 FN void storm(void) {
     signal(SIGALRM, handler);
     ualarm(50, 50);
@@ -101,5 +107,6 @@ int main(int argc, char **argv) {
     SCENARIO(backtraces);
     SCENARIO(storm);
     SCENARIO(waits);
+    SCENARIO(interrupted);
     return 1;
 }

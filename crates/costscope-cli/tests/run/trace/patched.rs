@@ -94,6 +94,14 @@ fn waits_lie_inside_their_calls() {
 }
 
 #[test]
+fn a_wait_comes_before_the_handler_that_ends_it() {
+    let (sandbox, program) = built(&["-O2"]);
+    let traced = sandbox.trace(&[], &[&program, "interrupted"]);
+    assert_contains(&traced.outline(0), &["[wait: signal] handler(after)"]);
+    assert!(milliseconds(&traced, "[wait: signal]") >= 25);
+}
+
+#[test]
 fn patterns_choose_the_functions() {
     let (sandbox, program) = built(&["-O2"]);
     let trace = |options: &[&str]| sandbox.trace(options, &[&program, "tails"]).outline(0);
