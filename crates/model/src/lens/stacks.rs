@@ -4,7 +4,7 @@ use super::own::{Rank, Role};
 use super::{Lens, centres};
 use crate::{
     Call, CallId, CentreId, CentreKind, CodeAddress, CostCentre, FileId, Interner, Position,
-    PositionId, Profile,
+    PositionId, Profile, naming,
 };
 use rustc_hash::FxHashMap;
 
@@ -77,9 +77,24 @@ impl<'a> Rewriter<'a> {
         self.roles.as_ref().map_or(&Role::Shown, |roles| &roles[centre.index()])
     }
 
+    /// The top function of a stack, if `centre` is an async block of that function's, as
+    /// `#[instrument]` makes of its body. The two then have one row.
+    fn host_of_block(&self, stack: CallId, centre: CentreId) -> Option<CallId> {
+        let block = &self.centres[centre.index()];
+        (block.is_async && block.kind == CentreKind::Inlined).then_some(())?;
+        let top = |call: CallId| &self.centres[self.calls[call.0].centre.index()];
+        let is_line = matches!(top(stack).kind, CentreKind::Line(_));
+        let host = if is_line { self.calls[stack.0].parent } else { stack };
+        (naming::readable(top(host)) == naming::readable(block)).then_some(host)
+    }
+
     fn enter(&mut self, state: State, centre: CentreId) -> State {
         let &Role::Library(rank, _) = self.role(centre) else {
-            return State { call: self.push(state.call, centre), library: None };
+            let call = self.host_of_block(state.call, centre);
+            return State {
+                call: call.unwrap_or_else(|| self.push(state.call, centre)),
+                library: None,
+            };
         };
         let library = match state.library {
             Some((Rank::Inlined, outer)) if rank == Rank::Standard => (rank, outer),

@@ -16,6 +16,7 @@ fn function(kind: CentreKind, label: &str) -> CostCentre {
         source: Some(Source { directory: "/app".into(), file: file.into(), line: 1 }),
         code: Some(CodeAddress { binary: BinaryId(0), address: FileAddr(0) }),
         is_wrapper: label.contains("wrap"),
+        is_async: label.contains("{{closure}}"),
         ..CostCentre::new(kind, label, "m")
     }
 }
@@ -42,7 +43,7 @@ fn profile(stacks: &[(&str, u64)]) -> Profile {
     for &(stack, bytes) in stacks {
         let mut call = Call::new(CallId::ROOT, CentreId::MAIN);
         for level in stack.split(' ') {
-            let frames: Vec<_> = level.split('+').map(|it| it.split_once(':').unwrap()).collect();
+            let frames: Vec<_> = level.split('+').map(|it| it.rsplit_once(':').unwrap()).collect();
             let known = profile.centres.iter().position(|it| it.label == frames[0].0);
             call.centre = CentreId(known.unwrap_or(profile.centres.len()) as u32);
             profile
@@ -167,4 +168,12 @@ fn what_a_question_is_about_stays_in_sight() {
     assert_eq!(seen(stacks, &lens), ["main step std_grow = 1"]);
     assert!(Lens::default().showing(&asked("step"), &profile(stacks)).inlined);
     assert!(!Lens::default().showing(&asked("main"), &profile(stacks)).inlined);
+}
+
+#[test]
+fn an_async_function_and_its_own_block_have_one_row() {
+    let stacks =
+        [("run::{{closure}}:1+json_poll:2+run::{{closure}}::{{closure}}:5+get::{{closure}}:9", 8)];
+    let lens = Lens { lines: true, ..own(OwnRules::default()) };
+    assert_eq!(seen(&stacks, &lens), ["run::{{closure}} :5 get::{{closure}} :9 = 8"]);
 }

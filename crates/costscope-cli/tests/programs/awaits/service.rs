@@ -26,7 +26,11 @@ async fn answer(reply: oneshot::Receiver<()>) {
 }
 
 async fn nap() {
-    sleep(LONG).await // nap
+    // `#[instrument]` wraps a body in the same way.
+    async {
+        sleep(LONG).await // nap
+    }
+    .await
 }
 
 async fn listen(bell: Arc<Notify>) {

@@ -37,6 +37,8 @@ struct Place {
     is_future: bool,
     /// Whether a future here is surely polled. One that a hand-written future has may only be kept.
     is_polled: bool,
+    /// Whether the chain's last link is a function that awaits only this.
+    is_awaited: bool,
 }
 
 impl Place {
@@ -45,7 +47,7 @@ impl Place {
     }
 
     fn below(self, is_polled: bool) -> Self {
-        Self { depth: self.depth + 1, is_polled, ..self }
+        Self { depth: self.depth + 1, is_polled, is_awaited: false, ..self }
     }
 }
 
@@ -55,7 +57,14 @@ impl Walker<'_> {
     }
 
     pub(super) fn descend_from(&mut self, address: u64, ty: TypeRef, descent: &mut Descent) {
-        let place = Place { address, depth: 0, nesting: 0, is_future: true, is_polled: true };
+        let place = Place {
+            address,
+            depth: 0,
+            nesting: 0,
+            is_future: true,
+            is_polled: true,
+            is_awaited: false,
+        };
         self.descend(place, ty, descent);
         // Futures that lie side by side with nothing above them need a root.
         let links = &mut descent.chain.links;
@@ -64,6 +73,11 @@ impl Walker<'_> {
             descent.chain.push(0, self.planner().named(ty, false));
             descent.chain.links.rotate_right(1);
         }
+    }
+
+    fn ends_in_same_function(&self, chain: &Chain, point: PointId) -> bool {
+        let name = |point: PointId| &self.knowledge.awaits.points[point.0].name;
+        chain.links.last().is_some_and(|last| name(last.point) == name(point))
     }
 
     /// Reads a pointer, and counts its block as the task's if it leads to the start of one.
@@ -87,7 +101,7 @@ impl Walker<'_> {
         match &*self.planner().plan(ty) {
             Plan::Nothing => self.descend_fields(place, (ty, &Fields::default()), descent),
             Plan::Fields(fields) => self.descend_fields(place, (ty, fields), descent),
-            Plan::Async { tag, start, is_runtimes, states } => {
+            Plan::Async { tag, start, is_runtimes, is_block, states } => {
                 let tag = self.cache.number(base.wrapping_add(tag.at), tag.len);
                 let state = states.iter().find(|it| it.0 == tag).map(|it| &it.1);
                 if !descent.is_first_final {
@@ -96,8 +110,17 @@ impl Walker<'_> {
                 }
                 if let Some(&State::Suspended { point, awaited }) = state {
                     descent.suspended += 1;
+                    // `#[instrument]` makes a function await its own body, whose line says more.
+                    if *is_block
+                        && place.is_awaited
+                        && self.ends_in_same_function(&descent.chain, point)
+                    {
+                        descent.chain.links.pop();
+                        place.depth -= 1;
+                    }
                     descent.chain.push(place.depth, point);
-                    awaited.inspect(|&it| self.descend(place.below(true).of(it), it.ty, descent));
+                    let below = Place { is_awaited: true, ..place.below(true) };
+                    awaited.inspect(|&it| self.descend(below.of(it), it.ty, descent));
                 }
             }
             &Plan::Pointer { to } => {
@@ -119,7 +142,11 @@ impl Walker<'_> {
                 let start = descent.chain.links.len();
                 for index in 0..len.min(room / stride.max(1)).min(*descent.budget) {
                     let address = first + index * stride;
-                    self.descend(Place { address, is_future: false, ..place }, item, descent);
+                    self.descend(
+                        Place { address, is_future: false, is_awaited: false, ..place },
+                        item,
+                        descent,
+                    );
                 }
                 fold_siblings(&mut descent.chain.links, start);
             }
@@ -128,7 +155,11 @@ impl Walker<'_> {
                 while let Some(node) = self.target(address).filter(|_| *descent.budget > 0) {
                     *descent.budget -= 1;
                     descent.chain.blocks.push(node.block);
-                    self.descend(Place { address, ..place }.of(future), future.ty, descent);
+                    self.descend(
+                        Place { address, is_awaited: false, ..place }.of(future),
+                        future.ty,
+                        descent,
+                    );
                     address = self.beside(address, next);
                 }
                 fold_siblings(&mut descent.chain.links, start);
@@ -163,7 +194,9 @@ impl Walker<'_> {
         }
         let tag = fields.tag.map(|it| self.cache.number(place.address.wrapping_add(it.at), it.len));
         let case = fields.cases.iter().find(|it| Some(it.0) == tag);
-        for &part in case.map_or(&fields.otherwise, |it| &it.1) {
+        let parts = case.map_or(&fields.otherwise, |it| &it.1);
+        place.is_awaited &= parts.len() == 1;
+        for &part in parts {
             let is_future = part.is_future || fields.passes_on && place.is_future;
             self.descend(Place { is_future, ..place.of(part) }, part.ty, descent);
         }

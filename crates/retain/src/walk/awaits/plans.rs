@@ -74,6 +74,8 @@ pub enum Plan {
         tag: Number,
         start: PointId,
         is_runtimes: bool,
+        /// Whether this is an async block within the function that it is named after.
+        is_block: bool,
         states: Vec<(u64, State)>,
     },
     Fields(Fields),
@@ -307,7 +309,8 @@ impl Planner<'_> {
             states.push((value, state));
         }
         let is_runtimes = is_plumbing(&start.name);
-        Some(Plan::Async { tag, start: self.known.point(start), is_runtimes, states })
+        let is_block = last_segment(&ty.name).starts_with("{async_block");
+        Some(Plan::Async { tag, start: self.known.point(start), is_runtimes, is_block, states })
     }
 
     fn suspended(&mut self, ty: &Ty, (value, fields): (u64, &Ty), start: &AwaitPoint) -> State {
