@@ -6,8 +6,10 @@ use crate::waits::Taken;
 use costscope_binary::{BinaryFile, STACK_POINTER};
 use costscope_inspect::{NEVER, ProcessMemory, StackReader};
 use costscope_model::Process;
+use costscope_retain::Memory;
 use rustc_hash::FxHashMap;
 use std::cell::OnceCell;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// A thread under one name, in one program. Numbers are never used again.
@@ -53,6 +55,15 @@ fn word_in(bytes: &[u8], start: u64, address: u64) -> Option<u64> {
     Some(u64::from_le_bytes(
         *bytes.get(usize::try_from(address.checked_sub(start)?).ok()?..)?.first_chunk()?,
     ))
+}
+
+/// The kernel's copy of a stack ends at the first page that was never touched, as in a large buffer.
+/// Reading maps the shared page of zeros there, so that later copies go on.
+fn map_hole(memory: &dyn Memory, hole: Range<u64>) {
+    const LONGEST_COPY: u64 = 64 << 10;
+    if let Some(len @ ..LONGEST_COPY) = hole.end.checked_sub(hole.start) {
+        memory.read(hole.start, &mut vec![0; len as usize]);
+    }
 }
 
 impl Tracker {
@@ -162,9 +173,11 @@ impl Tracker {
                     let memory = memory
                         .get_or_init(|| ProcessMemory::open(task.tid, &NEVER).ok())
                         .as_ref()?;
-                    rest.get_or_init(|| StackReader::new(memory))
-                        .word(address)
-                        .filter(|&it| it != 0)
+                    let begin = || {
+                        map_hole(memory, sp.saturating_add(stack.len() as u64)..address);
+                        StackReader::new(memory)
+                    };
+                    rest.get_or_init(begin).word(address).filter(|&it| it != 0)
                 };
                 // Outer frames change the least. A signal's stack, or a fiber's, leads to another altogether.
                 let is_elsewhere = |address: u64| {

@@ -39,6 +39,17 @@ fn a_run_has_whole_stacks_without_frame_pointers() {
 }
 
 #[test]
+fn an_untouched_buffer_does_not_cut_a_stack() {
+    let sandbox = Sandbox::new();
+    let recording = sandbox.profile(&["--sample"], &[&sandbox.build_attached("sparse", &[])]);
+    assert!(recording.seconds("send_reply") > 0.3);
+    // Only the first samples lack the outer frames.
+    let note = recording.profile.caveats.iter().find(|it| it.text.contains("too deep to copy"));
+    let percent = note.map_or(0.0, |it| it.text.split('%').next().unwrap().parse().unwrap());
+    assert!(percent < 70.0, "{note:?}");
+}
+
+#[test]
 fn an_attach_has_the_same_and_leaves_out_the_past() {
     let sandbox = Sandbox::new();
     let mut job = sandbox.start_ready(&[&sandbox.build_attached("spinner", &[]), "serve"]);
