@@ -29,7 +29,7 @@ impl Pattern {
         let in_path = ["", "*::", "<"]
             .into_iter()
             .flat_map(|before| {
-                ["", "::*", "<*", ".*", " as *", ">::*"]
+                ["", "::*", "<*", ".*", "[abi:*", " as *", ">::*"]
                     .map(|after| format!("{before}{text}{after}"))
             })
             .map(|pattern| WildMatch::new(&pattern))

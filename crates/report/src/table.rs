@@ -82,7 +82,7 @@ impl Table {
                     padding(cell, width) + cell
                 } else {
                     let text = shorten(cell, width);
-                    format!("{text}{}", padding(&text, width.min(WIDEST_PADDING)))
+                    format!("{text}{}", padding(&text, width.min(limit.unwrap_or(WIDEST_PADDING))))
                 }
             });
             writeln!(out, "{}", with_remark(&cells.collect::<Vec<_>>().join(GAP), remark, limit))?;

@@ -31,21 +31,30 @@ fn definer(label: &str) -> Option<&str> {
     segments[first..].iter().all(is_part).then(|| &label[..len])
 }
 
+/// A C++ name without tags such as `[abi:cxx11]`, which its source does not have.
+pub fn without_abi_tags(name: &str) -> String {
+    let mut pieces = name.split("[abi:");
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |done, piece| done + piece.split_once(']').map_or("", |it| it.1))
+}
+
 /// A centre's label, in which a closure or async body goes by the function that defines it.
 pub fn readable(centre: &CostCentre) -> String {
-    match definer(&centre.label) {
+    let label = without_abi_tags(&centre.label);
+    match definer(&label) {
         Some(function) if centre.is_async => format!("{function} (async)"),
         Some(function) => format!("{function} (closure)"),
-        None => centre.label.clone(),
+        None => label,
     }
 }
 
 /// A label's type and method, or its function, with no path, trait or generic arguments.
 pub fn brief(label: &str) -> String {
+    let label = &*without_abi_tags(label);
     let definer = definer(label);
     let plain =
         without_arguments(definer.unwrap_or(label), 0).replace("::<…>", "").replace("<…>", "");
-    let plain = without_trait(&plain);
+    let plain = without_trait(plain.trim_end());
     let segments = split_outside(&plain, "::");
     let name = match segments[..] {
         [.., owner, method] if owner.starts_with("<impl ") => {
@@ -110,6 +119,15 @@ pub fn is_plumbing(CostCentre { label, source, .. }: &CostCentre) -> bool {
         || MODULES.iter().any(|it| label.trim_start_matches('<').starts_with(it))
 }
 
+/// The signs after the word `operator`, if that is how `text` ends.
+fn operator_before(text: &str) -> Option<&str> {
+    const LONGEST: usize = 3;
+    let signs =
+        text.bytes().rev().take(LONGEST).take_while(|it| b"<>=!+-*/%^&|~()[] ".contains(it));
+    let (word, signs) = text.split_at(text.len() - signs.count());
+    word.ends_with("operator").then_some(signs)
+}
+
 /// Replaces what lies in more than `depth` angle brackets. Those of `<T as Trait>` do not count.
 pub fn without_arguments(name: &str, depth: usize) -> String {
     let mut short = String::new();
@@ -118,7 +136,11 @@ pub fn without_arguments(name: &str, depth: usize) -> String {
     let mut nesting = 0;
     let mut previous = ' ';
     for (at, letter) in name.char_indices() {
-        let in_operator = name[..at].trim_end_matches(['<', '>', '=']).ends_with("operator");
+        let operator = matches!(letter, '<' | '>').then(|| operator_before(&name[..at])).flatten();
+        let in_operator = matches!(
+            (operator, letter),
+            (Some(""), _) | (Some("<"), '<') | (Some(">" | "<=" | "-"), '>')
+        );
         if letter == '>' && previous != '-' && !in_operator && open.pop() == Some(true) {
             nesting -= 1;
         }
@@ -128,7 +150,7 @@ pub fn without_arguments(name: &str, depth: usize) -> String {
         if letter == '<' && !in_operator {
             let holds_arguments = previous.is_alphanumeric()
                 || matches!(previous, '_' | '}')
-                || ["operator()", "operator[]"].iter().any(|it| name[..at].ends_with(it))
+                || operator.is_some()
                 || previous == ':' && !name[at..].starts_with("<impl ");
             open.push(holds_arguments);
             nesting += usize::from(holds_arguments);
@@ -159,6 +181,10 @@ mod tests {
             ("std::sort<int*>", "sort"),
             ("std::panic::catch_unwind::<std::rt::start::{closure#0}, isize>", "catch_unwind"),
             ("operator()<std::unique_ptr<Entry> >", "operator()"),
+            ("std::operator==<char, std::char_traits<char> >", "operator=="),
+            ("std::operator+<char, long>", "operator+"),
+            ("std::operator<< <std::char_traits<char> >", "operator<<"),
+            ("Eval::expand[abi:cxx11]", "Eval::expand"),
             ("memcpy", "memcpy"),
         ] {
             assert_eq!(brief(label), expected);

@@ -140,7 +140,7 @@ pub fn definer(symbol: &str) -> String {
     }
     // Rust's newer mangling has a function's arguments as a segment of their own.
     segments.retain(|it| !it.starts_with('<') || it.contains(" as ") || label.starts_with(it));
-    let name = segments.join("::");
+    let name = naming::without_abi_tags(&segments.join("::"));
     if name.len() > MAX_LEN { naming::without_arguments(&name, 0) } else { name }
 }
 
@@ -159,7 +159,7 @@ pub fn variable(symbol: &str) -> String {
     }
     // gcc numbers the statics inside C functions.
     let name = if segments.is_empty() { label.clone() } else { segments.join("::") };
-    name.replace("[abi:cxx11]", "")
+    naming::without_abi_tags(&name)
 }
 
 /// Whether a name belongs to a library whose insides say nothing to its users.
