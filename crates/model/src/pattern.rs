@@ -19,7 +19,13 @@ pub struct Pattern {
 }
 
 impl Pattern {
+    /// A name may have the marks that reports give it, as in `app::run (async) [inlined]`.
     pub fn new(text: &str) -> Self {
+        let without =
+            |text, marks: [&str; 2]| marks.iter().find_map(|it| str::strip_suffix(text, it));
+        let text = without(text, [" [inlined]", " [partly inlined]"]).unwrap_or(text);
+        let body = without(text, [" (async)", " (closure)"]).map(|it| format!("{it}::{{*"));
+        let text = body.as_deref().unwrap_or(text);
         let for_rust = Some(rust::plain(text)).filter(|plain| plain != text);
         Self { for_rust: for_rust.map(|it| Self::literal(&it).into()), ..Self::literal(text) }
     }
@@ -112,6 +118,9 @@ mod tests {
         assert!(matches("add", "math::add<int>"));
         assert!(matches("lua?_*", "luaH_get"));
         assert!(matches("operator[]", "Grid::operator[]"));
+        assert!(matches("Eval::expand", "Eval::expand[abi:cxx11]"));
+        assert!(matches("app::run (async) [inlined]", "app::run::{{closure}}"));
+        assert!(!matches("app::run (closure)", "app::run"));
         assert!(!matches("parse", "app::parser::line"));
         assert!(!matches("hot", "hot_loop"));
     }

@@ -2,7 +2,7 @@
 
 use crate::Page;
 use crate::stacks::limit;
-use costscope_model::{CaveatKind, Caveats, Change, Comparison, Measure, Profile};
+use costscope_model::{CaveatKind, Caveats, Change, Comparison, Measure, Profile, naming};
 use costscope_report::{command_line, quoted};
 use serde::Serialize;
 use std::io;
@@ -10,7 +10,7 @@ use std::io;
 #[derive(Serialize)]
 struct Diff<'a> {
     /// Each centre's label and module.
-    centres: Vec<[&'a str; 2]>,
+    centres: Vec<[String; 2]>,
     depth: Vec<usize>,
     centre: Vec<usize>,
     measures: Vec<Compared>,
@@ -132,7 +132,11 @@ impl Page {
             total: Pairs::new(both, measure, inherited.iter().map(|it| it[measure])),
         };
         let diff = Diff {
-            centres: both.centres.iter().map(|it| [&*it.label, &it.module]).collect(),
+            centres: both
+                .centres
+                .iter()
+                .map(|it| [naming::readable(it), it.module.clone()])
+                .collect(),
             depth: order.iter().map(|it| it.1).collect(),
             centre: order.iter().map(|it| both.nodes[it.0].centre).collect(),
             measures: both

@@ -3,7 +3,7 @@
 use crate::columns::sum_equal;
 use costscope_model::{
     self as model, CaveatKind, Caveats, HeapFilter, HeapNames, Interner, Path, Profile, SetId,
-    Sieve,
+    Sieve, naming,
 };
 use costscope_report::{TaskOutline, task_outliner};
 use costscope_text::with_commas;
@@ -13,13 +13,13 @@ use std::cmp::Reverse;
 const MAX_ROWS: usize = 400_000;
 
 #[derive(Serialize)]
-pub struct Censuses<'a> {
+pub struct Censuses {
     /// The censuses, in order of time.
     censuses: Vec<Census>,
     /// Each stack's caller, and its top function's label and module among the words. The first is `MAIN`.
     stacks: Vec<[u32; 3]>,
     #[serde(serialize_with = "crate::columns::as_list")]
-    words: Interner<&'a str>,
+    words: Interner<String>,
     types: Vec<String>,
     sets: Vec<String>,
     /// For each set, whether something is taken to hold its blocks.
@@ -149,8 +149,8 @@ impl Census {
     }
 }
 
-impl<'a> Censuses<'a> {
-    pub fn new(profile: &'a Profile, filter: &'a HeapFilter, caveats: &mut Caveats) -> Self {
+impl Censuses {
+    pub fn new(profile: &Profile, filter: &HeapFilter, caveats: &mut Caveats) -> Self {
         let (all, names) = (profile.censuses(filter, false), &profile.heap.names);
         let (mut sieve, mut words) = (Sieve::new(profile, filter), Interner::default());
         let tasks = task_outliner(profile);
@@ -165,8 +165,9 @@ impl<'a> Censuses<'a> {
             )));
         }
         let stacks = sieve.stacks.all().iter();
-        let stacks = stacks
-            .map(|(caller, top)| [*caller, words.number(&*top.label), words.number(&top.module)]);
+        let stacks = stacks.map(|(caller, top)| {
+            [*caller, words.number(naming::readable(top)), words.number(top.module.clone())]
+        });
         let paths = names.paths.iter().map(|path| match path {
             Path::Root(retainer) => {
                 let labels = vec![names.retainers[retainer.index()].to_string()];

@@ -1,6 +1,6 @@
 //! All the blocks of the run, by allocating stack: the rows of `heap --lifetimes`.
 
-use costscope_model::{HeapFilter, Profile, Sieve};
+use costscope_model::{HeapFilter, Profile, Sieve, naming};
 use costscope_report::{age_bound, lifetime_rows};
 use serde::Serialize;
 
@@ -39,7 +39,7 @@ impl Lifetimes {
             .enumerate()
             .filter(|(rank, row)| *rank < MAX_ROWS || row.lifetimes.copied > total.copied / 100);
         let sites = kept.map(|(_, row)| Site {
-            stack: sieve.stacks.centres(row.stack).map(|it| it.label.clone()).collect(),
+            stack: sieve.stacks.centres(row.stack).map(naming::readable).collect(),
             blocks: row.lifetimes.blocks(),
             short_lived: row.lifetimes.short_lived,
             left: row.left.blocks,

@@ -114,7 +114,8 @@ impl Centre {
             CentreKind::Inlined => "inlined",
             _ => "uncounted",
         };
-        let CostCentre { label, module, span, folded, throttled, .. } = centre.clone();
+        let CostCentre { module, span, folded, throttled, .. } = centre.clone();
+        let label = naming::readable(centre);
         let source = centre.source.as_ref().map(|source| lines.line(source));
         Self { label, module, source, span, kind, own, throttled, folded }
     }

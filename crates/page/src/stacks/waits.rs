@@ -1,6 +1,6 @@
 //! Why each function waited, and who had its lock: the rows of `report --waits`.
 
-use costscope_model::{CostCentre, Profile, WaitReason};
+use costscope_model::{CostCentre, Profile, WaitReason, naming};
 use costscope_report::{Choice, NoMatch, wait_rows};
 use serde::Serialize;
 
@@ -17,7 +17,7 @@ pub struct Wait {
 }
 
 fn innermost(stack: &[(&CostCentre, Option<&CostCentre>)]) -> Option<String> {
-    stack.first().map(|(function, _)| function.label.clone())
+    stack.first().map(|(function, _)| naming::readable(function))
 }
 
 /// The waits of threads that are not idle, longest first.

@@ -8,7 +8,7 @@ use crate::Page;
 use crate::stacks::Rows;
 use costscope_formats::recording::Player;
 use costscope_model::{
-    CaveatKind, Event, FunctionTimes, Marks, Placement, Profile, ThreadId, Tree,
+    CaveatKind, Event, FunctionTimes, Marks, Placement, Profile, ThreadId, Tree, naming,
 };
 use costscope_text::with_commas;
 use std::io;
@@ -155,7 +155,7 @@ impl Page {
             let timeline = Timeline {
                 start_ns: first_ns,
                 end_ns,
-                names: tree.centres.iter().map(|centre| centre.label.clone()).collect(),
+                names: tree.centres.iter().map(naming::readable).collect(),
                 tracks,
                 grain_ns: spans.grain_ns,
                 counters: Vec::new(),

@@ -14,7 +14,7 @@ export function suite() {
       [VECTOR, 10, "push_back"],
       [DROP, 40, "<Vec<Entry> as Drop>::drop"],
       [DROP, 14, "Vec<…>::drop"],
-      ["app::server::serve::{{closure}}", 5, "serve::{{closure}}"],
+      ["app::server::serve (async)", 5, "serve (async)"],
       ["geometry::Point<double>::operator<<", 24, "Point<…>::operator<<"],
     ]) {
       assert.equal(shorten(name, room), expected);

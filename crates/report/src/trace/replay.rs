@@ -2,7 +2,7 @@
 
 use super::duration_of_call;
 use costscope_formats::recording::Player;
-use costscope_model::{CentreId, Event, Mark, Marks, Profile, ThreadId, TraceSiteId};
+use costscope_model::{CentreId, Event, Mark, Marks, Profile, ThreadId, TraceSiteId, naming};
 use costscope_text::{counted, printable};
 use std::io::{self, Write};
 
@@ -124,7 +124,7 @@ impl<W: Write> Printer<'_, W> {
 }
 
 pub(super) fn label(profile: &Profile, centre: CentreId) -> String {
-    printable(&profile.centres[centre.index()].label).into_owned()
+    printable(&naming::readable(&profile.centres[centre.index()])).into_owned()
 }
 
 /// Prints the threads' calls, and says whether there was any to print.
