@@ -216,6 +216,13 @@ OUTLINED void *exchange(void *new) { return __atomic_exchange_n(&frame, new, __A
 OUTLINED void start_table(void) { frame = malloc(16 * MIB); }
 OUTLINED void wipe_stack(void) { for (volatile char area[32768], *at = area; at < area + sizeof area;) *at++ = 0; }
 OUTLINED void regrow(void) { start_table(), wipe_stack(), free(exchange(malloc(32 * MIB))), load_config(); }
+// An interpreter's stack grows downwards, and it keeps only the end.
+char *stack_end;
+unsigned long hidden_end;
+OUTLINED void make_stacks(void) {
+    stack_end = (char *)malloc(4000) + 4000, hidden_end = (unsigned long)malloc(6000) + 6000;
+}
+OUTLINED void ends(void) { make_stacks(), wipe_stack(); }
 OUTLINED void tiny_peak(void) { parse(100, 200), render(9000), forget(100), render(20000); }
 OUTLINED void *parse_elsewhere(void *unused) { return parse(3000, 10000), render(10 * MIB), unused; }
 OUTLINED void peak_on_a_thread(void) { on_threads(1, parse_elsewhere), forget(3000), load_config(); }
@@ -265,6 +272,6 @@ int main(int count, char **arguments) {
 #define SCENARIO(name) if (count > 1 && !strcmp(arguments[1], #name)) return name(), count > 2 ? print_rss() : (void)0, 0;
     SCENARIO(free_space) SCENARIO(kinds) SCENARIO(stacks) SCENARIO(ordinary_heap) SCENARIO(emptied_heap) SCENARIO(swings)
     SCENARIO(short_peak) SCENARIO(tiny_peak) SCENARIO(peak_on_a_thread) SCENARIO(lifetimes) SCENARIO(ages) SCENARIO(at_once)
-    SCENARIO(regrow)
+    SCENARIO(regrow) SCENARIO(ends)
     return 99;
 }

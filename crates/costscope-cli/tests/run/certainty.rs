@@ -253,3 +253,14 @@ fn a_bad_description_is_refused_before_the_program_starts() {
         assert_contains(&run.stderr, &[file, cause]);
     }
 }
+
+#[test]
+fn a_block_that_only_its_end_leads_to_is_held_by_a_guess() {
+    let run = crate::support::resident::Scenario::run("ends", &["--retainers", "-i", "off"], &[]);
+    let why = run.text("why", &[]);
+    assert_contains(
+        &why,
+        &["static stack_end retains 3.9 KiB", "static hidden_end retains 5.9 KiB"],
+    );
+    assert!(!why.contains("UNREACHABLE"), "{why}");
+}

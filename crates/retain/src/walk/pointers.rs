@@ -101,7 +101,12 @@ impl Walker<'_> {
             {
                 self.guess(address, pointer.label)
             }
-            None => self.note_if_mapped(address, pointer.label, pointer.rank),
+            None => {
+                if pointer.rank == Rank::Pointer && self.source != Source::Libc {
+                    self.note_if_end(address, pointer.label, Rank::InteriorGuess);
+                }
+                self.note_if_mapped(address, pointer.label, pointer.rank)
+            }
         }
     }
 

@@ -32,7 +32,8 @@ impl Walker<'_> {
     }
 
     fn scan_words(&mut self, range: Range<u64>, label: u32) {
-        let (mut from, heap) = (range.start.saturating_add(7) & !7, self.blocks.span.clone());
+        let mut from = range.start.saturating_add(7) & !7;
+        let heap = self.blocks.span.start..self.blocks.span.end.saturating_add(1);
         // A mapping's pointers to itself are many, and say nothing.
         let own = self.pointers.scanned.map_or(0..0, |it| self.snapshot.mappings[it].range.clone());
         let mapped = self.mapped_span.clone();
@@ -48,6 +49,10 @@ impl Walker<'_> {
     #[inline]
     pub(super) fn guess(&mut self, word: u64, label: u32) {
         let Some((block, offset)) = self.blocks.find(word & ADDRESS) else {
+            // Stacks are full of old ends, and the allocator's chunks begin at them.
+            if matches!(self.source, Source::Heap | Source::Static) {
+                self.note_if_end(word, label, Rank::Number);
+            }
             return self.note_if_mapped(word, label, Rank::Guess);
         };
         let kind = self.blocks.all[block as usize].kind;
@@ -67,6 +72,16 @@ impl Walker<'_> {
         if let Some(rank) = self.edge(block, label, rank, None) {
             self.propose(Visit::one(block, KindId::UNKNOWN), rank);
         }
+    }
+
+    /// Notes a pointer just past a block, which is all that a stack that grows downwards may keep.
+    pub(super) fn note_if_end(&mut self, address: u64, label: u32, rank: Rank) -> Option<()> {
+        let (block, _) = self.blocks.find(address.wrapping_sub(1))?;
+        // A size that was rounded up to a page ends where the next mapping starts.
+        (self.blocks.slack(block) == 0 || !address.is_multiple_of(4096)).then_some(())?;
+        let rank = self.edge(block, label, rank, None)?;
+        self.propose(Visit::one(block, KindId::UNKNOWN), rank);
+        Some(())
     }
 
     /// How many of an array's items the field `used` counts, unless the array has gaps, as a hash
