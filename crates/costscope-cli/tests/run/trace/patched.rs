@@ -102,6 +102,15 @@ fn a_wait_comes_before_the_handler_that_ends_it() {
 }
 
 #[test]
+fn main_is_not_inside_a_constructor_that_returned_unseen() {
+    let sandbox = Sandbox::new();
+    let flags = ["-O2", "-foptimize-sibling-calls"];
+    let program = sandbox.build_as("constructor", "traced/constructor.c", &flags);
+    let outline = sandbox.trace(&[], &[&program]).outline(0);
+    assert!(outline.starts_with("prepare") && outline.ends_with(" main(work)"), "{outline}");
+}
+
+#[test]
 fn patterns_choose_the_functions() {
     let (sandbox, program) = built(&["-O2"]);
     let trace = |options: &[&str]| sandbox.trace(options, &[&program, "tails"]).outline(0);

@@ -111,6 +111,13 @@ impl Program for Passing<'_, '_, '_> {
             .map(|(_, stack)| stack)
     }
 
+    fn is_main(&mut self, entry: &RawEvent) -> bool {
+        let builder = &mut *self.around.builder;
+        builder.function_with_key(entry.function as u32).is_some_and(|(binary, index)| {
+            builder.module(binary).is_some_and(|it| it.functions().all[index].symbol() == "main")
+        })
+    }
+
     fn open_in_catch(&mut self, address: u64) -> Option<usize> {
         let Surroundings { common, space, builder, .. } = self.around;
         common.sites.open_in_catch(address, space, self.time_ns, builder)

@@ -30,6 +30,8 @@ pub trait Program {
     fn site(&mut self, entry: &RawEvent) -> (TraceSiteId, u32);
     /// Whether this return address is that of the first function on a stack.
     fn begins(&self, call_site: u64) -> Option<ForeignStack>;
+    /// Whether the entry of a patched function is that of `main`.
+    fn is_main(&mut self, entry: &RawEvent) -> bool;
     /// How many calls are open in the machine frame of a `catch` block, if some may have ended unseen.
     fn open_in_catch(&mut self, address: u64) -> Option<usize>;
     fn emit(&mut self, event: Event);

@@ -40,6 +40,10 @@ impl Balancer {
     pub(super) fn call(&mut self, entry: &RawEvent, program: &mut impl Program) {
         let (site, _) = program.site(entry);
         let is_tail_call = entry.kind == RawKind::TailCall;
+        // A constructor may have returned unseen, from higher on the stack than `main` begins.
+        if self.frames.len() > 1 && program.is_main(entry) && self.open().all(|it| it != site) {
+            self.close_all(Event::Inferred, program);
+        }
         let is_plain = nests(&self.frames, entry);
         if !is_plain && is_tail_call && self.top().slot == entry.slot {
             self.pop(Event::Return, program);

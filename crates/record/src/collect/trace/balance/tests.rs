@@ -21,6 +21,10 @@ impl Program for Text {
             .find_map(|(address, stack)| (address == call_site).then_some(stack))
     }
 
+    fn is_main(&mut self, _: &RawEvent) -> bool {
+        false
+    }
+
     fn open_in_catch(&mut self, address: u64) -> Option<usize> {
         (address > 0).then_some(address as usize)
     }
