@@ -55,8 +55,23 @@ fn is_go_between(label: &str) -> bool {
     const CRATES: [&str; 7] =
         ["__gthread_", "rayon", "crossbeam", "parking_lot", "lock_api", "costscope", "tbb::"];
     let bare = label.trim_start_matches('<');
-    (naming::is_library_code(label) || CRATES.iter().any(|start| bare.starts_with(start)))
+    (naming::is_library_code(label)
+        || CRATES.iter().any(|start| bare.starts_with(start))
+        || is_lock_wrapper(label))
         && !HOSTS.iter().any(|host| label.contains(host))
+}
+
+/// Whether a function's name says that it wraps a mutex or a condition, as `port::Mutex::Lock` does.
+fn is_lock_wrapper(label: &str) -> bool {
+    const ENDS: [(&str, &[&str]); 3] = [
+        ("mutex", &["lock", "trylock", "unlock"]),
+        ("cond", &["wait", "timedwait", "signal", "broadcast"]),
+        ("condvar", &["wait", "timedwait", "signal", "signalall", "broadcast"]),
+    ];
+    let name = naming::brief(label).to_ascii_lowercase().replace([':', '_', '~'], "");
+    ENDS.iter().any(|(object, verbs)| {
+        verbs.iter().any(|verb| name.strip_suffix(verb).is_some_and(|it| it.ends_with(object)))
+    })
 }
 
 fn is_standard(frame: &SourceFrame) -> bool {
@@ -151,5 +166,18 @@ impl SiteFinder {
             uses_frame_pointer,
             saved_words,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_programs_own_lock_wrappers_are_passed_over() {
+        let wrappers =
+            ["db::port::Mutex::Lock", "db::MutexLock::~MutexLock", "safe_cond_timed_wait"];
+        assert_eq!(wrappers.map(is_go_between), [true; 3]);
+        assert_eq!(["db::Table::Lock", "hot_mutex", "wait"].map(is_go_between), [false; 3]);
     }
 }

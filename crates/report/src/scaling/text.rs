@@ -69,6 +69,13 @@ impl<W: Write> Page<'_, W> {
                 time(seconds),
                 processors(cores.max(1))
             )?;
+            if seconds > (2.0 * it.work_s.max(it.span_s)).max(0.2) {
+                writeln!(self.out)?;
+                self.write_wrapped(
+                    "! ",
+                    "The run took over twice as long as all its work. The rest was I/O, sleep or a busy machine, which this prediction leaves out. `costscope run` shows such waits.",
+                )?;
+            }
         }
         Ok(())
     }
