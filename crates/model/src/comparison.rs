@@ -124,10 +124,16 @@ impl Comparison {
                     side.tree.centres[node.centre].is_inlined;
             }
         }
-        both.inlining_differs = inlining
-            .iter()
-            .map(|[old, new]| old.zip(*new).is_some_and(|it| it.0 != it.1))
-            .collect();
+        // In one build, it is chance whether a sample lands in an inlined copy.
+        let is_rebuilt = |centre: &CostCentre| {
+            let id = centre.code.and_then(|it| new.profile.binaries.get(it.binary.index()));
+            let id = id.map(|it| &it.build_id).filter(|it| !it.is_empty());
+            id.is_none_or(|id| old.profile.binaries.iter().all(|it| it.build_id != *id))
+        };
+        let differs = |([old, new], centre): (&[Option<bool>; 2], _)| {
+            old.zip(*new).is_some_and(|it| it.0 != it.1) && is_rebuilt(centre)
+        };
+        both.inlining_differs = inlining.iter().zip(&both.centres).map(differs).collect();
         both.nodes.iter_mut().for_each(|node| node.inherited = node.individual);
         for index in (1..both.nodes.len()).rev() {
             let ComparedNode { parent, inherited, .. } = both.nodes[index];

@@ -132,15 +132,16 @@ impl Case<'_> {
         } else {
             String::new()
         };
-        let mark = if rows
-            .clone()
-            .any(|it| it.live.bytes > live.bytes / 2 && it.holding.is_some_and(|it| it.is_guess))
-        {
-            "probably "
-        } else {
-            ""
+        let guessed = rows.clone().filter(|it| it.holding.is_some_and(|it| it.is_guess));
+        let [guessed, all] =
+            [guessed.map(|it| it.live).sum::<Live>(), rows.map(|it| it.live).sum()];
+        let mark = if guessed.bytes > all.bytes / 2 { "probably " } else { "" };
+        // A frame may be gone by another moment.
+        let when = match root.starts_with("stack ") && walked.time_ms != self.census.time_ms {
+            true => format!(" at {}", seconds(walked.time_ms)),
+            false => String::new(),
         };
-        format!("live blocks, {} of them {mark}held by {root}{ages}", size(live.bytes))
+        format!("live blocks, {} of them {mark}held by {root}{when}{ages}", size(live.bytes))
     }
 
     fn free_space(&mut self, bytes: u64) -> String {
