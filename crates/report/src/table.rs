@@ -27,6 +27,8 @@ pub struct Table {
     /// What follows each row, if there is room.
     remarks: Vec<String>,
     accuracy: Accuracy,
+    /// How the first column of text is narrowed.
+    fit_label: fn(&str, usize) -> String,
 }
 
 impl Table {
@@ -37,12 +39,17 @@ impl Table {
             sort_column: None,
             remarks: vec![String::new()],
             accuracy: Accuracy::default(),
+            fit_label: shorten,
         }
     }
 
     /// Names the column of numbers that a narrow table drops last.
     pub fn sorted_by(self, sort_column: Option<usize>) -> Self {
         Self { sort_column, ..self }
+    }
+
+    pub fn fitting_labels_by(self, fit_label: fn(&str, usize) -> String) -> Self {
+        Self { fit_label, ..self }
     }
 
     /// Leaves out the columns of what a profile does not have.
@@ -81,7 +88,8 @@ impl Table {
                 if column < self.numbers {
                     padding(cell, width) + cell
                 } else {
-                    let text = shorten(cell, width);
+                    let fit = if column == self.numbers { self.fit_label } else { shorten };
+                    let text = fit(cell, width);
                     format!("{text}{}", padding(&text, width.min(limit.unwrap_or(WIDEST_PADDING))))
                 }
             });

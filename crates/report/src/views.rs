@@ -119,7 +119,7 @@ impl Report<'_> {
             View::Waits => crate::waits::write_waits(
                 profile,
                 &tree,
-                &report::wait_rows(profile, &self.choice)?,
+                &report::wait_rows(profile, &self.choice, crate::waits::SHOWN_FRAMES)?,
                 layout,
                 out,
             )?,
@@ -137,7 +137,7 @@ impl Report<'_> {
                 report::json::write_report(
                     profile,
                     (&tree, by_line.as_ref()),
-                    (of_waits, &report::wait_rows(of_waits, &self.choice)?),
+                    (of_waits, &report::wait_rows(of_waits, &self.choice, usize::MAX)?),
                     times.unwrap_or_default(),
                     out,
                 )?

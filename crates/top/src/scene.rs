@@ -47,7 +47,7 @@ pub struct WaitLine {
 }
 
 fn waits(profile: &Profile) -> Vec<WaitLine> {
-    let rows = wait_rows(profile, &Choice::default()).unwrap_or_default();
+    let rows = wait_rows(profile, &Choice::default(), 1).unwrap_or_default();
     let line = |row: &WaitRow| {
         let [function, source] = if row.reason == WaitReason::NoFreeCore {
             Default::default()

@@ -100,8 +100,9 @@ fn keys_sort_search_and_open_the_callers() {
 #[test]
 fn the_list_of_keys_takes_the_key_that_closes_it() {
     let state = &mut state(false);
+    let before = screen_of(state, "", [100, 24]);
     assert_shows(state, "?", "s Sort by the next column");
-    assert_shows(state, "s", "SOURCE\n20.0 20.0 6,000 40.0 KiB leaf");
+    assert_eq!(screen_of(state, "s", [100, 24]), before);
     assert_shows(state, "/?", "Nothing matches");
 }
 

@@ -180,3 +180,14 @@ fn rusts_locks_have_holders_and_their_deadlock_is_a_guess() {
     job.signal_group(Signal::TERM);
     assert_contains(&job.finish().stderr, &["Probably a deadlock", "in locks::take_both"]);
 }
+
+#[test]
+fn requests_that_wait_through_one_wrapper_have_a_row_each_and_are_not_idle() {
+    let sandbox = Sandbox::new();
+    sandbox.record(&[], &[&sandbox.build_as("wrapped", "waits/wrapped.c", &[])]);
+    let text = sandbox.report(&["--waits"]);
+    let waiting = text.split("Idle:").next().unwrap();
+    let rows = ["write_row < writer", "read_row < reader"]
+        .map(|callers| waiting.find(&format!(" 1  condition  await_phase < {callers}")));
+    assert!(rows[0].is_some() && rows[0] < rows[1], "{text}");
+}

@@ -22,7 +22,7 @@ fn innermost(stack: &[(&CostCentre, Option<&CostCentre>)]) -> Option<String> {
 
 /// The waits of threads that are not idle, longest first.
 pub fn longest(profile: &Profile, choice: &Choice) -> Result<Vec<Wait>, NoMatch> {
-    let rows = wait_rows(profile, choice)?.into_iter();
+    let rows = wait_rows(profile, choice, 1)?.into_iter();
     let waits = rows.filter(|it| !it.is_idle).map(|row| Wait {
         function: innermost(&row.stack).filter(|_| row.reason != WaitReason::NoFreeCore),
         reason: row.reason.name(),

@@ -56,6 +56,8 @@ pub struct Subject<'a> {
     pub shadow: Option<(ArenaOffset, &'a ShadowView)>,
     /// Whether the process has a thread that it knows by this id.
     pub is_thread: &'a dyn Fn(u32) -> bool,
+    /// Whether the thread has run since its call was read.
+    pub has_run: &'a dyn Fn() -> bool,
 }
 
 pub struct Observer {
@@ -63,6 +65,12 @@ pub struct Observer {
     pub unwinder: Unwinder,
     /// By symbol, whether it is the program's own.
     own: FxHashMap<&'static str, bool>,
+}
+
+/// Whether a census has the thread, to hold it still or to have it fork a snapshot.
+fn is_stopped_by_us(task: Task) -> bool {
+    let tracer = proc::process_and_tracer(task.tid).map(|it| it.1).filter(|&it| it != 0);
+    tracer.and_then(proc::process_and_tracer).is_some_and(|it| it.0 == std::process::id())
 }
 
 impl Observer {
@@ -113,7 +121,11 @@ impl Observer {
         frames: &[Frame],
         home: &mut Home,
     ) -> bool {
+        /// A deeper wait may be in the middle of a request, unless a function's name says otherwise.
+        const PLAIN_DEPTH: usize = 2;
         const MAX_DEPTH: usize = 4;
+        const WORDS: [&str; 9] =
+            ["queue", "pop", "take", "recv", "receive", "job", "task", "idle", "pool"];
         let mut is_own = |&(role, symbol): &(Option<Role>, &'static str)| {
             role == Some(Role::Program)
                 && *self
@@ -129,12 +141,18 @@ impl Observer {
         if home.0.is_none_or(|it| own.len() < it.0) {
             home.0 = Some((own.len(), innermost));
         }
-        own.len() <= MAX_DEPTH && home.0 == Some((own.len(), innermost))
+        let waits_for_work = |symbol: &str| {
+            let symbol = symbol.to_ascii_lowercase();
+            symbol.is_empty() || WORDS.iter().any(|it| symbol.contains(it))
+        };
+        let is_named_so = own.iter().take(PLAIN_DEPTH).any(|it| waits_for_work(it.0.1));
+        own.len() <= if is_named_so { MAX_DEPTH } else { PLAIN_DEPTH }
+            && home.0 == Some((own.len(), innermost))
     }
 
     pub fn observe(
         &mut self,
-        Subject { task, code, home, shadow, is_thread }: Subject,
+        Subject { task, code, home, shadow, is_thread, has_run }: Subject,
         mut call: Blocked,
     ) -> Option<Observed> {
         /// Parts of the symbols of thread pools' and executors' waits for work.
@@ -152,6 +170,9 @@ impl Observer {
         let (words, cells) = (StackReader::new(memory), StackReader::new(memory));
         // The thread may wake at any moment, so its stack is copied first.
         words.word(call.sp);
+        if has_run() {
+            return None;
+        }
         let unwind = |this: &mut Self, code: &Code| {
             this.unwinder.unwind(&code.space, call.registers(), &|it| words.word(it))
         };
@@ -187,7 +208,8 @@ impl Observer {
             (thread, nodes.map(|it| it.unwrap_or(0)).collect(), base.unwrap_or(0))
         });
         let system_frames = symbols.iter().take_while(|it| it.0 != Some(Role::Program)).count();
-        let is_overhead = code.runtime.iter().any(|it| it.contains(&call.pc));
+        let is_overhead = code.runtime.iter().any(|it| it.contains(&call.pc))
+            || matches!(reason, WaitReason::Stopped | WaitReason::Child) && is_stopped_by_us(task);
         Some(Observed {
             place: Arc::new(Place { stack, system_frames, counted }),
             reason,

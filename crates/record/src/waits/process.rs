@@ -165,6 +165,7 @@ impl Process {
                         home: &mut thread.home,
                         shadow,
                         is_thread,
+                        has_run: &|| books(task) != Some(counted),
                     };
                     // A thread that has woken meanwhile may have written over its frames.
                     observer

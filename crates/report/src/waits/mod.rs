@@ -1,138 +1,48 @@
 //! `report --waits`: where threads were off the CPU, why, and who had the locks.
 
+mod rows;
+
+pub use rows::{Frames, HolderRow, WaitRow, frames, place, wait_rows};
+
 use crate::fit::shorten;
-use crate::table::{Table, marked_label};
+use crate::table::Table;
 use crate::trace::duration;
-use crate::{Choice, Layout, NoMatch};
-use costscope_model::{
-    CallId, CentreKind, CostCentre, Deadlock, Measure, Profile, ThreadId, Tree, Wait, WaitReason,
-};
-use costscope_text::{counted, head_within, printable};
-use rustc_hash::{FxHashMap, FxHashSet};
-use std::cmp::Reverse;
+use crate::{Choice, Layout};
+use costscope_model::{CallId, Deadlock, Measure, Profile, ThreadId, Tree, WaitReason, naming};
+use costscope_text::{counted, display_width, head_within, printable};
 use std::io::{self, Write};
 
-/// The functions of a stack, innermost first, each with its line if the profile is seen by line.
-pub type Frames<'a> = Vec<(&'a CostCentre, Option<&'a CostCentre>)>;
+/// How many frames of a stack the text shows.
+pub const SHOWN_FRAMES: usize = 4;
 
-/// The waits for one reason at one place, whichever stacks have led there.
-pub struct WaitRow<'a> {
-    pub reason: WaitReason,
-    pub is_idle: bool,
-    pub us: u64,
-    pub threads: usize,
-    /// The stack that has waited longest.
-    pub stack: Frames<'a>,
-    /// Those that had the lock, longest first.
-    pub holders: Vec<HolderRow<'a>>,
-}
+const CALLER: &str = " < ";
+const GUESS: &str = "probably ";
+const REASON_WIDTH: usize = 11;
 
-pub struct HolderRow<'a> {
-    pub us: u64,
-    pub thread: ThreadId,
-    pub stack: Frames<'a>,
-    pub is_guess: bool,
-}
-
-/// A thread's stack. Only if that is empty does it go on into the one that started the thread.
-pub fn frames(profile: &Profile, thread: ThreadId, call: CallId) -> Frames<'_> {
-    let mut starts =
-        std::iter::successors(Some((thread, call)), |it| profile.threads[it.0.index()].origin);
-    let call = starts.find(|it| it.1 != CallId::ROOT).map_or(CallId::ROOT, |it| it.1);
-    let calls = std::iter::successors(Some(call), |it| Some(profile.calls[it.index()].parent));
-    let (mut frames, mut line) = (Frames::new(), None);
-    for call in calls.take_while(|&it| it != CallId::ROOT).filter(|&it| !profile.is_spot(it)) {
-        match &profile.centres[profile.calls[call.index()].centre.index()] {
-            centre @ CostCentre { kind: CentreKind::Line(_), .. } => line = Some(centre),
-            centre if centre.as_wait().is_some() => {}
-            centre => frames.push((centre, line.take())),
-        }
+/// Narrows the cell of a reason and a stack. Paths go first, and then the outer callers.
+fn fit_stack(cell: &str, width: usize) -> String {
+    if display_width(cell) <= width {
+        return cell.into();
     }
-    frames
-}
-
-/// The label of a stack's innermost function, and where in that it is.
-pub fn place(stack: &Frames) -> [String; 2] {
-    let Some(&(function, line)) = stack.first() else { return ["MAIN".into(), String::new()] };
-    let source = line.unwrap_or(function).source.as_ref();
-    [marked_label(function), source.map_or(function.module.clone(), |it| it.to_string())]
+    let is_guess = cell.get(REASON_WIDTH..).is_some_and(|it| it.starts_with(GUESS));
+    let start = REASON_WIDTH + if is_guess { GUESS.len() } else { 0 };
+    let (reason, rest) = cell.split_at_checked(start).unwrap_or(("", cell));
+    let (stack, length) = rest.split_at(rest.rfind(", for ").unwrap_or(rest.len()));
+    let room = width.saturating_sub(reason.len() + length.len());
+    let all = Vec::from_iter(stack.split(CALLER).map(naming::brief));
+    let fewer = (1..=all.len()).rev().map(|count| all[..count].join(CALLER));
+    let stack = fewer.into_iter().find(|it| display_width(it) <= room);
+    let stack = stack.unwrap_or_else(|| shorten(&all[0], room.max(1)));
+    head_within(&format!("{reason}{stack}{length}"), width).into()
 }
 
 fn with_callers(stack: &Frames) -> String {
-    const MOST: usize = 3;
     let names = stack
         .iter()
         .skip(1)
-        .take(MOST)
-        .map(|it| format!(" < {}", shorten(&costscope_model::naming::readable(it.0), 40)));
+        .take(SHOWN_FRAMES - 1)
+        .map(|it| format!("{CALLER}{}", shorten(&naming::readable(it.0), 40)));
     place(stack)[0].clone() + &String::from_iter(names)
-}
-
-/// The rows of the chosen threads and stacks, longest first.
-pub fn wait_rows<'a>(profile: &'a Profile, choice: &Choice) -> Result<Vec<WaitRow<'a>>, NoMatch> {
-    type Stack = (ThreadId, CallId);
-    #[derive(Default)]
-    struct Sums {
-        stacks: FxHashMap<Stack, u64>,
-        holders: FxHashMap<([String; 2], bool), (u64, Option<Stack>)>,
-    }
-    let threads = FxHashSet::from_iter(choice.threads(profile)?);
-    let (mut sums, mut places) = (FxHashMap::<_, Sums>::default(), FxHashMap::default());
-    let mut place_of = |thread: ThreadId, call: CallId| {
-        let key = (call, (call == CallId::ROOT).then_some(thread));
-        let look = || {
-            let stack = frames(profile, thread, call);
-            let is_focused =
-                choice.focus.iter().any(|it| stack.iter().any(|frame| it.matches_centre(frame.0)));
-            (place(&stack), is_focused || choice.focus.is_empty())
-        };
-        places.entry(key).or_insert_with(look).clone()
-    };
-    for (Wait { thread, call, reason, is_idle, holder }, us) in
-        profile.judged_waits().filter(|it| threads.contains(&it.0.thread))
-    {
-        let (place, true) = place_of(thread, call) else { continue };
-        // Any code can lose its core, so those waits are one row.
-        let row = sums
-            .entry((is_idle, reason, (reason != WaitReason::NoFreeCore).then_some(place)))
-            .or_default();
-        let sum = row.stacks.entry((thread, call)).or_default();
-        *sum = sum.saturating_add(us);
-        if let Some(it) = holder {
-            let sum = row.holders.entry((place_of(it.thread, it.call).0, it.is_guess)).or_default();
-            *sum = (sum.0.saturating_add(us), sum.1.or(Some((it.thread, it.call))));
-        }
-    }
-    let mut rows = Vec::from_iter(sums.into_iter().filter_map(
-        |((is_idle, reason, _), Sums { stacks, holders })| {
-            let (&(thread, call), _) = stacks.iter().max_by_key(|it| (it.1, it.0))?;
-            let mut holders =
-                Vec::from_iter(holders.into_iter().filter_map(|((_, is_guess), (us, found))| {
-                    let (thread, call) = found?;
-                    let stack = if call == CallId::ROOT {
-                        Frames::new()
-                    } else {
-                        frames(profile, thread, call)
-                    };
-                    Some(HolderRow { us, thread, stack, is_guess })
-                }));
-            holders.sort_by_key(|it| (Reverse(it.us), it.thread));
-            let (us, threads) = (
-                stacks.values().copied().fold(0, u64::saturating_add),
-                FxHashSet::from_iter(stacks.keys().map(|it| it.0)).len(),
-            );
-            Some(WaitRow {
-                reason,
-                is_idle,
-                us,
-                threads,
-                stack: frames(profile, thread, call),
-                holders,
-            })
-        },
-    ));
-    rows.sort_by_cached_key(|it| (it.is_idle, Reverse(it.us), it.reason, place(&it.stack)));
-    Ok(rows)
 }
 
 fn total(rows: &[WaitRow]) -> u64 {
@@ -158,11 +68,17 @@ fn write_table(
     const MOST_HOLDERS: usize = 3;
     let mut table = Table::new(&["  waited", "%wait", "threads"], &["REASON     WHERE", "SRC"])
         .sorted_by(Some(0))
+        .fitting_labels_by(fit_stack)
         .of_profile(profile.accuracy());
     let all = total(rows).max(1);
     for row in rows.iter().take(shown) {
         let (place, source) = match row.reason {
             WaitReason::NoFreeCore => (String::new(), String::new()),
+            _ if row.stack.is_empty() => {
+                let process =
+                    &profile.processes[profile.threads[row.thread.index()].process.index()];
+                (format!("MAIN of {} ({})", process.name(), process.pid), String::new())
+            }
             _ => (with_callers(&row.stack), place(&row.stack)[1].clone()),
         };
         let share = format!("{:.1}", 100.0 * row.us as f64 / all as f64);
@@ -178,7 +94,7 @@ fn write_table(
                 true => thread_name(profile, holder.thread),
                 false => with_callers(&holder.stack),
             };
-            let mark = if holder.is_guess && !holder.stack.is_empty() { "probably " } else { "" };
+            let mark = if holder.is_guess && !holder.stack.is_empty() { GUESS } else { "" };
             let held = format!("  held by  {mark}{who}, for {}", time(holder.us));
             table.push([
                 String::new(),
@@ -295,7 +211,7 @@ pub(crate) fn write_summary(
     const ROWS: usize = 4;
     write_recorded_deadlocks(profile, Some(width), out)?;
     let (mut rows, elapsed_us) = (
-        wait_rows(profile, &Choice::default()).unwrap_or_default(),
+        wait_rows(profile, &Choice::default(), SHOWN_FRAMES).unwrap_or_default(),
         profile.elapsed_ms.saturating_mul(1000),
     );
     let idle_us = total(&rows[rows.partition_point(|it| !it.is_idle)..]);
@@ -342,4 +258,17 @@ pub(crate) fn write_summary(
     writeln!(out, "\n{heading}\n")?;
     let shown = rows.partition_point(|it| it.us >= waited_us / 50).min(ROWS);
     write_table(profile, &rows, shown, Some(width), out).map(|()| true)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_narrow_row_keeps_its_reason_and_its_inner_frames() {
+        let cell = "  held by  probably db::CondVar::Wait < db::Engine::Write < db::run, for 2 s";
+        assert_eq!(fit_stack(cell, 90), cell);
+        let narrow = "  held by  probably CondVar::Wait < Engine::Write, for 2 s";
+        assert_eq!(fit_stack(cell, 60), narrow);
+    }
 }
