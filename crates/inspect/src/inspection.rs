@@ -6,10 +6,10 @@ use crate::modules::{self, Modules};
 use crate::options::{Error, Options, Step, User};
 use crate::ranges::Ranges;
 use crate::{BlockSource, LoadedModule, Obstacle, OwnMapping, backtraces, survey};
-use costscope_binary::PROGRAM_COUNTER;
+use costscope_binary::{Machine, PROGRAM_COUNTER, Registers, Role};
 use costscope_model::{
     Accuracy, CallId, Caveat, CaveatKind, Census, Exit, HeapNames, Mode, Occasion, Part, PartKind,
-    ProcessId, Profile, Resident, Row, Run, Thread, Undescribed, Walk,
+    ProcessAddr, ProcessId, Profile, Resident, Row, Run, Thread, Undescribed, Walk,
 };
 use costscope_retain::{AllocationStacks, Blocks, FoundFrame, Level, Memory, Survey, Surveyor};
 use std::cell::Cell;
@@ -105,6 +105,28 @@ fn root_caveats(capture: &Capture, contents: &Contents) -> impl Iterator<Item = 
     left.into_iter().chain(unsure).map(|it| CaveatKind::IncompleteRoots.says(it))
 }
 
+/// Where a thread is, and then where its callers are, for as long as it is in the C library. An allocator
+/// takes locks and copies lists there. A wait on a condition is its background thread's, and leads nowhere.
+fn through_libc(
+    registers: Registers,
+    modules: &[LoadedModule],
+    memory: &dyn Memory,
+) -> impl Iterator<Item = u64> {
+    const MAX_FRAMES: usize = 8;
+    let caller = move |(registers, back): &(Registers, u64)| {
+        let pc = ProcessAddr(registers[PROGRAM_COUNTER]?.wrapping_sub(*back));
+        let mut all = modules.iter().map(|it| &it.module);
+        let (module, own) = all.find_map(|it| Some((it, it.own_address(pc)?)))?;
+        let is_systems = module.image.role == Role::Libc || module.image.name.contains("vdso");
+        (is_systems && !module.label_at(own).contains("pthread_cond")).then_some(())?;
+        let read = |address| memory.word(address);
+        let machine = Machine { registers, read: &read, ..Machine::at_rest(module.bias.0, None) };
+        Some((module.image.unwinder().step(own.0, &machine)?.caller, 1))
+    };
+    let frames = std::iter::successors(Some((registers, 0)), caller).take(MAX_FRAMES);
+    frames.filter_map(|it| it.0[PROGRAM_COUNTER])
+}
+
 /// Without a `surveyor`, the blocks are only summed by stack. `walking` hears of their number before a walk.
 pub fn census(
     capture: &mut Capture,
@@ -115,11 +137,10 @@ pub fn census(
     walking: &dyn Fn(u64, &Surveyor),
 ) -> Result<Findings, Error> {
     let allocator = modules::allocator_code(modules, false);
-    for thread in capture.threads.iter_mut().filter(|it| it.call.is_none() && it.obstacle.is_none())
-    {
-        thread.obstacle = thread.registers[PROGRAM_COUNTER]
-            .and_then(|it| allocator.around(it))
-            .map(|_| Obstacle::Allocating);
+    for thread in capture.threads.iter_mut().filter(|it| it.obstacle.is_none()) {
+        let mut places = through_libc(thread.registers, modules, capture.memory);
+        thread.obstacle =
+            places.any(|it| allocator.around(it).is_some()).then_some(Obstacle::Allocating);
     }
     let loss = loss(capture, &contents);
     let lacks_roots = lacks_modules || loss.is_some() || contents.has_faults();

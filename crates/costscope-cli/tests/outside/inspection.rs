@@ -1,6 +1,6 @@
 //! `inspect` under other allocators and C libraries, in containers, and on core files.
 
-use crate::support::{Job, RECORDING, Sandbox, assert_contains, binary};
+use crate::support::{Job, RECORDING, Sandbox, assert_contains, binary, wait_until};
 use std::os::unix::fs::FileExt;
 
 const LIBRARIES: [&str; 2] = ["libjemalloc.so.2", "libmimalloc.so.2"];
@@ -56,6 +56,18 @@ fn preloaded_allocators_have_their_blocks() {
 #[ignore = "needs jemalloc and mimalloc"]
 fn busy_allocators_give_no_leak() {
     LIBRARIES.into_iter().for_each(|it| Sandbox::new().assert_no_leak_while_busy(it));
+}
+
+#[test]
+#[ignore = "needs jemalloc"]
+fn a_thread_is_inside_its_allocator_while_that_calls_the_c_library() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.build_inspected("odd_heaps", &[]);
+    let preload = "LD_PRELOAD=libjemalloc.so.2";
+    let job = sandbox.start_ready(&["env", preload, &program, "under_allocator"]);
+    let call = || std::fs::read_to_string(format!("/proc/{}/syscall", job.id())).unwrap();
+    wait_until("the call of pause", || call().starts_with("34 "));
+    assert_contains(&sandbox.inspect(job.id(), &[]).stderr, &["inside its allocator"]);
 }
 
 #[test]

@@ -37,6 +37,8 @@ __attribute__((noinline)) static void hide_pointers(const char *program) {
 int mallctl(const char *, void *, size_t *, void *, size_t) __attribute__((weak));
 void *mallocx(size_t, int) __attribute__((weak)), dallocx(void *, int) __attribute__((weak));
 
+void malloc_stats_print(void *write, void *, const char *) __attribute__((weak));
+
 // Leaves freed blocks in the second of jemalloc's explicit caches, and destroys the first.
 static void fill_caches(void) {
     unsigned caches[2];
@@ -67,6 +69,8 @@ int main(int count, char **arguments) {
     }
     for (int i = 0; i < 2 && IS("busy"); i++) pthread_create(&thread, NULL, churn, kept + 1000 * i);
     if (IS("overflow")) memset(kept[20], 'x', malloc_usable_size(kept[20]) + 8);
+    // jemalloc calls `pause`, as it would a mutex's function.
+    if (IS("under_allocator") && write(1, "ready\n", 6) == 6) malloc_stats_print(pause, NULL, NULL);
     char byte;
     _exit(write(1, "ready\n", 6) != 6 || read(0, &byte, 1));
 }
