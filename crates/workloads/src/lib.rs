@@ -164,6 +164,13 @@ pub fn cache_service() -> anyhow::Result<PathBuf> {
 fn cargo_build(name: &str, options: &[&str]) -> anyhow::Result<PathBuf> {
     let mut build = Command::new(env!("CARGO"));
     build.current_dir(env!("CARGO_MANIFEST_DIR")).args(["build", "--message-format=json"]);
+    // Cargo sets these for a test. ring's build script watches them, and would be run again.
+    for (variable, _) in std::env::vars_os() {
+        let text = variable.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            build.env_remove(&variable);
+        }
+    }
     let messages = output_of(build.args(["--bin", name]).args(options))?;
     let executable = |line| {
         let message: serde_json::Value = serde_json::from_str(line).ok()?;
