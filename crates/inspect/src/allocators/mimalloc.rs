@@ -109,6 +109,7 @@ struct Page {
     start: u64,
     block_size: u64,
     capacity: u64,
+    used: u64,
 }
 
 /// A secure build's link, by the two keys at an offset in its `owner`. A list ends at that owner.
@@ -144,7 +145,7 @@ impl Layout {
                 start,
                 if capacity > 1 { capacity.checked_mul(block_size)? } else { 8 },
             );
-        is_possible.then_some(Page { metadata, start, block_size, capacity })
+        is_possible.then_some(Page { metadata, start, block_size, capacity, used })
     }
 
     /// The indices of the blocks in one of a page's lists.
@@ -165,20 +166,51 @@ impl Layout {
         Some(found)
     }
 
-    /// Adds a page's live blocks, and says whether its lists agree with its count.
-    fn read_page(&self, reader: &mut Reader, page: &Page, blocks: &mut Vec<[u64; 2]>) -> bool {
-        let used = reader.number(page.metadata, self.used, 2);
-        if used == 0 {
-            return true;
-        }
+    /// Which of a page's blocks are free, and whether its lists agree with its count.
+    fn free_blocks(&self, reader: &mut Reader, page: &Page) -> (Vec<bool>, bool) {
         let (lists, mut is_free) =
             (self.lists.map(|it| self.list(reader, page, it)), vec![false; page.capacity as usize]);
         lists.iter().flatten().flatten().for_each(|&index| is_free[index] = true);
+        // A block that another thread has freed counts as used until its owner takes it back.
+        let agrees = matches!(&lists, [Some(ready), Some(own), Some(_)]
+            if (ready.len() + own.len()) as u64 + page.used == page.capacity);
+        (is_free, agrees)
+    }
+
+    /// Adds a page's live blocks, and says whether its lists agree with its count.
+    fn read_page(&self, reader: &mut Reader, page: &Page, blocks: &mut Vec<[u64; 2]>) -> bool {
+        if page.used == 0 {
+            return true;
+        }
+        let (is_free, agrees) = self.free_blocks(reader, page);
         let live = (0..).zip(is_free).filter(|it| !it.1);
         blocks
             .extend(live.map(|(index, _)| [page.start + index * page.block_size, page.block_size]));
-        // A block that another thread has freed counts as used until its owner takes it back.
-        matches!(&lists, [Some(ready), Some(own), Some(_)] if (ready.len() + own.len()) as u64 + used == page.capacity)
+        agrees
+    }
+}
+
+/// One way to read the heap.
+struct Reading {
+    layout: Layout,
+    pages: Vec<Page>,
+    /// How many segments the layout does not fit.
+    misfits: u64,
+    /// The memory of version 3's map.
+    map: Vec<u64>,
+    /// About how many of the pages agree with their counts.
+    score: usize,
+}
+
+impl Reading {
+    fn new(reader: &mut Reader, layout: Layout, pages: Vec<Page>) -> Self {
+        const SAMPLE: usize = 64;
+        let sample = pages.iter().step_by(pages.len().div_ceil(SAMPLE).max(1));
+        // Any memory with enough zeros would pass for a page that has no blocks.
+        let agreeing =
+            sample.clone().filter(|it| it.capacity > 0 && layout.free_blocks(reader, it).1).count();
+        let score = agreeing * pages.len() / sample.count().max(1);
+        Self { layout, pages, misfits: 0, map: Vec::new(), score }
     }
 }
 
@@ -218,10 +250,7 @@ fn pages_of_segment(reader: &mut Reader, segment: u64, layout: &Layout) -> Optio
     Some(pages)
 }
 
-/// The pages by some layout, and how many segments it does not fit.
-type Found = (Layout, Vec<Page>, u64);
-
-fn version_2(reader: &mut Reader) -> Option<Found> {
+fn version_2(reader: &mut Reader) -> Vec<Reading> {
     let (places, mut segments, mut next) = (reader.places, Vec::new(), 0);
     for part in places
         .anonymous
@@ -236,28 +265,17 @@ fn version_2(reader: &mut Reader) -> Option<Found> {
             next = (next + slices * SLICE).next_multiple_of(SEGMENT);
         }
     }
-    let found = layouts_of_version_2().map(|layout| {
+    let readings = layouts_of_version_2().map(|layout| {
         let all = Vec::from_iter(segments.iter().map(|&it| pages_of_segment(reader, it, &layout)));
         let misfits = all.iter().filter(|it| it.is_none()).count() as u64;
-        (layout, Vec::from_iter(all.into_iter().flatten().flatten()), misfits)
+        let pages = all.into_iter().flatten().flatten().collect();
+        Reading { misfits, ..Reading::new(reader, layout, pages) }
     });
-    best(found.collect(), reader)
+    readings.collect()
 }
 
-/// The layout by which most pages agree with their counts.
-fn best(found: Vec<Found>, reader: &mut Reader) -> Option<Found> {
-    const SAMPLE: usize = 64;
-    let scored = found.into_iter().rev().map(|found| {
-        let sample = found.1.iter().step_by(found.1.len().div_ceil(SAMPLE).max(1));
-        let agreeing =
-            sample.clone().filter(|it| found.0.read_page(reader, it, &mut Vec::new())).count();
-        (agreeing * found.1.len() / sample.count().max(1), found)
-    });
-    scored.max_by_key(|it| it.0).filter(|it| it.0 > 0).map(|it| it.1)
-}
-
-/// The map has a table for each 512 MiB, with the page of each slice. Also gives the map's own memory.
-fn version_3(reader: &mut Reader, statics: Range<u64>) -> Option<(Found, Vec<u64>)> {
+/// The map has a table for each 512 MiB, with the page of each slice. Any static may lead to it.
+fn version_3(reader: &mut Reader, statics: Range<u64>) -> Vec<Reading> {
     const TABLE_BITS: u32 = 29;
     const MAX_MAP_HEADER: u64 = 256;
     let places = reader.places;
@@ -273,6 +291,7 @@ fn version_3(reader: &mut Reader, statics: Range<u64>) -> Option<(Found, Vec<u64
     );
     maps.sort_unstable();
     maps.dedup();
+    let mut readings = Vec::new();
     for map in maps.into_iter().flat_map(|it| (it..it + MAX_MAP_HEADER).step_by(8)) {
         let tables = numbers.iter().map(|&number| (number, reader.word(map, 8 * number)));
         let tables = Vec::from_iter(
@@ -287,17 +306,17 @@ fn version_3(reader: &mut Reader, statics: Range<u64>) -> Option<(Found, Vec<u64
             }));
         }
         // A page is taken at the slice in which its blocks start.
-        let found = LAYOUTS_OF_VERSION_3.map(|layout| {
-            let pages = entries.iter().filter_map(|&(slice, metadata)| {
+        for layout in LAYOUTS_OF_VERSION_3 {
+            let pages = Vec::from_iter(entries.iter().filter_map(|&(slice, metadata)| {
                 layout.page(reader, metadata, Some(slice..slice + SLICE))
-            });
-            (layout, pages.collect(), 0)
-        });
-        if let Some(found) = best(found.into(), reader) {
-            return Some((found, tables.into_iter().map(|it| it.1).chain([map]).collect()));
+            }));
+            if !pages.is_empty() {
+                let map = tables.iter().map(|it| it.1).chain([map]).collect();
+                readings.push(Reading { map, ..Reading::new(reader, layout, pages) });
+            }
         }
     }
-    None
+    readings
 }
 
 /// Version 2 hands the first block that another thread frees in a full page to the page's heap.
@@ -323,8 +342,10 @@ fn delayed_blocks(
 }
 
 pub fn read(reader: &mut Reader, statics: Range<u64>) -> Option<Heap> {
-    let ((layout, pages, mut misfits), map) =
-        version_3(reader, statics).or_else(|| Some((version_2(reader)?, Vec::new())))?;
+    // Other data can pass for a map with a page or two, so all readings are compared. Of equals, the first wins.
+    let readings = version_3(reader, statics).into_iter().chain(version_2(reader));
+    let Reading { layout, pages, mut misfits, map, .. } =
+        readings.rev().filter(|it| it.score > 0).max_by_key(|it| it.score)?;
     let mut heap = Heap::new(Part::MIMALLOC, Rounding::Slices);
     misfits +=
         pages.iter().filter(|it| !layout.read_page(reader, it, &mut heap.blocks)).count() as u64;
@@ -341,4 +362,72 @@ pub fn read(reader: &mut Reader, statics: Range<u64>) -> Option<Heap> {
     let mappings = FxHashSet::from_iter(addresses.filter_map(|it| reader.mapping_at(it)));
     mappings.into_iter().for_each(|it| heap.own(it));
     Some(heap)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Places, heaps};
+    use super::*;
+    use costscope_retain::Memory;
+    use std::collections::BTreeMap;
+
+    const STATICS: Range<u64> = 0x10_0000..0x10_1000;
+    const BASE: u64 = 1 << 29;
+
+    /// Memory that is all zeros but for these words.
+    #[derive(Default)]
+    struct Words(BTreeMap<u64, u64>);
+
+    impl Memory for Words {
+        fn read(&self, address: u64, bytes: &mut [u8]) -> usize {
+            bytes.fill(0);
+            let end = address.saturating_add(bytes.len() as u64);
+            for (&at, word) in self.0.range(address..end) {
+                bytes[(at - address) as usize..][..8].copy_from_slice(&word.to_le_bytes());
+            }
+            bytes.len()
+        }
+    }
+
+    impl Words {
+        /// Adds a map of version 3, whose pages are each a slice and a count of blocks, all live.
+        fn with_map(mut self, number: u64, pages: &[(u64, u64)]) -> Self {
+            let map = BASE + number * 4 * SLICE;
+            let table = map + SLICE;
+            self.0.extend([(STATICS.start + 8 * number, map), (map + 8, table)]);
+            for &(slice, count) in pages {
+                let metadata = table + SLICE + 128 * slice;
+                self.0.insert(table + 8 * slice, metadata);
+                let fields = [(16, count * 0x1_0001_0001), (40, 64), (48, BASE + slice * SLICE)];
+                self.0.extend(fields.map(|(offset, word)| (metadata + offset, word)));
+            }
+            self
+        }
+
+        fn block_counts(&self) -> Vec<usize> {
+            let all = BASE..BASE + SEGMENT;
+            let places = Places {
+                anonymous: [all.clone()].into_iter().collect(),
+                mappings: vec![all],
+                statics: vec![(STATICS, Some(Part::MIMALLOC))],
+                thread_storage: Vec::new(),
+            };
+            heaps(self, &places).iter().map(|it| it.blocks.len()).collect()
+        }
+    }
+
+    #[test]
+    fn the_true_map_wins_over_data_that_leads_to_one_of_its_pages() {
+        for (decoy, real) in [(0, 1), (1, 0)] {
+            let memory = Words::default().with_map(decoy, &[(20, 5)]);
+            assert_eq!(memory.with_map(real, &[(20, 5), (21, 7)]).block_counts(), [12]);
+        }
+    }
+
+    #[test]
+    fn pages_without_blocks_are_no_sign_of_a_heap() {
+        let memory = Words::default().with_map(0, &[(20, 0), (21, 0), (22, 0)]);
+        assert_eq!(memory.block_counts(), [0; 0]);
+        assert_eq!(memory.with_map(1, &[(23, 5)]).block_counts(), [5]);
+    }
 }

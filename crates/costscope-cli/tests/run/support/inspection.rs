@@ -81,14 +81,10 @@ impl Sandbox {
             !answer.stderr.contains("metadata") && !answer.stderr.contains("UNKNOWN"),
             "{answer:?}"
         );
-        assert_eq!(
-            [roots["static kept"][1], roots["UNREACHABLE"][0], roots["UNREACHABLE"][1]],
-            [kept[1], lost[0], lost[1]]
-        );
-        assert!(
-            (kept[0]..kept[0] + kept[0] / 200).contains(&roots["static kept"][0]),
-            "{kept:?}: {roots:?}"
-        );
+        let [found, leaked] =
+            ["static kept", "UNREACHABLE"].map(|it| roots.get(it).copied().unwrap_or_default());
+        assert_eq!((found[1], leaked), (kept[1], lost), "{answer:?}");
+        assert!((kept[0]..kept[0] + kept[0] / 200).contains(&found[0]), "{kept:?}: {roots:?}");
     }
 
     #[track_caller]
