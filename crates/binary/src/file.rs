@@ -95,10 +95,10 @@ impl BinaryFile {
 
     /// The file that has this one's DWARF: itself, or a separate one.
     pub(crate) fn dwarf_holder(&self) -> Option<DebugFile> {
-        let data = self.map().ok()?;
-        let elf = Elf::parse(&data).ok()?;
-        let separate = (!elf.has_dwarf()).then(|| self.best_debug_file(&elf));
-        separate.unwrap_or_else(|| DebugFile::of(self.path.clone(), &self.file))
+        self.with_elf(|elf| match elf.has_dwarf() {
+            true => DebugFile::of(self.path.clone(), &self.file),
+            false => self.best_debug_file(elf),
+        })
     }
 
     pub fn symboliser(&self) -> Option<Symboliser> {

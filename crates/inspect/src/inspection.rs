@@ -6,7 +6,7 @@ use crate::modules::{self, Modules};
 use crate::options::{Error, Options, Step, User};
 use crate::ranges::Ranges;
 use crate::{BlockSource, LoadedModule, Obstacle, OwnMapping, backtraces, survey};
-use costscope_binary::{Machine, PROGRAM_COUNTER, Registers, Role};
+use costscope_binary::{PROGRAM_COUNTER, Registers, Role};
 use costscope_model::{
     Accuracy, CallId, Caveat, CaveatKind, Census, Exit, HeapNames, Mode, Occasion, Part, PartKind,
     ProcessAddr, ProcessId, Profile, Resident, Row, Run, Thread, Undescribed, Walk,
@@ -119,9 +119,7 @@ fn through_libc(
         let (module, own) = all.find_map(|it| Some((it, it.own_address(pc)?)))?;
         let is_systems = module.image.role == Role::Libc || module.image.name.contains("vdso");
         (is_systems && !module.label_at(own).contains("pthread_cond")).then_some(())?;
-        let read = |address| memory.word(address);
-        let machine = Machine { registers, read: &read, ..Machine::at_rest(module.bias.0, None) };
-        Some((module.image.unwinder().step(own.0, &machine)?.caller, 1))
+        Some((module.unwind(own, registers, memory)?.caller, 1))
     };
     let frames = std::iter::successors(Some((registers, 0)), caller).take(MAX_FRAMES);
     frames.filter_map(|it| it.0[PROGRAM_COUNTER])
@@ -137,7 +135,8 @@ pub fn census(
     walking: &dyn Fn(u64, &Surveyor),
 ) -> Result<Findings, Error> {
     let allocator = modules::allocator_code(modules, false);
-    for thread in capture.threads.iter_mut().filter(|it| it.obstacle.is_none()) {
+    let threads = capture.threads.iter_mut().filter(|it| it.obstacle.is_none());
+    for thread in threads.filter(|_| !allocator.is_empty()) {
         let mut places = through_libc(thread.registers, modules, capture.memory);
         thread.obstacle =
             places.any(|it| allocator.around(it).is_some()).then_some(Obstacle::Allocating);

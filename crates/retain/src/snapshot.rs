@@ -1,7 +1,7 @@
 //! What a walk starts from.
 
 use crate::Memory;
-use costscope_binary::{Image, Registers};
+use costscope_binary::{Image, Machine, Registers, Unwound};
 use costscope_model::{Bias, CallId, FileAddr, ProcessAddr, Retainer, naming};
 use std::ops::Range;
 use std::rc::Rc;
@@ -96,6 +96,18 @@ impl Module {
     /// Turns an address in the process into the file's own address, if it lies in this module.
     pub fn own_address(&self, address: ProcessAddr) -> Option<FileAddr> {
         Some(address.in_file(self.bias)).filter(|own| self.image.span.contains(&own.0))
+    }
+
+    /// Unwinds the frame that has these registers, and runs at one of the file's own addresses.
+    pub fn unwind(
+        &self,
+        own: FileAddr,
+        registers: &Registers,
+        memory: &dyn Memory,
+    ) -> Option<Unwound> {
+        let read = &|address| memory.word(address);
+        let machine = Machine { registers, read, ..Machine::at_rest(self.bias.0, None) };
+        self.image.unwinder().step(own.0, &machine)
     }
 
     /// The name of the function or object at one of the file's own addresses, or else the file's

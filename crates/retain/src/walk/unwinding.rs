@@ -2,7 +2,7 @@
 
 use super::Walker;
 use crate::{Module, Thread};
-use costscope_binary::{CALLEE_SAVED, Machine, PROGRAM_COUNTER, Registers, STACK_POINTER, Unwound};
+use costscope_binary::{CALLEE_SAVED, PROGRAM_COUNTER, Registers, STACK_POINTER, Unwound};
 use costscope_model::{FileAddr, ProcessAddr};
 use std::ops::Range;
 
@@ -28,15 +28,7 @@ impl<'a> Walker<'a> {
             && let Some(stack) = self.stack_around(sp, thread).filter(|_| frames.len() < MAX_FRAMES)
         {
             let code = self.snapshot.locate(ProcessAddr(pc.wrapping_sub(follows_call.into())));
-            let unwound = code.and_then(|(module, own)| {
-                let read = |address| memory.word(address);
-                let machine = Machine {
-                    registers: &registers,
-                    read: &read,
-                    ..Machine::at_rest(module.bias.0, None)
-                };
-                module.image.unwinder().step(own.0, &machine)
-            });
+            let unwound = code.and_then(|(module, own)| module.unwind(own, &registers, memory));
             let is_sane =
                 |it: &Unwound| it.is_signal || (sp + 1..=stack.end).contains(&it.frame_address);
             let unwound = unwound.filter(is_sane);
