@@ -1,7 +1,7 @@
 //! The patterns that users pick functions, modules and libraries with.
 
 use crate::CostCentre;
-use crate::naming::rust;
+use crate::naming::{self, ASYNC, CLOSURE, rust};
 use std::convert::Infallible;
 use std::fmt;
 use std::str::FromStr;
@@ -21,11 +21,11 @@ pub struct Pattern {
 impl Pattern {
     /// A name may have the marks that reports give it, as in `app::run (async) [inlined]`.
     pub fn new(text: &str) -> Self {
-        let without =
-            |text, marks: [&str; 2]| marks.iter().find_map(|it| str::strip_suffix(text, it));
-        let text = without(text, [" [inlined]", " [partly inlined]"]).unwrap_or(text);
-        let body = without(text, [" (async)", " (closure)"]).map(|it| format!("{it}::{{*"));
-        let text = body.as_deref().unwrap_or(text);
+        match naming::split_mark(text) {
+            Some((function, ASYNC | CLOSURE)) => return Self::new(&format!("{function}::{{*")),
+            Some((name, _)) => return Self::new(name),
+            None => {}
+        }
         let for_rust = Some(rust::plain(text)).filter(|plain| plain != text);
         Self { for_rust: for_rust.map(|it| Self::literal(&it).into()), ..Self::literal(text) }
     }

@@ -209,7 +209,7 @@ fn write_tree(
         // Of a function that is partly inlined, each row is one or the other.
         let is_mixed =
             tree.centres[centre].is_inlined && tree.centres[centre].kind != CentreKind::Inlined;
-        let mark = if tree.is_inlined(index) { " [inlined]" } else { "" };
+        let mark = if tree.is_inlined(index) { naming::INLINED } else { "" };
         let mixed = || {
             is_mixed
                 .then(|| printable(&naming::readable(&tree.centres[centre])).into_owned() + mark)

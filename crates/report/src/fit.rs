@@ -25,12 +25,11 @@ pub fn write_wrapped(
 /// A name in at most `width` columns, shortened from the middle so that its type and method stay.
 /// Generic arguments go first, innermost first, and then the trait and the inner modules.
 pub fn shorten(name: &str, width: usize) -> String {
-    const MARKS: [&str; 4] = [" [inlined]", " [partly inlined]", " (closure)", " (async)"];
     let fits = |text: &String| display_width(text) <= width;
     if display_width(name) <= width {
         return name.into();
     }
-    if let Some((name, mark)) = MARKS.iter().find_map(|&it| Some((name.strip_suffix(it)?, it))) {
+    if let Some((name, mark)) = naming::split_mark(name) {
         // The name matters more than its mark.
         let least = display_width(&naming::brief(name)).min(display_width(name));
         let marks = [mark, if mark.ends_with(']') { " [inl]" } else { "" }, ""];

@@ -4,6 +4,7 @@ use crate::fit::shorten;
 use costscope_formats::ghc::prof::Names;
 use costscope_model::{Accuracy, CentreKind, CostCentre, Costs, naming};
 use costscope_text::{display_width, padding, printable, with_commas};
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 /// What marks a count that `--light` made a lower bound.
@@ -17,6 +18,9 @@ const GAP: &str = "  ";
 /// One huge name should not pad every other row.
 pub const WIDEST_PADDING: usize = 80;
 
+/// Gives a cell's text for a width that is too small for all of it.
+type Narrower = Box<dyn Fn(usize) -> String>;
+
 pub struct Table {
     /// The cells of each row. The first row has the headings.
     rows: Vec<Vec<String>>,
@@ -27,8 +31,8 @@ pub struct Table {
     /// What follows each row, if there is room.
     remarks: Vec<String>,
     accuracy: Accuracy,
-    /// How the first column of text is narrowed.
-    fit_label: fn(&str, usize) -> String,
+    /// By row, how its label is narrowed, if not as a name is.
+    narrowers: BTreeMap<usize, Narrower>,
 }
 
 impl Table {
@@ -39,17 +43,13 @@ impl Table {
             sort_column: None,
             remarks: vec![String::new()],
             accuracy: Accuracy::default(),
-            fit_label: shorten,
+            narrowers: BTreeMap::new(),
         }
     }
 
     /// Names the column of numbers that a narrow table drops last.
     pub fn sorted_by(self, sort_column: Option<usize>) -> Self {
         Self { sort_column, ..self }
-    }
-
-    pub fn fitting_labels_by(self, fit_label: fn(&str, usize) -> String) -> Self {
-        Self { fit_label, ..self }
     }
 
     /// Leaves out the columns of what a profile does not have.
@@ -78,18 +78,24 @@ impl Table {
         self.remarks.push(printable(text).into_owned());
     }
 
+    /// Says how the label of the last row is narrowed.
+    pub fn narrow_by(&mut self, narrower: impl Fn(usize) -> String + 'static) {
+        self.narrowers.insert(self.rows.len() - 1, Box::new(narrower));
+    }
+
     pub fn write(&self, out: &mut impl Write, limit: Option<usize>) -> io::Result<()> {
         let widest_remark = self.remarks.iter().map(|it| display_width(it) + GAP.len()).max();
         let for_remarks = widest_remark.filter(|&it| it > GAP.len()).unwrap_or(0);
         let widths = self.widths(limit.map(|limit| limit - for_remarks.min(limit / 4)));
-        for (row, remark) in self.rows.iter().zip(&self.remarks) {
+        for (index, (row, remark)) in self.rows.iter().zip(&self.remarks).enumerate() {
             let shown = row.iter().zip(&widths).enumerate().filter(|&(_, (_, &width))| width > 0);
             let cells = shown.map(|(column, (cell, &width))| {
                 if column < self.numbers {
                     padding(cell, width) + cell
                 } else {
-                    let fit = if column == self.numbers { self.fit_label } else { shorten };
-                    let text = fit(cell, width);
+                    let is_wide_label = column == self.numbers && display_width(cell) > width;
+                    let narrower = self.narrowers.get(&index).filter(|_| is_wide_label);
+                    let text = narrower.map_or_else(|| shorten(cell, width), |it| it(width));
                     format!("{text}{}", padding(&text, width.min(limit.unwrap_or(WIDEST_PADDING))))
                 }
             });
@@ -191,8 +197,8 @@ pub fn entries(centre: &CostCentre, count: u64) -> String {
 /// A label for people, which says if the function is inlined.
 pub fn marked_label(centre: &CostCentre) -> String {
     let mark = match centre.kind {
-        CentreKind::Inlined => " [inlined]",
-        _ if centre.is_inlined => " [partly inlined]",
+        CentreKind::Inlined => naming::INLINED,
+        _ if centre.is_inlined => naming::PARTLY_INLINED,
         _ => "",
     };
     printable(&naming::readable(centre)).into_owned() + mark

@@ -4,8 +4,8 @@ mod readable;
 pub mod rust;
 
 pub use readable::{
-    brief, is_plumbing, method, readable, type_and_trait, without_abi_tags, without_arguments,
-    without_trait,
+    ASYNC, CLOSURE, INLINED, PARTLY_INLINED, brief, is_plumbing, method, readable, split_mark,
+    type_and_trait, without_abi_tags, without_arguments, without_trait,
 };
 
 use crate::{CentreKind, CostCentre, Source};

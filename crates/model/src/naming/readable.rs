@@ -3,6 +3,18 @@
 use super::split_outside;
 use crate::{CostCentre, Source};
 
+/// The marks that follow a name in reports. One for a body comes before one for inlining.
+pub const ASYNC: &str = " (async)";
+pub const CLOSURE: &str = " (closure)";
+pub const INLINED: &str = " [inlined]";
+pub const PARTLY_INLINED: &str = " [partly inlined]";
+
+/// A name without its last mark, and that mark.
+pub fn split_mark(name: &str) -> Option<(&str, &'static str)> {
+    let marks = [INLINED, PARTLY_INLINED, CLOSURE, ASYNC];
+    marks.into_iter().find_map(|mark| Some((name.strip_suffix(mark)?, mark)))
+}
+
 /// The type, the trait and the rest of a label such as `<Type as Trait>::method`. `<Type>::method`
 /// has no trait.
 pub fn type_and_trait(label: &str) -> Option<(&str, &str, &str)> {
@@ -42,8 +54,8 @@ pub fn without_abi_tags(name: &str) -> String {
 pub fn readable(centre: &CostCentre) -> String {
     let label = without_abi_tags(&centre.label);
     match definer(&label) {
-        Some(function) if centre.is_async => format!("{function} (async)"),
-        Some(function) => format!("{function} (closure)"),
+        Some(function) if centre.is_async => format!("{function}{ASYNC}"),
+        Some(function) => format!("{function}{CLOSURE}"),
         None => label,
     }
 }

@@ -1,49 +1,20 @@
 //! `report --waits`: where threads were off the CPU, why, and who had the locks.
 
+mod cell;
 mod rows;
 
 pub use rows::{Frames, HolderRow, WaitRow, frames, place, wait_rows};
 
-use crate::fit::shorten;
 use crate::table::Table;
 use crate::trace::duration;
 use crate::{Choice, Layout};
-use costscope_model::{CallId, Deadlock, Measure, Profile, ThreadId, Tree, WaitReason, naming};
-use costscope_text::{counted, display_width, head_within, printable};
+use cell::StackCell;
+use costscope_model::{CallId, Deadlock, Measure, Profile, ThreadId, Tree, WaitReason};
+use costscope_text::{counted, head_within, printable};
 use std::io::{self, Write};
 
 /// How many frames of a stack the text shows.
 pub const SHOWN_FRAMES: usize = 4;
-
-const CALLER: &str = " < ";
-const GUESS: &str = "probably ";
-const REASON_WIDTH: usize = 11;
-
-/// Narrows the cell of a reason and a stack. Paths go first, and then the outer callers.
-fn fit_stack(cell: &str, width: usize) -> String {
-    if display_width(cell) <= width {
-        return cell.into();
-    }
-    let is_guess = cell.get(REASON_WIDTH..).is_some_and(|it| it.starts_with(GUESS));
-    let start = REASON_WIDTH + if is_guess { GUESS.len() } else { 0 };
-    let (reason, rest) = cell.split_at_checked(start).unwrap_or(("", cell));
-    let (stack, length) = rest.split_at(rest.rfind(", for ").unwrap_or(rest.len()));
-    let room = width.saturating_sub(reason.len() + length.len());
-    let all = Vec::from_iter(stack.split(CALLER).map(naming::brief));
-    let fewer = (1..=all.len()).rev().map(|count| all[..count].join(CALLER));
-    let stack = fewer.into_iter().find(|it| display_width(it) <= room);
-    let stack = stack.unwrap_or_else(|| shorten(&all[0], room.max(1)));
-    head_within(&format!("{reason}{stack}{length}"), width).into()
-}
-
-fn with_callers(stack: &Frames) -> String {
-    let names = stack
-        .iter()
-        .skip(1)
-        .take(SHOWN_FRAMES - 1)
-        .map(|it| format!("{CALLER}{}", shorten(&naming::readable(it.0), 40)));
-    place(stack)[0].clone() + &String::from_iter(names)
-}
 
 fn total(rows: &[WaitRow]) -> u64 {
     rows.iter().map(|it| it.us).fold(0, u64::saturating_add)
@@ -68,41 +39,34 @@ fn write_table(
     const MOST_HOLDERS: usize = 3;
     let mut table = Table::new(&["  waited", "%wait", "threads"], &["REASON     WHERE", "SRC"])
         .sorted_by(Some(0))
-        .fitting_labels_by(fit_stack)
         .of_profile(profile.accuracy());
     let all = total(rows).max(1);
     for row in rows.iter().take(shown) {
-        let (place, source) = match row.reason {
-            WaitReason::NoFreeCore => (String::new(), String::new()),
+        let (names, source) = match row.reason {
+            WaitReason::NoFreeCore => (Vec::new(), String::new()),
             _ if row.stack.is_empty() => {
                 let process =
                     &profile.processes[profile.threads[row.thread.index()].process.index()];
-                (format!("MAIN of {} ({})", process.name(), process.pid), String::new())
+                (vec![format!("MAIN of {} ({})", process.name(), process.pid)], String::new())
             }
-            _ => (with_callers(&row.stack), place(&row.stack)[1].clone()),
+            _ => (cell::names(&row.stack), place(&row.stack)[1].clone()),
         };
         let share = format!("{:.1}", 100.0 * row.us as f64 / all as f64);
-        table.push([
-            time(row.us),
-            share,
-            row.threads.to_string(),
-            format!("{:10} {place}", row.reason.name()),
-            source,
-        ]);
+        let cell =
+            StackCell { before: format!("{:10} ", row.reason.name()), names, after: String::new() };
+        table.push([time(row.us), share, row.threads.to_string(), cell.whole(), source]);
+        table.narrow_by(move |width| cell.narrowed(width));
         for holder in row.holders.iter().take(MOST_HOLDERS).filter(|it| it.us >= row.us / 20) {
-            let who = match holder.stack.is_empty() {
-                true => thread_name(profile, holder.thread),
-                false => with_callers(&holder.stack),
+            let names = match holder.stack.is_empty() {
+                true => vec![thread_name(profile, holder.thread)],
+                false => cell::names(&holder.stack),
             };
-            let mark = if holder.is_guess && !holder.stack.is_empty() { GUESS } else { "" };
-            let held = format!("  held by  {mark}{who}, for {}", time(holder.us));
-            table.push([
-                String::new(),
-                String::new(),
-                String::new(),
-                held,
-                self::place(&holder.stack)[1].clone(),
-            ]);
+            let mark = if holder.is_guess && !holder.stack.is_empty() { "probably " } else { "" };
+            let (before, after) =
+                (format!("  held by  {mark}"), format!(", for {}", time(holder.us)));
+            let (cell, [_, source]) = (StackCell { before, names, after }, place(&holder.stack));
+            table.push([String::new(), String::new(), String::new(), cell.whole(), source]);
+            table.narrow_by(move |width| cell.narrowed(width));
         }
     }
     table.write(out, width)
@@ -258,17 +222,4 @@ pub(crate) fn write_summary(
     writeln!(out, "\n{heading}\n")?;
     let shown = rows.partition_point(|it| it.us >= waited_us / 50).min(ROWS);
     write_table(profile, &rows, shown, Some(width), out).map(|()| true)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_narrow_row_keeps_its_reason_and_its_inner_frames() {
-        let cell = "  held by  probably db::CondVar::Wait < db::Engine::Write < db::run, for 2 s";
-        assert_eq!(fit_stack(cell, 90), cell);
-        let narrow = "  held by  probably CondVar::Wait < Engine::Write, for 2 s";
-        assert_eq!(fit_stack(cell, 60), narrow);
-    }
 }
