@@ -8,6 +8,12 @@ FN void sleeps(void) { usleep(200000); }
 FN void sleeps_and_spins(void) { sleeps(), spin(); }
 FN void only_calls(void) { FOR_CPU_SECONDS(0.3) TIMES(100000) leaf(); }
 
+// A fork of this much memory takes milliseconds.
+FN void spins_on_a_heap(void) {
+    TIMES(2000) kept = memset(malloc(65000), 1, 65000);
+    TIMES(5) spin();
+}
+
 FN void cold(void) { kept = malloc(10); }
 FN void hot_and_cold(void) {
     long calls = 0;
@@ -25,6 +31,7 @@ int main(int argc, char **argv) {
     SCENARIO(copies);
     SCENARIO(sleeps_and_spins);
     SCENARIO(only_calls);
+    SCENARIO(spins_on_a_heap);
     SCENARIO(hot_and_cold);
     return 2;
 }

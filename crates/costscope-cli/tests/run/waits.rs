@@ -110,6 +110,17 @@ fn thousands_of_threads_each_have_their_wait() {
 }
 
 #[test]
+fn the_pauses_of_censuses_are_not_the_programs_waits() {
+    let sandbox = Sandbox::new();
+    let command = [&*sandbox.build("busy.c", &[]), "spins_on_a_heap"];
+    let recording = sandbox.profile(&["--retainers", "-i", "0.02"], &command);
+    assert!(recording.profile.heap.censuses.iter().filter(|it| it.walk.is_some()).count() > 1);
+    let waits = &report(&sandbox)["waits"];
+    let is_pause = |row: &Value| row["reason"] == "stopped" || row["reason"] == "child";
+    assert!(!waits.as_array().unwrap().iter().any(is_pause), "{waits:#}");
+}
+
+#[test]
 fn a_longer_wait_fails_the_gate() {
     let sandbox = Sandbox::new();
     let program = build(&sandbox, &[]);

@@ -67,10 +67,10 @@ pub struct Observer {
     own: FxHashMap<&'static str, bool>,
 }
 
-/// Whether a census has the thread, to hold it still or to have it fork a snapshot.
-fn is_stopped_by_us(task: Task) -> bool {
-    let tracer = proc::process_and_tracer(task.tid).map(|it| it.1).filter(|&it| it != 0);
-    tracer.and_then(proc::process_and_tracer).is_some_and(|it| it.0 == std::process::id())
+/// Whether the recorder traces a thread, to hold it still or to have it fork a snapshot. Gives nothing if nobody does.
+fn is_traced_by_us(task: Task) -> Option<bool> {
+    let tracer = proc::process_and_tracer(task.tid).map(|it| it.1).filter(|&it| it != 0)?;
+    Some(proc::process_and_tracer(tracer)?.0 == std::process::id())
 }
 
 impl Observer {
@@ -170,6 +170,13 @@ impl Observer {
         let (words, cells) = (StackReader::new(memory), StackReader::new(memory));
         // The thread may wake at any moment, so its stack is copied first.
         words.word(call.sp);
+        // A pause of ours may end as soon, and would then pass for a wait in whatever call it met.
+        let state = proc::stat(format!("{}/task/{}", task.pid, task.tid))?.state;
+        let is_paused = match state {
+            't' => is_traced_by_us(task)?,
+            'R' if call.number == -1 => return None,
+            _ => reasons::is_for_child(call.number) && is_traced_by_us(task) == Some(true),
+        };
         if has_run() {
             return None;
         }
@@ -189,7 +196,7 @@ impl Observer {
             FutexWait::new(call.arguments, symbols.iter().map(|it| it.1), is_thread, memory)
         });
         let (reason, is_idle) = match futex.map(|it| it.reason) {
-            None => reasons::of_call(task, &call, memory),
+            None => reasons::of_call(task, state, &call, memory),
             Some(reason @ WaitReason::Condition) => {
                 let mut near = symbols.iter().take(NEAR).map(|it| it.1);
                 let is_in_pool = near.any(|symbol| POOLS.iter().any(|it| symbol.contains(it)));
@@ -208,8 +215,7 @@ impl Observer {
             (thread, nodes.map(|it| it.unwrap_or(0)).collect(), base.unwrap_or(0))
         });
         let system_frames = symbols.iter().take_while(|it| it.0 != Some(Role::Program)).count();
-        let is_overhead = code.runtime.iter().any(|it| it.contains(&call.pc))
-            || matches!(reason, WaitReason::Stopped | WaitReason::Child) && is_stopped_by_us(task);
+        let is_overhead = is_paused || code.runtime.iter().any(|it| it.contains(&call.pc));
         Some(Observed {
             place: Arc::new(Place { stack, system_frames, counted }),
             reason,
