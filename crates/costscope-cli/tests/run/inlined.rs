@@ -2,6 +2,7 @@
 
 use crate::support::json::{list, row};
 use crate::support::{RECORDING, Sandbox, assert_contains, source_path};
+use costscope_model::{Comparison, Side};
 use serde_json::Value;
 
 const LINE_TABLES: &str = "-Cdebuginfo=line-tables-only";
@@ -142,6 +143,20 @@ fn a_diff_blames_own_code_and_is_not_misled_by_inlining() {
 
         let callers = sandbox.report(&["--callers=format_inner"]);
         assert_contains(callers.split_once("Nearest own callers").unwrap().1, &["inlined::label"]);
+    }
+}
+
+#[test]
+fn within_one_build_entries_are_compared_wherever_the_samples_fell() {
+    let sandbox = Sandbox::new();
+    let old = sandbox.profile(&[], &[&sandbox.build_app(&["-Wl,--build-id"])]);
+    let (mut profile, mut tree) = (old.profile.clone(), old.tree.clone());
+    tree.centres.iter_mut().filter(|it| it.label == "main").for_each(|it| it.is_inlined = true);
+    for is_rebuilt in [false, true] {
+        profile.binaries.iter_mut().filter(|_| is_rebuilt).for_each(|it| it.build_id.push(1));
+        let [old, new] = [(&old.profile, &old.tree), (&profile, &tree)]
+            .map(|(profile, tree)| Side { profile, tree, held: [].into(), placed: [].into() });
+        assert_eq!(Comparison::new(old, new).inlining_differs.contains(&true), is_rebuilt);
     }
 }
 

@@ -91,6 +91,15 @@ fn the_json_has_all_of_the_answer() {
 }
 
 #[test]
+fn a_run_that_mostly_waited_gets_a_warning() {
+    const WARNING: &str = "The run took over twice as long as all its work";
+    let folder = Folder::new();
+    folder.write("late", folder.read("timings").replace(r#""start": 6.5"#, r#""start": 30.5"#));
+    assert_contains(&folder.run("sim late", 0), &[WARNING]);
+    assert!(!folder.run("sim timings", 0).contains(WARNING));
+}
+
+#[test]
 fn a_build_is_pipelined_on_its_metadata() {
     let folder = Folder::new();
     let answer = folder.json("timings --machine ideal --what-if parser=5x");

@@ -355,3 +355,53 @@ pub fn write_verdict(
         write_wrapped("  ", &text, width, out)
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use costscope_model::{
+        BlockType, Holding, Process, ProcessId, Resident, Retainer, RetainerId, RetainerKind, Run,
+        SetId, TypeId, Walk,
+    };
+
+    /// The verdict on RSS at 1 s, where a walk found equal rows under one root, each guessed or not.
+    fn verdict_on(kind: RetainerKind, walk_ms: u64, guesses: &[bool]) -> String {
+        let mut profile = Profile::new(Run::default());
+        profile.processes.push(Process { pid: 1, parent_pid: 0, command: vec![] });
+        let names = &mut profile.heap.names;
+        names.types.push(BlockType { name: "Item".into(), is_guess: false });
+        names.retainers.push(Retainer::new(kind, "items"));
+        names.sets.push(RetainerSet::Members(vec![RetainerId(0)]));
+        let row = |&is_guess: &bool| {
+            let (block_type, set) = (TypeId(0), SetId(0));
+            let holding = Some(Holding { block_type, set, path: None, beyond: false, is_guess });
+            Row { holding, ..Row::unwalked(CallId::ROOT, Live { bytes: 1 << 20, blocks: 1 }) }
+        };
+        let rows = Vec::from_iter(guesses.iter().map(row));
+        let census = |ms| Census::plain(ProcessId(0), ms, Occasion::Request, rows.clone());
+        let live = census(0).total();
+        let measured = Census {
+            resident: Some(Resident { bytes: live.bytes, table_bytes: 0 }),
+            parts: vec![Part { kind: PartKind::Blocks, name: String::new(), call: None, live }],
+            ..census(1000)
+        };
+        profile.heap.censuses =
+            vec![measured, Census { walk: Some(Walk::default()), ..census(walk_ms) }];
+        verdict(&profile, &HeapFilter::default()).unwrap()
+    }
+
+    #[test]
+    fn a_holder_is_probable_if_guesses_add_up_to_most_of_its_bytes() {
+        let [few, most] = [[true, false, false], [true, true, false]]
+            .map(|it| verdict_on(RetainerKind::Static, 2000, &it));
+        assert!(few.ends_with("3.0 MiB of them held by static items."), "{few}");
+        assert!(most.ends_with("3.0 MiB of them probably held by static items."), "{most}");
+    }
+
+    #[test]
+    fn a_frame_of_another_moment_has_its_time() {
+        let [same, later] = [1000, 2000].map(|it| verdict_on(RetainerKind::Stack, it, &[false]));
+        assert!(same.ends_with("held by stack items."), "{same}");
+        assert!(later.ends_with(&format!("held by stack items at {}.", seconds(2000))), "{later}");
+    }
+}

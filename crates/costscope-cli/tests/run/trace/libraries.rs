@@ -10,7 +10,9 @@ fn a_library_is_traced_however_it_is_opened_and_linked() {
         let flags = [flags, &["-shared", "-fPIC", "-finstrument-functions"]].concat();
         let library = sandbox.build_as("libwork.so", "library.c", &flags);
         for way in ["plain", "deep", "namespace"] {
-            let traced = sandbox.trace(&[], &[&program, way, &library]);
+            let command = [&*program, way, &library, "mappings"];
+            let traced = sandbox.trace(&[], &command);
+            assert_eq!(traced.run.stdout, sandbox.output_of(&command), "{way}, {flags:?}");
             assert_eq!(
                 ["library_setup", "library_helper"].map(|it| traced.entries(it)),
                 [1, 2],
