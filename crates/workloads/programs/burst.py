@@ -2,7 +2,9 @@
 
 import ctypes
 import json
+import os
 import re
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 
@@ -13,6 +15,9 @@ def work(seed: int) -> list:
 
 with ThreadPoolExecutor(4) as pool:
     kept = list(pool.map(work, range(8)))
+# Python's join returns before a thread has ended, and glibc may trim the thread's arena as it does.
+while len(os.listdir("/proc/self/task")) > 1:
+    time.sleep(0.01)
 libc = ctypes.CDLL(None)
 with open("/proc/self/smaps_rollup") as file:
     print(int(re.findall(r"Rss: +(\d+)", file.read())[0]) << 10, flush=True)
