@@ -159,18 +159,19 @@ impl Process {
                     return None;
                 }
                 Ok(Some(call)) => {
+                    let has_run = &|| books(task) != Some(counted);
                     let subject = Subject {
                         task,
                         code: &mut self.code,
                         home: &mut thread.home,
                         shadow,
                         is_thread,
-                        has_run: &|| books(task) != Some(counted),
+                        has_run,
                     };
                     // A thread that has woken meanwhile may have written over its frames.
                     observer
                         .observe(subject, call)
-                        .filter(|it| it.place.stack.is_whole || books(task) == Some(counted))
+                        .filter(|it| it.place.stack.is_whole || !has_run())
                 }
                 Ok(None) => None,
                 Err(_) => {
