@@ -14,6 +14,8 @@ pub struct CallFilter {
     focus: Option<Arc<[bool]>>,
     /// The times at which a call must start for the focus to pick it, in order.
     starts: Option<Arc<[u64]>>,
+    /// If the focus is to pick just one of its calls, how many come before that. Negative once it has.
+    to_skip: Option<i64>,
     /// How many open calls are a focused one or lie under one.
     inside: usize,
     /// The newest open calls, which may yet turn out too short.
@@ -34,9 +36,15 @@ impl CallFilter {
         Self { starts: Some(times_ns), ..self }
     }
 
-    fn picks(&self, site: TraceSiteId, time_ns: u64) -> bool {
+    /// Keeps only the call that the focus would pick after this many others, nested ones included.
+    pub fn only_after(self, others: u32) -> Self {
+        Self { to_skip: Some(others.into()), ..self }
+    }
+
+    fn picks(&mut self, site: TraceSiteId, time_ns: u64) -> bool {
         self.focus.as_ref().is_none_or(|focus| focus[site.index()])
             && self.starts.as_ref().is_none_or(|all| all.binary_search(&time_ns).is_ok())
+            && self.to_skip.as_mut().is_none_or(|left| std::mem::replace(left, *left - 1) == 0)
     }
 
     fn is_too_deep(&self) -> bool {
@@ -118,6 +126,12 @@ mod tests {
             ),
             "bc))b)"
         );
+    }
+
+    #[test]
+    fn one_call_is_picked_by_its_number() {
+        let filter = CallFilter::default().focused_on([false, true, false].into()).only_after(2);
+        assert_eq!(sift(filter, "abb))bcb)))b))"), "bcb)))");
     }
 
     #[test]

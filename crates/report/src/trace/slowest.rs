@@ -7,6 +7,7 @@ use crate::choice::matching_traced;
 use costscope_formats::recording::Player;
 use costscope_model::{
     CallFilter, CaveatKind, CentreId, Event, FunctionTimes, Longest, Pattern, Profile, ThreadId,
+    TraceSiteId,
 };
 use costscope_text::counted;
 use std::io::{self, Write};
@@ -16,6 +17,41 @@ pub struct Slowest {
     centre: CentreId,
     calls: u64,
     call: Longest,
+}
+
+/// Finds a call among the events of its own stretch of time. Its neighbours may end or start on the same
+/// tick of the clock, so it is the last outermost call of the focus that starts at the first such time.
+#[derive(Default)]
+struct Search {
+    open: Vec<TraceSiteId>,
+    /// How many calls lie outside the outermost open call of the focus.
+    outside: Option<usize>,
+    entries: u32,
+    start_ns: Option<u64>,
+    /// How many calls of the focus came before the one found.
+    others: u32,
+    callers: Vec<TraceSiteId>,
+}
+
+impl Search {
+    fn take(&mut self, time_ns: u64, event: Event, focus: &[bool]) {
+        match event {
+            _ if self.start_ns.is_some_and(|it| it < time_ns) => {}
+            Event::Enter(site) | Event::Resume(site) => {
+                if focus[site.index()] && self.outside.is_none() {
+                    (self.outside, self.start_ns) = (Some(self.open.len()), Some(time_ns));
+                    (self.others, self.callers) = (self.entries, self.open.clone());
+                }
+                self.entries += u32::from(focus[site.index()]);
+                self.open.push(site);
+            }
+            Event::Lost(_) => {}
+            _ => {
+                self.open.pop();
+                self.outside.take_if(|it| *it == self.open.len());
+            }
+        }
+    }
 }
 
 fn is_filtered(profile: &Profile) -> bool {
@@ -79,29 +115,20 @@ impl Slowest {
                     == (&wanted.label, &wanted.module, &wanted.source)
             })
             .collect();
-        let (mut callers, mut is_reached) = (Vec::new(), false);
+        let mut search = Search::default();
         player.narrow(self.call.window());
-        player.play(self.call.thread, |_, event| {
-            match event {
-                _ if is_reached => {}
-                Event::Enter(site) | Event::Resume(site) if focus[site.index()] => {
-                    is_reached = true
-                }
-                Event::Enter(site) | Event::Resume(site) => {
-                    callers.push(profile.trace.sites[site.index()].centre)
-                }
-                Event::Lost(_) => {}
-                _ => _ = callers.pop(),
-            }
+        player.play(self.call.thread, |time_ns, event| {
+            search.take(time_ns, event, &focus);
             Ok(())
         })?;
+        let Search { others, callers, .. } = search;
         let (polls, filter) = (self.polls(profile, player)?, filter.focused_on(focus.into()));
         let mut threads = vec![self.call.thread];
         for &(_, thread) in &polls {
             threads.extend((!threads.contains(&thread)).then_some(thread));
         }
         player.set_filter(match polls.is_empty() {
-            true => filter,
+            true => filter.only_after(others),
             false => filter.starting_at(polls.iter().map(|it| it.0).collect()),
         });
 
@@ -118,8 +145,10 @@ impl Slowest {
         );
         writeln!(out, "The slowest of {calls} of {name} took {length}{parts}.")?;
         let left_out = callers.len().saturating_sub(MAX_CALLERS);
-        let names: Vec<_> =
-            callers[left_out..].iter().map(|&centre| label(profile, centre)).collect();
+        let names: Vec<_> = callers[left_out..]
+            .iter()
+            .map(|it| label(profile, profile.trace.sites[it.index()].centre))
+            .collect();
         if !names.is_empty() {
             writeln!(
                 out,
@@ -130,5 +159,22 @@ impl Slowest {
         }
         writeln!(out)?;
         Ok(threads)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use Event::{Cut, Enter, Resume, Return};
+
+    #[test]
+    fn neighbours_on_the_same_tick_are_not_the_call() {
+        let [main, other, wanted] = [0, 1, 2].map(TraceSiteId);
+        let before = [Resume(main), Resume(other), Resume(wanted), Return, Return];
+        let at_start = before.into_iter().chain([Enter(wanted), Enter(wanted)]).map(|it| (5, it));
+        let at_end = [Return, Return, Enter(wanted), Cut, Cut].map(|it| (9, it));
+        let mut search = Search::default();
+        at_start.chain(at_end).for_each(|(ns, it)| search.take(ns, it, &[false, false, true]));
+        assert_eq!((search.others, search.callers), (1, vec![main]));
     }
 }
